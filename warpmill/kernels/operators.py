@@ -1,0 +1,55 @@
+"""Applying the catalogue's operations to expressions, and carrying what is known of them along."""
+
+from functools import partial
+
+from warpmill.kernels.catalogue import BY_SIGNATURE, Op
+from warpmill.kernels.spans import Span, absolute, multiply
+from warpmill.kernels.tree import NONE, Expr, call, node, number, word
+from warpmill.kernels.types import INT, MAT22, MAT33, REAL, UINT, Type
+
+
+def apply_op(op: Op, *args: Expr) -> Expr:
+    span = op.span(*[arg.span for arg in args])
+    if op.text == "*" and op.result is REAL and args[0] == args[1]:
+        span = multiply(absolute(args[0].span), absolute(args[0].span))
+    result = node(op.form, op.text, args, op.result, span)
+    if not op.sign or (op.sign == "sum" and not all(arg.levers for arg in args)):
+        return result
+    levers = NONE
+    for position, arg in enumerate(args):
+        levers |= arg.levers.difference(*[other.roots for other in args[:position] + args[position + 1 :]])
+    return result._replace(levers=levers)
+
+
+def apply(text: str | Type, *args: Expr) -> Expr:
+    """An operator, a builtin by name, or a constructor by type."""
+    return apply_op(BY_SIGNATURE[text, tuple(arg.type for arg in args)], *args)
+
+
+add, sub, mul, div = (partial(apply, operator) for operator in "+-*/")
+
+
+def real(value: float) -> Expr:
+    return number(float(value), REAL)
+
+
+def integer(value: int) -> Expr:
+    return number(value, INT)
+
+
+def zero(type_: Type) -> Expr:
+    """In the form that Warp lets a loop change."""
+    return node("new", "", (number(0 if type_ in (INT, UINT) else 0.0, type_),), type_)
+
+
+def identity(type_: Type, double: bool) -> Expr:
+    size = integer({MAT22: 2, MAT33: 3}[type_])
+    return call("wp.identity", type_=type_, span=Span(0.0, 1.0), n=size, dtype=word(REAL.spelled(double)))
+
+
+def component(value: Expr, *indices: Expr) -> Expr:
+    return node("index", "", (value, *indices), REAL, value.span)._replace(levers=value.levers)
+
+
+def member(value: Expr, name: str) -> Expr:
+    return node("member", name, (value,), REAL, value.span)._replace(levers=value.levers)

@@ -1,0 +1,183 @@
+"""Every weight and limit of the generator. A kernel type is one entry of POLICIES."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+from warpmill.kernels.dice import Dice
+from warpmill.kernels.types import INT, MAT22, MAT33, QUAT, REAL, SPATIAL, TILE, TRANSFORM, UINT, VEC2, VEC3, VEC4, Type
+
+T = TypeVar("T")
+
+
+class Size(NamedTuple):
+    # Lines of body, in the kernel and its helpers together.
+    least: int
+    most: int
+    # Operations once loops are unrolled, which is what the IR's length follows.
+    operations: int
+    # Past this many parameters, old ones are used again.
+    params: int
+
+
+SIZES = {"small": Size(3, 8, 40, 5), "medium": Size(10, 30, 260, 9), "large": Size(31, 100, 900, 16)}
+SIZE_MIX = {"small": 0.25, "medium": 0.6, "large": 0.15}
+
+# A variable that may be larger than this is added to others, but no longer multiplied.
+LARGE_VALUE = 60.0
+# No value may be larger than this, which leaves integers and products of floats far from overflow.
+HUGE_VALUE = 1e9
+MAX_UNROLLED_TURNS = 12
+MAX_NESTING = 3
+MAX_UNUSED = 4
+
+_MOVES = {
+    "let": 10.0,
+    "update": 1.5,
+    "select": 0.9,
+    "branch": 2.5,
+    "chain": 0.4,
+    "guard": 1.0,
+    "loop": 0.8,
+    "nested_loop": 0.1,
+    "dynamic_loop": 0.5,
+    "while_loop": 0.5,
+    "call": 1.1,
+    "gather": 0.6,
+    "store": 0.4,
+    "atomic": 0.35,
+    "component": 0.5,
+    "sanitize": 0.15,
+}
+_GROUPS = {"arithmetic": 1.0, "limits": 0.7, "math": 0.4, "vector": 0.8, "integer": 0.2}
+_VALUES = {REAL: 6.0, VEC3: 3.0, VEC2: 0.2, INT: 0.4}
+_SCALAR_GROUPS = {"arithmetic": 1.0, "limits": 0.6, "math": 0.3, "integer": 0.1}
+_RIGID_VALUES = {REAL: 2.0, VEC3: 5.0, QUAT: 1.5, TRANSFORM: 2.0, SPATIAL: 1.2, MAT33: 0.4}
+
+
+@dataclass(frozen=True)
+class Policy:
+    # The moves that show what the type is named for. One is always made.
+    signature: tuple[str, ...]
+    motifs: tuple[str, ...]
+    moves: Mapping[str, float] = field(default_factory=lambda: _MOVES)
+    groups: Mapping[str, float] = field(default_factory=lambda: _GROUPS)
+    values: Mapping[Type, float] = field(default_factory=lambda: _VALUES)
+    ranks: Mapping[int, float] = field(default_factory=lambda: {1: 0.75, 2: 0.22, 3: 0.03})
+    # The rest are chances: for a kernel,
+    backward: float = 0.92
+    double: float = 0.06
+    call_spelling: float = 0.1
+    narrow_storage: float = 0.08
+    # and for an operand.
+    uniform: float = 0.2
+    named_load: float = 0.6
+    deeper: float = 0.4
+
+    def reshuffled(self, dice: Dice) -> "Policy":
+        """Each kernel gets tastes of its own, so that kernels differ in kind and not only in detail."""
+
+        def skewed(weights: Mapping[T, float]) -> dict[T, float]:
+            return {key: weight * dice.pick((0.2, 0.6, 1.0, 1.0, 2.5)) for key, weight in weights.items()}
+
+        return replace(
+            self,
+            moves=skewed(self.moves),
+            groups=skewed(self.groups),
+            values=skewed(self.values),
+            named_load=self.named_load * dice.pick((0.2, 1.0, 1.5)),
+            deeper=self.deeper * dice.pick((0.6, 1.0, 1.3)),
+        )
+
+
+def _more(**moves: float) -> dict[str, float]:
+    return {**_MOVES, **moves}
+
+
+_FLAT = {"let": 10.0, "update": 2.0, "store": 0.6}
+
+POLICIES = {
+    "arithmetic": Policy(
+        ("arithmetic",),
+        ("axpy", "optimizer", "image"),
+        moves=_FLAT,
+        groups={"arithmetic": 1.0, "limits": 0.3},
+        values={REAL: 1.0},
+        deeper=0.55,
+    ),
+    "conditional": Policy(("if_else",), ("contact", "image", "cull"), moves=_more(branch=6, select=2)),
+    "loop": Policy(("loop",), ("axpy", "integrator", "optimizer"), moves=_more(loop=3)),
+    "math": Policy(("math",), ("wave", "image"), groups={**_SCALAR_GROUPS, "math": 2.0}, values={REAL: 1.0}),
+    "vector": Policy(
+        ("vector",), ("integrator", "spring", "contact"), values={REAL: 3.0, VEC3: 6.0, VEC2: 0.8, VEC4: 0.5}
+    ),
+    "atomic": Policy(("atomic",), ("energy", "spring", "cull"), moves=_more(atomic=2.5)),
+    "nested": Policy(("nested_loop",), ("image", "axpy"), moves=_more(nested_loop=0.8)),
+    "multi_cond": Policy(("chain",), ("contact", "image", "optimizer"), moves=_more(chain=3)),
+    "combined": Policy(
+        ("combined",),
+        ("wave", "integrator", "contact"),
+        moves=_more(loop=2, branch=4),
+        groups={**_GROUPS, "math": 1.2},
+    ),
+    "scalar_param": Policy(("scalar_param",), ("axpy", "optimizer", "wave"), uniform=0.5),
+    "matrix": Policy(
+        ("matrix",),
+        ("strain",),
+        groups={**_GROUPS, "matrix": 2.0, "rigid": 0.05},
+        values={REAL: 2.0, VEC3: 2.0, MAT33: 5.0, MAT22: 0.5},
+    ),
+    "transform": Policy(
+        ("transform",), ("rigid_body",), groups={**_GROUPS, "rigid": 2.0, "matrix": 0.15}, values=_RIGID_VALUES
+    ),
+    "struct": Policy(
+        ("struct_param", "struct_array", "struct_local"),
+        ("integrator", "contact", "energy"),
+        moves=_more(struct_local=0.6, struct_array=0.6),
+    ),
+    "helper": Policy(
+        ("call",),
+        ("contact", "wave", "rigid_body"),
+        moves=_more(call=4),
+        groups={**_GROUPS, "rigid": 0.3},
+        values={**_VALUES, QUAT: 0.2},
+    ),
+    "stencil": Policy(
+        ("stencil",), ("grid",), moves=_more(stencil=1.2, gather=0), ranks={1: 0.25, 2: 0.55, 3: 0.2}, double=0.1
+    ),
+    "gather_scatter": Policy(
+        ("gather_scatter",),
+        ("spring", "rigid_body", "sparse"),
+        moves=_more(gather=2.5, atomic=1),
+        groups={**_GROUPS, "rigid": 0.3},
+        ranks={1: 0.85, 2: 0.15},
+    ),
+    "dynamic_loop": Policy(
+        ("dynamic_loop", "dynamic_loop", "while_loop"),
+        ("sparse", "energy"),
+        moves=_more(dynamic_loop=2, while_loop=1.5),
+        ranks={1: 0.9, 2: 0.1},
+        backward=0.5,
+    ),
+    "integer": Policy(
+        ("integer",),
+        ("hashing",),
+        groups={"arithmetic": 0.5, "limits": 0.2, "integer": 2.0, "bits": 1.0},
+        values={INT: 6.0, UINT: 2.5, REAL: 1.5},
+        backward=0.6,
+        narrow_storage=0.5,
+    ),
+    "random": Policy(("draw",), ("sampling",), moves=_more(draw=3), double=0.0),
+    "tile": Policy(
+        ("tile",),
+        ("blocks",),
+        moves={"let": 4.0, "tile_map": 5.0, "tile_reduce": 1.0, "tile_loop": 1.0, "tile_special": 1.5, "store": 0.3},
+        groups={**_SCALAR_GROUPS, "tile": 1.0, "integer": 0.0},
+        values={TILE: 1.0},
+        ranks={1: 0.65, 2: 0.35},
+        backward=0.7,
+        double=0.0,
+        narrow_storage=0.0,
+    ),
+}
+KERNEL_TYPES = tuple(POLICIES)

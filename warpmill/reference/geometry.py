@@ -1,0 +1,87 @@
+"""Vectors, quaternions and transforms on plain arrays whose first axis is the lane.
+
+Quaternions are (x, y, z, w); a transform is a translation and a quaternion; a spatial vector is two 3-vectors.
+"""
+
+import numpy as np
+
+from warpmill.reference.types import Data
+from warpmill.reference.values import join, stack
+
+
+def dot(a: Data, b: Data) -> Data:
+    product = a * b
+    return np.asarray(product.reshape(len(product), -1).sum(axis=1))
+
+
+def length(a: Data) -> Data:
+    return np.sqrt(dot(a, a))
+
+
+def normalize(a: Data) -> Data:
+    size = length(a)[:, None]
+    return np.where(size > 0, a / size, 0.0)
+
+
+def cross(a: Data, b: Data) -> Data:
+    return np.asarray(a[:, (1, 2, 0)] * b[:, (2, 0, 1)] - a[:, (2, 0, 1)] * b[:, (1, 2, 0)])
+
+
+def skew(v: Data) -> Data:
+    return stack(*(cross(axis[None], v) for axis in np.eye(3)))
+
+
+def inverse(m: Data) -> Data:
+    """Warp gives zeros for a singular matrix."""
+    singular = ~(np.abs(np.linalg.det(m)) > 0)[:, None, None]
+    return np.where(singular, 0.0, np.linalg.inv(np.where(singular, np.eye(m.shape[1]), m)))
+
+
+def quat_multiply(a: Data, b: Data) -> Data:
+    u, v, s, t = a[:, :3], b[:, :3], a[:, 3:], b[:, 3:]
+    return join([s * v + t * u + cross(u, v), s * t - dot(u, v)[:, None]])
+
+
+def quat_inverse(q: Data) -> Data:
+    return q * np.array([-1.0, -1.0, -1.0, 1.0])
+
+
+def quat_rotate(q: Data, v: Data) -> Data:
+    """The formulas for a unit quaternion differ off the unit sphere, and so in their gradients. This is Warp's."""
+    u, w = q[:, :3], q[:, 3:]
+    return np.asarray(v * (2 * w * w - 1) + 2 * u * dot(u, v)[:, None] + 2 * w * cross(u, v))
+
+
+def quat_from_axis_angle(axis: Data, angle: Data) -> Data:
+    half = angle[:, None] / 2
+    return join([axis * np.sin(half), np.cos(half)])
+
+
+def quat_rpy(roll: Data, pitch: Data, yaw: Data) -> Data:
+    x, y, z = (quat_from_axis_angle(axis[None], a) for axis, a in zip(np.eye(3), (roll, pitch, yaw), strict=True))
+    return quat_multiply(z, quat_multiply(y, x))
+
+
+def quat_to_matrix(q: Data) -> Data:
+    return stack(*(quat_rotate(q, axis[None]) for axis in np.eye(3))).swapaxes(1, 2)
+
+
+def transform_point(t: Data, p: Data) -> Data:
+    return np.asarray(t[:, :3] + quat_rotate(t[:, 3:], p))
+
+
+def transform_multiply(a: Data, b: Data) -> Data:
+    return join([transform_point(a, b[:, :3]), quat_multiply(a[:, 3:], b[:, 3:])])
+
+
+def transform_inverse(t: Data) -> Data:
+    back = quat_inverse(t[:, 3:])
+    return join([-quat_rotate(back, t[:, :3]), back])
+
+
+def spatial_cross(a: Data, b: Data) -> Data:
+    return join([cross(a[:, :3], b[:, :3]), cross(a[:, 3:], b[:, :3]) + cross(a[:, :3], b[:, 3:])])
+
+
+def spatial_cross_dual(a: Data, b: Data) -> Data:
+    return join([cross(a[:, :3], b[:, :3]) + cross(a[:, 3:], b[:, 3:]), cross(a[:, :3], b[:, 3:])])

@@ -1,0 +1,71 @@
+"""The state of a run.
+
+Many trials, each a whole launch on inputs of its own, run side by side. A lane is one thread of one trial, and
+branches switch lanes off. So trying dozens of inputs, or hundreds of finite differences, costs little more than one.
+"""
+
+import math
+from collections.abc import Hashable
+
+import numpy as np
+
+from warpmill.reference.types import Data, Tensor
+from warpmill.reference.values import Value
+
+# Closer than this to a branch's edge, another compiler's rounding might take the other side.
+EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
+
+
+class Lanes:
+    def __init__(self, trials: int, dim: tuple[int, ...], exact: bool) -> None:
+        self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
+        # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
+        self.exact = exact
+        self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
+        self.everyone = np.ones(trials * self.threads, bool)
+        self.active = self.everyone
+        # For each cause, the trials that it makes unfit.
+        self.faults: dict[str, Data] = {}
+        # For each statement, side of a branch or the like, the lanes that reached it.
+        self.reached: dict[Hashable, Data] = {}
+        self.narrowest_float = 8
+
+    def by_trial(self, lanes: Data) -> Data:
+        return np.asarray(lanes.reshape(self.trials, self.threads).any(axis=1))
+
+    def fault(self, cause: str, where: Data) -> None:
+        if self.exact or not where.any():
+            return
+        hit = where.reshape(len(where), -1).any(axis=1) & self.active
+        if hit.any():
+            self.faults[cause] = self.by_trial(hit) | self.faults.get(cause, False)
+
+    def reach(self, goal: Hashable, where: Data | None = None) -> None:
+        if not self.exact:
+            lanes = self.active if where is None else self.active & where
+            known = self.reached.get(goal)
+            self.reached[goal] = lanes if known is None else known | lanes
+
+    def edge(self, type_: Tensor, gap: Data, scale: Data | float = 1.0) -> None:
+        """An exact tie is no edge: it comes from equal values, as after a clamp, and every compiler sees it."""
+        if type_.is_float and not self.exact:
+            gap = np.abs(gap)
+            self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
+
+    def result(self, type_: Tensor, data: Data, *operands: Value) -> Value:
+        """Round what an operation gave to its type."""
+        if not type_.is_float:
+            return Value(type_, data.astype(type_.dtype, copy=False))
+        if self.exact:
+            return Value(type_, data.astype(np.float64, copy=False))
+        self.narrowest_float = min(self.narrowest_float, type_.dtype.itemsize)
+        data = data.astype(type_.dtype).astype(np.float64)
+        finite = np.isfinite(data)
+        if not finite.all():
+            # An infinity that the source spells out, to start a search for a minimum, may be passed on.
+            given = np.zeros(1, bool)
+            for operand in operands:
+                given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
+            unfit = np.isnan(data).reshape(len(data), -1).any(axis=1)
+            self.fault("a result that is not finite", unfit | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
+        return Value(type_, data)

@@ -1,0 +1,96 @@
+"""Warp's types, as the reference sees them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Data = NDArray[Any]
+Kind = Literal["scalar", "vec", "mat", "quat", "transform", "tile"]
+
+
+class UnsupportedError(Exception):
+    """The reference cannot judge this kernel. The message says why."""
+
+
+class Tensor(NamedTuple):
+    """A scalar, or a fixed block of scalars."""
+
+    kind: Kind
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...] = ()
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def scalar(self) -> "Tensor":
+        return Tensor("scalar", self.dtype)
+
+
+@dataclass(frozen=True)
+class Struct:
+    name: str
+    fields: tuple[tuple[str, "Type"], ...]
+
+
+@dataclass(frozen=True)
+class Array:
+    cell: Tensor | Struct
+    rank: int
+
+
+Type = Tensor | Struct | Array
+
+FLOAT = Tensor("scalar", np.dtype("float32"))
+INT = Tensor("scalar", np.dtype("int32"))
+UINT = Tensor("scalar", np.dtype("uint32"))
+BOOL = Tensor("scalar", np.dtype("bool"))
+
+ARRAY_RANKS = {"array": 1, "array1d": 1, "array2d": 2, "array3d": 3, "array4d": 4}
+_FLOAT_SUFFIXES = {"": "float32", "f": "float32", "h": "float16", "d": "float64"}
+_INT_SUFFIXES = {"b": "int8", "s": "int16", "i": "int32", "l": "int64"}
+
+
+def _named_types() -> Iterator[tuple[str, Tensor]]:
+    unsigned = {f"u{suffix}": f"u{name}" for suffix, name in _INT_SUFFIXES.items()}
+    for suffix, name in {**_FLOAT_SUFFIXES, **_INT_SUFFIXES, **unsigned}.items():
+        dtype = np.dtype(name)
+        yield name, Tensor("scalar", dtype)
+        for n in (2, 3, 4):
+            yield f"vec{n}{suffix}", Tensor("vec", dtype, (n,))
+        if dtype.kind == "f":
+            for n in (2, 3, 4):
+                yield f"mat{n}{n}{suffix}", Tensor("mat", dtype, (n, n))
+            yield f"quat{suffix}", Tensor("quat", dtype, (4,))
+            yield f"transform{suffix}", Tensor("transform", dtype, (7,))
+            yield f"spatial_vector{suffix}", Tensor("vec", dtype, (6,))
+            yield f"spatial_matrix{suffix}", Tensor("mat", dtype, (6, 6))
+
+
+NAMED_TYPES = {**dict(_named_types()), "float": FLOAT, "int": INT, "bool": BOOL}
+
+
+class Leaf(NamedTuple):
+    """A tensor inside an argument. Arguments are handled as flat dictionaries of these, by dotted path."""
+
+    path: str
+    type: Tensor
+    # The path of the array that holds it, or empty for a value passed directly.
+    array: str
+    rank: int
+
+
+def leaves(path: str, type_: Type, array: str = "", rank: int = 0) -> Iterator[Leaf]:
+    if isinstance(type_, Tensor):
+        yield Leaf(path, type_, array, rank)
+    elif isinstance(type_, Struct):
+        for name, field in type_.fields:
+            yield from leaves(f"{path}.{name}", field, array, rank)
+    elif array:
+        raise UnsupportedError("an array inside an array's cells")
+    else:
+        yield from leaves(path, type_.cell, path, type_.rank)

@@ -1,0 +1,1 @@
+"""Turning chunks of seeds into proven rows, on one machine or in a Celery fleet."""

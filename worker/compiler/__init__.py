@@ -1,0 +1,1 @@
+"""The child process in which Warp runs. No other package imports Warp."""

@@ -1,0 +1,43 @@
+"""Compiling a translation unit with the compilers that Warp bundles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpmill.worker.compiler import warp_private
+from warpmill.worker.compiler.warp_private import Links
+from warpmill.worker.protocol import Backend
+
+_CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-passes -w"
+_WARP_FLAGS, _WARP_CPU_LEVEL, _WARP_CUDA_LEVEL = "-march=native -w", 2, 3
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    folder: Path
+    # Holds Clang's precompiled header, which takes seconds to make and outlives this process.
+    header_dir: Path
+    optimize: bool
+
+    def compile(self, code: str, backend: Backend, arch: int, links: Links = ((), ())) -> Path:
+        """Diagnostics go to stderr, which the parent reads."""
+        if backend in ("cpu", "host"):
+            source, binary = self._write(code, "cpp"), self.folder / "module.o"
+            flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if self.optimize else (_CHEAP_FLAGS, 0)
+            warp_private.compile_cpp(source, binary, f"{flags} -include-pch {self.header(flags, level)}", level, None)
+        else:
+            source, binary = self._write(code, "cu"), self.folder / ("module.ptx" if backend == "ptx" else "module.cubin")
+            warp_private.compile_cuda(source, binary, arch, _WARP_CUDA_LEVEL, links)
+        return binary
+
+    def header(self, flags: str, level: int) -> Path:
+        """Named by hand afterwards, since Warp would delete its header and compile again after every error."""
+        if not any(self.header_dir.glob("*.pch")):
+            warp_private.compile_cpp(self._write("", "empty.cpp"), self.folder / "empty.o", flags, level, self.header_dir)
+        for header in self.header_dir.glob("*.pch"):
+            return header
+        raise OSError(f"the precompiled header could not be written to {self.header_dir}")
+
+    def _write(self, code: str, suffix: str) -> Path:
+        path = self.folder / f"module.{suffix}"
+        path.write_text(code, encoding="utf-8")
+        return path

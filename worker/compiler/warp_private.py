@@ -1,0 +1,123 @@
+"""Every use of Warp's internals. An upgrade of Warp starts here."""
+
+import ctypes
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+from warp._src import build, codegen, context
+
+# What Warp compiles for when it is given no block size.
+BLOCK_DIMS = {"cpu": 1, "cuda": 256}
+Links = tuple[tuple[bytes, ...], tuple[bytes, ...]]
+_handles = itertools.count()
+
+
+@contextmanager
+def _without_native_compilers(links: list[Links]) -> Iterator[None]:
+    def skip(*_: object, ltoirs: Sequence[bytes] = (), fatbins: Sequence[bytes] = (), **__: object) -> None:
+        links.append((tuple(ltoirs), tuple(fatbins)))
+
+    originals = build.build_cpu, build.build_cuda
+    build.build_cpu = build.build_cuda = skip
+    try:
+        yield
+    finally:
+        build.build_cpu, build.build_cuda = originals
+
+
+def generate_into_cache(kernel: Any, target: str, arch: int) -> tuple[Path, Links]:
+    """Have Warp build the kernel's module as usual, up to the native compiler. Gives the module's cache folder."""
+    module, block_dim = kernel.module, BLOCK_DIMS[target]
+    module.get_module_hash(block_dim)
+    options, links = module.resolved_options[block_dim], list[Links]()
+    with _without_native_compilers(links):
+        if target == "cpu":
+            module._compile(wp.get_device("cpu"), options=options)
+        else:
+            module._compile(output_arch=arch, use_ptx=True, options=options)
+    return Path(wp.config.kernel_cache_dir, module.get_module_identifier(block_dim)), links[0]
+
+
+@contextmanager
+def forgetting_modules() -> Iterator[None]:
+    """Warp keeps every module for good, and a library's module keeps each one that used it."""
+    known = set(context.user_modules)
+    try:
+        yield
+    finally:
+        for name in set(context.user_modules) - known:
+            module = context.user_modules.pop(name)
+            for used in module.references:
+                used.dependents.discard(module)
+
+
+def module_header(target: str, block_dim: int) -> str:
+    header = codegen.cpu_module_header if target == "cpu" else codegen.cuda_module_header
+    return str(header.format(block_dim=block_dim) + codegen.codegen_cast_macros)
+
+
+def compile_cpp(source: Path, output: Path, flags: str, level: int, header_dir: Path | None) -> None:
+    """With `header_dir`, Warp precompiles its header there, once for each set of flags."""
+    build.build_cpu(
+        str(output),
+        str(source),
+        extra_flags=flags,
+        optimization_level=level,
+        use_precompiled_headers=header_dir is not None,
+        pch_dir=header_dir and str(header_dir),
+        block_dim=BLOCK_DIMS["cpu"],
+        enable_tiles_in_stack_memory=context.machine_architecture() == "aarch64",
+    )
+
+
+def compile_cuda(source: Path, output: Path, arch: int, level: int, links: Links) -> None:
+    """The output's suffix chooses between PTX and CUBIN."""
+    header_dir = context.runtime.get_nvrtc_pch_dir()
+    ltoirs, fatbins = links
+    build.build_cuda(
+        str(source), arch, str(output), pch_dir=header_dir, optimization_level=level, ltoirs=ltoirs, fatbins=fatbins
+    )
+
+
+@contextmanager
+def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
+    """Gives a way to look up functions that take a list of pointers."""
+    llvm, handle = context.runtime.llvm, f"warpmill_{next(_handles)}".encode()
+    if llvm.wp_load_obj(bytes(binary), handle, wp.config.legacy_cpu_linker):
+        raise RuntimeError("the compiled code could not be loaded")
+
+    def lookup(name: str) -> Any:
+        address = llvm.wp_lookup(handle, name.encode())
+        if not address:
+            raise RuntimeError("the compiled code could not be linked")
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+
+    try:
+        yield lookup
+    finally:
+        llvm.wp_unload_obj(handle)
+
+
+@contextmanager
+def loaded_on_gpu(binary: Path, device: Any) -> Iterator[Callable[[str, Any, int, bool, int], None]]:
+    """Gives a way to launch a kernel by name and wait for it."""
+    core, module = context.runtime.core, build.load_cuda(str(binary), device)
+    if module is None:
+        raise RuntimeError(f"the module could not be loaded: {context.runtime.get_error_string()}")
+
+    def launch(name: str, params: Any, threads: int, grid_stride: bool, shared_bytes: int) -> None:
+        kernel = core.wp_cuda_get_kernel(device.context, module, name.encode())
+        core.wp_cuda_configure_kernel_shared_memory(kernel, shared_bytes)
+        shape = (threads, 0, BLOCK_DIMS["cuda"], int(grid_stride), 1, shared_bytes)
+        refused = core.wp_cuda_launch_kernel(device.context, kernel, *shape, params, device.stream.cuda_stream, None)
+        if refused or core.wp_cuda_context_check(device.context):
+            raise RuntimeError(context.runtime.get_error_string())
+
+    try:
+        yield launch
+    finally:
+        core.wp_cuda_unload_module(device.context, module)

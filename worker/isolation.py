@@ -1,0 +1,50 @@
+"""Getting an answer for every item of a batch, when any one of them may bring down the whole batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from warpmill.worker.child import Child
+from warpmill.worker.protocol import Build, Fault, Generate, Generated, MachineError
+
+_CANARY = """import warp as wp
+
+
+@wp.kernel
+def canary(x: wp.array[float]):
+    x[wp.tid()] = 1.0
+"""
+
+
+def answer_each(child: Child, request: Any, items: Sequence[Any]) -> list[Any]:
+    """An answer or a Fault for each item, in order."""
+    if not items:
+        return []
+    answers, fault = child.ask(request, items)
+    if fault is None:
+        return answers
+    if len(items) == 1:
+        return [_second_opinion(child, request, items)]
+    rest = items[len(answers) :]
+    # While a module compiles any of its kernels may be to blame. Otherwise it is the one whose turn it was.
+    split = max(1, len(rest) // 2) if fault.stage == "compile" else 1
+    return answers + answer_each(child, request, rest[:split]) + answer_each(child, request, rest[split:])
+
+
+def _second_opinion(child: Child, request: Any, items: Sequence[Any]) -> Any:
+    """A kernel is blamed only if it fails again, alone, right after a sound kernel went through."""
+    _pass_canary(child, request)
+    answers, fault = child.ask(request, items)
+    if fault is not None:
+        child.check_disk()
+    return fault or answers[0]
+
+
+def _pass_canary(child: Child, request: Any) -> None:
+    building = isinstance(request, Build)
+    target = "cuda" if building and request.backend != "cpu" else "cpu"
+    answers, fault = child.ask(Generate(target, getattr(request, "arch", 0)), [_CANARY])
+    if building and fault is None and isinstance(answers[0], Generated):
+        answers, fault = child.ask(request, [(answers[0], None)])
+    failure = fault or answers[0]
+    if isinstance(failure, Fault):
+        raise MachineError(f"even a sound kernel fails here, at {failure.stage}: {failure.message}")

@@ -1,0 +1,40 @@
+"""Private temporary folders that are removed even after kill -9, by the next process that makes one."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from warpmill.errors import UsageError
+
+_PREFIX = "warpmill-scratch-"
+_LOCK = "lock"
+
+
+class Scratch:
+    """The owner holds a lock on a file inside, which the kernel releases however the owner ends."""
+
+    def __init__(self, parent: Path) -> None:
+        if any(character.isspace() for character in str(parent.resolve())):
+            raise UsageError(f"Warp's compiler flags cannot hold the path {parent}: set WARPMILL_SCRATCH_DIR to another")
+        parent.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(parent)
+        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).resolve()
+        # Locked before it has its name, so that nobody finds it unlocked.
+        self._lock = (self.path / "new").open("w")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        (self.path / "new").rename(self.path / _LOCK)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        self._lock.close()
+
+
+def remove_abandoned(parent: Path) -> None:
+    for folder in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError), (folder / _LOCK).open() as lock:
+            if folder.stat().st_uid == os.getuid():
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(folder)
