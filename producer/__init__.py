@@ -1,0 +1,1 @@
+"""Giving work to the fleet, and following it."""

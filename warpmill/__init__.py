@@ -1,0 +1,23 @@
+"""Training data for language models: NVIDIA Warp kernels with their generated C++ and CUDA, proven by running.
+
+These three names are the public API. All else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from warpmill.ingest.extract import extract_ir
+    from warpmill.kernels.generator import KernelGenerator
+    from warpmill.kernels.spec import KernelSpec
+
+__all__ = ["KernelGenerator", "KernelSpec", "extract_ir"]
+
+# Loaded on first use, since every module of the package passes through here.
+_HOMES = {"KernelGenerator": "kernels.generator", "KernelSpec": "kernels.spec", "extract_ir": "ingest.extract"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'warpmill' has no attribute {name!r}")
+    return getattr(import_module(f"warpmill.{_HOMES[name]}"), name)

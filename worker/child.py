@@ -155,7 +155,9 @@ class Child:
     def _resident_mb(self) -> int:
         assert self._process is not None
         with suppress(OSError):
-            return int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+            return (
+                int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+            )
         return 0
 
     def _diagnostics(self) -> str:

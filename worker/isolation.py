@@ -6,12 +6,13 @@ from typing import Any
 from warpmill.worker.child import Child
 from warpmill.worker.protocol import Build, Fault, Generate, Generated, MachineError
 
-_CANARY = """import warp as wp
+CANARY = """import warp as wp
 
 
 @wp.kernel
-def canary(x: wp.array[float]):
-    x[wp.tid()] = 1.0
+def canary(x: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    y[i] = wp.sin(x[i]) * x[i]
 """
 
 
@@ -42,7 +43,7 @@ def _second_opinion(child: Child, request: Any, items: Sequence[Any]) -> Any:
 def _pass_canary(child: Child, request: Any) -> None:
     building = isinstance(request, Build)
     target = "cuda" if building and request.backend != "cpu" else "cpu"
-    answers, fault = child.ask(Generate(target, getattr(request, "arch", 0)), [_CANARY])
+    answers, fault = child.ask(Generate(target, getattr(request, "arch", 0)), [CANARY])
     if building and fault is None and isinstance(answers[0], Generated):
         answers, fault = child.ask(request, [(answers[0], None)])
     failure = fault or answers[0]

@@ -78,7 +78,7 @@ class Marshal:
         fill(name, type_, 0)
         return Param(bytes(data), tuple(pointers))
 
-    def launch(self, on_gpu: bool) -> Launch:
+    def launch(self, on_gpu: bool, backward: bool = True) -> Launch:
         case, params = self._case, self._module.params.items()
         # On the CPU a block is one thread. On a GPU all the threads of a block share one coordinate.
         block = case.block_dim if on_gpu and case.block_dim else 1
@@ -87,7 +87,9 @@ class Marshal:
         bounds = Param(np.array((case.dim, threads, block), layout).tobytes(), ())
         return Launch(
             (bounds, *(self._param(name, type_, False) for name, type_ in params)),
-            tuple(self._param(name, type_, True) for name, type_ in params) if case.expected_grads else None,
+            tuple(self._param(name, type_, True) for name, type_ in params)
+            if backward and case.expected_grads
+            else None,
             tuple(self._buffer(path, values) for values in (case.args, case.output_grads) for path in self._arrays),
             tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
             threads,

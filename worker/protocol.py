@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from warpmill.errors import WarpmillError
+
 
 @dataclass(frozen=True)
 class Ir:
@@ -60,7 +62,7 @@ class Fault(NamedTuple):
     message: str
 
 
-class MachineError(Exception):
+class MachineError(WarpmillError):
     """The machine is at fault, not a kernel. The work is handed back and tried again."""
 
 

@@ -18,7 +18,9 @@ class Scratch:
 
     def __init__(self, parent: Path) -> None:
         if any(character.isspace() for character in str(parent.resolve())):
-            raise UsageError(f"Warp's compiler flags cannot hold the path {parent}: set WARPMILL_SCRATCH_DIR to another")
+            raise UsageError(
+                f"Warp's compiler flags cannot hold the path {parent}: set WARPMILL_SCRATCH_DIR to another"
+            )
         parent.mkdir(parents=True, exist_ok=True)
         remove_abandoned(parent)
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).resolve()

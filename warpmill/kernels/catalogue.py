@@ -230,6 +230,9 @@ def _tile() -> Iterator[Op]:
     yield _op("tile", 0.5, "-", [TILE], TILE, spans.negate, "", "negated")
 
 
+# Warp gives these an adjoint of zero, though their derivative is not.
+WRONG_ADJOINT = ("wp.frac",)
+
 CATALOGUE = (*_scalar(), *_vector(), *_matrix(), *_rigid(), *_integer(), *_tile())
 BY_SIGNATURE = {(op.text or op.result, op.types): op for op in CATALOGUE}
 BY_RESULT = {op.result: [other for other in CATALOGUE if other.result is op.result] for op in CATALOGUE}

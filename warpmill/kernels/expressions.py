@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from warpmill.kernels import inputs
 from warpmill.kernels.catalogue import CATALOGUE, Need, Op
-from warpmill.kernels.frame import Frame
+from warpmill.kernels.frame import DeadEndError, Frame
 from warpmill.kernels.operators import add, apply, apply_op, component, identity, integer, member, mul, real
 from warpmill.kernels.policy import LARGE_VALUE
 from warpmill.kernels.spans import FRACTION, Span
@@ -84,6 +84,9 @@ def _idle(op: Op, args: Sequence[Expr]) -> bool:
     """Whether the operation would undo or repeat its operand's, or always give the same answer."""
     if op.result is not args[0].type:
         return False
+    if op.text == "wp.cross":
+        # Vectors from a common source are often parallel, and then the product is nothing but rounding error.
+        return bool(args[0].roots & args[1].roots)
     if len(args) == 1 and args[0].text == op.text and len(args[0].args) == 1:
         return True
     if op.text in ("wp.min", "wp.max"):
@@ -177,7 +180,9 @@ def fit(frame: Frame, value: Expr, need: Need) -> Expr:
     if need is Need.DIRECTION and value.text != "wp.normalize":
         return apply("wp.normalize", value)
     if need is Need.INVERTIBLE:
-        # The identity plus a Gram matrix has no eigenvalue under 1.
+        # The identity plus a Gram matrix has no eigenvalue under 1, and with small entries it is well conditioned.
+        if span.bound > 4:
+            raise DeadEndError
         if value.form != "name":
             value = frame.bind(value, frame.unit.nouns(type_))
         return add(mul(apply("wp.transpose", value), value), identity(type_, frame.unit.style.double))

@@ -59,7 +59,9 @@ def fold(frame: Frame, type_: Type, start: Expr | None = None, leave: int = 0) -
     result = start
     joined = 0
     while True:
-        waiting = [key for key in frame.unused if key not in frame.spent and (result is None or key not in result.reads)]
+        waiting = [
+            key for key in frame.unused if key not in frame.spent and (result is None or key not in result.reads)
+        ]
         if result is None:
             alike = [key for key in waiting if frame.unused[key].type is type_]
             result = spend(frame, alike[-1]) if alike else expression(frame, type_, 1)

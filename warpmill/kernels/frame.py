@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from warpmill.kernels.catalogue import BY_RESULT, Op
+from warpmill.kernels.catalogue import BY_RESULT, WRONG_ADJOINT, Op
 from warpmill.kernels.dice import Dice
 from warpmill.kernels.policy import HUGE_VALUE, Policy, Size
 from warpmill.kernels.tree import NONE, Assign, Branch, Do, Expr, For, Function, Jump, Param, Statement, Style, While
-from warpmill.kernels.types import REAL, UINT, VEC3, Type
+from warpmill.kernels.types import REAL, SPATIAL, UINT, VEC3, Type
 from warpmill.kernels.vocabulary import NOUNS, Theme
 
 # The indices of one array cell, known to be in bounds.
@@ -50,9 +50,15 @@ class Unit:
             self._op_weights[result] = {
                 op: op.weight * groups[op.group] * self.dice.pick((0.3, 1.0, 2.0))
                 for op in BY_RESULT.get(result, ())
-                if groups.get(op.group)
+                if groups.get(op.group) and self._allows(op)
             }
         return self._op_weights[result]
+
+    def _allows(self, op: Op) -> bool:
+        # Warp builds a spatial vector from two 3-vectors in single precision only.
+        if self.style.double and op.form == "new" and op.result is SPATIAL:
+            return False
+        return not (self.style.backward and op.text in WRONG_ADJOINT)
 
     def nouns(self, type_: Type, derived: bool = False) -> list[str]:
         theme = self.theme
@@ -115,6 +121,8 @@ class Frame:
         self.random_state: Expr | None = None
         self.tested: frozenset[str] = caller.tested if caller else NONE
         self.nesting = 0
+        # One for each depth of nesting.
+        self.loop_variables: list[str] = []
         self.in_loop = False
         self.in_dynamic_loop = False
         self.turns = 1

@@ -1,5 +1,6 @@
 """KernelGenerator: grows a program tree under a type's policy, and prints it."""
 
+from dataclasses import replace
 from itertools import count
 
 from warpmill.errors import UsageError
@@ -14,13 +15,14 @@ from warpmill.kernels.printer import LINE_WIDTH, print_program
 from warpmill.kernels.shape import Kernel, describe
 from warpmill.kernels.spans import INDEX
 from warpmill.kernels.spec import GENERATOR_VERSION, KernelSpec
-from warpmill.kernels.tree import Assign, Expr, Function, Program, Style, call, group
-from warpmill.kernels.types import INT, TILE
+from warpmill.kernels.tree import Assign, Expr, Function, Param, Program, Style, call, group
+from warpmill.kernels.types import DISCRETE, INT, TILE
 from warpmill.kernels.vocabulary import THREAD_NAMES
 
 
 def _gather_scatter(frame: Frame, room: int) -> bool:
-    straight.gather(frame, room)
+    if not straight.gather(frame, room):
+        return False
     type_ = sink_type(frame)
     site = frame.sites[-1] if frame.dice.chance(0.4) else (inputs.read_index(frame, frame.thread),)
     outputs.write_atomic(frame, fold(frame, type_, expression(frame, type_, 2), leave=1), site)
@@ -32,7 +34,7 @@ MOVES: dict[str, Move] = {
     "update": straight.update,
     "select": straight.select,
     "sanitize": straight.sanitize,
-    "component": straight.set_component,
+    "component": straight.set_components,
     "gather": straight.gather,
     "draw": straight.draw,
     "scalar_param": straight.scalar_param,
@@ -130,10 +132,17 @@ def _build(spec: KernelSpec, dice: Dice) -> Program:
     most = size.most + (small and signature == "chain")
     if not size.least <= unit.lines <= most or unit.operations > size.operations:
         raise DeadEndError
+    if not (_has_float_array(frame.inputs) and _has_float_array(frame.outputs)):
+        # There is no gradient to check, and an unchecked adjoint is of no use as data.
+        style = replace(style, backward=False)
     ordered = sorted(frame.inputs, key=lambda param: not param.rank)
     kernel = Function(name, (*ordered, *frame.outputs), tuple(frame.body))
     declared = tuple((struct, tuple(fields)) for struct, fields in unit.structs.items())
     return Program(tuple(unit.constants.items()), declared, tuple(entry[0] for entry in unit.helpers), kernel, style)
+
+
+def _has_float_array(params: list[Param]) -> bool:
+    return any(param.rank and param.type not in DISCRETE for param in params)
 
 
 def _is_tidy(source: str) -> bool:

@@ -67,13 +67,20 @@ def _write_helper(frame: Frame, room: int) -> tuple[Function, list[Expr], list[E
 
 def _arguments_again(frame: Frame, function: Function, earlier: Sequence[Expr]) -> list[Expr] | None:
     """Other arguments for a helper, within the ranges that it was written for."""
-    if any(p.rank or p.type not in LINEAR or not a.span.holds(spans.REAL_INPUT) for p, a in zip(function.params, earlier, strict=True)):
+    if any(
+        p.rank or p.type not in LINEAR or not a.span.holds(spans.REAL_INPUT)
+        for p, a in zip(function.params, earlier, strict=True)
+    ):
         return None
     if not frame.sites or len(earlier) > 3:
         return None
     arguments = []
     for old in earlier:
-        known = [v for k, v in frame.values.items() if v.type is old.type and old.span.holds(v.span) and k not in frame.spent and v != old]
+        known = [
+            v
+            for k, v in frame.values.items()
+            if v.type is old.type and old.span.holds(v.span) and k not in frame.spent and v != old
+        ]
         arguments.append(frame.dice.pick(known) if known else inputs.load(frame, old.type)[0])
         frame.spent.add(arguments[-1].text)
     return arguments

@@ -59,7 +59,9 @@ def _dynamic_header(frame: Frame) -> Header:
 
 
 def loop_index(frame: Frame) -> Expr:
-    return Expr("name", frame.name(LOOP_VARIABLES.split()), (), INT, INDEX)
+    while len(frame.loop_variables) <= frame.nesting:
+        frame.loop_variables.append(frame.name(LOOP_VARIABLES.split()))
+    return Expr("name", frame.loop_variables[frame.nesting], (), INT, INDEX)
 
 
 def _use_indices(frame: Frame, indices: list[Expr], type_: Type) -> tuple[Expr, str]:

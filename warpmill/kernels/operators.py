@@ -5,7 +5,7 @@ from functools import partial
 from warpmill.kernels.catalogue import BY_SIGNATURE, Op
 from warpmill.kernels.spans import Span, absolute, multiply
 from warpmill.kernels.tree import NONE, Expr, call, node, number, word
-from warpmill.kernels.types import INT, MAT22, MAT33, REAL, UINT, Type
+from warpmill.kernels.types import INT, MAT22, MAT33, REAL, SPATIAL, UINT, Type
 
 
 def apply_op(op: Op, *args: Expr) -> Expr:
@@ -39,7 +39,7 @@ def integer(value: int) -> Expr:
 
 def zero(type_: Type) -> Expr:
     """In the form that Warp lets a loop change."""
-    return node("new", "", (number(0 if type_ in (INT, UINT) else 0.0, type_),), type_)
+    return node("new", "", () if type_ is SPATIAL else (number(0 if type_ in (INT, UINT) else 0.0, type_),), type_)
 
 
 def identity(type_: Type, double: bool) -> Expr:

@@ -69,6 +69,12 @@ def write_atomic(frame: Frame, value: Expr, site: Site | None = None) -> None:
     kind = dice.weighted(_ATOMICS.get(value.type, {"add": 4.0, "sub": 1.0}))
     if value.type is INT:
         value = fit(frame, value, Need.SMALL)
+    if value.type is REAL and kind in ("min", "max") and frame.unit.style.backward:
+        # Warp's adjoint credits every thread that ties for the result, so each must bring a value of its own.
+        if frame.in_loop:
+            kind = "add"
+        else:
+            value = add(value, inputs.load(frame, REAL, frame.thread, fresh=True)[0])
     if site is None:
         shared = [known for known in frame.sites if known != frame.thread]
         if shared and dice.chance(0.7):

@@ -8,7 +8,22 @@ from warpmill.kernels.types import REAL, UINT
 LINE_WIDTH = 120
 INDENT = "    "
 
-_LEVELS = ("if", "or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // % @", "sign", "**", "atom")
+_LEVELS = (
+    "if",
+    "or",
+    "and",
+    "not",
+    "< <= > >= == !=",
+    "|",
+    "^",
+    "&",
+    "<< >>",
+    "+ -",
+    "* / // % @",
+    "sign",
+    "**",
+    "atom",
+)
 _PRECEDENCE = {operator: level for level, row in enumerate(_LEVELS) for operator in row.split()}
 
 

@@ -86,7 +86,7 @@ class _Eraser:
             case ast.Attribute(value=ast.Name(id="wp"), attr=name):
                 tokens.append(_SAME_TYPE.get(name, f"wp.{name}"))
                 if name not in _SAME_TYPE and name != "tid":
-                    self.features.add(f"wp.{name}")
+                    self.features.add(name)
             case ast.Expr(value=ast.Constant()):
                 pass
             case ast.Call(func=ast.Attribute(attr=name) as array, args=[], keywords=[ast.keyword("dtype", cell)]) if (

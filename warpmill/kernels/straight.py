@@ -105,21 +105,25 @@ def sanitize(frame: Frame, _room: int) -> bool:
     return True
 
 
-def set_component(frame: Frame, _room: int) -> bool:
-    """Warp's adjoint is right for `v[k] += x`, and counts the old component again after `v[k] = x`."""
-    variable = changeable(frame)
-    if variable is None or variable.type not in (VEC2, VEC3, VEC4):
-        return False
-    target = component(variable, integer(frame.dice.between(0, variable.type.components - 1)))
-    term = operand(frame, REAL, 2)
-    frame.emit(Assign(target, "+=" if frame.unit.style.backward else "=", term))
-    span = spans.union(variable.span, term.span, add(target, term).span)
-    frame.offer(variable.text, variable._replace(span=span, roots=variable.roots | term.roots, levers=NONE))
+def set_components(frame: Frame, room: int) -> bool:
+    """Warp's adjoint does not undo a change to a component, so with a backward pass only a new vector gets one."""
+    dice = frame.dice
+    vector = None if frame.unit.style.backward else changeable(frame)
+    if vector is None or vector.type not in (VEC2, VEC3, VEC4):
+        if room < 3 or VEC3 not in frame.types:
+            return False
+        vector = frame.bind(zero(VEC3), frame.unit.nouns(VEC3, derived=True))
+    count = dice.between(1, vector.type.components - 1) if vector.roots else min(room - 1, 3)
+    for position in sorted(dice.shuffled(range(vector.type.components))[:count]):
+        target, term = component(vector, integer(position)), operand(frame, REAL, 2)
+        frame.emit(Assign(target, "=", term))
+        vector = vector._replace(span=spans.union(vector.span, term.span), roots=vector.roots | term.roots, levers=NONE)
+    frame.offer(vector.text, vector)
     return True
 
 
 def gather(frame: Frame, _room: int) -> bool:
-    if not frame.sites:
+    if not frame.sites or len(frame.sites) > 2:
         return False
     site = (inputs.read_index(frame, frame.sites[-1]),)
     if len(frame.thread) > 1 and frame.dice.chance(0.6):

@@ -38,5 +38,6 @@ INT64 = Type("wp.int64")
 # Of what is not a value: an array's name, a function passed by name, a tuple.
 OPAQUE = Type("")
 
+DISCRETE = (INT, UINT, BOOL, UINT8, INT16, INT64)
 # Those that can be added and scaled, and so can absorb any other value.
 LINEAR = (REAL, VEC2, VEC3, VEC4, MAT22, MAT33, SPATIAL)

@@ -29,8 +29,8 @@ PARTICLES = Theme(
     scalars="mass radius density charge age temperature pressure weight lifetime",
     vectors="position velocity force normal target displacement accel color",
     settings="dt damping drag stiffness max_speed friction restitution mass_scale",
-    results="energy impulse_size strength decay heat load gain influence",
-    vector_results="impulse push drift correction momentum step thrust lift",
+    results="energy impulse_size strength decay heat load gain influence work spread pull excess share damped",
+    vector_results="impulse push drift correction momentum step thrust lift swirl offset pull_dir",
     items="particle neighbor parent cell",
     structs="Particle Emitter Node",
 )
@@ -40,8 +40,8 @@ CONTACTS = Theme(
     scalars="depth thickness rest_length compliance margin inv_mass multiplier gap radius",
     vectors="point normal tangent velocity anchor offset force axis",
     settings="ke kd mu relaxation tolerance dt slop baumgarte",
-    results="penalty violation fn ft bias_term effort slip stretch",
-    vector_results="impulse reaction friction_force separation correction arm push",
+    results="penalty violation fn ft bias_term effort slip stretch overlap demand rebound softness delta_lambda",
+    vector_results="impulse reaction friction_force separation correction arm push slip_dir rel_velocity",
     items="body shape contact edge",
     structs="Contact Constraint Material",
 )
@@ -51,8 +51,8 @@ BODIES = Theme(
     scalars="mass joint_angle joint_speed armature volume limit gear stiffness",
     vectors="com joint_axis local_point torque omega velocity extent force",
     settings="dt angular_damping gain k_mu k_lambda max_torque blend_factor",
-    results="effort energy power_term strain_measure load compliance reach",
-    vector_results="arm moment accel axis_world lever spin_rate traction",
+    results="effort energy power_term strain_measure load compliance reach drive sway tension wear margin_left",
+    vector_results="arm moment accel axis_world lever spin_rate traction bias_force sweep",
     items="body joint link parent",
     structs="Body Joint Link",
 )
@@ -62,8 +62,8 @@ FIELDS = Theme(
     scalars="pressure density temperature height source potential viscosity level concentration",
     vectors="velocity flux gradient wind vorticity force",
     settings="dt dx diffusion decay_rate omega amplitude frequency wave_speed",
-    results="residual divergence flux_term change forcing response energy",
-    vector_results="flow curl drift transport swirl",
+    results="residual divergence flux_term change forcing response energy inflow outflow mixing balance surplus",
+    vector_results="flow curl drift transport swirl shear_flow wake",
     items="cell face neighbor region",
     structs="Cell Medium Sample",
 )
@@ -73,8 +73,8 @@ IMAGES = Theme(
     scalars="luminance alpha depth roughness exposure mask_value shadow coverage",
     vectors="color normal albedo light_dir emission view_dir",
     settings="gamma contrast brightness gain threshold ambient sharpness",
-    results="intensity tone shade glow attenuation highlight",
-    vector_results="radiance tint diffuse reflection shaded",
+    results="intensity tone shade glow attenuation highlight specular haze fresnel occlusion grain",
+    vector_results="radiance tint diffuse reflection shaded half_dir glint",
     items="pixel material light texel",
     structs="Pixel Light Surface",
 )
@@ -84,8 +84,8 @@ NUMERICS = Theme(
     scalars="value weight gradient bias residual moment score target coefficient",
     vectors="point feature direction embedding centroid",
     settings="alpha beta lr momentum eps weight_decay scale temperature",
-    results="loss update_term estimate error_term correction signal term",
-    vector_results="step shift estimate_vec mean_dir",
+    results="loss update_term estimate error_term correction signal term logit margin decay penalty score_delta",
+    vector_results="step shift estimate_vec mean_dir residual_vec spread_vec",
     items="row column entry batch",
     structs="Entry Record State",
 )
@@ -122,8 +122,10 @@ THREAD_NAMES = {
 
 
 def plural(noun: str) -> str:
-    if noun.endswith(("ed", "ive", "ible", "lid")):
+    if noun in NOUNS[BOOL].split():
         return noun + "_flags"
+    if noun.endswith("axis"):
+        return noun[:-2] + "es"
     if noun.endswith("y") and noun[-2:-1] not in "aeou":
         return noun[:-1] + "ies"
     if noun.endswith("ius"):

@@ -75,7 +75,9 @@ def _tells(case: Case, results: Arrays, starts: Arrays) -> bool:
 
 def _forward(module: Module, candidate: Candidate) -> Case:
     buffers, args = candidate.memory.buffers, candidate.args
-    written = {leaf.array for leaf in module.leaves if leaf.rank and candidate.of_trial(buffers[leaf.path].written).any()}
+    written = {
+        leaf.array for leaf in module.leaves if leaf.rank and candidate.of_trial(buffers[leaf.path].written).any()
+    }
     paths = [leaf.path for leaf in module.leaves if leaf.array in written]
     expected = {path: buffers[path].data[candidate.trial].astype(args[path].dtype) for path in paths}
     rtol = TOLERANCES[candidate.memory.lanes.narrowest_float][0]

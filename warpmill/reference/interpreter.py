@@ -70,7 +70,9 @@ class _Launch:
             raise UnsupportedError(f"the call to {helper.overloads[0].name}, which fits no overload")
         _, definition, given = max(matches, key=lambda match: match[0])
         # Inside the helper, an argument is a variable and no longer a literal.
-        plain = {key: value._replace(literal=None) if isinstance(value, Value) else value for key, value in given.items()}
+        plain = {
+            key: value._replace(literal=None) if isinstance(value, Value) else value for key, value in given.items()
+        }
         return self.function(definition, plain)
 
     def _fit(self, annotation: ast.expr | None, value: Any) -> int:

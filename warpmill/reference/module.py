@@ -8,7 +8,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from warpmill.reference.types import ARRAY_RANKS, NAMED_TYPES, Array, Leaf, Struct, Tensor, Type, UnsupportedError, leaves
+from warpmill.reference.types import (
+    ARRAY_RANKS,
+    NAMED_TYPES,
+    Array,
+    Leaf,
+    Struct,
+    Tensor,
+    Type,
+    UnsupportedError,
+    leaves,
+)
 
 _NUMBERS = {"pi": math.pi, "half_pi": math.pi / 2, "tau": math.tau, "e": math.e, "inf": math.inf, "nan": math.nan}
 _PYTHON_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {

@@ -1,4 +1,4 @@
-"""Python's operators as Warp means them: C's integer division and remainder, and `*` as the type's own product."""
+"""Python's operators as Warp means them: `%` and integer `/` are C's, `//` is Python's, `*` is the type's product."""
 
 import ast
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _FLOAT = {**_COMMON, ast.Div: np.divide, ast.FloorDiv: lambda a, b: np.floor(a /
 _INTEGER = {
     **_COMMON,
     ast.Div: _truncated_quotient,
-    ast.FloorDiv: _truncated_quotient,
+    ast.FloorDiv: np.floor_divide,
     ast.BitAnd: np.bitwise_and,
     ast.BitOr: np.bitwise_or,
     ast.BitXor: np.bitwise_xor,

@@ -74,18 +74,24 @@ def bundle(irs: Sequence[Ir], backend: Backend, texts: Sequence[str] | None = No
     block_dim = BLOCK_DIMS["cpu" if backend in ("cpu", "host") else "cuda"]
     parts = [] if any("bfloat16" in text for text in texts) else ["#define WP_NO_BFLOAT16"]
     parts.append(module_header("cpu" if backend == "cpu" else "cuda", block_dim))
+    # NVRTC precompiles all that precedes the first declaration, and can reuse it only while that stays the same.
+    parts.append("namespace warpmill {}")
     if backend == "host":
         parts.append(_CUDA_ON_HOST)
     for position, (ir, text) in enumerate(zip(irs, texts, strict=True)):
         functions = {key: code for key, code in (("forward", ir.forward), ("backward", ir.backward)) if code}
         # A CUDA kernel has C linkage, so a namespace does not keep two of one name apart.
-        names = {} if backend == "cpu" else {_signature(code)[0]: entry(position, key) for key, code in functions.items()}
+        names = (
+            {} if backend == "cpu" else {_signature(code)[0]: entry(position, key) for key, code in functions.items()}
+        )
         suffix = "_thread" if backend == "host" else ""
         parts += [f"#define {name} {unique}{suffix}" for name, unique in names.items()]
         parts += [f"namespace warpmill_{position} {{", '#line 1 "kernel"', text, '#line 1 "launcher"']
         if backend in ("cpu", "host"):
             launcher = _cpu_launcher if backend == "cpu" else _host_launcher
             for direction, code in functions.items():
-                parts.append(f'extern "C" WP_API void {entry(position, direction)}(void** p) {{\n{launcher(ir, code)}\n}}')
+                parts.append(
+                    f'extern "C" WP_API void {entry(position, direction)}(void** p) {{\n{launcher(ir, code)}\n}}'
+                )
         parts += ["}", *(f"#undef {name}" for name in names)]
     return "\n".join(parts) + "\n"

@@ -8,7 +8,9 @@ from warpmill.worker.compiler.warp_private import Links
 from warpmill.worker.protocol import Backend
 
 _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-passes -w"
-_WARP_FLAGS, _WARP_CPU_LEVEL, _WARP_CUDA_LEVEL = "-march=native -w", 2, 3
+_WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
+# A debug build would add assertions, and so compile other code than a release build does.
+_WITHOUT_ASSERTIONS = "#undef _DEBUG\n#define NDEBUG\n"
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,19 @@ class Toolchain:
             flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if self.optimize else (_CHEAP_FLAGS, 0)
             warp_private.compile_cpp(source, binary, f"{flags} -include-pch {self.header(flags, level)}", level, None)
         else:
-            source, binary = self._write(code, "cu"), self.folder / ("module.ptx" if backend == "ptx" else "module.cubin")
-            warp_private.compile_cuda(source, binary, arch, _WARP_CUDA_LEVEL, links)
+            # Code for a GPU is built as users build it. PTX is only made to show that it can be.
+            optimize = self.optimize or backend == "gpu" or any(links)
+            source = self._write(code if optimize else _WITHOUT_ASSERTIONS + code, "cu")
+            binary = self.folder / ("module.ptx" if backend == "ptx" else "module.cubin")
+            warp_private.compile_cuda(source, binary, arch, optimize, links)
         return binary
 
     def header(self, flags: str, level: int) -> Path:
         """Named by hand afterwards, since Warp would delete its header and compile again after every error."""
         if not any(self.header_dir.glob("*.pch")):
-            warp_private.compile_cpp(self._write("", "empty.cpp"), self.folder / "empty.o", flags, level, self.header_dir)
+            warp_private.compile_cpp(
+                self._write("", "empty.cpp"), self.folder / "empty.o", flags, level, self.header_dir
+            )
         for header in self.header_dir.glob("*.pch"):
             return header
         raise OSError(f"the precompiled header could not be written to {self.header_dir}")

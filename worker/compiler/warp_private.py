@@ -74,12 +74,16 @@ def compile_cpp(source: Path, output: Path, flags: str, level: int, header_dir: 
     )
 
 
-def compile_cuda(source: Path, output: Path, arch: int, level: int, links: Links) -> None:
-    """The output's suffix chooses between PTX and CUBIN."""
-    header_dir = context.runtime.get_nvrtc_pch_dir()
-    ltoirs, fatbins = links
+def compile_cuda(source: Path, output: Path, arch: int, optimize: bool, links: Links) -> None:
+    """The output's suffix chooses between PTX and CUBIN. Only a debug build turns NVRTC's optimizer off."""
     build.build_cuda(
-        str(source), arch, str(output), pch_dir=header_dir, optimization_level=level, ltoirs=ltoirs, fatbins=fatbins
+        str(source),
+        arch,
+        str(output),
+        pch_dir=context.runtime.get_nvrtc_pch_dir(),
+        config="release" if optimize else "debug",
+        ltoirs=links[0],
+        fatbins=links[1],
     )
 
 

@@ -1,0 +1,125 @@
+"""Connecting to Postgres or SQLite, and the few things that the two do differently."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Table,
+    create_engine,
+    event,
+    exc,
+    func,
+    literal_column,
+    make_url,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.settings import check_url, masked
+
+_POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 3}
+# A worker that freezes inside a transaction would otherwise hold its locks against the whole fleet.
+_IDLE_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = '{}s'"
+_MAX_IDLE_SECONDS = 10
+SCHEMA_LOCK, SWEEP_LOCK, SUBMIT_LOCK = range(0x7761_7270_0000, 0x7761_7270_0003)
+
+
+class DatabaseError(WarpmillError):
+    """The database could not be reached, or refused. Nothing of the transaction was stored."""
+
+
+def _parse(text: str) -> URL:
+    if "://" not in text:
+        if any(mark in text for mark in ("@", ":/", "password=")) or not text.strip():
+            raise UsageError("bad database URL: give a file's path, or postgresql://USER:PASSWORD@HOST:PORT/NAME")
+        return URL.create("sqlite", database=str(Path(text).expanduser()))
+    check_url(text, "database", ("postgresql", "postgres", "postgresql+psycopg", "sqlite"))
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise UsageError(f"bad database URL {masked(text)}") from None
+    if "@" in (url.host or ""):
+        raise UsageError(f"bad database URL {masked(text)}: write an @ in a password as %40")
+    if url.drivername == "sqlite" and url.database in (None, "", ":memory:"):
+        raise UsageError("the database must be a file, since several processes share it")
+    return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
+
+
+class Database:
+    """Holds one connection at most. Make a new one after a fork."""
+
+    def __init__(self, text: str) -> None:
+        url = _parse(text)
+        self.label = masked(text)
+        self.file = Path(url.database or "") if url.drivername == "sqlite" else None
+        options = {"timeout": 120} if self.file else {k: v for k, v in _POSTGRES_OPTIONS.items() if k not in url.query}
+        self._engine = create_engine(
+            url, pool_size=1, max_overflow=0, pool_pre_ping=not self.file, connect_args=options, hide_parameters=True
+        )
+        if self.file:
+            event.listen(self._engine, "connect", _prepare_sqlite)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _begin(self, *statements: str) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                for statement in statements:
+                    connection.exec_driver_sql(statement)
+                yield connection
+        except exc.IntegrityError:
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = masked(str(getattr(error, "orig", error))).strip().partition("\n")[0]
+            raise DatabaseError(f"database {self.label}: {cause}") from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self._begin("BEGIN IMMEDIATE" if self.file else _IDLE_LIMIT.format(_MAX_IDLE_SECONDS)) as connection:
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads see one moment, however long they take, and keep no writer waiting."""
+        opening = "BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+        with self._begin(opening) as connection:
+            yield connection
+
+
+def _prepare_sqlite(connection: Any, _: object) -> None:
+    # Transactions are opened by hand, so that a writer takes its lock before it reads.
+    connection.isolation_level = None
+    for pragma in ("journal_mode = WAL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def now(connection: Connection) -> ColumnElement[float]:
+    """The database's clock, which all workers share."""
+    if _is_sqlite(connection):
+        return literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)
+    return literal_column("date_part('epoch', statement_timestamp())", Double)
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if _is_sqlite(connection) else postgresql.insert(table)
+
+
+def lock(connection: Connection, key: int, wait: bool = True) -> bool:
+    """Held until the transaction ends. A SQLite writer holds the whole file already."""
+    if _is_sqlite(connection):
+        return True
+    function = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
+    return connection.scalar(select(function(key))) is not False

@@ -1,0 +1,60 @@
+"""Opening a database: the schema is created on first use, and checked on every other."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect, text
+
+from warpmill.errors import WarpmillError
+from warpmill.models.database import SCHEMA_LOCK, Database, lock
+from warpmill.models.tables import metadata
+
+# Oldest first. Listed here so that opening a database need not import Alembic.
+REVISIONS = ("0001",)
+VERSION_TABLE = "warpmill_version"
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    revision: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return revision
+
+
+def open_database(url: str, create: bool = True) -> Database:
+    """Without `create`, a SQLite file that does not exist is an error."""
+    database = Database(url)
+    if database.file and not create and not database.file.exists():
+        raise WarpmillError(f"there is no database at {database.file}; give --db, or make one with `warpmill run`")
+    with database.snapshot() as connection:
+        revision = _revision(connection)
+    if revision is None:
+        upgrade(database)
+    elif revision != REVISIONS[-1]:
+        _refuse_if_newer(database, revision)
+        raise WarpmillError(f"database {database.label} has the older schema {revision}; run `warpmill db upgrade`")
+    return database
+
+
+def _refuse_if_newer(database: Database, revision: str | None) -> None:
+    if revision is not None and revision not in REVISIONS:
+        raise WarpmillError(
+            f"database {database.label} has schema {revision}, newer than this warpmill's {REVISIONS[-1]}; "
+            "upgrade warpmill"
+        )
+
+
+def upgrade(database: Database) -> str | None:
+    """In one transaction, and one process at a time. Returns the revision that the database had."""
+    from alembic import command
+    from alembic.config import Config
+
+    with database.transaction() as connection:
+        lock(connection, SCHEMA_LOCK)
+        before = _revision(connection)
+        _refuse_if_newer(database, before)
+        if before is None and (taken := set(inspect(connection).get_table_names()) & set(metadata.tables)):
+            raise WarpmillError(f"database {database.label} has a table `{min(taken)}` of something else; use another")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+        command.upgrade(config, "head")
+    return before

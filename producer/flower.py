@@ -1,0 +1,49 @@
+"""Flower, set up for warpmill's queues. Left to itself it would listen on every interface, with no login."""
+
+import ipaddress
+import logging
+
+from flower.app import Flower
+from flower.options import default_options
+from flower.urls import settings as flower_settings
+from flower.views import BaseHandler
+
+from warpmill.dispatch import Dispatcher, celery_app
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.kernels.selection import QUEUES
+from warpmill.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Flower keeps about 4 KB for each.
+_TASKS_KEPT = 10_000
+_FORGET_WORKERS_SECONDS = 600
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
+
+
+def serve_flower(settings: Settings, address: str, port: int) -> None:
+    login = settings.flower_auth
+    if login is not None and not all(login.partition(":")):
+        raise UsageError("WARPMILL_FLOWER_AUTH must have the form USER:PASSWORD")
+    if login is None and not _is_loopback(address):
+        raise UsageError(f"Flower can stop workers, so to listen on {address} set WARPMILL_FLOWER_AUTH=USER:PASSWORD")
+    Dispatcher(settings.broker).queue_lengths()
+    options = default_options
+    options.address, options.port, options.basic_auth = address, port, [login] if login else []
+    options.max_tasks, options.purge_offline_workers = _TASKS_KEPT, _FORGET_WORKERS_SECONDS
+    options.tasks_columns = "name,uuid,state,kwargs,result,started,runtime,worker"
+    flower = Flower(capp=celery_app(settings.broker), options=options, **flower_settings)
+    # Flower would hide a queue that no worker consumes, which is just when its length matters.
+    BaseHandler.get_active_queue_names = lambda _: list(QUEUES.values())
+    try:
+        flower.start_http_server()
+    except OSError as error:
+        raise WarpmillError(f"cannot listen on {address}:{port}: {error.strerror}") from None
+    log.info("serving Flower at http://%s:%d", address, port)
+    flower.start()

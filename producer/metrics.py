@@ -1,0 +1,59 @@
+"""Prometheus figures, read from the ledger at each scrape."""
+
+import logging
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from warpmill.errors import WarpmillError
+from warpmill.kernels.selection import QUEUES
+from warpmill.models.database import Database, DatabaseError
+from warpmill.models.status import fleet_status, totals
+from warpmill.models.tables import OUTCOMES, STAGES
+
+log = logging.getLogger(__name__)
+
+
+class LedgerCollector(Collector):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            figures = self._figures()
+        except DatabaseError as error:
+            log.warning("%s", error)
+            figures = []
+        yield GaugeMetricFamily("warpmill_database_up", "Whether the ledger could be read", value=bool(figures))
+        yield from figures
+
+    def _figures(self) -> list[Metric]:
+        status, counters = fleet_status(self._database), totals(self._database)
+        backlog = GaugeMetricFamily("warpmill_backlog_kernels", "Kernels that wait or run", labels=["queue"])
+        workers = GaugeMetricFamily("warpmill_workers", "Live workers", labels=["queue"])
+        # A gauge, because `retry` takes failures back.
+        rows = GaugeMetricFamily("warpmill_rows", "Kernels that jobs have finished", labels=["target", "outcome"])
+        seconds = CounterMetricFamily("warpmill_stage_seconds", "Workers' time", labels=["target", "stage"])
+        expired = CounterMetricFamily("warpmill_expired_leases", "Chunks taken back from workers", labels=["queue"])
+        for target, queue in QUEUES.items():
+            backlog.add_metric([queue], status.backlog[target])
+            workers.add_metric([queue], sum(worker.target == target for worker in status.workers))
+            expired.add_metric([queue], counters[target]["expired_leases"])
+            for outcome in OUTCOMES:
+                rows.add_metric([target, outcome], counters[target][outcome])
+            for stage in STAGES:
+                seconds.add_metric([target, stage], counters[target][f"{stage}_seconds"])
+        return [backlog, workers, rows, seconds, expired]
+
+
+def serve_metrics(database: Database, address: str, port: int) -> None:
+    registry = CollectorRegistry()
+    registry.register(LedgerCollector(database))
+    try:
+        _, thread = start_http_server(port, address, registry)
+    except OSError as error:
+        raise WarpmillError(f"cannot listen on {address}:{port}: {error.strerror}") from None
+    log.info("serving metrics at http://%s:%d/metrics", address, port)
+    thread.join()

@@ -1,0 +1,56 @@
+"""The fleet's state as JSON, and in words where something holds it up."""
+
+from typing import Any
+
+from warpmill.kernels.selection import QUEUES
+from warpmill.models.status import FleetStatus, JobStatus
+
+
+def warnings(status: FleetStatus) -> list[str]:
+    found = []
+    for entry in status.jobs:
+        job = entry.job
+        if not job.fleet or job.cancelled:
+            continue
+        for target in [target for target, left in entry.remaining.items() if left]:
+            queue = QUEUES[target]
+            workers = [worker for worker in status.workers if worker.target == target]
+            others = [worker for worker in workers if worker.versions != job.versions]
+            if not workers:
+                found.append(f"queue {queue} has work and no worker; start one with `warpmill worker --queue {queue}`")
+            elif others:
+                who = "every worker" if len(others) == len(workers) else f"worker {others[0].name}"
+                found.append(
+                    f"{who} on queue {queue} leaves job {job.id} to others: "
+                    f"the job needs {job.versions}, and {others[0].name} has {others[0].versions}"
+                )
+    return list(dict.fromkeys(found))
+
+
+def job_document(status: JobStatus) -> dict[str, Any]:
+    return {
+        "id": status.job.id,
+        "state": status.state,
+        "total": status.total,
+        "done": status.done,
+        "failed": status.failed,
+        "passed": status.outcomes["passed"],
+        "unchecked": status.outcomes["unchecked"],
+        "mismatched": status.outcomes["mismatched"],
+        "rate": round(status.rate, 2),
+        "seconds_left": None if status.seconds_left is None else round(status.seconds_left),
+    }
+
+
+def document(status: FleetStatus, one_job: bool) -> dict[str, Any]:
+    queues = {
+        queue: {"backlog": status.backlog[target], "workers": sum(worker.target == target for worker in status.workers)}
+        for target, queue in QUEUES.items()
+    }
+    workers = [
+        {"name": w.name, "queue": QUEUES[w.target], "concurrency": w.slots, "device": w.device}
+        | {"generator_version": w.generator_version, "warp_version": w.warp_version}
+        for w in status.workers
+    ]
+    jobs = job_document(status.jobs[0]) if one_job else {"jobs": [job_document(job) for job in status.jobs]}
+    return {**jobs, "queues": queues, "workers": workers, "warnings": warnings(status)}

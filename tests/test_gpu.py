@@ -1,0 +1,87 @@
+"""`pytest -m gpu`: what only a real card can show."""
+
+import dataclasses
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import read_rows, warpmill
+from tests.support.kernels import case_sources, generated, kernel_source, proven, verdict
+from warpmill.dataset.repro import repro_script
+from warpmill.kernels.policy import KERNEL_TYPES
+from warpmill.settings import Settings
+from warpmill.worker.checking import prepare
+from warpmill.worker.child import Child
+from warpmill.worker.devices import NEEDS, usable_gpus
+from warpmill.worker.isolation import answer_each
+from warpmill.worker.protocol import Build, Fault, Generate
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module", autouse=True)
+def card():
+    gpus = usable_gpus(Settings())
+    if not gpus:
+        pytest.skip(f"no GPU: {NEEDS}")
+    return next(iter(gpus.items()))
+
+
+@pytest.fixture(scope="module")
+def gpu_child(card):
+    with Child(Settings(), card[0]) as child:
+        yield child
+
+
+def test_every_type_passes_forward_and_backward(gpu_child, card):
+    samples = proven(gpu_child, generated(3 * len(KERNEL_TYPES)), "cuda")
+    assert {(sample.forward_check, sample.checked_on, sample.arch) for sample in samples} == {("passed", *card[1])}
+    assert "mismatch" not in {sample.backward_check for sample in samples}
+    with_backward = {KERNEL_TYPES[n % len(KERNEL_TYPES)] for n, s in enumerate(samples) if s.backward_check == "passed"}
+    assert with_backward >= set(KERNEL_TYPES) - {"integer", "dynamic_loop"}
+
+
+def test_wrong_adjoints_are_caught(gpu_child):
+    sources = case_sources("adjoints.py")
+    verdicts = dict(zip(sources, map(verdict, proven(gpu_child, sources.values(), "cuda")), strict=True))
+    assert verdicts == {name: ("passed", "passed" if name.startswith("right") else "mismatch") for name in sources}
+
+
+def test_an_illegal_access_costs_one_kernel(gpu_child, card):
+    source = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = x[i] * 2.0")
+    (sound,) = answer_each(gpu_child, Generate("cuda", card[1].arch), [source])
+    wild = sound.ir.forward.replace("var_0 = builtin_tid1d();", "var_0 = builtin_tid1d(); *(volatile int*)16 = 1;")
+    faulty = dataclasses.replace(sound, ir=dataclasses.replace(sound.ir, forward=wild))
+    check = prepare(source)
+    items = [(kernel, check.marshal.launch(on_gpu=True)) for kernel in (sound, faulty, sound)]
+    before, fault, after = answer_each(gpu_child, Build("gpu", card[1].arch), items)
+    assert isinstance(fault, Fault)
+    assert fault.stage == "run"
+    assert check.judge(before) == check.judge(after) == ("passed", "passed", None)
+
+
+def test_a_stored_case_repeats_on_the_card_with_warp_alone(gpu_child, tmp_path):
+    kernel = generated(1, first=KERNEL_TYPES.index("tile"))[0]
+    (tmp_path / "repeat.py").write_text(repro_script(kernel.source, [vars(proven(gpu_child, [kernel], "cuda")[0])]))
+    done = subprocess.run([sys.executable, tmp_path / "repeat.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "'cuda:0'" in done.stdout
+
+
+def test_a_gpu_worker_upgrades_rows_that_were_run_on_the_host(fleet, card):
+    selection = ("--count", 40, "--target", "cuda")
+    fleet.command("run", *selection, "--no-device")
+    on_host = fleet.rows()
+    fleet.worker("gpu", slots=2, lease=30, device=True)
+    assert fleet.finish(fleet.submit(*selection)).outcomes["passed"] == 40
+    on_card = fleet.rows()
+    assert {row["checked_on"] for row in on_host} == {"cuda-on-host", None}
+    assert {row["checked_on"] for row in on_card} == {card[1].name}
+    assert [row["ir_forward"] for row in on_card] == [row["ir_forward"] for row in on_host]
+
+
+def test_run_and_doctor_find_the_card(tmp_path, card):
+    warpmill("run", "--count", 20, "--target", "cuda", "--out", "data", cwd=tmp_path)
+    assert {row["checked_on"] for row in read_rows(tmp_path / "data")} == {card[1].name}
+    assert f"backward passed, on {card[1].name}" in warpmill("doctor", cwd=tmp_path).stdout

@@ -1,0 +1,3 @@
+from warpmill.cli.main import main
+
+main()

@@ -1,0 +1,73 @@
+"""Commands that turn stored rows into something to train on or look at."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from warpmill.cli import options as o
+
+if TYPE_CHECKING:
+    from warpmill.dataset.options import ExportOptions
+    from warpmill.models.database import Database
+
+JobFilter = Annotated[int | None, Option("--job", metavar="JOB", help="Only this job's rows.")]
+
+
+def export(
+    out: Annotated[Path, Option(metavar="DIR", help="The dataset's folder.")],
+    format_: o.Format = "parquet",
+    job: JobFilter = None,
+    targets: o.Targets = "cpu,cuda",
+    types: o.Types = None,
+    sizes: Annotated[
+        str | None, Option("--size", metavar="S,...", help="Of small, medium, large. [default: all]")
+    ] = None,
+    min_check: Annotated[
+        Literal["none", "compile", "forward", "run", "gpu"],
+        Option(
+            help="Only rows that compiled; passed forward; passed both ways; or did so on their own kind of device."
+        ),
+    ] = "none",
+    include_mismatches: Annotated[bool, Option("--include-mismatches", help="Keep rows that failed a check.")] = False,
+    max_per_structure: Annotated[int | None, Option(metavar="N", min=1, help="At most N kernels of a shape.")] = None,
+    max_tokens: Annotated[int | None, Option(metavar="N", min=1, help="Drop longer rows.")] = None,
+    tokenizer: Annotated[str | None, Option(metavar="NAME_OR_PATH", help="Counts for --max-tokens.")] = None,
+    hold_out: Annotated[
+        list[str] | None, Option(metavar="FEATURE", help="Move kernels with this feature to the test split.")
+    ] = None,
+    task: Annotated[
+        Literal["forward", "backward", "python"] | None, Option(help="Write prompts and completions.")
+    ] = None,
+    chat: Annotated[bool, Option("--chat", help="With --task, write messages.")] = False,
+    shard_mb: Annotated[int, Option(metavar="MB", min=1, help="The most text in one file.")] = 256,
+    overwrite: o.Overwrite = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
+    """Write the stored rows as a Hugging Face dataset folder."""
+    from warpmill.dataset.options import ExportOptions
+    from warpmill.kernels.policy import KERNEL_TYPES, SIZES
+    from warpmill.kernels.selection import choices, parse_targets
+    from warpmill.models.rows import RowFilter
+
+    kernel_types = None if types is None else choices(types, KERNEL_TYPES, "kernel type")
+    wanted_sizes = None if sizes in (None, "mixed") else choices(sizes, tuple(SIZES), "size")
+    rows = RowFilter(job, kernel_types, wanted_sizes, min_check, include_mismatches)
+    features = tuple(
+        sorted({name.strip().removeprefix("wp.") for names in hold_out or () for name in names.split(",")})
+    )
+    options = ExportOptions(
+        format_, parse_targets(targets), rows, max_per_structure, max_tokens, tokenizer, features, task, chat, shard_mb
+    )
+    write_dataset(o.existing_database(db), out, options, overwrite)
+
+
+def write_dataset(database: "Database", out: Path, options: "ExportOptions", overwrite: bool) -> None:
+    from warpmill.cli.display import progress_bar
+    from warpmill.dataset.export import export as write
+
+    with progress_bar("rows") as update:
+        tally = write(database, out, options, overwrite, update)
+    parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(tally.rows.items()))
+    print(f"exported {tally.rows.total():,} rows to {out}: {parts}")

@@ -1,0 +1,93 @@
+"""Progress bars on stderr, and the state of jobs as text."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from warpmill.models.status import FleetStatus, JobStatus
+from warpmill.producer.summary import document
+
+# Where stderr is no terminal, progress is a line this often.
+_LINE_SECONDS = 10.0
+
+
+def duration(seconds: float | None) -> str:
+    return "-" if seconds is None else str(timedelta(seconds=round(min(seconds, 1e10))))
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with how much is done and of how much. It has no thread, so forking stays safe."""
+    console = Console(stderr=True)
+    columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
+    bar = Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+    task, started, first, shown = bar.add_task(""), time.monotonic(), -1, -_LINE_SECONDS
+
+    def update(done: int, total: int) -> None:
+        nonlocal first, shown
+        first, elapsed = done if first < 0 else first, time.monotonic() - started
+        if elapsed - shown < (0.2 if console.is_terminal else _LINE_SECONDS) and done < total:
+            return
+        shown, rate = elapsed, (done - first) / max(elapsed, 1e-3)
+        pace = f"{rate:,.1f}/s, {duration((total - done) / rate if rate else None)} left"
+        if console.is_terminal:
+            bar.update(task, completed=done, total=total, description=pace, refresh=True)
+        else:
+            note(f"{label} {done:,}/{total:,}, {pace}")
+
+    if console.is_terminal:
+        bar.start()
+    try:
+        yield update
+    finally:
+        if console.is_terminal:
+            bar.stop()
+
+
+def summary(status: JobStatus, duplicates: int = 0) -> str:
+    counts, job = status.outcomes, status.job
+    parts = [f"{counts['passed']:,} passed", f"{counts['unchecked']:,} not run", f"{counts['mismatched']:,} mismatched"]
+    lines = [
+        f"job {job.id} {status.state}: {status.total:,} kernel-targets, {', '.join(parts)}, {status.failed:,} failed"
+    ]
+    if duplicates:
+        lines.append(f"{duplicates:,} duplicates dropped: seeds that gave a kernel which the job already had")
+    if counts["mismatched"] or status.failed:
+        lines.append(f"see `warpmill failures {job.id}`")
+    elif counts["unchecked"] and job.selection.check == "run":
+        lines.append(f"`warpmill failures {job.id} --not-run` says why some were not run")
+    return "\n".join(lines)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def status_text(status: FleetStatus) -> str:
+    facts = document(status, one_job=False)
+    counts = ("state", "total", "done", "failed", "mismatched")
+    jobs = [
+        (str(job["id"]), *(job[key] for key in counts), f"{job['rate']:.1f}/s", duration(job["seconds_left"]))
+        for job in facts["jobs"]
+    ]
+    parts = [table([("job", *counts, "rate", "left"), *jobs]) if jobs else "no jobs"]
+    if status.workers or any(entry.job.fleet for entry in status.jobs):
+        queues = [(name, queue["backlog"], queue["workers"]) for name, queue in facts["queues"].items()]
+        parts.append(table([("queue", "backlog", "workers"), *queues]))
+    if status.workers:
+        workers = [(w.name, w.slots, w.device or "-", w.versions) for w in status.workers]
+        parts.append(table([("worker", "processes", "GPU", "versions"), *workers]))
+    if facts["warnings"]:
+        parts.append("\n".join(f"warning: {warning}" for warning in facts["warnings"]))
+    return "\n\n".join(parts)

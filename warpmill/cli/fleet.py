@@ -1,0 +1,85 @@
+"""Commands that run the fleet's long-lived processes, and look after its database."""
+
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from warpmill.cli import options as o
+from warpmill.errors import UsageError
+
+Address = Annotated[str, Option(help="Where to listen.")]
+Port = Annotated[int, Option(min=1, max=65535, help="The port.")]
+LogJson = Annotated[bool, Option("--log-json", help="Log one JSON object a line.")]
+
+database = typer.Typer(help="Look after the database.", no_args_is_help=True, rich_markup_mode=None)
+
+
+def worker(
+    queue: Annotated[Literal["cpu", "gpu"], Option(help="`cpu` makes C++ rows and `gpu` makes CUDA rows.")],
+    concurrency: o.Jobs = None,
+    device: o.Device = None,
+    no_device: o.NoDevice = False,
+    lease: Annotated[
+        float, Option(metavar="SECONDS", min=1, max=86400, help="How long a chunk waits for a worker that fell silent.")
+    ] = 60.0,
+    optimize: o.Optimize = False,
+    log_json: LogJson = False,
+    db: o.Db = None,
+    broker: o.Broker = None,
+) -> None:
+    """Run a Celery worker. On SIGTERM it finishes its chunks and exits."""
+    if queue == "cpu" and device is not None:
+        raise UsageError("--device is for --queue gpu")
+    settings = o.settings_from(db, broker, optimize=optimize, log_json=log_json)
+    gpus = o.gpus_from(settings, device, no_device or queue == "cpu", required=True)
+    from warpmill.logs import start_logging
+    from warpmill.worker.fleet import run_worker
+
+    start_logging(settings.log_json)
+    slots = concurrency or max(o.cores(), len(gpus))
+    raise typer.Exit(run_worker(settings, "cpu" if queue == "cpu" else "cuda", slots, gpus, lease))
+
+
+def flower(
+    address: Address = "127.0.0.1",
+    port: Port = 5555,
+    log_json: LogJson = False,
+    db: Annotated[str | None, Option(hidden=True)] = None,
+    broker: o.Broker = None,
+) -> None:
+    """Serve Flower, to watch workers, queues and tasks.
+
+    To listen beyond loopback it needs a login: WARPMILL_FLOWER_AUTH=USER:PASSWORD.
+    """
+    from warpmill.logs import start_logging
+    from warpmill.producer.flower import serve_flower
+
+    settings = o.settings_from(db, broker, log_json=log_json)
+    start_logging(settings.log_json)
+    serve_flower(settings, address, port)
+
+
+def metrics(
+    address: Address = "127.0.0.1",
+    port: Port = 9464,
+    log_json: LogJson = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
+    """Serve Prometheus figures: backlog, rows, time by stage, expired leases."""
+    from warpmill.logs import start_logging
+    from warpmill.producer.metrics import serve_metrics
+
+    start_logging(o.settings_from(db, log_json=log_json).log_json)
+    serve_metrics(o.existing_database(db), address, port)
+
+
+@database.command()
+def upgrade(db: o.Db = None, broker: o.UnusedBroker = None) -> None:
+    """Create the schema, or bring it up to this version's."""
+    from warpmill.models import schema
+    from warpmill.models.database import Database
+
+    before, latest = schema.upgrade(Database(o.settings_from(db).database_url)), schema.REVISIONS[-1]
+    print(f"the schema is at {latest} already" if before == latest else f"the schema is now at {latest}")

@@ -1,0 +1,111 @@
+"""Commands that queue, follow and control the fleet's jobs."""
+
+import json
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from warpmill.cli import options as o
+
+if TYPE_CHECKING:
+    from warpmill.models.database import Database
+
+
+def submit(
+    count: o.Count,
+    seed: o.Seed = 0,
+    types: o.Types = None,
+    size: o.Size = "mixed",
+    targets: o.Targets = "cpu,cuda",
+    arch: o.Arch = "90",
+    check: o.Check = "run",
+    wait: Annotated[bool, Option("--wait", help="Follow the job until it ends.")] = False,
+    db: o.Db = None,
+    broker: o.Broker = None,
+) -> None:
+    """Queue a job for the fleet, and print its id."""
+    selection = o.selection_from(count, seed, types, size, targets, arch, check)
+    from warpmill.producer import submit as producer
+
+    database, job = producer.submit(o.settings_from(db, broker), selection)
+    print(job.id, flush=True)
+    if wait:
+        _follow(database, job.id)
+
+
+def _follow(database: "Database", job_id: int) -> None:
+    from warpmill.cli.display import note, progress_bar, summary
+    from warpmill.models.status import FleetStatus, duplicates
+    from warpmill.producer.submit import wait_for
+    from warpmill.producer.summary import warnings
+
+    said: set[str] = set()
+    with progress_bar("kernels") as update:
+
+        def show(now: FleetStatus) -> None:
+            for warning in warnings(now):
+                if warning not in said:
+                    note(f"warning: {warning}")
+                    said.add(warning)
+            update(now.jobs[0].done + now.jobs[0].failed, now.jobs[0].total)
+
+        final = wait_for(database, job_id, show)
+    note(summary(final, duplicates(database, final.job)))
+    if final.state != "done" or not final.done:
+        raise typer.Exit(1)
+
+
+def status(
+    job: o.AnyJob = None,
+    as_json: o.Json = False,
+    watch: Annotated[
+        bool, Option("--watch", help="Show it again every 2 seconds; for one job, until it ends.")
+    ] = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
+    """Show progress, the backlog of each queue, and the live workers."""
+    from warpmill.cli.display import note, status_text
+    from warpmill.models.database import DatabaseError
+    from warpmill.models.status import fleet_status
+    from warpmill.producer.summary import document
+
+    database = o.existing_database(db)
+    while True:
+        try:
+            now = fleet_status(database, job)
+        except DatabaseError as error:
+            if not watch:
+                raise
+            note(f"warning: {error}")
+        else:
+            if watch and not as_json:
+                typer.clear()
+            print(json.dumps(document(now, job is not None)) if as_json else status_text(now), flush=True)
+            if not watch or (job is not None and now.jobs[0].state in ("done", "cancelled")):
+                return
+        time.sleep(2.0)
+
+
+def cancel(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
+    """Stop a job. Its stored rows stay, and chunks in hand are finished."""
+    from warpmill.models import jobs
+
+    cancelled = jobs.cancel(o.existing_database(db), job)
+    print(f"job {job} cancelled; `warpmill retry {job}` resumes it" if cancelled else f"job {job} is done already")
+
+
+def retry(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
+    """Resume a cancelled job, and try its failed kernels again."""
+    from warpmill.models import jobs
+    from warpmill.models.status import job_status
+
+    database = o.existing_database(db)
+    found, failures = jobs.retry(database, job)
+    if job_status(database, job).state == "done":
+        print(f"job {job} is done, with nothing to try again")
+    else:
+        then = "workers will take it up" if found.fleet else "run its command again to do the work"
+        print(f"job {job} is open, with {failures:,} failed kernels to try again; {then}")

@@ -1,0 +1,60 @@
+"""The `warpmill` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from warpmill.cli import datasets, fleet, jobs, making, viewing
+from warpmill.cli.doctor import doctor
+from warpmill.errors import UsageError, WarpmillError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for command in (
+    making.run,
+    jobs.submit,
+    fleet.worker,
+    jobs.status,
+    jobs.cancel,
+    jobs.retry,
+    viewing.failures,
+    viewing.show,
+    datasets.export,
+    fleet.flower,
+    fleet.metrics,
+    doctor,
+):
+    app.command()(command)
+app.add_typer(fleet.database, name="db")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"warpmill {version('warpmill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _warpmill(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Make training data for language models: NVIDIA Warp kernels with their C++ and CUDA, proven by running."""
+
+
+def main() -> None:
+    # One thread each: the work is spread over processes, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="warpmill")
+    except WarpmillError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
+        sys.exit(1)

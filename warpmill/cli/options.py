@@ -1,0 +1,90 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Option
+
+if TYPE_CHECKING:
+    from warpmill.kernels.selection import Selection
+    from warpmill.models.database import Database
+    from warpmill.settings import Settings
+    from warpmill.worker.protocol import Gpu
+
+Db = Annotated[
+    str | None,
+    Option(
+        "--db",
+        metavar="URL",
+        help="A SQLite file or a postgresql:// URL. [default: $WARPMILL_DATABASE_URL, or warpmill.db]",
+    ),
+]
+Broker = Annotated[
+    str | None, Option("--broker", metavar="URL", help="A redis:// URL. [default: $WARPMILL_BROKER_URL]")
+]
+# For commands that need no broker, so that a script can give every command the same two options.
+UnusedBroker = Annotated[str | None, Option("--broker", hidden=True)]
+Job = Annotated[int, typer.Argument(metavar="JOB", help="A job's id.")]
+AnyJob = Annotated[int | None, typer.Argument(metavar="[JOB]", help="A job's id. [default: every job]")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Count = Annotated[int, Option(metavar="N", help="How many kernels.")]
+Seed = Annotated[int, Option(metavar="S", help="The first seed.")]
+Types = Annotated[str | None, Option("--type", metavar="T,...", help="Kernel types. [default: all]")]
+Size = Annotated[str, Option(metavar="small|medium|large|mixed", help="How long the kernels are.")]
+Targets = Annotated[str, Option("--target", metavar="cpu,cuda", help="Which IR.")]
+Arch = Annotated[str, Option(metavar="SM", help="What CUDA is compiled for where there is no GPU.")]
+Check = Annotated[str, Option(metavar="run|compile|none", help="How far each kernel is checked.")]
+
+Jobs = Annotated[int | None, Option(metavar="N", min=1, max=1024, help="How many processes. [default: one a core]")]
+Device = Annotated[str | None, Option(metavar="D", help="Which GPUs, such as 0 or 0,1. [default: all]")]
+NoDevice = Annotated[bool, Option("--no-device", help="Use no GPU: compile CUDA with NVRTC and run it on the host.")]
+Optimize = Annotated[bool, Option("--optimize", help="Compile checks at Warp's default level, which is slower.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Export the job's rows to this folder.")]
+Format = Annotated[Literal["parquet", "jsonl"], Option("--format", help="The files' format.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the card and shards in a folder that is not empty.")]
+
+
+def settings_from(db: str | None, broker: str | None = None, **switches: bool) -> "Settings":
+    from warpmill.settings import load_settings
+
+    return load_settings(database_url=db, broker_url=broker, **{name: True for name, on in switches.items() if on})
+
+
+def existing_database(db: str | None) -> "Database":
+    from warpmill.models.schema import open_database
+
+    return open_database(settings_from(db).database_url, create=False)
+
+
+def selection_from(
+    count: int, seed: int, types: str | None, size: str, targets: str, arch: str, check: str
+) -> "Selection":
+    from warpmill.kernels.policy import KERNEL_TYPES
+    from warpmill.kernels.selection import Selection, choices, parse_arch, parse_targets
+
+    kernel_types = choices(types, KERNEL_TYPES, "kernel type")
+    return Selection(count, seed, kernel_types, size, parse_targets(targets), parse_arch(arch), check)
+
+
+def cores() -> int:
+    """Those that this process may use, within a container's quota."""
+    import math
+    import os
+
+    available = len(os.sched_getaffinity(0))
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(available, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):
+        return available
+
+
+def gpus_from(settings: "Settings", device: str | None, no_device: bool, required: bool) -> "dict[int, Gpu]":
+    from warpmill.errors import UsageError
+    from warpmill.worker.devices import choose_gpus
+
+    if no_device and device is not None:
+        raise UsageError("--device and --no-device contradict each other")
+    return {} if no_device else choose_gpus(settings, device, required)

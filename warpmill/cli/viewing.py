@@ -1,0 +1,109 @@
+"""Commands that show kernels and what went wrong with them."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from warpmill.cli import options as o
+from warpmill.errors import UsageError, WarpmillError
+
+if TYPE_CHECKING:
+    from warpmill.models.rows import Row
+
+
+def failures(
+    job: o.AnyJob = None,
+    not_run: Annotated[bool, Option("--not-run", help="Also list the checks that were not run, and why.")] = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
+    """List failures and mismatches, grouped by cause."""
+    from warpmill.dataset.causes import group_by_cause
+    from warpmill.models.rows import reading
+
+    with reading(o.existing_database(db)) as reader:
+        reader.jobs(job)
+        groups = group_by_cause(reader.problems(job, not_run))
+    for group in groups:
+        print(f"{group.count:,} x {group.stage}: {group.cause}")
+        for example in group.examples:
+            print(f"    {example}")
+    if not groups:
+        print("no failures")
+
+
+def show(
+    kernel_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A stored kernel's id, or its start.")] = None,
+    type_: Annotated[str | None, Option("--type", metavar="T", help="Generate a kernel of this type instead.")] = None,
+    seed: Annotated[int | None, Option(metavar="S", help="With --type: the seed. [default: 0]")] = None,
+    size: o.Size = "mixed",
+    targets: o.Targets = "cpu,cuda",
+    repro: Annotated[
+        bool, Option("--repro", help="Print a script that repeats the check with Warp and NumPy.")
+    ] = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
+    """Show a kernel's source and IR."""
+    from warpmill.kernels.selection import parse_targets
+    from warpmill.models.rows import reading
+
+    wanted = parse_targets(targets)
+    if (kernel_id is None) == (type_ is None) or (kernel_id is not None and seed is not None):
+        raise UsageError("give either a kernel's id, or --type and --seed")
+    if kernel_id is None:
+        source, rows, problems = _made_now(str(type_), seed or 0, size, wanted, repro)
+    else:
+        with reading(o.existing_database(db)) as reader:
+            kernel, rows, failed = reader.kernel(kernel_id)
+        source, rows = kernel["python_source"], [row for row in rows if row["target"] in wanted]
+        problems = [f"{fault.target} failed at {fault.stage}: {fault.message}" for fault in failed]
+    if repro:
+        from warpmill.dataset.repro import repro_script
+
+        print(repro_script(source, rows), end="")
+        return
+    _print_code(source, "python")
+    for row in rows:
+        checks = [f"forward {row['forward_check']}, backward {row['backward_check']}"] if kernel_id else []
+        notes = [row["target"], *checks, row["checked_on"] and f"on {row['checked_on']}", row["detail"]]
+        code = "\n".join(filter(None, (row["ir_prelude"], row["ir_forward"], row["ir_backward"])))
+        _print_code(f"\n// {'; '.join(filter(None, notes))}\n{code}", "cuda" if row["target"] == "cuda" else "cpp")
+    for problem in problems:
+        print(f"\n{problem}")
+
+
+def _made_now(
+    type_: str, seed: int, size: str, targets: tuple[str, ...], check: bool
+) -> "tuple[str, list[Row], list[str]]":
+    from warpmill.kernels.generator import KernelGenerator
+    from warpmill.kernels.selection import DEFAULT_ARCH
+    from warpmill.kernels.spec import KernelSpec
+
+    kernel = KernelGenerator().generate(KernelSpec(type_, seed, size))
+    from warpmill.models.records import ChunkResult
+    from warpmill.worker.child import Child
+    from warpmill.worker.pipeline import Order, prove
+
+    rows, problems = [], []
+    with Child(o.settings_from(None)) as child:
+        for target in targets:
+            result = ChunkResult([])
+            prove([kernel], Order(target, "run" if check else "none", DEFAULT_ARCH), child, result)
+            rows += [{**vars(sample), "target": target} for sample in result.samples]
+            problems += [f"{target} failed at {fault.stage}: {fault.message}" for fault in result.failures]
+    if not rows:
+        raise WarpmillError(problems[0])
+    return kernel.source, rows, problems
+
+
+def _print_code(code: str, language: str) -> None:
+    if sys.stdout.isatty():
+        from pygments import highlight
+        from pygments.formatters import TerminalFormatter
+        from pygments.lexers import get_lexer_by_name
+
+        code = highlight(code, get_lexer_by_name(language, stripnl=False), TerminalFormatter(bg="dark"))
+    print(code, end="")

@@ -1,0 +1,46 @@
+"""Grouping failures by what caused them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from warpmill.models.records import GENERATED
+from warpmill.models.rows import Problem
+
+_EXAMPLES = 5
+_MISMATCHES = {
+    "forward mismatch": "the results differ from the reference's",
+    "backward mismatch": "the gradients differ from finite differences",
+}
+
+
+@dataclass
+class Group:
+    stage: str
+    cause: str
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+def headline(message: str) -> str:
+    """The line of a message that says most: a compiler's first error, or what follows Warp's quoted source."""
+    if match := re.search(r"\berror(?: #\S+)?: (.*)", message):
+        return match[1][:300]
+    quoted = message.rpartition("\n;")[2]
+    return quoted.partition("\n")[0][:300]
+
+
+def group_by_cause(problems: Iterable[Problem]) -> list[Group]:
+    """Largest first, each with a few examples."""
+    groups: dict[tuple[str, str], Group] = {}
+    for problem in problems:
+        cause = _MISMATCHES.get(problem.stage) or headline(problem.message)
+        # Names and numbers differ from kernel to kernel where the cause does not.
+        general = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b\d+\b", "_", cause)
+        group = groups.setdefault((problem.stage, general), Group(problem.stage, cause))
+        group.count += problem.kernels
+        if problem.kernel_id is not None and len(group.examples) < _EXAMPLES:
+            origin = "" if problem.origin == GENERATED else f" ({problem.origin})"
+            values = f": {problem.message}" if problem.stage in _MISMATCHES else ""
+            group.examples.append(f"{problem.kernel_id} {problem.target} {problem.kernel_name}{origin}{values}")
+    return sorted(groups.values(), key=lambda group: -group.count)

@@ -1,0 +1,98 @@
+"""Putting a dataset into its folder without harming what is there, and without ever looking complete too early.
+
+Files are made in a hidden folder inside and moved into place at the end, the card last. A manifest lists them, so
+that a later export knows which files are an export's and which are someone's.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from warpmill.errors import WarpmillError
+from warpmill.kernels.selection import TARGETS
+
+CARD = "README.md"
+_MANIFEST = ".warpmill-export.json"
+_STAGING = ".warpmill-partial"
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _dataset_files(folder: Path) -> list[Path]:
+    """Those that an export would replace, or that would be read as part of it."""
+    shards = [path for target in TARGETS for path in sorted((folder / target).glob("*-?????-of-?????.*"))]
+    return [path for path in (folder / CARD, *shards) if os.path.lexists(path)]
+
+
+def check_writable(folder: Path, request: str, overwrite: bool) -> None:
+    """The folder must be new or empty, or hold an untouched export made by the same request."""
+    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents, *(folder / t for t in TARGETS))):
+        raise WarpmillError(f"cannot export to {folder}: a file is in the way of a folder")
+    if overwrite or not folder.exists() or all(path.name == _STAGING for path in folder.iterdir()):
+        return
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_text())
+        same_request, digests = manifest["request"] == request, dict(manifest["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise WarpmillError(f"{folder} is not empty; choose another folder, or add --overwrite") from None
+    if not same_request:
+        raise WarpmillError(f"{folder} holds a different export; choose another folder, or add --overwrite")
+    for path in _dataset_files(folder):
+        if digests.get(path.relative_to(folder).as_posix()) != _digest(path):
+            raise WarpmillError(f"{path} was changed since it was exported; move it away, or add --overwrite")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise WarpmillError(f"another export is writing to {folder}") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def staging(folder: Path, request: str, overwrite: bool) -> Iterator[Path]:
+    """Gives the folder to write into. Only an earlier card and earlier shards are ever replaced."""
+    check_writable(folder, request, overwrite)
+    created, partial = not folder.exists(), folder / _STAGING
+    folder.mkdir(parents=True, exist_ok=True)
+    with _locked(folder):
+        try:
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            yield partial
+            _move_in(partial, folder, request)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+            if created:
+                with suppress(OSError):
+                    folder.rmdir()
+
+
+def _move_in(partial: Path, folder: Path, request: str) -> None:
+    files = {path.relative_to(partial).as_posix(): _digest(path) for path in _dataset_files(partial)}
+    (partial / _MANIFEST).write_text(json.dumps({"request": request, "files": files}, indent=1) + "\n")
+    for name in (_MANIFEST, *files):
+        with (partial / name).open("rb") as file:
+            os.fsync(file.fileno())
+    for path in _dataset_files(folder):
+        path.unlink()
+    for name in (_MANIFEST, *reversed(files)):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (partial / name).replace(folder / name)
+    for target in TARGETS:
+        with suppress(OSError):
+            (folder / target).rmdir()

@@ -1,0 +1,57 @@
+"""What an export holds, and in which form."""
+
+import shlex
+from dataclasses import dataclass, field
+
+from warpmill.errors import UsageError
+from warpmill.kernels.selection import TARGETS, Selection
+from warpmill.models.rows import RowFilter
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    format: str = "parquet"
+    targets: tuple[str, ...] = TARGETS
+    rows: RowFilter = field(default_factory=RowFilter)
+    max_per_structure: int | None = None
+    max_tokens: int | None = None
+    tokenizer: str | None = None
+    hold_out: tuple[str, ...] = ()
+    task: str | None = None
+    chat: bool = False
+    shard_mb: int = 256
+
+    def __post_init__(self) -> None:
+        if (self.max_tokens is None) != (self.tokenizer is None):
+            raise UsageError("--max-tokens and --tokenizer go together")
+        if self.chat and self.task is None:
+            raise UsageError("--chat needs --task")
+
+    def request(self, selection: Selection | None) -> str:
+        """What tells a repeat of an export, which may replace it, from another export."""
+        return f"{selection.flags if selection else 'everything'}{self.flags}"
+
+    @property
+    def flags(self) -> str:
+        """As on the command line, without the defaults and without a job's id, which means nothing elsewhere."""
+        rows = self.rows
+        given = {
+            "format": self.format != "parquet" and self.format,
+            "target": self.targets != TARGETS and ",".join(self.targets),
+            "type": rows.kernel_types and ",".join(rows.kernel_types),
+            "size": rows.sizes and ",".join(rows.sizes),
+            "min-check": rows.min_check != "none" and rows.min_check,
+            "include-mismatches": rows.include_mismatches,
+            "max-per-structure": self.max_per_structure,
+            "max-tokens": self.max_tokens,
+            "tokenizer": self.tokenizer,
+            "hold-out": ",".join(self.hold_out),
+            "task": self.task,
+            "chat": self.chat,
+            "shard-mb": self.shard_mb != ExportOptions.shard_mb and self.shard_mb,
+        }
+        return "".join(
+            f" --{flag}" if value is True else f" --{flag} {shlex.quote(str(value))}"
+            for flag, value in given.items()
+            if value
+        )

@@ -1,0 +1,28 @@
+"""A script that repeats a row's check with Warp and NumPy alone."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from warpmill.errors import WarpmillError
+from warpmill.kernels.shape import describe
+
+
+def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
+    """For the row with a mismatch, if there is one."""
+    ran = [row for row in rows if row["test_case"] is not None]
+    if not ran:
+        reasons = [row["detail"] for row in rows if row["detail"]]
+        raise WarpmillError(
+            f"this kernel was never run, so there is nothing to repeat{': ' + reasons[0] if reasons else ''}"
+        )
+    row = max(ran, key=lambda row: "mismatch" in (row["forward_check"], row["backward_check"]))
+    template = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
+    return jinja2.Template(template, keep_trailing_newline=True).render(
+        source=source.rstrip(),
+        kernel=describe(source).name,
+        case=row["test_case"],
+        device="cpu" if row["checked_on"] in ("cpu", "cuda-on-host") else "cuda",
+    )

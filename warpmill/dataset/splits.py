@@ -1,0 +1,22 @@
+"""Which split a row belongs to. The rule must never change: a shape keeps its split in every export ever made."""
+
+from collections.abc import Collection
+
+from warpmill.models.records import GENERATED
+from warpmill.models.rows import Row
+
+SPLITS = ("train", "validation", "test", "real")
+
+
+def split_of_shape(structure_hash: str) -> str:
+    twentieth = int(structure_hash[:8], 16) % 20
+    return {0: "test", 1: "validation"}.get(twentieth, "train")
+
+
+def split_of(row: Row, held_out: Collection[str] = ()) -> str:
+    if row["origin"] != GENERATED:
+        return "real"
+    if any(feature in held_out for feature in row["features"].split()):
+        return "test"
+    split = split_of_shape(row["structure_hash"])
+    return "test" if split == "train" and row["shape_is_real"] else split

@@ -1,0 +1,98 @@
+"""From the ledger to Redis.
+
+A message only says that a chunk may be waiting. Any sweep sends it again if it is lost, and a doubled one fails its
+claim, so nothing here has to be reliable.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import redis
+from celery import Celery
+from kombu.exceptions import KombuError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.kernels.selection import QUEUES
+from warpmill.models import queueing
+from warpmill.models.database import Database
+from warpmill.models.records import installed_versions
+from warpmill.settings import masked
+
+TASK = "warpmill.chunk"
+_SOCKET_TIMEOUT = 5.0
+
+
+class BrokerError(WarpmillError):
+    """Redis could not be reached, or refused."""
+
+
+def celery_app(broker_url: str) -> Any:
+    app = Celery("warpmill", set_as_current=False)
+    timeouts = {"socket_timeout": _SOCKET_TIMEOUT, "socket_connect_timeout": _SOCKET_TIMEOUT, "socket_keepalive": True}
+    app.conf.update(
+        # Named for reading and for writing, because plain `broker_url` yields to a CELERY_BROKER_URL in the environment.
+        broker_url=broker_url,
+        broker_read_url=broker_url,
+        broker_write_url=broker_url,
+        broker_transport_options=timeouts,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        task_publish_retry=False,
+        # The ledger recovers lost work, so a message is acknowledged as it is taken, and only taken by a free process.
+        task_acks_late=False,
+        worker_prefetch_multiplier=1,
+        worker_disable_prefetch=True,
+        worker_send_task_events=True,
+        worker_proc_alive_timeout=60.0,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+    )
+    return app
+
+
+class Dispatcher:
+    def __init__(self, broker_url: str) -> None:
+        self._url, self._app = broker_url, celery_app(broker_url)
+        try:
+            self._redis = redis.Redis.from_url(
+                broker_url,
+                socket_timeout=_SOCKET_TIMEOUT,
+                socket_connect_timeout=_SOCKET_TIMEOUT,
+                retry=Retry(NoBackoff(), 1),
+            )
+        except ValueError:
+            raise UsageError(f"bad broker URL {masked(broker_url)}") from None
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, KombuError, OSError) as error:
+            raise BrokerError(f"broker {masked(self._url)}: {masked(str(error))}") from None
+
+    def queue_lengths(self) -> dict[str, int]:
+        """By target."""
+        with self._talking():
+            pipeline = self._redis.pipeline()
+            for queue in QUEUES.values():
+                pipeline.llen(queue)
+            return dict(zip(QUEUES, pipeline.execute(), strict=True))
+
+    def sweep(self, database: Database) -> int:
+        """Recover expired leases and lost messages, and top the queues up. Returns how many messages were sent."""
+        tickets = queueing.plan(database, installed_versions(), self.queue_lengths)
+        if tickets:
+            with self._talking(), self._app.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0)
+                for ticket in tickets:
+                    seeds = f"{ticket.first_seed}-{ticket.first_seed + ticket.count - 1}"
+                    message = {"chunk": ticket.chunk, "job": ticket.job, "target": ticket.target, "seeds": seeds}
+                    self._app.send_task(TASK, kwargs=message, queue=QUEUES[ticket.target], connection=connection)
+        return len(tickets)

@@ -1,0 +1,33 @@
+"""Logs on stderr, as text or as one JSON object a line, with passwords masked."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from warpmill.settings import masked
+
+# At INFO these repeat what warpmill logs itself.
+_CHATTY = ("alembic", "celery.app.trace", "celery.worker.strategy", "tornado.access")
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        message = masked(super().format(record))
+        if not self._as_json:
+            return f"{time} {record.levelname} [{record.process}] {message}"
+        fields = {"time": time, "level": record.levelname, "logger": record.name, "process": record.process}
+        return json.dumps({**fields, "message": message})
+
+
+def start_logging(as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json))
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for name in _CHATTY:
+        logging.getLogger(name).setLevel(logging.WARNING)

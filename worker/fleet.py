@@ -1,0 +1,58 @@
+"""The Celery worker."""
+
+import logging
+import os
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+from celery import signals
+from celery.utils.log import current_process_index
+
+from warpmill.dispatch import TASK, Dispatcher, celery_app
+from warpmill.kernels.selection import QUEUES
+from warpmill.models.records import installed_versions
+from warpmill.models.schema import open_database
+from warpmill.models.workers import Worker
+from warpmill.settings import Settings
+from warpmill.worker.protocol import Gpu
+from warpmill.worker.sweeper import Sweeper
+from warpmill.worker.task import ChunkTask
+
+log = logging.getLogger(__name__)
+
+
+def run_worker(settings: Settings, target: str, slots: int, gpus: Mapping[int, Gpu], lease: float) -> int:
+    """Until SIGTERM or Ctrl-C, after which it finishes the chunks in hand. Returns the exit status."""
+    # Fail now on a wrong address. Once started, a worker waits out any outage.
+    Dispatcher(settings.broker).queue_lengths()
+    open_database(settings.database_url).close()
+
+    queue, task = QUEUES[target], ChunkTask(settings, target, list(gpus), lease)
+    name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
+    device = ", ".join(gpu.name for gpu in gpus.values()) or None
+    sweeper = Sweeper(settings, Worker(name, target, slots, device, *installed_versions()))
+    app = celery_app(settings.broker)
+
+    def chunk(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        return task.run(args, kwargs)
+
+    def ready(**_: Any) -> None:
+        log.info("worker %s is ready: %d processes on queue %s, GPU: %s", name, slots, queue, device or "none")
+        sweeper.start()
+
+    app.task(name=TASK, typing=False)(chunk)
+    # With a receiver here, Celery leaves the logging set-up alone.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_process_init.connect(lambda **_: task.start(current_process_index(base=0) or 0), weak=False)
+    signals.worker_process_shutdown.connect(lambda **_: task.stop(), weak=False)
+    signals.worker_ready.connect(ready, weak=False)
+    # Celery's warning about root concerns pickle, and only JSON is accepted here.
+    os.environ.setdefault("C_FORCE_ROOT", "1")
+    options = {"without_gossip": True, "without_mingle": True, "quiet": True, "pool": "prefork"}
+    worker = app.Worker(hostname=name, queues=[queue], concurrency=slots, **options)
+    try:
+        worker.start()
+    finally:
+        sweeper.stop()
+    return int(worker.exitcode or 0)

@@ -1,0 +1,92 @@
+"""A whole job on this machine: a pool of processes that claim its chunks from the ledger."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+from warpmill.errors import WarpmillError
+from warpmill.models import ledger
+from warpmill.models.database import Database
+from warpmill.models.records import Job
+from warpmill.models.status import JobStatus, job_status
+from warpmill.settings import Settings
+from warpmill.worker.child import Child
+from warpmill.worker.scratch import remove_abandoned
+from warpmill.worker.shift import has_ended, holder_name, work
+
+_LEASE_SECONDS = 60.0
+# Pool processes that may fail in a row, for each place in the pool, before the run gives up.
+_FAILURES_IN_A_ROW = 3
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+def _pool_process(settings: Settings, job_id: int, gpu: int | None, size: int, parent: int, errors: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    database = Database(settings.database_url)
+    try:
+        with Child(settings, gpu) as child:
+            while claim := ledger.claim_next(database, job_id, holder_name(), _LEASE_SECONDS, head_start=size):
+                work(database, claim, child, _LEASE_SECONDS)
+    except WarpmillError as error:
+        errors.send(str(error)[:2000])
+        raise SystemExit(1) from None
+    finally:
+        database.close()
+
+
+def run_locally(
+    settings: Settings,
+    database: Database,
+    job: Job,
+    size: int,
+    gpus: Sequence[int],
+    on_progress: Callable[[JobStatus], None],
+) -> JobStatus:
+    """Returns when the job is done or cancelled. Stopped at any moment, it loses only the chunks in hand."""
+    context = multiprocessing.get_context("fork")
+    errors, error_sink = context.Pipe(duplex=False)
+    pool: dict[int, BaseProcess] = {}
+    failures, finished, cause = 0, 0, "pool processes keep dying"
+    try:
+        while True:
+            for place in [place for place, process in pool.items() if not process.is_alive()]:
+                failures += pool.pop(place).exitcode != 0
+            while errors.poll():
+                cause = errors.recv()
+            waiting = ledger.take_back(database, job, has_ended)
+            status = job_status(database, job.id)
+            on_progress(status)
+            if status.state in ("done", "cancelled"):
+                for process in pool.values():
+                    process.join(timeout=5.0)
+                return status
+            if status.done + status.failed > finished:
+                failures, finished = 0, status.done + status.failed
+            if failures >= _FAILURES_IN_A_ROW * size:
+                raise WarpmillError(f"{cause}; the same command will go on from here")
+            for place in [place for place in range(size) if place not in pool][:waiting]:
+                # A connection must not cross a fork.
+                database.close()
+                gpu = gpus[place % len(gpus)] if gpus else None
+                pool[place] = context.Process(
+                    target=_pool_process, args=(settings, job.id, gpu, size, os.getpid(), error_sink)
+                )
+                pool[place].start()
+            wait([process.sentinel for process in pool.values()], timeout=0.5)
+    finally:
+        for process in pool.values():
+            process.kill()
+            process.join()
+        remove_abandoned(settings.scratch_dir)

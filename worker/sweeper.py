@@ -1,0 +1,55 @@
+"""The thread in every worker that sends its heartbeat and keeps the queues fed, so that no extra service is needed."""
+
+import logging
+import threading
+from contextlib import suppress
+
+from warpmill.dispatch import Dispatcher
+from warpmill.errors import WarpmillError
+from warpmill.models.database import Database
+from warpmill.models.workers import Worker, heartbeat, sign_off
+from warpmill.settings import Settings
+from warpmill.worker.scratch import remove_abandoned
+
+log = logging.getLogger(__name__)
+
+# Touched at every turn, whether or not the servers answer. Health checks look at its age.
+ALIVE_FILE = "warpmill-worker-alive"
+# However many workers there are, they share about this many sweeps a second, within the two bounds below.
+_SWEEPS_A_SECOND = 2.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 6.0
+
+
+class Sweeper(threading.Thread):
+    def __init__(self, settings: Settings, worker: Worker) -> None:
+        super().__init__(name="sweeper", daemon=True)
+        self._settings, self._worker, self._over = settings, worker, threading.Event()
+
+    def run(self) -> None:
+        database, dispatcher = Database(self._settings.database_url), Dispatcher(self._settings.broker)
+        pause, trouble = 0.0, ""
+        while not self._over.wait(pause):
+            pause = 1.0
+            with suppress(OSError):
+                (self._settings.scratch_dir / ALIVE_FILE).touch()
+            try:
+                alive = heartbeat(database, self._worker)
+                dispatcher.sweep(database)
+            except Exception as error:
+                # Whatever went wrong, the fleet stalls if this thread ends.
+                if str(error) != trouble:
+                    log.warning("%s; trying again", error, exc_info=not isinstance(error, WarpmillError))
+                trouble = str(error)
+                continue
+            if trouble:
+                log.info("the database and the broker answer again")
+            pause, trouble = min(max(alive / _SWEEPS_A_SECOND, _SHORTEST_PAUSE), _LONGEST_PAUSE), ""
+        with suppress(WarpmillError):
+            sign_off(database, self._worker.name)
+        database.close()
+
+    def stop(self) -> None:
+        self._over.set()
+        if self.is_alive():
+            self.join(timeout=10.0)
+        remove_abandoned(self._settings.scratch_dir)

@@ -1,0 +1,82 @@
+"""What a pool process of a Celery worker does with a message."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from warpmill.models import ledger
+from warpmill.models.database import Database, DatabaseError
+from warpmill.models.records import installed_versions
+from warpmill.models.tables import OUTCOMES
+from warpmill.settings import Settings
+from warpmill.worker.child import Child
+from warpmill.worker.protocol import MachineError
+from warpmill.worker.shift import holder_name, work
+
+log = logging.getLogger(__name__)
+
+# A process whose machine is at fault sits out, for longer each time, so that others get the work.
+_LONGEST_PAUSE = 20.0
+
+
+class Message(BaseModel):
+    """Only `chunk` is acted on. The rest is for people who watch, and the ledger overrules it."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    chunk: int = Field(gt=0, lt=2**63)
+    job: int
+    target: Literal["cpu", "cuda"]
+    seeds: str = Field(pattern=r"^\d+-\d+$")
+
+
+class ChunkTask:
+    """Made before the pool forks. Each pool process then opens a connection and a compile process of its own."""
+
+    def __init__(self, settings: Settings, target: str, gpus: Sequence[int], lease: float) -> None:
+        self._settings, self._target, self._gpus, self._lease = settings, target, gpus, lease
+        self._pause = 0.0
+
+    def start(self, place: int) -> None:
+        self._database = Database(self._settings.database_url)
+        self._child = Child(self._settings, self._gpus[place % len(self._gpus)] if self._gpus else None)
+
+    def stop(self) -> None:
+        self._child.close()
+        self._database.close()
+
+    def run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The result is what Flower shows."""
+        try:
+            message = Message.model_validate(args or kwargs)
+        except ValidationError as error:
+            log.warning("dropped a malformed message: %s", error.errors(include_input=False)[0]["msg"])
+            return {"skipped": "malformed message"}
+        try:
+            summary = self._work(message)
+        except (MachineError, DatabaseError) as error:
+            self._pause = min(_LONGEST_PAUSE, 2 * self._pause or 0.5)
+            log.error("chunk %d is left for another try: %s", message.chunk, error)
+            time.sleep(self._pause)
+            return {"handed_back": str(error)}
+        self._pause = 0.0
+        log.info(
+            "chunk %d of job %d, %s seeds %s: %s", message.chunk, message.job, message.target, message.seeds, summary
+        )
+        return summary
+
+    def _work(self, message: Message) -> dict[str, Any]:
+        self._child.check_disk()
+        claim = ledger.claim(
+            self._database, message.chunk, self._target, installed_versions(), holder_name(), self._lease
+        )
+        if claim is None:
+            return {"skipped": "taken, done, cancelled, or for another version"}
+        result = work(self._database, claim, self._child, self._lease)
+        if result is None:
+            return {"skipped": "the lease ran out, and the chunk passed to another worker"}
+        counts = {outcome: result.count(outcome) for outcome in OUTCOMES}
+        return {**counts, "compiled": len(result.samples), "seconds": round(sum(result.seconds.values()), 1)}
