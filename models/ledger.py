@@ -6,7 +6,7 @@ Every change is one conditional UPDATE, so a doubled message or a worker that wa
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Update, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Update, case, exists, func, insert, select, update
 
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.jobs import load_job
@@ -85,7 +85,7 @@ def claim_next(database: Database, job_id: int, worker: str, lease: float, head_
         if job.cancelled:
             return None
         chunk_id = connection.scalar(select(chunks.c.id).filter_by(job_id=job_id, state="pending").limit(1))
-        behind = progress.c.cut + (progress.c.target != "cpu").cast(progress.c.cut.type) * head_start * CHUNK_SIZE
+        behind = progress.c.cut + case((progress.c.target == "cpu", 0), else_=head_start * CHUNK_SIZE)
         uncut = select(progress.c.target).where(progress.c.job_id == job_id, progress.c.cut < job.selection.count)
         if chunk_id is None and (target := connection.scalar(uncut.order_by(behind).limit(1))):
             (chunk_id,) = cut(connection, job, target, 1)

@@ -18,6 +18,9 @@ class Ir:
     def text(self) -> str:
         return "\n".join(part for part in (self.prelude, self.forward, self.backward) if part)
 
+    def __str__(self) -> str:
+        return self.text
+
 
 @dataclass(frozen=True)
 class Generated:
@@ -89,6 +92,29 @@ class Build:
 
 
 @dataclass(frozen=True)
+class Lift:
+    """Items are SourceFiles, which are imported; each answer is a list of Lifted, or a Fault."""
+
+    stage = "import"
+
+
+class SourceFile(NamedTuple):
+    path: str
+    # What to put on `sys.path`, and the name to import from there; no name for a file outside any package.
+    root: str
+    module: str | None
+
+
+class Lifted(NamedTuple):
+    """A kernel of a file, with a source that stands alone or else the reason why there is none."""
+
+    name: str
+    line: int
+    source: str | None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
 class Describe:
     """One item of any kind; the answer is a Platform."""
 
@@ -109,7 +135,7 @@ class Platform(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """Sent between answers, so that a crash is recorded against the right stage."""
+    """Sent between answers, so that a crash is recorded against the right stage. It also restarts the time limit."""
 
     name: str
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from warpmill.cli import options as o
 
@@ -71,3 +71,47 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
         tally = write(database, out, options, overwrite, update)
     parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(tally.rows.items()))
     print(f"exported {tally.rows.total():,} rows to {out}: {parts}")
+
+
+def report(
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    job: JobFilter = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is not an earlier report.")] = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
+    """Write one self-contained page about the stored rows."""
+    from warpmill.cli.display import progress_bar
+    from warpmill.dataset.report import write_report
+
+    with progress_bar("rows") as update:
+        write_report(o.existing_database(db), out, job, overwrite, update)
+    print(f"wrote {out}")
+
+
+def evaluate(
+    predictions: Annotated[Path, Argument(metavar="PREDICTIONS", help="JSON Lines of id, target, task, completion.")],
+    dataset: Annotated[Path, Option(metavar="DIR", help="A plain export that holds those kernels.")],
+    as_json: o.Json = False,
+    no_sandbox: Annotated[bool, Option("--no-sandbox", help="Run the answers with your own rights.")] = False,
+    timeout: Annotated[float, Option(metavar="SECONDS", min=1, max=3600, help="For one answer.")] = 30.0,
+    jobs: o.Jobs = None,
+    device: o.Device = None,
+    no_device: o.NoDevice = False,
+) -> None:
+    """Score a model's answers by compiling and running them in a sandbox."""
+    import json
+
+    from warpmill.cli.display import progress_bar, scores_text
+    from warpmill.evaluation.predictions import read_predictions
+    from warpmill.evaluation.questions import read_questions
+    from warpmill.evaluation.scores import scores
+    from warpmill.evaluation.session import judge_all
+
+    settings, answers = o.settings_from(None), read_predictions(predictions)
+    questions = read_questions(dataset, answers, predictions)
+    gpu = next(iter(o.gpus_from(settings, device, no_device, required=False).items()), None)
+    with progress_bar("answers") as update:
+        verdicts = judge_all(answers, questions, settings, not no_sandbox, gpu, timeout, jobs or o.cores(), update)
+    document = scores(answers, questions, verdicts)
+    print(json.dumps(document) if as_json else scores_text(document))

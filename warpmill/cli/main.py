@@ -22,11 +22,14 @@ for command in (
     viewing.failures,
     viewing.show,
     datasets.export,
+    making.ingest,
+    datasets.report,
     fleet.flower,
     fleet.metrics,
     doctor,
 ):
     app.command()(command)
+app.command("eval")(datasets.evaluate)
 app.add_typer(fleet.database, name="db")
 
 

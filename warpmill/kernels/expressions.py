@@ -162,7 +162,11 @@ def fit(frame: Frame, value: Expr, need: Need) -> Expr:
             return add(value, floor)
         if value.form == "name" and dice.chance(0.4):
             return add(floor, mul(value, value))
-        return apply("wp.max", value, floor) if dice.chance(0.25) else add(apply("wp.abs", value), floor)
+        return (
+            apply("wp.max", value, floor)
+            if value.levers and span.high >= 2 and dice.chance(0.3)
+            else add(apply("wp.abs", value), floor)
+        )
     if need is Need.SMALL and type_ is UINT:
         return node("infix", "&", (value, number(dice.pick((7, 15, 31)), UINT)), UINT, Span(0, 31))
     if need is Need.SMALL and type_ is INT and span.bound > 300:

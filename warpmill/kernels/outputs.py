@@ -63,18 +63,19 @@ def _narrowed(frame: Frame, value: Expr) -> Expr:
     return convert(value, INT64) if value.type is INT else value
 
 
-def write_atomic(frame: Frame, value: Expr, site: Site | None = None) -> None:
-    """Combine into a cell that other threads may share: one for all, one by index, or a bin."""
+def write_atomic(frame: Frame, value: Expr, site: Site | None = None, single_product: bool = False) -> None:
+    """Combine into a cell that other threads may share.
+
+    Warp's adjoint of a float minimum or maximum credits each thread whose value, computed again, equals the result.
+    That is wrong if threads tie, or if a GPU fuses the operations differently the second time. A single product of a
+    thread's own cell is safe from both.
+    """
     dice = frame.dice
     kind = dice.weighted(_ATOMICS.get(value.type, {"add": 4.0, "sub": 1.0}))
     if value.type is INT:
         value = fit(frame, value, Need.SMALL)
-    if value.type is REAL and kind in ("min", "max") and frame.unit.style.backward:
-        # Warp's adjoint credits every thread that ties for the result, so each must bring a value of its own.
-        if frame.in_loop:
-            kind = "add"
-        else:
-            value = add(value, inputs.load(frame, REAL, frame.thread, fresh=True)[0])
+    if value.type is REAL and kind in ("min", "max") and frame.unit.style.backward and not single_product:
+        kind = "add"
     if site is None:
         shared = [known for known in frame.sites if known != frame.thread]
         if shared and dice.chance(0.7):
@@ -108,6 +109,9 @@ def atomic(frame: Frame, _room: int) -> bool:
         return False
     if frame.dice.chance(0.15):
         write_atomic(frame, expression(frame, INT, 1) if frame.dice.chance(0.6) else integer(1))
+    elif not frame.in_loop and frame.dice.chance(0.2):
+        own = inputs.load(frame, REAL, frame.thread)[0]
+        write_atomic(frame, mul(own, inputs.uniform(frame, REAL)), single_product=own.form == "index")
     else:
         write_atomic(frame, _result(frame, leave=max(0, len(frame.unused) - 2)))
     return True

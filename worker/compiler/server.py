@@ -15,9 +15,10 @@ import warp as wp
 
 from warpmill.worker.compiler.bundle import bundle
 from warpmill.worker.compiler.codegen import generate
+from warpmill.worker.compiler.discovery import lift_file
 from warpmill.worker.compiler.launch import gpu_runner, host_runner
 from warpmill.worker.compiler.toolchain import Toolchain
-from warpmill.worker.protocol import Aborted, Build, Describe, Generate, Generated, Gpu, Launch, Platform, Stage
+from warpmill.worker.protocol import Aborted, Build, Describe, Generate, Generated, Gpu, Launch, Lift, Platform, Stage
 
 
 def start_warp(folder: Path) -> None:
@@ -53,6 +54,8 @@ def _answers(toolchain: Toolchain, request: Any, items: Sequence[Any]) -> Iterat
             return (generate(source, target, arch, toolchain.folder) for source in items)
         case Build():
             return _build(toolchain, request, items)
+        case Lift():
+            return (answer for file in items for answer in lift_file(file, toolchain.folder))
         case Describe():
             return iter([_platform()])
     raise TypeError(f"unknown request {request!r}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import warp as wp
-from warp._src import build, codegen, context
+from warp._src import build, codegen, context, types
 
 # What Warp compiles for when it is given no block size.
 BLOCK_DIMS = {"cpu": 1, "cuda": 256}
@@ -53,6 +53,28 @@ def forgetting_modules() -> Iterator[None]:
             module = context.user_modules.pop(name)
             for used in module.references:
                 used.dependents.discard(module)
+
+
+def live_kernels() -> list[Any]:
+    """Every kernel that still exists, those that a factory made or a later one of the same name hid included."""
+    return [kernel for module in list(context.user_modules.values()) for kernel in module._get_live_kernels()]
+
+
+def generate_alone(kernel: Any) -> tuple[str, set[Any]]:
+    """The C++ that a live kernel gives without the rest of its module, and the Python functions of its helpers."""
+    options = kernel.module.resolve_options(wp.config, block_dim=BLOCK_DIMS["cpu"]) | {"output_arch": None}
+    builder = context.ModuleBuilder(kernel.module, options, context.ModuleHasher([kernel], options), target="cpu")
+    return builder.codegen("cpu"), {function.func for function in builder.functions}
+
+
+def is_struct(value: object) -> bool:
+    return isinstance(value, codegen.Struct)
+
+
+def array_kind(value: object) -> str | None:
+    """The name in `warp` of the kind of array that an annotation stands for."""
+    kinds = ("array", "indexedarray", "fabricarray", "indexedfabricarray")
+    return next((kind for kind in kinds if types.matches_array_class(value, getattr(wp, kind))), None)
 
 
 def module_header(target: str, block_dim: int) -> str:

@@ -1,0 +1,1 @@
+"""Kernels that people wrote, through the same pipeline as generated ones."""

@@ -1,0 +1,116 @@
+"""Lifting the kernels of many files, in child processes."""
+
+import queue
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from warpmill.ingest.files import Candidate, inspect_file
+from warpmill.ingest.provenance import package_of
+from warpmill.kernels.shape import describe
+from warpmill.models.causes import headline
+from warpmill.models.records import Entry
+from warpmill.models.rows import Problem
+from warpmill.settings import Settings
+from warpmill.worker.child import Child
+from warpmill.worker.protocol import Fault, Lift, Lifted
+
+_FINDINGS = {"forward mismatch": "wrong result", "backward mismatch": "wrong gradient"}
+
+
+class Found(NamedTuple):
+    place: str
+    entry: Entry
+
+
+@dataclass
+class Harvest:
+    kernels: list[Found] = field(default_factory=list)
+    # One line for each kernel or file that gave nothing.
+    skipped: list[str] = field(default_factory=list)
+    # Whether one of those is a file that the user named.
+    named_file_failed: bool = False
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Kernels with the same source count once."""
+        return list({found.entry.kernel.id: found.entry for found in reversed(self.kernels)}.values())[::-1]
+
+    def findings(self, problems: Sequence[Problem]) -> list[str]:
+        """A line for each kernel and kind of problem, with the kernel's file and line."""
+        by_kernel: dict[str | None, dict[str, list[Problem]]] = {}
+        for problem in problems:
+            by_kernel.setdefault(problem.kernel_id, {}).setdefault(problem.stage, []).append(problem)
+        return [
+            f"{_FINDINGS.get(stage, f'failed at {stage}')}: {place} {entry.kernel.name} "
+            f"({', '.join(problem.target for problem in alike)}; id {entry.kernel.id[:12]}): {headline(alike[0].message)}"
+            for place, entry in self.kernels
+            for stage, alike in by_kernel.get(entry.kernel.id, {}).items()
+        ]
+
+    def skip_file(self, candidate: Candidate, reason: str) -> None:
+        self.skipped.append(f"{candidate.label}: {reason}")
+        self.named_file_failed |= candidate.named
+
+
+def collect(
+    files: Sequence[Candidate],
+    settings: Settings,
+    license_: str | None,
+    jobs: int,
+    on_progress: Callable[[int, int], None],
+) -> Harvest:
+    harvest, wanted = Harvest(), []
+    for candidate in {candidate.file.path: candidate for candidate in files}.values():
+        worth_importing, fault = inspect_file(candidate)
+        if fault is not None:
+            harvest.skip_file(candidate, fault)
+        elif worth_importing:
+            wanted.append(candidate)
+    idle: queue.Queue[tuple[Child, str]] = queue.Queue()
+
+    def lift(candidate: Candidate) -> list[Lifted] | Fault:
+        child, last_root = idle.get()
+        # The modules of one package share a process. Anything else might clash with what is imported there.
+        root = candidate.file.root if candidate.file.module else candidate.file.path
+        try:
+            if root != last_root:
+                child.stop()
+            answers, fault = child.ask(Lift(), [candidate.file])
+            return fault or answers[0]
+        finally:
+            idle.put((child, root))
+
+    with ExitStack() as stack:
+        for _ in range(jobs):
+            idle.put((stack.enter_context(Child(settings)), ""))
+        pool = ThreadPoolExecutor(jobs)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        for done, (candidate, answer) in enumerate(zip(wanted, pool.map(lift, wanted), strict=True), 1):
+            _add(harvest, candidate, answer, license_)
+            on_progress(done, len(wanted))
+    return harvest
+
+
+def _add(harvest: Harvest, candidate: Candidate, answer: list[Lifted] | Fault, license_: str | None) -> None:
+    if isinstance(answer, Fault):
+        harvest.skip_file(candidate, f"{answer.stage} failed: {answer.message.splitlines()[0]}")
+        return
+    if not answer and candidate.named:
+        harvest.skip_file(candidate, "it has no kernels")
+    package = package_of(candidate.file)
+    for kernel in answer:
+        place = f"{candidate.label}:{kernel.line}"
+        if kernel.source is None:
+            why = (
+                kernel.reason
+                if "\n" not in kernel.reason
+                else f"{kernel.reason.partition(':')[0]}: {headline(kernel.reason)}"
+            )
+            harvest.skipped.append(f"{place} {kernel.name}: {why}")
+        else:
+            origin = f"{package.name} {package.version} {place}" if package else place
+            entry = Entry(describe(kernel.source), None, origin, license_ or (package.license if package else None))
+            harvest.kernels.append(Found(place, entry))

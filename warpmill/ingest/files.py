@@ -1,0 +1,101 @@
+"""From the paths and module names that a user gives to Python files, without importing any of them."""
+
+import ast
+import importlib.machinery
+import importlib.util
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpmill.errors import UsageError
+from warpmill.worker.protocol import SourceFile
+
+MAX_FILE_BYTES = 2 << 20
+_SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    file: SourceFile
+    # As shown in messages and recorded in rows: never an absolute path.
+    label: str
+    # Whether the user named this very file.
+    named: bool
+
+
+def _package_root(path: Path) -> Path | None:
+    """The folder above the outermost package that holds the file."""
+    root = None
+    for folder in path.parents:
+        if (folder / "__init__.py").is_file() and folder.name.isidentifier():
+            root = folder.parent
+        elif root is not None or not folder.name.isidentifier():
+            break
+    return root
+
+
+def _locate_module(name: str) -> Path | None:
+    top, *rest = name.split(".")
+    if not all(part.isidentifier() for part in (top, *rest)):
+        return None
+    spec = importlib.machinery.PathFinder.find_spec(top, [str(Path.cwd())]) or importlib.util.find_spec(top)
+    if spec is None:
+        return None
+    if not spec.submodule_search_locations:
+        return Path(spec.origin) if not rest and spec.origin and spec.origin.endswith(".py") else None
+    places = (Path(folder, *rest) for folder in spec.submodule_search_locations)
+    return next((path for place in places for path in (place, place.with_suffix(".py")) if path.exists()), None)
+
+
+def _python_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS)
+        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
+
+
+def candidates(argument: str) -> list[Candidate]:
+    given = Path(argument).expanduser()
+    found = given if argument and given.exists() else _locate_module(argument)
+    if found is None:
+        raise UsageError(f"{argument} is neither a file, a folder nor a module that can be imported")
+    found = found.resolve()
+    listed = []
+    for path in _python_files(found) if found.is_dir() else [found]:
+        root = _package_root(path) if path.suffix == ".py" and path.stem.isidentifier() else None
+        relative = path.relative_to(root or (found if found.is_dir() else found.parent))
+        module = root and ".".join(relative.with_suffix("").parts).removesuffix(".__init__")
+        file = SourceFile(str(path.resolve()), str(root or path.parent), module)
+        listed.append(Candidate(file, relative.as_posix(), named=path == found))
+    return listed
+
+
+def inspect_file(candidate: Candidate) -> tuple[bool, str | None]:
+    """Whether the file is worth importing, and what is wrong with it if anything is.
+
+    Importing runs a file, so one that was only found in a folder is left alone unless it mentions a kernel.
+    """
+    path = Path(candidate.file.path)
+    try:
+        if not path.is_file():
+            return False, "it is not a plain file"
+        if path.stat().st_size > MAX_FILE_BYTES:
+            return False, f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MB"
+        data = path.read_bytes()
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+            return False, "it is saved as UTF-16, which Python cannot import; save it as UTF-8"
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(data)
+    except OSError as error:
+        return False, str(error.strerror)
+    except SyntaxError as error:
+        return False, f"syntax error{f' on line {error.lineno}' if error.lineno else ''}: {error.msg}"
+    except (ValueError, RecursionError, MemoryError) as error:
+        return False, f"it is not Python source: {error}"
+    names = (
+        getattr(node, "attr", None) or getattr(node, "name", None)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute | ast.alias)
+    )
+    return candidate.named or (b"warp" in data and any(name in ("kernel", "Kernel") for name in names)), None
