@@ -88,10 +88,10 @@ class Reader:
         query = select(func.count()).select_from(kernels.join(samples)).where(samples.c.target.in_(targets))
         return self._connection.execute(query.where(*_conditions(wanted))).scalar_one()
 
-    def rows(self, target: str, wanted: RowFilter) -> Iterator[Row]:
+    def rows(self, targets: tuple[str, ...], wanted: RowFilter) -> Iterator[Row]:
         """Streamed, with the kernels of one shape together, in an order that depends on the rows alone."""
-        query = _rows().where(samples.c.target == target, *_conditions(wanted))
-        ordered = query.order_by(kernels.c.structure_hash, kernels.c.id, samples.c.warp_version)
+        query = _rows().where(samples.c.target.in_(targets), *_conditions(wanted))
+        ordered = query.order_by(kernels.c.structure_hash, kernels.c.id, samples.c.target, samples.c.warp_version)
         with self._connection.execute(ordered.execution_options(yield_per=500)) as result:
             for row in result.mappings():
                 yield dict(row)

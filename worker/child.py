@@ -15,6 +15,7 @@ from typing import Any, Self
 from warpmill.settings import Settings
 from warpmill.worker.protocol import Aborted, Describe, Fault, MachineError, Platform, Stage
 from warpmill.worker.scratch import Scratch
+from warpmill.worker.usage import memory_mb
 
 # Warp and Clang keep a little of every kernel, so the process is replaced once it has grown by this much.
 _MAX_GROWTH_MB = 400
@@ -22,6 +23,12 @@ _MIN_FREE_MB = 200
 _START_TIMEOUT = 120.0
 _TICK = 0.25
 _MAX_MESSAGE = 2000
+
+
+def visible_card(gpu: int | None) -> str:
+    """The CUDA_VISIBLE_DEVICES that leaves a process just this card, of those that we can see."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return "" if gpu is None else visible.split(",")[gpu] if visible else str(gpu)
 
 
 class Child:
@@ -43,12 +50,16 @@ class Child:
         self._start()
         return self._platform
 
+    @property
+    def header_dir(self) -> Path:
+        """Where Clang's precompiled header is, once something has been compiled."""
+        assert self._scratch is not None
+        return self._scratch.path
+
     def _environment(self) -> dict[str, str]:
         private = {"TMPDIR": str(self._folder), "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
         if not self._every_gpu:
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-            card = "" if self.gpu is None else visible.split(",")[self.gpu] if visible else str(self.gpu)
-            private["CUDA_VISIBLE_DEVICES"] = card
+            private["CUDA_VISIBLE_DEVICES"] = visible_card(self.gpu)
         return {key: value for key, value in os.environ.items() if not key.startswith("WARPMILL_")} | private
 
     def _start(self) -> None:
@@ -154,11 +165,7 @@ class Child:
 
     def _resident_mb(self) -> int:
         assert self._process is not None
-        with suppress(OSError):
-            return (
-                int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
-            )
-        return 0
+        return memory_mb(self._process.pid).resident
 
     def _diagnostics(self) -> str:
         with suppress(OSError), (self._folder / "log").open(errors="replace") as log:

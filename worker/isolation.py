@@ -33,14 +33,14 @@ def answer_each(child: Child, request: Any, items: Sequence[Any]) -> list[Any]:
 
 def _second_opinion(child: Child, request: Any, items: Sequence[Any]) -> Any:
     """A kernel is blamed only if it fails again, alone, right after a sound kernel went through."""
-    _pass_canary(child, request)
+    pass_canary(child, request)
     answers, fault = child.ask(request, items)
     if fault is not None:
         child.check_disk()
     return fault or answers[0]
 
 
-def _pass_canary(child: Child, request: Any) -> None:
+def pass_canary(child: Child, request: Any) -> None:
     building = isinstance(request, Build)
     target = "cuda" if building and request.backend != "cpu" else "cpu"
     answers, fault = child.ask(Generate(target, getattr(request, "arch", 0)), [CANARY])

@@ -1,6 +1,7 @@
 """Test cases as the bytes that a compiled kernel takes, and those bytes back as arrays."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,14 @@ class Marshal:
             tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
             threads,
         )
+
+    def backward_launch(self, on_gpu: bool) -> Launch:
+        """For a backward kernel without its forward one, whose results the test case supplies."""
+        case = self._case
+        after = {**case.args, **case.expected}
+        buffers = [self._buffer(path, case.args if path in case.reset else after) for path in self._arrays]
+        whole = self.launch(on_gpu)
+        return replace(whole, buffers=(*buffers, *whole.buffers[len(buffers) :]), forward=False)
 
     def _unpacked(self, buffers: list[bytes]) -> Arrays:
         arrays = {}

@@ -12,6 +12,7 @@ from warpmill.models.database import Database
 from warpmill.models.records import ChunkResult, Claim, Effort, Entry, Failure, Sample
 from warpmill.worker.checking import Check, Verdict, prepare
 from warpmill.worker.child import Child
+from warpmill.worker.interface import needs_whole_blocks
 from warpmill.worker.isolation import answer_each
 from warpmill.worker.protocol import Backend, Build, Fault, Generate, Generated, Outcome
 
@@ -115,7 +116,7 @@ def _fail(result: ChunkResult, kernel: Kernel, fault: Fault) -> None:
 
 
 def _add_check(item: _Item, on_host: bool, stored_case: str | None) -> None:
-    if on_host and "wp::tile_" in item.generated.ir.text:
+    if on_host and needs_whole_blocks(item.generated.ir.text):
         item.why_not_run = "tiles need a block's threads to run together, which takes a GPU"
         return
     check = prepare(item.kernel.source, stored_case)

@@ -51,6 +51,8 @@ class Launch:
     # The buffers that get their starting bytes back between the two kernels.
     reset: tuple[int, ...]
     threads: int
+    # False if the buffers are already as the forward kernel would leave them.
+    forward: bool = True
 
 
 class Outcome(NamedTuple):

@@ -106,12 +106,13 @@ def evaluate(
     from warpmill.evaluation.predictions import read_predictions
     from warpmill.evaluation.questions import read_questions
     from warpmill.evaluation.scores import scores
-    from warpmill.evaluation.session import judge_all
+    from warpmill.evaluation.session import Setup, judge_all
 
     settings, answers = o.settings_from(None), read_predictions(predictions)
     questions = read_questions(dataset, answers, predictions)
     gpu = next(iter(o.gpus_from(settings, device, no_device, required=False).items()), None)
+    setup = Setup(settings, dataset, not no_sandbox, timeout, jobs or o.cores(), gpu)
     with progress_bar("answers") as update:
-        verdicts = judge_all(answers, questions, settings, not no_sandbox, gpu, timeout, jobs or o.cores(), update)
+        verdicts = judge_all(answers, questions, setup, update)
     document = scores(answers, questions, verdicts)
     print(json.dumps(document) if as_json else scores_text(document))

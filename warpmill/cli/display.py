@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -90,4 +91,29 @@ def status_text(status: FleetStatus) -> str:
         parts.append(table([("worker", "processes", "GPU", "versions"), *workers]))
     if facts["warnings"]:
         parts.append("\n".join(f"warning: {warning}" for warning in facts["warnings"]))
+    return "\n\n".join(parts)
+
+
+def scores_text(scores: dict[str, Any]) -> str:
+    k = max(scores["pass_at_k"], key=int, default="1")
+    ks = dict.fromkeys(("1", k))
+
+    def line(label: str, rates: dict[str, Any]) -> tuple[object, ...]:
+        shares = (rates["compile_rate"], *map(rates["pass_at_k"].get, ks), rates["exact_match"])
+        return label, rates["answers"], *("-" if share is None else f"{share:.3f}" for share in shares)
+
+    groups = [
+        (f"{by} {key}", rates) for by in ("task", "target", "size", "type") for key, rates in scores[f"by_{by}"].items()
+    ]
+    head = ("", "answers", "compiled", *(f"pass@{k}" for k in ks), "exact")
+    # A reason can quote a model's code, which must not reach the terminal as control sequences.
+    verdicts = [
+        f"line {r['line']}: {r['id'][:12]} {r['target']} {r['task']}: {r['verdict']}: {ascii(r['reason'])[1:-1]}"
+        for r in scores["results"]
+    ]
+    parts = ["\n".join(verdicts), table([head, *(line(*group) for group in groups), line("all", scores)])]
+    if unscored := scores["unscored_questions"]:
+        parts.append(
+            f"{unscored:,} of {scores['questions']:,} questions cannot be run here, and are left out of pass@k"
+        )
     return "\n\n".join(parts)

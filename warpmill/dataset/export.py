@@ -92,7 +92,7 @@ def export(
             for target in options.targets:
                 layout = (options.format, columns.schema(form), options.shard_mb << 20)
                 shards = {split: Shards(partial / target, split, *layout) for split in SPLITS}
-                for row, record in _selected(reader.rows(target, options.rows), options, count_tokens, tick):
+                for row, record in _selected(reader.rows((target,), options.rows), options, count_tokens, tick):
                     shards[row["split"]].add(record)
                     tally.add(row)
                 for split in shards.values():

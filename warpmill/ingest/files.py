@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from warpmill.errors import UsageError
@@ -26,14 +27,10 @@ class Candidate:
 
 
 def _package_root(path: Path) -> Path | None:
-    """The folder above the outermost package that holds the file."""
-    root = None
-    for folder in path.parents:
-        if (folder / "__init__.py").is_file() and folder.name.isidentifier():
-            root = folder.parent
-        elif root is not None or not folder.name.isidentifier():
-            break
-    return root
+    """The folder above the outermost package that holds the file. Inner ones may lack an `__init__.py`."""
+    importable = takewhile(lambda folder: folder.name.isidentifier(), path.parents)
+    packages = [folder for folder in importable if (folder / "__init__.py").is_file()]
+    return packages[-1].parent if packages else None
 
 
 def _locate_module(name: str) -> Path | None:

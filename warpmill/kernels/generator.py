@@ -16,7 +16,7 @@ from warpmill.kernels.shape import Kernel, describe
 from warpmill.kernels.spans import INDEX
 from warpmill.kernels.spec import GENERATOR_VERSION, KernelSpec
 from warpmill.kernels.tree import Assign, Expr, Function, Param, Program, Style, call, group
-from warpmill.kernels.types import DISCRETE, INT, TILE
+from warpmill.kernels.types import DISCRETE, INT, TILE, TRANSFORM, UINT
 from warpmill.kernels.vocabulary import THREAD_NAMES
 
 
@@ -38,12 +38,12 @@ MOVES: dict[str, Move] = {
     "gather": straight.gather,
     "draw": straight.draw,
     "scalar_param": straight.scalar_param,
-    "arithmetic": straight.featuring("arithmetic"),
-    "math": straight.featuring("math"),
-    "vector": straight.featuring("vector"),
-    "matrix": straight.featuring("matrix"),
-    "transform": straight.featuring("rigid"),
-    "integer": straight.featuring("integer", "bits"),
+    "arithmetic": straight.featuring(lambda op: op.group == "arithmetic"),
+    "math": straight.featuring(lambda op: op.group == "math" and op.form == "call"),
+    "vector": straight.featuring(lambda op: op.group == "vector" and op.form == "call"),
+    "matrix": straight.featuring(lambda op: op.group == "matrix"),
+    "transform": straight.featuring(lambda op: TRANSFORM in op.types),
+    "integer": straight.featuring(lambda op: op.result in (INT, UINT) and op.text in ("&", "|", "^", "<<", ">>")),
     "branch": branches.branch,
     "if_else": branches.if_else,
     "chain": branches.chain,

@@ -1,7 +1,9 @@
 """Moves without control flow."""
 
+from collections.abc import Callable
+
 from warpmill.kernels import inputs, spans
-from warpmill.kernels.catalogue import CATALOGUE
+from warpmill.kernels.catalogue import CATALOGUE, Op
 from warpmill.kernels.conditions import can_test, condition
 from warpmill.kernels.expressions import expression, leaf, nouns_for, operand, operation, slot_for, spend, value_type
 from warpmill.kernels.folding import SINKS, fold, sink_type
@@ -26,9 +28,9 @@ def let(frame: Frame, _room: int) -> bool:
     return _define(frame, expression(frame, value_type(frame), frame.dice.between(2, 3)))
 
 
-def featuring(*groups: str) -> Move:
-    """A move that applies an operation of these groups, to an unused variable if one fits."""
-    weights = {op: op.weight for op in CATALOGUE if op.group in groups and op.form != "new"}
+def featuring(wanted: Callable[[Op], bool]) -> Move:
+    """A move that applies one of the wanted operations, to an unused variable if one fits."""
+    weights = {op: op.weight for op in CATALOGUE if wanted(op) and op.form != "new"}
 
     def move(frame: Frame, _room: int) -> bool:
         op = frame.dice.weighted(weights)

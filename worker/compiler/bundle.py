@@ -4,14 +4,11 @@ So the text that is compiled and run is the very text that is stored. Each kerne
 entry points named `entry(n, direction)`, which on the host take a list of pointers to the arguments, as on a GPU.
 """
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from warpmill.worker.compiler.warp_private import BLOCK_DIMS, module_header
-from warpmill.worker.protocol import Backend, Ir
-
-_SIGNATURE = re.compile(r"(\w+)\(\n(.*?)\)\n\{", re.DOTALL)
-_FIELDS = re.compile(r"^struct wp_args_\w+ \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)
+from warpmill.worker.interface import Interface, has_grid_stride
+from warpmill.worker.protocol import Backend
 
 # Two blocks of three threads: every launch then spans blocks, and takes the grid-stride loop round more than once.
 _CUDA_ON_HOST = """
@@ -34,64 +31,54 @@ def entry(position: int, direction: str) -> str:
     return f"warpmill_{position}_{direction}"
 
 
-def has_grid_stride(ir: Ir) -> bool:
-    return "for (size_t _idx" in ir.forward
-
-
-def _signature(function: str) -> tuple[str, list[str]]:
-    match = _SIGNATURE.search(function)
-    if match is None:
-        raise ValueError("the IR has no kernel function")
-    return match[1], [param.strip().rpartition(" ")[0] for param in match[2].split(",\n")]
-
-
 def _pointed(types: Sequence[str], first: int = 0) -> str:
     return ", ".join(f"*({type_}*)p[{first + n}]" for n, type_ in enumerate(types))
 
 
-def _cpu_launcher(ir: Ir, function: str) -> str:
-    name, (bounds, _, *structs) = _signature(function)
-    declared = _FIELDS.search(ir.prelude)
-    fields = [line.strip().rpartition(" ")[0] for line in declared[1].splitlines()] if declared else []
+def _cpu_launcher(code: str, function: Interface) -> str:
+    (bounds, _, *structs), fields = function.param_types, function.field_types
     lines = [f"{bounds} dim = {_pointed([bounds])};"]
     lines += [f"{type_} a{n} = {{{_pointed(fields, 1 + n * len(fields))}}};" for n, type_ in enumerate(structs)]
-    # Of the template's two instances, the one that Warp's own launcher picks for contiguous arrays.
-    contiguous = str("wp_contiguous_args" in function).lower()
     args = ", ".join(f"&a{n}" for n in range(len(structs)))
-    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {name}<{contiguous}>(dim, i, {args});")
-    return (_TILE_STORAGE if "tile_" in ir.text else "") + "\n".join(lines)
+    instance = f"{function.name}<{str(function.contiguous).lower()}>"
+    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {instance}(dim, i, {args});")
+    return (_TILE_STORAGE if "tile_" in code else "") + "\n".join(lines)
 
 
-def _host_launcher(ir: Ir, function: str) -> str:
-    name, types = _signature(function)
-    blocks = "2" if has_grid_stride(ir) else f"(({types[0]}*)p[0])->size / blockDim.x + 1"
-    return f"gridDim.x = {blocks};\nWARPMILL_EACH_THREAD {name}({_pointed(types)});"
+def _host_launcher(code: str, function: Interface) -> str:
+    types = function.param_types
+    blocks = "2" if has_grid_stride(code) else f"(({types[0]}*)p[0])->size / blockDim.x + 1"
+    return f"gridDim.x = {blocks};\nWARPMILL_EACH_THREAD {function.name}({_pointed(types)});"
 
 
-def bundle(irs: Sequence[Ir], backend: Backend, texts: Sequence[str] | None = None) -> str:
-    """`texts` replaces each kernel's code, which is then called as the IR's would be."""
-    texts = texts or [ir.text for ir in irs]
+def _kernel(position: int, code: str, functions: Collection[Interface], backend: Backend) -> list[str]:
+    parts = [f"namespace warpmill_{position} {{", '#line 1 "kernel"', code, '#line 1 "launcher"']
+    for function in functions:
+        if backend in ("cpu", "host"):
+            body = (_cpu_launcher if backend == "cpu" else _host_launcher)(code, function)
+            parts.append(f'extern "C" WP_API void {entry(position, function.direction)}(void** p) {{\n{body}\n}}')
+        else:
+            # Fails to compile unless the function is there and takes what a launch will pass it.
+            pointer = f"void (*)({', '.join(function.param_types)})"
+            parts.append(f'static_assert(sizeof(static_cast<{pointer}>(&{function.name})), "");')
+    parts.append("}")
+    if backend == "cpu":
+        return parts
+    # A CUDA kernel has C linkage, so a namespace does not keep two of one name apart.
+    suffix = "_thread" if backend == "host" else ""
+    renames = [f"#define {function.name} {entry(position, function.direction)}{suffix}" for function in functions]
+    return [*renames, *parts, *(f"#undef {function.name}" for function in functions)]
+
+
+def bundle(kernels: Sequence[tuple[str, Collection[Interface]]], backend: Backend) -> str:
+    """Of each kernel's code, and the functions in it that are to be launched."""
     block_dim = BLOCK_DIMS["cpu" if backend in ("cpu", "host") else "cuda"]
-    parts = [] if any("bfloat16" in text for text in texts) else ["#define WP_NO_BFLOAT16"]
+    parts = [] if any("bfloat16" in code for code, _ in kernels) else ["#define WP_NO_BFLOAT16"]
     parts.append(module_header("cpu" if backend == "cpu" else "cuda", block_dim))
     # NVRTC precompiles all that precedes the first declaration, and can reuse it only while that stays the same.
     parts.append("namespace warpmill {}")
     if backend == "host":
         parts.append(_CUDA_ON_HOST)
-    for position, (ir, text) in enumerate(zip(irs, texts, strict=True)):
-        functions = {key: code for key, code in (("forward", ir.forward), ("backward", ir.backward)) if code}
-        # A CUDA kernel has C linkage, so a namespace does not keep two of one name apart.
-        names = (
-            {} if backend == "cpu" else {_signature(code)[0]: entry(position, key) for key, code in functions.items()}
-        )
-        suffix = "_thread" if backend == "host" else ""
-        parts += [f"#define {name} {unique}{suffix}" for name, unique in names.items()]
-        parts += [f"namespace warpmill_{position} {{", '#line 1 "kernel"', text, '#line 1 "launcher"']
-        if backend in ("cpu", "host"):
-            launcher = _cpu_launcher if backend == "cpu" else _host_launcher
-            for direction, code in functions.items():
-                parts.append(
-                    f'extern "C" WP_API void {entry(position, direction)}(void** p) {{\n{launcher(ir, code)}\n}}'
-                )
-        parts += ["}", *(f"#undef {name}" for name in names)]
+    for position, (code, functions) in enumerate(kernels):
+        parts += _kernel(position, code, functions, backend)
     return "\n".join(parts) + "\n"

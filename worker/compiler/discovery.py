@@ -77,13 +77,15 @@ def lift_file(file: SourceFile, folder: Path) -> Iterator[Any]:
         ]
     # A code object's first line is that of its first decorator.
     lines = {node.decorator_list[0].lineno: node for node in written}
-    bound = {name: value for name, value in vars(module).items() if isinstance(value, wp.Kernel)}
+    by_name = {node.name: node for node in written if node.col_offset == 0}
+    bound = {value: name for name, value in vars(module).items() if isinstance(value, wp.Kernel)}
     found, live = [], set()
-    for kernel in dict.fromkeys((*bound.values(), *warp_private.live_kernels())):
+    for kernel in dict.fromkeys((*bound, *warp_private.live_kernels())):
         code = kernel.func.__code__
         own = Path(code.co_filename).resolve() == Path(file.path)
-        if own or (kernel in bound.values() and "<locals>" in code.co_qualname):
-            definition = lines.get(code.co_firstlineno) if own else None
+        # Warp hands back another file's kernel for an equal one with `module="unique"`.
+        definition = lines.get(code.co_firstlineno) if own else by_name.get(bound.get(kernel, ""))
+        if own or definition or (kernel in bound and "<locals>" in code.co_qualname):
             live.add(definition)
             line = definition.lineno if definition else code.co_firstlineno if own else 1
             if kernel.is_generic and not kernel.overloads:

@@ -11,7 +11,8 @@ import numpy as np
 import warp as wp
 
 from warpmill.worker.compiler import warp_private
-from warpmill.worker.compiler.bundle import entry, has_grid_stride
+from warpmill.worker.compiler.bundle import entry
+from warpmill.worker.interface import has_grid_stride
 from warpmill.worker.protocol import Generated, Launch, Outcome, Param
 
 # Lies around every buffer, to show stray writes. Its length keeps buffers aligned as an allocator would.
@@ -55,8 +56,9 @@ class _Arena:
 
 def _run(launch: Launch, device: Any, call: Callable[[str, Any], None]) -> Outcome:
     arena = _Arena(launch.buffers, device)
-    with arena.pointers_to(launch.params) as params:
-        call("forward", params)
+    if launch.forward:
+        with arena.pointers_to(launch.params) as params:
+            call("forward", params)
     forward = arena.read()
     if launch.adjoints is None:
         return Outcome(forward, None)
@@ -81,7 +83,9 @@ def gpu_runner(binary: Path) -> Iterator[Runner]:
         def run(position: int, kernel: Generated, launch: Launch) -> Outcome:
             def call(direction: str, params: Any) -> None:
                 shared = kernel.shared_memory[direction == "backward"]
-                launch_kernel(entry(position, direction), params, launch.threads, has_grid_stride(kernel.ir), shared)
+                launch_kernel(
+                    entry(position, direction), params, launch.threads, has_grid_stride(kernel.ir.text), shared
+                )
 
             return _run(launch, device, call)
 

@@ -39,9 +39,7 @@ def lift(kernel: Any, used: Collection[Any] | None = None) -> str:
     name = module.reserve(kernel.key)
     if name != kernel.key:
         options["name"] = kernel.key
-    text = Rewriter(kernel, module.refer).text(
-        name, kernel.adj.arg_types, as_resolved=kernel.generic_parent is not None
-    )
+    text = module.definition(kernel, name, as_resolved=kernel.generic_parent is not None)
     if kernel.module.options["max_unroll"] != _DEFAULT_MAX_UNROLL:
         module.values.insert(0, f'wp.set_module_options({{"max_unroll": {kernel.module.options["max_unroll"]}}})')
     return module.source(f"@wp.kernel{_arguments(options)}\n{text}")
@@ -66,6 +64,12 @@ def _snippet(code: str | None) -> str:
     return f'r"""{code}"""' if plain else repr(code)
 
 
+def _overloads(function: Any) -> list[Any]:
+    """As they were written: a generic one once, whatever Warp has made of it."""
+    known = (function, *function.user_overloads.values(), *function.user_templates.values())
+    return list({overload.func: overload for overload in known if overload.generic_parent is None}.values())
+
+
 class _Module:
     def __init__(self, used: Collection[Any] | None) -> None:
         self._used = used
@@ -75,6 +79,7 @@ class _Module:
         self._imports = {"import warp as wp"}
         self._enums: dict[str, dict[str, int]] = {}
         self.values: list[str] = []
+        self._aliases: dict[str, str] = {}
         # Each with its key and the number that Warp gave it.
         self._functions: list[tuple[str, int, str]] = []
 
@@ -86,6 +91,16 @@ class _Module:
             name = f"{base}_{number}"
         self._taken.add(name)
         return name
+
+    def definition(self, owner: Any, name: str, as_resolved: bool = False) -> str:
+        rewriter = Rewriter(owner, self.refer)
+        for operator, function in rewriter.operator_overloads().items():
+            if self._needed(function) and self._name(function) != operator:
+                self._aliases[operator] = self._name(function)
+        return rewriter.text(name, owner.adj.arg_types, as_resolved)
+
+    def _needed(self, function: Any) -> list[Any]:
+        return [overload for overload in _overloads(function) if self._used is None or overload.func in self._used]
 
     def _name(self, value: Any) -> str:
         return self.refer(value, "")
@@ -136,11 +151,8 @@ class _Module:
         self.values.append(f"\n\n@wp.struct\nclass {name}:{''.join(fields) or ' pass'}\n\n")
 
     def _function(self, function: Any, name: str) -> None:
-        declared = (function, *function.user_overloads.values(), *function.user_templates.values())
-        overloads = {overload.func: overload for overload in reversed(declared) if overload.generic_parent is None}
-        wanted = [overload for python, overload in overloads.items() if self._used is None or python in self._used]
         # One that only a dead `wp.static` branch names must still exist.
-        for overload in wanted or overloads.values():
+        for overload in self._needed(function) or _overloads(function):
             options = {} if name == overload.key else {"name": overload.key}
             if overload.inline_hint is not None:
                 options["inline"] = overload.inline_hint == "forceinline"
@@ -150,10 +162,10 @@ class _Module:
                 while snippets[-1] is None:
                     snippets.pop()
                 decorator = f"@wp.func_native({', '.join(map(_snippet, snippets))})"
-            texts = [f"{decorator}\n{Rewriter(overload, self.refer).text(name, overload.adj.arg_types)}"]
+            texts = [f"{decorator}\n{self.definition(overload, name)}"]
             for kind, custom in (("grad", overload.custom_grad_func), ("replay", overload.custom_replay_func)):
                 if custom is not None:
-                    text = Rewriter(custom, self.refer).text(self.reserve(custom.func.__name__), custom.adj.arg_types)
+                    text = self.definition(custom, self.reserve(custom.func.__name__))
                     texts.append(f"@wp.func_{kind}({name})\n{text}")
             number = re.search(r"\d+$", overload.native_func)
             if number is None:
@@ -172,4 +184,5 @@ class _Module:
         ]
         values = re.sub(r"\n{4,}", "\n\n\n", "\n".join(self.values)).strip()
         functions = [text for _, _, text in sorted(self._functions, key=rank)]
-        return "\n\n\n".join(filter(None, (imports, *enums, values, *functions, kernel))) + "\n"
+        aliases = "\n".join(f"{operator} = {name}" for operator, name in self._aliases.items())
+        return "\n\n\n".join(filter(None, (imports, *enums, values, *functions, aliases, kernel))) + "\n"

@@ -15,6 +15,18 @@ from warpmill.worker.compiler.spelling import UnliftableError, is_type, public_n
 
 # Gives an expression for an object, with the name that it had, if any, as a hint.
 Refer = Callable[[Any, str], str]
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.MatMult: "mul",
+    ast.Div: "div",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Subscript: "extract",
+}
 
 
 def _outer_names(function: Any) -> dict[str, Any]:
@@ -69,6 +81,12 @@ class Rewriter:
         head = lines[definition.lineno - 1].decode()
         lines[definition.lineno - 1] = f"def {name}{head[head.index('(') :]}".encode()
         return b"\n".join(lines[definition.lineno - 1 :]).decode().rstrip()
+
+    def operator_overloads(self) -> dict[str, Any]:
+        """The helpers that Warp would find by name for the operators in the function, such as `add` for `+`."""
+        kinds = {type(getattr(node, "op", node)) for node in ast.walk(self._definition)}
+        found = {name: self._outer.get(name) for kind, name in _OPERATORS.items() if kind in kinds}
+        return {name: value for name, value in found.items() if isinstance(value, wp.Function) and value.func}
 
     def _annotation(self, annotation: ast.expr) -> bool:
         """False for a string, or for names that only existed in a factory while the function was being defined."""

@@ -18,6 +18,7 @@ from warpmill.worker.compiler.codegen import generate
 from warpmill.worker.compiler.discovery import lift_file
 from warpmill.worker.compiler.launch import gpu_runner, host_runner
 from warpmill.worker.compiler.toolchain import Toolchain
+from warpmill.worker.interface import interfaces
 from warpmill.worker.protocol import Aborted, Build, Describe, Generate, Generated, Gpu, Launch, Lift, Platform, Stage
 
 
@@ -37,7 +38,7 @@ def _platform() -> Platform:
 
 
 def _build(toolchain: Toolchain, request: Build, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[Any]:
-    code = bundle([kernel.ir for kernel, _ in items], request.backend)
+    code = bundle([(kernel.ir.text, interfaces(kernel.ir).values()) for kernel, _ in items], request.backend)
     binary = toolchain.compile(code, request.backend, request.arch, items[0][0].links)
     if request.backend != "gpu" and all(launch is None for _, launch in items):
         yield from [None] * len(items)

@@ -25,7 +25,7 @@ class Toolchain:
         if backend in ("cpu", "host"):
             source, binary = self._write(code, "cpp"), self.folder / "module.o"
             flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if self.optimize else (_CHEAP_FLAGS, 0)
-            warp_private.compile_cpp(source, binary, f"{flags} -include-pch {self.header(flags, level)}", level, None)
+            warp_private.compile_cpp(source, binary, f"{flags} -include-pch {self._header(flags, level)}", level, None)
         else:
             # Code for a GPU is built as users build it. PTX is only made to show that it can be.
             optimize = self.optimize or backend == "gpu" or any(links)
@@ -34,7 +34,7 @@ class Toolchain:
             warp_private.compile_cuda(source, binary, arch, optimize, links)
         return binary
 
-    def header(self, flags: str, level: int) -> Path:
+    def _header(self, flags: str, level: int) -> Path:
         """Named by hand afterwards, since Warp would delete its header and compile again after every error."""
         if not any(self.header_dir.glob("*.pch")):
             warp_private.compile_cpp(

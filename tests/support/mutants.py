@@ -1,0 +1,82 @@
+"""Seeded faults in IR, to show that the checks can fail."""
+
+import dataclasses
+import random
+import re
+from typing import NamedTuple
+
+from warpmill.worker.checking import prepare
+from warpmill.worker.isolation import answer_each
+from warpmill.worker.protocol import Build, Fault, Generate
+
+_SWAPS = {"add": "sub", "sub": "add", "min": "max", "max": "min", "sin": "cos", "cos": "sin"}
+_FLIPS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+# For each kind: the function that it changes, what it looks for, and what it puts there.
+KINDS = {
+    "swapped operator": ("forward", rf"= wp::({'|'.join(_SWAPS)})\(", lambda m: f"= wp::{_SWAPS[m[1]]}("),
+    "changed constant": (
+        "forward",
+        r"(const wp::float(?:32|64) var_\d+ = )(-?[\d.]+);",
+        lambda m: f"{m[1]}{float(m[2]) + 0.5};",
+    ),
+    "dropped store": ("forward", r".*wp::(array_store|atomic_\w+|tile_store)\b.*\n", lambda _: ""),
+    "flipped condition": ("forward", r"(= \(var_\w+ )([<>]=?|[=!]=) ", lambda m: f"{m[1]}{_FLIPS[m[2]]} "),
+    "dropped adjoint line": ("backward", r" *(wp::)?adj_\w+\(.*\n", lambda _: ""),
+}
+
+
+class Mutant(NamedTuple):
+    kind: str
+    kernel: object
+    line: str
+    caught: bool
+
+
+def _changes_a_gradient(line, code):
+    """Whether an adjoint line carries a float gradient. Those of indices, counts and constants do nothing."""
+    variables = re.findall(r"\badj_(\w+)(?=[,)])", line)
+    whole = rf"(?:wp::(?:u?int\d+|range_t)|bool|array_t<(?:wp::u?int\d+|bool)>) adj_({'|'.join(variables)})\b"
+    discrete = set(re.findall(whole, code))
+    constant = {name for name in variables if re.search(rf"const \S+ var_{name} =", code)}
+    # The last adjoint named is the result's, and the rest are where its gradient goes.
+    return bool(variables) and variables[-1] not in discrete and bool(set(variables[:-1]) - discrete - constant)
+
+
+def _mutate(ir, kind, dice):
+    part, pattern, replacement = KINDS[kind]
+    code = getattr(ir, part) or ""
+    places = list(re.finditer(pattern, code))
+    if part == "backward":
+        places = [place for place in places if _changes_a_gradient(place[0], code)]
+    if kind == "changed constant":
+        # Warp declares some constants that it never uses.
+        places = [place for place in places if len(re.findall(rf"\b{place[1].split()[2]}\b", code)) > 1]
+    if not places:
+        return None
+    place = dice.choice(places)
+    changed = code[: place.start()] + replacement(place) + code[place.end() :]
+    line = code[code.rfind("\n", 0, place.start() + 1) + 1 :].partition("\n")[0].strip()
+    return dataclasses.replace(ir, **{part: changed}), line
+
+
+def mutants(child, kernels, seed=0):
+    """One of each kind for every kernel that has a place for it."""
+    dice, found = random.Random(seed), []
+    for kernel, made in zip(kernels, answer_each(child, Generate("cpu", 90), [k.source for k in kernels]), strict=True):
+        check = prepare(kernel.source)
+        if isinstance(check, str):
+            continue
+        for kind, (part, *_) in KINDS.items():
+            if (part == "forward" or check.case.expected_grads) and (mutated := _mutate(made.ir, kind, dice)):
+                found.append((kind, kernel, check, dataclasses.replace(made, ir=mutated[0]), mutated[1]))
+    for start in range(0, len(found), 40):
+        batch = found[start : start + 40]
+        items = [(made, check.marshal.launch(False, made.ir.backward is not None)) for _, _, check, made, _ in batch]
+        for (kind, kernel, check, _, line), outcome in zip(
+            batch, answer_each(child, Build("cpu", 90), items), strict=True
+        ):
+            # One that does not compile says nothing about the checks.
+            if not isinstance(outcome, Fault):
+                yield Mutant(kind, kernel, line, "mismatch" in check.judge(outcome))
+            elif outcome.stage == "run":
+                yield Mutant(kind, kernel, line, True)

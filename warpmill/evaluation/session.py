@@ -1,0 +1,64 @@
+"""Judging a whole file of answers, in several sandboxes at once."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpmill.evaluation.bubblewrap import require_bubblewrap
+from warpmill.evaluation.judge import Judge, Judgement
+from warpmill.evaluation.predictions import Prediction
+from warpmill.evaluation.questions import Questions
+from warpmill.evaluation.sandbox import Limits, Sandbox
+from warpmill.kernels.selection import DEFAULT_ARCH
+from warpmill.settings import Settings
+from warpmill.worker.child import Child
+from warpmill.worker.isolation import pass_canary
+from warpmill.worker.protocol import Build, Gpu
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    dataset: Path
+    sandboxed: bool
+    seconds: float
+    jobs: int
+    gpu: tuple[int, Gpu] | None
+
+
+def judge_all(
+    predictions: Sequence[Prediction], questions: Questions, setup: Setup, on_progress: Callable[[int, int], None]
+) -> list[Judgement]:
+    """In the order of the predictions."""
+    if setup.sandboxed:
+        require_bubblewrap()
+    grouped: dict[tuple[str, str, str], list[Prediction]] = {}
+    for prediction in predictions:
+        grouped.setdefault(prediction.question, []).append(prediction)
+    sandboxes: dict[tuple[int, bool], Sandbox] = {}
+    judged: dict[int, Judgement] = {}
+
+    def judge_question(answers: list[Prediction]) -> dict[int, Judgement]:
+        kernel_id, target, task = answers[0].question
+        gpu = setup.gpu if target == "cuda" else None
+        sandbox = sandboxes.setdefault((threading.get_ident(), bool(gpu)), Sandbox(limits, gpu[0] if gpu else None))
+        judge = Judge(questions[kernel_id, target], task, gpu[1].arch if gpu else DEFAULT_ARCH, bool(gpu), sandbox.run)
+        verdicts = {text: judge.judge(text) for text in dict.fromkeys(answer.completion for answer in answers)}
+        return {answer.line: verdicts[answer.completion] for answer in answers}
+
+    with ExitStack() as stack:
+        # Our own process makes the precompiled header, which the sandboxes may only read.
+        child = stack.enter_context(Child(setup.settings.model_copy(update={"optimize": False})))
+        pass_canary(child, Build("cpu", DEFAULT_ARCH))
+        child.stop()
+        limits = Limits(setup.sandboxed, setup.seconds, setup.settings.memory_limit_mb, child.header_dir, setup.dataset)
+        stack.callback(lambda: [sandbox.close() for sandbox in sandboxes.values()])
+        pool = ThreadPoolExecutor(setup.jobs)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        for verdicts in pool.map(judge_question, grouped.values()):
+            judged |= verdicts
+            on_progress(len(judged), len(predictions))
+    return [judged[prediction.line] for prediction in predictions]
