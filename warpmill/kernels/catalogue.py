@@ -101,7 +101,7 @@ def _scalar() -> Iterator[Op]:
     yield _op("limits", 0.2, "wp.sign", [SIGNED], REAL, UNIT, "product", "side polarity")
     yield _op("limits", 0.1, "wp.step", [SIGNED], REAL, within(0, 1), "", "gate inside")
     for name in ("floor", "ceil", "round"):
-        yield _op("limits", 0.15, f"wp.{name}", [SIGNED], REAL, spans.rounded, "", "level snapped")
+        yield _op("limits", 0.1, f"wp.{name}", [SIGNED], REAL, spans.rounded, "", "level snapped")
     yield _op("limits", 0.1, "wp.frac", [SIGNED], REAL, UNIT, "", "fraction phase")
     yield _op("limits", 0.1, "%", [SIGNED, HIGH], REAL, lambda _, b: spans.around(b.high), "", "wrapped phase")
     yield _op("math", 2, "wp.sin", [REAL], REAL, UNIT, "", "wave s ripple")
@@ -209,7 +209,7 @@ def _integer() -> Iterator[Op]:
     yield _op("integer", 1, "wp.max", [i, i], i, spans.maximum, "", "last_item most")
     yield _op("integer", 0.5, "wp.abs", [(i, Need.SIGNED)], i, spans.absolute, "", "hops")
     yield _op("integer", 0.5, "wp.clamp", [i, (i, Need.LOW), (i, Need.HIGH)], i, spans.clamp, "", "bucket")
-    yield _op("integer", 0.8, "", [SMALL], i, spans.rounded, "", "cell level")
+    yield _op("integer", 0.4, "", [SMALL], i, spans.rounded, "", "cell level")
     yield _op("integer", 2, "", [small], REAL, first, "", "amount factor")
     # Unsigned arithmetic wraps by definition, so any operands will do.
     any_bits = within(0, 2**32)

@@ -24,6 +24,8 @@ _LITERALS: dict[tuple[Need, Type], Sequence[float]] = {
     (Need.MULTIPLIER, UINT): (31, 16777619, 73856093, 19349663, 83492791, 1664525),
 }
 _NOUNS = {(op.text, op.result): op.nouns for op in CATALOGUE if op.text and op.form != "prefix"}
+# Of two ranges, for their minimum or maximum to depend on both.
+_LEAST_OVERLAP = 0.5
 _TAKE_LITERAL = ("+", "-", "*", "/", "wp.min", "wp.max")
 
 
@@ -62,15 +64,22 @@ def operation(frame: Frame, op: Op, depth: int, given: Expr | None = None) -> Ex
             # A limit that few values reach would leave the other operand unused.
             limiting = op.form == "call" and type_ is REAL
             arg = real(frame.dice.pick((0.0, 0.1, 0.25, 0.5))) if limiting else inputs.literal(frame, type_)
-        elif position and frame.dice.chance(frame.unit.policy.uniform) and type_ in (REAL, VEC3, INT):
+        elif (
+            position
+            and need is Need.ANY
+            and type_ in (REAL, VEC3, INT)
+            and frame.dice.chance(frame.unit.policy.uniform)
+        ):
             arg = inputs.uniform(frame, type_)
         elif type_ is REAL and op.result is TILE:
             arg = inputs.uniform(frame, REAL) if frame.dice.chance(0.5) else inputs.literal(frame, REAL)
         else:
             arg = operand(frame, type_, depth - 1 - (len(op.types) > 2), additive=op.sign == "sum")
         args.append(fit(frame, arg, need))
+    if all(arg.form == "number" for arg in args):
+        raise DeadEndError
     if _idle(op, args):
-        return given or args[0]
+        return given or next(arg for arg in args if arg.form != "number")
     return apply_op(op, *args)
 
 
@@ -84,15 +93,20 @@ def _idle(op: Op, args: Sequence[Expr]) -> bool:
     """Whether the operation would undo or repeat its operand's, or always give the same answer."""
     if op.result is not args[0].type:
         return False
+    if len(args) > 1 and args[0] == args[1]:
+        return op.text != "*"
     if op.text == "wp.cross":
         # Vectors from a common source are often parallel, and then the product is nothing but rounding error.
         return bool(args[0].roots & args[1].roots)
-    if len(args) == 1 and args[0].text == op.text and len(args[0].args) == 1:
-        return True
+    if op.text in ("wp.sign", "wp.step"):
+        return not args[0].levers
     if op.text in ("wp.min", "wp.max"):
         a, b = args[0].span, args[1].span
-        return a.high <= b.low or b.high <= a.low
-    return op.text == "wp.clamp" and Span(args[1].span.low, args[2].span.high).holds(args[0].span)
+        return min(a.high - b.low, b.high - a.low) < _LEAST_OVERLAP or op.text in (args[0].text, args[1].text)
+    if op.text in ("wp.clamp", "wp.smoothstep"):
+        value, low, high = args if op.text == "wp.clamp" else (args[2], *args[:2])
+        return not (value.roots and value.span.low < low.span.low and high.span.high < value.span.high)
+    return len(args) == 1 and args[0].text == op.text and len(args[0].args) == 1
 
 
 def operand(frame: Frame, type_: Type, depth: int, additive: bool = False) -> Expr:
@@ -121,7 +135,8 @@ def leaf(frame: Frame, type_: Type, additive: bool = False) -> Expr:
             return part(frame, spend(frame, dice.pick(vectors)))
     if not frame.sites and frame.caller is not None:
         if frame.unit.tile_shape:
-            return inputs.literal(frame, type_)
+            # It can have no more parameters, so it uses one again.
+            return frame.values[dice.pick([param.name for param in frame.inputs if param.name in frame.values])]
         received = inputs.receive(frame, leaf(frame.caller, type_))
         frame.values[received.text] = received
         return spend(frame, received.text)
@@ -155,7 +170,7 @@ def fit(frame: Frame, value: Expr, need: Need) -> Expr:
     """Wrap a value, as a careful author would, until its range meets the need."""
     dice, span, type_ = frame.dice, value.span, value.type
     if need is Need.SIGNED and span.low >= 0:
-        return apply("-", value, leaf(frame, type_) if type_ is VEC3 else inputs.literal(frame, type_))
+        return apply("-", value, leaf(frame, type_))
     if need is Need.POSITIVE and span.low < 0.1:
         floor = real(dice.pick((0.1, 0.25, 0.5, 1.0)))
         if span.low >= 0:
@@ -172,7 +187,7 @@ def fit(frame: Frame, value: Expr, need: Need) -> Expr:
     if need is Need.SMALL and type_ is INT and span.bound > 300:
         return apply("%", value, integer(dice.pick((7, 10, 16))))
     if need is Need.SMALL and type_ is REAL and span.bound > 3:
-        return apply("wp.clamp", value, real(-3), real(3))
+        return apply("wp.clamp", value, real(-2), real(2)) if span.low < -2 else apply("wp.min", value, real(2))
     if need is Need.NATURAL and not Span(0, 300).holds(span):
         return apply("&", value, integer(dice.pick((7, 15))))
     if need is Need.INSIDE_UNIT and span.bound > 0.95:

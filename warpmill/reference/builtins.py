@@ -124,8 +124,8 @@ def call_builtin(lanes: Lanes, name: str, args: Sequence[Value], place: Hashable
         if name in ("min", "max", "clamp") and len(args) > 1:
             for position, arg in enumerate(args):
                 lanes.reach((place, position), (data == arg.data).reshape(len(data), -1).any(axis=1))
-            for limit in args[1:]:
-                near_tie(lanes, args[0], limit)
+                if position:
+                    near_tie(lanes, args[0], arg, (place, position))
     if kind in ("bool", "index"):
         return lanes.result(BOOL if kind == "bool" else UINT, data)
     return lanes.result(Tensor(first.kind if kind == "same" else kind, first.dtype, data.shape[1:]), data, *args)

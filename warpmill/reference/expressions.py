@@ -42,7 +42,7 @@ class Scope:
             case ast.Attribute():
                 return self._attribute(node)
             case ast.Compare(left, [comparison], [right]):
-                return operators.compare(lanes, comparison, self.number(left), self.number(right))
+                return operators.compare(lanes, comparison, self.number(left), self.number(right), right)
             case ast.Compare(left, comparisons, rights):
                 links = zip((left, *rights), comparisons, rights, strict=False)
                 return self._short_circuit(node, False, [ast.Compare(a, [op], [b]) for a, op, b in links])

@@ -1,7 +1,7 @@
 """Python's operators as Warp means them: `%` and integer `/` are C's, `//` is Python's, `*` is the type's product."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -15,6 +15,7 @@ def _truncated_quotient(a: Data, b: Data) -> Data:
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
+_CLOSE = 0.3
 Operator = type[ast.operator]
 Function = Callable[[Data, Data], Data]
 _COMMON: dict[Operator, Function] = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Mod: np.fmod}
@@ -100,22 +101,27 @@ def unary(lanes: Lanes, operator: ast.unaryop, a: Value) -> Value:
     return a
 
 
-def compare(lanes: Lanes, operator: ast.cmpop, a: Value, b: Value) -> Value:
+def compare(lanes: Lanes, operator: ast.cmpop, a: Value, b: Value, place: Hashable) -> Value:
     function = _COMPARISONS.get(type(operator))
     if function is None or (a.type.shape and not isinstance(operator, ast.Eq)):
         raise UnsupportedError(f"the comparison {type(operator).__name__} on a {a.type.kind}")
     if a.type.dtype.kind != b.type.dtype.kind and "u" in (a.type.dtype.kind, b.type.dtype.kind):
         lanes.fault("a negative number compared with an unsigned one", (a.data < 0) | (b.data < 0))
-    near_tie(lanes, a, b)
+    near_tie(lanes, a, b, place)
     data = function(a.data, b.data)
     return Value(BOOL, data.reshape(len(data), -1).all(axis=1) if a.type.shape else data)
 
 
-def near_tie(lanes: Lanes, a: Value, b: Value) -> None:
+def near_tie(lanes: Lanes, a: Value, b: Value, place: Hashable) -> None:
+    """Inputs are sought that come close to a threshold from both sides, which pins it down, but not too close."""
     if a.type.is_float and not lanes.exact:
+        gap = a.data - b.data
+        if not a.type.shape:
+            lanes.reach((place, "just under"), (gap < 0) & (gap > -_CLOSE))
+            lanes.reach((place, "just over"), (gap > 0) & (gap < _CLOSE))
         # A computed value near zero may be all rounding error. A true zero, or a tiny literal, is what it seems.
         doubt = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
-        lanes.edge(a.type, a.data - b.data, np.maximum(np.abs(a.data) + doubt[0], np.abs(b.data) + doubt[1]))
+        lanes.edge(a.type, gap, np.maximum(np.abs(a.data) + doubt[0], np.abs(b.data) + doubt[1]))
 
 
 def truth(value: Value) -> Data:

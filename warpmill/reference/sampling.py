@@ -70,7 +70,7 @@ def mutate(
     """Trials that keep most of the parent, and take from `fresh` either a few threads' cells or a few cells anywhere."""
     trials = len(next(iter(fresh.values())))
     by_thread = random.random_sample(trials) < 0.7
-    rows = random.random_sample((trials, 4, 4))
+    rows = random.random_sample((trials, 5, 5))
     rows_1d = random.random_sample((trials, 16))
     children = {}
     for leaf in leaves:
@@ -79,8 +79,8 @@ def mutate(
         replaced = random.random_sample(shape) < (0.15 if leaf.rank else 0.1)
         if leaf.rank:
             first = np.arange(shape[1])
-            gridded = leaf.rank > 1 and max(shape[1:3]) <= 4
+            gridded = leaf.rank > 1 and max(shape[1:3]) <= 5
             threads = rows[:, : shape[1], : shape[2]] if gridded else rows_1d[:, first % 16]
-            replaced = np.where(spread(by_thread, replaced), spread(threads < 0.25, replaced), replaced)
+            replaced = np.where(spread(by_thread, replaced), spread(threads < 0.15, replaced), replaced)
         children[leaf.path] = np.where(spread(replaced, new), new, parent[leaf.path])
     return children

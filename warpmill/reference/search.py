@@ -13,7 +13,7 @@ from warpmill.reference.sampling import Random, mutate, sample
 from warpmill.reference.types import Data, UnsupportedError
 
 # Small, and never square, so that swapped indices show.
-_DIMS = {1: (8,), 2: (4, 3), 3: (3, 2, 2), 4: (2, 2, 3, 2)}
+_DIMS = {1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
 _TILED_DIMS = {1: (3,), 2: (2, 1), 3: (2, 1, 1)}
 _TRIALS = 40
 _ROUNDS = 12
@@ -114,7 +114,7 @@ def search(module: Module, random: Random) -> list[Candidate]:
             continue
         best = found[0]
         stalls = stalls + 1 if best.score < best_before + 1 else 0
-        if best.score >= ideal or stalls >= (1 if best.covers_every_statement else 5):
+        if best.score >= ideal or stalls >= (2 if best.covers_every_statement else 5):
             break
         parent = best.args if best.memory.shapes == shapes else None
     if not found:
