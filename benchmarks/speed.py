@@ -32,7 +32,7 @@ def our_seconds(target, check, count):
 
 
 def main():
-    count = options(__doc__, count=200).count
+    count = options(__doc__, count=400).count
     kernels = generated(count + 1, size="medium")
     plain = {target: plain_seconds(target, kernels) / count for target in ("cpu", "cuda")}
     rows = []

@@ -1,5 +1,6 @@
 """Creating, finding, cancelling and retrying jobs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +13,20 @@ from warpmill.models.database import SUBMIT_LOCK, Database, lock, now
 from warpmill.models.records import Entry, Job, Versions, installed_versions
 from warpmill.models.tables import OUTCOMES, chunks, failures, jobs, members, progress
 
+_CHUNK_SIZES = (16, 64)
+# Real kernels can be a hundred times the size of generated ones.
+_INGESTED_CHUNK_SIZES = (8, 16)
+_CHUNKS_EACH = 3
+_SMALL_FLEET = 8
+
 
 def job_from(row: Row[Any]) -> Job:
     column = row._mapping
     types, targets = (tuple(filter(None, column[name].split(","))) for name in ("kernel_types", "targets"))
     selection = Selection(column["count"], row.seed, types, row.size, targets, row.arch, row.check_level)
-    return Job(row.id, selection, Versions(row.generator_version, row.warp_version), row.fleet, row.cancelled)
+    return Job(
+        row.id, selection, Versions(row.generator_version, row.warp_version), row.fleet, row.cancelled, row.chunk_size
+    )
 
 
 def load_job(connection: Connection, job_id: int) -> Job:
@@ -27,11 +36,20 @@ def load_job(connection: Connection, job_id: int) -> Job:
     return job_from(row)
 
 
-def open_job(database: Database, selection: Selection, fleet: bool, ingested: Sequence[Entry] = ()) -> Job:
-    """The unfinished job with this very selection, so that a command run again goes on; or else a new one."""
+def _chunk_size(selection: Selection, processes: int) -> int:
+    """A larger chunk shares the compiler's fixed costs among more kernels, but every process needs a few chunks."""
+    least, most = _CHUNK_SIZES if selection.kernel_types else _INGESTED_CHUNK_SIZES
+    return max(least, min(most, math.ceil(selection.count * len(selection.targets) / (_CHUNKS_EACH * processes))))
+
+
+def open_job(database: Database, selection: Selection, processes: int | None, ingested: Sequence[Entry] = ()) -> Job:
+    """The unfinished job with this very selection, so that a command run again goes on; or else a new one.
+
+    `processes` is how many will work on it on this machine, or None for a job of the fleet's.
+    """
     versions = installed_versions()
     values = {
-        "fleet": fleet,
+        "fleet": processes is None,
         "cancelled": False,
         "count": selection.count,
         "seed": selection.seed,
@@ -49,7 +67,8 @@ def open_job(database: Database, selection: Selection, fleet: bool, ingested: Se
         same = select(jobs.c.id).where(unfinished, *(jobs.c[name] == value for name, value in values.items()))
         job_id = None if ingested else connection.scalar(same)
         if job_id is None:
-            job_id = connection.scalar(insert(jobs).values(created_at=now(connection), **values).returning(jobs.c.id))
+            own = {"created_at": now(connection), "chunk_size": _chunk_size(selection, processes or _SMALL_FLEET)}
+            job_id = connection.scalar(insert(jobs).values(**own, **values).returning(jobs.c.id))
             assert job_id is not None
             store.store_kernels(connection, ingested)
             for target in selection.targets:

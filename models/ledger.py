@@ -14,9 +14,6 @@ from warpmill.models.records import ChunkResult, Claim, Job, Versions
 from warpmill.models.store import store_result
 from warpmill.models.tables import OUTCOMES, chunks, jobs, progress
 
-CHUNK_SIZE = 32
-# Real kernels can be a hundred times the size of generated ones.
-INGESTED_CHUNK_SIZE = 8
 # A chunk that has outlasted this many workers is given up, in case it is what kills them.
 MAX_EXPIRED_LEASES = 10
 
@@ -25,17 +22,13 @@ def _progress_of(job_id: int, target: str) -> Update:
     return update(progress).where(progress.c.job_id == job_id, progress.c.target == target)
 
 
-def _chunk_size(job: Job) -> int:
-    return CHUNK_SIZE if job.selection.kernel_types else INGESTED_CHUNK_SIZE
-
-
 def uncut_chunks(job: Job, already_cut: int) -> int:
-    return -((already_cut - job.selection.count) // _chunk_size(job))
+    return -((already_cut - job.selection.count) // job.chunk_size)
 
 
 def cut(connection: Connection, job: Job, target: str, wanted: int) -> list[int]:
     """Make up to `wanted` more chunks, pending. The caller holds SWEEP_LOCK."""
-    size, total = _chunk_size(job), job.selection.count
+    size, total = job.chunk_size, job.selection.count
     first = connection.execute(select(progress.c.cut).filter_by(job_id=job.id, target=target)).scalar_one()
     end = min(total, first + wanted * size)
     if end == first:
@@ -85,7 +78,7 @@ def claim_next(database: Database, job_id: int, worker: str, lease: float, head_
         if job.cancelled:
             return None
         chunk_id = connection.scalar(select(chunks.c.id).filter_by(job_id=job_id, state="pending").limit(1))
-        behind = progress.c.cut + case((progress.c.target == "cpu", 0), else_=head_start * CHUNK_SIZE)
+        behind = progress.c.cut + case((progress.c.target == "cpu", 0), else_=head_start * job.chunk_size)
         uncut = select(progress.c.target).where(progress.c.job_id == job_id, progress.c.cut < job.selection.count)
         if chunk_id is None and (target := connection.scalar(uncut.order_by(behind).limit(1))):
             (chunk_id,) = cut(connection, job, target, 1)

@@ -41,6 +41,7 @@ class Job:
     versions: Versions
     fleet: bool
     cancelled: bool
+    chunk_size: int
 
 
 @dataclass(frozen=True)

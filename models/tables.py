@@ -51,6 +51,7 @@ jobs = Table(
     _required("targets", Text),
     _required("arch", Integer),
     _required("check_level", Text),
+    _required("chunk_size", Integer),
     _required("generator_version", Integer),
     _required("warp_version", Text),
 )

@@ -19,7 +19,7 @@ def submit(settings: Settings, selection: Selection) -> tuple[Database, Job]:
     dispatcher = Dispatcher(settings.broker)
     dispatcher.queue_lengths()
     database = open_database(settings.database_url)
-    job = jobs.open_job(database, selection, fleet=True)
+    job = jobs.open_job(database, selection, processes=None)
     with suppress(BrokerError, DatabaseError):
         dispatcher.sweep(database)
     return database, job

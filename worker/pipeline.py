@@ -17,7 +17,7 @@ from warpmill.worker.isolation import answer_each
 from warpmill.worker.protocol import Backend, Build, Fault, Generate, Generated, Outcome
 
 # Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
-_MODULE_SIZE = 800_000
+_MODULE_SIZE = 1_500_000
 
 
 @dataclass

@@ -38,14 +38,14 @@ def run(
     If it is stopped, the same command goes on from there.
     """
     selection = o.selection_from(count, seed, types, size, targets, arch, check)
-    settings = o.settings_from(db, optimize=optimize)
+    settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
 
     _check_out(out, format_, selection, overwrite)
     gpus = _gpus_for(selection.targets, settings, device, no_device)
     database = open_database(settings.database_url)
-    job = open_job(database, selection, fleet=False)
+    job = open_job(database, selection, jobs)
     _work_through(settings, database, job, jobs, gpus)
     _export_job(database, job, out, format_, overwrite)
 
@@ -83,11 +83,11 @@ def ingest(
     from warpmill.models.schema import open_database
 
     selection = replace(o.selection_from(1, 0, None, "mixed", targets, arch, check), kernel_types=())
-    settings = o.settings_from(db, optimize=optimize)
+    settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
     files = [candidate for source in sources for candidate in candidates(source)]
     gpus = _gpus_for(selection.targets, settings, device, no_device)
     with progress_bar("files") as update:
-        harvest = collect(files, settings, license_, jobs or o.cores(), update)
+        harvest = collect(files, settings, license_, jobs, update)
     for line in harvest.skipped:
         print(f"skipped {line}")
     if not harvest.kernels:
@@ -95,7 +95,7 @@ def ingest(
     selection = replace(selection, count=len(harvest.entries))
     _check_out(out, format_, selection, overwrite)
     database = open_database(settings.database_url)
-    job = open_job(database, selection, fleet=False, ingested=harvest.entries)
+    job = open_job(database, selection, jobs, ingested=harvest.entries)
     _work_through(settings, database, job, jobs, gpus)
     with reading(database) as reader:
         problems = list(reader.problems(job.id))
@@ -119,9 +119,7 @@ def _gpus_for(targets: tuple[str, ...], settings: "Settings", device: str | None
     return list(o.gpus_from(settings, device, no_device or ("cuda" not in targets and not device), required=False))
 
 
-def _work_through(
-    settings: "Settings", database: "Database", job: "Job", jobs: int | None, gpus: list[int]
-) -> "JobStatus":
+def _work_through(settings: "Settings", database: "Database", job: "Job", jobs: int, gpus: list[int]) -> "JobStatus":
     from warpmill.cli.display import note, progress_bar, summary
     from warpmill.models.status import duplicates
     from warpmill.worker.local import run_locally
@@ -129,7 +127,7 @@ def _work_through(
     try:
         with progress_bar("kernels") as update:
             status = run_locally(
-                settings, database, job, jobs or o.cores(), gpus, lambda now: update(now.done + now.failed, now.total)
+                settings, database, job, jobs, gpus, lambda now: update(now.done + now.failed, now.total)
             )
     except KeyboardInterrupt:
         note("stopped; the same command goes on from here")

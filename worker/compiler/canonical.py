@@ -10,20 +10,19 @@ from collections import defaultdict
 from warpmill.worker.protocol import Ir
 
 _STRING = r'"(?:\\.|[^"\\\n])*"'
-_WHOLE_LINE_NOISE = re.compile(r"^[ \t]*(?://|#line ).*\n", re.MULTILINE)
 _COMMENT = re.compile(rf"({_STRING}|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _END_OF_HEADER = "adj_cast_int(x, adj_x, adj_ret)\n"
 _KERNEL = re.compile(
     r'^(?:template <bool wp_linear_contiguous>\nstatic void |extern "C" [^\n]*?)'
-    r"(\w+)_(?:cpu|cuda)_kernel_(forward|backward)\(\n.*?\n\}$",
-    re.MULTILINE | re.DOTALL,
+    r"(\w+)_(?:cpu|cuda)_kernel_(forward|backward)\(\n(?:(?!\}$).*\n)*+\}",
+    re.MULTILINE,
 )
 _STRUCT = re.compile(r"^struct (?!wp_args_)(\w+_[0-9a-f]{8})$", re.MULTILINE)
 _HELPER = re.compile(r"^static [^\n(]*?\b(?:adj_|replay_)?(\w+?)_(\d+)((?:_callable_[0-9a-f]{12})?)\($", re.MULTILINE)
 
 
 def _without_comments(code: str) -> str:
-    code = _WHOLE_LINE_NOISE.sub("", code)
+    code = "\n".join(line for line in code.split("\n") if not line.lstrip().startswith(("//", "#line ")))
     if "//" in code or "/*" in code:
         code = _COMMENT.sub(lambda match: match[1] or "", code)
     return "\n".join(filter(None, map(str.rstrip, code.split("\n"))))

@@ -1,5 +1,6 @@
 """The compile process: answers its parent's requests, one answer an item, until the parent is gone."""
 
+import gc
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ from typing import Any
 
 import warp as wp
 
+from warpmill.worker.compiler import warp_private
 from warpmill.worker.compiler.bundle import bundle
 from warpmill.worker.compiler.codegen import generate
 from warpmill.worker.compiler.discovery import lift_file
@@ -26,6 +28,10 @@ def start_warp(folder: Path) -> None:
     wp.config.kernel_cache_dir = str(folder / "cache")
     wp.config.log_level = wp.LOG_WARNING
     wp.init()
+    warp_private.remember_lookups()
+    # Warp's builtins are a great many objects that never die, and would be walked at every full collection.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _platform() -> Platform:

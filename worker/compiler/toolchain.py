@@ -7,7 +7,7 @@ from warpmill.worker.compiler import warp_private
 from warpmill.worker.compiler.warp_private import Links
 from warpmill.worker.protocol import Backend
 
-_CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-passes -w"
+_CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-passes -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
 # A debug build would add assertions, and so compile other code than a release build does.
 _WITHOUT_ASSERTIONS = "#undef _DEBUG\n#define NDEBUG\n"
@@ -25,7 +25,11 @@ class Toolchain:
         if backend in ("cpu", "host"):
             source, binary = self._write(code, "cpp"), self.folder / "module.o"
             flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if self.optimize else (_CHEAP_FLAGS, 0)
-            warp_private.compile_cpp(source, binary, f"{flags} -include-pch {self._header(flags, level)}", level, None)
+            if code.startswith("#define WP_NO_BFLOAT16"):
+                # The header is precompiled without that rare type, whose overloads slow every call's resolution.
+                flags += " -DWP_NO_BFLOAT16"
+                flags += f" -include-pch {self._header(flags, level)}"
+            warp_private.compile_cpp(source, binary, flags, level, None)
         else:
             # Code for a GPU is built as users build it. PTX is only made to show that it can be.
             optimize = self.optimize or backend == "gpu" or any(links)

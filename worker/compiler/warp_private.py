@@ -16,6 +16,44 @@ Links = tuple[tuple[bytes, ...], tuple[bytes, ...]]
 _handles = itertools.count()
 
 
+def remember_lookups() -> None:
+    """Cache two pure searches that take a third of Warp's code generation. Tests hold the IR to unmodified Warp's."""
+    resolve, spell = codegen.Adjoint.resolve_func, codegen.Var.type_to_ctype
+    overloads: dict[tuple[Any, ...], Any] = {}
+    spellings: dict[type, str] = {}
+
+    def plain(type_: Any) -> Any:
+        """A key for the types of numbers, vectors and arrays of them; None for any other."""
+        if types.is_reference(type_):
+            return plain(type_.value_type)
+        if isinstance(type_, type):
+            return type_ if type_ in types.scalar_and_bool_types else _vector_key(type_)
+        cell = plain(type_.dtype) if array_kind(type_) == "array" else None
+        return cell and (type(type_), type_.ndim, cell)
+
+    def resolve_func(adjoint: Any, function: Any, args: Any, keywords: Any, outputs: Any) -> Any:
+        key = (function, len(getattr(function, "overloads", ())), outputs, *map(plain, args))
+        if keywords or not function.is_builtin() or None in key[3:]:
+            return resolve(adjoint, function, args, keywords, outputs)
+        if key not in overloads:
+            overloads[key] = resolve(adjoint, function, args, keywords, outputs)
+        return overloads[key]
+
+    def type_to_ctype(type_: Any, value_type: bool = False) -> Any:
+        if not isinstance(type_, type):
+            return spell(type_, value_type)
+        if type_ not in spellings:
+            spellings[type_] = spell(type_, value_type)
+        return spellings[type_]
+
+    codegen.Adjoint.resolve_func, codegen.Var.type_to_ctype = resolve_func, staticmethod(type_to_ctype)
+
+
+def _vector_key(type_: Any) -> Any:
+    generic = getattr(type_, "_wp_generic_type_str_", None)
+    return generic and (generic, type_._shape_, type_._wp_scalar_type_)
+
+
 @contextmanager
 def _without_native_compilers(links: list[Links]) -> Iterator[None]:
     def skip(*_: object, ltoirs: Sequence[bytes] = (), fatbins: Sequence[bytes] = (), **__: object) -> None:

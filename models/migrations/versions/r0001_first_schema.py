@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("targets", sa.Text(), nullable=False),
         sa.Column("arch", sa.Integer(), nullable=False),
         sa.Column("check_level", sa.Text(), nullable=False),
+        sa.Column("chunk_size", sa.Integer(), nullable=False),
         sa.Column("generator_version", sa.Integer(), nullable=False),
         sa.Column("warp_version", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
