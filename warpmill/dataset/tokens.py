@@ -26,7 +26,11 @@ def token_counter(name_or_path: str) -> Callable[[str], int]:
         # The library raises plain Exception.
         reason = str(error).strip().partition("\n")[0]
         raise WarpmillError(f"cannot load the tokenizer {name_or_path}: {reason}") from None
-    # Some tokenizers come set to cut or pad, which would falsify the count.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
+    # Some tokenizers come set to cut or pad, which would falsify the count. Release 1.0 changed how that is undone.
+    if hasattr(tokenizer, "compile"):
+        tokenizer.truncation = tokenizer.padding = None
+        tokenizer = tokenizer.compile()
+    else:
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
     return lambda text: len(tokenizer.encode(text).ids)

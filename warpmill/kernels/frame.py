@@ -1,5 +1,6 @@
 """The state of a program and of a function while they are being built."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -35,7 +36,7 @@ class Unit:
     grow: Callable[["Frame", int], None]
     narrow_storage: bool
     lines: int = 0
-    operations: int = 0
+    operations: float = 0.0
     names: set[str] = field(default_factory=lambda: {"wp"})
     constants: dict[str, Expr] = field(default_factory=dict)
     structs: dict[Type, list[Param]] = field(default_factory=dict)
@@ -85,10 +86,15 @@ def _first_free(candidates: Sequence[str], taken: Callable[[str], bool], prefixe
     return next(name for name in chain(candidates, prefixed, numbered) if not taken(name))
 
 
-def _operations(expr: Expr | None) -> int:
+def _weight(type_: Type) -> float:
+    """The IR spells out the type of every intermediate value, and a vector's is long."""
+    return 1.0 if type_.components == 1 else 1.5
+
+
+def _operations(expr: Expr | None) -> float:
     if expr is None or expr.form == "name":
-        return 0
-    return 1 + (expr.form == "index") + sum(_operations(arg) for arg in expr.args)
+        return 0.0
+    return _weight(expr.type) * (1 + (expr.form == "index")) + math.fsum(map(_operations, expr.args))
 
 
 class Frame:
@@ -140,9 +146,9 @@ class Frame:
         """Append a statement. Those in its blocks were emitted when they were built."""
         exprs: Sequence[Expr | None]
         match statement:
-            case Assign(target, _, value):
+            case Assign(target, operator, value):
                 exprs = (*target.args[1:], value) if target.form == "index" else (value,)
-                self.unit.operations += self.turns * (target.form != "name")
+                self.unit.operations += self.turns * _weight(value.type) * (target.form != "name" or operator != "=")
             case Do(only) | While(only, _):
                 exprs = (only,)
             case Jump(_, result):

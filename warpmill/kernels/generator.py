@@ -10,7 +10,7 @@ from warpmill.kernels.expressions import expression
 from warpmill.kernels.folding import fold, sink_type
 from warpmill.kernels.frame import DeadEndError, Frame, Move, Unit
 from warpmill.kernels.motifs import MOTIFS
-from warpmill.kernels.policy import POLICIES, SIZES
+from warpmill.kernels.policy import ARRAY_OPERATIONS, POLICIES, SIZES
 from warpmill.kernels.printer import LINE_WIDTH, print_program
 from warpmill.kernels.shape import Kernel, describe
 from warpmill.kernels.spans import INDEX
@@ -130,7 +130,8 @@ def _build(spec: KernelSpec, dice: Dice) -> Program:
 
     # An if/elif/else chain with its subject and its store is one line more than any other small kernel.
     most = size.most + (small and signature == "chain")
-    if not size.least <= unit.lines <= most or unit.operations > size.operations:
+    operations = unit.operations + ARRAY_OPERATIONS * sum(param.rank > 0 for param in frame.inputs + frame.outputs)
+    if not size.least <= unit.lines <= most or operations > size.operations:
         raise DeadEndError
     if not (_has_float_array(frame.inputs) and _has_float_array(frame.outputs)):
         # There is no gradient to check, and an unchecked adjoint is of no use as data.

@@ -20,7 +20,9 @@ class Size(NamedTuple):
     params: int
 
 
-SIZES = {"small": Size(3, 8, 40, 5), "medium": Size(10, 30, 260, 9), "large": Size(31, 100, 900, 16)}
+SIZES = {"small": Size(3, 8, 52, 5), "medium": Size(10, 30, 380, 9), "large": Size(31, 100, 1300, 16)}
+# An array argument adds about as much to the IR as this many operations.
+ARRAY_OPERATIONS = 3
 SIZE_MIX = {"small": 0.25, "medium": 0.6, "large": 0.15}
 
 # A variable that may be larger than this is added to others, but no longer multiplied.
