@@ -3,10 +3,13 @@
 import logging
 import os
 import socket
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import billiard.pool
 from celery import signals
+from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index
 
 from warpmill.dispatch import TASK, Dispatcher, celery_app
@@ -47,8 +50,10 @@ def run_worker(settings: Settings, target: str, slots: int, gpus: Mapping[int, G
     signals.worker_process_init.connect(lambda **_: task.start(current_process_index(base=0) or 0), weak=False)
     signals.worker_process_shutdown.connect(lambda **_: task.stop(), weak=False)
     signals.worker_ready.connect(ready, weak=False)
+    # At shutdown a pool process can wait 30 seconds for word that its last result was read. The ledger has it already.
+    billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 10
     # Celery's warning about root concerns pickle, and only JSON is accepted here.
-    os.environ.setdefault("C_FORCE_ROOT", "1")
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     options = {"without_gossip": True, "without_mingle": True, "quiet": True, "pool": "prefork"}
     worker = app.Worker(hostname=name, queues=[queue], concurrency=slots, **options)
     try:
