@@ -11,9 +11,9 @@ from tests.support.fleet import running_fleet
 
 
 def main():
-    given = options(__doc__, count=5_000, seed=0, pause=8.0, slots=1, check="run")
+    given = options(__doc__, count=5_000, seed=0, pause=8.0, slots=1, check="run", size="small")
     dice, suffered = random.Random(given.seed), Counter()
-    selection = ("--count", given.count, "--check", given.check)
+    selection = ("--count", given.count, "--check", given.check, "--size", given.size)
     with temporary_folder() as folder, running_fleet(folder / "fleet") as fleet:
         chaos, job = Chaos(fleet, dice, ("cpu", "gpu"), slots=given.slots), fleet.submit(*selection)
         while fleet.status(job).state != "done":

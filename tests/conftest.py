@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from deploy.local.servers import Postgres
 from tests.support.commands import warpmill
@@ -67,3 +68,12 @@ def stocked(first_run, tmp_path):
     for path in first_run.glob("warpmill.db*"):
         shutil.copy(path, tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def page():
+    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if browser is None:
+        pytest.skip("no Chromium was found; on Debian: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=browser).new_page()

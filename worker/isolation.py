@@ -48,4 +48,6 @@ def pass_canary(child: Child, request: Any) -> None:
         answers, fault = child.ask(request, [(answers[0], None)])
     failure = fault or answers[0]
     if isinstance(failure, Fault):
+        # Start afresh next time, in case it is our own files that are damaged.
+        child.close()
         raise MachineError(f"even a sound kernel fails here, at {failure.stage}: {failure.message}")

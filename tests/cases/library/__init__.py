@@ -1,0 +1,1 @@
+"""A package as a user might write it, for `warpmill ingest`."""

@@ -1,0 +1,84 @@
+import os
+import signal
+import threading
+
+import pytest
+
+from tests.support.commands import processes_marked, wait_until
+from tests.support.kernels import generated, kernel_source, proven
+from warpmill.models.records import Failure, Sample
+from warpmill.settings import Settings
+from warpmill.worker import child as child_module
+from warpmill.worker.child import Child
+from warpmill.worker.protocol import MachineError
+from warpmill.worker.scratch import Scratch
+
+X = "x: wp.array[float]"
+
+
+def native(snippet):
+    return kernel_source(
+        X, "x[i] = raw(x[i])", before=f'@wp.func_native("""{snippet}""")\ndef raw(a: float) -> float: ...'
+    )
+
+
+BAD = [
+    (kernel_source(X, "x[i] = wp.vec3(1.0)"), "codegen", "must be of the same type"),
+    (native("return nonsense;"), "compile", "nonsense"),
+    (native("\n#pragma clang __debug crash\nreturn a;"), "compile", "crashed with SIG"),
+    (kernel_source(X, "pass", before="import ctypes\nctypes.string_at(0)"), "codegen", "crashed with SIGSEGV"),
+    (kernel_source(X, "pass", before="while True: pass"), "codegen", "no answer in"),
+    (kernel_source(X, "pass", before="import time\nheap = b'x' * 2**30\ntime.sleep(60)"), "codegen", "memory"),
+]
+
+
+def test_bad_kernels_are_recorded_and_their_neighbours_stored(tmp_path):
+    good = generated(len(BAD) + 1, size="small")
+    mixed = [good[0], *(item for (source, *_), kernel in zip(BAD, good[1:], strict=True) for item in (source, kernel))]
+    with Child(Settings(scratch_dir=tmp_path, kernel_timeout=10, memory_limit_mb=900)) as child:
+        results = proven(child, mixed)
+    assert [(type(result), result.forward_check) for result in results[::2]] == [(Sample, "passed")] * len(good)
+    for (_, stage, message), result in zip(BAD, results[1::2], strict=True):
+        assert (type(result), result.stage) == (Failure, stage)
+        assert message in result.message
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_kill_from_outside_is_the_machines_fault(tmp_path):
+    def kill():
+        wait_until((tmp_path / "begun").exists)
+        for pid in processes_marked(f"TMPDIR={tmp_path}"):
+            os.kill(pid, signal.SIGKILL)
+
+    waiting = kernel_source(X, "pass", before=f"import time\nopen({str(tmp_path / 'begun')!r}, 'w')\ntime.sleep(60)")
+    threading.Thread(target=kill).start()
+    with Child(Settings(scratch_dir=tmp_path)) as child, pytest.raises(MachineError, match="SIGKILL"):
+        proven(child, [waiting])
+
+
+def test_a_broken_compiler_is_not_held_against_kernels(tmp_path):
+    with Child(Settings(scratch_dir=tmp_path)) as child:
+        proven(child, generated(1))
+        next(child.header_dir.glob("*.pch")).write_bytes(b"damaged")
+        with pytest.raises(MachineError, match="even a sound kernel"):
+            proven(child, generated(2))
+        assert [sample.forward_check for sample in proven(child, generated(2))] == ["passed", "passed"]
+
+
+def test_the_folder_stays_bounded_and_a_grown_process_is_replaced(tmp_path, monkeypatch):
+    with Child(Settings(scratch_dir=tmp_path)) as child:
+        proven(child, generated(2))
+        files, first = sorted(tmp_path.rglob("*")), processes_marked(f"TMPDIR={tmp_path}")
+        proven(child, generated(20))
+        assert sorted(tmp_path.rglob("*")) == files
+        monkeypatch.setattr(child_module, "_MAX_GROWTH_MB", -1000)
+        proven(child, generated(1), check="none")
+        assert not first.keys() & processes_marked(f"TMPDIR={tmp_path}").keys()
+
+
+def test_only_abandoned_scratch_folders_are_removed(tmp_path):
+    live, abandoned = Scratch(tmp_path), tmp_path / "warpmill-scratch-old"
+    abandoned.mkdir()
+    (abandoned / "lock").touch()
+    other = Scratch(tmp_path)
+    assert sorted(tmp_path.iterdir()) == sorted([live.path, other.path])

@@ -1,0 +1,159 @@
+import json
+from collections import defaultdict
+
+import pytest
+from tokenizers import Tokenizer
+
+from tests.support.commands import file_bytes, read_rows, warpmill
+from tests.support.ledgers import complete
+from warpmill.dataset.export import export
+from warpmill.dataset.options import ExportOptions
+from warpmill.dataset.splits import split_of_shape
+from warpmill.errors import WarpmillError
+from warpmill.kernels.selection import Selection
+from warpmill.models.schema import open_database
+
+
+@pytest.fixture
+def exported(stocked):
+    def run(*flags, out="out", status=0):
+        done = warpmill("export", "--out", out, *flags, cwd=stocked, status=status)
+        return done.stderr if status else read_rows(stocked / out)
+
+    return run
+
+
+@pytest.fixture
+def everything(first_run):
+    return read_rows(first_run / "data")
+
+
+@pytest.mark.parametrize("flags", [(), ("--format", "jsonl"), ("--task", "backward", "--chat"), ("--shard-mb", 1)])
+def test_the_datasets_library_loads_it(exported, stocked, flags, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    import datasets
+
+    rows = [row for row in exported(*flags) if row["target"] == "cuda"]
+    loaded = datasets.load_dataset(str(stocked / "out"), "cuda", cache_dir=str(stocked / "cache"))
+    assert set(loaded) == {"train", "validation", "test"}
+    assert [row for split in sorted(loaded) for row in loaded[split].to_list()] == rows
+
+
+def test_the_same_rows_give_the_same_bytes_and_the_card_says_how(exported, stocked, first_run):
+    exported("--job", 1)
+    assert file_bytes(stocked / "out") == file_bytes(first_run / "data")
+    assert "warpmill run --count 200\nwarpmill export --out DIR\n" in (stocked / "out" / "README.md").read_text()
+
+
+def test_shards_keep_to_their_size(exported, stocked, everything):
+    assert exported("--format", "jsonl", "--shard-mb", 1) == everything
+    shards = sorted((stocked / "out" / "cpu").glob("train-*"))
+    assert len(shards) > 1
+    assert shards[-1].name == f"train-{len(shards) - 1:05}-of-{len(shards):05}.jsonl"
+    assert max(path.stat().st_size for path in shards) <= 2**20
+
+
+def test_filters(exported, everything):
+    wanted = [
+        r for r in everything if (r["target"], r["size"]) == ("cuda", "medium") and r["kernel_type"] in ("loop", "tile")
+    ]
+    flags = ("--target", "cuda", "--size", "medium", "--type", "loop,tile")
+    assert exported(*flags) == wanted
+    assert exported(*flags, "--min-check", "run", out="proven") == [
+        row for row in wanted if row["kernel_type"] == "loop"
+    ]
+    assert "no stored row fits" in exported(*flags, "--min-check", "gpu", out="none", status=1)
+
+
+def test_a_shape_keeps_one_split_for_good(everything):
+    splits = defaultdict(set)
+    for row in everything:
+        splits[row["structure_hash"]].add(row["split"])
+    assert {len(found) for found in splits.values()} == {1}
+    assert [split_of_shape(f"{n:08x}") for n in (0, 1, 2, 19, 20)] == ["test", "validation", "train", "train", "test"]
+
+
+def test_a_held_out_feature_is_only_in_test(exported, everything):
+    before = {row["id"]: row["split"] for row in everything}
+    for row in exported("--hold-out", "wp.cross", "--hold-out", "while"):
+        assert row["split"] == ("test" if {"cross", "while"} & set(row["features"]) else before[row["id"]])
+    assert "'crosss'" in exported("--hold-out", "crosss", out="typo", status=2)
+
+
+def test_at_most_so_many_of_a_shape(stocked, exported):
+    with open_database(str(stocked / "warpmill.db")).transaction() as connection:
+        connection.exec_driver_sql("UPDATE kernels SET structure_hash = 'abcdef0' || (seed % 4)")
+    rows = exported("--max-per-structure", 3)
+    assert (len(rows), len({row["id"] for row in rows})) == (24, 12)
+
+
+def test_max_tokens_counts_prompt_and_completion(exported, stocked):
+    model = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
+    cutting = {"direction": "Right", "max_length": 5, "strategy": "LongestFirst", "stride": 0}
+    spec = {
+        "version": "1.0",
+        "model": model,
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "truncation": cutting,
+        "added_tokens": [],
+    }
+    Tokenizer.from_str(json.dumps(spec)).save(str(stocked / "tokenizer.json"))
+    short = [row for row in exported("--task", "forward") if len((row["prompt"] + row["completion"]).split()) <= 400]
+    assert 0 < len(short) < 400
+    assert exported("--task", "forward", "--max-tokens", 400, "--tokenizer", ".", out="short") == short
+    assert "go together" in exported("--max-tokens", 5, out="x", status=2)
+
+
+@pytest.mark.parametrize("task", ["forward", "backward", "python"])
+def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, task):
+    source = {(row["id"], row["target"]): row for row in everything}
+    rows = exported("--task", task)
+    assert len(rows) == sum(task != "backward" or row["ir_backward"] is not None for row in everything)
+    for row in rows:
+        full = source[row["id"], row["target"]]
+        question, answer = ("ir_forward", "python_source") if task == "python" else ("python_source", f"ir_{task}")
+        assert list(row) == ["id", "target", "task", "prompt", "completion"]
+        assert full[question] in row["prompt"]
+        assert row["completion"].endswith(full[answer])
+        assert ("@wp.kernel" if task == "python" else "var_0") not in row["prompt"]
+
+
+def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exported, stocked):
+    out = stocked / "out"
+    out.mkdir()
+    (out / "notes.txt").write_text("mine")
+    assert "not empty" in exported(status=1)
+    assert exported("--overwrite") == exported()
+    assert "different export" in exported("--format", "jsonl", status=1)
+    (out / "README.md").write_text("edited")
+    assert "was changed" in exported(status=1)
+    assert len(exported("--format", "jsonl", "--target", "cpu", "--overwrite")) == 200
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_an_interrupted_export_leaves_the_old_one_or_nothing(stocked):
+    def interrupt(done, _):
+        if done == 300:
+            raise KeyboardInterrupt
+
+    database = open_database(str(stocked / "warpmill.db"))
+    export(database, stocked / "old", ExportOptions())
+    before = file_bytes(stocked / "old")
+    for folder in ("old", "new"):
+        with pytest.raises(KeyboardInterrupt):
+            export(database, stocked / folder, ExportOptions("jsonl"), True, interrupt)
+    assert file_bytes(stocked / "old") == before
+    assert not (stocked / "new").exists()
+
+
+def test_an_export_is_one_snapshot_and_holds_its_folder(database, database_url, tmp_path):
+    def meanwhile(done, _):
+        if done == 1:
+            writer = open_database(database_url)
+            complete(writer, Selection(5, seed=100))
+            with pytest.raises(WarpmillError, match="another export"):
+                export(writer, tmp_path / "out", ExportOptions())
+
+    complete(database, Selection(5))
+    export(database, tmp_path / "out", ExportOptions(), False, meanwhile)
+    assert sorted(row["seed"] for row in read_rows(tmp_path / "out")) == sorted([*range(5)] * 2)

@@ -1,0 +1,158 @@
+import shutil
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.support.commands import environment, read_rows, warpmill
+from tests.support.kernels import CASES, case_sources, generated, kernel_source
+from warpmill import extract_ir
+from warpmill.errors import WarpmillError
+
+SOUND = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = x[i] * 2.0")
+
+
+def ingest(folder, *args, status=0, **settings):
+    done = warpmill(
+        "ingest", *args, "--out", "data", "--no-device", cwd=folder, env=environment(**settings), status=status
+    )
+    return done.stdout + done.stderr, read_rows(folder / "data")
+
+
+def test_a_package_is_lifted_with_just_what_each_kernel_needs(tmp_path):
+    shutil.copytree(CASES / "library", tmp_path / "library")
+    said, rows = ingest(tmp_path, "library", "--license", "MIT", "--strict")
+    names = Counter(row["kernel_name"].rpartition("__")[2] for row in rows)
+    assert names == {"aliases": 2, "options": 2, "custom_gradient": 2, "static": 2, "generic": 4, "shift": 4}
+    assert {(row["split"], row["license"], row["compiled"], row["seed"]) for row in rows} == {
+        ("real", "MIT", True, None)
+    }
+    by_name = {row["kernel_name"]: row for row in rows}
+    for name in ("aliases", "custom_gradient", "generic"):
+        assert (by_name[name]["forward_check"], by_name[name]["backward_check"]) == ("passed", "passed")
+    assert (by_name["options"]["forward_check"], by_name["options"]["backward_check"]) == ("passed", "no_backward")
+    source = by_name["aliases"]["python_source"]
+    assert "# Free bodies only." in source
+    assert not any(text in source for text in ("UNUSED", "never_called", "a * 4", "library", "FIXED"))
+    lines = (CASES / "library" / "kernels.py").read_text().splitlines()
+    path, line = by_name["aliases"]["origin"].split(":")
+    assert (path, lines[int(line) - 1][:12]) == ("library/kernels.py", "def aliases(")
+    assert "generic_without_overloads: it is generic" in said
+    assert "unmade: it is made by code that importing does not run" in said
+
+
+def test_wrong_gradients_are_named_kept_apart_and_repeatable(tmp_path):
+    shutil.copy(CASES / "adjoints.py", tmp_path)
+    said, rows = ingest(tmp_path, "adjoints.py", "--target", "cpu")
+    named = {line.split()[3]: line for line in said.splitlines() if line.startswith("wrong gradient: adjoints.py:")}
+    assert {*named, *(row["kernel_name"] for row in rows)} == case_sources("adjoints.py").keys()
+    assert all(name.startswith("wrong") for name in named)
+    assert all(row["kernel_name"].startswith("right") for row in rows)
+    ingest(tmp_path, "adjoints.py", "--target", "cpu", "--strict", status=1)
+    assert f"{len(named)} x backward mismatch" in warpmill("failures", cwd=tmp_path).stdout
+    warpmill("export", "--out", "all", "--include-mismatches", cwd=tmp_path)
+    wrong = next(row for row in read_rows(tmp_path / "all") if row["kernel_name"] == "wrong_sum_then_square")
+    (tmp_path / "repro.py").write_text(warpmill("show", wrong["id"], "--repro", cwd=tmp_path).stdout)
+    done = subprocess.run(
+        [sys.executable, "repro.py"],
+        cwd=tmp_path,
+        env=environment(WARP_CACHE_PATH=tmp_path),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "MISMATCH  x.grad" in done.stdout, "ok        out" in done.stdout) == (1, True, True)
+
+
+def test_files_as_people_save_them_work_and_bad_ones_stop_nothing(tmp_path):
+    folder = tmp_path / "my kernels é"
+    folder.mkdir()
+    variants = {
+        "bom": SOUND.encode("utf-8-sig"),
+        "crlf": SOUND.replace("\n", "\r\n").encode(),
+        "tabs": SOUND.replace("    ", "\t").encode(),
+        "latin": f"# -*- coding: latin-1 -*-\n{SOUND}    # caf\xe9\n".encode("latin-1"),
+        "größe mit platz": SOUND.replace("x[", "größe[").replace("x:", "größe:").encode(),
+    }
+    for n, (name, data) in enumerate(variants.items()):
+        (folder / f"{name}.py").write_bytes(data.replace(b"2.0", f"{n}.5".encode()))
+    bad = {
+        "syntax": ("def (:\n", "syntax error on line 1"),
+        "missing": (f"import not_installed\n{SOUND}", "No module named 'not_installed'"),
+        "exits": (f"{SOUND}raise SystemExit(3)\n", "SystemExit"),
+        "hangs": (f"{SOUND}while True: pass\n", "no answer in 10 seconds"),
+        "huge": (SOUND + "#" * 2**21, "larger than the limit of 2 MB"),
+    }
+    for name, (text, _) in bad.items():
+        (folder / f"{name}.py").write_text(text)
+    (folder / "script.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    said, rows = ingest(tmp_path, folder, "--target", "cpu", WARPMILL_KERNEL_TIMEOUT=10)
+    assert sorted(row["origin"].partition(".py")[0] for row in rows) == sorted(variants)
+    assert {row["backward_check"] for row in rows} == {"passed"}
+    for name, (_, cause) in bad.items():
+        assert any(line.startswith(f"skipped {name}.py: ") and cause in line for line in said.splitlines())
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_named_file_without_kernels_is_an_error(tmp_path):
+    (tmp_path / "plain.py").write_text("x = 1\n")
+    assert "plain.py: it has no kernels" in ingest(tmp_path, "plain.py", status=1)[0]
+    assert not (tmp_path / "warpmill.db").exists()
+
+
+def test_warps_examples_keep_their_origin_and_licence(tmp_path):
+    rows = ingest(tmp_path, "warp.examples.core.example_sph", "warp.examples.tile.example_tile_nbody")[1]
+    assert len(rows) >= 12
+    assert {(row["license"], row["compiled"]) for row in rows} == {("Apache-2.0", True)}
+    assert all(row["origin"].startswith("warp-lang 1.20.1 warp/examples/") for row in rows)
+    assert {row["forward_check"] for row in rows} == {"passed", "not_run"}
+    assert all(row["check_detail"] for row in rows if row["forward_check"] == "not_run")
+
+
+def test_a_generated_kernel_with_a_real_shape_stays_out_of_train(first_run, stocked):
+    row = next(row for row in read_rows(first_run / "data") if row["split"] == "train" and row["kernel_type"] == "loop")
+    (stocked / "real.py").write_text(row["python_source"].replace(row["kernel_name"], "written_by_hand"))
+    warpmill("ingest", "real.py", "--check", "none", cwd=stocked)
+    warpmill("export", "--out", "all", cwd=stocked)
+    alike = [other for other in read_rows(stocked / "all") if other["structure_hash"] == row["structure_hash"]]
+    assert sorted(other["split"] for other in alike) == ["real", "real", "test", "test"]
+
+
+USER = """
+import pathlib, sys
+import warp as wp
+import warpmill
+from library import kernels
+
+wp.config.kernel_cache_dir = "own-cache"
+def state():
+    return dict(vars(wp.config)), dict(kernels.aliases.module.options), set(wp._src.context.user_modules)
+before = state()
+live = warpmill.extract_ir(kernels.aliases, "cuda")
+assert "aliases_cuda_kernel_backward" in live.backward and "struct Body" in live.prelude
+assert warpmill.extract_ir(kernels.options, "cpu").backward is None
+text = pathlib.Path("generated.py").read_text()
+import generated
+kernel = next(value for value in vars(generated).values() if isinstance(value, wp.Kernel))
+before[2].add("generated")
+assert warpmill.extract_ir(kernel, "cpu") == warpmill.extract_ir("\\ufeff" + text.replace("\\n", "\\r\\n"), "cpu")
+assert state() == before and not pathlib.Path("own-cache").exists()
+print(warpmill.extract_ir(text, "cpu").forward, end="")
+"""
+
+
+def test_extract_ir_leaves_the_callers_warp_alone(tmp_path, first_run):
+    shutil.copytree(CASES / "library", tmp_path / "library")
+    kernel = generated(1, first=13)[0]
+    (tmp_path / "generated.py").write_text(kernel.source)
+    done = subprocess.run([sys.executable, "-c", USER], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == next(row["ir_forward"] for row in read_rows(first_run / "data") if row["id"] == kernel.id)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "cause"), [("x = 1", "cpu", "found 0"), ("def (", "cpu", "SyntaxError"), (SOUND, "tpu", "tpu")]
+)
+def test_extract_ir_says_what_is_wrong(source, target, cause):
+    with pytest.raises(WarpmillError, match=cause):
+        extract_ir(source, target)

@@ -1,0 +1,124 @@
+import ast
+import hashlib
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.commands import environment
+from tests.support.kernels import generated, kernel_source
+from warpmill import KernelGenerator, KernelSpec
+from warpmill.errors import UsageError
+from warpmill.kernels.policy import KERNEL_TYPES, SIZES
+from warpmill.kernels.shape import describe
+from warpmill.kernels.spec import GENERATOR_VERSION, MAX_SEED
+
+# If this fails, the output changed: raise GENERATOR_VERSION and add a line. Never edit a line.
+GOLDEN = {1: "bdb9a02a663c7034653d81a927fbfa70aab2594fcaa210831ab2a940d57ace22"}
+
+specs = st.builds(KernelSpec, st.sampled_from(KERNEL_TYPES), st.integers(0, MAX_SEED), st.sampled_from(list(SIZES)))
+
+
+def digest(count):
+    return hashlib.sha256("".join(kernel.source for kernel in generated(count)).encode()).hexdigest()
+
+
+def functions(source):
+    return [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
+
+
+def test_a_change_of_output_needs_a_new_generator_version():
+    assert digest(1000) == GOLDEN[GENERATOR_VERSION]
+
+
+def test_the_source_is_the_same_in_a_process_with_other_string_hashes():
+    script = "from tests.kernels.test_generator import digest; print(digest(100))"
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment(PYTHONHASHSEED=7), capture_output=True, text=True
+    )
+    assert done.stdout.strip() == digest(100)
+
+
+SIGNATURES = {
+    "arithmetic": r"^(?!.*\b(if|for|while)\b).* [-+*/] |= -",
+    "conditional": r"\n +if .*\n +else:",
+    "loop": r"\n +for ",
+    "math": r"wp\.(a?sinh?|a?cosh?|a?tanh?|atan2|exp|log|sqrt|pow)\(",
+    "vector": r"wp\.vec[234]",
+    "atomic": r"wp\.atomic_",
+    "nested": r"\n( +)for [^\n]*(\n\1 +[^\n]*)*?\n\1 +for ",
+    "multi_cond": r"\n +elif ",
+    "combined": r"\n +for .*\n +if .*wp\.(sin|cos|tanh|sqrt|exp)\(",
+    "scalar_param": r"@wp\.kernel.*\w: (float|wp\.float64)[,)]",
+    "matrix": r"wp\.(mat\d\d|outer|diag|skew|quat_to_matrix)",
+    "transform": r"wp\.transform",
+    "struct": r"@wp\.struct",
+    "helper": r"@wp\.func",
+    "stencil": r"\b(tid|i|j|k|idx|row|col|world_id|x|y|z) \+ 1\b",
+    "gather_scatter": r"_(ids|indices|index)\[.*wp\.atomic_",
+    "dynamic_loop": r"\n +(while |for \w+ in range\([a-z])",
+    "integer": r" (&|\||\^|<<|>>) ",
+    "random": r"wp\.rand[fi]\(",
+    "tile": r"wp\.tile_load\(",
+}
+
+
+@pytest.mark.parametrize("kernel_type", KERNEL_TYPES)
+def test_each_type_always_shows_what_it_is_named_for(kernel_type):
+    for seed in range(60):
+        source = KernelGenerator().generate(KernelSpec(kernel_type, seed)).source
+        assert re.search(SIGNATURES[kernel_type], source, re.DOTALL), source
+
+
+@given(specs)
+def test_every_variable_and_parameter_is_used(spec):
+    for function in functions(KernelGenerator().generate(spec).source):
+        names = [node for statement in function.body for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        read = {node.id for node in names if isinstance(node.ctx, ast.Load)}
+        first = function.body[0]
+        thread = {n.id for n in ast.walk(first) if isinstance(n, ast.Name)} if "wp.tid" in ast.unparse(first) else set()
+        assert {node.id for node in names} | {arg.arg for arg in function.args.args} <= read | thread
+
+
+@given(specs)
+def test_the_body_keeps_to_its_size(spec):
+    bodies = [function.body for function in functions(KernelGenerator().generate(spec).source)]
+    lines = sum(body[-1].end_lineno - body[0].lineno + 1 for body in bodies)
+    assert SIZES[spec.size].least <= lines <= SIZES[spec.size].most + 1
+
+
+@given(specs)
+def test_there_are_no_needless_parentheses_and_nothing_less_itself(spec):
+    source = KernelGenerator().generate(spec).source
+    for node in (node for function in functions(source) for node in ast.walk(function)):
+        if isinstance(node, ast.Assign):
+            assert ast.get_source_segment(source, node.value).count("(") == ast.unparse(node.value).count("(")
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub | ast.Div):
+            assert ast.dump(node.left) != ast.dump(node.right)
+
+
+def test_shapes_hardly_repeat():
+    assert len({kernel.structure_hash for kernel in generated(1000, first=5000)}) >= 990
+
+
+def test_the_shape_ignores_names_literals_and_spelling_but_not_operations():
+    shape = describe(kernel_source("a: wp.array[float]", "a[i] = a[i] * 2.0 + -1.0")).structure_hash
+    renamed = kernel_source("b: wp.array(dtype=wp.float32)", '"""Doc."""', "b[i] = b[i] * 0.5 + 3.0")
+    assert describe(renamed).structure_hash == shape
+    assert describe(kernel_source("a: wp.array[float]", "a[i] = a[i] * 2.0 - 1.0")).structure_hash != shape
+    # Splits follow this value, so it must never change.
+    assert shape == "bdcc6d143d0c9bb95f464201d7e9a7da"
+
+
+@pytest.mark.parametrize("fields", [("nope", 0), ("loop", -1), ("loop", 1.5), ("loop", 2**63), ("loop", 0, "huge")])
+def test_a_bad_spec_is_refused(fields):
+    with pytest.raises(UsageError):
+        KernelSpec(*fields)
+
+
+def test_a_spec_of_another_generator_is_refused():
+    with pytest.raises(UsageError, match="version"):
+        KernelGenerator().generate(KernelSpec("loop", 0, generator_version=GENERATOR_VERSION + 1))

@@ -1,0 +1,120 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support.kernels import generated, kernel_source, proven, verdict
+from warpmill.reference.case import from_json, to_json
+from warpmill.reference.design import design
+from warpmill.reference.module import Module
+from warpmill.reference.types import UnsupportedError
+
+XY = "x: wp.array[float], y: wp.array[float]"
+
+
+def designed(source):
+    return design(Module(source), source)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (["y[0] = x[i]"], "race"),
+        (["y[i] = x[i]", "x[(i + 1) % 4] = 1.0"], "race"),
+        (["wp.atomic_add(y, 0, x[i])", "x[i] = y[0]"], "race"),
+        (["x[i] = wp.atomic_add(y, 0, 1.0)"], "race"),
+        (["y[i] = x[i - 1]"], "negative index"),
+        (["y[i] = x[i + 5000]"], "past the end"),
+        (["y[i] = wp.log(-wp.abs(x[i]))"], "not finite"),
+        (["y[i] = x[i] * 0.0"], "differ from zeros"),
+        (["y[i] = wp.noise(wp.rand_init(1), x[i])"], "wp.noise"),
+        (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
+        (["while x[i] < 9.0:", "    y[i] = 1.0"], "loop of more than"),
+        (["if i > 0:", "    a = x[i]", "y[i] = a"], "before it is assigned"),
+        (["y[i] = (x[i] + 1.0e6) - 1.0e6"], "rounding"),
+    ],
+)
+def test_what_cannot_be_judged_is_refused_with_its_reason(body, reason):
+    with pytest.raises(UnsupportedError, match=reason):
+        designed(kernel_source(XY, *body))
+
+
+def test_an_unsupported_kernel_is_stored_as_compiled_and_not_run(child):
+    (sample,) = proven(child, [kernel_source(XY, "y[0] = x[i]")])
+    assert (verdict(sample), sample.compiled, sample.checked_on, sample.test_case) == (
+        ("not_run", "not_run"),
+        True,
+        None,
+        None,
+    )
+    assert "race" in sample.detail
+
+
+def test_arrays_grow_to_fit_and_rare_branches_are_reached():
+    body = ["if x[3 * i + 2] > 1.8:", "    if x[3 * i] < -1.5:", "        y[i] = x[3 * i + 1]"]
+    found = designed(kernel_source(XY, *body))
+    assert found.covers_every_statement
+    assert len(found.case.args["x"]) == 3 * found.case.dim[0]
+
+
+def test_expected_gradients_are_the_true_ones():
+    case = designed(kernel_source(XY, "y[i] = wp.sin(x[i]) * x[i]")).case
+    x = case.args["x"].astype(float)
+    np.testing.assert_allclose(
+        case.expected_grads["x"], case.output_grads["y"] * (np.cos(x) * x + np.sin(x)), atol=1e-6
+    )
+
+
+NESTED = """
+@wp.struct
+class Cell:
+    on: bool
+    weight: wp.float64
+    shift: wp.vec3
+
+@wp.struct
+class Model:
+    tag: wp.int8
+    cells: wp.array[Cell]
+    scale: float
+
+@wp.func
+def changed(v: wp.vec3):
+    v[0] = 9.0
+    return v[0]
+"""
+
+
+def test_copies_structs_and_four_dimensions_behave_as_in_warp(child):
+    plain = "@wp.kernel(enable_backward=False)"
+    copies = ["v = p[i]", "w = v", "w[1] = 5.0", "p[i] = v * changed(v) + w"]
+    fields = ["c = m.cells[i]", "if c.on:", "    y[i] = c.shift[1] * m.scale * float(c.weight) + float(m.tag)"]
+    grid = kernel_source("a: wp.array4d[float], b: wp.array4d[float]", "b[i, j, k, w] = a[w, k, j, i] * 2.0")
+    sources = [
+        kernel_source("p: wp.array[wp.vec3]", *copies, before=NESTED, decorator=plain),
+        kernel_source("m: Model, y: wp.array[float]", *fields, before=NESTED),
+        grid.replace("i = wp.tid()", "i, j, k, w = wp.tid()"),
+        kernel_source(
+            "x: wp.array[int], y: wp.array[int]", "y[i] = wp.atomic_cas(x, i, 1, 7) + wp.atomic_exch(x, i, 3)"
+        ),
+    ]
+    expected = [("passed", "no_backward"), ("passed", "passed"), ("passed", "passed"), ("passed", "not_run")]
+    assert list(map(verdict, proven(child, sources))) == expected
+
+
+def test_a_case_survives_its_json_and_is_the_same_each_time():
+    for kernel in generated(40):
+        module = Module(kernel.source)
+        case = design(module, kernel.source).case
+        text = to_json(module, case)
+        assert text == to_json(module, designed(kernel.source).case) == to_json(module, from_json(module, text))
+        assert json.loads(text).keys() >= {"dim", "args", "expected", "output_grads", "expected_grads", "rtol", "atol"}
+        for path, data in from_json(module, text).args.items():
+            np.testing.assert_array_equal(data, case.args[path])
+
+
+def test_the_reference_loads_neither_warp_nor_the_generator():
+    script = "import sys, warpmill.reference.design; print([m for m in sys.modules if m == 'warp' or '.kernels' in m])"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -1,0 +1,41 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests.support.commands import environment, read_rows
+
+ROOT = Path(__file__).parents[1]
+MAPPED = ("models", "producer", "worker")
+
+
+def test_the_wheel_holds_the_whole_tree_and_runs_beside_a_users_models_py(tmp_path):
+    source = tmp_path / "source"
+    for name in ("warpmill", *MAPPED):
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    tree = {str(path.relative_to(source)) for path in (source / "warpmill").rglob("*") if path.is_file()}
+    tree |= {
+        f"warpmill/{path.relative_to(source)}"
+        for name in MAPPED
+        for path in (source / name).rglob("*")
+        if path.is_file()
+    }
+    # By way of the sdist, as `build` does by default.
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, source], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == tree
+        wheel.extractall(tmp_path / "site")
+
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in (*MAPPED, "warp", "numpy"):
+        (home / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
+    script = "import warpmill.cli.main as m; assert '/site/' in m.__file__; m.main()"
+    command = [sys.executable, "-P", "-c", script, "run", "--count", "2", "--target", "cpu", "--out", "data"]
+    subprocess.run(command, cwd=home, env=environment(PYTHONPATH=tmp_path / "site"), check=True, capture_output=True)
+    assert [row["forward_check"] for row in read_rows(home / "data")] == ["passed", "passed"]
