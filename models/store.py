@@ -6,12 +6,14 @@ Rows are written in the order of their ids, so that two transactions cannot wait
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, and_, or_, select
+from sqlalchemy import Connection, and_, case, or_, select
 
 from warpmill.kernels.shape import Kernel
 from warpmill.models.database import Database, upsert
 from warpmill.models.records import GENERATED, ChunkResult, Claim, Effort, Entry
 from warpmill.models.tables import failures, kernels, members, samples
+
+_RANKS = {"unchecked": 0, "passed": 1, "mismatched": 2}
 
 
 def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
@@ -59,9 +61,10 @@ def store_result(connection: Connection, claim: Claim, result: ChunkResult) -> N
         ]
         statement = upsert(connection, samples)
         new, old = statement.excluded, samples.c
-        # A stronger check replaces a weaker one, but a mismatch outranks every pass, wherever either was found.
-        stronger = and_(new.effort > old.effort, or_(new.outcome != "unchecked", old.outcome == "unchecked"))
-        better = and_(old.outcome != "mismatched", or_(stronger, new.outcome == "mismatched"))
+        # A verdict outranks none, and a mismatch outranks every pass, wherever either was found. Then effort decides.
+        new_rank, old_rank = (case(_RANKS, value=row.outcome) for row in (new, old))
+        stronger = and_(new_rank == old_rank, new.effort > old.effort, old.outcome != "mismatched")
+        better = or_(new_rank > old_rank, stronger)
         changes = {column.name: new[column.name] for column in samples.c if not column.primary_key}
         replace = statement.on_conflict_do_update(index_elements=list(samples.primary_key), set_=changes, where=better)
         connection.execute(replace, rows)

@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 from deploy.local.servers import Postgres
 from tests.support.commands import warpmill
@@ -72,6 +71,8 @@ def stocked(first_run, tmp_path):
 
 @pytest.fixture
 def page():
+    from playwright.sync_api import sync_playwright
+
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
         pytest.skip("no Chromium was found; on Debian: apt-get install chromium")

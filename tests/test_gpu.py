@@ -1,6 +1,7 @@
 """`pytest -m gpu`: what only a real card can show."""
 
 import dataclasses
+import json
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import case_sources, generated, kernel_source, proven, verdict
+from warpmill import tasks
 from warpmill.dataset.repro import repro_script
 from warpmill.kernels.policy import KERNEL_TYPES
 from warpmill.settings import Settings
@@ -85,3 +87,15 @@ def test_run_and_doctor_find_the_card(tmp_path, card):
     warpmill("run", "--count", 20, "--target", "cuda", "--out", "data", cwd=tmp_path)
     assert {row["checked_on"] for row in read_rows(tmp_path / "data")} == {card[1].name}
     assert f"backward passed, on {card[1].name}" in warpmill("doctor", cwd=tmp_path).stdout
+
+
+def test_answers_are_scored_on_the_card(tmp_path):
+    warpmill("run", "--count", 2, "--type", "tile,helper", "--target", "cuda", "--out", "data", cwd=tmp_path)
+    rows = [(row, task) for row in read_rows(tmp_path / "data") for task in tasks.TASKS if tasks.answer(row, task)]
+    lines = [
+        {"id": row["id"], "target": "cuda", "task": task, "completion": tasks.answer(row, task)} for row, task in rows
+    ]
+    lines.append(lines[0] | {"completion": lines[0]["completion"].replace("_idx < dim.size", "false")})
+    (tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    scores = json.loads(warpmill("eval", "answers.jsonl", "--dataset", "data", "--json", cwd=tmp_path).stdout)
+    assert [result["verdict"] for result in scores["results"]] == ["passed"] * len(rows) + ["wrong"], scores["results"]
