@@ -40,8 +40,8 @@ EXPRESSIONS = {
         *(f"wp.{name}(a, b)" for name in ("atan2", "min", "max", "pow", "mod")),
         *(f"wp.{name}(a, b, c)" for name in ("clamp", "lerp")),
         *(f"wp.{name}(u)" for name in ("length", "length_sq", "norm_l2", "min", "max")),
-        *"wp.smoothstep(-1.0, 1.5, a); wp.dot(u, v); wp.ddot(A, B); wp.determinant(A); wp.trace(A)".split("; "),
-        *"wp.spatial_dot(s, t); float(m); u.z + q.w; A[1, 2] + A[2][0]; u[-1]; a if m > n else b".split("; "),
+        *["wp.smoothstep(-1.0, 1.5, a)", "wp.dot(u, v)", "wp.ddot(A, B)", "wp.determinant(A)", "wp.trace(A)"],
+        *["wp.spatial_dot(s, t)", "float(m)", "u.z + q.w", "A[1, 2] + A[2][0]", "u[-1]", "a if m > n else b"],
         "wp.where(a > 0.0 and not b >= c or m == 0, a, b)",
         "wp.randf(state) + 2.0 * wp.randf(state, -1.0, 3.0)",
     ],
@@ -49,9 +49,18 @@ EXPRESSIONS = {
     "wp.float16": ["g * h + g", "wp.float16(a)"],
     "int": [
         *(f"m {operator} (n | 1)" for operator in ("+", "-", "*", "/", "//", "%", "&", "|", "^")),
-        *"m >> 2; (m & 15) << 3; ~m; -m; wp.abs(m); wp.sign(m); wp.clamp(m, -2, 3); int(a); int(y); int(m > n)".split(
-            "; "
-        ),
+        *[
+            "m >> 2",
+            "(m & 15) << 3",
+            "~m",
+            "-m",
+            "wp.abs(m)",
+            "wp.sign(m)",
+            "wp.clamp(m, -2, 3)",
+            "int(a)",
+            "int(y)",
+            "int(m > n)",
+        ],
         "wp.randi(state) % 1000 + wp.randi(state, -3, 9)",
     ],
     "wp.uint32": [
@@ -68,26 +77,45 @@ EXPRESSIONS = {
     "bool": ["wp.isfinite(a / b)", "wp.isnan(wp.sqrt(a))", "wp.isinf(a / b)", "wp.isfinite(u / a)", "a < b < c"],
     "wp.vec3": [
         *(f"wp.{name}(u, v)" for name in ("cross", "cw_mul", "cw_div", "min", "max")),
-        *"wp.normalize(u); wp.abs(u); wp.lerp(u, v, a); u * a - v / b; a * -u; A * u; u * A; wp.get_diag(A); A[1]".split(
-            "; "
-        ),
-        *"wp.quat_rotate(q, u); wp.quat_rotate_inv(q, u); wp.spatial_top(s); wp.spatial_bottom(s); wp.vec3(a)".split(
-            "; "
-        ),
+        *[
+            "wp.normalize(u)",
+            "wp.abs(u)",
+            "wp.lerp(u, v, a)",
+            "u * a - v / b",
+            "a * -u",
+            "A * u",
+            "u * A",
+            "wp.get_diag(A)",
+            "A[1]",
+        ],
+        *[
+            "wp.quat_rotate(q, u)",
+            "wp.quat_rotate_inv(q, u)",
+            "wp.spatial_top(s)",
+            "wp.spatial_bottom(s)",
+            "wp.vec3(a)",
+        ],
         *(f"wp.transform_{name}({by}, u)" for name in ("point", "vector") for by in "XM"),
         "wp.transform_get_translation(X) + X.p",
     ],
     "wp.mat33": [
-        *"wp.outer(u, v); wp.skew(u); wp.transpose(A); wp.inverse(A); wp.diag(u); A * B; A @ B; wp.quat_to_matrix(q)".split(
-            "; "
-        ),
-        *"wp.matrix_from_rows(u, v, u); wp.matrix_from_cols(u, v, v); wp.identity(n=3, dtype=float) * a".split("; "),
+        *[
+            "wp.outer(u, v)",
+            "wp.skew(u)",
+            "wp.transpose(A)",
+            "wp.inverse(A)",
+            "wp.diag(u)",
+            "A * B",
+            "A @ B",
+            "wp.quat_to_matrix(q)",
+        ],
+        *["wp.matrix_from_rows(u, v, u)", "wp.matrix_from_cols(u, v, v)", "wp.identity(n=3, dtype=float) * a"],
     ],
     "wp.quat": [
-        *"q * r; wp.quat_inverse(q); wp.normalize(q); wp.quat_from_axis_angle(u, a); wp.quat_rpy(a, b, c)".split("; "),
-        *"wp.transform_get_rotation(X); wp.quat(u, a); wp.quat_identity() * q".split("; "),
+        *["q * r", "wp.quat_inverse(q)", "wp.normalize(q)", "wp.quat_from_axis_angle(u, a)", "wp.quat_rpy(a, b, c)"],
+        *["wp.transform_get_rotation(X)", "wp.quat(u, a)", "wp.quat_identity() * q"],
     ],
-    "wp.transform": "X * Y; wp.transform_multiply(X, Y); wp.transform_inverse(X); wp.transform(u, q)".split("; "),
+    "wp.transform": ["X * Y", "wp.transform_multiply(X, Y)", "wp.transform_inverse(X)", "wp.transform(u, q)"],
     "wp.spatial_vector": ["wp.spatial_cross(s, t)", "wp.spatial_cross_dual(s, t)", "wp.spatial_vector(u, v)"],
 }
 CASES = [(result, text) for result, texts in EXPRESSIONS.items() for text in texts]

@@ -1,0 +1,120 @@
+"""What one Postgres and one Redis can take, by replaying real results from simulated workers; and a million rows.
+
+The simulated workers run the real sweep, message, claim and commit, and skip the compiler. They share this machine
+with the servers, so the servers' own CPU time is given too.
+"""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import multiprocessing
+import os
+import subprocess
+import time
+
+import psycopg
+
+from benchmarks.common import options, print_table, temporary_folder
+from benchmarks.scaling import cpu_seconds, servers
+from tests.support.commands import WARPMILL
+from tests.support.fleet import running_fleet
+from tests.support.kernels import generated, proven
+from warpmill import KernelSpec
+from warpmill.dispatch import Dispatcher
+from warpmill.models import ledger, store
+from warpmill.models.database import Database
+from warpmill.models.records import ChunkResult, Effort, Entry, installed_versions
+from warpmill.models.workers import Worker, heartbeat
+from warpmill.settings import Settings
+from warpmill.worker.child import Child
+
+
+def replayed(claim, real):
+    """Real rows under new ids and shapes."""
+    result = ChunkResult([])
+    for position in range(claim.start, claim.start + claim.count):
+        kernel, sample = real[position % len(real)]
+        digest = hashlib.sha256(str(position).encode()).hexdigest()
+        kernel = dataclasses.replace(kernel, id=digest[:32], structure_hash=digest[32:])
+        result.entries.append(Entry(kernel, KernelSpec("loop", position, "medium")))
+        result.samples.append(dataclasses.replace(sample, kernel_id=kernel.id))
+        result.outcomes[kernel.id] = sample.outcome
+    return result
+
+
+def simulate(fleet, real, name):
+    database, dispatcher, redis = Database(fleet.url), Dispatcher(fleet.redis.url), fleet.redis.client()
+    while True:
+        heartbeat(database, Worker(name, "cpu", 4, None, *installed_versions()))
+        dispatcher.sweep(database)
+        while popped := redis.brpop("cpu", timeout=0.2):
+            chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]
+            if claim := ledger.claim(database, chunk, "cpu", installed_versions(), name, 600):
+                result = replayed(claim, real)
+                store.known(database, claim, result.outcomes.keys(), Effort.RUN)
+                ledger.finish(database, claim, result)
+
+
+def timed(fleet, *args):
+    """Seconds, and peak memory in MB."""
+    start = time.monotonic()
+    process = subprocess.Popen(
+        [*WARPMILL, *map(str, args)],
+        cwd=fleet.folder,
+        env=fleet.env,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, args
+    return time.monotonic() - start, usage.ru_maxrss >> 10
+
+
+def main():
+    given = options(__doc__, rows=1_000_000, workers=16)
+    kernels = generated(200)
+    with Child(Settings()) as child:
+        proven(child, generated(1, first=10**6))
+        start = time.monotonic()
+        real = list(zip(kernels, proven(child, kernels), strict=True))
+        core_rate = len(kernels) / (time.monotonic() - start)
+    with temporary_folder() as folder, running_fleet(folder) as fleet:
+        submit_seconds, _ = timed(fleet, "submit", "--count", 10**8, "--target", "cpu")
+        context = multiprocessing.get_context("fork")
+        workers = [
+            context.Process(target=simulate, args=(fleet, real, f"w{n}"), daemon=True) for n in range(given.workers)
+        ]
+        start, before = time.monotonic(), (cpu_seconds(servers(fleet)[:1]), cpu_seconds(servers(fleet)[1:]))
+        for worker in workers:
+            worker.start()
+        while (rows := fleet.status(1).done) < given.rows:
+            time.sleep(1.0)
+        rate = rows / (time.monotonic() - start)
+        redis_rate = rows / (cpu_seconds(servers(fleet)[:1]) - before[0])
+        postgres_rate = rows / (cpu_seconds(servers(fleet)[1:]) - before[1])
+        for worker in workers:
+            worker.kill()
+        with psycopg.connect(fleet.url) as connection:
+            size = connection.execute("SELECT pg_database_size(current_database())").fetchone()[0]
+        redis_mb = fleet.redis.client().info("memory")["used_memory_peak"] / 2**20
+        status_seconds = min(timed(fleet, "status")[0] for _ in range(3))
+        export_seconds, export_mb = timed(fleet, "export", "--out", "data")
+        exported = sum(path.stat().st_size for path in (folder / "data").rglob("*.parquet"))
+    figures = [
+        ("`submit` of 100 million kernels", f"{submit_seconds:.1f} s"),
+        ("rows stored", f"{rows:,}, from {given.workers} workers"),
+        ("one worker core makes", f"{core_rate:.1f} rows/s"),
+        ("stored, with all on this machine", f"{rate:,.0f} rows/s, enough for {rate / core_rate:,.0f} worker cores"),
+        ("for each core of Postgres", f"{postgres_rate:,.0f} rows/s, enough for {postgres_rate / core_rate:,.0f}"),
+        ("for each core of Redis", f"{redis_rate:,.0f} rows/s, enough for {redis_rate / core_rate:,.0f}"),
+        ("Redis's peak memory", f"{redis_mb:.1f} MB"),
+        ("Postgres's disk for a million rows", f"{size / rows / 1000:.1f} GB"),
+        ("`status`", f"{status_seconds:.2f} s"),
+        ("`export`", f"{export_seconds:.0f} s, in {export_mb} MB of memory, to {exported / 1e9:.1f} GB"),
+    ]
+    print_table(("figure", "measured"), figures)
+
+
+if __name__ == "__main__":
+    main()
