@@ -26,7 +26,7 @@ class Ticket(NamedTuple):
     job: int
     target: str
     first_seed: int
-    count: int
+    kernels: int
 
 
 def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dict[str, int]]) -> list[Ticket]:

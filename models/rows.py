@@ -84,6 +84,10 @@ class Reader:
             return [load_job(self._connection, job_id)]
         return [job_from(row) for row in self._connection.execute(select(jobs).order_by(jobs.c.id))]
 
+    def ingested_ids(self, job: Job) -> list[str]:
+        query = select(members.c.kernel_id).filter_by(job_id=job.id, target=job.selection.targets[0])
+        return [] if job.selection.kernel_types else list(self._connection.scalars(query))
+
     def count(self, targets: tuple[str, ...], wanted: RowFilter) -> int:
         query = select(func.count()).select_from(kernels.join(samples)).where(samples.c.target.in_(targets))
         return self._connection.execute(query.where(*_conditions(wanted))).scalar_one()
@@ -115,7 +119,7 @@ class Reader:
         what = (failures.c.stage, failures.c.message) if stage is None else (literal(stage), samples.c.detail)
         query = select(*what, table.c.target, kernels.c.id, kernels.c.kernel_name, kernels.c.origin)
         query = query.select_from(table.join(kernels)).where(*conditions).order_by(kernels.c.id, table.c.target)
-        return (Problem(*row) for row in self._connection.execute(query.execution_options(yield_per=500)))
+        return (Problem._make((*row, 1)) for row in self._connection.execute(query.execution_options(yield_per=500)))
 
     def problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
         yield from self._problems(failures, *_in_job(failures, job_id))

@@ -15,9 +15,9 @@ from warpmill.models.status import fleet_status
 from warpmill.settings import masked
 
 # Released: a column may be added, but none may go or change its meaning.
-CONTRACT = """id kernel_name python_source target ir_forward ir_backward ir_prelude compiled forward_check backward_check
-checked_on check_detail test_case kernel_type seed size generator_version warp_version arch structure_hash split
-features origin license"""
+CONTRACT = """id kernel_name python_source target ir_forward ir_backward ir_prelude compiled forward_check
+backward_check checked_on check_detail test_case kernel_type seed size generator_version warp_version arch
+structure_hash split features origin license"""
 
 
 def test_run_gives_two_proven_rows_for_each_kernel(first_run):

@@ -4,6 +4,7 @@ A message only says that a chunk may be waiting. Any sweep sends it again if it 
 claim, so nothing here has to be reliable.
 """
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,7 +34,7 @@ def celery_app(broker_url: str) -> Any:
     app = Celery("warpmill", set_as_current=False)
     timeouts = {"socket_timeout": _SOCKET_TIMEOUT, "socket_connect_timeout": _SOCKET_TIMEOUT, "socket_keepalive": True}
     app.conf.update(
-        # Named for reading and for writing, because plain `broker_url` yields to a CELERY_BROKER_URL in the environment.
+        # Named for reading and writing too, because `broker_url` yields to a CELERY_BROKER_URL in the environment.
         broker_url=broker_url,
         broker_read_url=broker_url,
         broker_write_url=broker_url,
@@ -54,6 +55,9 @@ def celery_app(broker_url: str) -> Any:
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
     )
+    if broker_url.startswith("rediss:") and "ssl_cert_reqs" not in broker_url:
+        # Left to itself, Celery would accept any certificate.
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
     return app
 
 
@@ -92,7 +96,7 @@ class Dispatcher:
             with self._talking(), self._app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
                 for ticket in tickets:
-                    seeds = f"{ticket.first_seed}-{ticket.first_seed + ticket.count - 1}"
+                    seeds = f"{ticket.first_seed}-{ticket.first_seed + ticket.kernels - 1}"
                     message = {"chunk": ticket.chunk, "job": ticket.job, "target": ticket.target, "seeds": seeds}
                     self._app.send_task(TASK, kwargs=message, queue=QUEUES[ticket.target], connection=connection)
         return len(tickets)

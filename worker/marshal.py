@@ -26,6 +26,11 @@ def _layout(type_: Type) -> np.dtype[Any]:
     return _ARRAY
 
 
+def _offset(struct: np.dtype[Any], field: str) -> int:
+    assert struct.fields is not None
+    return int(struct.fields[field][1])
+
+
 def _part(cells: Data, array: str, path: str) -> Data:
     for name in path.split(".")[array.count(".") + 1 :]:
         cells = cells[name]
@@ -63,7 +68,7 @@ class Marshal:
             layout = _layout(part)
             if isinstance(part, Struct):
                 for field, field_type in part.fields:
-                    fill(f"{path}.{field}", field_type, offset + (layout.fields or {})[field][1])
+                    fill(f"{path}.{field}", field_type, offset + _offset(layout, field))
             elif isinstance(part, Array):
                 shape, padding = self._arrays[path][1], (0,) * (4 - part.rank)
                 strides = tuple(_layout(part.cell).itemsize * math.prod(shape[n + 1 :]) for n in range(part.rank))
@@ -105,7 +110,7 @@ class Marshal:
         return replace(whole, buffers=(*buffers, *whole.buffers[len(buffers) :]), forward=False)
 
     def _unpacked(self, buffers: list[bytes]) -> Arrays:
-        arrays = {}
+        arrays: Arrays = {}
         for (path, (type_, shape)), buffer in zip(self._arrays.items(), buffers, strict=True):
             cells = np.frombuffer(buffer, _layout(type_.cell))
             cells = cells.reshape(shape + cells.shape[1:])

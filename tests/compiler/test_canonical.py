@@ -9,7 +9,7 @@ from warpmill.worker.compiler.canonical import canonical_ir
 
 # Unmodified Warp, at its defaults. It leaves each kernel's own file in a cache, and builds the stored columns again.
 PLAIN_WARP = """
-import importlib, pathlib, sys
+import importlib, pathlib, re, sys
 import warp as wp
 wp.config.kernel_cache_dir = "cache"
 target = sys.argv[1]
@@ -24,13 +24,15 @@ for path in sorted(pathlib.Path().glob("kernel_*.py")):
     path.with_suffix(".warp").write_text(text)
     header = text[: text.index("#define adj_int(")] + "#define adj_int(x, a, r) adj_cast_int(x, a, r)\\n"
     stored = path.with_suffix(".stored").read_text()
+    again = pathlib.Path("again.cpp")
     if target == "cpu":
-        stored += "".join(f"auto keep_{n} = &{name}<false>;\\n" for n, name in enumerate(
-            line.split()[2][:-1] for line in stored.splitlines() if line.startswith("static void") and "_cpu_kernel_" in line))
-    pathlib.Path("again.cpp").write_text(header + stored)
-    if target == "cpu":
-        wp._src.build.build_cpu("again.o", "again.cpp", optimization_level=0, block_dim=1, use_precompiled_headers=True, pch_dir=".")
+        # A template is only compiled where it is used.
+        uses = [f"auto keep_{name} = &{name}<false>;" for name in re.findall(r"\\w+_cpu_kernel_\\w+", stored)]
+        again.write_text(header + stored + "".join(uses))
+        quickly = dict(optimization_level=0, block_dim=1, use_precompiled_headers=True, pch_dir=".")
+        wp._src.build.build_cpu("again.o", "again.cpp", **quickly)
     else:
+        again.write_text(header + "namespace start {}\\n" + stored)
         wp._src.build.build_cuda("again.cpp", 90, "again.ptx", pch_dir=None)
 """
 # Helpers, structs, tiles, random numbers and a kernel without a backward pass are among them.

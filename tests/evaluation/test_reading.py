@@ -7,7 +7,8 @@ from warpmill.evaluation.code import extract_code, same_code
 from warpmill.evaluation.predictions import read_predictions
 from warpmill.evaluation.scores import pass_at
 
-CPP = "struct wp_args_k {\n    int n;\n};\ntemplate <bool b>\nstatic void k_cpu_kernel_forward(\n    int a)\n{\n    return;\n}\n"
+PRELUDE = "struct wp_args_k {\n    int n;\n};\n"
+CPP = PRELUDE + "template <bool b>\nstatic void k_cpu_kernel_forward(\n    int a)\n{\n    return;\n}\n"
 PYTHON = "import warp as wp\n\n\n@wp.kernel\ndef k(a: wp.array[float]):\n    a[0] = 1.0\n"
 LINE = json.dumps(
     {"id": "ab", "target": "cpu", "task": "forward", "completion": "é\u2028x", "model": "m"}, ensure_ascii=False

@@ -43,6 +43,7 @@ def test_a_small_job_overtakes_a_huge_one_which_can_be_cancelled(fleet):
     assert fleet.status(huge).state == "running"
     fleet.command("cancel", huge)
     assert json.loads(fleet.command("status", huge, "--json", "--watch").stdout)["state"] == "cancelled"
+    assert "cancelled" in fleet.command("status", huge, "--watch").stdout
     wait_until(lambda: fleet.redis.client().llen("cpu") == 0)
     done = fleet.status(huge).done
     fleet.command("retry", huge)

@@ -67,6 +67,8 @@ def status(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Show progress, the backlog of each queue, and the live workers."""
+    from rich.console import Console
+
     from warpmill.cli.display import note, status_text
     from warpmill.models.database import DatabaseError
     from warpmill.models.status import fleet_status
@@ -82,7 +84,7 @@ def status(
             note(f"warning: {error}")
         else:
             if watch and not as_json:
-                typer.clear()
+                Console().clear()
             print(json.dumps(document(now, job is not None)) if as_json else status_text(now), flush=True)
             if not watch or (job is not None and now.jobs[0].state in ("done", "cancelled")):
                 return

@@ -1,5 +1,6 @@
 """Commands that make rows on this machine."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -93,7 +94,7 @@ def ingest(
     if not harvest.kernels:
         raise WarpmillError(f"no kernel could be taken from {', '.join(sources)}")
     selection = replace(selection, count=len(harvest.entries))
-    _check_out(out, format_, selection, overwrite)
+    _check_out(out, format_, selection, overwrite, [entry.kernel.id for entry in harvest.entries])
     database = open_database(settings.database_url)
     job = open_job(database, selection, jobs, ingested=harvest.entries)
     _work_through(settings, database, job, jobs, gpus)
@@ -106,13 +107,15 @@ def ingest(
         raise typer.Exit(1)
 
 
-def _check_out(out: Path | None, format_: str, selection: "Selection", overwrite: bool) -> None:
+def _check_out(
+    out: Path | None, format_: str, selection: "Selection", overwrite: bool, ids: Sequence[str] = ()
+) -> None:
     """Before the work, so that a night's run does not end in a refusal."""
     if out is not None:
         from warpmill.dataset.folder import check_writable
         from warpmill.dataset.options import ExportOptions
 
-        check_writable(out, ExportOptions(format_).request(selection), overwrite)
+        check_writable(out, ExportOptions(format_).request(selection, ids), overwrite)
 
 
 def _gpus_for(targets: tuple[str, ...], settings: "Settings", device: str | None, no_device: bool) -> list[int]:

@@ -67,13 +67,17 @@ def render_card(tally: Tally, options: ExportOptions, columns: dict[str, Column]
         "dataset_info": [{"config_name": target, "features": [dict(part) for part in features]} for target in targets],
     }
     text = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
-    return jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True).render(
-        header=yaml.safe_dump(header, sort_keys=False),
-        tally=tally,
-        targets=targets,
-        splits=SPLITS,
-        columns=columns,
-        commands=commands,
-        hold_out=options.hold_out,
-        version=version("warpmill"),
+    return (
+        jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
+        .from_string(text)
+        .render(
+            header=yaml.safe_dump(header, sort_keys=False),
+            tally=tally,
+            targets=targets,
+            splits=SPLITS,
+            columns=columns,
+            commands=commands,
+            hold_out=options.hold_out,
+            version=version("warpmill"),
+        )
     )

@@ -80,7 +80,8 @@ def export(
     form = columns.ROW if options.task is None else columns.CHAT if options.chat else columns.PROMPT_COMPLETION
     tally, seen = Tally(), 0
     with reading(database) as reader:
-        selection = None if options.rows.job is None else reader.jobs(options.rows.job)[0].selection
+        job = None if options.rows.job is None else reader.jobs(options.rows.job)[0]
+        request = options.request(job.selection, reader.ingested_ids(job)) if job else options.request(None)
         total = reader.count(options.targets, options.rows)
 
         def tick() -> None:
@@ -88,7 +89,7 @@ def export(
             seen += 1
             on_progress(seen, total)
 
-        with staging(folder, options.request(selection), overwrite) as partial:
+        with staging(folder, request, overwrite) as partial:
             for target in options.targets:
                 layout = (options.format, columns.schema(form), options.shard_mb << 20)
                 shards = {split: Shards(partial / target, split, *layout) for split in SPLITS}

@@ -1,6 +1,8 @@
 """What an export holds, and in which form."""
 
+import hashlib
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from warpmill.errors import UsageError
@@ -27,9 +29,11 @@ class ExportOptions:
         if self.chat and self.task is None:
             raise UsageError("--chat needs --task")
 
-    def request(self, selection: Selection | None) -> str:
+    def request(self, selection: Selection | None, ingested_ids: Iterable[str] = ()) -> str:
         """What tells a repeat of an export, which may replace it, from another export."""
-        return f"{selection.flags if selection else 'everything'}{self.flags}"
+        ids = "".join(sorted(ingested_ids))
+        kernels = f" {hashlib.sha256(ids.encode()).hexdigest()}" if ids else ""
+        return f"{selection.flags if selection else 'everything'}{kernels}{self.flags}"
 
     @property
     def flags(self) -> str:

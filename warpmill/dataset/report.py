@@ -69,7 +69,7 @@ def write_report(
         unused=sorted(builtins - survey.features.keys()),
         causes=causes,
         answer=answer,
-        code_style=Markup(HtmlFormatter(style="friendly").get_style_defs("pre")),
+        code_style=Markup(HtmlFormatter(style="friendly").get_style_defs("pre")),  # type: ignore[no-untyped-call]
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     partial = out.with_name(f".{out.name}.partial")

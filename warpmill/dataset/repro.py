@@ -20,9 +20,13 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         )
     row = max(ran, key=lambda row: "mismatch" in (row["forward_check"], row["backward_check"]))
     template = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
-    return jinja2.Template(template, keep_trailing_newline=True).render(
-        source=source.rstrip(),
-        kernel=describe(source).name,
-        case=row["test_case"],
-        device="cpu" if row["checked_on"] in ("cpu", "cuda-on-host") else "cuda",
+    return (
+        jinja2.Environment(keep_trailing_newline=True)
+        .from_string(template)
+        .render(
+            source=source.rstrip(),
+            kernel=describe(source).name,
+            case=row["test_case"],
+            device="cpu" if row["checked_on"] in ("cpu", "cuda-on-host") else "cuda",
+        )
     )

@@ -41,6 +41,10 @@ def judge_all(
     sandboxes: dict[tuple[int, bool], Sandbox] = {}
     judged: dict[int, Judgement] = {}
 
+    def close_sandboxes() -> None:
+        for sandbox in sandboxes.values():
+            sandbox.close()
+
     def judge_question(answers: list[Prediction]) -> dict[int, Judgement]:
         kernel_id, target, task = answers[0].question
         gpu = setup.gpu if target == "cuda" else None
@@ -55,7 +59,7 @@ def judge_all(
         pass_canary(child, Build("cpu", DEFAULT_ARCH))
         child.stop()
         limits = Limits(setup.sandboxed, setup.seconds, setup.settings.memory_limit_mb, child.header_dir, setup.dataset)
-        stack.callback(lambda: [sandbox.close() for sandbox in sandboxes.values()])
+        stack.callback(close_sandboxes)
         pool = ThreadPoolExecutor(setup.jobs)
         stack.callback(pool.shutdown, cancel_futures=True)
         for verdicts in pool.map(judge_question, grouped.values()):

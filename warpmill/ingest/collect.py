@@ -45,7 +45,8 @@ class Harvest:
             by_kernel.setdefault(problem.kernel_id, {}).setdefault(problem.stage, []).append(problem)
         return [
             f"{_FINDINGS.get(stage, f'failed at {stage}')}: {place} {entry.kernel.name} "
-            f"({', '.join(problem.target for problem in alike)}; id {entry.kernel.id[:12]}): {headline(alike[0].message)}"
+            f"({', '.join(problem.target for problem in alike)}; id {entry.kernel.id[:12]}): "
+            f"{headline(alike[0].message)}"
             for place, entry in self.kernels
             for stage, alike in by_kernel.get(entry.kernel.id, {}).items()
         ]

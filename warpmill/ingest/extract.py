@@ -22,7 +22,7 @@ _turn = threading.Lock()
 def _child(_process: int) -> Child:
     """One for each process, kept so that only the first call waits for Warp to start."""
     child = Child(load_settings())
-    atexit.register(lambda: os.getpid() == _process and child.close())
+    atexit.register(lambda: child.close() if os.getpid() == _process else None)
     return child
 
 

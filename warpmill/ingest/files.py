@@ -62,7 +62,7 @@ def candidates(argument: str) -> list[Candidate]:
     for path in _python_files(found) if found.is_dir() else [found]:
         root = _package_root(path) if path.suffix == ".py" and path.stem.isidentifier() else None
         relative = path.relative_to(root or (found if found.is_dir() else found.parent))
-        module = root and ".".join(relative.with_suffix("").parts).removesuffix(".__init__")
+        module = ".".join(relative.with_suffix("").parts).removesuffix(".__init__") if root else None
         file = SourceFile(str(path.resolve()), str(root or path.parent), module)
         listed.append(Candidate(file, relative.as_posix(), named=path == found))
     return listed

@@ -5,7 +5,7 @@ values. A kernel with a backward pass therefore only sums in such a loop, and us
 returns it from a helper, whose forward call is replayed in full.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from warpmill.kernels import inputs, spans
@@ -107,7 +107,7 @@ def _accumulate(frame: Frame, total: Expr, value: Expr) -> Expr:
 Body = Callable[[list[Expr], Expr, int], Expr]
 
 
-def _nest(frame: Frame, headers: list[Callable[[Frame], Header]], room: int, body: Body | None = None) -> Expr:
+def _nest(frame: Frame, headers: Sequence[Callable[[Frame], Header]], room: int, body: Body | None = None) -> Expr:
     """Loops inside each other, around one accumulator. Returns it."""
     weights = {type_: weight for type_, weight in frame.types.items() if type_ in LINEAR}
     type_ = REAL if body else frame.dice.weighted(weights)

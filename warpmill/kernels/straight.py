@@ -7,7 +7,7 @@ from warpmill.kernels.catalogue import CATALOGUE, Op
 from warpmill.kernels.conditions import can_test, condition
 from warpmill.kernels.expressions import expression, leaf, nouns_for, operand, operation, slot_for, spend, value_type
 from warpmill.kernels.folding import SINKS, fold, sink_type
-from warpmill.kernels.frame import Frame, Move
+from warpmill.kernels.frame import Frame, Move, Site
 from warpmill.kernels.operators import add, apply, component, integer, mul, real, zero
 from warpmill.kernels.policy import LARGE_VALUE, MAX_UNUSED
 from warpmill.kernels.spans import FRACTION, UNIT, Span
@@ -127,7 +127,7 @@ def set_components(frame: Frame, room: int) -> bool:
 def gather(frame: Frame, _room: int) -> bool:
     if not frame.sites or len(frame.sites) > 2:
         return False
-    site = (inputs.read_index(frame, frame.sites[-1]),)
+    site: Site = (inputs.read_index(frame, frame.sites[-1]),)
     if len(frame.thread) > 1 and frame.dice.chance(0.6):
         site = (frame.thread[0], *site)
     frame.sites.append(site)

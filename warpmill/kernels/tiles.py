@@ -1,5 +1,7 @@
 """Moves on tiles. Each block of threads works on one tile, and no result depends on the block's size."""
 
+import math
+
 from warpmill.kernels import inputs, spans
 from warpmill.kernels.expressions import expression, leaf, operand
 from warpmill.kernels.folding import fold
@@ -20,7 +22,7 @@ def begin_tiles(frame: Frame) -> None:
 
 
 def _cells(frame: Frame) -> int:
-    return int(frame.unit.tile_shape[0].span.high) ** len(frame.thread)
+    return math.prod(int(length.span.high) for length in frame.unit.tile_shape)
 
 
 def _tile(name: str, *args: Expr, span: Span, **keywords: Expr) -> Expr:

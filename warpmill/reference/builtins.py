@@ -106,7 +106,7 @@ _EDGES: dict[str, Callable[..., Data]] = {
     **dict.fromkeys(("length", "normalize", "norm_l2"), lambda v: g.length(v) / 10),
     **dict.fromkeys(("acos", "asin"), lambda x: (np.abs(x) - 1) / 10),
     "inverse": lambda m: np.linalg.det(m) / 100,
-    "atan2": lambda y, x: np.where(x < 0, y, np.hypot(x, y)),
+    "atan2": lambda y, x: np.hypot(np.maximum(x, 0), y),
 }
 
 

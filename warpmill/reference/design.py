@@ -67,7 +67,7 @@ def _tells(case: Case, results: Arrays, starts: Arrays) -> bool:
     def far(data: np.ndarray, other: np.ndarray | float) -> np.ndarray:
         if data.dtype.kind != "f":
             return np.asarray(data != other)
-        return np.abs(data.astype(float) - other) > _TELLING * (case.atol + case.rtol * np.abs(data))
+        return np.asarray(np.abs(data.astype(float) - other) > _TELLING * (case.atol + case.rtol * np.abs(data)))
 
     changed = any(far(data, starts.get(path, 0.0)).any() for path, data in results.items())
     return changed and any(far(data, 0.0).any() for data in results.values())

@@ -43,7 +43,7 @@ def quat_multiply(a: Data, b: Data) -> Data:
 
 
 def quat_inverse(q: Data) -> Data:
-    return q * np.array([-1.0, -1.0, -1.0, 1.0])
+    return join([-q[:, :3], q[:, 3:]])
 
 
 def quat_rotate(q: Data, v: Data) -> Data:

@@ -69,7 +69,7 @@ class Memory:
                 self._overrun(view.path, axis, index, length)
                 index = np.clip(index, 0, length - 1)
             flat = flat * length + index
-        return lanes.trial * math.prod(shape) + flat
+        return np.asarray(lanes.trial * math.prod(shape) + flat)
 
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:
         lanes = self.lanes

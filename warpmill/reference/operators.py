@@ -19,8 +19,13 @@ _CLOSE = 0.3
 Operator = type[ast.operator]
 Function = Callable[[Data, Data], Data]
 _COMMON: dict[Operator, Function] = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Mod: np.fmod}
-_FLOAT = {**_COMMON, ast.Div: np.divide, ast.FloorDiv: lambda a, b: np.floor(a / b), ast.Pow: np.power}
-_INTEGER = {
+_FLOAT: dict[Operator, Function] = {
+    **_COMMON,
+    ast.Div: np.divide,
+    ast.FloorDiv: lambda a, b: np.floor(a / b),
+    ast.Pow: np.power,
+}
+_INTEGER: dict[Operator, Function] = {
     **_COMMON,
     ast.Div: _truncated_quotient,
     ast.FloorDiv: np.floor_divide,
@@ -109,7 +114,7 @@ def compare(lanes: Lanes, operator: ast.cmpop, a: Value, b: Value, place: Hashab
         lanes.fault("a negative number compared with an unsigned one", (a.data < 0) | (b.data < 0))
     near_tie(lanes, a, b, place)
     data = function(a.data, b.data)
-    return Value(BOOL, data.reshape(len(data), -1).all(axis=1) if a.type.shape else data)
+    return Value(BOOL, np.asarray(data.reshape(len(data), -1).all(axis=1)) if a.type.shape else data)
 
 
 def near_tie(lanes: Lanes, a: Value, b: Value, place: Hashable) -> None:

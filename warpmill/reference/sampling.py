@@ -67,7 +67,7 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], extent: int, h
 def mutate(
     random: Random, leaves: Sequence[Leaf], parent: Mapping[str, Data], fresh: Mapping[str, Data]
 ) -> dict[str, Data]:
-    """Trials that keep most of the parent, and take from `fresh` either a few threads' cells or a few cells anywhere."""
+    """Trials that keep most of the parent, and take from `fresh` a few threads' cells or a few cells anywhere."""
     trials = len(next(iter(fresh.values())))
     by_thread = random.random_sample(trials) < 0.7
     rows = random.random_sample((trials, 5, 5))

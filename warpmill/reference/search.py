@@ -42,7 +42,8 @@ class Candidate:
 def _scores(module: Module, memory: Memory, args: dict[str, Data]) -> tuple[Data, Data, float]:
     """For each trial its score and the statements that it reached; and the score of one that reached every goal."""
     lanes = memory.lanes
-    goals = np.stack(list(lanes.reached.values())).reshape(-1, lanes.trials, lanes.threads).any(axis=2)
+    reached = np.stack(list(lanes.reached.values())).reshape(-1, lanes.trials, lanes.threads)
+    goals = np.asarray(reached.any(axis=2))
     is_statement = np.array([isinstance(goal, ast.stmt) for goal in lanes.reached])
     statements = goals[is_statement].sum(axis=0)
     score = _STATEMENT * statements + _OTHER_GOAL * goals[~is_statement].sum(axis=0)
