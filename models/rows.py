@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, and_, exists, func, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, and_, exists, func, literal, or_, select, tuple_
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database
@@ -15,8 +15,7 @@ from warpmill.models.records import GENERATED, Job
 from warpmill.models.tables import chunks, failures, jobs, kernels, members, samples
 
 Row = dict[str, Any]
-# From weakest to strongest.
-STRENGTHS = ("none", "compile", "forward", "run", "gpu")
+_PAGE = 250
 
 
 @dataclass(frozen=True)
@@ -93,12 +92,18 @@ class Reader:
         return self._connection.execute(query.where(*_conditions(wanted))).scalar_one()
 
     def rows(self, targets: tuple[str, ...], wanted: RowFilter) -> Iterator[Row]:
-        """Streamed, with the kernels of one shape together, in an order that depends on the rows alone."""
+        """With the kernels of one shape together, in an order that depends on the rows alone.
+
+        A page of ids at a time, off their index: asked for all at once, a database may sort every row's text on disk.
+        """
+        order = (kernels.c.structure_hash, kernels.c.id)
         query = _rows().where(samples.c.target.in_(targets), *_conditions(wanted))
-        ordered = query.order_by(kernels.c.structure_hash, kernels.c.id, samples.c.target, samples.c.warp_version)
-        with self._connection.execute(ordered.execution_options(yield_per=500)) as result:
-            for row in result.mappings():
-                yield dict(row)
+        query = query.order_by(*order, samples.c.target, samples.c.warp_version)
+        ids, last = select(*order).order_by(*order).limit(_PAGE), ("", "")
+        while page := self._connection.execute(ids.where(tuple_(*order) > last)).all():
+            last, on_page = (page[-1].structure_hash, page[-1].id), [row.id for row in page]
+            own = query.where(kernels.c.id.in_(on_page), samples.c.kernel_id.in_(on_page))
+            yield from map(dict, self._connection.execute(own).mappings())
 
     def kernel(self, prefix: str) -> tuple[Row, list[Row], list[Problem]]:
         """The kernel whose id begins so, its rows, and its failures."""

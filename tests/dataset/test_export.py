@@ -53,6 +53,12 @@ def test_shards_keep_to_their_size(exported, stocked, everything):
     assert max(path.stat().st_size for path in shards) <= 2**20
 
 
+def test_reading_in_pages_misses_nothing(stocked, everything, monkeypatch):
+    monkeypatch.setattr("warpmill.models.rows._PAGE", 7)
+    export(open_database(str(stocked / "warpmill.db")), stocked / "out", ExportOptions())
+    assert read_rows(stocked / "out") == everything
+
+
 def test_filters(exported, everything):
     wanted = [
         r for r in everything if (r["target"], r["size"]) == ("cuda", "medium") and r["kernel_type"] in ("loop", "tile")

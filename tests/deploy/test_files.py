@@ -24,7 +24,7 @@ PASSWORDS = dict.fromkeys(("POSTGRES_PASSWORD", "REDIS_PASSWORD", "FLOWER_PASSWO
 
 
 def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed; .ci/run shows how to get it")
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 def output(*command, env=None, status=0):

@@ -192,10 +192,6 @@ class Frame:
         self.mutable.append(variable.text)
         return self.offer(variable.text, variable)
 
-    def withdraw(self, variable: Expr) -> None:
-        self.values.pop(variable.text, None)
-        self.unused.pop(variable.text, None)
-
     @contextmanager
     def block(self, turns: int | None = None, dynamic: bool = False) -> Iterator[list[Statement]]:
         """A nested block, or with `turns` a loop's body. `unused` holds the block's own variables while it is open."""

@@ -26,7 +26,7 @@ def apply(text: str | Type, *args: Expr) -> Expr:
     return apply_op(BY_SIGNATURE[text, tuple(arg.type for arg in args)], *args)
 
 
-add, sub, mul, div = (partial(apply, operator) for operator in "+-*/")
+add, sub, mul = (partial(apply, operator) for operator in "+-*")
 
 
 def real(value: float) -> Expr:
