@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.common import options, print_table, temporary_folder
+from warpmill.cli.display import progress_bar
 from warpmill.cli.options import cores
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates
@@ -37,7 +38,14 @@ def main():
             open_database(settings.database_url),
         )
         job = open_job(database, Selection(len(harvest.entries), kernel_types=()), cores(), harvest.entries)
-        run_locally(settings, database, job, cores(), list(usable_gpus(settings)), lambda _: None)
+        try:
+            with progress_bar("kernels") as update:
+                gpus = list(usable_gpus(settings))
+                run_locally(
+                    settings, database, job, cores(), gpus, lambda now: update(now.done + now.failed, now.total)
+                )
+        except KeyboardInterrupt:
+            print("Stopped early: what was not reached counts as not stored.\n")
         with reading(database) as reader:
             rows = {}
             for row in reader.rows(TARGETS, RowFilter(include_mismatches=True)):

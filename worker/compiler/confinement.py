@@ -13,7 +13,8 @@ _CLONE_THREAD, _CLONE3, _OTHER_ABI = 0x10000, 435, 0x40000000
 # The kernel's code for the architecture; `clone`; and `fork`, `vfork`, `memfd_create` and `shmget`, the last two
 # because their memory is counted against no limit here.
 _SYSCALLS = {"x86_64": (0xC000003E, 56, (57, 58, 319, 29)), "aarch64": (0xC00000B7, 220, (279, 194))}
-_MAX_FILE_BYTES = 64 << 20
+# NVRTC's precompiled header takes 76 MB.
+_MAX_FILE_BYTES = 200 << 20
 
 
 def _prctl(*args: object) -> None:
