@@ -56,6 +56,8 @@ def run_worker(settings: Settings, target: str, slots: int, gpus: Mapping[int, G
     warnings.filterwarnings("ignore", category=SecurityWarning)
     options = {"without_gossip": True, "without_mingle": True, "quiet": True, "pool": "prefork"}
     worker = app.Worker(hostname=name, queues=[queue], concurrency=slots, **options)
+    # Celery exits on any error that it does not know, such as a message that is not JSON. Reconnect instead.
+    worker.consumer.channel_errors += (Exception,)
     try:
         worker.start()
     finally:
