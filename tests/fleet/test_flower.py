@@ -23,13 +23,13 @@ def test_flower_shows_workers_both_queues_and_readable_tasks(fleet, page):
     job = fleet.submit("--count", 16, "--seed", 100, "--size", "small", "--check", "none")
     wait_until(lambda: fleet.status(job).done == 16)
     page.goto(f"{address}/tasks")
-    expect(page.locator("table")).to_contain_text(
+    expect(page.locator("tbody")).to_contain_text(
         re.compile(r"warpmill\.chunk.*'seeds': '100-115'.*'unchecked': 16"), timeout=30_000
     )
     page.goto(f"{address}/workers")
-    expect(page.locator("table")).to_contain_text(f"cpu-{worker.pid}@{socket.gethostname()}", timeout=30_000)
+    expect(page.locator("tbody")).to_contain_text(f"cpu-{worker.pid}@{socket.gethostname()}", timeout=30_000)
     page.goto(f"{address}/broker")
-    expect(page.locator("table")).to_contain_text(re.compile(r"cpu\s*0.*gpu\s*1", re.DOTALL))
+    expect(page.locator("tbody")).to_contain_text(re.compile(r"cpu\s*0.*gpu\s*1", re.DOTALL))
     assert fleet.redis.password not in page.content()
 
 
