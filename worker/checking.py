@@ -41,6 +41,9 @@ def prepare(source: str, stored_case: str | None = None, salt: str = "") -> Chec
         text = stored_case or to_json(module, design(module, source, salt).case)
         # Read back from its text even when it is new, so that the case that runs is the case that is stored.
         case = from_json(module, text)
+        return Check(case, text, Marshal(module, case))
     except UnsupportedError as error:
         return f"the reference cannot judge it: {error}"
-    return Check(case, text, Marshal(module, case))
+    except Exception as error:
+        # Any Python can arrive here. What the reference trips over is unchecked, like what it declines.
+        return f"the reference cannot judge it: code that it cannot follow ({type(error).__name__}: {error})"

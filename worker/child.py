@@ -91,6 +91,9 @@ class Child:
         if fault is not None:
             raise MachineError(f"Warp did not start: {fault.message}")
         self._platform: Platform = answers[0]
+        if self.gpu is not None and not self._platform.gpus:
+            self.stop()
+            raise MachineError(f"GPU {self.gpu} can no longer be used; check `nvidia-smi`")
         self._started_mb = self._resident_mb()
 
     def stop(self) -> None:

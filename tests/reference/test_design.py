@@ -33,6 +33,7 @@ def designed(source):
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
         (["while x[i] < 9.0:", "    y[i] = 1.0"], "loop of more than"),
         (["if i > 0:", "    a = x[i]", "y[i] = a"], "before it is assigned"),
+        (["for a in range(200):", "    for b in range(200):", "        y[i] += x[i]"], "too long"),
         (["y[i] = (x[i] + 1.0e6) - 1.0e6"], "rounding"),
     ],
 )

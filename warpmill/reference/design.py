@@ -32,14 +32,6 @@ class Design(NamedTuple):
 def design(module: Module, source: str, salt: str = "") -> Design:
     """The same for the same source and salt. Raises UnsupportedError, with the reason, if there is no honest case."""
     random = Random(np.frombuffer(hashlib.sha256((salt + source).encode()).digest(), "<u4"))
-    try:
-        return _best(module, random)
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        # Any Python can arrive here. What the interpreter trips over is unsupported like what it declines.
-        raise UnsupportedError(f"code that the reference cannot follow ({type(error).__name__}: {error})") from error
-
-
-def _best(module: Module, random: Random) -> Design:
     forward_only: Design | None = None
     reason = ""
     for candidate in search(module, random):

@@ -15,7 +15,8 @@ from warpmill.reference.types import INT, Array, Data, Struct, Type, Unsupported
 from warpmill.reference.values import Record, Value, View, blend, constant, working_dtype
 
 MAX_TURNS = 300
-MAX_STATEMENTS = 40_000
+# A statement costs one unit of work, and one more for so many lanes.
+_LANES_A_UNIT = 500
 # A loop must go round this often somewhere before an adjoint that fails to replay it shows.
 TELLING_TURNS = 3
 # On an array's cell, Warp makes these atomic.
@@ -44,7 +45,6 @@ def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], exact: b
 class _Launch:
     def __init__(self, module: Module, memory: Memory) -> None:
         self.module, self.memory, self.lanes = module, memory, memory.lanes
-        self.statements = 0
 
     def function(self, definition: ast.FunctionDef, variables: dict[str, Any]) -> Any:
         entered = self.lanes.active
@@ -103,9 +103,9 @@ class _Body:
         for statement in statements:
             if lanes.active is self._nobody:
                 return
-            launch.statements += 1
-            if launch.statements > MAX_STATEMENTS:
-                raise UnsupportedError(f"a run of more than {MAX_STATEMENTS} statements")
+            launch.module.work_left -= 1 + len(lanes.active) / _LANES_A_UNIT
+            if launch.module.work_left < 0:
+                raise UnsupportedError("a kernel that takes too long to interpret")
             lanes.reach(statement)
             self._statement(statement)
 

@@ -20,6 +20,8 @@ from warpmill.reference.types import (
     leaves,
 )
 
+# For all the runs of one module: some seconds. Counted and not timed, so that every machine gives up alike.
+MAX_WORK = 150_000
 _NUMBERS = {"pi": math.pi, "half_pi": math.pi / 2, "tau": math.tau, "e": math.e, "inf": math.inf, "nan": math.nan}
 _PYTHON_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -59,6 +61,7 @@ def _last_name(node: ast.expr) -> str:
 class Module:
     def __init__(self, source: str) -> None:
         self.tree = ast.parse(source)
+        self.work_left: float = MAX_WORK
         self._definitions: dict[str, ast.expr | ast.ClassDef] = {}
         self._helpers: dict[str, list[ast.FunctionDef]] = {}
         self._meanings: dict[ast.AST, Any] = {}
