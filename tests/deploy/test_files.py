@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import psycopg
 import pytest
 import yaml
 
+from deploy.local.programs import program
 from deploy.local.servers import free_port
 from tests.support.commands import environment, wait_until
 
@@ -72,12 +74,14 @@ def test_the_files_own_commands_health_checks_and_queries_work(fleet):
 
     def here(words):
         """The same words, for private ports on loopback and a private /tmp."""
-        for old, new in {**ports, "0.0.0.0": "127.0.0.1", "/tmp/": f"{fleet.scratch}/"}.items():
-            words = [str(word).replace(old, str(new)) for word in words]
+        local = {**ports, "0.0.0.0": "127.0.0.1", "/tmp/": f"{fleet.scratch}/"}
+        words = [re.sub("|".join(map(re.escape, local)), lambda old: str(local[old[0]]), str(word)) for word in words]
         return [sys.executable if word == "python" else word for word in words]
 
     def healthy(command):
-        env = environment(PGPORT=fleet.postgres.port, REDISCLI_AUTH=fleet.redis.password)
+        clients = [str(Path(program(name)).parent) for name in ("postgres", "redis-server")]
+        path = os.pathsep.join([*clients, os.environ["PATH"]])
+        env = environment(PATH=path, PGPORT=fleet.postgres.port, REDISCLI_AUTH=fleet.redis.password)
         return subprocess.run(here(command), env=env, capture_output=True).returncode == 0
 
     checks = {name: service["healthcheck"]["test"][1:] for name, service in COMPOSE.items()}
@@ -107,7 +111,7 @@ def test_the_files_own_commands_health_checks_and_queries_work(fleet):
         pod_args("metrics"),
     ):
         fleet.start(*here(command), WARPMILL_FLOWER_AUTH="admin:secret")
-    wait_until(lambda: all(healthy(check) for check in checks.values() if shutil.which(here(check)[0])))
+    wait_until(lambda: all(map(healthy, checks.values())))
     assert fleet.finish(job).done == 10
     assert backlogs() == [0, 0]
     ask_prometheus(fleet, ports["9464"])
