@@ -86,6 +86,14 @@ def test_kernels_with_the_same_names_keep_their_own_helpers_and_structs(child):
         assert "= 2.0;" not in second.ir_prelude
 
 
+def test_a_helper_whose_name_ends_anothers_adjoint_is_numbered_from_zero(child):
+    helpers = "\n".join(f"@wp.func\ndef {name}(a: float):\n    return a * a" for name in ("_square", "square"))
+    sources = [kernel_source("x: wp.array[float]", f"x[i] = square(_square(x[{n}]))", before=helpers) for n in "01"]
+    for sample in proven(child, sources, check="none"):
+        names = set(re.findall(r"\w*square_\d+", sample.ir_prelude + sample.ir_backward))
+        assert names == {"square_0", "_square_0", "adj_square_0", "adj__square_0"}
+
+
 def test_a_string_that_looks_like_a_comment_is_kept(child):
     (sample,) = proven(
         child,

@@ -52,15 +52,8 @@ def canonical_ir(generated: str) -> Ir:
     if first is None:
         raise ValueError("Warp generated no kernel function")
     names = _plain_names(code[: first.start()], first[1])
-    # Longest first, since one name can begin another. No leading boundary: adjoints put a prefix before each.
-    pattern = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
-
-    def renamed(match: re.Match[str]) -> str:
-        before = code[max(0, match.start() - 8) : match.start()]
-        inside_another_name = re.search(r"\w$", re.sub(r"\b(adj_|replay_|wp_args_)$", "", before))
-        return match[0] if inside_another_name else names[match[0]]
-
-    code = re.sub(rf"(?:{pattern})(?=\b|_(?:cpu|cuda)_)", renamed, code)
+    whole_name = rf"\b(|adj_|replay_|wp_args_)({'|'.join(map(re.escape, names))})(?=\b|_(?:cpu|cuda)_)"
+    code = re.sub(whole_name, lambda match: match[1] + names[match[2]], code)
     functions = {match[2]: match for match in _KERNEL.finditer(code)}
     backward = functions.get("backward")
     return Ir(code[: functions["forward"].start()], functions["forward"][0] + "\n", backward and backward[0] + "\n")
