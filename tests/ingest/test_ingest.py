@@ -24,12 +24,13 @@ def test_a_package_is_lifted_with_just_what_each_kernel_needs(tmp_path):
     shutil.copytree(CASES / "library", tmp_path / "library")
     said, rows = ingest(tmp_path, "library", "--license", "MIT", "--strict")
     names = Counter(row["kernel_name"].rpartition("__")[2] for row in rows)
-    assert names == {"aliases": 2, "options": 2, "custom_gradient": 2, "static": 2, "generic": 4, "shift": 4}
+    once = dict.fromkeys(("aliases", "options", "custom_gradient", "static", "attributes"), 2)
+    assert names == once | {"generic": 4, "shift": 4}
     assert {(row["split"], row["license"], row["compiled"], row["seed"]) for row in rows} == {
         ("real", "MIT", True, None)
     }
     by_name = {row["kernel_name"]: row for row in rows}
-    for name in ("aliases", "custom_gradient", "generic"):
+    for name in ("aliases", "custom_gradient", "attributes", "generic"):
         assert (by_name[name]["forward_check"], by_name[name]["backward_check"]) == ("passed", "passed")
     assert (by_name["options"]["forward_check"], by_name["options"]["backward_check"]) == ("passed", "no_backward")
     source = by_name["aliases"]["python_source"]

@@ -7,6 +7,7 @@ import builtins
 import collections.abc
 import enum
 import keyword
+import math
 import re
 import typing
 from collections.abc import Collection
@@ -16,7 +17,7 @@ import warp as wp
 
 from warpmill.errors import UsageError
 from warpmill.worker.compiler import warp_private
-from warpmill.worker.compiler.rewriting import Rewriter
+from warpmill.worker.compiler.rewriting import HeldNumber, Rewriter
 from warpmill.worker.compiler.spelling import UnliftableError, is_type, public_name, spell_type, spell_value
 
 _TYPING = {
@@ -73,11 +74,11 @@ def _overloads(function: Any) -> list[Any]:
 class _Module:
     def __init__(self, used: Collection[Any] | None) -> None:
         self._used = used
-        self._taken = {"wp", "enum", *keyword.kwlist, *(name for _, name in _TYPING.values())}
+        self._taken = {"wp", "enum", "math", *keyword.kwlist, *(name for _, name in _TYPING.values())}
         # Each object is kept beside its name, so that its id cannot pass to another.
         self._names: dict[tuple[int, str], tuple[str, Any]] = {}
         self._imports = {"import warp as wp"}
-        self._enums: dict[str, dict[str, int]] = {}
+        self._classes: dict[str, dict[str, float]] = {}
         self.values: list[str] = []
         self._aliases: dict[str, str] = {}
         # Each with its key and the number that Warp gave it.
@@ -114,6 +115,8 @@ class _Module:
             return name
         if getattr(builtins, getattr(value, "__name__", ""), None) is value:
             return str(value.__name__) if value is not None else "None"
+        if isinstance(value, HeldNumber):
+            return self._held(value, hint)
         if isinstance(value, enum.Enum):
             return self._member(value)
         if typing.get_origin(value) is tuple:
@@ -138,13 +141,20 @@ class _Module:
         kind = type(member)
         if not isinstance(member.value, int) or not (member.name or "").isidentifier():
             return spell_value(member.value, self._name)
-        if (id(kind), "") not in self._names:
-            self._names[id(kind), ""] = self.reserve(kind.__name__), kind
-        name = self._names[id(kind), ""][0]
         self._imports.add("import enum")
-        base = "IntFlag" if issubclass(kind, enum.Flag) else "IntEnum"
-        self._enums.setdefault(f"class {name}(enum.{base}):", {})[member.name] = int(member.value)
-        return f"{name}.{member.name}"
+        base = "(enum.IntFlag)" if issubclass(kind, enum.Flag) else "(enum.IntEnum)"
+        return self._held(HeldNumber(kind, member.name, int(member.value)), kind.__name__, base)
+
+    def _held(self, number: HeldNumber, holder_name: str, base: str = "") -> str:
+        if number.holder is math:
+            self._imports.add("import math")
+            return f"math.{number.name}"
+        key = id(number.holder), base
+        if key not in self._names:
+            self._names[key] = self.reserve(holder_name), number.holder
+        name = self._names[key][0]
+        self._classes.setdefault(f"class {name}{base}:", {})[number.name] = number.value
+        return f"{name}.{number.name}"
 
     def _struct(self, struct: Any, name: str) -> None:
         fields = [f"\n    {label}: {self._name(field.type)}" for label, field in struct.vars.items()]
@@ -178,11 +188,14 @@ class _Module:
             return sum(key == function[0] and number < function[1] for key, number, _ in self._functions)
 
         imports = "\n".join(sorted(self._imports, key=lambda line: ("warp" in line, line.startswith("from"), line)))
-        enums = [
-            head + "".join(f"\n    {name} = {number}" for name, number in sorted(members.items(), key=lambda m: m[1]))
-            for head, members in self._enums.items()
+        classes = [
+            head
+            + "".join(
+                f"\n    {name} = {self._name(members[name])}" for name in sorted(members, key=members.__getitem__)
+            )
+            for head, members in self._classes.items()
         ]
         values = re.sub(r"\n{4,}", "\n\n\n", "\n".join(self.values)).strip()
         functions = [text for _, _, text in sorted(self._functions, key=rank)]
         aliases = "\n".join(f"{operator} = {name}" for operator, name in self._aliases.items())
-        return "\n\n\n".join(filter(None, (imports, *enums, values, *functions, aliases, kernel))) + "\n"
+        return "\n\n\n".join(filter(None, (imports, *classes, values, *functions, aliases, kernel))) + "\n"

@@ -6,7 +6,7 @@ import enum
 import types
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import warp as wp
 
@@ -27,6 +27,14 @@ _OPERATORS: dict[type, str] = {
     ast.UAdd: "pos",
     ast.Subscript: "extract",
 }
+
+
+class HeldNumber(NamedTuple):
+    """It must stay an attribute, since Warp gives that other variables than it gives a plain name."""
+
+    holder: Any
+    name: str
+    value: float
 
 
 def _outer_names(function: Any) -> dict[str, Any]:
@@ -130,8 +138,8 @@ class Rewriter:
             return found, "wp" if found is wp else None
         if isinstance(node, ast.Attribute):
             owner, spelled = self._resolve(node.value, local)
-            if owner is not None and _is_holder(owner):
-                found = getattr(owner, node.attr, None)
+            found = getattr(owner, node.attr, None)
+            if owner is not None and (_is_holder(owner) or isinstance(found, wp.Function)):
                 public = spelled and (found is wp.types or not isinstance(found, types.ModuleType))
                 return found, f"{spelled}.{node.attr}" if public else None
         return None, None
@@ -142,6 +150,9 @@ class Rewriter:
             self._edits.append((node, "None"))
         elif value is None:
             return False
+        elif isinstance(node, ast.Attribute) and not spelled and type(value) in (bool, int, float):
+            holder, holder_name = self._resolve(node.value, local)[0], ast.unparse(node.value).rpartition(".")[2]
+            self._edits.append((node, self._refer(HeldNumber(holder, node.attr, value), holder_name)))
         else:
             self._edits.append(
                 (node, spelled or self._refer(value, node.id if isinstance(node, ast.Name) else node.attr))

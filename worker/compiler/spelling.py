@@ -77,7 +77,9 @@ def spell_value(value: Any, name: Namer) -> str:
     if isinstance(value, bool | int | float | np.number | np.bool_):
         return _number(value)
     if public_name(type(value)) and hasattr(value, "value"):
-        return f"{public_name(type(value))}({_number(value)})"
+        # Warp prints a NumPy float with only the digits that its own width needs.
+        number = float(str(value.value)) if isinstance(value.value, np.floating) else value
+        return f"{public_name(type(value))}({_number(number)})"
     if isinstance(value, list | tuple):
         items = "".join(f"{name(item)}, " for item in value)
         return f"[{items[:-2]}]" if isinstance(value, list) else f"({items[: -1 if len(value) == 1 else -2]})"

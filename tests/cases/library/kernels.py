@@ -56,6 +56,12 @@ def static(x: w.array[float], out: w.array[float]):
 
 
 @w.kernel
+def attributes(x: w.array[float], out: w.array[w.float64]):
+    i = w.tid()
+    out[i] = w.float64(shared.soften(x[i]) + shared.soften.plainly(w.max(x[i], shared.FLOOR))) * w.float64(math.pi)
+
+
+@w.kernel
 def generic(x: w.array[Any], factor: Any):
     i = w.tid()
     x[i] = x[i] * factor
