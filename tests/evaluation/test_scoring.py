@@ -9,6 +9,8 @@ from tests.support.commands import environment, read_rows, warpmill
 from warpmill import tasks
 from warpmill.errors import WarpmillError
 from warpmill.evaluation.bubblewrap import require_bubblewrap
+from warpmill.evaluation.judge import Judge
+from warpmill.evaluation.sandbox import Reply
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +137,14 @@ def test_an_answer_has_no_network_files_secrets_or_processes(sandbox, rows, scor
         assert verdicts(score(answers, SECRET="hunter2")) == ["compile_error"] * len(attempts) + ["passed"]
         # The same answers do get out when there is no sandbox, so the refusals above were its doing.
         assert verdicts(score(answers[:3], "--no-sandbox")) == ["passed"] * 3
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_fault_that_the_datasets_own_answer_meets_too_is_not_held_against_a_model(rows, compiled):
+    row, broken = rows["arithmetic", "cuda"], Reply(started=True, compiled=compiled, error="the card is gone")
+    judgement = Judge(row, "forward", 90, False, lambda _: broken).judge(with_body(row, "forward", ""))
+    assert (judgement.verdict, judgement.scored) == ("not_run", False)
+    assert judgement.reason.endswith("the card is gone")
 
 
 def test_without_bubblewrap_it_runs_only_when_told_to(rows, score):

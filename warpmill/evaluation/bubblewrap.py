@@ -51,7 +51,9 @@ def wrapper(readable: Iterable[Path], hidden: Iterable[Path], gpu: bool) -> list
     for path in map(Path.resolve, hidden):
         if any(path.is_relative_to(folder) for folder in visible):
             command += ["--tmpfs", str(path), "--remount-ro", str(path)]
-    return [*command, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/"]
+    # NVIDIA's driver does not start unless it can name its threads in /proc.
+    read_only = ("/dev", "/") if gpu else ("/proc", "/dev", "/")
+    return command + [word for path in read_only for word in ("--remount-ro", path)]
 
 
 def require_bubblewrap() -> None:

@@ -71,11 +71,13 @@ class Judge:
             return backward_difference(check.case, check.marshal.grads(outcome))
         return forward_difference(check.case, check.marshal.arrays(outcome))
 
+    def _differences(self, reply: Reply) -> list[str | None]:
+        return [self._difference(check, buffers) for check, buffers in zip(self._checks, reply.results, strict=True)]
+
     @cached_property
-    def _unfair(self) -> list[bool]:
-        """For each check, whether the dataset's own answer fails it too."""
-        results = self._send(tasks.answer(self._row, self._task) or "").results
-        return [n < len(results) and bool(self._difference(check, results[n])) for n, check in enumerate(self._checks)]
+    def _own(self) -> Reply:
+        """How the dataset's own answer fares. No answer is blamed for what goes wrong with that one too."""
+        return self._send(tasks.answer(self._row, self._task) or "")
 
     def judge(self, completion: str) -> Judgement:
         truth, is_python, scored = tasks.answer(self._row, self._task), self._task == "python", bool(self._checks)
@@ -92,7 +94,8 @@ class Judge:
         verdict, reason = self._verdict(reply)
         return Judgement(verdict, reason, reply.compiled, exact, scored and verdict != "not_run")
 
-    def _verdict(self, reply: Reply) -> tuple[str, str]:
+    def _breakdown(self, reply: Reply) -> tuple[str, str] | None:
+        """The verdict and its reason, if there are no results to compare."""
         if reply.ending == "timeout":
             return "timeout", "it did not finish in time"
         if not reply.compiled:
@@ -103,10 +106,18 @@ class Judge:
             return "wrong", headline(reply.error)
         if reply.ending or len(reply.results) != len(self._checks):
             return "crashed", reply.ending or "its process ended without a result"
-        wrong = [self._difference(check, buffers) for check, buffers in zip(self._checks, reply.results, strict=True)]
+        return None
+
+    def _verdict(self, reply: Reply) -> tuple[str, str]:
+        breakdown = self._breakdown(reply)
+        wrong = [] if breakdown else self._differences(reply)
+        if (breakdown or any(wrong)) and self._checks and (own := self._breakdown(self._own)):
+            return "not_run", f"the dataset's own answer fails on this machine: {own[1]}"
+        if breakdown:
+            return breakdown
         for position, difference in enumerate(wrong):
-            if difference and not self._unfair[position]:
+            if difference and not self._differences(self._own)[position]:
                 return "wrong", f"on {'fresh' if position else 'the stored'} inputs, {difference}"
         if all(wrong):
-            return "not_run", "the dataset's own answer fails the checks on this machine"
+            return "not_run", f"the dataset's own answer fails on this machine: {self._differences(self._own)[0]}"
         return "passed", "it matches the reference"

@@ -125,5 +125,6 @@ class Sandbox:
             self.close()
         reply = _parse(bytes(data), status[1:].decode() if status else "it brought down the sandbox")
         if not reply.started:
-            raise MachineError(f"the sandbox could not take an answer: {reply.ending or 'its process ended at once'}")
+            why = reply.error.strip() or reply.ending or "its process ended at once"
+            raise MachineError(f"the sandbox could not take an answer: {why}")
         return reply

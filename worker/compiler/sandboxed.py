@@ -17,6 +17,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import warp as wp
+
 from warpmill.worker.attempt import Attempt
 from warpmill.worker.compiler.bundle import bundle
 from warpmill.worker.compiler.codegen import generate
@@ -58,13 +60,15 @@ def _serve(channel: socket.socket, toolchain: Toolchain, on_gpu: bool, limit_mb:
     with log.open("w") as output:
         for descriptor in (1, 2):
             os.dup2(output.fileno(), descriptor)
-    if on_gpu:
-        # A CUDA context does not survive a fork. It also reserves far more address space than it uses.
-        start_warp(toolchain.folder)
-    attempt = pickle.load(channel.makefile("rb"))
-    confine(None if on_gpu else (memory_mb(os.getpid()).reserved + limit_mb) << 20)
-    reply(started=True)
     try:
+        attempt = pickle.load(channel.makefile("rb"))
+        if on_gpu:
+            # A CUDA context does not survive a fork, so it is made here, while a failure is still the machine's.
+            start_warp(toolchain.folder)
+            wp.zeros(1, device="cuda:0").numpy()
+        # That context reserves far more address space than it uses.
+        confine(None if on_gpu else (memory_mb(os.getpid()).reserved + limit_mb) << 20)
+        reply(started=True)
         _try(attempt, toolchain, on_gpu, reply)
     except BaseException as error:
         with log.open(errors="replace") as text:
