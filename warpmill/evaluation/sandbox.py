@@ -126,5 +126,6 @@ class Sandbox:
         reply = _parse(bytes(data), status[1:].decode() if status else "it brought down the sandbox")
         if not reply.started:
             why = reply.error.strip() or reply.ending or "its process ended at once"
-            raise MachineError(f"the sandbox could not take an answer: {why}")
+            advice = "" if self._gpu is None else "; --no-device runs CUDA on the host"
+            raise MachineError(f"the sandbox could not take an answer: {why}{advice}")
         return reply
