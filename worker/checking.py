@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from warpmill.reference.case import Case, from_json, to_json
-from warpmill.reference.compare import backward_difference, forward_difference
+from warpmill.reference.compare import backward_difference, forward_difference, rounding_explains
 from warpmill.reference.design import design
 from warpmill.reference.module import Module
 from warpmill.reference.types import UnsupportedError
@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
+    module: Module
     case: Case
     text: str
     marshal: Marshal
@@ -29,7 +30,10 @@ class Check:
             return Verdict("mismatch", "not_run", wrong)
         if outcome.backward is None:
             return Verdict("passed", "not_run", self.case.note and f"backward: {self.case.note}")
-        if wrong := backward_difference(self.case, self.marshal.grads(outcome)):
+        grads = self.marshal.grads(outcome)
+        if wrong := backward_difference(self.case, grads):
+            if rounding_explains(self.module, self.case, grads):
+                return Verdict("passed", "not_run", "backward: rounding swamps the gradient on the inputs found")
             return Verdict("passed", "mismatch", wrong)
         return Verdict("passed", "passed", None)
 
@@ -41,7 +45,7 @@ def prepare(source: str, stored_case: str | None = None, salt: str = "") -> Chec
         text = stored_case or to_json(module, design(module, source, salt).case)
         # Read back from its text even when it is new, so that the case that runs is the case that is stored.
         case = from_json(module, text)
-        return Check(case, text, Marshal(module, case))
+        return Check(module, case, text, Marshal(module, case))
     except UnsupportedError as error:
         return f"the reference cannot judge it: {error}"
     except Exception as error:

@@ -22,6 +22,17 @@ def test_adjoints_are_judged_as_their_names_say(child, target):
     assert "is 0.0, expected" in samples["wrong_frac"].detail
 
 
+def test_a_gradient_that_rounding_swamps_is_neither_passed_nor_called_wrong(child):
+    cancelling = "(wp.sin(x[i]) * 3.1e5 - 3.1e5 * wp.sin(x[i]))"
+    sources = [
+        kernel_source("x: wp.array[float], y: wp.array[float]", f"y[i] = {cancelling} + {term} * 0.7")
+        for term in ("x[i]", "wp.frac(x[i]) * 9.0")
+    ]
+    swamped, wrong = proven(child, sources)
+    assert (verdict(swamped), verdict(wrong)) == (("passed", "not_run"), ("passed", "mismatch"))
+    assert "rounding swamps" in swamped.detail
+
+
 def test_seeded_faults_in_the_ir_are_caught(child):
     found = list(mutants(child, generated(60)))
     assert len(found) >= 200

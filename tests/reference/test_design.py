@@ -33,13 +33,33 @@ def designed(source):
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
         (["while x[i] < 9.0:", "    y[i] = 1.0"], "loop of more than"),
         (["if i > 0:", "    a = x[i]", "y[i] = a"], "before it is assigned"),
-        (["for a in range(200):", "    for b in range(200):", "        y[i] += x[i]"], "too long"),
         (["y[i] = (x[i] + 1.0e6) - 1.0e6"], "rounding"),
     ],
 )
 def test_what_cannot_be_judged_is_refused_with_its_reason(body, reason):
     with pytest.raises(UnsupportedError, match=reason):
         designed(kernel_source(XY, *body))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        ["if x and not (not y):", "    y[i] = x[i] * 2.0"],
+        ["if i >= 0 or small(x[i]):", "    y[i] = x[i] * 2.0"],
+        ["y[i] = x[i] * 2.0 if i >= 0 else float(small(x[i]))"],
+        ["y[i] = x[i] * 2.0", "while small(0.0):", "    break"],
+    ],
+)
+def test_arrays_are_true_and_a_helper_that_no_thread_reaches_is_not_run(child, body):
+    helper = "@wp.func\ndef small(a: float):\n    if a < 1.0:\n        return True\n    return False"
+    assert verdict(proven(child, [kernel_source(XY, *body, before=helper)])[0]) == ("passed", "passed")
+
+
+def test_the_work_on_one_kernel_is_bounded(monkeypatch):
+    monkeypatch.setattr("warpmill.reference.module.MAX_WORK", 5_000)
+    with pytest.raises(UnsupportedError, match="too long"):
+        designed(kernel_source(XY, "for a in range(200):", "    for b in range(200):", "        y[i] += x[i]"))
+    assert designed(kernel_source(XY, "for a in range(2):", "    y[i] += x[i]")).covers_every_statement
 
 
 def test_an_unsupported_kernel_is_stored_as_compiled_and_not_run(child):

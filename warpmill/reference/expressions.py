@@ -48,6 +48,8 @@ class Scope:
                 return self._short_circuit(node, False, [ast.Compare(a, [op], [b]) for a, op, b in links])
             case ast.BoolOp(connective, tests):
                 return self._short_circuit(node, isinstance(connective, ast.Or), tests)
+            case ast.UnaryOp(ast.Not(), operand):
+                return Value(BOOL, ~self.truth(operand))
             case ast.UnaryOp(sign, operand):
                 return operators.unary(lanes, sign, self.number(operand))
             case ast.IfExp():
@@ -60,7 +62,9 @@ class Scope:
         return tensor(self.evaluate(node))
 
     def truth(self, node: ast.expr) -> Data:
-        return operators.truth(self.number(node))
+        value = self.evaluate(node)
+        # An array is true unless it is null, which no test input is.
+        return operators.truth(constant(True) if isinstance(value, View) else tensor(value))
 
     def _static(self, meaning: Any) -> Any:
         if isinstance(meaning, ast.Call):
@@ -109,7 +113,8 @@ class Scope:
         lanes = self._lanes
         entered = lanes.active
         for position, test in enumerate(tests):
-            stops = self.truth(test) == stop_at
+            # With no lane left, a helper would have no result.
+            stops = self.truth(test) == stop_at if lanes.active.any() else lanes.active
             lanes.reach((node, position), stops)
             lanes.active = lanes.active & ~stops
         went_through, lanes.active = lanes.active, entered
@@ -122,9 +127,10 @@ class Scope:
         for side, where in ((node.body, test), (node.orelse, ~test)):
             lanes.active = entered & where
             lanes.reach(side)
-            sides.append(self.evaluate(side))
+            if lanes.active.any():
+                sides.append(self.evaluate(side))
         lanes.active = entered
-        return blend(test, *sides)
+        return blend(test, sides[0], sides[-1])
 
     def _call(self, node: ast.Call, used: bool) -> Any:
         function = self.evaluate(node.func)

@@ -6,6 +6,7 @@ import numpy as np
 
 from warpmill.reference.interpreter import run
 from warpmill.reference.module import Module
+from warpmill.reference.sampling import Random
 from warpmill.reference.types import Data
 
 # About the cube root of float64's precision, which balances truncation against rounding.
@@ -23,6 +24,7 @@ def gradients(
     args: Mapping[str, Data],
     output_grads: Mapping[str, Data],
     varied: Mapping[str, Data],
+    noise: Random | None = None,
 ) -> dict[str, Data]:
     """Of the sum of `output_grads` times the outputs, by each number that `varied` marks in an argument."""
     places = [(path, int(position)) for path, marks in varied.items() for position in np.flatnonzero(marks)]
@@ -35,13 +37,13 @@ def gradients(
         trials |= {path: trials[path].astype(np.float64, order="C") for path in varied}
         for n, (path, position) in enumerate(some):
             trials[path].reshape(count, -1)[2 * n + 1 : 2 * n + 3, position] += (STEP, -STEP)
-        buffers = run(module, dim, trials, exact=True).buffers
+        buffers = run(module, dim, trials, exact=True, noise=noise).buffers
         change = np.zeros(count)
         for path, weights in output_grads.items():
             outputs = buffers[path].data.reshape(count, -1)
             change += ((outputs - outputs[0]) * weights.ravel()).sum(axis=1)
         above, below = change[1::2] / STEP, -change[2::2] / STEP
-        if not np.all(np.abs(above - below) <= 1e-3 * (1 + np.abs(above) + np.abs(below))):
+        if noise is None and not np.all(np.abs(above - below) <= 1e-3 * (1 + np.abs(above) + np.abs(below))):
             raise KinkError
         for (path, position), slope in zip(some, (above + below) / 2, strict=True):
             grads[path].flat[position] = slope

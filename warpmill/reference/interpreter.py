@@ -11,6 +11,7 @@ from warpmill.reference.expressions import Scope
 from warpmill.reference.lanes import Lanes
 from warpmill.reference.memory import Memory
 from warpmill.reference.module import Builtin, Helper, Module
+from warpmill.reference.sampling import Random
 from warpmill.reference.types import INT, Array, Data, Struct, Type, UnsupportedError
 from warpmill.reference.values import Record, Value, View, blend, constant, working_dtype
 
@@ -23,9 +24,11 @@ TELLING_TURNS = 3
 _ATOMIC_UPDATES = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 
 
-def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], exact: bool = False) -> Memory:
+def run(
+    module: Module, dim: tuple[int, ...], args: Mapping[str, Data], exact: bool = False, noise: Random | None = None
+) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
-    lanes = Lanes(len(next(iter(args.values()))), dim, exact)
+    lanes = Lanes(len(next(iter(args.values()))), dim, exact, noise)
     memory = Memory(lanes, module.leaves, args)
 
     def argument(path: str, type_: Type) -> Any:
@@ -203,6 +206,8 @@ class _Body:
             lanes.reach((node, min(turn + 1, TELLING_TURNS)))
             self.block(node.body)
             self._rejoin(before, lanes.active | self._continued)
+            if lanes.active is self._nobody:
+                break
         else:
             lanes.fault(f"a loop of more than {MAX_TURNS} turns", lanes.active)
         self._rejoin(entered, self._broken)

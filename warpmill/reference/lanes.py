@@ -17,10 +17,12 @@ EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 
 
 class Lanes:
-    def __init__(self, trials: int, dim: tuple[int, ...], exact: bool) -> None:
+    def __init__(
+        self, trials: int, dim: tuple[int, ...], exact: bool, noise: np.random.RandomState | None = None
+    ) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
         # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
-        self.exact = exact
+        self.exact, self._noise = exact, noise
         self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
         self.everyone = np.ones(trials * self.threads, bool)
         self.active = self.everyone
@@ -57,7 +59,7 @@ class Lanes:
         if not type_.is_float:
             return Value(type_, data.astype(type_.dtype, copy=False))
         if self.exact:
-            return Value(type_, data.astype(np.float64, copy=False))
+            return Value(type_, self._shaken(type_, data.astype(np.float64, copy=False)))
         self.narrowest_float = min(self.narrowest_float, type_.dtype.itemsize)
         data = data.astype(type_.dtype).astype(np.float64)
         finite = np.isfinite(data)
@@ -69,3 +71,11 @@ class Lanes:
             unfit = np.isnan(data).reshape(len(data), -1).any(axis=1)
             self.fault("a result that is not finite", unfit | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
         return Value(type_, data)
+
+    def _shaken(self, type_: Tensor, data: Data) -> Data:
+        """With noise, an exact run errs about as much as rounding would, but alike in all trials and so smoothly."""
+        if self._noise is None:
+            return data
+        first = data[: self.threads]
+        error = np.nan_to_num(first.astype(type_.dtype) / first - 1, posinf=0)
+        return np.asarray(data * np.resize(1 + error * self._noise.uniform(-2, 2, first.shape), data.shape))

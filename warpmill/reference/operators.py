@@ -97,8 +97,6 @@ def _product(lanes: Lanes, a: Value, b: Value) -> Value:
 
 def unary(lanes: Lanes, operator: ast.unaryop, a: Value) -> Value:
     match operator:
-        case ast.Not():
-            return Value(BOOL, ~truth(a))
         case ast.Invert():
             return Value(a.type, ~a.data)
         case ast.USub():
