@@ -46,14 +46,19 @@ def _plain_names(code: str, kernel: str) -> dict[str, str]:
     return {old: new for old, new in names.items() if old != new}
 
 
+def _whole_name(name: str) -> str:
+    """A pattern that starts with the name and looks back for its prefix, which searches far faster than the reverse."""
+    prefixes = "|".join(rf"(?<=\b{prefix}{name})" for prefix in ("", "adj_", "replay_", "wp_args_"))
+    return rf"{name}(?:{prefixes})(?=\b|_(?:cpu|cuda)_)"
+
+
 def canonical_ir(generated: str) -> Ir:
     code = _without_comments(generated.partition(_END_OF_HEADER)[2])
     first = _KERNEL.search(code)
     if first is None:
         raise ValueError("Warp generated no kernel function")
     names = _plain_names(code[: first.start()], first[1])
-    whole_name = rf"\b(|adj_|replay_|wp_args_)({'|'.join(map(re.escape, names))})(?=\b|_(?:cpu|cuda)_)"
-    code = re.sub(whole_name, lambda match: match[1] + names[match[2]], code)
+    code = re.sub("|".join(map(_whole_name, names)), lambda match: names[match[0]], code)
     functions = {match[2]: match for match in _KERNEL.finditer(code)}
     backward = functions.get("backward")
     return Ir(code[: functions["forward"].start()], functions["forward"][0] + "\n", backward and backward[0] + "\n")
