@@ -28,12 +28,13 @@ def answer(row: Mapping[str, Any], task: str) -> str | None:
 
 
 def prompt(row: Mapping[str, Any], task: str) -> str:
+    """It ends in one newline. Tokenizers split two differently once an answer follows, which shifts the loss mask."""
     language, warp = _LANGUAGES[row["target"]], f"NVIDIA Warp {row['warp_version']}"
     if task == "python":
         question = f"Write the Python module for which {warp} generates this forward {language} code."
-        return f"{question}\n\n```cpp\n{answer(row, 'forward')}```\n\n"
+        return f"{question}\n\n```cpp\n{answer(row, 'forward')}```\n"
     question = (
         f"Write the {task} {language} function that {warp} generates for this kernel, "
         "after the structs and helpers that it needs."
     )
-    return f"{question}\n\n```python\n{row['python_source']}```\n\n"
+    return f"{question}\n\n```python\n{row['python_source']}```\n"

@@ -120,6 +120,7 @@ def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, 
         question, answer = ("ir_forward", "python_source") if task == "python" else ("python_source", f"ir_{task}")
         assert list(row) == ["id", "target", "task", "prompt", "completion"]
         assert full[question] in row["prompt"]
+        assert row["prompt"].endswith("\n```\n")
         assert row["completion"].endswith(full[answer])
         assert ("@wp.kernel" if task == "python" else "var_0") not in row["prompt"]
 
