@@ -22,6 +22,8 @@ def answer_each(child: Child, request: Any, items: Sequence[Any]) -> list[Any]:
         return []
     answers, fault = child.ask(request, items)
     if fault is None:
+        if any(isinstance(answer, Fault) for answer in answers):
+            pass_canary(child, request)
         return answers
     if len(items) == 1:
         return [_second_opinion(child, request, items)]
@@ -42,8 +44,8 @@ def _second_opinion(child: Child, request: Any, items: Sequence[Any]) -> Any:
 
 def pass_canary(child: Child, request: Any) -> None:
     building = isinstance(request, Build)
-    target = "cuda" if building and request.backend != "cpu" else "cpu"
-    answers, fault = child.ask(Generate(target, getattr(request, "arch", 0)), [CANARY])
+    target = "cpu" if (request.backend if building else request.target) == "cpu" else "cuda"
+    answers, fault = child.ask(Generate(target, request.arch), [CANARY])
     if building and fault is None and isinstance(answers[0], Generated):
         answers, fault = child.ask(request, [(answers[0], None)])
     failure = fault or answers[0]

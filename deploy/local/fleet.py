@@ -44,7 +44,7 @@ def main() -> None:
             for command in commands
         ]
         print(f"Flower is at http://127.0.0.1:{port}, and the rows are kept in {folder}. In another terminal:")
-        print(f"  source {ENV_FILE} && .venv/bin/warpmill submit --count 200 --wait", flush=True)
+        print(f"  . {ENV_FILE} && .venv/bin/warpmill submit --count 200 --wait", flush=True)
         try:
             while all(process.poll() is None for process in processes):
                 time.sleep(0.5)

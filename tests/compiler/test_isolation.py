@@ -65,6 +65,14 @@ def test_a_broken_compiler_is_not_held_against_kernels(tmp_path):
         assert [sample.forward_check for sample in proven(child, generated(2))] == ["passed", "passed"]
 
 
+def test_a_broken_code_generator_is_not_held_against_kernels(tmp_path):
+    breaking = kernel_source(X, "pass", before="wp.kernel = None")
+    with Child(Settings(scratch_dir=tmp_path)) as child:
+        with pytest.raises(MachineError, match="even a sound kernel"):
+            proven(child, [breaking, *generated(2)], check="none")
+        assert [type(result) for result in proven(child, generated(2), check="none")] == [Sample, Sample]
+
+
 def test_the_folder_stays_bounded_and_a_grown_process_is_replaced(tmp_path, monkeypatch):
     with Child(Settings(scratch_dir=tmp_path)) as child:
         proven(child, generated(2))

@@ -12,9 +12,10 @@ from warpmill.worker.protocol import Ir
 _STRING = r'"(?:\\.|[^"\\\n])*"'
 _COMMENT = re.compile(rf"({_STRING}|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _END_OF_HEADER = "adj_cast_int(x, adj_x, adj_ret)\n"
+# No possessive quantifier: before Python 3.11.5, as in Debian 12, one around a lookahead matches wrongly.
 _KERNEL = re.compile(
     r'^(?:template <bool wp_linear_contiguous>\nstatic void |extern "C" [^\n]*?)'
-    r"(\w+)_(?:cpu|cuda)_kernel_(forward|backward)\(\n(?:(?!\}$).*\n)*+\}",
+    r"(\w+)_(?:cpu|cuda)_kernel_(forward|backward)\(\n(?:(?!\}$).*\n)*\}$",
     re.MULTILINE,
 )
 _STRUCT = re.compile(r"^struct (?!wp_args_)(\w+_[0-9a-f]{8})$", re.MULTILINE)
