@@ -37,7 +37,7 @@ def serve_flower(settings: Settings, address: str, port: int) -> None:
     options = default_options
     options.address, options.port, options.basic_auth = address, port, [login] if login else []
     options.max_tasks, options.purge_offline_workers = _TASKS_KEPT, _FORGET_WORKERS_SECONDS
-    options.tasks_columns = "name,uuid,state,kwargs,result,started,runtime,worker"
+    options.tasks_columns = "name,state,kwargs,result,received,runtime,worker"
     flower = Flower(capp=celery_app(settings.broker), options=options, **flower_settings)
     # Flower would hide a queue that no worker consumes, which is just when its length matters.
     BaseHandler.get_active_queue_names = lambda _: list(QUEUES.values())

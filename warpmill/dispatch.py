@@ -97,6 +97,7 @@ class Dispatcher:
                 connection.ensure_connection(max_retries=0)
                 for ticket in tickets:
                     seeds = f"{ticket.first_seed}-{ticket.first_seed + ticket.kernels - 1}"
-                    message = {"chunk": ticket.chunk, "job": ticket.job, "target": ticket.target, "seeds": seeds}
+                    # In order of interest, since Flower shows only the start.
+                    message = {"seeds": seeds, "target": ticket.target, "job": ticket.job, "chunk": ticket.chunk}
                     self._app.send_task(TASK, kwargs=message, queue=QUEUES[ticket.target], connection=connection)
         return len(tickets)

@@ -79,4 +79,4 @@ class ChunkTask:
         if result is None:
             return {"skipped": "the lease ran out, and the chunk passed to another worker"}
         counts = {outcome: result.count(outcome) for outcome in OUTCOMES}
-        return {**counts, "compiled": len(result.samples), "seconds": round(sum(result.seconds.values()), 1)}
+        return {**counts, "new": len(result.samples), "seconds": round(sum(result.seconds.values()), 1)}

@@ -23,7 +23,7 @@ def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
         ("database", _database, "start the server, or correct --db or WARPMILL_DATABASE_URL"),
         ("broker", _broker, "start Redis, or correct --broker or WARPMILL_BROKER_URL"),
         ("cpu kernel", lambda given: _kernel(given, "cpu"), _REINSTALL),
-        ("cuda kernel", lambda given: _kernel(given, "cuda"), "check `nvidia-smi`, or work with --no-device"),
+        ("cuda kernel", lambda given: _kernel(given, "cuda"), "mend the above first; then check `nvidia-smi`"),
     ]
     failed = False
     for name, check, remedy in checks:
