@@ -41,7 +41,10 @@ def test_a_stopped_run_goes_on_where_it_stopped(tmp_path, database_url, stop):
     env = environment(
         WARPMILL_DATABASE_URL=database_url, WARPMILL_SCRATCH_DIR=tmp_path / "scratch", MARK=f"{tmp_path};"
     )
-    first = subprocess.Popen([*WARPMILL, *command], cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True)
+    # A shell's background job inherits an ignored SIGINT, as a terminal's command does not.
+    first = subprocess.Popen(
+        ["env", "--default-signal=INT", *WARPMILL, *command], cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True
+    )
     wait_until(lambda: any(job.done for job in fleet_status(database).jobs))
     first.send_signal(stop)
     assert "Traceback" not in first.communicate()[1]
