@@ -61,6 +61,8 @@ def rounding_explains(module: Module, case: Case, grads: Arrays) -> bool:
         return False
     for path in wanted:
         spread = np.max([np.abs(other[path] - wanted[path]) for other in shaken], axis=0)
-        if _wrong(grads[path], wanted[path], case.rtol, case.atol + _MARGIN * spread).any():
+        # A noisy run that overflowed excuses nothing.
+        slack = _MARGIN * np.nan_to_num(spread, posinf=0)
+        if _wrong(grads[path], wanted[path], case.rtol, case.atol + slack).any():
             return False
     return True
