@@ -1,0 +1,79 @@
+"""Stores what a release makes, for later ones to be tested against.
+
+    python -m tests.released.store PATH/TO/THAT/RELEASES/warpmill tests/released/COMMIT
+
+Jobs 1 and 2 are generated and 3 is ingested. Job 4 was killed in mid-run, and job 5 waits for a fleet.
+"""
+
+import gzip
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from sqlalchemy import create_engine
+
+from deploy.local.programs import program
+from deploy.local.servers import Postgres, Redis
+from tests.support.commands import environment
+from tests.support.fleet import private
+
+GENERATED = ("run", "--count", "4", "--seed", "16", "--size", "small", "--no-device")
+UNCHECKED = ("run", "--count", "2", "--seed", "30", "--size", "small", "--check", "none")
+INGESTED = ("ingest", "released.py", "--license", "MIT", "--no-device")
+KILLED = ("run", "--count", "20", "--seed", "100", "--size", "small", "--target", "cpu", "--check", "compile")
+SUBMITTED = ("submit", "--count", "3", "--seed", "200", "--size", "small")
+
+
+def fill(executable: str, folder: Path, url: str, broker: str) -> None:
+    env = environment(WARPMILL_DATABASE_URL=url, WARPMILL_BROKER_URL=broker, WARPMILL_KERNEL_TIMEOUT=15)
+
+    def run(*args: str) -> str:
+        return subprocess.run([executable, *args], cwd=folder, env=env, check=True, stdout=subprocess.PIPE).stdout
+
+    shutil.copy(Path(__file__).parents[1] / "cases" / "released.py", folder)
+    run(*GENERATED, "--out", "generated")
+    run(*UNCHECKED)
+    run(*INGESTED, "--out", "ingested")
+    killed = subprocess.Popen([executable, *KILLED, "--jobs", "1"], cwd=folder, env=env, stderr=subprocess.PIPE)
+    next(line for line in killed.stderr if b"kernels" in line)
+    while not kill_after_one_chunk(killed, url):
+        assert killed.poll() is None, "the run ended before it could be killed"
+    run(*SUBMITTED)
+    run("export", "--out", "everything", "--include-mismatches")
+    said = {"status": json.loads(run("status", "--json")), "failures": run("failures", "--not-run").decode()}
+    (folder / "said.json").write_text(json.dumps(said, indent=1) + "\n")
+
+
+def kill_after_one_chunk(process: subprocess.Popen, url: str) -> bool:
+    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:") if "://" in url else f"sqlite:///{url}")
+    with engine.connect() as connection:
+        states = connection.exec_driver_sql("SELECT state FROM chunks WHERE job_id = 4 ORDER BY id").scalars().all()
+    engine.dispose()
+    if states == ["done", "running"]:
+        process.kill()
+    return states == ["done", "running"]
+
+
+def main(executable: str, out: str) -> None:
+    kept = Path(out)
+    with tempfile.TemporaryDirectory() as name, private(Postgres) as postgres, private(Redis) as redis:
+        file, server = Path(name, "file"), Path(name, "server")
+        database, url = file / "warpmill.db", postgres.new_database()
+        for folder, address in ((file, str(database)), (server, url)):
+            folder.mkdir()
+            fill(executable, folder, address, redis.url)
+        sqlite3.connect(database).executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        dump = subprocess.check_output([program("pg_dump"), "--no-owner", "--no-privileges", url])
+        (kept / "warpmill.db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
+        (kept / "postgres.sql.gz").write_bytes(gzip.compress(dump, mtime=0))
+        shutil.copy(file / "said.json", kept)
+        for export in ("generated", "ingested", "everything"):
+            shutil.copytree(file / export, kept / export)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
