@@ -12,8 +12,8 @@ from warpmill.cli.display import progress_bar
 from warpmill.cli.options import cores
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates
+from warpmill.kernels.fingerprint import is_kernel
 from warpmill.kernels.selection import TARGETS, Selection
-from warpmill.kernels.shape import is_kernel
 from warpmill.models.causes import group_by_cause
 from warpmill.models.jobs import open_job
 from warpmill.models.rows import RowFilter, reading

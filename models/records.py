@@ -6,9 +6,10 @@ from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
+from warpmill.kernels.fingerprint import Kernel
+from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
 from warpmill.kernels.selection import Selection
-from warpmill.kernels.shape import Kernel
-from warpmill.kernels.spec import GENERATOR_VERSION, KernelSpec
+from warpmill.kernels.spec import KernelSpec
 
 GENERATED = "generated"
 OWN_LICENSE = "Apache-2.0"
@@ -24,7 +25,7 @@ class Versions(NamedTuple):
 
 @cache
 def installed_versions() -> Versions:
-    return Versions(GENERATOR_VERSION, version("warp-lang"))
+    return Versions(NEWEST_VERSION, version("warp-lang"))
 
 
 class Effort(IntEnum):

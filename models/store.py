@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, and_, case, or_, select
 
-from warpmill.kernels.shape import Kernel
+from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.database import Database, upsert
 from warpmill.models.records import GENERATED, ChunkResult, Claim, Effort, Entry
 from warpmill.models.tables import failures, kernels, members, samples
@@ -108,7 +108,13 @@ def ingested_entries(database: Database, claim: Claim) -> list[Entry]:
         rows = connection.execute(query.where(in_chunk).order_by(members.c.position)).all()
     return [
         Entry(
-            Kernel(row.id, row.kernel_name, row.python_source, row.structure_hash, tuple(row.features.split())),
+            Kernel(
+                id=row.id,
+                name=row.kernel_name,
+                source=row.python_source,
+                structure_hash=row.structure_hash,
+                features=tuple(row.features.split()),
+            ),
             None,
             row.origin,
             row.license,

@@ -9,7 +9,7 @@ import pytest
 from deploy.local.servers import free_port
 from tests.support.commands import WARPMILL, environment, processes_marked, read_rows, wait_until, warpmill
 from warpmill import KernelGenerator, KernelSpec
-from warpmill.kernels.policy import KERNEL_TYPES
+from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
 from warpmill.models.schema import open_database
 from warpmill.models.status import fleet_status
 from warpmill.settings import masked

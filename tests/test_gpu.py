@@ -11,7 +11,7 @@ from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import case_sources, generated, kernel_source, proven, verdict
 from warpmill import tasks
 from warpmill.dataset.repro import repro_script
-from warpmill.kernels.policy import KERNEL_TYPES
+from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
 from warpmill.settings import Settings
 from warpmill.worker.checking import prepare
 from warpmill.worker.child import Child

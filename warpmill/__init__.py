@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from warpmill.ingest.extract import extract_ir
-    from warpmill.kernels.generator import KernelGenerator
+    from warpmill.kernels.generate.generator import KernelGenerator
     from warpmill.kernels.spec import KernelSpec
 
 __all__ = ["KernelGenerator", "KernelSpec", "extract_ir"]
 
 # Loaded on first use, since every module of the package passes through here.
-_HOMES = {"KernelGenerator": "kernels.generator", "KernelSpec": "kernels.spec", "extract_ir": "ingest.extract"}
+_HOMES = {"KernelGenerator": "kernels.generate.generator", "KernelSpec": "kernels.spec", "extract_ir": "ingest.extract"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from warpmill.kernels.generator import KernelGenerator
-from warpmill.kernels.shape import Kernel
+from warpmill.kernels.fingerprint import Kernel
+from warpmill.kernels.generate.generator import KernelGenerator
 from warpmill.models import store
 from warpmill.models.database import Database
 from warpmill.models.records import ChunkResult, Claim, Effort, Entry, Failure, Sample

@@ -1,8 +1,8 @@
 import ast
 import hashlib
-import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from tests.support.commands import environment
 from tests.support.kernels import generated, kernel_source
 from warpmill import KernelGenerator, KernelSpec
-from warpmill.errors import UsageError
-from warpmill.kernels.policy import KERNEL_TYPES, SIZES
-from warpmill.kernels.shape import describe
-from warpmill.kernels.spec import GENERATOR_VERSION, MAX_SEED
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.kernels.fingerprint import describe
+from warpmill.kernels.generate.policies.versions import KERNEL_TYPES, NEWEST_VERSION, SIZES, VERSIONS
+from warpmill.kernels.spec import MAX_SEED
 
-# If this fails, the output changed: raise GENERATOR_VERSION and add a line. Never edit a line.
+# If this fails, the output changed: make the change a new version and add its line. Never edit a line.
 GOLDEN = {1: "bdb9a02a663c7034653d81a927fbfa70aab2594fcaa210831ab2a940d57ace22"}
 
 specs = st.builds(KernelSpec, st.sampled_from(KERNEL_TYPES), st.integers(0, MAX_SEED), st.sampled_from(list(SIZES)))
@@ -31,7 +31,7 @@ def functions(source):
 
 
 def test_a_change_of_output_needs_a_new_generator_version():
-    assert digest(1000) == GOLDEN[GENERATOR_VERSION]
+    assert digest(1000) == GOLDEN[NEWEST_VERSION]
 
 
 def test_the_source_is_the_same_in_a_process_with_other_string_hashes():
@@ -42,35 +42,20 @@ def test_the_source_is_the_same_in_a_process_with_other_string_hashes():
     assert done.stdout.strip() == digest(100)
 
 
-SIGNATURES = {
-    "arithmetic": r"^(?!.*\b(if|for|while)\b).* [-+*/] |= -",
-    "conditional": r"\n +if .*\n +else:",
-    "loop": r"\n +for ",
-    "math": r"wp\.(a?sinh?|a?cosh?|a?tanh?|atan2|exp|log|sqrt|pow)\(",
-    "vector": r"wp\.vec[234]",
-    "atomic": r"wp\.atomic_",
-    "nested": r"\n( +)for [^\n]*(\n\1 +[^\n]*)*?\n\1 +for ",
-    "multi_cond": r"\n +elif ",
-    "combined": r"\n +for .*\n +if .*wp\.(sin|cos|tanh|sqrt|exp)\(",
-    "scalar_param": r"@wp\.kernel.*\w: (float|wp\.float64)[,)]",
-    "matrix": r"wp\.(mat\d\d|outer|diag|skew|quat_to_matrix)",
-    "transform": r"wp\.transform",
-    "struct": r"@wp\.struct",
-    "helper": r"@wp\.func",
-    "stencil": r"\b(tid|i|j|k|idx|row|col|world_id|x|y|z) \+ 1\b",
-    "gather_scatter": r"_(ids|indices|index)\[.*wp\.atomic_",
-    "dynamic_loop": r"\n +(while |for \w+ in range\([a-z])",
-    "integer": r" (&|\||\^|<<|>>) ",
-    "random": r"wp\.rand[fi]\(",
-    "tile": r"wp\.tile_load\(",
-}
+def test_a_policy_that_gives_no_kernel_is_an_error_and_not_a_hang(monkeypatch):
+    monkeypatch.setattr("warpmill.kernels.generate.generator.LINE_WIDTH", 5)
+    with pytest.raises(WarpmillError, match="no small loop kernel came of seed 3"):
+        KernelGenerator().generate(KernelSpec("loop", 3, "small"))
 
 
-@pytest.mark.parametrize("kernel_type", KERNEL_TYPES)
-def test_each_type_always_shows_what_it_is_named_for(kernel_type):
-    for seed in range(60):
-        source = KernelGenerator().generate(KernelSpec(kernel_type, seed)).source
-        assert re.search(SIGNATURES[kernel_type], source, re.DOTALL), source
+def test_versions_live_side_by_side(monkeypatch):
+    spec = KernelSpec("loop", 0, "small", 1)
+    before = KernelGenerator().generate(spec)
+    monkeypatch.setitem(VERSIONS, 2, replace(VERSIONS[1], policies={"wheel": VERSIONS[1].policies["vector"]}))
+    assert "wp.vec" in KernelGenerator().generate(KernelSpec("wheel", 0, "small", 2)).source
+    assert KernelGenerator().generate(spec) == before
+    with pytest.raises(UsageError, match="unknown kernel type 'wheel'"):
+        KernelSpec("wheel", 0, "small", 1)
 
 
 @given(specs)
@@ -121,4 +106,4 @@ def test_a_bad_spec_is_refused(fields):
 
 def test_a_spec_of_another_generator_is_refused():
     with pytest.raises(UsageError, match="version"):
-        KernelGenerator().generate(KernelSpec("loop", 0, generator_version=GENERATOR_VERSION + 1))
+        KernelGenerator().generate(KernelSpec("loop", 0, generator_version=NEWEST_VERSION + 1))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.kernels import kernel_source
-from warpmill.kernels.catalogue import CATALOGUE
+from warpmill.kernels.generate.policies.catalogue import CATALOGUE
 from warpmill.reference.builtins import BUILTINS
 from warpmill.reference.case import Case
 from warpmill.reference.interpreter import run

@@ -4,8 +4,8 @@ import ast
 from pathlib import Path
 
 from warpmill import KernelGenerator, KernelSpec
-from warpmill.kernels.policy import KERNEL_TYPES
-from warpmill.kernels.shape import describe
+from warpmill.kernels.fingerprint import describe
+from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
 from warpmill.models.records import ChunkResult
 from warpmill.worker.pipeline import Order, prove
 

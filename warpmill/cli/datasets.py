@@ -47,7 +47,7 @@ def export(
 ) -> None:
     """Write the stored rows as a Hugging Face dataset folder."""
     from warpmill.dataset.options import ExportOptions
-    from warpmill.kernels.policy import KERNEL_TYPES, SIZES
+    from warpmill.kernels.generate.policies.versions import KERNEL_TYPES, SIZES
     from warpmill.kernels.selection import choices, parse_targets
     from warpmill.models.rows import RowFilter
 

@@ -73,8 +73,8 @@ def _broker(settings: "Settings") -> str:
 
 
 def _kernel(settings: "Settings", target: str) -> str:
+    from warpmill.kernels.fingerprint import describe
     from warpmill.kernels.selection import DEFAULT_ARCH
-    from warpmill.kernels.shape import describe
     from warpmill.models.records import ChunkResult
     from warpmill.worker.child import Child
     from warpmill.worker.devices import usable_gpus

@@ -61,7 +61,7 @@ def existing_database(db: str | None) -> "Database":
 def selection_from(
     count: int, seed: int, types: str | None, size: str, targets: str, arch: str, check: str
 ) -> "Selection":
-    from warpmill.kernels.policy import KERNEL_TYPES
+    from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
     from warpmill.kernels.selection import Selection, choices, parse_arch, parse_targets
 
     kernel_types = choices(types, KERNEL_TYPES, "kernel type")

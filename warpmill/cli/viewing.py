@@ -78,7 +78,7 @@ def show(
 def _made_now(
     type_: str, seed: int, size: str, targets: tuple[str, ...], check: bool
 ) -> "tuple[str, list[Row], list[str]]":
-    from warpmill.kernels.generator import KernelGenerator
+    from warpmill.kernels.generate.generator import KernelGenerator
     from warpmill.kernels.selection import DEFAULT_ARCH
     from warpmill.kernels.spec import KernelSpec
 

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from warpmill.errors import WarpmillError
-from warpmill.kernels.shape import describe
+from warpmill.kernels.fingerprint import describe
 
 
 def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from warpmill.ingest.files import Candidate, inspect_file
 from warpmill.ingest.provenance import package_of
-from warpmill.kernels.shape import describe
+from warpmill.kernels.fingerprint import describe
 from warpmill.models.causes import headline
 from warpmill.models.records import Entry
 from warpmill.models.rows import Problem

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from warpmill.errors import UsageError
-from warpmill.kernels.policy import KERNEL_TYPES
+from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
 from warpmill.kernels.spec import MAX_SEED, KernelSpec
 
 # Each target has its queue.

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 from warpmill.errors import UsageError
-from warpmill.kernels.dice import Dice
-from warpmill.kernels.policy import KERNEL_TYPES, SIZE_MIX, SIZES
+from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, VERSIONS
+from warpmill.kernels.generate.rng import Rng
 
-# Raise this whenever any spec's source changes. The golden test insists.
-GENERATOR_VERSION = 1
 MAX_SEED = 2**63 - 1
 
 
@@ -18,14 +16,16 @@ class KernelSpec:
     kernel_type: str
     seed: int
     size: str = "mixed"
-    generator_version: int = GENERATOR_VERSION
+    generator_version: int = NEWEST_VERSION
 
     def __post_init__(self) -> None:
-        if self.kernel_type not in KERNEL_TYPES:
-            raise UsageError(f"unknown kernel type {self.kernel_type!r}; choose from {', '.join(KERNEL_TYPES)}")
+        # A spec of an unknown version may be held. Only generating it is refused.
+        version = VERSIONS.get(self.generator_version, VERSIONS[NEWEST_VERSION])
+        if self.kernel_type not in version.policies:
+            raise UsageError(f"unknown kernel type {self.kernel_type!r}; choose from {', '.join(version.policies)}")
         if type(self.seed) is not int or not 0 <= self.seed <= MAX_SEED:
             raise UsageError(f"a seed is a whole number from 0 to {MAX_SEED}, not {self.seed!r}")
         if self.size == "mixed":
-            object.__setattr__(self, "size", Dice(f"size/{self.seed}").weighted(SIZE_MIX))
-        elif self.size not in SIZES:
-            raise UsageError(f"unknown size {self.size!r}; choose from {', '.join(SIZES)}, mixed")
+            object.__setattr__(self, "size", Rng(f"size/{self.seed}").weighted(version.size_mix))
+        elif self.size not in version.sizes:
+            raise UsageError(f"unknown size {self.size!r}; choose from {', '.join(version.sizes)}, mixed")

@@ -14,7 +14,7 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.kernels.shape import is_kernel
+from warpmill.kernels.fingerprint import is_kernel
 from warpmill.worker.compiler import warp_private
 from warpmill.worker.compiler.canonical import canonical_ir
 from warpmill.worker.compiler.codegen import generate

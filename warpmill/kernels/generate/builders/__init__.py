@@ -1,0 +1,1 @@
+"""The state of a program while it grows."""

@@ -1,0 +1,1 @@
+"""Moves, each of which adds statements to a function."""

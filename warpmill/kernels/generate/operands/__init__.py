@@ -1,0 +1,1 @@
+"""Making the expressions that a move needs."""

@@ -1,0 +1,1 @@
+"""What may be generated and how often: weights, limits, operations and words."""

@@ -1,0 +1,1 @@
+"""The typed program tree, and its printer."""

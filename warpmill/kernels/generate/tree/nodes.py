@@ -1,0 +1,128 @@
+"""The typed program tree. Nodes are plain data: others build, measure and print them."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from warpmill.kernels.generate.tree.intervals import ZERO, Interval
+from warpmill.kernels.generate.tree.types import BOOL, OPAQUE, Type
+
+Form = Literal["name", "number", "call", "new", "keyword", "tuple", "infix", "prefix", "index", "member", "choice"]
+NONE: frozenset[str] = frozenset()
+
+
+class Expr(NamedTuple):
+    """An expression and what is known of its value."""
+
+    form: Form
+    text: str
+    args: tuple["Expr", ...]
+    type: Type
+    interval: Interval = ZERO
+    # The variables that it reads.
+    reads: frozenset[str] = NONE
+    # The array cells that it depends on. Without any, it is the same in every thread.
+    dependencies: frozenset[str] = NONE
+    # Those of them that can each flip its sign. A condition on one not tested before can go both ways.
+    sign_inputs: frozenset[str] = NONE
+
+
+class Assign(NamedTuple):
+    target: Expr
+    operator: str
+    value: Expr
+
+
+class Do(NamedTuple):
+    call: Expr
+
+
+class Jump(NamedTuple):
+    keyword: Literal["return", "break", "continue"]
+    value: Expr | None = None
+
+
+class Branch(NamedTuple):
+    """An if/elif/else chain. The `else` arm has no condition."""
+
+    arms: tuple[tuple[Expr | None, tuple["Statement", ...]], ...]
+
+
+class For(NamedTuple):
+    variable: str
+    bounds: tuple[Expr, ...]
+    body: tuple["Statement", ...]
+
+
+class While(NamedTuple):
+    condition: Expr
+    body: tuple["Statement", ...]
+
+
+Statement = Assign | Do | Jump | Branch | For | While
+
+
+class Param(NamedTuple):
+    name: str
+    type: Type
+    # Dimensions of an array; 0 for a plain value.
+    rank: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    name: str
+    params: tuple[Param, ...]
+    body: tuple[Statement, ...]
+    returns: tuple[Type, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    double: bool
+    backward: bool
+    call_spelling: bool
+    annotate_returns: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    constants: tuple[tuple[str, Expr], ...]
+    structs: tuple[tuple[Type, tuple[Param, ...]], ...]
+    helpers: tuple[Function, ...]
+    kernel: Function
+    style: Style
+
+
+def node(form: Form, text: str, args: tuple[Expr, ...], type_: Type, interval: Interval = ZERO) -> Expr:
+    """A node that reads what its arguments read."""
+    reads = dependencies = NONE
+    for arg in args:
+        reads |= arg.reads
+        dependencies |= arg.dependencies
+    return Expr(form, text, args, type_, interval, reads, dependencies)
+
+
+def number(value: float, type_: Type) -> Expr:
+    return Expr("number", repr(value), (), type_, Interval(value, value))
+
+
+def word(text: str) -> Expr:
+    return Expr("name", text, (), OPAQUE)
+
+
+def call(name: str, *args: Expr, type_: Type = OPAQUE, interval: Interval = ZERO, **keywords: Expr) -> Expr:
+    named = tuple(node("keyword", key, (value,), OPAQUE) for key, value in keywords.items())
+    return node("call", name, args + named, type_, interval)
+
+
+def group(*parts: Expr) -> Expr:
+    return parts[0] if len(parts) == 1 else node("tuple", "", parts, OPAQUE)
+
+
+def convert(value: Expr, type_: Type) -> Expr:
+    return node("new", "", (value,), type_, value.interval)
+
+
+def compare(left: Expr, operator: str, right: Expr) -> Expr:
+    """Also for `and` and `or`."""
+    return node("infix", operator, (left, right), BOOL)
