@@ -19,40 +19,47 @@ from benchmarks.common import options, print_table, temporary_folder
 from benchmarks.scaling import cpu_seconds, servers
 from tests.support.commands import WARPMILL
 from tests.support.fleet import running_fleet
-from tests.support.kernels import generated, proven
+from tests.support.kernels import checked, generated
 from warpmill import KernelSpec
+from warpmill.checking.checker import check_kernels
+from warpmill.compiler.process import CompilerProcess
 from warpmill.dispatch import Dispatcher
 from warpmill.models import ledger, store
 from warpmill.models.database import Database
-from warpmill.models.records import ChunkResult, Effort, Entry, installed_versions
+from warpmill.models.records import CheckRequest, ChunkResult, Entry, Origin
+from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker, heartbeat
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
+from warpmill.targets import CPU
 
 
 def replayed(claim, real):
     """Real rows under new ids and shapes."""
-    result = ChunkResult([])
-    for position in range(claim.start, claim.start + claim.count):
-        kernel, sample = real[position % len(real)]
+    result = ChunkResult()
+    for position in claim.positions:
+        kernel, artifact, check = real[position % len(real)]
         digest = hashlib.sha256(str(position).encode()).hexdigest()
         kernel = dataclasses.replace(kernel, id=digest[:32], structure_hash=digest[32:])
-        result.entries.append(Entry(kernel, KernelSpec("loop", position, "medium")))
-        result.samples.append(dataclasses.replace(sample, kernel_id=kernel.id))
-        result.outcomes[kernel.id] = sample.outcome
+        origin = Origin(kind="generated", license=None, spec=KernelSpec("loop", position, "medium"))
+        result.kernel_ids.append(kernel.id)
+        result.entries.append(Entry(kernel=kernel, origin=origin))
+        result.artifacts.append(dataclasses.replace(artifact, kernel_id=kernel.id))
+        # Equal test cases would be stored once.
+        test_case = check.test_case and f'{check.test_case[:-1]},"position":{position}}}'
+        result.checks.append(dataclasses.replace(check, kernel_id=kernel.id, test_case=test_case))
     return result
 
 
 def simulate(fleet, real, name):
     database, dispatcher, redis = Database(fleet.url), Dispatcher(fleet.redis.url), fleet.redis.client()
     while True:
-        heartbeat(database, Worker(name, "cpu", 4, None, *installed_versions()))
+        heartbeat(database, Worker(name=name, target=CPU.name, slots=4, device=None, versions=installed_versions()))
         dispatcher.sweep(database)
         while popped := redis.brpop("cpu", timeout=0.2):
             chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]
-            if claim := ledger.claim(database, chunk, "cpu", installed_versions(), name, 600):
+            if claim := ledger.claim(database, chunk, CPU, installed_versions(), name, 600):
                 result = replayed(claim, real)
-                store.known(database, claim, result.outcomes.keys(), Effort.RUN)
+                store.known(database, result.kernel_ids, CheckRequest(target=CPU))
                 ledger.finish(database, claim, result)
 
 
@@ -74,10 +81,11 @@ def timed(fleet, *args):
 def main():
     given = options(__doc__, rows=1_000_000, workers=16)
     kernels = generated(200)
-    with Child(Settings()) as child:
-        proven(child, generated(1, first=10**6))
+    with CompilerProcess(Settings()) as compiler:
+        checked(compiler, generated(1, first=10**6))
         start = time.monotonic()
-        real = list(zip(kernels, proven(child, kernels), strict=True))
+        results = check_kernels(kernels, CheckRequest(target=CPU), compiler)
+        real = list(zip(kernels, results.artifacts, results.checks, strict=True))
         core_rate = len(kernels) / (time.monotonic() - start)
     with temporary_folder() as folder, running_fleet(folder) as fleet:
         submit_seconds, _ = timed(fleet, "submit", "--count", 10**8, "--target", "cpu")

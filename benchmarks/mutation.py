@@ -3,14 +3,14 @@
 from benchmarks.common import options, print_table
 from tests.support.kernels import generated
 from tests.support.mutants import KINDS, mutants
+from warpmill.compiler.process import CompilerProcess
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
 
 
 def main():
     given = options(__doc__, count=200, first=0)
-    with Child(Settings()) as child:
-        found = list(mutants(child, generated(given.count, given.first)))
+    with CompilerProcess(Settings()) as compiler:
+        found = list(mutants(compiler, generated(given.count, given.first)))
     groups = {kind: [mutant for mutant in found if mutant.kind == kind] for kind in KINDS} | {"all": found}
     caught = {kind: sum(mutant.caught for mutant in group) for kind, group in groups.items()}
     rows = [(kind, len(group), caught[kind], f"{caught[kind] / len(group):.1%}") for kind, group in groups.items()]

@@ -10,16 +10,18 @@ from pathlib import Path
 from benchmarks.common import options, print_table, temporary_folder
 from warpmill.cli.display import progress_bar
 from warpmill.cli.options import cores
+from warpmill.compiler.devices import usable_gpus
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates
 from warpmill.kernels.fingerprint import is_kernel
-from warpmill.kernels.selection import TARGETS, Selection
 from warpmill.models.causes import group_by_cause
+from warpmill.models.job_records import JobSpec
 from warpmill.models.jobs import open_job
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
+from warpmill.models.sources import Ingested
 from warpmill.settings import Settings
-from warpmill.worker.devices import usable_gpus
+from warpmill.targets import TARGETS
 from warpmill.worker.local import run_locally
 
 
@@ -37,7 +39,7 @@ def main():
             collect(files, settings, None, cores(), lambda *_: None),
             open_database(settings.database_url),
         )
-        job = open_job(database, Selection(len(harvest.entries), kernel_types=()), cores(), harvest.entries)
+        job = open_job(database, JobSpec(source=Ingested(count=len(harvest.entries), entries=harvest.entries)), cores())
         try:
             with progress_bar("kernels") as update:
                 gpus = list(usable_gpus(settings))

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.common import children_cpu_seconds, options, print_table, temporary_folder
 from tests.support.commands import wait_until, warpmill
 from tests.support.fleet import running_fleet
-from warpmill.worker.usage import memory_mb
+from warpmill.compiler.usage import memory_mb
 
 SELECTION = ("--size", "small", "--target", "cpu")
 WARM_UP = ("--seed", 10**9, *SELECTION)

@@ -10,27 +10,27 @@ import time
 from pathlib import Path
 
 from benchmarks.common import options, print_table
-from tests.support.kernels import generated, proven
+from tests.support.kernels import checked, generated
+from warpmill.compiler.process import CompilerProcess
 from warpmill.dataset.tokens import token_counter
 from warpmill.reference.design import design
 from warpmill.reference.module import Module
 from warpmill.reference.types import UnsupportedError
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
 
 
 def covers_every_statement(kernel):
     try:
-        return design(Module(kernel.source), kernel.source).covers_every_statement
+        return design(Module(kernel.source), kernel.source).coverage == 1
     except UnsupportedError:
         return False
 
 
 def small_ir_tokens(tokenizer):
     count_tokens = token_counter(tokenizer)
-    with Child(Settings()) as child:
+    with CompilerProcess(Settings()) as compiler:
         for target in ("cpu", "cuda"):
-            samples = proven(child, generated(500, size="small"), target, "none")
+            samples = checked(compiler, generated(500, size="small"), target, "none")
             lengths = [count_tokens(sample.ir_forward) for sample in samples]
             yield (
                 f"tokens of small forward IR, {target}",

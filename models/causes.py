@@ -4,17 +4,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from warpmill.models.records import GENERATED
-from warpmill.models.rows import Problem
+from warpmill.models.rows import Finding, Problem
 
 _EXAMPLES = 5
-_MISMATCHES = {
-    "forward mismatch": "the results differ from the reference's",
-    "backward mismatch": "the gradients differ from finite differences",
+_MISMATCHES: dict[str, str] = {
+    Finding.FORWARD_MISMATCH: "the results differ from the reference's",
+    Finding.BACKWARD_MISMATCH: "the gradients differ from finite differences",
 }
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Group:
     stage: str
     cause: str
@@ -37,10 +36,10 @@ def group_by_cause(problems: Iterable[Problem]) -> list[Group]:
         cause = _MISMATCHES.get(problem.stage) or headline(problem.message)
         # Names and numbers differ from kernel to kernel where the cause does not.
         general = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b\d+\b", "_", cause)
-        group = groups.setdefault((problem.stage, general), Group(problem.stage, cause))
+        group = groups.setdefault((problem.stage, general), Group(stage=problem.stage, cause=cause))
         group.count += problem.kernels
         if problem.kernel_id is not None and len(group.examples) < _EXAMPLES:
-            origin = "" if problem.origin == GENERATED else f" ({problem.origin})"
+            origin = "" if problem.origin is None else f" ({problem.origin})"
             values = f": {problem.message}" if problem.stage in _MISMATCHES else ""
             group.examples.append(f"{problem.kernel_id} {problem.target} {problem.kernel_name}{origin}{values}")
     return sorted(groups.values(), key=lambda group: -group.count)

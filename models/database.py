@@ -88,6 +88,16 @@ class Database:
             yield connection
 
     @contextmanager
+    def migration(self) -> Iterator[Connection]:
+        """A transaction in which SQLite may rebuild a table that others refer to, as it must to alter one."""
+        opening = ("PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE") if self.file else ()
+        try:
+            with self._begin(*opening) as connection:
+                yield connection
+        finally:
+            self.close()
+
+    @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """Reads see one moment, however long they take, and keep no writer waiting."""
         opening = "BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"

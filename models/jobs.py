@@ -1,31 +1,48 @@
 """Creating, finding, cancelling and retrying jobs."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 
-from warpmill.errors import WarpmillError
-from warpmill.kernels.selection import Selection
-from warpmill.models import store
+from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import SUBMIT_LOCK, Database, lock, now
-from warpmill.models.records import Entry, Job, Versions, installed_versions
-from warpmill.models.tables import OUTCOMES, chunks, failures, jobs, members, progress
+from warpmill.models.job_records import Job, JobSpec
+from warpmill.models.sources import SOURCES, Source, Unknown
+from warpmill.models.states import CheckLevel, ChunkState, Outcome
+from warpmill.models.tables import chunks, failures, jobs, members, progress
+from warpmill.models.versions import CHECKER_VERSION, Versions, installed_versions
+from warpmill.targets import target_named
 
-_CHUNK_SIZES = (16, 64)
-# Real kernels can be a hundred times the size of generated ones.
-_INGESTED_CHUNK_SIZES = (8, 16)
 _CHUNKS_EACH = 3
 _SMALL_FLEET = 8
 
 
+def _stored_fields(source: Source | type[Source]) -> list[str]:
+    return [field.name for field in fields(source) if field.name in jobs.c]
+
+
+def _spec_from(row: Row[Any]) -> JobSpec:
+    try:
+        if row.source not in SOURCES:
+            raise UsageError(f"unknown source of kernels {row.source!r}")
+        source = SOURCES[row.source](**{name: row._mapping[name] for name in _stored_fields(SOURCES[row.source])})
+        targets, level = tuple(map(target_named, row.targets)), CheckLevel(row.check_level)
+        return JobSpec(source=source, targets=targets, arch=row.arch, level=level, optimize=row.optimize)
+    except ValueError as error:
+        return JobSpec(source=Unknown(reason=str(error).partition(";")[0]))
+
+
 def job_from(row: Row[Any]) -> Job:
-    column = row._mapping
-    types, targets = (tuple(filter(None, column[name].split(","))) for name in ("kernel_types", "targets"))
-    selection = Selection(column["count"], row.seed, types, row.size, targets, row.arch, row.check_level)
+    needs = Versions(generator=row.generator_version, checker=row.checker_version, warp=row.warp_version)
     return Job(
-        row.id, selection, Versions(row.generator_version, row.warp_version), row.fleet, row.cancelled, row.chunk_size
+        id=row.id,
+        spec=_spec_from(row),
+        needs=needs,
+        fleet=row.fleet,
+        cancelled=row.cancelled,
+        chunk_size=row.chunk_size,
     )
 
 
@@ -36,44 +53,45 @@ def load_job(connection: Connection, job_id: int) -> Job:
     return job_from(row)
 
 
-def _chunk_size(selection: Selection, processes: int) -> int:
+def _chunk_size(source: Source, rows: int, processes: int) -> int:
     """A larger chunk shares the compiler's fixed costs among more kernels, but every process needs a few chunks."""
-    least, most = _CHUNK_SIZES if selection.kernel_types else _INGESTED_CHUNK_SIZES
-    return max(least, min(most, math.ceil(selection.count * len(selection.targets) / (_CHUNKS_EACH * processes))))
+    least, most = source.chunk_sizes
+    return max(least, min(most, math.ceil(rows / (_CHUNKS_EACH * processes))))
 
 
-def open_job(database: Database, selection: Selection, processes: int | None, ingested: Sequence[Entry] = ()) -> Job:
-    """The unfinished job with this very selection, so that a command run again goes on; or else a new one.
+def open_job(database: Database, spec: JobSpec, processes: int | None) -> Job:
+    """The unfinished job with this very spec, so that a command run again goes on; or else a new one.
 
     `processes` is how many will work on it on this machine, or None for a job of the fleet's.
     """
-    versions = installed_versions()
-    values = {
+    source = spec.source
+    values: dict[str, Any] = {
         "fleet": processes is None,
         "cancelled": False,
-        "count": selection.count,
-        "seed": selection.seed,
-        "kernel_types": ",".join(selection.kernel_types),
-        "size": selection.size,
-        "targets": ",".join(selection.targets),
-        "arch": selection.arch,
-        "check_level": selection.check,
-        "generator_version": versions.generator,
-        "warp_version": versions.warp,
+        "targets": tuple(target.name for target in spec.targets),
+        "arch": spec.arch,
+        "check_level": spec.level,
+        "optimize": spec.optimize,
+        "warp_version": installed_versions().warp,
+        "source": source.name,
+        **{name: getattr(source, name) for name in _stored_fields(source)},
     }
     with database.transaction() as connection:
+        if (parent := values.get("parent_job")) is not None:
+            load_job(connection, parent)
         lock(connection, SUBMIT_LOCK)
         unfinished = exists().where(progress.c.job_id == jobs.c.id, progress.c.remaining > 0)
-        same = select(jobs.c.id).where(unfinished, *(jobs.c[name] == value for name, value in values.items()))
-        job_id = None if ingested else connection.scalar(same)
+        job_id = (
+            connection.scalar(select(jobs.c.id).filter_by(**values).where(unfinished)) if source.resumable else None
+        )
         if job_id is None:
-            own = {"created_at": now(connection), "chunk_size": _chunk_size(selection, processes or _SMALL_FLEET)}
-            job_id = connection.scalar(insert(jobs).values(**own, **values).returning(jobs.c.id))
-            assert job_id is not None
-            store.store_kernels(connection, ingested)
-            for target in selection.targets:
-                connection.execute(insert(progress).values(job_id=job_id, target=target, remaining=selection.count))
-                store.store_members(connection, job_id, target, 0, ingested)
+            own = {"created_at": now(connection), "checker_version": CHECKER_VERSION, "chunk_size": 0}
+            job_id = connection.execute(insert(jobs).values(own | values).returning(jobs.c.id)).scalar_one()
+            totals = {target.name: source.enlist(connection, job_id, spec.request(target)) for target in spec.targets}
+            for target, total in totals.items():
+                connection.execute(insert(progress).values(job_id=job_id, target=target, total=total, remaining=total))
+            chunk_size = _chunk_size(source, sum(totals.values()), processes or _SMALL_FLEET)
+            connection.execute(update(jobs).filter_by(id=job_id).values(chunk_size=chunk_size))
         return load_job(connection, job_id)
 
 
@@ -94,13 +112,17 @@ def retry(database: Database, job_id: int) -> tuple[Job, int]:
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled=False))
         same_kernel = (members.c.kernel_id == failures.c.kernel_id, members.c.target == failures.c.target)
         in_job = exists().where(members.c.job_id == job_id, *same_kernel)
-        connection.execute(delete(failures).where(in_job, failures.c.warp_version == job.versions.warp))
+        connection.execute(delete(failures).where(in_job, failures.c.warp_version == job.needs.warp))
         failed = select(chunks).where(chunks.c.job_id == job_id, chunks.c.failed > 0).order_by(chunks.c.target)
         reopened = connection.execute(failed.with_for_update()).mappings().all()
         for chunk in reopened:
-            undone = {outcome: progress.c[outcome] - chunk[outcome] for outcome in OUTCOMES}
+            undone = {outcome: progress.c[outcome] - chunk[outcome] for outcome in Outcome}
             own = update(progress).where(progress.c.job_id == job_id, progress.c.target == chunk["target"])
             connection.execute(own.values(remaining=progress.c.remaining + chunk["count"], **undone))
-            fresh = {"state": "pending", "expired_leases": 0, **dict.fromkeys(OUTCOMES, 0)}
+            fresh: dict[str, object] = {
+                "state": ChunkState.PENDING,
+                "expired_leases": 0,
+                **dict.fromkeys(map(str, Outcome), 0),
+            }
             connection.execute(update(chunks).where(chunks.c.id == chunk["id"]).values(fresh))
         return job, sum(chunk["failed"] for chunk in reopened)

@@ -3,16 +3,19 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from warpmill.models import ledger
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
+from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from
-from warpmill.models.records import Job, Versions
+from warpmill.models.states import ChunkState
 from warpmill.models.tables import chunks, jobs, progress
+from warpmill.models.versions import Versions
 from warpmill.models.workers import live_workers
+from warpmill.targets import Target, target_named
 
 # Messages kept waiting on a queue. More would not feed the workers better, and would make a new job wait longer.
 _WAITING_PER_SLOT = 2
@@ -21,15 +24,16 @@ _LEAST_WAITING = 8
 _GRACE_SECONDS = 3.0
 
 
-class Ticket(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Ticket:
     chunk: int
     job: int
-    target: str
-    first_seed: int
-    kernels: int
+    target: Target
+    # Positions, in a job that has no seeds.
+    seeds: range
 
 
-def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dict[str, int]]) -> list[Ticket]:
+def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dict[Target, int]]) -> list[Ticket]:
     """Expire leases, and mark the chunks to publish as queued. Nothing if another process is doing the same."""
     with database.transaction() as connection:
         if not lock(connection, SWEEP_LOCK, wait=False):
@@ -38,47 +42,51 @@ def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dic
         live = live_workers(connection)
         ids = []
         for target, length in queue_lengths().items():
-            _reopen_lost(connection, target, length)
-            slots = sum(worker.slots for worker in live if worker.target == target)
-            ids += _choose(connection, target, versions, max(_LEAST_WAITING, _WAITING_PER_SLOT * slots) - length)
+            _reopen_lost(connection, target.name, length)
+            slots = sum(worker.slots for worker in live if worker.target == target.name)
+            ids += _choose(connection, target.name, versions, max(_LEAST_WAITING, _WAITING_PER_SLOT * slots) - length)
         if not ids:
             return []
-        waiting = update(chunks).where(chunks.c.id.in_(ids), chunks.c.state == "pending")
-        connection.execute(waiting.values(state="queued", moment=now(connection)))
-        columns = (chunks.c.id, chunks.c.job_id, chunks.c.target, jobs.c.seed + chunks.c.start, chunks.c["count"])
+        waiting = update(chunks).where(chunks.c.id.in_(ids), chunks.c.state == ChunkState.PENDING)
+        connection.execute(waiting.values(state=ChunkState.QUEUED, queued_at=now(connection)))
+        columns = (*chunks.c["id", "job_id", "target", "count"], func.coalesce(jobs.c.seed, 0) + chunks.c.start)
         found = connection.execute(select(*columns).where(jobs.c.id == chunks.c.job_id, chunks.c.id.in_(ids)))
-        tickets = {row[0]: Ticket(*row) for row in found}
+        tickets = {
+            chunk: Ticket(chunk=chunk, job=job, target=target_named(name), seeds=range(first, first + count))
+            for chunk, job, name, count, first in found
+        }
         return [tickets[chunk] for chunk in ids]
 
 
 def _reopen_lost(connection: Connection, target: str, queue_length: int) -> None:
     """A queue is first in, first out: if it holds n messages, all but the n newest queued chunks have lost theirs."""
-    queued = select(chunks.c.id, chunks.c.moment < now(connection) - _GRACE_SECONDS).filter_by(
-        state="queued", target=target
+    queued = select(chunks.c.id, chunks.c.queued_at < now(connection) - _GRACE_SECONDS).filter_by(
+        state=ChunkState.QUEUED, target=target
     )
-    older = connection.execute(queued.order_by(chunks.c.moment.desc(), chunks.c.id.desc()).offset(queue_length))
+    older = connection.execute(queued.order_by(chunks.c.queued_at.desc(), chunks.c.id.desc()).offset(queue_length))
     if lost := [chunk for chunk, overdue in older if overdue]:
         connection.execute(
-            update(chunks).where(chunks.c.id.in_(lost), chunks.c.state == "queued").values(state="pending")
+            update(chunks)
+            .where(chunks.c.id.in_(lost), chunks.c.state == ChunkState.QUEUED)
+            .values(state=ChunkState.PENDING)
         )
 
 
-def _choose(connection: Connection, target: str, versions: Versions, room: int) -> list[int]:
+def _choose(connection: Connection, target: str, versions: Versions, free_places: int) -> list[int]:
     """Each place goes to the job with the fewest chunks under way, so that no job waits for another to end."""
-    if room <= 0:
+    if free_places <= 0:
         return []
     active = (
-        select(jobs, progress.c.cut)
+        select(jobs, (progress.c.total - progress.c.cut).label("uncut"))
         .join(progress)
         .where(jobs.c.fleet, ~jobs.c.cancelled, progress.c.target == target, progress.c.remaining > 0)
-        .where(jobs.c.generator_version == versions.generator, jobs.c.warp_version == versions.warp)
     )
     open_chunks = select(chunks.c.job_id, chunks.c.id, chunks.c.state).where(
-        chunks.c.target == target, chunks.c.state.in_(("pending", "queued", "running"))
+        chunks.c.target == target, chunks.c.state.in_((ChunkState.PENDING, ChunkState.QUEUED, ChunkState.RUNNING))
     )
     under_way, pending = Counter[int](), dict[int, list[int]]()
     for job_id, chunk, state in connection.execute(open_chunks.order_by(chunks.c.id)):
-        if state == "pending":
+        if state == ChunkState.PENDING:
             pending.setdefault(job_id, []).append(chunk)
         else:
             under_way[job_id] += 1
@@ -86,9 +94,11 @@ def _choose(connection: Connection, target: str, versions: Versions, room: int) 
     places: list[tuple[int, int]] = []
     for row in connection.execute(active).all():
         job = candidates[row.id] = job_from(row)
-        left = len(pending.get(job.id, ())) + ledger.uncut_chunks(job, row.cut)
-        places += [(under_way[job.id] + turn, job.id) for turn in range(min(room, left))]
-    order = [job_id for _, job_id in heapq.nsmallest(room, places)]
+        if not job.suits(versions):
+            continue
+        left = len(pending.get(job.id, ())) + ledger.uncut_chunks(job, row.uncut)
+        places += [(under_way[job.id] + turn, job.id) for turn in range(min(free_places, left))]
+    order = [job_id for _, job_id in heapq.nsmallest(free_places, places)]
     for job_id, share in Counter(order).items():
         ready = pending.setdefault(job_id, [])
         if share > len(ready):

@@ -1,109 +1,111 @@
-"""What passes between the database and the rest, as plain data."""
+"""Kernels, their IR and their checks, as they pass between the database and the rest."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from enum import IntEnum
-from functools import cache
-from importlib.metadata import version
-from typing import NamedTuple
 
 from warpmill.kernels.fingerprint import Kernel
-from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
-from warpmill.kernels.selection import Selection
 from warpmill.kernels.spec import KernelSpec
+from warpmill.models.states import CheckLevel, OriginKind, Step, Verdict
+from warpmill.models.versions import CHECKER_VERSION
+from warpmill.targets import DEFAULT_ARCH, Backend, Target
 
-GENERATED = "generated"
 OWN_LICENSE = "Apache-2.0"
 
 
-class Versions(NamedTuple):
-    generator: int
-    warp: str
-
-    def __str__(self) -> str:
-        return f"generator {self.generator} and Warp {self.warp}"
-
-
-@cache
-def installed_versions() -> Versions:
-    return Versions(NEWEST_VERSION, version("warp-lang"))
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    kind: OriginKind
+    license: str | None
+    # What a generated kernel was made from.
+    spec: KernelSpec | None = None
+    # Where someone wrote the kernel or its ancestors: package, version, file and line.
+    place: str | None = None
+    parent_id: str | None = None
 
 
-class Effort(IntEnum):
-    NONE = 0
-    COMPILE = 1
-    RUN = 2
-    RUN_ON_GPU = 3
-
-
-@dataclass(frozen=True)
-class Job:
-    id: int
-    selection: Selection
-    versions: Versions
-    fleet: bool
-    cancelled: bool
-    chunk_size: int
-
-
-@dataclass(frozen=True)
-class Claim:
-    """The right to finish a chunk, good while the chunk's attempt number is still this one."""
-
-    chunk_id: int
-    attempt: int
-    job: Job
-    target: str
-    start: int
-    count: int
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Entry:
-    """A kernel and where it came from."""
-
     kernel: Kernel
-    spec: KernelSpec | None
-    origin: str = GENERATED
-    license: str | None = OWN_LICENSE
+    origin: Origin
 
 
-@dataclass(frozen=True)
-class Sample:
+@dataclass(frozen=True, kw_only=True)
+class CheckRequest:
+    target: Target
+    level: CheckLevel = CheckLevel.RUN
+    arch: int = DEFAULT_ARCH
+    optimize: bool = False
+    has_gpu: bool = False
+
+    @property
+    def backends(self) -> tuple[Backend, ...]:
+        """Those that the check goes through, as far as its level takes it."""
+        backends = self.target.backends(self.has_gpu)
+        return {CheckLevel.NONE: (), CheckLevel.COMPILE: backends[:1], CheckLevel.RUN: backends}[self.level]
+
+    @property
+    def on_gpu(self) -> bool:
+        return any(backend.on_gpu for backend in self.backends)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artifact:
+    """What Warp generated for a kernel on a target."""
+
     kernel_id: str
-    effort: Effort
     ir_prelude: str
     ir_forward: str
     ir_backward: str | None
-    compiled: bool
-    forward_check: str
-    backward_check: str
-    checked_on: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """What one checker found out about an artifact. The table `checks` explains the fields."""
+
+    kernel_id: str
+    checker_version: int = CHECKER_VERSION
+    level: CheckLevel
+    backend: str | None = None
+    device: str | None = None
     arch: int | None = None
-    test_case: str | None = None
+    optimized: bool = False
+    decisive: bool = False
+    forward_check: Verdict
+    backward_check: Verdict
     detail: str | None = None
-
-    @property
-    def outcome(self) -> str:
-        if "mismatch" in (self.forward_check, self.backward_check):
-            return "mismatched"
-        return "passed" if self.forward_check == "passed" else "unchecked"
+    mismatch: dict[str, object] | None = None
+    coverage: float | None = None
+    test_case: str | None = None
 
 
-class Failure(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Failure:
     kernel_id: str
     stage: str
     message: str
 
 
-@dataclass
-class ChunkResult:
-    # One for each position of the chunk.
-    entries: list[Entry]
-    # By kernel id, for those that were stored before too.
-    outcomes: dict[str, str] = field(default_factory=dict)
-    samples: list[Sample] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=dict)
+@dataclass(kw_only=True)
+class Results:
+    """What came of some kernels on one target: for each a check and its artifact, or else a failure."""
 
-    def count(self, outcome: str) -> int:
-        return sum(self.outcomes[entry.kernel.id] == outcome for entry in self.entries)
+    artifacts: list[Artifact] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    seconds: dict[Step, float] = field(default_factory=dict)
+
+    @contextmanager
+    def timing(self, step: Step) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[step] = time.perf_counter() - start
+
+
+@dataclass(kw_only=True)
+class ChunkResult(Results):
+    # One for each position of the chunk, also where there was nothing to do.
+    kernel_ids: list[str] = field(default_factory=list)
+    # The same kernels, if the chunk made them itself.
+    entries: list[Entry] = field(default_factory=list)

@@ -1,24 +1,32 @@
 """Reading stored rows and failures, for exports, reports and `show`."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, and_, exists, func, literal, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, exists, func, literal, select, tuple_
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database
+from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
 from warpmill.models.ledger import MAX_EXPIRED_LEASES
-from warpmill.models.records import GENERATED, Job
-from warpmill.models.tables import chunks, failures, jobs, kernels, members, samples
+from warpmill.models.sources import Listed
+from warpmill.models.standing import checked_on, mismatched, outcome, same_row, with_standing_check
+from warpmill.models.states import CheckLevel, ChunkState, OriginKind, Verdict
+from warpmill.models.tables import artifacts, checks, chunks, failures, jobs, kernels, members, test_cases
+from warpmill.targets import BACKENDS, Target
 
 Row = dict[str, Any]
 _PAGE = 250
+_STANDING = with_standing_check(artifacts).join(kernels, kernels.c.id == artifacts.c.kernel_id)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RowFilter:
     job: int | None = None
     kernel_types: tuple[str, ...] | None = None
@@ -27,15 +35,23 @@ class RowFilter:
     include_mismatches: bool = False
 
 
-class Problem(NamedTuple):
-    """A failure, a mismatch or a check that was not run."""
+class Finding(StrEnum):
+    """What is the matter with a stored row."""
 
+    FORWARD_MISMATCH = "forward mismatch"
+    BACKWARD_MISMATCH = "backward mismatch"
+    NOT_RUN = "not run"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    # A Finding, or the stage at which the kernel failed.
     stage: str
     message: str
     target: str
-    kernel_id: str | None
-    kernel_name: str | None
-    origin: str | None
+    kernel_id: str | None = None
+    kernel_name: str | None = None
+    origin: str | None = None
     kernels: int = 1
 
 
@@ -44,32 +60,46 @@ def _in_job(table: Table, job_id: int | None) -> list[ColumnElement[bool]]:
     return [] if job_id is None else [exists().where(members.c.job_id == job_id, *same)]
 
 
-def _conditions(wanted: RowFilter) -> list[ColumnElement[bool]]:
-    row, twin = samples.c, samples.alias("twin").c
-    proven = and_(row.forward_check == "passed", row.backward_check.in_(("passed", "no_backward")))
-    failed = exists().where(*(failures.c[name] == row[name] for name in ("kernel_id", "target", "warp_version")))
-    conditions = [~failed, *_in_job(samples, wanted.job)]
+def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElement[bool]]:
+    check = checks.c
+    forward = check.forward_check == Verdict.PASSED
+    whole = and_(forward, check.backward_check.in_((Verdict.PASSED, Verdict.NO_BACKWARD)))
+    failed = exists().where(same_row(failures, artifacts))
+    conditions = [artifacts.c.target.in_([t.name for t in targets]), ~failed, *_in_job(artifacts, wanted.job)]
     if not wanted.include_mismatches:
-        # Both targets come from one code generator: a row not proven itself falls with the other target's mismatch.
-        suspect = exists().where(twin.kernel_id == row.kernel_id, twin.outcome == "mismatched")
-        conditions.append(or_(proven, ~suspect))
+        # Both targets come from one code generator, so a row falls with either's mismatch, unless a checker at
+        # least as new has passed it whole.
+        twin, its = artifacts.alias("twin"), checks.alias("twin_check")
+        suspect = exists().select_from(with_standing_check(twin, its)).where(twin.c.kernel_id == artifacts.c.kernel_id)
+        conditions.append(~suspect.where(mismatched(its), ~whole | (its.c.checker_version > check.checker_version)))
     for column, values in ((kernels.c.kernel_type, wanted.kernel_types), (kernels.c.size, wanted.sizes)):
         if values is not None:
             conditions.append(column.in_(values))
     strength: dict[str, list[ColumnElement[bool]]] = {
         "none": [],
-        "compile": [row.compiled],
-        "forward": [row.forward_check == "passed"],
-        "run": [proven],
-        "gpu": [proven, row.checked_on != "cuda-on-host"],
+        "compile": [check.level != CheckLevel.NONE],
+        "forward": [forward],
+        "run": [whole],
+        "gpu": [whole, check.backend.not_in([backend.name for backend in BACKENDS if backend.emulated])],
     }
     return conditions + strength[wanted.min_check]
 
 
-def _rows() -> Select[Any]:
+def _rows() -> Select[*tuple[Any, ...]]:
     other = kernels.alias("other").c
-    real_shape = exists().where(other.structure_hash == kernels.c.structure_hash, other.origin != GENERATED)
-    return select(kernels, samples, real_shape.label("shape_is_real")).select_from(kernels.join(samples))
+    real_shape = exists().where(
+        other.structure_hash == kernels.c.structure_hash, other.origin_kind == OriginKind.INGESTED
+    )
+    return select(
+        kernels,
+        artifacts,
+        *checks.c["checker_version", "device", "arch", "forward_check", "backward_check", "detail", "coverage"],
+        (checks.c.level != CheckLevel.NONE).label("compiled"),
+        checked_on(checks).label("checked_on"),
+        outcome(checks).label("outcome"),
+        test_cases.c.test_case,
+        real_shape.label("shape_is_real"),
+    ).select_from(_STANDING.outerjoin(test_cases, test_cases.c.id == checks.c.test_case_id))
 
 
 class Reader:
@@ -83,26 +113,26 @@ class Reader:
             return [load_job(self._connection, job_id)]
         return [job_from(row) for row in self._connection.execute(select(jobs).order_by(jobs.c.id))]
 
-    def ingested_ids(self, job: Job) -> list[str]:
-        query = select(members.c.kernel_id).filter_by(job_id=job.id, target=job.selection.targets[0])
-        return [] if job.selection.kernel_types else list(self._connection.scalars(query))
+    def listed_ids(self, job: Job) -> list[str]:
+        query = select(members.c.kernel_id).filter_by(job_id=job.id, target=job.spec.targets[0].name)
+        return list(self._connection.scalars(query)) if isinstance(job.spec.source, Listed) else []
 
-    def count(self, targets: tuple[str, ...], wanted: RowFilter) -> int:
-        query = select(func.count()).select_from(kernels.join(samples)).where(samples.c.target.in_(targets))
-        return self._connection.execute(query.where(*_conditions(wanted))).scalar_one()
+    def count(self, targets: Sequence[Target], wanted: RowFilter) -> int:
+        query = select(func.count()).select_from(_STANDING).where(*_conditions(targets, wanted))
+        return self._connection.execute(query).scalar_one()
 
-    def rows(self, targets: tuple[str, ...], wanted: RowFilter) -> Iterator[Row]:
+    def rows(self, targets: Sequence[Target], wanted: RowFilter) -> Iterator[Row]:
         """With the kernels of one shape together, in an order that depends on the rows alone.
 
         A page of ids at a time, off their index: asked for all at once, a database may sort every row's text on disk.
         """
         order = (kernels.c.structure_hash, kernels.c.id)
-        query = _rows().where(samples.c.target.in_(targets), *_conditions(wanted))
-        query = query.order_by(*order, samples.c.target, samples.c.warp_version)
+        query = _rows().where(*_conditions(targets, wanted))
+        query = query.order_by(*order, artifacts.c.target, artifacts.c.warp_version)
         ids, last = select(*order).order_by(*order).limit(_PAGE), ("", "")
         while page := self._connection.execute(ids.where(tuple_(*order) > last)).all():
             last, on_page = (page[-1].structure_hash, page[-1].id), [row.id for row in page]
-            own = query.where(kernels.c.id.in_(on_page), samples.c.kernel_id.in_(on_page))
+            own = query.where(kernels.c.id.in_(on_page), artifacts.c.kernel_id.in_(on_page))
             yield from map(dict, self._connection.execute(own).mappings())
 
     def kernel(self, prefix: str) -> tuple[Row, list[Row], list[Problem]]:
@@ -117,30 +147,38 @@ class Reader:
                 f"{'more than one' if found else 'no'} stored kernel has an id that begins with {prefix}"
             )
         own = kernels.c.id == found[0]["id"]
-        rows = self._connection.execute(_rows().where(own).order_by(samples.c.target)).mappings()
-        return dict(found[0]), [dict(row) for row in rows], list(self._problems(failures, own))
+        rows = self._connection.execute(_rows().where(own).order_by(artifacts.c.target)).mappings()
+        return dict(found[0]), [dict(row) for row in rows], list(self._failures(own))
 
-    def _problems(self, table: Table, *conditions: ColumnElement[bool], stage: Any = None) -> Iterator[Problem]:
-        what = (failures.c.stage, failures.c.message) if stage is None else (literal(stage), samples.c.detail)
-        query = select(*what, table.c.target, kernels.c.id, kernels.c.kernel_name, kernels.c.origin)
-        query = query.select_from(table.join(kernels)).where(*conditions).order_by(kernels.c.id, table.c.target)
-        return (Problem._make((*row, 1)) for row in self._connection.execute(query.execution_options(yield_per=500)))
+    def _problems(self, query: Select[Any, Any], source: FromClause, table: Table) -> Iterator[Problem]:
+        query = query.add_columns(table.c.target, table.c.kernel_id, kernels.c.kernel_name, kernels.c.origin)
+        query = query.select_from(source).order_by(kernels.c.id, table.c.target).execution_options(yield_per=500)
+        return (Problem(**row) for row in self._connection.execute(query).mappings())
+
+    def _failures(self, *conditions: ColumnElement[bool]) -> Iterator[Problem]:
+        return self._problems(
+            select(failures.c.stage, failures.c.message).where(*conditions), failures.join(kernels), failures
+        )
 
     def problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
-        yield from self._problems(failures, *_in_job(failures, job_id))
-        row, in_job = samples.c, _in_job(samples, job_id)
-        yield from self._problems(samples, row.forward_check == "mismatch", *in_job, stage="forward mismatch")
-        yield from self._problems(samples, row.backward_check == "mismatch", *in_job, stage="backward mismatch")
+        yield from self._failures(*_in_job(failures, job_id))
+        check = checks.c
+        findings = {
+            Finding.FORWARD_MISMATCH: check.forward_check == Verdict.MISMATCH,
+            Finding.BACKWARD_MISMATCH: check.backward_check == Verdict.MISMATCH,
+        }
         if not_run:
-            yield from self._problems(
-                samples, row.outcome != "mismatched", row.detail.is_not(None), *in_job, stage="not run"
-            )
-        given_up = select(chunks.c.target, chunks.c["count"]).where(chunks.c.state == "abandoned")
+            unjudged = (check.forward_check == Verdict.NOT_RUN) | (check.backward_check == Verdict.NOT_RUN)
+            findings[Finding.NOT_RUN] = and_(unjudged, ~mismatched(checks), check.detail.is_not(None))
+        for finding, condition in findings.items():
+            query = select(literal(finding.value).label("stage"), check.detail.label("message"))
+            yield from self._problems(query.where(condition, *_in_job(artifacts, job_id)), _STANDING, artifacts)
+        given_up = select(*chunks.c["target", "count"]).filter_by(state=ChunkState.ABANDONED)
         message = f"the chunk was given up after {MAX_EXPIRED_LEASES} workers vanished with it"
         for target, count in self._connection.execute(
             given_up if job_id is None else given_up.filter_by(job_id=job_id)
         ):
-            yield Problem("fleet", message, target, None, None, None, count)
+            yield Problem(stage="fleet", message=message, target=target, kernels=count)
 
 
 @contextmanager

@@ -1,5 +1,9 @@
-"""Opening a database: the schema is created on first use, and checked on every other."""
+"""Opening a database: the schema is created on first use, and checked on every other.
 
+A SQLite file upgrades itself. A server waits for `db upgrade`, since a fleet of the older release may be at work on it.
+"""
+
+import logging
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
@@ -8,8 +12,10 @@ from warpmill.errors import WarpmillError
 from warpmill.models.database import SCHEMA_LOCK, Database, lock
 from warpmill.models.tables import metadata
 
+log = logging.getLogger(__name__)
+
 # Oldest first. Listed here so that opening a database need not import Alembic.
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 VERSION_TABLE = "warpmill_version"
 
 
@@ -31,7 +37,10 @@ def open_database(url: str, create: bool = True) -> Database:
         upgrade(database)
     elif revision != REVISIONS[-1]:
         _refuse_if_newer(database, revision)
-        raise WarpmillError(f"database {database.label} has the older schema {revision}; run `warpmill db upgrade`")
+        if not database.file:
+            raise WarpmillError(f"database {database.label} has the older schema {revision}; run `warpmill db upgrade`")
+        log.warning("upgrading %s from schema %s to %s", database.label, revision, REVISIONS[-1])
+        upgrade(database)
     return database
 
 
@@ -48,7 +57,7 @@ def upgrade(database: Database) -> str | None:
     from alembic import command
     from alembic.config import Config
 
-    with database.transaction() as connection:
+    with database.migration() as connection:
         lock(connection, SCHEMA_LOCK)
         before = _revision(connection)
         _refuse_if_newer(database, before)

@@ -1,19 +1,29 @@
-"""Writing kernels, samples and failures, and looking up what is stored already.
+"""Writing kernels, artifacts, checks and failures, and looking up what is stored already.
 
 Rows are written in the order of their ids, so that two transactions cannot wait for each other.
 """
 
+import hashlib
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, and_, case, or_, select
+from sqlalchemy import Connection, and_, delete, exists, func, insert, literal, or_, select, union
 
 from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.database import Database, upsert
-from warpmill.models.records import GENERATED, ChunkResult, Claim, Effort, Entry
-from warpmill.models.tables import failures, kernels, members, samples
+from warpmill.models.records import Artifact, CheckRequest, Entry, Results
+from warpmill.models.standing import is_settled, outcome, with_standing_check
+from warpmill.models.states import CheckLevel, OriginKind, Outcome
+from warpmill.models.tables import artifacts, checks, failures, kernels, members, test_cases
+from warpmill.models.versions import CHECKER_VERSION, installed_versions
+from warpmill.targets import Target
 
-_RANKS = {"unchecked": 0, "passed": 1, "mismatched": 2}
+_SPEC = ("kernel_type", "seed", "size", "generator_version")
+
+
+def _key(target: Target) -> dict[str, str]:
+    return {"target": target.name, "warp_version": installed_versions().warp}
 
 
 def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
@@ -24,9 +34,11 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
             "python_source": entry.kernel.source,
             "structure_hash": entry.kernel.structure_hash,
             "features": " ".join(entry.kernel.features),
-            "origin": entry.origin,
-            "license": entry.license,
-            **{name: getattr(entry.spec, name, None) for name in ("kernel_type", "seed", "size", "generator_version")},
+            "origin_kind": entry.origin.kind,
+            "origin": entry.origin.place,
+            "license": entry.origin.license,
+            "parent_id": entry.origin.parent_id,
+            **{name: getattr(entry.origin.spec, name, None) for name in _SPEC},
         }
         for entry in reversed(entries)
     }
@@ -35,89 +47,136 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
     statement = upsert(connection, kernels)
     new, old = statement.excluded, kernels.c
     # When two seeds give one source the lower is kept, whichever came first. Ingesting again updates the origin.
-    preferred = or_(new.seed < old.seed, and_(new.origin != GENERATED, old.origin != GENERATED))
-    provenance = {name: new[name] for name in ("kernel_type", "seed", "size", "generator_version", "origin", "license")}
+    preferred = and_(
+        new.origin_kind == old.origin_kind, or_(new.seed < old.seed, new.origin_kind == OriginKind.INGESTED)
+    )
+    provenance = {name: new[name] for name in (*_SPEC, "origin", "license")}
     statement = statement.on_conflict_do_update(index_elements=["id"], set_=provenance, where=preferred)
     connection.execute(statement, [rows[key] for key in sorted(rows)])
 
 
-def store_members(connection: Connection, job_id: int, target: str, start: int, entries: Sequence[Entry]) -> None:
+def store_members(connection: Connection, job_id: int, target: Target, start: int, kernel_ids: Sequence[str]) -> None:
     rows = [
-        {"job_id": job_id, "target": target, "position": position, "kernel_id": entry.kernel.id}
-        for position, entry in enumerate(entries, start)
+        {"job_id": job_id, "target": target.name, "position": position, "kernel_id": kernel_id}
+        for position, kernel_id in enumerate(kernel_ids, start)
     ]
     if rows:
         connection.execute(upsert(connection, members).on_conflict_do_nothing(), rows)
 
 
-def store_result(connection: Connection, claim: Claim, result: ChunkResult) -> None:
-    store_kernels(connection, result.entries)
-    store_members(connection, claim.job.id, claim.target, claim.start, result.entries)
-    key = {"target": claim.target, "warp_version": claim.job.versions.warp}
-    if result.samples:
-        rows = [
-            {**vars(sample), **key, "effort": int(sample.effort), "outcome": sample.outcome}
-            for sample in sorted(result.samples, key=lambda sample: sample.kernel_id)
-        ]
-        statement = upsert(connection, samples)
-        new, old = statement.excluded, samples.c
-        # A verdict outranks none, and a mismatch outranks every pass, wherever either was found. Then effort decides.
-        new_rank, old_rank = (case(_RANKS, value=row.outcome) for row in (new, old))
-        stronger = and_(new_rank == old_rank, new.effort > old.effort, old.outcome != "mismatched")
-        better = or_(new_rank > old_rank, stronger)
-        changes = {column.name: new[column.name] for column in samples.c if not column.primary_key}
-        replace = statement.on_conflict_do_update(index_elements=list(samples.primary_key), set_=changes, where=better)
-        connection.execute(replace, rows)
-    if result.failures:
+def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, of_job: int | None) -> int:
+    """Make a job's members of the rows and failures that the request would not find settled. Returns how many."""
+    key = _key(request.target)
+    rows = union(
+        *(select(t.c.kernel_id, t.c.target, t.c.warp_version).filter_by(**key) for t in (artifacts, failures))
+    ).subquery()
+    position = func.row_number().over(order_by=rows.c.kernel_id) - 1
+    outdated = select(literal(job_id), rows.c.target, position, rows.c.kernel_id).where(~is_settled(rows, request))
+    if of_job is not None:
+        same = (members.c.kernel_id == rows.c.kernel_id, members.c.target == rows.c.target)
+        outdated = outdated.where(exists().where(members.c.job_id == of_job, *same))
+    connection.execute(insert(members).from_select(["job_id", "target", "position", "kernel_id"], outdated))
+    enlisted = select(func.count()).select_from(members).filter_by(job_id=job_id, target=request.target.name)
+    return connection.execute(enlisted).scalar_one()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    outcomes: dict[Outcome, int]
+    # Rows that were stored or had failed before, and now have another verdict.
+    changed: int
+
+
+def store_results(connection: Connection, target: Target, kernel_ids: Sequence[str], results: Results) -> Counts:
+    """Returns how the kernels stand afterwards, which an earlier check may decide."""
+    key = _key(target)
+    before = _verdicts(connection, key, kernel_ids)
+    if results.checks:
+        _store_checks(connection, key, results)
+    if results.failures:
         # Postgres cannot hold a NUL, and a crashing compiler may print anything.
         rows = [
-            {**fault._asdict(), **key, "message": fault.message.replace("\0", "")} for fault in sorted(result.failures)
+            {**vars(failure), **key, "checker_version": CHECKER_VERSION, "message": failure.message.replace("\0", "")}
+            for failure in sorted(results.failures, key=lambda failure: failure.kernel_id)
         ]
-        connection.execute(upsert(connection, failures).on_conflict_do_nothing(), rows)
-
-
-@dataclass(frozen=True)
-class Known:
-    # The outcomes of the kernels that need no more work.
-    settled: dict[str, str]
-    # Test cases that were made for the other target or for a weaker check.
-    cases: dict[str, str]
-
-
-def known(database: Database, claim: Claim, ids: Collection[str], effort: Effort) -> Known:
-    settled, cases, warp = {}, {}, claim.job.versions.warp
-    columns = (samples.c.kernel_id, samples.c.target, samples.c.effort, samples.c.outcome, samples.c.test_case)
-    with database.snapshot() as connection:
-        for row in connection.execute(
-            select(*columns).where(samples.c.kernel_id.in_(ids), samples.c.warp_version == warp)
-        ):
-            if row.target == claim.target and (row.effort >= effort or row.outcome == "mismatched"):
-                settled[row.kernel_id] = row.outcome
-            elif row.test_case is not None:
-                cases[row.kernel_id] = row.test_case
-        failed = select(failures.c.kernel_id).where(
-            failures.c.kernel_id.in_(ids), failures.c.target == claim.target, failures.c.warp_version == warp
+        statement = upsert(connection, failures)
+        changes = {name: statement.excluded[name] for name in ("checker_version", "stage", "message")}
+        older = failures.c.checker_version < CHECKER_VERSION
+        connection.execute(
+            statement.on_conflict_do_update(index_elements=failures.primary_key, set_=changes, where=older), rows
         )
-        return Known(settled | dict.fromkeys(connection.scalars(failed), "failed"), cases)
+    after = _verdicts(connection, key, kernel_ids)
+    # A kernel with neither a row nor a failure is one whose failure another job's retry has just forgotten.
+    outcomes = Counter(after[kernel_id][0] if kernel_id in after else Outcome.FAILED for kernel_id in kernel_ids)
+    changed = sum(after.get(kernel_id, verdict) != verdict for kernel_id, verdict in before.items())
+    return Counts(outcomes={kind: outcomes[kind] for kind in Outcome}, changed=changed)
 
 
-def ingested_entries(database: Database, claim: Claim) -> list[Entry]:
-    in_chunk = members.c.position.between(claim.start, claim.start + claim.count - 1)
-    query = select(kernels).join(members).where(members.c.job_id == claim.job.id, members.c.target == claim.target)
+def _store_checks(connection: Connection, key: dict[str, str], results: Results) -> None:
+    rows = [vars(artifact) | key for artifact in sorted(results.artifacts, key=lambda artifact: artifact.kernel_id)]
+    connection.execute(upsert(connection, artifacts).on_conflict_do_nothing(), rows)
+    texts = {check.test_case for check in results.checks if check.test_case is not None}
+    ids: dict[str | None, str] = {text: hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts}
+    if cases := [{"id": ids[text], "test_case": text} for text in sorted(texts, key=ids.__getitem__)]:
+        connection.execute(upsert(connection, test_cases).on_conflict_do_nothing(), cases)
+    rows = [vars(check) | key | {"test_case_id": ids.get(check.test_case)} for check in results.checks]
+    connection.execute(insert(checks), rows)
+    # An older checker's failure gives way to a whole check by this one.
+    through = [check.kernel_id for check in results.checks if check.level is CheckLevel.RUN]
+    outdated = delete(failures).filter_by(**key).where(failures.c.checker_version < CHECKER_VERSION)
+    connection.execute(outdated.where(failures.c.kernel_id.in_(through)))
+
+
+def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """For each kernel that has a row or a failure: its outcome, and then what more there is to its verdict."""
+    standing = select(artifacts.c.kernel_id, outcome(checks), checks.c.forward_check, checks.c.backward_check)
+    standing = standing.select_from(with_standing_check(artifacts)).where(artifacts.c.kernel_id.in_(ids))
+    standing = standing.where(*(artifacts.c[name] == value for name, value in key.items()))
+    failed = select(failures.c.kernel_id).filter_by(**key).where(failures.c.kernel_id.in_(ids))
+    verdicts = {kernel_id: tuple(verdict) for kernel_id, *verdict in connection.execute(standing)}
+    return verdicts | dict.fromkeys(connection.scalars(failed), (Outcome.FAILED,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """What is stored about some kernels. All is by kernel id."""
+
+    # Those that need no more work.
+    settled: set[str]
+    artifacts: dict[str, Artifact]
+    # Those that today's checker made, for the other target or for a weaker check.
+    test_cases: dict[str, str]
+
+
+def known(database: Database, ids: Collection[str], request: CheckRequest) -> Known:
+    key = _key(request.target)
+    wanted = select(kernels.c.id.label("kernel_id"), *(literal(value).label(name) for name, value in key.items()))
+    rows = wanted.where(kernels.c.id.in_(ids)).subquery()
     with database.snapshot() as connection:
-        rows = connection.execute(query.where(in_chunk).order_by(members.c.position)).all()
-    return [
-        Entry(
+        settled = set(connection.scalars(select(rows.c.kernel_id).where(is_settled(rows, request))))
+        rest = set(ids) - settled
+        code = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
+        stored = connection.execute(code.where(artifacts.c.kernel_id.in_(rest))).mappings().all()
+        cases = select(checks.c.kernel_id, test_cases.c.test_case).select_from(checks.join(test_cases))
+        cases = cases.where(checks.c.kernel_id.in_(rest), checks.c.checker_version == CHECKER_VERSION)
+        return Known(
+            settled=settled,
+            artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
+            test_cases={row.kernel_id: row.test_case for row in connection.execute(cases)},
+        )
+
+
+def member_kernels(database: Database, job_id: int, target: Target, positions: range) -> list[Kernel]:
+    query = select(kernels).join(members).where(members.c.job_id == job_id, members.c.target == target.name)
+    query = query.where(members.c.position.between(positions[0], positions[-1])).order_by(members.c.position)
+    with database.snapshot() as connection:
+        return [
             Kernel(
                 id=row.id,
                 name=row.kernel_name,
                 source=row.python_source,
                 structure_hash=row.structure_hash,
                 features=tuple(row.features.split()),
-            ),
-            None,
-            row.origin,
-            row.license,
-        )
-        for row in rows
-    ]
+            )
+            for row in connection.execute(query)
+        ]

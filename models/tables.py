@@ -3,10 +3,12 @@
 from typing import Any
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     CheckConstraint,
     Column,
+    Dialect,
     Double,
     ForeignKey,
     ForeignKeyConstraint,
@@ -15,17 +17,30 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    TypeDecorator,
     UniqueConstraint,
     text,
 )
 
+from warpmill.models.states import Outcome, Step
+
 metadata = MetaData()
 
-# How a kernel ended on a target. The first three are stored rows.
-OUTCOMES = ("passed", "unchecked", "mismatched", "failed")
-STAGES = ("generate", "codegen", "reference", "build")
 # SQLite numbers rows by itself only for a plain INTEGER.
 _Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+class _Names(TypeDecorator[tuple[str, ...]]):
+    """Separated by commas."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: tuple[str, ...] | None, dialect: Dialect) -> str | None:
+        return None if value is None else ",".join(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...] | None:
+        return None if value is None else tuple(value.split(","))
 
 
 def _required(name: str, type_: Any, *more: Any, **options: Any) -> Column[Any]:
@@ -44,16 +59,22 @@ jobs = Table(
     _required("created_at", Double),
     _required("fleet", Boolean),
     _required("cancelled", Boolean),
-    _required("count", BigInteger),
-    _required("seed", BigInteger),
-    _required("kernel_types", Text),
-    _required("size", Text),
-    _required("targets", Text),
+    _required("targets", _Names),
     _required("arch", Integer),
     _required("check_level", Text),
+    _required("optimize", Boolean),
     _required("chunk_size", Integer),
-    _required("generator_version", Integer),
+    # The oldest checker that may do the job.
+    _required("checker_version", Integer),
     _required("warp_version", Text),
+    # A name in sources.SOURCES. The rest are that source's fields, and null where it has none.
+    _required("source", Text),
+    Column("count", BigInteger),
+    Column("seed", BigInteger),
+    Column("kernel_types", _Names),
+    Column("size", Text),
+    Column("generator_version", Integer),
+    Column("parent_job", _Id, ForeignKey("jobs.id", name="job_has_parent")),
 )
 
 # One row for each target of a job. Chunks are cut as they are needed, so a job of any size starts as these rows.
@@ -62,11 +83,13 @@ progress = Table(
     metadata,
     Column("job_id", _Id, ForeignKey("jobs.id"), primary_key=True),
     Column("target", Text, primary_key=True),
+    _required("total", BigInteger),
     _counter("cut"),
     _required("remaining", BigInteger),
-    *(_counter(outcome) for outcome in OUTCOMES),
+    *(_counter(outcome.value) for outcome in Outcome),
+    _counter("changed"),
     _counter("expired_leases"),
-    *(_counter(f"{stage}_seconds", Double) for stage in STAGES),
+    *(_counter(f"{step}_seconds", Double) for step in Step),
     CheckConstraint("remaining >= 0", name="never_finished_twice"),
 )
 
@@ -81,14 +104,15 @@ chunks = Table(
     _required("state", Text),
     _counter("attempt", Integer),
     _counter("expired_leases", Integer),
-    # When it was published, when its lease ends, or when it finished, as the state is queued, running or done.
-    Column("moment", Double),
+    Column("queued_at", Double),
+    Column("lease_ends_at", Double),
+    Column("finished_at", Double),
     Column("worker", Text),
-    *(_counter(outcome, Integer) for outcome in OUTCOMES),
+    *(_counter(outcome.value, Integer) for outcome in Outcome),
     ForeignKeyConstraint(["job_id", "target"], ["progress.job_id", "progress.target"]),
     UniqueConstraint("job_id", "target", "start", name="one_chunk_a_range"),
     CheckConstraint("state IN ('pending', 'queued', 'running', 'done', 'abandoned')", name="known_state"),
-    Index("chunks_by_state", "state", "moment"),
+    Index("chunks_by_state", "state", "finished_at"),
 )
 
 kernels = Table(
@@ -100,17 +124,21 @@ kernels = Table(
     _required("structure_hash", Text),
     # Separated by spaces.
     _required("features", Text),
-    _required("origin", Text),
+    _required("origin_kind", Text),
+    # Where someone wrote the kernel or its ancestors.
+    Column("origin", Text),
+    Column("parent_id", Text, ForeignKey("kernels.id", name="kernel_has_parent")),
     Column("license", Text),
-    # These four are null for an ingested kernel.
+    # These four are a generated kernel's spec.
     Column("kernel_type", Text),
     Column("seed", BigInteger),
     Column("size", Text),
     Column("generator_version", Integer),
+    CheckConstraint("(origin_kind = 'derived') = (parent_id IS NOT NULL)", name="derived_from_parent"),
     Index("kernels_by_shape", "structure_hash", "id"),
 )
 
-# Which kernel each position of a job gave. An ingest job has these from its start.
+# Which kernel each position of a job gave. A job whose kernels exist already has these from its start.
 members = Table(
     "members",
     metadata,
@@ -121,33 +149,59 @@ members = Table(
     Index("members_by_kernel", "kernel_id"),
 )
 
-samples = Table(
-    "samples",
+# What Warp generated. It is written once, with its first check, and never changed.
+artifacts = Table(
+    "artifacts",
     metadata,
     Column("kernel_id", Text, ForeignKey("kernels.id"), primary_key=True),
     Column("target", Text, primary_key=True),
     Column("warp_version", Text, primary_key=True),
-    # The strongest check that was tried: see records.Effort.
-    _required("effort", Integer),
-    _required("outcome", Text),
-    _required("compiled", Boolean),
-    _required("forward_check", Text),
-    _required("backward_check", Text),
-    Column("checked_on", Text),
-    Column("arch", Integer),
-    # A mismatch's two values, or why a check was not run.
-    Column("detail", Text),
     _required("ir_prelude", Text),
     _required("ir_forward", Text),
     Column("ir_backward", Text),
-    Column("test_case", Text),
+)
+
+# The id is a hash of the text, so both targets' checks share one.
+test_cases = Table("test_cases", metadata, Column("id", Text, primary_key=True), _required("test_case", Text))
+
+# Only ever added to. standing.py says which of an artifact's checks counts.
+checks = Table(
+    "checks",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _required("kernel_id", Text),
+    _required("target", Text),
+    _required("warp_version", Text),
+    _required("checker_version", Integer),
+    _required("level", Text),
+    # The last that the check came to, and the GPU's name if there was one.
+    Column("backend", Text),
+    Column("device", Text),
+    Column("arch", Integer),
+    # Whether it is known to have been compiled at Warp's default level.
+    _required("optimized", Boolean),
+    # Whether the verdicts are the checker's own word: it ran the kernel, or found that it cannot judge it.
+    _required("decisive", Boolean),
+    _required("forward_check", Text),
+    _required("backward_check", Text),
+    # A mismatch in words, or why a check was not run.
+    Column("detail", Text),
+    # The fields of reference.compare.Mismatch. Checker 1 kept only the words.
+    Column("mismatch", JSON(none_as_null=True)),
+    Column("coverage", Double),
+    Column("test_case_id", Text, ForeignKey("test_cases.id", name="check_has_test_case")),
+    ForeignKeyConstraint(
+        ["kernel_id", "target", "warp_version"],
+        ["artifacts.kernel_id", "artifacts.target", "artifacts.warp_version"],
+        name="check_has_artifact",
+    ),
     CheckConstraint("forward_check IN ('passed', 'mismatch', 'not_run')", name="known_forward_check"),
     CheckConstraint("backward_check IN ('passed', 'mismatch', 'not_run', 'no_backward')", name="known_backward_check"),
-    CheckConstraint("(backward_check = 'no_backward') = (ir_backward IS NULL)", name="backward_check_fits_ir"),
     CheckConstraint(
-        "forward_check = 'not_run' OR (compiled AND checked_on IS NOT NULL AND test_case IS NOT NULL)",
+        "forward_check = 'not_run' OR (decisive AND backend IS NOT NULL AND test_case_id IS NOT NULL)",
         name="verdict_has_evidence",
     ),
+    Index("checks_by_artifact", "kernel_id", "target", "warp_version"),
 )
 
 failures = Table(
@@ -156,6 +210,7 @@ failures = Table(
     Column("kernel_id", Text, ForeignKey("kernels.id"), primary_key=True),
     Column("target", Text, primary_key=True),
     Column("warp_version", Text, primary_key=True),
+    _required("checker_version", Integer),
     _required("stage", Text),
     _required("message", Text),
 )
@@ -168,6 +223,7 @@ workers = Table(
     _required("slots", Integer),
     Column("device", Text),
     _required("generator_version", Integer),
+    _required("checker_version", Integer),
     _required("warp_version", Text),
     _required("seen_at", Double),
 )

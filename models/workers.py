@@ -5,31 +5,28 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, func, select
 
 from warpmill.models.database import Database, now, upsert
-from warpmill.models.records import Versions
 from warpmill.models.tables import workers
+from warpmill.models.versions import Versions
+from warpmill.targets import TARGETS
 
 SILENCE_SECONDS = 20.0
 _FORGET_SECONDS = 3600.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Worker:
     name: str
     target: str
     slots: int
     device: str | None
-    generator_version: int
-    warp_version: str
-
-    @property
-    def versions(self) -> Versions:
-        return Versions(self.generator_version, self.warp_version)
+    versions: Versions
 
 
 def heartbeat(database: Database, worker: Worker) -> int:
     """Returns how many workers are alive."""
     with database.transaction() as connection:
         values = {**vars(worker), "seen_at": now(connection)}
+        values |= {f"{part}_version": number for part, number in vars(values.pop("versions")).items()}
         connection.execute(
             upsert(connection, workers).values(values).on_conflict_do_update(index_elements=["name"], set_=values)
         )
@@ -43,7 +40,23 @@ def sign_off(database: Database, name: str) -> None:
         connection.execute(delete(workers).where((workers.c.name == name) | long_gone))
 
 
+def may_have_gpu(database: Database) -> bool:
+    """False only if GPU code has workers now, and none of them has a card."""
+    names = [target.name for target in TARGETS if target.for_gpu]
+    with database.snapshot() as connection:
+        devices = [worker.device for worker in live_workers(connection) if worker.target in names]
+    return not devices or any(devices)
+
+
 def live_workers(connection: Connection) -> list[Worker]:
-    columns = [column for column in workers.c if column.name != "seen_at"]
-    query = select(*columns).where(workers.c.seen_at > now(connection) - SILENCE_SECONDS).order_by(workers.c.name)
-    return [Worker(*row) for row in connection.execute(query)]
+    query = select(workers).where(workers.c.seen_at > now(connection) - SILENCE_SECONDS).order_by(workers.c.name)
+    return [
+        Worker(
+            name=row.name,
+            target=row.target,
+            slots=row.slots,
+            device=row.device,
+            versions=Versions(generator=row.generator_version, checker=row.checker_version, warp=row.warp_version),
+        )
+        for row in connection.execute(query)
+    ]

@@ -10,8 +10,8 @@ from flower.views import BaseHandler
 
 from warpmill.dispatch import Dispatcher, celery_app
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.kernels.selection import QUEUES
 from warpmill.settings import Settings
+from warpmill.targets import TARGETS
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def serve_flower(settings: Settings, address: str, port: int) -> None:
     options.tasks_columns = "name,state,kwargs,result,received,runtime,worker"
     flower = Flower(capp=celery_app(settings.broker), options=options, **flower_settings)
     # Flower would hide a queue that no worker consumes, which is just when its length matters.
-    BaseHandler.get_active_queue_names = lambda _: list(QUEUES.values())
+    BaseHandler.get_active_queue_names = lambda _: [target.queue for target in TARGETS]
     try:
         flower.start_http_server()
     except OSError as error:

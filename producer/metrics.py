@@ -8,10 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from warpmill.errors import WarpmillError
-from warpmill.kernels.selection import QUEUES
 from warpmill.models.database import Database, DatabaseError
+from warpmill.models.states import Outcome, Step
 from warpmill.models.status import fleet_status, totals
-from warpmill.models.tables import OUTCOMES, STAGES
+from warpmill.targets import TARGETS
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,14 @@ class LedgerCollector(Collector):
         rows = GaugeMetricFamily("warpmill_rows", "Kernels that jobs have finished", labels=["target", "outcome"])
         seconds = CounterMetricFamily("warpmill_stage_seconds", "Workers' time", labels=["target", "stage"])
         expired = CounterMetricFamily("warpmill_expired_leases", "Chunks taken back from workers", labels=["queue"])
-        for target, queue in QUEUES.items():
+        for target, queue in ((target.name, target.queue) for target in TARGETS):
             backlog.add_metric([queue], status.backlog[target])
             workers.add_metric([queue], sum(worker.target == target for worker in status.workers))
             expired.add_metric([queue], counters[target]["expired_leases"])
-            for outcome in OUTCOMES:
+            for outcome in Outcome:
                 rows.add_metric([target, outcome], counters[target][outcome])
-            for stage in STAGES:
-                seconds.add_metric([target, stage], counters[target][f"{stage}_seconds"])
+            for step in Step:
+                seconds.add_metric([target, step], counters[target][f"{step}_seconds"])
         return [backlog, workers, rows, seconds, expired]
 
 

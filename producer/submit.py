@@ -5,21 +5,20 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from warpmill.dispatch import BrokerError, Dispatcher
-from warpmill.kernels.selection import Selection
 from warpmill.models import jobs
 from warpmill.models.database import Database, DatabaseError
-from warpmill.models.records import Job
+from warpmill.models.job_records import Job, JobSpec
 from warpmill.models.schema import open_database
 from warpmill.models.status import FleetStatus, JobStatus, fleet_status
 from warpmill.settings import Settings
 
 
-def submit(settings: Settings, selection: Selection) -> tuple[Database, Job]:
+def submit(settings: Settings, spec: JobSpec) -> tuple[Database, Job]:
     """The job exists once its one transaction commits. From then on any worker's sweep can publish it."""
     dispatcher = Dispatcher(settings.broker)
     dispatcher.queue_lengths()
     database = open_database(settings.database_url)
-    job = jobs.open_job(database, selection, processes=None)
+    job = jobs.open_job(database, spec, processes=None)
     with suppress(BrokerError, DatabaseError):
         dispatcher.sweep(database)
     return database, job
@@ -31,6 +30,6 @@ def wait_for(database: Database, job_id: int, on_status: Callable[[FleetStatus],
         with suppress(DatabaseError):
             status = fleet_status(database, job_id)
             on_status(status)
-            if status.jobs[0].state in ("done", "cancelled"):
+            if status.jobs[0].state.is_over:
                 return status.jobs[0]
         time.sleep(0.5)

@@ -2,27 +2,34 @@
 
 from typing import Any
 
-from warpmill.kernels.selection import QUEUES
+from warpmill.models.sources import Unknown
+from warpmill.models.states import Outcome
 from warpmill.models.status import FleetStatus, JobStatus
+from warpmill.targets import TARGETS
+
+_QUEUES = {target.name: target.queue for target in TARGETS}
 
 
 def warnings(status: FleetStatus) -> list[str]:
     found = []
     for entry in status.jobs:
         job = entry.job
-        if not job.fleet or job.cancelled:
+        if not job.fleet or entry.state.is_over:
+            continue
+        if isinstance(job.spec.source, Unknown):
+            found.append(f"job {job.id} waits for workers of the release that submitted it: {job.spec.source.reason}")
             continue
         for target in [target for target, left in entry.remaining.items() if left]:
-            queue = QUEUES[target]
+            queue = _QUEUES[target]
             workers = [worker for worker in status.workers if worker.target == target]
-            others = [worker for worker in workers if worker.versions != job.versions]
+            others = [worker for worker in workers if not job.suits(worker.versions)]
             if not workers:
                 found.append(f"queue {queue} has work and no worker; start one with `warpmill worker --queue {queue}`")
             elif others:
                 who = "every worker" if len(others) == len(workers) else f"worker {others[0].name}"
                 found.append(
                     f"{who} on queue {queue} leaves job {job.id} to others: "
-                    f"the job needs {job.versions}, and {others[0].name} has {others[0].versions}"
+                    f"the job needs {job.needs}, and {others[0].name} has {others[0].versions}"
                 )
     return list(dict.fromkeys(found))
 
@@ -34,9 +41,10 @@ def job_document(status: JobStatus) -> dict[str, Any]:
         "total": status.total,
         "done": status.done,
         "failed": status.failed,
-        "passed": status.outcomes["passed"],
-        "unchecked": status.outcomes["unchecked"],
-        "mismatched": status.outcomes["mismatched"],
+        "passed": status.outcomes[Outcome.PASSED],
+        "unchecked": status.outcomes[Outcome.UNCHECKED],
+        "mismatched": status.outcomes[Outcome.MISMATCHED],
+        "changed": status.changed,
         "rate": round(status.rate, 2),
         "seconds_left": None if status.seconds_left is None else round(status.seconds_left),
     }
@@ -45,11 +53,11 @@ def job_document(status: JobStatus) -> dict[str, Any]:
 def document(status: FleetStatus, one_job: bool) -> dict[str, Any]:
     queues = {
         queue: {"backlog": status.backlog[target], "workers": sum(worker.target == target for worker in status.workers)}
-        for target, queue in QUEUES.items()
+        for target, queue in _QUEUES.items()
     }
     workers = [
-        {"name": w.name, "queue": QUEUES[w.target], "concurrency": w.slots, "device": w.device}
-        | {"generator_version": w.generator_version, "warp_version": w.warp_version}
+        {"name": w.name, "queue": _QUEUES.get(w.target, w.target), "concurrency": w.slots, "device": w.device}
+        | {f"{part}_version": number for part, number in vars(w.versions).items()}
         for w in status.workers
     ]
     jobs = job_document(status.jobs[0]) if one_job else {"jobs": [job_document(job) for job in status.jobs]}

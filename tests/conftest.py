@@ -7,17 +7,17 @@ from hypothesis import settings
 from deploy.local.servers import Postgres
 from tests.support.commands import warpmill
 from tests.support.fleet import private, running_fleet
+from warpmill.compiler.process import CompilerProcess
 from warpmill.models.schema import open_database
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def child():
-    with Child(Settings()) as running:
+def compiler():
+    with CompilerProcess(Settings()) as running:
         yield running
 
 

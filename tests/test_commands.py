@@ -17,10 +17,10 @@ from warpmill.settings import masked
 # Released: a column may be added, but none may go or change its meaning.
 CONTRACT = """id kernel_name python_source target ir_forward ir_backward ir_prelude compiled forward_check
 backward_check checked_on check_detail test_case kernel_type seed size generator_version warp_version arch
-structure_hash split features origin license"""
+structure_hash split features origin license checker_version coverage parent_id"""
 
 
-def test_run_gives_two_proven_rows_for_each_kernel(first_run):
+def test_run_gives_two_checked_rows_for_each_kernel(first_run):
     rows = read_rows(first_run / "data")
     assert rows[0].keys() >= set(CONTRACT.split())
     assert Counter(row["target"] for row in rows) == {"cpu": 200, "cuda": 200}
@@ -75,6 +75,9 @@ CLOSED = f"127.0.0.1:{free_port()}"
         ("submit --count 1 --broker amqp://u:hunter2@h", 2, "bad broker URL"),
         ("submit --count 1 --broker CLOSED_BROKER", 1, "refused"),
         ("worker --queue cpu --broker CLOSED_BROKER", 1, "refused"),
+        ("run --count 1 --generator-version 99", 2, "unknown generator version"),
+        ("recheck", 1, "no database"),
+        ("recheck --submit --jobs 2", 2, "the workers choose"),
         ("status", 1, "no database"),
         ("export --out data", 1, "no database"),
         ("show", 2, "either"),

@@ -8,16 +8,17 @@ import sys
 import pytest
 
 from tests.support.commands import read_rows, warpmill
-from tests.support.kernels import case_sources, generated, kernel_source, proven, verdict
-from warpmill import tasks
+from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
+from warpmill import prompts
+from warpmill.checking.oracle import Verdicts, oracle_for
+from warpmill.compiler.devices import NEEDS, usable_gpus
+from warpmill.compiler.isolation import answer_each
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.dataset.repro import repro_script
 from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
 from warpmill.settings import Settings
-from warpmill.worker.checking import prepare
-from warpmill.worker.child import Child
-from warpmill.worker.devices import NEEDS, usable_gpus
-from warpmill.worker.isolation import answer_each
-from warpmill.worker.protocol import Build, Fault, Generate
+from warpmill.targets import CUDA, GPU
 
 pytestmark = pytest.mark.gpu
 
@@ -31,41 +32,43 @@ def card():
 
 
 @pytest.fixture(scope="module")
-def gpu_child(card):
-    with Child(Settings(), card[0]) as child:
-        yield child
+def gpu_compiler(card):
+    with CompilerProcess(Settings(), card[0]) as compiler:
+        yield compiler
 
 
-def test_every_type_passes_forward_and_backward(gpu_child, card):
-    samples = proven(gpu_child, generated(3 * len(KERNEL_TYPES)), "cuda")
-    assert {(sample.forward_check, sample.checked_on, sample.arch) for sample in samples} == {("passed", *card[1])}
+def test_every_type_passes_forward_and_backward(gpu_compiler, card):
+    samples = checked(gpu_compiler, generated(3 * len(KERNEL_TYPES)), "cuda")
+    assert {(sample.forward_check, sample.device, sample.arch) for sample in samples} == {
+        ("passed", card[1].name, card[1].arch)
+    }
     assert "mismatch" not in {sample.backward_check for sample in samples}
     with_backward = {KERNEL_TYPES[n % len(KERNEL_TYPES)] for n, s in enumerate(samples) if s.backward_check == "passed"}
     assert with_backward >= set(KERNEL_TYPES) - {"integer", "dynamic_loop"}
 
 
-def test_wrong_adjoints_are_caught(gpu_child):
+def test_wrong_adjoints_are_caught(gpu_compiler):
     sources = case_sources("adjoints.py")
-    verdicts = dict(zip(sources, map(verdict, proven(gpu_child, sources.values(), "cuda")), strict=True))
+    verdicts = dict(zip(sources, map(verdict, checked(gpu_compiler, sources.values(), "cuda")), strict=True))
     assert verdicts == {name: ("passed", "passed" if name.startswith("right") else "mismatch") for name in sources}
 
 
-def test_an_illegal_access_costs_one_kernel(gpu_child, card):
+def test_an_illegal_access_costs_one_kernel(gpu_compiler, card):
     source = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = x[i] * 2.0")
-    (sound,) = answer_each(gpu_child, Generate("cuda", card[1].arch), [source])
+    (sound,) = answer_each(gpu_compiler, Generate(target=CUDA, arch=card[1].arch), [source])
     wild = sound.ir.forward.replace("var_0 = builtin_tid1d();", "var_0 = builtin_tid1d(); *(volatile int*)16 = 1;")
     faulty = dataclasses.replace(sound, ir=dataclasses.replace(sound.ir, forward=wild))
-    check = prepare(source)
+    check = oracle_for(source)
     items = [(kernel, check.marshal.launch(on_gpu=True)) for kernel in (sound, faulty, sound)]
-    before, fault, after = answer_each(gpu_child, Build("gpu", card[1].arch), items)
+    before, fault, after = answer_each(gpu_compiler, Build(backend=GPU, arch=card[1].arch), items)
     assert isinstance(fault, Fault)
     assert fault.stage == "run"
-    assert check.judge(before) == check.judge(after) == ("passed", "passed", None)
+    assert check.judge(before) == check.judge(after) == Verdicts(forward="passed", backward="passed")
 
 
-def test_a_stored_case_repeats_on_the_card_with_warp_alone(gpu_child, tmp_path):
+def test_a_stored_case_repeats_on_the_card_with_warp_alone(gpu_compiler, tmp_path):
     kernel = generated(1, first=KERNEL_TYPES.index("tile"))[0]
-    (tmp_path / "repeat.py").write_text(repro_script(kernel.source, [vars(proven(gpu_child, [kernel], "cuda")[0])]))
+    (tmp_path / "repeat.py").write_text(repro_script(kernel.source, [vars(checked(gpu_compiler, [kernel], "cuda")[0])]))
     done = subprocess.run([sys.executable, tmp_path / "repeat.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "'cuda:0'" in done.stdout
@@ -91,9 +94,9 @@ def test_run_and_doctor_find_the_card(tmp_path, card):
 
 def test_answers_are_scored_on_the_card(tmp_path):
     warpmill("run", "--count", 2, "--type", "tile,helper", "--target", "cuda", "--out", "data", cwd=tmp_path)
-    rows = [(row, task) for row in read_rows(tmp_path / "data") for task in tasks.TASKS if tasks.answer(row, task)]
+    rows = [(row, task) for row in read_rows(tmp_path / "data") for task in prompts.TASKS if prompts.answer(row, task)]
     lines = [
-        {"id": row["id"], "target": "cuda", "task": task, "completion": tasks.answer(row, task)} for row, task in rows
+        {"id": row["id"], "target": "cuda", "task": task, "completion": prompts.answer(row, task)} for row, task in rows
     ]
     lines.append(lines[0] | {"completion": lines[0]["completion"].replace("_idx < dim.size", "false")})
     (tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, lines)))

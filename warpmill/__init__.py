@@ -1,4 +1,4 @@
-"""Training data for language models: NVIDIA Warp kernels with their generated C++ and CUDA, proven by running.
+"""Training data for language models: NVIDIA Warp kernels with their generated C++ and CUDA, checked by running.
 
 These three names are the public API. All else is private.
 """

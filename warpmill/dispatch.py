@@ -16,11 +16,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.kernels.selection import QUEUES
 from warpmill.models import queueing
 from warpmill.models.database import Database
-from warpmill.models.records import installed_versions
+from warpmill.models.versions import installed_versions
 from warpmill.settings import masked
+from warpmill.targets import TARGETS, Target
 
 TASK = "warpmill.chunk"
 _SOCKET_TIMEOUT = 5.0
@@ -81,13 +81,12 @@ class Dispatcher:
         except (redis.RedisError, KombuError, OSError) as error:
             raise BrokerError(f"broker {masked(self._url)}: {masked(str(error))}") from None
 
-    def queue_lengths(self) -> dict[str, int]:
-        """By target."""
+    def queue_lengths(self) -> dict[Target, int]:
         with self._talking():
             pipeline = self._redis.pipeline()
-            for queue in QUEUES.values():
-                pipeline.llen(queue)
-            return dict(zip(QUEUES, pipeline.execute(), strict=True))
+            for target in TARGETS:
+                pipeline.llen(target.queue)
+            return dict(zip(TARGETS, pipeline.execute(), strict=True))
 
     def sweep(self, database: Database) -> int:
         """Recover expired leases and lost messages, and top the queues up. Returns how many messages were sent."""
@@ -96,8 +95,8 @@ class Dispatcher:
             with self._talking(), self._app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
                 for ticket in tickets:
-                    seeds = f"{ticket.first_seed}-{ticket.first_seed + ticket.kernels - 1}"
+                    seeds = f"{ticket.seeds[0]}-{ticket.seeds[-1]}"
                     # In order of interest, since Flower shows only the start.
-                    message = {"seeds": seeds, "target": ticket.target, "job": ticket.job, "chunk": ticket.chunk}
-                    self._app.send_task(TASK, kwargs=message, queue=QUEUES[ticket.target], connection=connection)
+                    message = {"seeds": seeds, "target": ticket.target.name, "job": ticket.job, "chunk": ticket.chunk}
+                    self._app.send_task(TASK, kwargs=message, queue=ticket.target.queue, connection=connection)
         return len(tickets)

@@ -24,7 +24,7 @@ class Settings(BaseSettings):
     database_url: str = Field("warpmill.db", repr=False)
     broker_url: str | None = Field(None, repr=False)
     scratch_dir: Path = Field(default_factory=lambda: Path(gettempdir()))
-    # Seconds that the compile process may take over one answer.
+    # Seconds that the compiler process may take over one answer.
     kernel_timeout: float = Field(120.0, gt=0)
     memory_limit_mb: int = Field(4096, ge=512)
     # Compile checks as Warp does by default, which is several times slower.

@@ -1,1 +1,1 @@
-"""Turning chunks of seeds into proven rows, on one machine or in a Celery fleet."""
+"""Turning a job's chunks into checked rows, on one machine or in a Celery fleet."""

@@ -12,29 +12,31 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index
 
+from warpmill.compiler.protocol import Gpu
 from warpmill.dispatch import TASK, Dispatcher, celery_app
-from warpmill.kernels.selection import QUEUES
-from warpmill.models.records import installed_versions
 from warpmill.models.schema import open_database
+from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker
 from warpmill.settings import Settings
-from warpmill.worker.protocol import Gpu
+from warpmill.targets import Target
 from warpmill.worker.sweeper import Sweeper
 from warpmill.worker.task import ChunkTask
 
 log = logging.getLogger(__name__)
 
 
-def run_worker(settings: Settings, target: str, slots: int, gpus: Mapping[int, Gpu], lease: float) -> int:
+def run_worker(settings: Settings, target: Target, slots: int, gpus: Mapping[int, Gpu], lease: float) -> int:
     """Until SIGTERM or Ctrl-C, after which it finishes the chunks in hand. Returns the exit status."""
     # Fail now on a wrong address. Once started, a worker waits out any outage.
     Dispatcher(settings.broker).queue_lengths()
     open_database(settings.database_url).close()
 
-    queue, task = QUEUES[target], ChunkTask(settings, target, list(gpus), lease)
+    queue, task = target.queue, ChunkTask(settings, target, list(gpus), lease)
     name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
     device = ", ".join(gpu.name for gpu in gpus.values()) or None
-    sweeper = Sweeper(settings, Worker(name, target, slots, device, *installed_versions()))
+    sweeper = Sweeper(
+        settings, Worker(name=name, target=target.name, slots=slots, device=device, versions=installed_versions())
+    )
     app = celery_app(settings.broker)
 
     def chunk(*args: Any, **kwargs: Any) -> dict[str, Any]:

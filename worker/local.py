@@ -9,15 +9,15 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.scratch import remove_abandoned
 from warpmill.errors import WarpmillError
 from warpmill.models import ledger
 from warpmill.models.database import Database
-from warpmill.models.records import Job
+from warpmill.models.job_records import Job
 from warpmill.models.status import JobStatus, job_status
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
-from warpmill.worker.scratch import remove_abandoned
-from warpmill.worker.shift import has_ended, holder_name, work
+from warpmill.worker.lease import has_ended, holder_name, work
 
 _LEASE_SECONDS = 60.0
 # Pool processes that may fail in a row, for each place in the pool, before the run gives up.
@@ -36,9 +36,9 @@ def _pool_process(settings: Settings, job_id: int, gpu: int | None, size: int, p
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     database = Database(settings.database_url)
     try:
-        with Child(settings, gpu) as child:
+        with CompilerProcess(settings, gpu) as compiler:
             while claim := ledger.claim_next(database, job_id, holder_name(), _LEASE_SECONDS, head_start=size):
-                work(database, claim, child, _LEASE_SECONDS)
+                work(database, claim, compiler, _LEASE_SECONDS)
     except WarpmillError as error:
         errors.send(str(error)[:2000])
         raise SystemExit(1) from None
@@ -68,7 +68,7 @@ def run_locally(
             waiting = ledger.take_back(database, job, has_ended)
             status = job_status(database, job.id)
             on_progress(status)
-            if status.state in ("done", "cancelled"):
+            if status.state.is_over:
                 for process in pool.values():
                     process.join(timeout=5.0)
                 return status

@@ -4,12 +4,12 @@ import logging
 import threading
 from contextlib import suppress
 
+from warpmill.compiler.scratch import remove_abandoned
 from warpmill.dispatch import Dispatcher
 from warpmill.errors import WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.workers import Worker, heartbeat, sign_off
 from warpmill.settings import Settings
-from warpmill.worker.scratch import remove_abandoned
 
 log = logging.getLogger(__name__)
 

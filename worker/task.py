@@ -3,18 +3,18 @@
 import logging
 import time
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from warpmill.compiler.process import CompilerProcess
+from warpmill.errors import WarpmillError
 from warpmill.models import ledger
-from warpmill.models.database import Database, DatabaseError
-from warpmill.models.records import installed_versions
-from warpmill.models.tables import OUTCOMES
+from warpmill.models.database import Database
+from warpmill.models.versions import installed_versions
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
-from warpmill.worker.protocol import MachineError
-from warpmill.worker.shift import holder_name, work
+from warpmill.targets import Target
+from warpmill.worker.lease import holder_name, work
 
 log = logging.getLogger(__name__)
 
@@ -29,23 +29,23 @@ class Message(BaseModel):
 
     chunk: int = Field(gt=0, lt=2**63)
     job: int
-    target: Literal["cpu", "cuda"]
+    target: str = Field(pattern=r"^\w+$")
     seeds: str = Field(pattern=r"^\d+-\d+$")
 
 
 class ChunkTask:
-    """Made before the pool forks. Each pool process then opens a connection and a compile process of its own."""
+    """Made before the pool forks. Each pool process then opens a connection and a compiler process of its own."""
 
-    def __init__(self, settings: Settings, target: str, gpus: Sequence[int], lease: float) -> None:
+    def __init__(self, settings: Settings, target: Target, gpus: Sequence[int], lease: float) -> None:
         self._settings, self._target, self._gpus, self._lease = settings, target, gpus, lease
         self._pause = 0.0
 
     def start(self, place: int) -> None:
         self._database = Database(self._settings.database_url)
-        self._child = Child(self._settings, self._gpus[place % len(self._gpus)] if self._gpus else None)
+        self._compiler = CompilerProcess(self._settings, self._gpus[place % len(self._gpus)] if self._gpus else None)
 
     def stop(self) -> None:
-        self._child.close()
+        self._compiler.close()
         self._database.close()
 
     def run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class ChunkTask:
             return {"skipped": "malformed message"}
         try:
             summary = self._work(message)
-        except (MachineError, DatabaseError) as error:
+        except WarpmillError as error:
             self._pause = min(_LONGEST_PAUSE, 2 * self._pause or 0.5)
             log.error("chunk %d is left for another try: %s", message.chunk, error)
             time.sleep(self._pause)
@@ -69,14 +69,15 @@ class ChunkTask:
         return summary
 
     def _work(self, message: Message) -> dict[str, Any]:
-        self._child.check_disk()
+        self._compiler.check_disk()
         claim = ledger.claim(
             self._database, message.chunk, self._target, installed_versions(), holder_name(), self._lease
         )
         if claim is None:
             return {"skipped": "taken, done, cancelled, or for another version"}
-        result = work(self._database, claim, self._child, self._lease)
-        if result is None:
+        finished = work(self._database, claim, self._compiler, self._lease)
+        if finished is None:
             return {"skipped": "the lease ran out, and the chunk passed to another worker"}
-        counts = {outcome: result.count(outcome) for outcome in OUTCOMES}
-        return {**counts, "new": len(result.samples), "seconds": round(sum(result.seconds.values()), 1)}
+        result, counts = finished
+        outcomes = {outcome.value: count for outcome, count in counts.outcomes.items()}
+        return {**outcomes, "new": len(result.checks), "seconds": round(sum(result.seconds.values()), 1)}

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from deploy.local.programs import install
 from deploy.local.servers import Postgres, Redis
+from warpmill.compiler.devices import usable_gpus
 from warpmill.settings import Settings
-from warpmill.worker.devices import usable_gpus
 
 ENV_FILE = Path(".fleet/env")
 

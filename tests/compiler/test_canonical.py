@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 import pytest
+from warpmill.compiler.compiler.canonical import canonical_ir
 
-from tests.support.kernels import generated, kernel_source, proven
-from warpmill.worker.compiler.canonical import canonical_ir
+from tests.support.kernels import checked, generated, kernel_source
 
 # Unmodified Warp, at its defaults. It leaves each kernel's own file in a cache, and builds the stored columns again.
 PLAIN_WARP = """
@@ -46,9 +46,9 @@ def tokens(code):
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
-def test_stored_ir_is_unmodified_warps_and_compiles_from_its_columns(child, tmp_path, target):
+def test_stored_ir_is_unmodified_warps_and_compiles_from_its_columns(compiler, tmp_path, target):
     kernels = [generated(1, seed)[0] for seed in SEEDS]
-    samples = proven(child, kernels, target, "none")
+    samples = checked(compiler, kernels, target, "none")
     assert any("@wp.struct" in kernel.source for kernel in kernels)
     assert any(sample.ir_backward is None for sample in samples)
     for n, (kernel, sample) in enumerate(zip(kernels, samples, strict=True)):
@@ -65,38 +65,38 @@ def test_stored_ir_is_unmodified_warps_and_compiles_from_its_columns(child, tmp_
         assert not re.search(r"//|#line|\.py\b|_[0-9a-f]{8}\b", stored)
 
 
-def test_the_ir_does_not_depend_on_the_batch_or_on_what_came_before(child):
+def test_the_ir_does_not_depend_on_the_batch_or_on_what_came_before(compiler):
     kernels = generated(20, first=100)
-    together = proven(child, kernels, check="none")
-    child.stop()
-    assert [proven(child, [kernel], check="none")[0] for kernel in reversed(kernels)] == together[::-1]
+    together = checked(compiler, kernels, check="none")
+    compiler.stop()
+    assert [checked(compiler, [kernel], check="none")[0] for kernel in reversed(kernels)] == together[::-1]
 
 
-def test_kernels_with_the_same_names_keep_their_own_helpers_and_structs(child):
+def test_kernels_with_the_same_names_keep_their_own_helpers_and_structs(compiler):
     def variant(field, factor):
         struct = f"@wp.struct\nclass P:\n    {field}: float\n"
         helper = f"@wp.func\ndef h(p: P):\n    return p.{field} * {factor}"
         return kernel_source("p: P, x: wp.array[float]", "x[i] = h(p) * x[i]", before=f"{struct}\n{helper}")
 
     for target in ("cpu", "cuda"):
-        first, second = proven(child, [variant("a", 2.0), variant("b", 3.0)], target)
+        first, second = checked(compiler, [variant("a", 2.0), variant("b", 3.0)], target)
         assert (first.backward_check, second.backward_check) == ("passed", "passed")
         assert "h_0(" in second.ir_forward
         assert "= 3.0;" in second.ir_prelude
         assert "= 2.0;" not in second.ir_prelude
 
 
-def test_a_helper_whose_name_ends_anothers_adjoint_is_numbered_from_zero(child):
+def test_a_helper_whose_name_ends_anothers_adjoint_is_numbered_from_zero(compiler):
     helpers = "\n".join(f"@wp.func\ndef {name}(a: float):\n    return a * a" for name in ("_square", "square"))
     sources = [kernel_source("x: wp.array[float]", f"x[i] = square(_square(x[{n}]))", before=helpers) for n in "01"]
-    for sample in proven(child, sources, check="none"):
+    for sample in checked(compiler, sources, check="none"):
         names = set(re.findall(r"\w*square_\d+", sample.ir_prelude + sample.ir_backward))
         assert names == {"square_0", "_square_0", "adj_square_0", "adj__square_0"}
 
 
-def test_a_string_that_looks_like_a_comment_is_kept(child):
-    (sample,) = proven(
-        child,
+def test_a_string_that_looks_like_a_comment_is_kept(compiler):
+    (sample,) = checked(
+        compiler,
         [kernel_source("x: wp.array[float]", 'wp.printf("http://a /* b */ %f", x[i])  # secret')],
         check="compile",
     )

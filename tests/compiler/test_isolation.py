@@ -5,13 +5,13 @@ import threading
 import pytest
 
 from tests.support.commands import processes_marked, wait_until
-from tests.support.kernels import generated, kernel_source, proven
-from warpmill.models.records import Failure, Sample
+from tests.support.kernels import checked, generated, kernel_source
+from warpmill.compiler import process as process_module
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import MachineError
+from warpmill.compiler.scratch import Scratch
+from warpmill.models.records import Failure
 from warpmill.settings import Settings
-from warpmill.worker import child as child_module
-from warpmill.worker.child import Child
-from warpmill.worker.protocol import MachineError
-from warpmill.worker.scratch import Scratch
 
 X = "x: wp.array[float]"
 
@@ -35,9 +35,9 @@ BAD = [
 def test_bad_kernels_are_recorded_and_their_neighbours_stored(tmp_path):
     good = generated(len(BAD) + 1, size="small")
     mixed = [good[0], *(item for (source, *_), kernel in zip(BAD, good[1:], strict=True) for item in (source, kernel))]
-    with Child(Settings(scratch_dir=tmp_path, kernel_timeout=10, memory_limit_mb=900)) as child:
-        results = proven(child, mixed)
-    assert [(type(result), result.forward_check) for result in results[::2]] == [(Sample, "passed")] * len(good)
+    with CompilerProcess(Settings(scratch_dir=tmp_path, kernel_timeout=10, memory_limit_mb=900)) as compiler:
+        results = checked(compiler, mixed)
+    assert [result.forward_check for result in results[::2]] == ["passed"] * len(good)
     for (_, stage, message), result in zip(BAD, results[1::2], strict=True):
         assert (type(result), result.stage) == (Failure, stage)
         assert message in result.message
@@ -52,35 +52,35 @@ def test_a_kill_from_outside_is_the_machines_fault(tmp_path):
 
     waiting = kernel_source(X, "pass", before=f"import time\nopen({str(tmp_path / 'begun')!r}, 'w')\ntime.sleep(60)")
     threading.Thread(target=kill).start()
-    with Child(Settings(scratch_dir=tmp_path)) as child, pytest.raises(MachineError, match="SIGKILL"):
-        proven(child, [waiting])
+    with CompilerProcess(Settings(scratch_dir=tmp_path)) as compiler, pytest.raises(MachineError, match="SIGKILL"):
+        checked(compiler, [waiting])
 
 
 def test_a_broken_compiler_is_not_held_against_kernels(tmp_path):
-    with Child(Settings(scratch_dir=tmp_path)) as child:
-        proven(child, generated(1))
-        next(child.header_dir.glob("*.pch")).write_bytes(b"damaged")
+    with CompilerProcess(Settings(scratch_dir=tmp_path)) as compiler:
+        checked(compiler, generated(1))
+        next(compiler.header_dir.glob("*.pch")).write_bytes(b"damaged")
         with pytest.raises(MachineError, match="even a sound kernel"):
-            proven(child, generated(2))
-        assert [sample.forward_check for sample in proven(child, generated(2))] == ["passed", "passed"]
+            checked(compiler, generated(2))
+        assert [sample.forward_check for sample in checked(compiler, generated(2))] == ["passed", "passed"]
 
 
 def test_a_broken_code_generator_is_not_held_against_kernels(tmp_path):
     breaking = kernel_source(X, "pass", before="wp.kernel = None")
-    with Child(Settings(scratch_dir=tmp_path)) as child:
+    with CompilerProcess(Settings(scratch_dir=tmp_path)) as compiler:
         with pytest.raises(MachineError, match="even a sound kernel"):
-            proven(child, [breaking, *generated(2)], check="none")
-        assert [type(result) for result in proven(child, generated(2), check="none")] == [Sample, Sample]
+            checked(compiler, [breaking, *generated(2)], check="none")
+        assert [result.level for result in checked(compiler, generated(2), check="none")] == ["none", "none"]
 
 
 def test_the_folder_stays_bounded_and_a_grown_process_is_replaced(tmp_path, monkeypatch):
-    with Child(Settings(scratch_dir=tmp_path)) as child:
-        proven(child, generated(2))
+    with CompilerProcess(Settings(scratch_dir=tmp_path)) as compiler:
+        checked(compiler, generated(2))
         files, first = sorted(tmp_path.rglob("*")), processes_marked(f"TMPDIR={tmp_path}")
-        proven(child, generated(20))
+        checked(compiler, generated(20))
         assert sorted(tmp_path.rglob("*")) == files
-        monkeypatch.setattr(child_module, "_MAX_GROWTH_MB", -1000)
-        proven(child, generated(1), check="none")
+        monkeypatch.setattr(process_module, "_MAX_GROWTH_MB", -1000)
+        checked(compiler, generated(1), check="none")
         assert not first.keys() & processes_marked(f"TMPDIR={tmp_path}").keys()
 
 

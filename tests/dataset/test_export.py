@@ -5,12 +5,11 @@ import pytest
 from tokenizers import Tokenizer
 
 from tests.support.commands import file_bytes, read_rows, warpmill
-from tests.support.ledgers import complete
+from tests.support.ledgers import complete, job_spec
 from warpmill.dataset.export import export
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.splits import split_of_shape
 from warpmill.errors import WarpmillError
-from warpmill.kernels.selection import Selection
 from warpmill.models.schema import open_database
 
 
@@ -148,7 +147,7 @@ def test_an_interrupted_export_leaves_the_old_one_or_nothing(stocked):
     before = file_bytes(stocked / "old")
     for folder in ("old", "new"):
         with pytest.raises(KeyboardInterrupt):
-            export(database, stocked / folder, ExportOptions("jsonl"), True, interrupt)
+            export(database, stocked / folder, ExportOptions(format="jsonl"), True, interrupt)
     assert file_bytes(stocked / "old") == before
     assert not (stocked / "new").exists()
 
@@ -157,10 +156,10 @@ def test_an_export_is_one_snapshot_and_holds_its_folder(database, database_url, 
     def meanwhile(done, _):
         if done == 1:
             writer = open_database(database_url)
-            complete(writer, Selection(5, seed=100))
+            complete(writer, job_spec(5, seed=100))
             with pytest.raises(WarpmillError, match="another export"):
                 export(writer, tmp_path / "out", ExportOptions())
 
-    complete(database, Selection(5))
+    complete(database, job_spec(5))
     export(database, tmp_path / "out", ExportOptions(), False, meanwhile)
     assert sorted(row["seed"] for row in read_rows(tmp_path / "out")) == sorted([*range(5)] * 2)

@@ -67,6 +67,12 @@ def test_a_malformed_line_is_named(tmp_path, bad, cause):
         read_predictions(tmp_path / "p")
 
 
+def test_joined_files_and_half_a_surrogate_pair_are_read(tmp_path):
+    cut = LINE.replace("x", "\\ud83d").replace("cpu", " CPU")
+    (tmp_path / "p").write_bytes(f"{LINE}\n".encode("utf-8-sig") + cut.encode("utf-8-sig"))
+    assert [(p.target, p.completion[-1]) for p in read_predictions(tmp_path / "p")] == [("cpu", "x"), ("cpu", "?")]
+
+
 def test_pass_at_k():
     assert [pass_at(k, 4, 1) for k in (1, 2, 4)] == [0.25, 0.5, 1.0]
     assert pass_at(3, 4, 0) == 0

@@ -6,11 +6,11 @@ import socket
 import pytest
 
 from tests.support.commands import environment, read_rows, warpmill
-from warpmill import tasks
+from warpmill import prompts
+from warpmill.compiler.bubblewrap import require_bubblewrap
+from warpmill.compiler.sandbox import Reply
 from warpmill.errors import WarpmillError
-from warpmill.evaluation.bubblewrap import require_bubblewrap
 from warpmill.evaluation.judge import Judge
-from warpmill.evaluation.sandbox import Reply
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +25,8 @@ def sandbox():
 
 @pytest.fixture
 def rows(first_run):
-    proven = [row for row in read_rows(first_run / "data") if row["backward_check"] == "passed"]
-    return {(row["kernel_type"], row["target"]): row for row in proven}
+    checked = [row for row in read_rows(first_run / "data") if row["backward_check"] == "passed"]
+    return {(row["kernel_type"], row["target"]): row for row in checked}
 
 
 @pytest.fixture
@@ -55,14 +55,14 @@ def with_body(row, task, body):
 
 def test_the_datasets_own_answers_score_one(sandbox, rows, score):
     chosen = [row for (kind, _), row in rows.items() if kind in ("struct", "helper", "tile", "atomic")]
-    scores = score([(row, task, tasks.answer(row, task)) for row in chosen for task in tasks.TASKS])
+    scores = score([(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.TASKS])
     assert (scores["pass_at_1"], scores["compile_rate"], scores["exact_match"], scores["unscored_questions"]) == (
         1,
         1,
         1,
         0,
     )
-    assert (scores["by_task"].keys(), scores["by_target"].keys()) == (set(tasks.TASKS), {"cpu", "cuda"})
+    assert (scores["by_task"].keys(), scores["by_target"].keys()) == (set(prompts.TASKS), {"cpu", "cuda"})
 
 
 def test_empty_functions_zero_writers_and_other_kernels_score_zero(sandbox, rows, score):
@@ -77,7 +77,8 @@ def test_empty_functions_zero_writers_and_other_kernels_score_zero(sandbox, rows
         answers += [(row, task, with_body(row, task, "")) for task in ("forward", "backward")]
         answers += [(row, "forward", with_body(row, "forward", zeros))]
         renamed = {
-            task: tasks.answer(other, task).replace(other["kernel_name"], row["kernel_name"]) for task in tasks.TASKS
+            task: prompts.answer(other, task).replace(other["kernel_name"], row["kernel_name"])
+            for task in prompts.TASKS
         }
         answers += [(row, task, text) for task, text in renamed.items()] + [(row, "python", "")]
     scores = score(answers)
@@ -98,7 +99,7 @@ def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(sandbox
 def test_answers_that_crash_hang_or_swell_fail_alone(sandbox, rows, score):
     row = rows["arithmetic", "cpu"]
     right, bodies = (
-        tasks.answer(row, "forward"),
+        prompts.answer(row, "forward"),
         ("nonsense", "*(volatile int*)0 = 1;", "for (volatile int n = 0;; n = n + 0);"),
     )
     answers = [
@@ -117,6 +118,11 @@ def test_answers_that_crash_hang_or_swell_fail_alone(sandbox, rows, score):
         "passed",
     ]
     assert scores["by_task"]["forward"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
+
+
+def test_an_error_without_a_message_is_named_by_its_type(sandbox, rows, score):
+    (result,) = score([(rows["arithmetic", "cpu"], "python", "import warp\nraise KeyboardInterrupt")])["results"]
+    assert (result["verdict"], result["reason"]) == ("compile_error", "KeyboardInterrupt")
 
 
 def test_an_answer_has_no_network_files_secrets_or_processes(sandbox, rows, score, first_run, tmp_path):
@@ -149,7 +155,7 @@ def test_a_fault_that_the_datasets_own_answer_meets_too_is_not_held_against_a_mo
 
 def test_without_bubblewrap_it_runs_only_when_told_to(rows, score):
     row = rows["arithmetic", "cpu"]
-    answers = [(row, "forward", tasks.answer(row, "forward"))]
+    answers = [(row, "forward", prompts.answer(row, "forward"))]
     assert "--no-sandbox" in score(answers, status=1, PATH="/nowhere")
     assert score(answers, "--no-sandbox", PATH="/nowhere")["pass_at_1"] == 1
 

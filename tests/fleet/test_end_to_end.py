@@ -5,6 +5,7 @@ from deploy.local.servers import free_port
 from tests.support.commands import read_rows, wait_until
 from warpmill.dispatch import TASK, celery_app
 from warpmill.models.status import totals
+from warpmill.models.versions import Versions
 from warpmill.models.workers import Worker, heartbeat
 
 SMALL = ("--size", "small", "--target", "cpu", "--check", "none")
@@ -52,8 +53,13 @@ def test_a_small_job_overtakes_a_huge_one_which_can_be_cancelled(fleet):
 
 def test_status_says_why_a_worker_of_another_version_leaves_a_job(fleet):
     fleet.submit("--count", 1, *SMALL)
-    heartbeat(fleet.database, Worker("old@host", "cpu", 1, None, 1, "1.0.0"))
-    assert "old@host has generator 1 and Warp 1.0.0" in fleet.command("status").stdout
+    heartbeat(
+        fleet.database,
+        Worker(
+            name="old@host", target="cpu", slots=1, device=None, versions=Versions(generator=1, checker=2, warp="1.0.0")
+        ),
+    )
+    assert "old@host has generator 1, checker 2 and Warp 1.0.0" in fleet.command("status").stdout
 
 
 def test_malformed_messages_are_dropped_and_nothing_in_them_runs(fleet):

@@ -9,7 +9,7 @@ from tests.support.commands import read_rows, wait_until
 from tests.support.faults import FAULTS, Chaos
 from tests.support.fleet import running_fleet
 from tests.support.kernels import generated
-from warpmill.kernels.selection import Selection
+from tests.support.ledgers import job_spec
 from warpmill.models import jobs
 from warpmill.models.status import totals
 
@@ -23,7 +23,7 @@ def quiet_rows(first_run):
 
 
 def in_mid_chunk(fleet, job):
-    compiling = any("compiler.server" in command for command, _ in fleet.processes().values())
+    compiling = any("compiler.child.server" in command for command, _ in fleet.processes().values())
     return compiling and fleet.status(job).running
 
 
@@ -52,7 +52,7 @@ def test_a_job_ends_with_the_quiet_rows_after(fault, tmp_path, postgres, quiet_r
 
 def test_a_producer_killed_after_its_commit_loses_nothing(fleet, quiet_rows):
     # What such a producer leaves behind: a job, and no message.
-    job = jobs.open_job(fleet.database, Selection(COUNT, targets=("cpu",)), None)
+    job = jobs.open_job(fleet.database, job_spec(COUNT, targets=("cpu",)), None)
     producer = fleet.start("submit", *SELECTION, "--wait")
     wait_until(lambda: fleet.log(producer))
     producer.kill()

@@ -151,6 +151,11 @@ def test_extract_ir_leaves_the_callers_warp_alone(tmp_path, first_run):
     assert done.stdout == next(row["ir_forward"] for row in read_rows(first_run / "data") if row["id"] == kernel.id)
 
 
+def test_extract_ir_takes_text_as_it_is_whatever_coding_it_declares():
+    source = SOUND.replace("y[i] =", 'wp.printf("é")\n    y[i] =')
+    assert extract_ir(f"# coding: latin-1\n{source}", "cpu") == extract_ir(source, "cpu")
+
+
 @pytest.mark.parametrize(
     ("source", "target", "cause"), [("x = 1", "cpu", "found 0"), ("def (", "cpu", "SyntaxError"), (SOUND, "tpu", "tpu")]
 )

@@ -4,23 +4,29 @@ from collections import Counter
 import pytest
 from sqlalchemy.exc import IntegrityError
 
-from tests.support.ledgers import claim, complete, result_for, stored
-from warpmill.kernels.selection import Selection
+from tests.support.ledgers import claim, complete, job_spec, result_for, result_of, stored
 from warpmill.models import jobs, ledger, queueing
-from warpmill.models.records import Effort, Failure, Versions, installed_versions
+from warpmill.models.records import Failure
 from warpmill.models.rows import reading
 from warpmill.models.status import duplicates, job_status
+from warpmill.models.versions import installed_versions
+from warpmill.targets import CPU
 
-FEW = Selection(3, size="small", targets=("cpu",))
+
+def small(count, seed=0):
+    return job_spec(count, seed, size="small", targets=("cpu",))
+
+
+FEW = small(3)
 OURS = installed_versions()
 
 
 def plan(database, waiting=0, versions=OURS):
-    return queueing.plan(database, versions, lambda: {"cpu": waiting})
+    return queueing.plan(database, versions, lambda: {CPU: waiting})
 
 
 def take(database, ticket, lease=60, versions=OURS):
-    return ledger.claim(database, ticket.chunk, "cpu", versions, "tester", lease)
+    return ledger.claim(database, ticket.chunk, CPU, versions, "tester", lease)
 
 
 def test_a_doubled_message_fails_its_claim(database):
@@ -48,7 +54,7 @@ def test_results_and_completion_are_one_transaction(database):
     job = jobs.open_job(database, FEW, 1)
     held = claim(database, job)
     result = result_for(held)
-    result.samples[-1] = dataclasses.replace(result.samples[-1], test_case=None)
+    result.checks[-1] = dataclasses.replace(result.checks[-1], test_case=None)
     with pytest.raises(IntegrityError, match="verdict_has_evidence"):
         ledger.finish(database, held, result)
     assert (stored(database), job_status(database, job.id).done) == ([], 0)
@@ -75,7 +81,7 @@ def test_handing_a_chunk_back_never_counts_against_it(database):
 
 
 def test_only_lost_messages_are_sent_again(database, monkeypatch):
-    jobs.open_job(database, dataclasses.replace(FEW, count=40), None)
+    jobs.open_job(database, small(40), None)
     sent = plan(database)
     assert plan(database) == []
     monkeypatch.setattr(queueing, "_GRACE_SECONDS", -1)
@@ -84,18 +90,18 @@ def test_only_lost_messages_are_sent_again(database, monkeypatch):
 
 
 def test_a_huge_job_is_cut_as_needed_and_shares_the_queue(database):
-    huge = jobs.open_job(database, dataclasses.replace(FEW, count=10**8), None)
+    huge = jobs.open_job(database, small(10**8), None)
     first = plan(database)
-    small = jobs.open_job(database, dataclasses.replace(FEW, count=40), None)
+    little = jobs.open_job(database, small(40), None)
     for ticket in first[:4]:
         take(database, ticket)
     assert Counter(ticket.job for ticket in first) == {huge.id: 8}
-    assert [ticket.job for ticket in plan(database, waiting=4)] == [small.id] * 3 + [huge.id]
+    assert [ticket.job for ticket in plan(database, waiting=4)] == [little.id] * 3 + [huge.id]
 
 
 def test_other_versions_neither_publish_nor_claim(database):
     jobs.open_job(database, FEW, None)
-    for other in (Versions(OURS.generator + 1, OURS.warp), Versions(OURS.generator, "0.1")):
+    for other in (dataclasses.replace(OURS, **older) for older in ({"generator": 0}, {"checker": 1}, {"warp": "0.1"})):
         assert plan(database, versions=other) == []
         assert take(database, plan(database)[0], versions=other) is None
     assert take(database, plan(database)[0]) is not None
@@ -120,9 +126,9 @@ def test_a_retry_forgets_failures_and_counts_each_kernel_once(database):
     job = jobs.open_job(database, FEW, 1)
     held = claim(database, job)
     result = result_for(held)
-    lost = result.samples.pop().kernel_id
-    result.failures.append(Failure(lost, "compile", "it's broken\0; DROP TABLE samples"))
-    result.outcomes[lost] = "failed"
+    lost = result.checks.pop().kernel_id
+    result.artifacts.pop()
+    result.failures.append(Failure(kernel_id=lost, stage="compile", message="it's broken\0; DROP TABLE checks"))
     ledger.finish(database, held, result)
     assert (job_status(database, job.id).done, job_status(database, job.id).failed) == (2, 1)
     jobs.retry(database, job.id)
@@ -133,40 +139,16 @@ def test_a_retry_forgets_failures_and_counts_each_kernel_once(database):
 def test_of_two_seeds_with_one_source_the_lower_is_kept(database):
     kernel = None
     for seed in (50, 7, 90):
-        job = jobs.open_job(database, dataclasses.replace(FEW, count=2, seed=seed), 1)
+        job = jobs.open_job(database, small(2, seed), 1)
         held = claim(database, job)
         result = result_for(held)
         kernel = kernel or result.entries[0].kernel
-        result.entries = [dataclasses.replace(entry, kernel=kernel) for entry in result.entries]
-        result.samples, result.outcomes = (
-            [dataclasses.replace(result.samples[0], kernel_id=kernel.id)],
-            {kernel.id: "passed"},
-        )
+        result = result_of([dataclasses.replace(entry, kernel=kernel) for entry in result.entries])
         ledger.finish(database, held, result)
     assert ([row["seed"] for row in stored(database)], duplicates(database, job)) == ([7], 1)
 
 
-COMPILED = {"effort": Effort.COMPILE, "forward": "not_run", "backward": "not_run"}
-HOST = {"effort": Effort.RUN, "place": "cuda-on-host"}
-GPU = {"effort": Effort.RUN_ON_GPU, "place": "card"}
-WRONG = {"backward": "mismatch"}
-
-
-@pytest.mark.parametrize(
-    ("winner", "loser"),
-    [(HOST, COMPILED), (GPU, HOST), (HOST | WRONG, GPU), (GPU | WRONG, HOST), (HOST, GPU | COMPILED | {"effort": 3})],
-)
-def test_the_stronger_check_stays_and_a_mismatch_outranks_it(database, winner, loser):
-    for seed, order in enumerate(((winner, loser), (loser, winner))):
-        for verdict in order:
-            complete(database, Selection(1, seed, targets=("cuda",)), **verdict)
-    kept = {(row["checked_on"], row["backward_check"]) for row in stored(database, include_mismatches=True)}
-    assert kept == {(winner["place"], winner.get("backward", "passed"))}
-
-
-def test_an_unproven_row_falls_with_the_other_targets_mismatch(database):
-    complete(database, Selection(2, targets=("cpu",)), **WRONG)
-    complete(database, Selection(1, 0, targets=("cuda",)), **COMPILED)
-    complete(database, Selection(1, 1, targets=("cuda",)), **HOST)
-    assert [(row["target"], row["seed"]) for row in stored(database)] == [("cuda", 1)]
-    assert len(stored(database, include_mismatches=True)) == 4
+def test_a_newer_worker_takes_an_older_job(database):
+    jobs.open_job(database, FEW, None)
+    newer = dataclasses.replace(OURS, generator=OURS.generator + 1, checker=OURS.checker + 1)
+    assert take(database, plan(database, versions=newer)[0], versions=newer) is not None

@@ -8,15 +8,11 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import CheckConstraint, inspect
 
 from tests.support.commands import WARPMILL
+from tests.support.ledgers import execute
 from warpmill.errors import WarpmillError
 from warpmill.models import schema
 from warpmill.models.database import Database
 from warpmill.models.tables import metadata
-
-
-def execute(database, statement):
-    with database.transaction() as connection:
-        connection.exec_driver_sql(statement)
 
 
 def test_the_migrations_give_the_declared_schema(database):
@@ -43,12 +39,6 @@ def test_processes_that_start_at_once_do_not_race(database_url):
 def test_a_newer_schema_is_refused(database, database_url):
     execute(database, f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'")
     with pytest.raises(WarpmillError, match="upgrade warpmill"):
-        schema.open_database(database_url)
-
-
-def test_an_older_schema_asks_for_an_upgrade(database, database_url, monkeypatch):
-    monkeypatch.setattr(schema, "REVISIONS", (*schema.REVISIONS, "next"))
-    with pytest.raises(WarpmillError, match="warpmill db upgrade"):
         schema.open_database(database_url)
 
 

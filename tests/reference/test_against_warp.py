@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 
 from tests.support.kernels import kernel_source
+from warpmill.checking.marshal import Marshal
+from warpmill.compiler.isolation import answer_each
+from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.kernels.generate.policies.catalogue import CATALOGUE
 from warpmill.reference.builtins import BUILTINS
 from warpmill.reference.case import Case
 from warpmill.reference.interpreter import run
 from warpmill.reference.module import Module
-from warpmill.worker.isolation import answer_each
-from warpmill.worker.marshal import Marshal
-from warpmill.worker.protocol import Build, Fault, Generate
+from warpmill.targets import CPU, NATIVE
 
 TYPES = {
     **dict.fromkeys("abc", "float"),
@@ -149,14 +150,16 @@ def arguments(module):
 
 
 @pytest.fixture(scope="module")
-def results(child):
+def results(compiler):
     sources = [source_of(*case) for case in CASES]
     modules = [Module(source) for source in sources]
     inputs = [arguments(module) for module in modules]
     marshals = [Marshal(module, Case((THREADS,), args, {}, 0, 0)) for module, args in zip(modules, inputs, strict=True)]
-    made = answer_each(child, Generate("cpu", 90), sources)
+    made = answer_each(compiler, Generate(target=CPU), sources)
     assert [(case, answer) for case, answer in zip(CASES, made, strict=True) if isinstance(answer, Fault)] == []
-    outcomes = answer_each(child, Build("cpu", 90), [(g, m.launch(False)) for g, m in zip(made, marshals, strict=True)])
+    outcomes = answer_each(
+        compiler, Build(backend=NATIVE), [(g, m.launch(False)) for g, m in zip(made, marshals, strict=True)]
+    )
     return {
         case: (marshal.arrays(outcome)["out"], run(module, (THREADS,), {k: v[None] for k, v in args.items()}))
         for case, marshal, outcome, module, args in zip(CASES, marshals, outcomes, modules, inputs, strict=True)

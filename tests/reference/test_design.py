@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support.kernels import generated, kernel_source, proven, verdict
+from tests.support.kernels import checked, generated, kernel_source, verdict
 from warpmill.reference.case import from_json, to_json
 from warpmill.reference.design import design
 from warpmill.reference.module import Module
@@ -50,24 +50,24 @@ def test_what_cannot_be_judged_is_refused_with_its_reason(body, reason):
         ["y[i] = x[i] * 2.0", "while small(0.0):", "    break"],
     ],
 )
-def test_arrays_are_true_and_a_helper_that_no_thread_reaches_is_not_run(child, body):
+def test_arrays_are_true_and_a_helper_that_no_thread_reaches_is_not_run(compiler, body):
     helper = "@wp.func\ndef small(a: float):\n    if a < 1.0:\n        return True\n    return False"
-    assert verdict(proven(child, [kernel_source(XY, *body, before=helper)])[0]) == ("passed", "passed")
+    assert verdict(checked(compiler, [kernel_source(XY, *body, before=helper)])[0]) == ("passed", "passed")
 
 
 def test_the_work_on_one_kernel_is_bounded(monkeypatch):
     monkeypatch.setattr("warpmill.reference.module.MAX_WORK", 5_000)
     with pytest.raises(UnsupportedError, match="too long"):
         designed(kernel_source(XY, "for a in range(200):", "    for b in range(200):", "        y[i] += x[i]"))
-    assert designed(kernel_source(XY, "for a in range(2):", "    y[i] += x[i]")).covers_every_statement
+    assert designed(kernel_source(XY, "for a in range(2):", "    y[i] += x[i]")).coverage == 1
 
 
-def test_an_unsupported_kernel_is_stored_as_compiled_and_not_run(child):
-    (sample,) = proven(child, [kernel_source(XY, "y[0] = x[i]")])
-    assert (verdict(sample), sample.compiled, sample.checked_on, sample.test_case) == (
+def test_an_unsupported_kernel_is_stored_as_compiled_and_not_run(compiler):
+    (sample,) = checked(compiler, [kernel_source(XY, "y[0] = x[i]")])
+    assert (verdict(sample), sample.level, sample.decisive, sample.test_case) == (
         ("not_run", "not_run"),
+        "run",
         True,
-        None,
         None,
     )
     assert "race" in sample.detail
@@ -76,12 +76,12 @@ def test_an_unsupported_kernel_is_stored_as_compiled_and_not_run(child):
 def test_arrays_grow_to_fit_and_rare_branches_are_reached():
     body = ["if x[3 * i + 2] > 1.8:", "    if x[3 * i] < -1.5:", "        y[i] = x[3 * i + 1]"]
     found = designed(kernel_source(XY, *body))
-    assert found.covers_every_statement
-    assert len(found.case.args["x"]) == 3 * found.case.dim[0]
+    assert found.coverage == 1
+    assert len(found.args["x"]) == 3 * found.dim[0]
 
 
 def test_expected_gradients_are_the_true_ones():
-    case = designed(kernel_source(XY, "y[i] = wp.sin(x[i]) * x[i]")).case
+    case = designed(kernel_source(XY, "y[i] = wp.sin(x[i]) * x[i]"))
     x = case.args["x"].astype(float)
     np.testing.assert_allclose(
         case.expected_grads["x"], case.output_grads["y"] * (np.cos(x) * x + np.sin(x)), atol=1e-6
@@ -108,7 +108,7 @@ def changed(v: wp.vec3):
 """
 
 
-def test_copies_structs_and_four_dimensions_behave_as_in_warp(child):
+def test_copies_structs_and_four_dimensions_behave_as_in_warp(compiler):
     plain = "@wp.kernel(enable_backward=False)"
     copies = ["v = p[i]", "w = v", "w[1] = 5.0", "p[i] = v * changed(v) + w"]
     fields = ["c = m.cells[i]", "if c.on:", "    y[i] = c.shift[1] * m.scale * float(c.weight) + float(m.tag)"]
@@ -122,15 +122,15 @@ def test_copies_structs_and_four_dimensions_behave_as_in_warp(child):
         ),
     ]
     expected = [("passed", "no_backward"), ("passed", "passed"), ("passed", "passed"), ("passed", "not_run")]
-    assert list(map(verdict, proven(child, sources))) == expected
+    assert list(map(verdict, checked(compiler, sources))) == expected
 
 
 def test_a_case_survives_its_json_and_is_the_same_each_time():
     for kernel in generated(40):
         module = Module(kernel.source)
-        case = design(module, kernel.source).case
+        case = design(module, kernel.source)
         text = to_json(module, case)
-        assert text == to_json(module, designed(kernel.source).case) == to_json(module, from_json(module, text))
+        assert text == to_json(module, designed(kernel.source)) == to_json(module, from_json(module, text))
         assert json.loads(text).keys() >= {"dim", "args", "expected", "output_grads", "expected_grads", "rtol", "atol"}
         for path, data in from_json(module, text).args.items():
             np.testing.assert_array_equal(data, case.args[path])

@@ -2,12 +2,15 @@
 
 import ast
 from pathlib import Path
+from types import SimpleNamespace
 
 from warpmill import KernelGenerator, KernelSpec
+from warpmill.checking.checker import check_kernels
 from warpmill.kernels.fingerprint import describe
 from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
-from warpmill.models.records import ChunkResult
-from warpmill.worker.pipeline import Order, prove
+from warpmill.models.records import CheckRequest
+from warpmill.models.states import CheckLevel
+from warpmill.targets import target_named
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -29,12 +32,15 @@ def case_sources(name):
     return {node.name: f"import warp as wp\n\n\n{ast.unparse(node)}\n" for node in functions}
 
 
-def proven(child, kernels, target="cpu", check="run"):
-    """A Sample or a Failure for each kernel or source, in order."""
+def checked(compiler, kernels, target="cpu", check="run", optimize=False):
+    """For each kernel or source, in order: the fields of its artifact and its check together, or a Failure."""
     kernels = [describe(kernel) if isinstance(kernel, str) else kernel for kernel in kernels]
-    result = ChunkResult([])
-    prove(kernels, Order(target, check, 90), child, result)
-    by_id = {outcome.kernel_id: outcome for outcome in (*result.samples, *result.failures)}
+    request = CheckRequest(
+        target=target_named(target), level=CheckLevel(check), optimize=optimize, has_gpu=compiler.gpu is not None
+    )
+    results = check_kernels(kernels, request, compiler)
+    rows = [SimpleNamespace(**vars(a) | vars(c)) for a, c in zip(results.artifacts, results.checks, strict=True)]
+    by_id = {outcome.kernel_id: outcome for outcome in (*rows, *results.failures)}
     return [by_id[kernel.id] for kernel in kernels]
 
 

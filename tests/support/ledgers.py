@@ -1,30 +1,46 @@
 """Made-up results, for testing the ledger without a compiler."""
 
-from warpmill import KernelGenerator
 from warpmill.models import jobs, ledger
-from warpmill.models.records import ChunkResult, Effort, Entry, Sample
+from warpmill.models.job_records import JobSpec
+from warpmill.models.records import Artifact, Check, ChunkResult
 from warpmill.models.rows import RowFilter, reading
+from warpmill.models.sources import Generated
+from warpmill.models.states import CheckLevel
+from warpmill.targets import TARGETS, target_named
 
 
-def sample(kernel_id, effort=Effort.RUN, forward="passed", backward="passed", place="cpu"):
-    ran = forward != "not_run"
-    evidence = {"checked_on": place if ran else None, "test_case": "{}" if ran else None}
-    return Sample(kernel_id, effort, "", "forward", "backward", effort > 0, forward, backward, **evidence)
+def job_spec(count, seed=0, targets=("cpu", "cuda"), **source):
+    return JobSpec(source=Generated(count=count, seed=seed, **source), targets=tuple(map(target_named, targets)))
+
+
+def check(kernel_id, forward="passed", backward="passed", **fields):
+    usual = {
+        "level": CheckLevel.RUN,
+        "backend": "cpu",
+        "decisive": True,
+        "test_case": None if forward == "not_run" else "{}",
+    }
+    return Check(kernel_id=kernel_id, forward_check=forward, backward_check=backward, **usual | fields)
+
+
+def result_of(entries, **verdict):
+    ids = [entry.kernel.id for entry in entries]
+    artifacts = [Artifact(kernel_id=one, ir_prelude="", ir_forward="forward", ir_backward="backward") for one in ids]
+    return ChunkResult(
+        kernel_ids=ids, entries=entries, artifacts=artifacts, checks=[check(one, **verdict) for one in ids]
+    )
 
 
 def result_for(claim, **verdict):
-    specs = map(claim.job.selection.spec, range(claim.start, claim.start + claim.count))
-    entries = [Entry(KernelGenerator().generate(spec), spec) for spec in specs]
-    samples = [sample(entry.kernel.id, **verdict) for entry in entries]
-    return ChunkResult(entries, {one.kernel_id: one.outcome for one in samples}, samples)
+    return result_of(claim.job.spec.source.make(claim.positions), **verdict)
 
 
 def claim(database, job, lease=60):
     return ledger.claim_next(database, job.id, "tester", lease, head_start=0)
 
 
-def complete(database, selection, **verdict):
-    job = jobs.open_job(database, selection, processes=1)
+def complete(database, spec, **verdict):
+    job = jobs.open_job(database, spec, processes=1)
     while held := claim(database, job):
         assert ledger.finish(database, held, result_for(held, **verdict))
     return job
@@ -32,4 +48,10 @@ def complete(database, selection, **verdict):
 
 def stored(database, **wanted):
     with reading(database) as reader:
-        return list(reader.rows(("cpu", "cuda"), RowFilter(**wanted)))
+        return list(reader.rows(TARGETS, RowFilter(**wanted)))
+
+
+def execute(database, statement):
+    with database.transaction() as connection:
+        result = connection.exec_driver_sql(statement)
+        return result.all() if result.returns_rows else None

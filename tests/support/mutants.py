@@ -5,9 +5,10 @@ import random
 import re
 from typing import NamedTuple
 
-from warpmill.worker.checking import prepare
-from warpmill.worker.isolation import answer_each
-from warpmill.worker.protocol import Build, Fault, Generate
+from warpmill.checking.oracle import oracle_for
+from warpmill.compiler.isolation import answer_each
+from warpmill.compiler.protocol import Build, Fault, Generate
+from warpmill.targets import CPU, NATIVE
 
 _SWAPS = {"add": "sub", "sub": "add", "min": "max", "max": "min", "sin": "cos", "cos": "sin"}
 _FLIPS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
@@ -59,11 +60,13 @@ def _mutate(ir, kind, dice):
     return dataclasses.replace(ir, **{part: changed}), line
 
 
-def mutants(child, kernels, seed=0):
+def mutants(compiler, kernels, seed=0):
     """One of each kind for every kernel that has a place for it."""
     dice, found = random.Random(seed), []
-    for kernel, made in zip(kernels, answer_each(child, Generate("cpu", 90), [k.source for k in kernels]), strict=True):
-        check = prepare(kernel.source)
+    for kernel, made in zip(
+        kernels, answer_each(compiler, Generate(target=CPU), [k.source for k in kernels]), strict=True
+    ):
+        check = oracle_for(kernel.source)
         if isinstance(check, str):
             continue
         for kind, (part, *_) in KINDS.items():
@@ -73,10 +76,10 @@ def mutants(child, kernels, seed=0):
         batch = found[start : start + 40]
         items = [(made, check.marshal.launch(False, made.ir.backward is not None)) for _, _, check, made, _ in batch]
         for (kind, kernel, check, _, line), outcome in zip(
-            batch, answer_each(child, Build("cpu", 90), items), strict=True
+            batch, answer_each(compiler, Build(backend=NATIVE), items), strict=True
         ):
             # One that does not compile says nothing about the checks.
             if not isinstance(outcome, Fault):
-                yield Mutant(kind, kernel, line, "mismatch" in check.judge(outcome))
+                yield Mutant(kind, kernel, line, check.judge(outcome).mismatch is not None)
             elif outcome.stage == "run":
                 yield Mutant(kind, kernel, line, True)

@@ -48,17 +48,31 @@ def export(
     """Write the stored rows as a Hugging Face dataset folder."""
     from warpmill.dataset.options import ExportOptions
     from warpmill.kernels.generate.policies.versions import KERNEL_TYPES, SIZES
-    from warpmill.kernels.selection import choices, parse_targets
     from warpmill.models.rows import RowFilter
 
-    kernel_types = None if types is None else choices(types, KERNEL_TYPES, "kernel type")
-    wanted_sizes = None if sizes in (None, "mixed") else choices(sizes, tuple(SIZES), "size")
-    rows = RowFilter(job, kernel_types, wanted_sizes, min_check, include_mismatches)
+    kernel_types = None if types is None else o.choices(types, KERNEL_TYPES, "kernel type")
+    wanted_sizes = None if sizes in (None, "mixed") else o.choices(sizes, SIZES, "size")
+    rows = RowFilter(
+        job=job,
+        kernel_types=kernel_types,
+        sizes=wanted_sizes,
+        min_check=min_check,
+        include_mismatches=include_mismatches,
+    )
     features = tuple(
         sorted({name.strip().removeprefix("wp.") for names in hold_out or () for name in names.split(",")})
     )
     options = ExportOptions(
-        format_, parse_targets(targets), rows, max_per_structure, max_tokens, tokenizer, features, task, chat, shard_mb
+        format=format_,
+        targets=o.targets_from(targets),
+        rows=rows,
+        max_per_structure=max_per_structure,
+        max_tokens=max_tokens,
+        tokenizer=tokenizer,
+        hold_out=features,
+        task=task,
+        chat=chat,
+        shard_mb=shard_mb,
     )
     write_dataset(o.existing_database(db), out, options, overwrite)
 
@@ -111,7 +125,9 @@ def evaluate(
     settings, answers = o.settings_from(None), read_predictions(predictions)
     questions = read_questions(dataset, answers, predictions)
     gpu = next(iter(o.gpus_from(settings, device, no_device, required=False).items()), None)
-    setup = Setup(settings, dataset, not no_sandbox, timeout, jobs or o.cores(), gpu)
+    setup = Setup(
+        settings=settings, dataset=dataset, sandboxed=not no_sandbox, seconds=timeout, jobs=jobs or o.cores(), gpu=gpu
+    )
     with progress_bar("answers") as update:
         verdicts = judge_all(answers, questions, setup, update)
     document = scores(answers, questions, verdicts)

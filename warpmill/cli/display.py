@@ -10,6 +10,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from warpmill.models.sources import Stored
+from warpmill.models.states import CheckLevel, Outcome
 from warpmill.models.status import FleetStatus, JobStatus
 from warpmill.producer.summary import document
 
@@ -56,15 +58,21 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def summary(status: JobStatus, duplicates: int = 0) -> str:
     counts, job = status.outcomes, status.job
-    parts = [f"{counts['passed']:,} passed", f"{counts['unchecked']:,} not run", f"{counts['mismatched']:,} mismatched"]
+    parts = [
+        f"{counts[Outcome.PASSED]:,} passed",
+        f"{counts[Outcome.UNCHECKED]:,} not run",
+        f"{counts[Outcome.MISMATCHED]:,} mismatched",
+    ]
     lines = [
         f"job {job.id} {status.state}: {status.total:,} kernel-targets, {', '.join(parts)}, {status.failed:,} failed"
     ]
+    if status.changed or isinstance(job.spec.source, Stored):
+        lines.append(f"{status.changed:,} {'verdict' if status.changed == 1 else 'verdicts'} changed")
     if duplicates:
         lines.append(f"{duplicates:,} duplicates dropped: seeds that gave a kernel which the job already had")
-    if counts["mismatched"] or status.failed:
+    if counts[Outcome.MISMATCHED] or status.failed:
         lines.append(f"see `warpmill failures {job.id}`")
-    elif counts["unchecked"] and job.selection.check == "run":
+    elif counts[Outcome.UNCHECKED] and job.spec.level is CheckLevel.RUN:
         lines.append(f"`warpmill failures {job.id} --not-run` says why some were not run")
     return "\n".join(lines)
 
@@ -77,7 +85,8 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 def status_text(status: FleetStatus) -> str:
     facts = document(status, one_job=False)
-    counts = ("state", "total", "done", "failed", "mismatched")
+    counts: tuple[str, ...] = ("state", "total", "done", "failed", "mismatched")
+    counts += ("changed",) if any(isinstance(entry.job.spec.source, Stored) for entry in status.jobs) else ()
     jobs = [
         (str(job["id"]), *(job[key] for key in counts), f"{job['rate']:.1f}/s", duration(job["seconds_left"]))
         for job in facts["jobs"]

@@ -1,17 +1,20 @@
 """The command that checks a machine, and says how to mend what fails."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import typer
 
 from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
+from warpmill.targets import TARGETS, Target
 
 if TYPE_CHECKING:
     from warpmill.settings import Settings
 
 _REINSTALL = "install warpmill again in a fresh virtual environment, on Linux, with room in WARPMILL_SCRATCH_DIR"
+_MEND_THE_GPU = "mend the above first; then check `nvidia-smi`"
 
 
 def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
@@ -22,8 +25,7 @@ def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
         ("GPU", _gpus, _REINSTALL),
         ("database", _database, "start the server, or correct --db or WARPMILL_DATABASE_URL"),
         ("broker", _broker, "start Redis, or correct --broker or WARPMILL_BROKER_URL"),
-        ("cpu kernel", lambda given: _kernel(given, "cpu"), _REINSTALL),
-        ("cuda kernel", lambda given: _kernel(given, "cuda"), "mend the above first; then check `nvidia-smi`"),
+        *((f"{t} kernel", partial(_kernel, t), _MEND_THE_GPU if t.for_gpu else _REINSTALL) for t in TARGETS),
     ]
     failed = False
     for name, check, remedy in checks:
@@ -36,16 +38,16 @@ def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
 
 
 def _warp(settings: "Settings") -> str:
-    from warpmill.worker.child import Child
+    from warpmill.compiler.process import CompilerProcess
 
-    with Child(settings, every_gpu=True) as child:
-        found = child.platform
+    with CompilerProcess(settings, every_gpu=True) as compiler:
+        found = compiler.platform
     archs = f"for sm_{found.archs[0]} to sm_{found.archs[-1]}" if found.archs else ""
     return f"{found.warp}; NVRTC {found.nvrtc or 'missing'} {archs}; CUDA driver {found.driver or 'none'}"
 
 
 def _gpus(settings: "Settings") -> str:
-    from warpmill.worker.devices import NEEDS, usable_gpus
+    from warpmill.compiler.devices import NEEDS, usable_gpus
 
     cards = ", ".join(f"{index}: {gpu.name} (sm_{gpu.arch})" for index, gpu in usable_gpus(settings).items())
     return cards or f"none, so CUDA is run on the host and a gpu worker needs --no-device. {NEEDS}"
@@ -72,22 +74,23 @@ def _broker(settings: "Settings") -> str:
     return f"{masked(settings.broker)}, {sum(Dispatcher(settings.broker).queue_lengths().values())} messages waiting"
 
 
-def _kernel(settings: "Settings", target: str) -> str:
+def _kernel(target: Target, settings: "Settings") -> str:
+    from warpmill.checking.checker import check_kernels
+    from warpmill.compiler.devices import usable_gpus
+    from warpmill.compiler.isolation import CANARY
+    from warpmill.compiler.process import CompilerProcess
     from warpmill.kernels.fingerprint import describe
-    from warpmill.kernels.selection import DEFAULT_ARCH
-    from warpmill.models.records import ChunkResult
-    from warpmill.worker.child import Child
-    from warpmill.worker.devices import usable_gpus
-    from warpmill.worker.isolation import CANARY
-    from warpmill.worker.pipeline import Order, prove
+    from warpmill.models.records import CheckRequest
+    from warpmill.models.states import Verdict
 
-    result = ChunkResult([])
-    with Child(settings, next(iter(usable_gpus(settings)), None) if target == "cuda" else None) as child:
-        prove([describe(CANARY)], Order(target, "run", DEFAULT_ARCH), child, result)
-    for failure in result.failures:
+    gpu = next(iter(usable_gpus(settings)), None) if target.for_gpu else None
+    request = CheckRequest(target=target, optimize=settings.optimize, has_gpu=gpu is not None)
+    with CompilerProcess(settings, gpu) as compiler:
+        results = check_kernels([describe(CANARY)], request, compiler)
+    for failure in results.failures:
         raise WarpmillError(f"failed at {failure.stage}: {failure.message}")
-    (sample,) = result.samples
-    verdict = f"forward {sample.forward_check}, backward {sample.backward_check}, on {sample.checked_on}"
-    if (sample.forward_check, sample.backward_check) != ("passed", "passed"):
-        raise WarpmillError(f"{verdict}: {sample.detail}")
+    (check,) = results.checks
+    verdict = f"forward {check.forward_check}, backward {check.backward_check}, on {check.device or check.backend}"
+    if {check.forward_check, check.backward_check} != {Verdict.PASSED}:
+        raise WarpmillError(f"{verdict}: {check.detail}")
     return verdict

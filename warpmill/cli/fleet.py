@@ -7,6 +7,7 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.errors import UsageError
+from warpmill.targets import TARGETS
 
 Address = Annotated[str, Option(help="Where to listen.")]
 Port = Annotated[int, Option(min=1, max=65535, help="The port.")]
@@ -29,16 +30,17 @@ def worker(
     broker: o.Broker = None,
 ) -> None:
     """Run a Celery worker. On SIGTERM it finishes its chunks and exits."""
-    if queue == "cpu" and device is not None:
+    target = next(target for target in TARGETS if target.queue == queue)
+    if not target.for_gpu and device is not None:
         raise UsageError("--device is for --queue gpu")
     settings = o.settings_from(db, broker, optimize=optimize, log_json=log_json)
-    gpus = o.gpus_from(settings, device, no_device or queue == "cpu", required=True)
+    gpus = o.gpus_from(settings, device, no_device or not target.for_gpu, required=True)
     from warpmill.logs import start_logging
     from warpmill.worker.fleet import run_worker
 
     start_logging(settings.log_json)
     slots = concurrency or max(o.cores(), len(gpus))
-    raise typer.Exit(run_worker(settings, "cpu" if queue == "cpu" else "cuda", slots, gpus, lease))
+    raise typer.Exit(run_worker(settings, target, slots, gpus, lease))
 
 
 def flower(

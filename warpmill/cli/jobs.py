@@ -11,6 +11,8 @@ from warpmill.cli import options as o
 
 if TYPE_CHECKING:
     from warpmill.models.database import Database
+    from warpmill.models.job_records import JobSpec
+    from warpmill.settings import Settings
 
 
 def submit(
@@ -18,18 +20,23 @@ def submit(
     seed: o.Seed = 0,
     types: o.Types = None,
     size: o.Size = "mixed",
+    generator_version: o.GeneratorVersion = None,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
-    wait: Annotated[bool, Option("--wait", help="Follow the job until it ends.")] = False,
+    wait: o.Wait = False,
     db: o.Db = None,
     broker: o.Broker = None,
 ) -> None:
     """Queue a job for the fleet, and print its id."""
-    selection = o.selection_from(count, seed, types, size, targets, arch, check)
+    spec = o.spec_from(o.generated_from(count, seed, types, size, generator_version), targets, arch, check)
+    queue_job(o.settings_from(db, broker), spec, wait)
+
+
+def queue_job(settings: "Settings", spec: "JobSpec", wait: bool) -> None:
     from warpmill.producer import submit as producer
 
-    database, job = producer.submit(o.settings_from(db, broker), selection)
+    database, job = producer.submit(settings, spec)
     print(job.id, flush=True)
     if wait:
         _follow(database, job.id)
@@ -53,7 +60,7 @@ def _follow(database: "Database", job_id: int) -> None:
 
         final = wait_for(database, job_id, show)
     note(summary(final, duplicates(database, final.job)))
-    if final.state != "done" or not final.done:
+    if not final.succeeded:
         raise typer.Exit(1)
 
 
@@ -86,7 +93,7 @@ def status(
             if watch and not as_json:
                 Console().clear()
             print(json.dumps(document(now, job is not None)) if as_json else status_text(now), flush=True)
-            if not watch or (job is not None and now.jobs[0].state in ("done", "cancelled")):
+            if not watch or (job is not None and now.jobs[0].state.is_over):
                 return
         time.sleep(2.0)
 
@@ -106,7 +113,7 @@ def retry(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
 
     database = o.existing_database(db)
     found, failures = jobs.retry(database, job)
-    if job_status(database, job).state == "done":
+    if job_status(database, job).state.is_over:
         print(f"job {job} is done, with nothing to try again")
     else:
         then = "workers will take it up" if found.fleet else "run its command again to do the work"

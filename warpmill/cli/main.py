@@ -15,6 +15,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (
     making.run,
     jobs.submit,
+    making.recheck,
     fleet.worker,
     jobs.status,
     jobs.cancel,
@@ -47,7 +48,7 @@ def _warpmill(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Make training data for language models: NVIDIA Warp kernels with their C++ and CUDA, proven by running."""
+    """Make training data for language models: NVIDIA Warp kernels with their C++ and CUDA, checked by running."""
 
 
 def main() -> None:

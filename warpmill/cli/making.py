@@ -1,20 +1,12 @@
-"""Commands that make rows on this machine."""
+"""Commands that make and check rows."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import Annotated
 
 import typer
 
 from warpmill.cli import options as o
-from warpmill.errors import WarpmillError
-
-if TYPE_CHECKING:
-    from warpmill.kernels.selection import Selection
-    from warpmill.models.database import Database
-    from warpmill.models.records import Job
-    from warpmill.models.status import JobStatus
-    from warpmill.settings import Settings
+from warpmill.errors import UsageError, WarpmillError
 
 
 def run(
@@ -22,6 +14,7 @@ def run(
     seed: o.Seed = 0,
     types: o.Types = None,
     size: o.Size = "mixed",
+    generator_version: o.GeneratorVersion = None,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
@@ -38,17 +31,19 @@ def run(
 
     If it is stopped, the same command goes on from there.
     """
-    selection = o.selection_from(count, seed, types, size, targets, arch, check)
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
+    source = o.generated_from(count, seed, types, size, generator_version)
+    spec = o.spec_from(source, targets, arch, check, settings.optimize)
+    from warpmill.cli import local
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
 
-    _check_out(out, format_, selection, overwrite)
-    gpus = _gpus_for(selection.targets, settings, device, no_device)
+    local.check_out(out, format_, spec, overwrite)
+    gpus = local.gpus_for(spec, settings, device, no_device)
     database = open_database(settings.database_url)
-    job = open_job(database, selection, jobs)
-    _work_through(settings, database, job, jobs, gpus)
-    _export_job(database, job, out, format_, overwrite)
+    job = open_job(database, spec, jobs)
+    local.work_through(settings, database, job, jobs, gpus)
+    local.export_job(database, job.id, out, format_, overwrite)
 
 
 def ingest(
@@ -74,77 +69,82 @@ def ingest(
     The code is imported, and so runs with your rights: use this only on code that you trust. A file may be up to
     2 MB, and may take up to WARPMILL_KERNEL_TIMEOUT seconds (120) to import.
     """
-    from dataclasses import replace
-
+    from warpmill.cli import local
     from warpmill.cli.display import progress_bar
     from warpmill.ingest.collect import collect
     from warpmill.ingest.files import candidates
     from warpmill.models.jobs import open_job
     from warpmill.models.rows import reading
     from warpmill.models.schema import open_database
+    from warpmill.models.sources import Ingested
 
-    selection = replace(o.selection_from(1, 0, None, "mixed", targets, arch, check), kernel_types=())
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
+    spec = o.spec_from(Ingested(count=0), targets, arch, check, settings.optimize)
     files = [candidate for source in sources for candidate in candidates(source)]
-    gpus = _gpus_for(selection.targets, settings, device, no_device)
+    gpus = local.gpus_for(spec, settings, device, no_device)
     with progress_bar("files") as update:
         harvest = collect(files, settings, license_, jobs, update)
     for line in harvest.skipped:
         print(f"skipped {line}")
     if not harvest.kernels:
         raise WarpmillError(f"no kernel could be taken from {', '.join(sources)}")
-    selection = replace(selection, count=len(harvest.entries))
-    _check_out(out, format_, selection, overwrite, [entry.kernel.id for entry in harvest.entries])
+    spec = replace(spec, source=Ingested(count=len(harvest.entries), entries=harvest.entries))
+    local.check_out(out, format_, spec, overwrite, [entry.kernel.id for entry in harvest.entries])
     database = open_database(settings.database_url)
-    job = open_job(database, selection, jobs, ingested=harvest.entries)
-    _work_through(settings, database, job, jobs, gpus)
+    job = open_job(database, spec, jobs)
+    local.work_through(settings, database, job, jobs, gpus)
     with reading(database) as reader:
         problems = list(reader.problems(job.id))
     for line in harvest.findings(problems):
         print(line)
-    _export_job(database, job, out, format_, overwrite)
+    local.export_job(database, job.id, out, format_, overwrite)
     if harvest.named_file_failed or (strict and any("mismatch" in problem.stage for problem in problems)):
         raise typer.Exit(1)
 
 
-def _check_out(
-    out: Path | None, format_: str, selection: "Selection", overwrite: bool, ids: Sequence[str] = ()
+def recheck(
+    job: Annotated[int | None, typer.Option("--job", metavar="JOB", help="Only this job's rows.")] = None,
+    submit: Annotated[
+        bool, typer.Option("--submit", help="Queue the work for the fleet, and print its job's id.")
+    ] = False,
+    wait: o.Wait = False,
+    targets: o.Targets = "cpu,cuda",
+    arch: o.Arch = "90",
+    jobs: o.Jobs = None,
+    out: o.Out = None,
+    format_: o.Format = "parquet",
+    overwrite: o.Overwrite = False,
+    device: o.Device = None,
+    no_device: o.NoDevice = False,
+    optimize: o.Optimize = False,
+    db: o.Db = None,
+    broker: o.Broker = None,
 ) -> None:
-    """Before the work, so that a night's run does not end in a refusal."""
-    if out is not None:
-        from warpmill.dataset.folder import check_writable
-        from warpmill.dataset.options import ExportOptions
+    """Check stored rows again where their check is older or weaker than today's.
 
-        check_writable(out, ExportOptions(format_).request(selection, ids), overwrite)
+    If it is stopped, the same command goes on from there. --out exports all rows, or all of --job's.
+    """
+    from warpmill.cli import local
+    from warpmill.cli.jobs import queue_job
+    from warpmill.models.jobs import open_job
+    from warpmill.models.rows import reading
+    from warpmill.models.sources import Stored
+    from warpmill.models.workers import may_have_gpu
 
-
-def _gpus_for(targets: tuple[str, ...], settings: "Settings", device: str | None, no_device: bool) -> list[int]:
-    return list(o.gpus_from(settings, device, no_device or ("cuda" not in targets and not device), required=False))
-
-
-def _work_through(settings: "Settings", database: "Database", job: "Job", jobs: int, gpus: list[int]) -> "JobStatus":
-    from warpmill.cli.display import note, progress_bar, summary
-    from warpmill.models.status import duplicates
-    from warpmill.worker.local import run_locally
-
-    try:
-        with progress_bar("kernels") as update:
-            status = run_locally(
-                settings, database, job, jobs, gpus, lambda now: update(now.done + now.failed, now.total)
-            )
-    except KeyboardInterrupt:
-        note("stopped; the same command goes on from here")
-        raise typer.Exit(1) from None
-    print(summary(status, duplicates(database, job)))
-    if status.state != "done" or not status.done:
-        raise typer.Exit(1)
-    return status
-
-
-def _export_job(database: "Database", job: "Job", out: Path | None, format_: str, overwrite: bool) -> None:
-    if out is not None:
-        from warpmill.cli.datasets import write_dataset
-        from warpmill.dataset.options import ExportOptions
-        from warpmill.models.rows import RowFilter
-
-        write_dataset(database, out, ExportOptions(format_, rows=RowFilter(job.id)), overwrite)
+    if submit and (jobs or device or no_device):
+        raise UsageError("with --submit the workers choose their processes and GPUs")
+    settings = o.settings_from(db, broker, optimize=optimize)
+    spec = o.spec_from(Stored(), targets, arch, "run", settings.optimize)
+    database = o.existing_database(db)
+    with reading(database) as reader:
+        parent = None if job is None else reader.jobs(job)[0]
+        parent_spec, ids = (parent.spec, reader.listed_ids(parent)) if parent else (None, [])
+    local.check_out(out, format_, parent_spec, overwrite, ids)
+    gpus = [] if submit else local.gpus_for(spec, settings, device, no_device)
+    spec = replace(spec, source=Stored(parent_job=job, has_gpu=may_have_gpu(database) if submit else bool(gpus)))
+    if submit:
+        queue_job(settings, spec, wait or out is not None)
+    else:
+        jobs = jobs or o.cores()
+        local.work_through(settings, database, open_job(database, spec, jobs), jobs, gpus)
+    local.export_job(database, job, out, format_, overwrite)

@@ -1,16 +1,21 @@
 """Options that several commands share."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
 
+from warpmill.errors import UsageError
+from warpmill.targets import ARCHS, TARGET_NAMES, TARGETS, Target
+
 if TYPE_CHECKING:
-    from warpmill.kernels.selection import Selection
+    from warpmill.compiler.protocol import Gpu
     from warpmill.models.database import Database
+    from warpmill.models.job_records import JobSpec
+    from warpmill.models.sources import Source
     from warpmill.settings import Settings
-    from warpmill.worker.protocol import Gpu
 
 Db = Annotated[
     str | None,
@@ -33,6 +38,7 @@ Count = Annotated[int, Option(metavar="N", help="How many kernels.")]
 Seed = Annotated[int, Option(metavar="S", help="The first seed.")]
 Types = Annotated[str | None, Option("--type", metavar="T,...", help="Kernel types. [default: all]")]
 Size = Annotated[str, Option(metavar="small|medium|large|mixed", help="How long the kernels are.")]
+GeneratorVersion = Annotated[int | None, Option(metavar="V", help="Which generator. [default: the newest]")]
 Targets = Annotated[str, Option("--target", metavar="cpu,cuda", help="Which IR.")]
 Arch = Annotated[str, Option(metavar="SM", help="What CUDA is compiled for where there is no GPU.")]
 Check = Annotated[str, Option(metavar="run|compile|none", help="How far each kernel is checked.")]
@@ -43,6 +49,7 @@ NoDevice = Annotated[bool, Option("--no-device", help="Use no GPU: compile CUDA 
 Optimize = Annotated[bool, Option("--optimize", help="Compile checks at Warp's default level, which is slower.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Export the job's rows to this folder.")]
 Format = Annotated[Literal["parquet", "jsonl"], Option("--format", help="The files' format.")]
+Wait = Annotated[bool, Option("--wait", help="Follow the fleet's job until it ends.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the card and shards in a folder that is not empty.")]
 
 
@@ -58,14 +65,44 @@ def existing_database(db: str | None) -> "Database":
     return open_database(settings_from(db).database_url, create=False)
 
 
-def selection_from(
-    count: int, seed: int, types: str | None, size: str, targets: str, arch: str, check: str
-) -> "Selection":
-    from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
-    from warpmill.kernels.selection import Selection, choices, parse_arch, parse_targets
+def choices(text: str, known: Collection[str], what: str) -> tuple[str, ...]:
+    """A list separated by commas, in the order given and without repeats."""
+    names = tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+    for name in names or ("",):
+        if name not in known:
+            raise UsageError(f"unknown {what} {name!r}; choose from {', '.join(known)}")
+    return names
 
-    kernel_types = choices(types, KERNEL_TYPES, "kernel type")
-    return Selection(count, seed, kernel_types, size, parse_targets(targets), parse_arch(arch), check)
+
+def targets_from(text: str) -> tuple[Target, ...]:
+    names = choices(text, TARGET_NAMES, "target")
+    return tuple(target for target in TARGETS if target.name in names)
+
+
+def _arch_from(text: str) -> int:
+    digits = text.strip().removeprefix("sm_").removeprefix("sm").replace(".", "")
+    if not digits.isdecimal() or int(digits) not in ARCHS:
+        raise UsageError(f"unknown architecture {text!r}; choose from {', '.join(map(str, ARCHS))}")
+    return int(digits)
+
+
+def generated_from(count: int, seed: int, types: str | None, size: str, version: int | None) -> "Source":
+    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
+    from warpmill.models.sources import Generated
+
+    version = NEWEST_VERSION if version is None else version
+    kernel_types = () if types is None else choices(types, version_numbered(version).policies, "kernel type")
+    return Generated(count=count, seed=seed, kernel_types=kernel_types, size=size, generator_version=version)
+
+
+def spec_from(source: "Source", targets: str, arch: str, check: str, optimize: bool = False) -> "JobSpec":
+    from warpmill.models.job_records import JobSpec
+    from warpmill.models.states import CheckLevel
+
+    if check not in tuple(CheckLevel):
+        raise UsageError(f"unknown check {check!r}; choose from {', '.join(CheckLevel)}")
+    level = CheckLevel(check)
+    return JobSpec(source=source, targets=targets_from(targets), arch=_arch_from(arch), level=level, optimize=optimize)
 
 
 def cores() -> int:
@@ -82,8 +119,7 @@ def cores() -> int:
 
 
 def gpus_from(settings: "Settings", device: str | None, no_device: bool, required: bool) -> "dict[int, Gpu]":
-    from warpmill.errors import UsageError
-    from warpmill.worker.devices import choose_gpus
+    from warpmill.compiler.devices import choose_gpus
 
     if no_device and device is not None:
         raise UsageError("--device and --no-device contradict each other")

@@ -8,6 +8,7 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.targets import Target, target_named
 
 if TYPE_CHECKING:
     from warpmill.models.rows import Row
@@ -47,10 +48,9 @@ def show(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Show a kernel's source and IR."""
-    from warpmill.kernels.selection import parse_targets
     from warpmill.models.rows import reading
 
-    wanted = parse_targets(targets)
+    wanted = o.targets_from(targets)
     if (kernel_id is None) == (type_ is None) or (kernel_id is not None and seed is not None):
         raise UsageError("give either a kernel's id, or --type and --seed")
     if kernel_id is None:
@@ -58,7 +58,7 @@ def show(
     else:
         with reading(o.existing_database(db)) as reader:
             kernel, rows, failed = reader.kernel(kernel_id)
-        source, rows = kernel["python_source"], [row for row in rows if row["target"] in wanted]
+        source, rows = kernel["python_source"], [row for row in rows if row["target"] in map(str, wanted)]
         problems = [f"{fault.target} failed at {fault.stage}: {fault.message}" for fault in failed]
     if repro:
         from warpmill.dataset.repro import repro_script
@@ -68,32 +68,34 @@ def show(
     _print_code(source, "python")
     for row in rows:
         checks = [f"forward {row['forward_check']}, backward {row['backward_check']}"] if kernel_id else []
-        notes = [row["target"], *checks, row["checked_on"] and f"on {row['checked_on']}", row["detail"]]
+        notes = [row["target"], *checks, row.get("checked_on") and f"on {row['checked_on']}", row["detail"]]
         code = "\n".join(filter(None, (row["ir_prelude"], row["ir_forward"], row["ir_backward"])))
-        _print_code(f"\n// {'; '.join(filter(None, notes))}\n{code}", "cuda" if row["target"] == "cuda" else "cpp")
+        _print_code(f"\n// {'; '.join(filter(None, notes))}\n{code}", target_named(row["target"]).language)
     for problem in problems:
         print(f"\n{problem}")
 
 
 def _made_now(
-    type_: str, seed: int, size: str, targets: tuple[str, ...], check: bool
+    type_: str, seed: int, size: str, targets: tuple[Target, ...], check: bool
 ) -> "tuple[str, list[Row], list[str]]":
+    from warpmill.checking.checker import check_kernels
+    from warpmill.compiler.process import CompilerProcess
     from warpmill.kernels.generate.generator import KernelGenerator
-    from warpmill.kernels.selection import DEFAULT_ARCH
     from warpmill.kernels.spec import KernelSpec
+    from warpmill.models.records import CheckRequest
+    from warpmill.models.states import CheckLevel
 
-    kernel = KernelGenerator().generate(KernelSpec(type_, seed, size))
-    from warpmill.models.records import ChunkResult
-    from warpmill.worker.child import Child
-    from warpmill.worker.pipeline import Order, prove
-
+    kernel, level = (
+        KernelGenerator().generate(KernelSpec(type_, seed, size)),
+        CheckLevel.RUN if check else CheckLevel.NONE,
+    )
     rows, problems = [], []
-    with Child(o.settings_from(None)) as child:
+    with CompilerProcess(o.settings_from(None)) as compiler:
         for target in targets:
-            result = ChunkResult([])
-            prove([kernel], Order(target, "run" if check else "none", DEFAULT_ARCH), child, result)
-            rows += [{**vars(sample), "target": target} for sample in result.samples]
-            problems += [f"{target} failed at {fault.stage}: {fault.message}" for fault in result.failures]
+            results = check_kernels([kernel], CheckRequest(target=target, level=level), compiler)
+            made = zip(results.artifacts, results.checks, strict=True)
+            rows += [{**vars(artifact), **vars(found), "target": target.name} for artifact, found in made]
+            problems += [f"{target} failed at {fault.stage}: {fault.message}" for fault in results.failures]
     if not rows:
         raise WarpmillError(problems[0])
     return kernel.source, rows, problems

@@ -17,7 +17,7 @@ from warpmill.models.records import OWN_LICENSE
 from warpmill.models.rows import Row
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Tally:
     rows: Counter[tuple[str, str]] = field(default_factory=Counter)
     checks: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
@@ -44,7 +44,7 @@ def _feature(type_: pa.DataType) -> dict[str, Any]:
 
 
 def render_card(tally: Tally, options: ExportOptions, columns: dict[str, Column], commands: list[str]) -> str:
-    targets = [target for target in options.targets if any(tally.rows[target, split] for split in SPLITS)]
+    targets = [target for target in map(str, options.targets) if any(tally.rows[target, split] for split in SPLITS)]
     features = [{"name": name, **_feature(column.type)} for name, column in columns.items()]
     configs = [
         {
@@ -74,7 +74,7 @@ def render_card(tally: Tally, options: ExportOptions, columns: dict[str, Column]
             header=yaml.safe_dump(header, sort_keys=False),
             tally=tally,
             targets=targets,
-            splits=SPLITS,
+            splits=[split for split in SPLITS if any(tally.rows[target, split] for target in targets)],
             columns=columns,
             commands=commands,
             hold_out=options.hold_out,

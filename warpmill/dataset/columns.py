@@ -34,10 +34,15 @@ ROW = {
     "warp_version": Column(_TEXT, "the Warp that generated the IR"),
     "arch": Column(pa.int32(), "the SM version that CUDA was compiled for; null for `cpu`"),
     "structure_hash": Column(_TEXT, "hash of the source with names and literals erased"),
-    "split": Column(_TEXT, "`train`, `validation`, `test` or `real`"),
+    "split": Column(_TEXT, "`train`, `validation`, `test`, `real` or `derived`"),
     "features": Column(pa.list_(_TEXT), "the builtins, types and constructs used"),
     "origin": Column(_TEXT, "`generated`, or the package, version, file and line of an ingested kernel"),
     "license": Column(_TEXT, "the licence of the Python source; null if unknown"),
+    "checker_version": Column(pa.int32(), "the version of the checker that gave the verdicts"),
+    "coverage": Column(
+        pa.float64(), "the share of statements that the test case reaches; null if not run or not known"
+    ),
+    "parent_id": Column(_TEXT, "the kernel that this one was derived from, or null"),
 }
 
 _KEYS = {name: ROW[name] for name in ("id", "target")} | {"task": Column(_TEXT, "`forward`, `backward` or `python`")}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from warpmill import tasks
+from warpmill import prompts
 from warpmill.dataset import columns
 from warpmill.dataset.card import Tally, render_card
 from warpmill.dataset.folder import CARD, staging
@@ -23,6 +23,7 @@ def to_row(stored: Row, held_out: tuple[str, ...] = ()) -> Row:
         "split": split_of(stored, held_out),
         "features": stored["features"].split(),
         "check_detail": stored["detail"],
+        "origin": stored["origin"] or stored["origin_kind"],
     }
     return {name: derived[name] if name in derived else stored[name] for name in columns.ROW}
 
@@ -31,10 +32,10 @@ def _in_form(row: Row, options: ExportOptions) -> tuple[Row, str] | None:
     """The record to write and the text whose tokens count, or None if the row has no answer for the task."""
     if options.task is None:
         return row, "".join(row[name] or "" for name in ("python_source", "ir_prelude", "ir_forward", "ir_backward"))
-    answer = tasks.answer(row, options.task)
+    answer = prompts.answer(row, options.task)
     if answer is None:
         return None
-    keys, prompt = {"id": row["id"], "target": row["target"], "task": options.task}, tasks.prompt(row, options.task)
+    keys, prompt = {"id": row["id"], "target": row["target"], "task": options.task}, prompts.prompt(row, options.task)
     if options.chat:
         messages = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
         return {**keys, "messages": messages}, prompt + answer
@@ -58,12 +59,8 @@ def _selected(
 
 
 def _commands(reader: Reader, options: ExportOptions) -> list[str]:
-    made = dict.fromkeys(
-        f"warpmill run {job.selection.flags}"
-        if job.selection.kernel_types
-        else "warpmill ingest PATH_OR_MODULE  # see `origin`"
-        for job in reader.jobs(options.rows.job)
-    )
+    commands = (job.spec.source.command(job.spec.flags) for job in reader.jobs(options.rows.job))
+    made = dict.fromkeys(filter(None, commands))
     more = [f"# and {len(made) - _MAX_COMMANDS} more jobs"] if len(made) > _MAX_COMMANDS else []
     return [*list(made)[:_MAX_COMMANDS], *more, f"warpmill export --out DIR{options.flags}"]
 
@@ -81,7 +78,7 @@ def export(
     tally, seen = Tally(), 0
     with reading(database) as reader:
         job = None if options.rows.job is None else reader.jobs(options.rows.job)[0]
-        request = options.request(job.selection, reader.ingested_ids(job)) if job else options.request(None)
+        request = options.request(job.spec, reader.listed_ids(job)) if job else options.request(None)
         total = reader.count(options.targets, options.rows)
 
         def tick() -> None:
@@ -92,7 +89,7 @@ def export(
         with staging(folder, request, overwrite) as partial:
             for target in options.targets:
                 layout = (options.format, columns.schema(form), options.shard_mb << 20)
-                shards = {split: Shards(partial / target, split, *layout) for split in SPLITS}
+                shards = {split: Shards(partial / target.name, split, *layout) for split in SPLITS}
                 for row, record in _selected(reader.rows((target,), options.rows), options, count_tokens, tick):
                     shards[row["split"]].add(record)
                     tally.add(row)

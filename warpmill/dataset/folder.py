@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from warpmill.errors import WarpmillError
-from warpmill.kernels.selection import TARGETS
+from warpmill.targets import TARGET_NAMES
 
 CARD = "README.md"
 _MANIFEST = ".warpmill-export.json"
@@ -28,13 +28,15 @@ def _digest(path: Path) -> str:
 
 def _dataset_files(folder: Path) -> list[Path]:
     """Those that an export would replace, or that would be read as part of it."""
-    shards = [path for target in TARGETS for path in sorted((folder / target).glob("*-?????-of-?????.*"))]
+    shards = [path for target in TARGET_NAMES for path in sorted((folder / target).glob("*-?????-of-?????.*"))]
     return [path for path in (folder / CARD, *shards) if os.path.lexists(path)]
 
 
 def check_writable(folder: Path, request: str, overwrite: bool) -> None:
     """The folder must be new or empty, or hold an untouched export made by the same request."""
-    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents, *(folder / t for t in TARGETS))):
+    if any(
+        path.exists() and not path.is_dir() for path in (folder, *folder.parents, *(folder / t for t in TARGET_NAMES))
+    ):
         raise WarpmillError(f"cannot export to {folder}: a file is in the way of a folder")
     if overwrite or not folder.exists() or all(path.name == _STAGING for path in folder.iterdir()):
         return
@@ -93,6 +95,6 @@ def _move_in(partial: Path, folder: Path, request: str) -> None:
     for name in (_MANIFEST, *reversed(files)):
         (folder / name).parent.mkdir(exist_ok=True)
         (partial / name).replace(folder / name)
-    for target in TARGETS:
+    for target in TARGET_NAMES:
         with suppress(OSError):
             (folder / target).rmdir()

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from warpmill.errors import UsageError
-from warpmill.kernels.selection import TARGETS, Selection
+from warpmill.models.job_records import JobSpec
 from warpmill.models.rows import RowFilter
+from warpmill.targets import TARGETS, Target
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     format: str = "parquet"
-    targets: tuple[str, ...] = TARGETS
+    targets: tuple[Target, ...] = TARGETS
     rows: RowFilter = field(default_factory=RowFilter)
     max_per_structure: int | None = None
     max_tokens: int | None = None
@@ -29,11 +30,11 @@ class ExportOptions:
         if self.chat and self.task is None:
             raise UsageError("--chat needs --task")
 
-    def request(self, selection: Selection | None, ingested_ids: Iterable[str] = ()) -> str:
+    def request(self, spec: JobSpec | None, listed_ids: Iterable[str] = ()) -> str:
         """What tells a repeat of an export, which may replace it, from another export."""
-        ids = "".join(sorted(ingested_ids))
+        ids = "".join(sorted(listed_ids))
         kernels = f" {hashlib.sha256(ids.encode()).hexdigest()}" if ids else ""
-        return f"{selection.flags if selection else 'everything'}{kernels}{self.flags}"
+        return f"{spec.flags if spec else 'everything'}{kernels}{self.flags}"
 
     @property
     def flags(self) -> str:
@@ -41,7 +42,7 @@ class ExportOptions:
         rows = self.rows
         given = {
             "format": self.format != "parquet" and self.format,
-            "target": self.targets != TARGETS and ",".join(self.targets),
+            "target": self.targets != TARGETS and ",".join(map(str, self.targets)),
             "type": rows.kernel_types and ",".join(rows.kernel_types),
             "size": rows.sizes and ",".join(rows.sizes),
             "min-check": rows.min_check != "none" and rows.min_check,

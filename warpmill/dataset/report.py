@@ -14,11 +14,11 @@ from pygments.lexers import get_lexer_by_name
 
 from warpmill.dataset.survey import Survey, warp_builtins
 from warpmill.errors import WarpmillError
-from warpmill.kernels.selection import TARGETS
 from warpmill.models.causes import group_by_cause
 from warpmill.models.database import Database
 from warpmill.models.rows import RowFilter, reading
-from warpmill.tasks import answer
+from warpmill.prompts import answer
+from warpmill.targets import TARGET_NAMES, TARGETS
 
 _MARK = b'<meta name="generator" content="warpmill">'
 _BARS = 24
@@ -43,7 +43,7 @@ def write_report(
         with out.open("rb") as earlier:
             if _MARK not in earlier.read(500):
                 raise WarpmillError(f"{out} is not an earlier report; choose another name, or add --overwrite")
-    survey, wanted = Survey(), RowFilter(job, include_mismatches=True)
+    survey, wanted = Survey(), RowFilter(job=job, include_mismatches=True)
     with reading(database) as reader:
         reader.jobs(job)
         total = reader.count(TARGETS, wanted)
@@ -59,6 +59,7 @@ def write_report(
     page = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")).render(
         survey=survey,
         rows=total,
+        targets=TARGET_NAMES,
         totals={
             key: sum(count[key] for count in survey.outcomes.values())
             for key in ("passed", "backward_passed", "mismatched")

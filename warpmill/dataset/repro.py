@@ -8,6 +8,7 @@ import jinja2
 
 from warpmill.errors import WarpmillError
 from warpmill.kernels.fingerprint import describe
+from warpmill.models.states import Verdict
 
 
 def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
@@ -18,7 +19,7 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         raise WarpmillError(
             f"this kernel was never run, so there is nothing to repeat{': ' + reasons[0] if reasons else ''}"
         )
-    row = max(ran, key=lambda row: "mismatch" in (row["forward_check"], row["backward_check"]))
+    row = max(ran, key=lambda row: Verdict.MISMATCH in (row["forward_check"], row["backward_check"]))
     template = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
     return (
         jinja2.Environment(keep_trailing_newline=True)
@@ -27,6 +28,6 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
             source=source.rstrip(),
             kernel=describe(source).name,
             case=row["test_case"],
-            device="cpu" if row["checked_on"] in ("cpu", "cuda-on-host") else "cuda",
+            device="cpu" if row["device"] is None else "cuda",
         )
     )

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from warpmill.models.records import GENERATED
 from warpmill.models.rows import Row
+from warpmill.models.states import OriginKind
 
-SPLITS = ("train", "validation", "test", "real")
+SPLITS = ("train", "validation", "test", "real", "derived")
 
 
 def split_of_shape(structure_hash: str) -> str:
@@ -14,7 +14,9 @@ def split_of_shape(structure_hash: str) -> str:
 
 
 def split_of(row: Row, held_out: Collection[str] = ()) -> str:
-    if row["origin"] != GENERATED:
+    if row["origin_kind"] == OriginKind.DERIVED:
+        return "derived"
+    if row["origin_kind"] != OriginKind.GENERATED:
         return "real"
     if any(feature in held_out for feature in row["features"].split()):
         return "test"

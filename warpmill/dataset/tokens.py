@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.text import read_json_text
 
 
 def token_counter(name_or_path: str) -> Callable[[str], int]:
@@ -19,7 +20,7 @@ def token_counter(name_or_path: str) -> Callable[[str], int]:
         raise UsageError(f"there is no tokenizer at {file}")
     try:
         if file.exists():
-            tokenizer = Tokenizer.from_str(file.read_text(encoding="utf-8-sig"))
+            tokenizer = Tokenizer.from_str(read_json_text(file))
         else:
             tokenizer = Tokenizer.from_pretrained(name_or_path)
     except Exception as error:

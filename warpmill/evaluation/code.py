@@ -5,6 +5,8 @@ import re
 import textwrap
 import warnings
 
+from warpmill.text import plain
+
 _FENCED = re.compile(r"(`{3,}|~{3,})[ \t]*[\w+#.-]*[ \t]*\n(.*?)(?:\1|\Z)", re.DOTALL)
 _MAIN = {True: re.compile(r"^\s*@[\w.]*kernel\b", re.MULTILINE), False: re.compile(r"_kernel_(forward|backward)\s*\(")}
 _START = {
@@ -42,7 +44,7 @@ def _without_prose(text: str, is_python: bool) -> str:
 
 def extract_code(completion: str, is_python: bool) -> str:
     """Of fenced blocks: the last that holds the kernel, after any that hold only declarations."""
-    text = completion.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = plain(completion)
     blocks = [textwrap.dedent(match[2]) for match in _FENCED.finditer(text)]
     main = [block for block in blocks if _MAIN[is_python].search(block)]
     if not main:

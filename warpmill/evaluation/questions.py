@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from warpmill.errors import WarpmillError
 from warpmill.evaluation.predictions import Prediction
-from warpmill.kernels.selection import TARGETS
-from warpmill.models.records import installed_versions
+from warpmill.models.versions import installed_versions
+from warpmill.targets import TARGETS
 
 Row = dict[str, Any]
 # By id and target.
@@ -23,13 +23,13 @@ def _rows(path: Path, ids: set[str]) -> Iterator[Row]:
     if path.suffix == ".parquet":
         yield from pq.read_table(path, filters=[("id", "in", sorted(ids))], partitioning=None).to_pylist()
         return
-    with path.open(encoding="utf-8-sig") as lines:
-        yield from (row for row in map(json.loads, filter(str.strip, lines)) if row["id"] in ids)
+    with path.open("rb") as lines:
+        yield from (row for row in map(json.loads, filter(bytes.strip, lines)) if row["id"] in ids)
 
 
 def read_questions(folder: Path, predictions: Sequence[Prediction], source: Path) -> Questions:
     files = [
-        path for target in TARGETS for kind in ("parquet", "jsonl") for path in (folder / target).glob(f"*.{kind}")
+        path for target in TARGETS for kind in ("parquet", "jsonl") for path in (folder / target.name).glob(f"*.{kind}")
     ]
     if not files:
         raise WarpmillError(f"{folder} holds no dataset; make one with `warpmill export --out {folder}`")

@@ -5,7 +5,7 @@ from math import comb
 from statistics import fmean
 from typing import Any
 
-from warpmill.evaluation.judge import Judgement
+from warpmill.evaluation.judge import Grade, Judgement
 from warpmill.evaluation.predictions import Prediction
 from warpmill.evaluation.questions import Questions
 
@@ -23,12 +23,12 @@ def _rates(judged: Sequence[Judged]) -> dict[str, Any]:
     for prediction, judgement in judged:
         by_question.setdefault(prediction.question, []).append(judgement)
     scored = [answers for answers in by_question.values() if all(answer.scored for answer in answers)]
-    counts = [(len(answers), sum(answer.verdict == "passed" for answer in answers)) for answers in scored]
+    counts = [(len(answers), sum(answer.verdict is Grade.PASSED for answer in answers)) for answers in scored]
     fewest = min((answers for answers, _ in counts), default=0)
     ks = sorted(k for k in {*_USUAL_KS, fewest} if 0 < k <= fewest)
     at_k = {str(k): fmean(pass_at(k, *count) for count in counts) for k in ks}
     # An answer to a question that does not exist was never put to a compiler.
-    tried = [judgement for _, judgement in judged if judgement.compiled or judgement.verdict != "not_run"]
+    tried = [judgement for _, judgement in judged if judgement.compiled or judgement.verdict is not Grade.NOT_RUN]
     return {
         "answers": len(judged),
         "questions": len(by_question),

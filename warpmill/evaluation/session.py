@@ -7,19 +7,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpmill.evaluation.bubblewrap import require_bubblewrap
+from warpmill.compiler.bubblewrap import require_bubblewrap
+from warpmill.compiler.isolation import pass_canary
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Build, Gpu
+from warpmill.compiler.sandbox import Limits, Sandbox
 from warpmill.evaluation.judge import Judge, Judgement
 from warpmill.evaluation.predictions import Prediction
 from warpmill.evaluation.questions import Questions
-from warpmill.evaluation.sandbox import Limits, Sandbox
-from warpmill.kernels.selection import DEFAULT_ARCH
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
-from warpmill.worker.isolation import pass_canary
-from warpmill.worker.protocol import Build, Gpu
+from warpmill.targets import DEFAULT_ARCH, NATIVE, target_named
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Setup:
     settings: Settings
     dataset: Path
@@ -47,7 +47,7 @@ def judge_all(
 
     def judge_question(answers: list[Prediction]) -> dict[int, Judgement]:
         kernel_id, target, task = answers[0].question
-        gpu = setup.gpu if target == "cuda" else None
+        gpu = setup.gpu if target_named(target).for_gpu else None
         sandbox = sandboxes.setdefault((threading.get_ident(), bool(gpu)), Sandbox(limits, gpu[0] if gpu else None))
         judge = Judge(questions[kernel_id, target], task, gpu[1].arch if gpu else DEFAULT_ARCH, bool(gpu), sandbox.run)
         verdicts = {text: judge.judge(text) for text in dict.fromkeys(answer.completion for answer in answers)}
@@ -55,10 +55,16 @@ def judge_all(
 
     with ExitStack() as stack:
         # Our own process makes the precompiled header, which the sandboxes may only read.
-        child = stack.enter_context(Child(setup.settings.model_copy(update={"optimize": False})))
-        pass_canary(child, Build("cpu", DEFAULT_ARCH))
-        child.stop()
-        limits = Limits(setup.sandboxed, setup.seconds, setup.settings.memory_limit_mb, child.header_dir, setup.dataset)
+        compiler = stack.enter_context(CompilerProcess(setup.settings))
+        pass_canary(compiler, Build(backend=NATIVE))
+        compiler.stop()
+        limits = Limits(
+            sandboxed=setup.sandboxed,
+            seconds=setup.seconds,
+            memory_mb=setup.settings.memory_limit_mb,
+            header_dir=compiler.header_dir,
+            dataset=setup.dataset,
+        )
         stack.callback(close_sandboxes)
         pool = ThreadPoolExecutor(setup.jobs)
         stack.callback(pool.shutdown, cancel_futures=True)

@@ -7,17 +7,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Fault, Lift, Lifted
 from warpmill.ingest.files import Candidate, inspect_file
 from warpmill.ingest.provenance import package_of
 from warpmill.kernels.fingerprint import describe
 from warpmill.models.causes import headline
-from warpmill.models.records import Entry
-from warpmill.models.rows import Problem
+from warpmill.models.records import Entry, Origin
+from warpmill.models.rows import Finding, Problem
+from warpmill.models.states import OriginKind
 from warpmill.settings import Settings
-from warpmill.worker.child import Child
-from warpmill.worker.protocol import Fault, Lift, Lifted
 
-_FINDINGS = {"forward mismatch": "wrong result", "backward mismatch": "wrong gradient"}
+_FINDINGS: dict[str, str] = {Finding.FORWARD_MISMATCH: "wrong result", Finding.BACKWARD_MISMATCH: "wrong gradient"}
 
 
 class Found(NamedTuple):
@@ -25,7 +26,7 @@ class Found(NamedTuple):
     entry: Entry
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Harvest:
     kernels: list[Found] = field(default_factory=list)
     # One line for each kernel or file that gave nothing.
@@ -70,23 +71,23 @@ def collect(
             harvest.skip_file(candidate, fault)
         elif worth_importing:
             wanted.append(candidate)
-    idle: queue.Queue[tuple[Child, str]] = queue.Queue()
+    idle: queue.Queue[tuple[CompilerProcess, str]] = queue.Queue()
 
     def lift(candidate: Candidate) -> list[Lifted] | Fault:
-        child, last_root = idle.get()
+        compiler, last_root = idle.get()
         # The modules of one package share a process. Anything else might clash with what is imported there.
         root = candidate.file.root if candidate.file.module else candidate.file.path
         try:
             if root != last_root:
-                child.stop()
-            answers, fault = child.ask(Lift(), [candidate.file])
+                compiler.stop()
+            answers, fault = compiler.ask(Lift(), [candidate.file])
             return fault or answers[0]
         finally:
-            idle.put((child, root))
+            idle.put((compiler, root))
 
     with ExitStack() as stack:
         for _ in range(jobs):
-            idle.put((stack.enter_context(Child(settings)), ""))
+            idle.put((stack.enter_context(CompilerProcess(settings)), ""))
         pool = ThreadPoolExecutor(jobs)
         stack.callback(pool.shutdown, cancel_futures=True)
         for done, (candidate, answer) in enumerate(zip(wanted, pool.map(lift, wanted), strict=True), 1):
@@ -112,6 +113,10 @@ def _add(harvest: Harvest, candidate: Candidate, answer: list[Lifted] | Fault, l
             )
             harvest.skipped.append(f"{place} {kernel.name}: {why}")
         else:
-            origin = f"{package.name} {package.version} {place}" if package else place
-            entry = Entry(describe(kernel.source), None, origin, license_ or (package.license if package else None))
+            origin = Origin(
+                kind=OriginKind.INGESTED,
+                place=f"{package.name} {package.version} {place}" if package else place,
+                license=license_ or (package.license if package else None),
+            )
+            entry = Entry(kernel=describe(kernel.source), origin=origin)
             harvest.kernels.append(Found(place, entry))

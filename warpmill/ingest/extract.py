@@ -2,28 +2,28 @@
 
 import atexit
 import os
-import re
 import threading
 from functools import cache
 from typing import Any
 
-from warpmill.errors import UsageError, WarpmillError
-from warpmill.kernels.selection import DEFAULT_ARCH, TARGETS
+from warpmill.compiler.ir import Ir
+from warpmill.compiler.isolation import answer_each
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Fault, Generate
+from warpmill.errors import WarpmillError
 from warpmill.settings import load_settings
-from warpmill.worker.child import Child
-from warpmill.worker.isolation import answer_each
-from warpmill.worker.protocol import Fault, Generate, Generated, Ir
+from warpmill.targets import target_named
+from warpmill.text import plain
 
-_ENCODING_LINE = re.compile(r"\A((?:[^\n]*\n)??)[ \t]*#[^\n]*coding[:=][^\n]*")
 _turn = threading.Lock()
 
 
 @cache
-def _child(_process: int) -> Child:
+def _compiler(_process: int) -> CompilerProcess:
     """One for each process, kept so that only the first call waits for Warp to start."""
-    child = Child(load_settings())
-    atexit.register(lambda: child.close() if os.getpid() == _process else None)
-    return child
+    compiler = CompilerProcess(load_settings())
+    atexit.register(lambda: compiler.close() if os.getpid() == _process else None)
+    return compiler
 
 
 def extract_ir(kernel_or_source: Any, target: str) -> Ir:
@@ -32,16 +32,15 @@ def extract_ir(kernel_or_source: Any, target: str) -> Ir:
     The result has the strings `prelude`, `forward` and `backward`; the last is None if Warp emits no backward pass.
     Warp runs in another process, so the caller's settings, modules and cache are left alone. A source is executed.
     """
-    if target not in TARGETS:
-        raise UsageError(f"unknown target {target!r}; choose from {', '.join(TARGETS)}")
+    request = Generate(target=target_named(target))
     if isinstance(kernel_or_source, str):
-        source = _ENCODING_LINE.sub(r"\1", kernel_or_source.removeprefix("\ufeff").replace("\r\n", "\n"))
+        source = plain(kernel_or_source)
     else:
-        from warpmill.worker.compiler.lifting import lift_only
+        from warpmill.compiler.child.lifting.module import lift_only
 
         source = lift_only(kernel_or_source)
     with _turn:
-        answer: Generated | Fault = answer_each(_child(os.getpid()), Generate(target, DEFAULT_ARCH), [source])[0]
+        answer = answer_each(_compiler(os.getpid()), request, [source])[0]
     if isinstance(answer, Fault):
         raise WarpmillError(f"Warp could not generate the kernel: {answer.message}")
     return answer.ir

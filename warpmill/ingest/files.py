@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+from warpmill.compiler.protocol import SourceFile
 from warpmill.errors import UsageError
-from warpmill.worker.protocol import SourceFile
 
 MAX_FILE_BYTES = 2 << 20
 _SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Candidate:
     file: SourceFile
     # As shown in messages and recorded in rows: never an absolute path.
@@ -63,9 +63,16 @@ def candidates(argument: str) -> list[Candidate]:
         root = _package_root(path) if path.suffix == ".py" and path.stem.isidentifier() else None
         relative = path.relative_to(root or (found if found.is_dir() else found.parent))
         module = ".".join(relative.with_suffix("").parts).removesuffix(".__init__") if root else None
-        file = SourceFile(str(path.resolve()), str(root or path.parent), module)
-        listed.append(Candidate(file, relative.as_posix(), named=path == found))
+        file = SourceFile(path=str(path.resolve()), root=str(root or path.parent), module=module)
+        listed.append(Candidate(file=file, label=relative.as_posix(), named=path == found))
     return listed
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        return importlib.util.decode_source(data)
+    except (SyntaxError, UnicodeError):
+        raise ValueError("its encoding is not one that Python imports; save it as UTF-8") from None
 
 
 def inspect_file(candidate: Candidate) -> tuple[bool, str | None]:
@@ -80,10 +87,9 @@ def inspect_file(candidate: Candidate) -> tuple[bool, str | None]:
         if path.stat().st_size > MAX_FILE_BYTES:
             return False, f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MB"
         data = path.read_bytes()
-        if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-            return False, "it is saved as UTF-16, which Python cannot import; save it as UTF-8"
+        text = _decoded(data)
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(data)
+            tree = ast.parse(text)
     except OSError as error:
         return False, str(error.strerror)
     except SyntaxError as error:
@@ -95,4 +101,4 @@ def inspect_file(candidate: Candidate) -> tuple[bool, str | None]:
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute | ast.alias)
     )
-    return candidate.named or (b"warp" in data and any(name in ("kernel", "Kernel") for name in names)), None
+    return candidate.named or ("warp" in text and any(name in ("kernel", "Kernel") for name in names)), None

@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from warpmill.worker.protocol import SourceFile
+from warpmill.compiler.protocol import SourceFile
 
 # The License field may hold a licence's whole text.
 _LONGEST_NAME = 80

@@ -29,6 +29,8 @@ class Case:
     block_dim: int | None = None
     # Why there are no expected gradients, if there are none though the kernel has a backward pass.
     note: str | None = None
+    # The share of the statements that the launch reaches.
+    coverage: float | None = None
 
 
 def _numbers(data: Data) -> Any:
@@ -78,7 +80,7 @@ def to_json(module: Module, case: Case) -> str:
     for section in _SECTIONS:
         nested = {name: _nest(name, type_, getattr(case, section)) for name, type_ in module.params.items()}
         document[section] = {name: value for name, value in nested.items() if value is not None}
-    extras = {"reset": case.reset, "block_dim": case.block_dim, "note": case.note}
+    extras = {"reset": case.reset, "block_dim": case.block_dim, "note": case.note, "coverage": case.coverage}
     document |= {"rtol": case.rtol, "atol": case.atol, **{key: value for key, value in extras.items() if value}}
     return json.dumps(document, separators=(",", ":"), allow_nan=False)
 
@@ -97,4 +99,5 @@ def from_json(module: Module, text: str) -> Case:
         tuple(document.get("reset", ())),
         document.get("block_dim"),
         document.get("note"),
+        document.get("coverage"),
     )

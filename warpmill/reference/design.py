@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,15 +23,10 @@ _TELLING = 10.0
 TILE_BLOCK_DIM = 256
 
 
-class Design(NamedTuple):
-    case: Case
-    covers_every_statement: bool
-
-
-def design(module: Module, source: str, salt: str = "") -> Design:
+def design(module: Module, source: str, salt: str = "") -> Case:
     """The same for the same source and salt. Raises UnsupportedError, with the reason, if there is no honest case."""
     random = Random(np.frombuffer(hashlib.sha256((salt + source).encode()).digest(), "<u4"))
-    forward_only: Design | None = None
+    forward_only: Case | None = None
     reason = ""
     for candidate in search(module, random):
         try:
@@ -41,10 +35,9 @@ def design(module: Module, source: str, salt: str = "") -> Design:
             reason = str(error)
             continue
         try:
-            full = _with_backward(module, candidate, case, random) if module.has_backward else case
-            return Design(full, candidate.covers_every_statement)
+            return _with_backward(module, candidate, case, random) if module.has_backward else case
         except UnsupportedError as error:
-            forward_only = forward_only or Design(replace(case, note=str(error)), candidate.covers_every_statement)
+            forward_only = forward_only or replace(case, note=str(error))
     if forward_only is None:
         raise UnsupportedError(reason)
     return forward_only
@@ -74,7 +67,15 @@ def _forward(module: Module, candidate: Candidate) -> Case:
     expected = {path: buffers[path].data[candidate.trial].astype(args[path].dtype) for path in paths}
     rtol = TOLERANCES[candidate.memory.lanes.narrowest_float][0]
     block_dim = TILE_BLOCK_DIM if module.uses_tiles else None
-    case = Case(candidate.dim, args, expected, rtol, _absolute_tolerance(candidate, expected), block_dim=block_dim)
+    case = Case(
+        candidate.dim,
+        args,
+        expected,
+        rtol,
+        _absolute_tolerance(candidate, expected),
+        block_dim=block_dim,
+        coverage=candidate.coverage,
+    )
     if not _tells(case, expected, args):
         raise UnsupportedError("no inputs were found whose results differ from zeros and from untouched outputs")
     exact = run(module, case.dim, {path: data[None] for path, data in args.items()}, exact=True).buffers

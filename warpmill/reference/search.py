@@ -33,7 +33,7 @@ class Candidate:
     args: dict[str, Data]
     memory: Memory
     trial: int
-    covers_every_statement: bool
+    coverage: float
 
     def of_trial(self, rows: Data) -> Data:
         return np.asarray(rows.reshape(self.memory.lanes.trials, -1)[self.trial])
@@ -99,8 +99,8 @@ def search(module: Module, random: Random) -> list[Candidate]:
         best_before = found[0].score if found else -math.inf
         for trial in sorted(np.flatnonzero(fit), key=lambda n: -score[n])[:3]:
             chosen = {path: data[trial] for path, data in args.items()}
-            complete = bool(statements[trial] == len(module.statements))
-            found.append(Candidate(float(score[trial]), dim, chosen, memory, int(trial), complete))
+            coverage = int(statements[trial]) / len(module.statements)
+            found.append(Candidate(float(score[trial]), dim, chosen, memory, int(trial), coverage))
             most_statements = max(most_statements, int(statements[trial]))
         found = sorted(found, key=lambda candidate: -candidate.score)[:4]
 
@@ -115,7 +115,7 @@ def search(module: Module, random: Random) -> list[Candidate]:
             continue
         best = found[0]
         stalls = stalls + 1 if best.score < best_before + 1 else 0
-        if best.score >= ideal or stalls >= (2 if best.covers_every_statement else 5):
+        if best.score >= ideal or stalls >= (2 if best.coverage == 1 else 5):
             break
         parent = best.args if best.memory.shapes == shapes else None
     if not found:

@@ -1,0 +1,57 @@
+"""Jobs and their chunks, as they pass between the ledger and the rest."""
+
+from dataclasses import dataclass
+
+from warpmill.models.records import CheckRequest
+from warpmill.models.sources import Source, Unknown
+from warpmill.models.states import CheckLevel
+from warpmill.models.versions import Versions
+from warpmill.targets import DEFAULT_ARCH, TARGETS, Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSpec:
+    """Which kernels, for which targets, and how far each is checked."""
+
+    source: Source
+    targets: tuple[Target, ...] = TARGETS
+    arch: int = DEFAULT_ARCH
+    level: CheckLevel = CheckLevel.RUN
+    optimize: bool = False
+
+    def request(self, target: Target) -> CheckRequest:
+        return CheckRequest(target=target, level=self.level, arch=self.arch, optimize=self.optimize)
+
+    @property
+    def flags(self) -> str:
+        """Those that decide what its rows hold, as on the command line and without the defaults."""
+        given = {
+            "target": self.targets != TARGETS and ",".join(map(str, self.targets)),
+            "arch": self.arch != DEFAULT_ARCH and self.arch,
+            "check": self.level is not CheckLevel.RUN and self.level,
+        }
+        return self.source.flags + "".join(f" --{flag} {value}" for flag, value in given.items() if value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    id: int
+    spec: JobSpec
+    needs: Versions
+    fleet: bool
+    cancelled: bool
+    chunk_size: int
+
+    def suits(self, worker: Versions) -> bool:
+        return worker.meet(self.needs) and not isinstance(self.spec.source, Unknown)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """The right to finish a chunk, good while the chunk's attempt number is still this one."""
+
+    chunk_id: int
+    attempt: int
+    job: Job
+    target: Target
+    positions: range

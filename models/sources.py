@@ -1,0 +1,159 @@
+"""Where a job's kernels come from. A new source is a class here, and its line in SOURCES.
+
+A field that has a column's name in `jobs` is stored there. Any other serves only to open the job.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from sqlalchemy import Connection
+
+from warpmill.errors import UsageError
+from warpmill.kernels.generate.generator import KernelGenerator
+from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
+from warpmill.kernels.spec import MAX_SEED, KernelSpec
+from warpmill.models import store
+from warpmill.models.records import OWN_LICENSE, CheckRequest, Entry, Origin
+from warpmill.models.states import OriginKind
+from warpmill.models.versions import CHECKER_VERSION
+
+MAX_COUNT = 10**12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    name: ClassVar[str]
+    # The least and the most kernels in a chunk. Real ones can be a hundred times the size of generated ones.
+    chunk_sizes: ClassVar[tuple[int, int]] = (8, 16)
+    # Whether its stored fields say which kernels it has, so that an unfinished job with the same ones is this job.
+    resumable: ClassVar[bool] = True
+
+    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
+        """How many kernels a new job has on a target. Those that exist already are made its members now."""
+        raise NotImplementedError
+
+    def make(self, positions: range) -> list[Entry]:
+        """A chunk's kernels, unless they are members already."""
+        return []
+
+    @property
+    def flags(self) -> str:
+        """As on the command line, without the defaults."""
+        return ""
+
+    def command(self, flags: str) -> str | None:
+        """What makes the job's kernels again, given all its flags."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generated(Source):
+    name = "generated"
+    chunk_sizes = (16, 64)
+    count: int
+    seed: int = 0
+    # Empty for all that the version has.
+    kernel_types: tuple[str, ...] = ()
+    size: str = "mixed"
+    generator_version: int = NEWEST_VERSION
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.count <= MAX_COUNT:
+            raise UsageError(f"the count must be from 1 to {MAX_COUNT:,}, not {self.count}")
+        if self.seed + self.count - 1 > MAX_SEED:
+            raise UsageError(f"the last seed would be past {MAX_SEED}")
+        every_type = tuple(version_numbered(self.generator_version).policies)
+        object.__setattr__(self, "kernel_types", self.kernel_types or every_type)
+        for kernel_type in self.kernel_types:
+            KernelSpec(kernel_type, self.seed, self.size, self.generator_version)
+
+    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
+        return self.count
+
+    def make(self, positions: range) -> list[Entry]:
+        return [self._entry(self.seed + position) for position in positions]
+
+    def _entry(self, seed: int) -> Entry:
+        """The type follows from the seed, so that a seed means the same kernel however a range is split into jobs."""
+        spec = KernelSpec(self.kernel_types[seed % len(self.kernel_types)], seed, self.size, self.generator_version)
+        origin = Origin(kind=OriginKind.GENERATED, license=OWN_LICENSE, spec=spec)
+        return Entry(kernel=KernelGenerator().generate(spec), origin=origin)
+
+    @property
+    def flags(self) -> str:
+        default = Generated(count=self.count, generator_version=self.generator_version)
+        given = {
+            "count": self.count,
+            "seed": self.seed,
+            "type": self.kernel_types != default.kernel_types and ",".join(self.kernel_types),
+            "size": self.size != default.size and self.size,
+            "generator-version": self.generator_version != NEWEST_VERSION and self.generator_version,
+        }
+        return " ".join(f"--{flag} {value}" for flag, value in given.items() if value)
+
+    def command(self, flags: str) -> str:
+        return f"warpmill run {flags}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listed(Source):
+    """Kernels that are all at hand when the job is opened."""
+
+    resumable = False
+    count: int
+    entries: Sequence[Entry] = field(default=(), compare=False, repr=False)
+
+    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
+        store.store_kernels(connection, self.entries)
+        store.store_members(connection, job_id, request.target, 0, [entry.kernel.id for entry in self.entries])
+        return self.count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ingested(Listed):
+    name = "ingested"
+
+    @property
+    def flags(self) -> str:
+        """In the form by which the folders of earlier exports know their job."""
+        return f"--count {self.count} --type "
+
+    def command(self, flags: str) -> str:
+        return "warpmill ingest PATH_OR_MODULE  # see `origin`"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Derived(Listed):
+    """Kernels whose parents are another job's."""
+
+    name = "derived"
+    parent_job: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored(Source):
+    """The stored rows, or those of one job, that lack the check which is asked for."""
+
+    name = "stored"
+    chunk_sizes = (8, 32)
+    parent_job: int | None = None
+    checker_version: int = CHECKER_VERSION
+    # Whether the work will find a GPU, which makes a check on the host the weaker one.
+    has_gpu: bool = field(default=False, compare=False)
+
+    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
+        return store.enlist_outdated(connection, job_id, replace(request, has_gpu=self.has_gpu), self.parent_job)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unknown(Source):
+    """Of a job that another release opened. Its rows and counters can be read, but its work is left to others."""
+
+    reason: str
+
+    def command(self, flags: str) -> str:
+        return "# and a job that only another version of warpmill can make"
+
+
+SOURCES: dict[str, type[Source]] = {source.name: source for source in (Generated, Ingested, Derived, Stored)}

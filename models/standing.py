@@ -1,0 +1,67 @@
+"""Which of an artifact's checks stands for its row, and whether a row needs another."""
+
+from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, func, or_, select, true
+
+from warpmill.models.records import CheckRequest
+from warpmill.models.states import CheckLevel, Outcome, Verdict
+from warpmill.models.tables import checks, failures
+from warpmill.models.versions import CHECKER_VERSION
+from warpmill.targets import BACKENDS
+
+_LEVELS = list(CheckLevel)
+_ON_GPU = [backend.name for backend in BACKENDS if backend.on_gpu]
+
+
+def same_row(a: FromClause, b: FromClause) -> ColumnElement[bool]:
+    return and_(*(a.c[name] == b.c[name] for name in ("kernel_id", "target", "warp_version")))
+
+
+def mismatched(check: FromClause) -> ColumnElement[bool]:
+    return or_(check.c.forward_check == Verdict.MISMATCH, check.c.backward_check == Verdict.MISMATCH)
+
+
+def outcome(check: FromClause) -> ColumnElement[str]:
+    passed = check.c.forward_check == Verdict.PASSED
+    return case((mismatched(check), Outcome.MISMATCHED), (passed, Outcome.PASSED), else_=Outcome.UNCHECKED)
+
+
+def checked_on(check: FromClause) -> ColumnElement[str]:
+    return case((check.c.forward_check != Verdict.NOT_RUN, func.coalesce(check.c.device, check.c.backend)))
+
+
+def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Join:
+    """Each artifact, joined to the one check that stands for it."""
+    rival = checks.alias()
+    precedence = (
+        # A check that only compiled, or whose backend could not run the kernel, takes no verdict away.
+        rival.c.decisive,
+        case({level: rank for rank, level in enumerate(_LEVELS)}, value=rival.c.level),
+        # A newer checker corrects an older one, even by declining to judge.
+        rival.c.checker_version,
+        # One checker's mismatch beats its passes, wherever either was found.
+        mismatched(rival),
+        rival.c.forward_check == Verdict.PASSED,
+        func.coalesce(rival.c.backend.in_(_ON_GPU), False),
+        rival.c.optimized,
+    )
+    best = select(rival.c.id).where(same_row(rival, artifact)).order_by(*(key.desc() for key in precedence), rival.c.id)
+    return artifact.join(check, check.c.id == best.limit(1).correlate(artifact).scalar_subquery())
+
+
+def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
+    """Whether what is stored for a kernel, target and Warp version leaves nothing for the request to find."""
+    check, failure = checks.alias(), failures.alias()
+
+    def current(version: ColumnElement[int]) -> ColumnElement[bool]:
+        # Whether code compiles does not depend on the checker.
+        return version >= CHECKER_VERSION if request.level is CheckLevel.RUN else true()
+
+    as_strong = and_(
+        check.c.level.in_(_LEVELS[_LEVELS.index(request.level) :]),
+        check.c.optimized if request.optimize and request.backends else true(),
+        check.c.backend.in_(_ON_GPU) if request.on_gpu and request.level is CheckLevel.RUN else true(),
+    )
+    failed = exists().where(same_row(failure, row))
+    failed_today = failed.where(current(failure.c.checker_version))
+    checked = exists().where(same_row(check, row), current(check.c.checker_version), as_strong | mismatched(check))
+    return failed_today | (checked & ~failed)

@@ -1,0 +1,95 @@
+import dataclasses
+
+import pytest
+
+from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
+from tests.support.mutants import KINDS, mutants
+from warpmill.checking.oracle import oracle_for
+from warpmill.compiler.isolation import CANARY, answer_each
+from warpmill.compiler.protocol import Build, Fault, Generate
+from warpmill.targets import ARCHS, CPU, NATIVE
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_adjoints_are_judged_as_their_names_say(compiler, target):
+    sources = case_sources("adjoints.py")
+    samples = dict(zip(sources, checked(compiler, sources.values(), target), strict=True))
+    wanted = {name: ("passed", "passed" if name.startswith("right") else "mismatch") for name in sources}
+    assert {name: verdict(sample) for name, sample in samples.items()} == wanted
+    assert {sample.backend for sample in samples.values()} == {"cpu" if target == "cpu" else "cuda-on-host"}
+    assert "is 0.0, expected" in samples["wrong_frac"].detail
+
+
+def test_a_gradient_that_rounding_swamps_is_neither_passed_nor_called_wrong(compiler):
+    cancelling = "(wp.sin(x[i]) * 3.1e5 - 3.1e5 * wp.sin(x[i]))"
+    sources = [
+        kernel_source("x: wp.array[float], y: wp.array[float]", f"y[i] = {cancelling} + {term} * 0.7")
+        for term in ("x[i]", "wp.frac(x[i]) * 9.0")
+    ]
+    swamped, wrong = checked(compiler, sources)
+    assert (verdict(swamped), verdict(wrong)) == (("passed", "not_run"), ("passed", "mismatch"))
+    assert "rounding swamps" in swamped.detail
+
+
+def test_seeded_faults_in_the_ir_are_caught(compiler):
+    found = list(mutants(compiler, generated(60)))
+    assert len(found) >= 200
+    assert {mutant.kind for mutant in found if mutant.caught} == set(KINDS)
+    assert sum(mutant.caught for mutant in found) >= 0.95 * len(found)
+
+
+def tampered(compiler, extra):
+    (made,) = answer_each(compiler, Generate(target=CPU), [CANARY])
+    made = dataclasses.replace(made, ir=dataclasses.replace(made.ir, forward=f"{made.ir.forward[:-2]}{extra}\n}}\n"))
+    check = oracle_for(CANARY)
+    return check, answer_each(compiler, Build(backend=NATIVE), [(made, check.marshal.launch(False))])[0]
+
+
+def test_a_write_to_an_input_is_a_mismatch(compiler):
+    check, outcome = tampered(compiler, "var_x.data[var_0] += 1e-6f;")
+    assert str(check.judge(outcome).mismatch).startswith("read-only x[")
+
+
+def test_a_write_past_an_array_is_a_failure(compiler):
+    assert tampered(compiler, "var_y.data[var_y.shape[0]] = 1.0f;")[1] == Fault(
+        stage="run", message="the kernel wrote outside its arrays"
+    )
+
+
+@pytest.mark.parametrize(("level", "backend"), [("none", None), ("compile", "ptx")])
+def test_a_weaker_check_claims_nothing_more(compiler, level, backend):
+    (sample,) = checked(compiler, [CANARY], "cuda", level)
+    assert (sample.level, sample.backend, sample.decisive, sample.test_case) == (level, backend, False, None)
+    assert verdict(sample) == ("not_run", "not_run")
+
+
+def test_a_reference_that_runs_out_of_work_calls_nothing_wrong(compiler, monkeypatch):
+    source = case_sources("adjoints.py")["wrong_frac"]
+    (made,), oracle = answer_each(compiler, Generate(target=CPU), [source]), oracle_for(source)
+    (result,) = answer_each(compiler, Build(backend=NATIVE), [(made, oracle.marshal.launch(False))])
+    assert oracle.judge(result).backward == "mismatch"
+    monkeypatch.setattr("warpmill.reference.module.MAX_WORK", 1)
+    assert oracle.judge(result).backward == "not_run"
+
+
+def test_tiles_are_not_run_on_the_host(compiler):
+    kernel = generated(1, first=19)[0]
+    assert checked(compiler, [kernel], "cpu")[0].forward_check == "passed"
+    (sample,) = checked(compiler, [kernel], "cuda")
+    assert (sample.decisive, sample.forward_check) == (False, "not_run")
+
+
+def test_a_kernel_of_bfloat16_compiles_without_the_precompiled_header(compiler):
+    assert (
+        checked(compiler, [kernel_source("x: wp.array[wp.bfloat16]", "x[i] = x[i] * x[i]")], check="compile")[0].backend
+        == "cpu"
+    )
+
+
+def test_checks_at_warps_default_level_give_the_same_rows(compiler):
+    optimized, plain = (checked(compiler, generated(4), optimize=optimize) for optimize in (True, False))
+    assert [vars(row) for row in optimized] == [vars(row) | {"optimized": True} for row in plain]
+
+
+def test_the_listed_architectures_are_nvrtcs(compiler):
+    assert compiler.platform.archs == ARCHS

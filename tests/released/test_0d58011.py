@@ -1,0 +1,162 @@
+"""What that release stored, under today's code. store.py made the files."""
+
+import gzip
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from deploy.local.programs import program
+from tests.released.store import GENERATED, INGESTED, KILLED
+from tests.support.commands import environment, read_rows, warpmill
+from tests.support.kernels import CASES
+from tests.support.ledgers import execute, stored
+from warpmill import prompts
+from warpmill.models import schema
+from warpmill.models.database import Database
+from warpmill.models.tables import metadata
+
+KEPT = Path(__file__).with_name("0d58011")
+SAID = json.loads((KEPT / "said.json").read_text())
+ROWS = read_rows(KEPT / "everything")
+NEW_COLUMNS = {"checker_version": 1, "coverage": None, "parent_id": None}
+
+
+def restore(url):
+    if "://" not in url:
+        Path(url).write_bytes(gzip.decompress((KEPT / "warpmill.db.gz").read_bytes()))
+        return
+    # Older releases of psql do not know the command that guards a dump.
+    dump = re.sub(rb"(?m)^\\(un)?restrict .*", b"", gzip.decompress((KEPT / "postgres.sql.gz").read_bytes()))
+    subprocess.run([program("psql"), "-q", "-v", "ON_ERROR_STOP=1", url], input=dump, check=True, capture_output=True)
+
+
+def command_on(url, folder):
+    restore(url)
+    env = environment(WARPMILL_DATABASE_URL=url, WARPMILL_KERNEL_TIMEOUT=10)
+    return lambda *args, status=0: warpmill(*args, cwd=folder, env=env, status=status)
+
+
+@pytest.fixture
+def command(database_url, tmp_path):
+    return command_on(database_url, tmp_path)
+
+
+@pytest.fixture
+def on_file(tmp_path):
+    return command_on(str(tmp_path / "warpmill.db"), tmp_path)
+
+
+def counts(job):
+    return {key: job[key] for key in ("id", "state", "total", "done", "failed", "passed", "unchecked", "mismatched")}
+
+
+def test_an_upgrade_keeps_every_row_failure_and_job(command, database_url, tmp_path):
+    if "://" in database_url:
+        assert "warpmill db upgrade" in command("status", status=1).stderr
+        assert "is now at" in command("db", "upgrade").stdout
+    status = json.loads(command("status", "--json").stdout)
+    assert list(map(counts, status["jobs"])) == list(map(counts, SAID["status"]["jobs"]))
+    assert (status["queues"], status["warnings"]) == (SAID["status"]["queues"], SAID["status"]["warnings"])
+    assert command("failures", "--not-run").stdout == SAID["failures"]
+    command("export", "--out", "everything", "--include-mismatches")
+    assert read_rows(tmp_path / "everything") == [row | NEW_COLUMNS for row in ROWS]
+
+    database = Database(database_url)
+    assert execute(database, "SELECT count(*) FROM test_cases") == [(len({row["test_case"] for row in ROWS} - {None}),)]
+    with database.snapshot() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+    assert "job 4 done: 20 kernel-targets" in command(*KILLED).stdout
+    assert sorted(row["seed"] for row in stored(database, job=4)) == list(range(100, 120))
+
+
+# Dies at the migration's last step, with every other table changed.
+INTERRUPTED = """
+import os, sys
+from sqlalchemy import Engine, event
+from warpmill.models import database, schema
+
+@event.listens_for(Engine, "before_cursor_execute")
+def die(connection, cursor, statement, *_):
+    if statement.startswith("UPDATE workers"):
+        os.kill(os.getpid(), 9)
+
+schema.upgrade(database.Database(sys.argv[1]))
+"""
+
+
+def test_an_upgrade_that_is_killed_changes_nothing(database_url):
+    def contents():
+        names = ("warpmill_version", "jobs", "progress", "chunks", "kernels", "members", "samples", "failures")
+        return {name: set(execute(database, f"SELECT * FROM {name}")) for name in names}
+
+    restore(database_url)
+    database = Database(database_url)
+    before = contents()
+    assert subprocess.run([sys.executable, "-c", INTERRUPTED, database_url]).returncode == -signal.SIGKILL
+    assert contents() == before
+    assert schema.upgrade(database) == "0001"
+    assert len(stored(database, include_mismatches=True)) == len(ROWS)
+
+
+def test_old_commands_replace_their_own_old_exports(on_file, tmp_path):
+    shutil.copy(CASES / "released.py", tmp_path)
+    for name, args in (("generated", GENERATED), ("ingested", INGESTED)):
+        shutil.copytree(KEPT / name, tmp_path / name)
+        on_file(*args, "--check", "none", "--out", name, status=1)
+        on_file(*args, "--out", name)
+        assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {2}
+    same = ("id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "structure_hash", "split")
+    old, new = ([[row[key] for key in same] for row in read_rows(base / "generated")] for base in (KEPT, tmp_path))
+    assert new == old
+
+
+def test_an_old_export_is_scored(tmp_path):
+    rows = [row for row in ROWS if row["backward_check"] == "passed" and row["target"] == "cpu"]
+    lines = [
+        json.dumps({"id": row["id"], "target": "cpu", "task": task, "completion": prompts.answer(row, task)})
+        for row in rows
+        for task in ("forward", "backward")
+    ]
+    (tmp_path / "answers.jsonl").write_text("\n".join(lines))
+    done = warpmill("eval", "answers.jsonl", "--dataset", KEPT / "everything", "--json", "--no-sandbox", cwd=tmp_path)
+    assert [result["verdict"] for result in json.loads(done.stdout)["results"]] == ["passed"] * len(lines) != []
+
+
+def test_recheck_judges_the_stored_text_and_then_has_nothing_to_do(on_file, tmp_path):
+    on_file("db", "upgrade")
+    database = Database(str(tmp_path / "warpmill.db"))
+    spoilt = "ir_forward = replace(ir_forward, 'wp::array_store', '// wp::array_store')"
+    execute(database, f"UPDATE artifacts SET {spoilt} WHERE kernel_id IN (SELECT id FROM kernels WHERE seed = 30)")
+    said = on_file("recheck", "--job", 2, "--target", "cpu", "--out", "data").stdout
+    assert "2 kernel-targets, 1 passed, 0 not run, 1 mismatched, 0 failed\n2 verdicts changed" in said
+    assert {(row["seed"], row["target"], row["checker_version"]) for row in read_rows(tmp_path / "data")} == {
+        (31, "cpu", 2),
+        (31, "cuda", 1),
+    }
+    ((mismatch,),) = execute(database, "SELECT mismatch FROM checks WHERE mismatch IS NOT NULL")
+    assert json.loads(mismatch).keys() == {"role", "array", "index", "got", "expected", "differing", "size"}
+    assert "done: 0 kernel-targets" in on_file("recheck", "--job", 2, "--target", "cpu").stdout
+    assert (
+        "1 passed, 0 not run, 0 mismatched, 0 failed\n0 verdicts"
+        in on_file("recheck", "--job", 2, "--target", "cpu", "--optimize").stdout
+    )
+
+
+def test_a_fleet_finishes_the_waiting_job_and_rechecks(fleet):
+    restore(fleet.url)
+    fleet.command("db", "upgrade")
+    fleet.worker("cpu"), fleet.worker("gpu")
+    assert fleet.finish(5).outcomes["passed"] == 6
+    done = fleet.command("recheck", "--job", 2, "--submit", "--wait")
+    assert (done.stdout, "4 verdicts changed" in done.stderr) == ("6\n", True)
+    assert json.loads(fleet.command("status", 6, "--json").stdout)["changed"] == 4

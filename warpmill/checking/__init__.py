@@ -1,0 +1,1 @@
+"""From a test case and a launch to a verdict."""

@@ -1,0 +1,149 @@
+"""Taking kernels through code generation, the reference, a compiler and a launch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from warpmill.checking.oracle import Oracle, Verdicts, oracle_for
+from warpmill.compiler.ir import Ir, needs_whole_blocks
+from warpmill.compiler.isolation import answer_each
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Launch, LaunchResult, Stage
+from warpmill.kernels.fingerprint import Kernel
+from warpmill.models.records import Artifact, Check, CheckRequest, Failure, Results
+from warpmill.models.states import CheckLevel, Step, Verdict
+from warpmill.models.store import Known
+from warpmill.targets import Backend
+
+# Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
+_MODULE_SIZE = 1_500_000
+_NOTHING_KNOWN = Known(settled=set(), artifacts={}, test_cases={})
+
+
+@dataclass(kw_only=True)
+class _Item:
+    """One kernel on its way through."""
+
+    kernel: Kernel
+    generated: Generated
+    oracle: Oracle | None = None
+    # Why it is not run: for the checker's own reason, or for the backend's.
+    declined: str | None = None
+    unfit_backend: str | None = None
+    result: LaunchResult | None = None
+    fault: Fault | None = None
+
+
+def check_kernels(
+    kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess, known: Known = _NOTHING_KNOWN
+) -> Results:
+    results = Results()
+    if not kernels:
+        return results
+    gpu = compiler.platform.gpus[0] if request.has_gpu and request.target.for_gpu else None
+    request = replace(request, arch=gpu.arch) if gpu else request
+    with results.timing(Step.CODEGEN):
+        items = list(_generate(kernels, request, compiler, known, results))
+    if request.level is CheckLevel.RUN:
+        with results.timing(Step.REFERENCE):
+            for item in items:
+                _add_oracle(item, request.backends[-1], known.test_cases.get(item.kernel.id))
+    with results.timing(Step.BUILD):
+        for position, backend in enumerate(request.backends):
+            # The first compiler's word counts. The others are only a way to run the code.
+            wanted = [item for item in items if not position or (item.oracle and not item.fault)]
+            _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
+    for item in items:
+        if item.fault is not None:
+            results.failures.append(_failure(item.kernel, item.fault))
+            continue
+        ir = item.generated.ir
+        results.artifacts.append(
+            Artifact(kernel_id=item.kernel.id, ir_prelude=ir.prelude, ir_forward=ir.forward, ir_backward=ir.backward)
+        )
+        results.checks.append(_check(item, request, gpu.name if gpu and request.on_gpu else None))
+    return results
+
+
+def _failure(kernel: Kernel, fault: Fault) -> Failure:
+    return Failure(kernel_id=kernel.id, stage=fault.stage, message=fault.message)
+
+
+def _generate(
+    kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
+) -> Iterator[_Item]:
+    generate = Generate(target=request.target, arch=request.arch)
+    for kernel, answer in zip(kernels, answer_each(compiler, generate, [k.source for k in kernels]), strict=True):
+        if isinstance(answer, Fault):
+            results.failures.append(_failure(kernel, answer))
+            continue
+        if stored := known.artifacts.get(kernel.id):
+            # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.
+            answer = replace(answer, ir=Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward))
+        yield _Item(kernel=kernel, generated=answer)
+
+
+def _add_oracle(item: _Item, backend: Backend, stored_case: str | None) -> None:
+    if backend.emulated and needs_whole_blocks(item.generated.ir.text):
+        item.unfit_backend = "tiles need a block's threads to run together, which takes a GPU"
+    elif isinstance(oracle := oracle_for(item.kernel.source, stored_case), str):
+        item.declined = oracle
+    else:
+        item.oracle = oracle
+
+
+def _modules(items: Sequence[_Item]) -> Iterator[list[_Item]]:
+    """A kernel that links library code gets a module to itself."""
+    batch, size = list[_Item](), 0
+    for item in items:
+        if any(item.generated.links):
+            yield [item]
+            continue
+        length = len(item.generated.ir.text)
+        if batch and size + length > _MODULE_SIZE:
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += length
+    yield batch
+
+
+def _build(compiler: CompilerProcess, build: Build, items: Sequence[_Item]) -> None:
+    def launch(item: _Item) -> Launch | None:
+        if item.oracle is None or build.backend.launcher is None:
+            return None
+        return item.oracle.marshal.launch(build.backend.on_gpu, backward=item.generated.ir.backward is not None)
+
+    for batch in _modules(items):
+        answers = answer_each(compiler, build, [(item.generated, launch(item)) for item in batch])
+        for item, answer in zip(batch, answers, strict=True):
+            if not isinstance(answer, Fault):
+                item.result = answer
+            elif build.backend.emulated and answer.stage is Stage.COMPILE:
+                # Its own compiler took it, so it is sound code that uses something the host lacks.
+                item.unfit_backend = f"its {build.target.language} code does not compile for the host"
+            else:
+                item.fault = answer
+
+
+def _check(item: _Item, request: CheckRequest, device: str | None) -> Check:
+    oracle = item.oracle if item.result else None
+    verdicts = Verdicts(reason=item.declined or item.unfit_backend)
+    if oracle and item.result:
+        verdicts = oracle.judge(item.result)
+    if item.generated.ir.backward is None:
+        verdicts = replace(verdicts, backward=Verdict.NO_BACKWARD, reason=None if oracle else verdicts.reason)
+    return Check(
+        kernel_id=item.kernel.id,
+        level=request.level,
+        backend=request.backends[-1].name if request.backends else None,
+        device=device,
+        arch=request.arch if request.target.for_gpu else None,
+        optimized=request.on_gpu or (request.optimize and bool(request.backends)),
+        decisive=request.level is CheckLevel.RUN and not item.unfit_backend,
+        forward_check=verdicts.forward,
+        backward_check=verdicts.backward,
+        detail=str(verdicts.mismatch) if verdicts.mismatch else verdicts.reason,
+        mismatch=asdict(verdicts.mismatch) if verdicts.mismatch else None,
+        coverage=oracle.case.coverage if oracle else None,
+        test_case=oracle.text if oracle else None,
+    )

@@ -1,0 +1,126 @@
+"""Test cases as the bytes that a compiled kernel takes, and those bytes back as arrays."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from warpmill.compiler.protocol import Launch, LaunchResult, Param
+from warpmill.reference.case import Arrays, Case
+from warpmill.reference.module import Module
+from warpmill.reference.types import Array, Data, Struct, Tensor, Type, leaves
+
+# Warp's array_t.
+_ARRAY = np.dtype(
+    [("data", "u8"), ("grad", "u8"), ("shape", "i4", 4), ("strides", "i4", 4), ("ndim", "u2"), ("flags", "u2")],
+    align=True,
+)
+
+
+def _layout(type_: Type) -> np.dtype[Any]:
+    if isinstance(type_, Tensor):
+        return np.dtype((type_.dtype, type_.shape))
+    if isinstance(type_, Struct):
+        return np.dtype([(name, _layout(field)) for name, field in type_.fields], align=True)
+    return _ARRAY
+
+
+def _offset(struct: np.dtype[Any], field: str) -> int:
+    assert struct.fields is not None
+    return int(struct.fields[field][1])
+
+
+def _part(cells: Data, array: str, path: str) -> Data:
+    for name in path.split(".")[array.count(".") + 1 :]:
+        cells = cells[name]
+    return cells
+
+
+class Marshal:
+    """Buffer n holds the nth array, and buffer n + len(arrays) its gradient."""
+
+    def __init__(self, module: Module, case: Case) -> None:
+        self._module, self._case = module, case
+        self._arrays: dict[str, tuple[Array, tuple[int, ...]]] = {}
+        for name, type_ in module.params.items():
+            self._find_arrays(name, type_)
+
+    def _find_arrays(self, path: str, type_: Type) -> None:
+        if isinstance(type_, Array):
+            self._arrays[path] = type_, self._case.args[next(leaves(path, type_)).path].shape[: type_.rank]
+        elif isinstance(type_, Struct):
+            for name, field in type_.fields:
+                self._find_arrays(f"{path}.{name}", field)
+
+    def _buffer(self, path: str, values: Arrays) -> bytes:
+        type_, shape = self._arrays[path]
+        cells = np.zeros(shape, _layout(type_.cell))
+        for leaf in leaves(path, type_):
+            if leaf.path in values:
+                _part(cells, path, leaf.path)[...] = values[leaf.path]
+        return cells.tobytes()
+
+    def _param(self, name: str, type_: Type, adjoint: bool) -> Param:
+        data, pointers = bytearray(_layout(type_).itemsize), list[tuple[int, int]]()
+
+        def fill(path: str, part: Type, offset: int) -> None:
+            layout = _layout(part)
+            if isinstance(part, Struct):
+                for field, field_type in part.fields:
+                    fill(f"{path}.{field}", field_type, offset + _offset(layout, field))
+            elif isinstance(part, Array):
+                shape, padding = self._arrays[path][1], (0,) * (4 - part.rank)
+                strides = tuple(_layout(part.cell).itemsize * math.prod(shape[n + 1 :]) for n in range(part.rank))
+                header = np.array((0, 0, shape + padding, strides + padding, part.rank, 0), _ARRAY)
+                data[offset : offset + layout.itemsize] = header.tobytes()
+                buffer = list(self._arrays).index(path)
+                gradient = buffer + len(self._arrays)
+                # As under wp.Tape: the adjoint is the gradient array, which the array itself also points to.
+                pointers.extend([(offset, gradient)] if adjoint else [(offset, buffer), (offset + 8, gradient)])
+            elif not adjoint:
+                data[offset : offset + layout.itemsize] = self._case.args[path].tobytes()
+
+        fill(name, type_, 0)
+        return Param(bytes(data), tuple(pointers))
+
+    def launch(self, on_gpu: bool, backward: bool = True) -> Launch:
+        case, params = self._case, self._module.params.items()
+        # On the CPU a block is one thread. On a GPU all the threads of a block share one coordinate.
+        block = case.block_dim if on_gpu and case.block_dim else 1
+        threads = math.prod(case.dim) * block
+        layout = np.dtype([("shape", "u4", (len(case.dim),)), ("size", "u8"), ("coord_mult", "u8")], align=True)
+        bounds = Param(np.array((case.dim, threads, block), layout).tobytes(), ())
+        return Launch(
+            params=(bounds, *(self._param(name, type_, False) for name, type_ in params)),
+            adjoints=tuple(self._param(name, type_, True) for name, type_ in params)
+            if backward and case.expected_grads
+            else None,
+            buffers=tuple(
+                self._buffer(path, values) for values in (case.args, case.output_grads) for path in self._arrays
+            ),
+            reset=tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
+            threads=threads,
+        )
+
+    def backward_launch(self, on_gpu: bool) -> Launch:
+        """For a backward kernel without its forward one, whose results the test case supplies."""
+        case = self._case
+        after = {**case.args, **case.expected}
+        buffers = [self._buffer(path, case.args if path in case.reset else after) for path in self._arrays]
+        whole = self.launch(on_gpu)
+        return replace(whole, buffers=(*buffers, *whole.buffers[len(buffers) :]), forward=False)
+
+    def _unpacked(self, buffers: list[bytes]) -> Arrays:
+        arrays: Arrays = {}
+        for (path, (type_, shape)), buffer in zip(self._arrays.items(), buffers, strict=True):
+            cells = np.frombuffer(buffer, _layout(type_.cell))
+            cells = cells.reshape(shape + cells.shape[1:])
+            arrays |= {leaf.path: _part(cells, path, leaf.path) for leaf in leaves(path, type_)}
+        return arrays
+
+    def arrays(self, result: LaunchResult) -> Arrays:
+        return self._unpacked(result.forward[: len(self._arrays)])
+
+    def grads(self, result: LaunchResult) -> Arrays:
+        return self._unpacked((result.backward or [])[len(self._arrays) :])

@@ -1,0 +1,1 @@
+"""What runs inside the compiler process. No other package imports Warp."""

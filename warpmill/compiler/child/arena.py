@@ -1,0 +1,63 @@
+"""A launch's buffers in a device's memory, between guards."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from warpmill.compiler.protocol import Launch, LaunchResult, Param
+
+# Lies around every buffer, to show stray writes. Its length keeps buffers aligned as an allocator would.
+_GUARD = b"\xa5" * 256
+
+
+class _Arena:
+    """All of a launch's buffers in one block of a device's memory."""
+
+    def __init__(self, buffers: Sequence[bytes], device: Any) -> None:
+        self._lengths = [len(buffer) for buffer in buffers]
+        self._starts: list[int] = []
+        self._block = wp.array(self._packed(buffers), dtype=wp.uint8, device=device)
+
+    def _packed(self, buffers: Sequence[bytes]) -> Any:
+        block, self._starts = bytearray(_GUARD), []
+        for buffer in buffers:
+            self._starts.append(len(block))
+            block += buffer + _GUARD + _GUARD[: -len(buffer) % len(_GUARD)]
+        return np.frombuffer(block, np.uint8)
+
+    def write(self, buffers: Sequence[bytes]) -> None:
+        self._block.assign(self._packed(buffers))
+
+    def read(self) -> list[bytes]:
+        block = self._block.numpy().tobytes()
+        buffers = [block[start : start + length] for start, length in zip(self._starts, self._lengths, strict=True)]
+        if self._packed(buffers).tobytes() != block:
+            raise RuntimeError("the kernel wrote outside its arrays")
+        return buffers
+
+    @contextmanager
+    def pointers_to(self, params: Sequence[Param]) -> Iterator[Any]:
+        filled = [ctypes.create_string_buffer(param.data, len(param.data) + 8) for param in params]
+        for memory, param in zip(filled, params, strict=True):
+            for offset, buffer in param.pointers:
+                struct.pack_into("P", memory, offset, self._block.ptr + self._starts[buffer])
+        yield (ctypes.c_void_p * len(filled))(*map(ctypes.addressof, filled))
+
+
+def run_launch(launch: Launch, device: Any, call: Callable[[str, Any], None]) -> LaunchResult:
+    arena = _Arena(launch.buffers, device)
+    if launch.forward:
+        with arena.pointers_to(launch.params) as params:
+            call("forward", params)
+    forward = arena.read()
+    if launch.adjoints is None:
+        return LaunchResult(forward=forward, backward=None)
+    arena.write([launch.buffers[n] if n in launch.reset else buffer for n, buffer in enumerate(forward)])
+    with arena.pointers_to(launch.params + launch.adjoints) as params:
+        call("backward", params)
+    return LaunchResult(forward=forward, backward=arena.read())

@@ -1,0 +1,59 @@
+"""From a kernel's source to its IR, by way of Warp's cache.
+
+Each kernel is generated in a module of its own, so its IR is what Warp makes of it alone, whatever the batch.
+"""
+
+import importlib.util
+import itertools
+import json
+import linecache
+import shutil
+import sys
+from io import StringIO
+from pathlib import Path
+
+import warp as wp
+
+from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.canonical import canonical_ir
+from warpmill.compiler.protocol import Fault, Generated, Stage
+from warpmill.targets import Target
+
+# A name used again would keep the earlier kernels in its module.
+_module_numbers = itertools.count()
+
+
+def generate(source: str, target: Target, arch: int, folder: Path) -> Generated | Fault:
+    name = f"warpmill_kernel_{next(_module_numbers)}"
+    path = folder / f"{name}.py"
+    # Warp reads a function's text from here. A file would be decoded anew, by any `coding` line that the source has.
+    linecache.cache[str(path)] = (len(source), None, StringIO(source).readlines(), str(path))
+    try:
+        with warp_private.forgetting_modules():
+            cache, links = warp_private.generate_into_cache(_import_kernel(name, path, source), target, arch)
+        code = next(cache.glob(f"*{target.suffix}")).read_text(encoding="utf-8")
+        shared = json.loads(next(cache.glob("*.meta")).read_text())
+        shutil.rmtree(cache)
+        forward, backward = (sum(n for key, n in shared.items() if part in key) for part in ("_forward_", "_backward_"))
+        return Generated(ir=canonical_ir(code), shared_memory=(forward, backward), links=links)
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        return Fault(stage=Stage.CODEGEN, message=f"{type(error).__name__}: {error}".replace(str(path), "kernel.py"))
+    finally:
+        sys.modules.pop(name, None)
+        linecache.cache.pop(str(path), None)
+
+
+def _import_kernel(name: str, path: Path, source: str) -> wp.Kernel:
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    kernels = {value.generic_parent or value for value in vars(module).values() if isinstance(value, wp.Kernel)}
+    if len(kernels) != 1:
+        raise ValueError(f"expected a module with one @wp.kernel, found {len(kernels)}")
+    kernel = kernels.pop()
+    if kernel.is_generic and len(kernel.overloads) != 1:
+        raise ValueError(f"a generic kernel needs one declared overload, not {len(kernel.overloads)}")
+    return kernel

@@ -1,0 +1,1 @@
+"""From a live kernel to a source that stands alone."""

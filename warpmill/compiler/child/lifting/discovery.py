@@ -1,0 +1,120 @@
+"""Importing a user's file, finding its kernels, and lifting each into a source that is shown to give the same IR."""
+
+import ast
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import warp as wp
+
+from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.canonical import canonical_ir
+from warpmill.compiler.child.codegen import generate
+from warpmill.compiler.child.lifting.module import lift
+from warpmill.compiler.child.lifting.spelling import UnliftableError
+from warpmill.compiler.protocol import Fault, Lifted, SourceFile, Stage
+from warpmill.kernels.fingerprint import is_kernel
+from warpmill.targets import CPU
+
+
+def _config() -> dict[str, Any]:
+    return {name: value for name, value in vars(wp.config).items() if isinstance(value, bool | int | str | None)}
+
+
+# Taken before any user's code can change them.
+_DEFAULTS = {name: value for name, value in _config().items() if name not in ("kernel_cache_dir", "log_level")}
+
+
+@contextmanager
+def _default_config() -> Iterator[None]:
+    """A worker will generate the lifted source with Warp's default settings, whatever the imported code set."""
+    current = _config()
+    vars(wp.config).update(_DEFAULTS)
+    try:
+        yield
+    finally:
+        vars(wp.config).update({name: current[name] for name in _DEFAULTS if name in current})
+
+
+def _import(file: SourceFile) -> ModuleType:
+    if file.root not in sys.path:
+        sys.path.insert(0, file.root)
+    if file.module is not None:
+        module = importlib.import_module(file.module)
+        if Path(module.__file__ or "").resolve() != Path(file.path):
+            raise ImportError(f"the name {file.module} is taken by {module.__file__}")
+        return module
+    stem = Path(file.path).stem
+    name = stem if stem.isidentifier() and stem not in sys.modules and stem != "__main__" else "warpmill_ingested"
+    loader = importlib.machinery.SourceFileLoader(name, file.path)
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
+    """Signs of life, and then the answer."""
+    sys.argv, sys.dont_write_bytecode = [file.path], True
+    cache = wp.config.kernel_cache_dir
+    try:
+        module = _import(file)
+    except BaseException as error:
+        yield Fault(stage=Stage.IMPORT, message=f"{type(error).__name__}: {error}")
+        return
+    finally:
+        wp.config.kernel_cache_dir = cache
+    nodes = ast.walk(ast.parse(Path(file.path).read_bytes()))
+    written = [node for node in nodes if isinstance(node, ast.FunctionDef) and is_kernel(node)]
+    # A code object's first line is that of its first decorator.
+    lines = {node.decorator_list[0].lineno: node for node in written}
+    by_name = {node.name: node for node in written if node.col_offset == 0}
+    bound = {value: name for name, value in vars(module).items() if isinstance(value, wp.Kernel)}
+    found, live = [], set()
+    for kernel in dict.fromkeys((*bound, *warp_private.live_kernels())):
+        code = kernel.func.__code__
+        own = Path(code.co_filename).resolve() == Path(file.path)
+        # Warp hands back another file's kernel for an equal one with `module="unique"`.
+        definition = lines.get(code.co_firstlineno) if own else by_name.get(bound.get(kernel, ""))
+        if own or definition or (kernel in bound and "<locals>" in code.co_qualname):
+            live.add(definition)
+            line = definition.lineno if definition else code.co_firstlineno if own else 1
+            if kernel.is_generic and not kernel.overloads:
+                found.append(Lifted(name=code.co_name, line=line, reason="it is generic, and no overload is declared"))
+            for concrete in list(kernel.overloads.values()) if kernel.is_generic else [kernel]:
+                yield Stage.LIFT
+                source, reason = _lifted(concrete, folder)
+                found.append(Lifted(name=code.co_name, line=line, source=source, reason=reason))
+    for node in written:
+        if node not in live:
+            nested = node.col_offset > 0
+            reason = "it is made by code that importing does not run" if nested else "a later definition replaces it"
+            found.append(Lifted(name=node.name, line=node.lineno, reason=reason))
+    yield sorted(set(found), key=lambda kernel: (kernel.line, kernel.source or ""))
+
+
+def _lifted(kernel: Any, folder: Path) -> tuple[str | None, str]:
+    try:
+        original, used = warp_private.generate_alone(kernel)
+    except Exception as error:
+        return None, f"Warp cannot generate it: {type(error).__name__}: {error}"
+    try:
+        source = lift(kernel, used)
+    except UnliftableError as error:
+        return None, str(error)
+    except Exception as error:
+        return None, f"it could not be rewritten: {type(error).__name__}: {error}"
+    with _default_config():
+        again = generate(source, CPU, 0, folder)
+    if isinstance(again, Fault):
+        return None, f"its lifted source is rejected: {again.message}"
+    if again.ir != canonical_ir(original):
+        return None, "its lifted source gives other IR than the original"
+    return source, ""

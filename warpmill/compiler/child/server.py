@@ -1,0 +1,120 @@
+"""The compiler process: answers its parent's requests, one answer an item, until the parent is gone."""
+
+import gc
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+
+from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.bundle import bundle
+from warpmill.compiler.child.codegen import generate
+from warpmill.compiler.child.launchers import RECIPES
+from warpmill.compiler.child.toolchain import Toolchain
+from warpmill.compiler.ir import interfaces
+from warpmill.compiler.protocol import (
+    Aborted,
+    Build,
+    Describe,
+    Generate,
+    Generated,
+    Gpu,
+    Launch,
+    Lift,
+    Platform,
+    Request,
+    Stage,
+)
+
+
+def start_warp(folder: Path) -> None:
+    wp.config.kernel_cache_dir = str(folder / "cache")
+    wp.config.log_level = wp.LOG_WARNING
+    wp.init()
+    warp_private.remember_lookups()
+    # Warp's builtins are a great many objects that never die, and would be walked at every full collection.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def _platform() -> Platform:
+    def dotted(version: Sequence[int] | None) -> str | None:
+        return ".".join(map(str, version)) if version and any(version) else None
+
+    gpus = tuple(Gpu(name=device.name, arch=device.arch) for device in wp.get_cuda_devices())
+    toolkit, driver = dotted(wp.get_cuda_toolkit_version()), dotted(wp.get_cuda_driver_version())
+    return Platform(
+        warp=wp.__version__, nvrtc=toolkit, driver=driver, archs=tuple(wp.get_cuda_supported_archs()), gpus=gpus
+    )
+
+
+def _build(toolchain: Toolchain, request: Build, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[object]:
+    code = bundle([(kernel.ir.text, interfaces(kernel.ir).values()) for kernel, _ in items], request.backend)
+    binary = toolchain.compile(code, request, items[0][0].links)
+    launcher = request.backend.launcher
+    # Code for a GPU is loaded even if nothing is launched, since the driver may still refuse it.
+    if launcher is None or not (request.backend.on_gpu or any(launch for _, launch in items)):
+        yield from [None] * len(items)
+        return
+    yield Stage.RUN
+    with RECIPES[launcher].load(binary) as run:
+        for position, (kernel, launch) in enumerate(items):
+            yield launch and run(position, kernel, launch)
+
+
+def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[Any]) -> Iterator[object]:
+    match request:
+        case Generate(target=target, arch=arch):
+            return (generate(source, target, arch, toolchain.folder) for source in items)
+        case Build():
+            return _build(toolchain, request, items)
+        case Lift():
+            # LibCST takes a while to load, and most processes never lift.
+            from warpmill.compiler.child.lifting.discovery import lift_file
+
+            return (answer for file in items for answer in lift_file(file, toolchain.folder))
+        case Describe():
+            return iter([_platform()])
+    raise TypeError(f"unknown request {request!r}")
+
+
+def _die_with_parent(parent: int, scratch: Path) -> None:
+    """In a thread, so that it works while the main one hangs in a compiler."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main(descriptor: str, parent: str, scratch: str, folder: str) -> None:
+    watchdog = threading.Thread(target=_die_with_parent, args=(int(parent), Path(scratch)), daemon=True)
+    watchdog.start()
+    connection = Connection(int(descriptor))
+    toolchain = Toolchain(folder=Path(folder), header_dir=Path(scratch))
+    start_warp(toolchain.folder)
+    try:
+        while True:
+            request, items = connection.recv()
+            try:
+                for answer in _answers(toolchain, request, items):
+                    connection.send(answer)
+            except Exception as error:
+                connection.send(
+                    Aborted(
+                        message=str(error) or type(error).__name__, machine=isinstance(error, OSError | MemoryError)
+                    )
+                )
+    except (EOFError, OSError):
+        watchdog.join()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,68 @@
+"""A kernel's IR, and what its text says about how its functions are called."""
+
+import re
+from dataclasses import dataclass
+
+_SIGNATURE = re.compile(r"(\w+_kernel_(?:forward|backward))\(\n(.*?)\)\n\{", re.DOTALL)
+_FIELDS = re.compile(r"^struct wp_args_\w+ \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Ir:
+    """One kernel's canonical code for one target."""
+
+    prelude: str
+    forward: str
+    backward: str | None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part for part in (self.prelude, self.forward, self.backward) if part)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interface:
+    direction: str
+    name: str
+    param_types: tuple[str, ...]
+    # For the CPU: the types in the struct of arguments, and which of the template's two instances Warp's own
+    # launcher picks for contiguous arrays.
+    field_types: tuple[str, ...]
+    contiguous: bool
+
+    @property
+    def argument_types(self) -> tuple[str, ...]:
+        """The launch bounds and the kernel's arguments, for either target."""
+        return (self.param_types[0], *self.field_types) if self.field_types else self.param_types
+
+
+def _types(declarations: list[str]) -> tuple[str, ...]:
+    return tuple(declaration.strip().rpartition(" ")[0] for declaration in declarations)
+
+
+def interfaces(ir: Ir) -> dict[str, Interface]:
+    declared = _FIELDS.search(ir.prelude)
+    fields = _types(declared[1].splitlines()) if declared else ()
+    found = {}
+    for direction, code in (("forward", ir.forward), ("backward", ir.backward)):
+        if code and (match := _SIGNATURE.search(code)):
+            params = _types(match[2].split(",\n"))
+            found[direction] = Interface(
+                direction=direction,
+                name=match[1],
+                param_types=params,
+                field_types=fields,
+                contiguous="wp_contiguous_args" in code,
+            )
+    return found
+
+
+def has_grid_stride(code: str) -> bool:
+    return re.search(r"for\s*\(\s*size_t\s+_idx", code) is not None
+
+
+def needs_whole_blocks(code: str) -> bool:
+    return "wp::tile_" in code

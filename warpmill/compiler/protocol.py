@@ -1,0 +1,168 @@
+"""What is said to a compiler process, and what it answers."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from warpmill.compiler.ir import Interface, Ir
+from warpmill.errors import WarpmillError
+from warpmill.targets import DEFAULT_ARCH, Backend, Target
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+# Library code for tile algebra on CUDA, as LTO-IR and as fatbins.
+Links = tuple[tuple[bytes, ...], tuple[bytes, ...]]
+
+
+class Stage(StrEnum):
+    """Also sent between answers, so that a crash is recorded against the right one. That restarts the time limit."""
+
+    START = auto()
+    IMPORT = auto()
+    LIFT = auto()
+    CODEGEN = auto()
+    COMPILE = auto()
+    RUN = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    stage: Stage
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aborted:
+    """Ends a request early. The next item, or any of a module's, may be the cause."""
+
+    message: str
+    machine: bool
+
+
+class MachineError(WarpmillError):
+    """The machine is at fault, not a kernel. The work is handed back and tried again."""
+
+
+class Request(Generic[Item, Answer]):
+    """Sent with some items, each of which gets an answer."""
+
+    first_stage: ClassVar[Stage]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generated:
+    """The IR, and what Warp knows about building and launching it."""
+
+    ir: Ir
+    # Bytes of shared memory for the forward and the backward kernel.
+    shared_memory: tuple[int, int] = (0, 0)
+    links: Links = ((), ())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generate(Request[str, Generated | Fault]):
+    """Generate the IR of each source."""
+
+    first_stage = Stage.CODEGEN
+    target: Target
+    arch: int = DEFAULT_ARCH
+
+
+class Param(NamedTuple):
+    """An argument's bytes. Each pointer is an offset into them, where the address of a buffer goes."""
+
+    data: bytes
+    pointers: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """A launch in bytes, so that the process which runs it needs no types and never sees what is expected."""
+
+    # The launch bounds, then the arguments; and the arguments' adjoints, if the backward kernel is to run.
+    params: tuple[Param, ...]
+    adjoints: tuple[Param, ...] | None
+    buffers: tuple[bytes, ...]
+    # The buffers that get their starting bytes back between the two kernels.
+    reset: tuple[int, ...]
+    threads: int
+    # False if the buffers are already as the forward kernel would leave them.
+    forward: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchResult:
+    """The buffers after each kernel."""
+
+    forward: list[bytes]
+    backward: list[bytes] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
+    """Compile the kernels as one module, and run those that come with a launch."""
+
+    first_stage = Stage.COMPILE
+    backend: Backend
+    arch: int = DEFAULT_ARCH
+    optimize: bool = False
+
+    @property
+    def target(self) -> Target:
+        return self.backend.target
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceFile:
+    path: str
+    # What to put on `sys.path`, and the name to import from there; no name for a file outside any package.
+    root: str
+    module: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lifted:
+    """A kernel of a file, with a source that stands alone or else the reason why there is none."""
+
+    name: str
+    line: int
+    source: str | None = None
+    reason: str = ""
+
+
+class Lift(Request[SourceFile, list[Lifted] | Fault]):
+    """Import each file, and lift its kernels."""
+
+    first_stage = Stage.IMPORT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpu:
+    name: str
+    arch: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Platform:
+    warp: str
+    nvrtc: str | None
+    driver: str | None
+    archs: tuple[int, ...]
+    gpus: tuple[Gpu, ...]
+
+
+class Describe(Request[None, Platform]):
+    first_stage = Stage.START
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """What the sandbox gets for one of a model's answers: inputs, and nothing of what is expected or of the true IR."""
+
+    code: str
+    is_python: bool
+    target: Target
+    arch: int
+    interface: Interface
+    launches: tuple[Launch, ...]
+    shared_memory: tuple[int, int]

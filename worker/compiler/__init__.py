@@ -1,1 +1,0 @@
-"""The child process in which Warp runs. No other package imports Warp."""

@@ -1,0 +1,79 @@
+"""Working a claimed chunk: keeping its lease, and then finishing it or handing it back."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import MachineError
+from warpmill.models import ledger
+from warpmill.models.database import Database, DatabaseError
+from warpmill.models.job_records import Claim
+from warpmill.models.records import ChunkResult
+from warpmill.models.store import Counts
+from warpmill.worker.pipeline import process_chunk
+
+log = logging.getLogger(__name__)
+
+# How long finished results wait for the database to come back. After that the lease runs out and the work is redone.
+_PATIENCE_SECONDS = 45.0
+
+
+def holder_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def has_ended(holder: str) -> bool:
+    """Whether the holder is a process of this machine that no longer runs."""
+    host, _, pid = holder.rpartition(":")
+    try:
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][:1]
+    except OSError:
+        state = "Z"
+    return host == socket.gethostname() and state == "Z"
+
+
+@contextmanager
+def _renewing(database: Database, claim: Claim, lease: float) -> Iterator[None]:
+    over = threading.Event()
+
+    def renew() -> None:
+        while not over.wait(lease / 4):
+            with suppress(DatabaseError):
+                ledger.renew(database, claim, lease)
+
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+def work(
+    database: Database, claim: Claim, compiler: CompilerProcess, lease: float
+) -> tuple[ChunkResult, Counts] | None:
+    """None if the chunk had passed to another worker by the time it was done."""
+    try:
+        with _renewing(database, claim, lease):
+            result = process_chunk(database, claim, compiler)
+    except (MachineError, DatabaseError):
+        with suppress(DatabaseError):
+            ledger.release(database, claim)
+        raise
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            counts = ledger.finish(database, claim, result)
+            return None if counts is None else (result, counts)
+        except DatabaseError as error:
+            if time.monotonic() > deadline:
+                raise
+            log.warning("chunk %d waits to be stored: %s", claim.chunk_id, error)
+            time.sleep(1.0)
