@@ -13,15 +13,15 @@ from benchmarks.common import options, print_table
 from tests.support.kernels import checked, generated
 from warpmill.compiler.process import CompilerProcess
 from warpmill.dataset.tokens import token_counter
-from warpmill.reference.design import design
-from warpmill.reference.module import Module
-from warpmill.reference.types import UnsupportedError
+from warpmill.reference.inputs.case_builder import build_case
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import UnsupportedError
 from warpmill.settings import Settings
 
 
 def covers_every_statement(kernel):
     try:
-        return design(Module(kernel.source), kernel.source).coverage == 1
+        return build_case(Module(kernel.source), kernel.source).coverage == 1
     except UnsupportedError:
         return False
 

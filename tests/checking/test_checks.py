@@ -68,7 +68,7 @@ def test_a_reference_that_runs_out_of_work_calls_nothing_wrong(compiler, monkeyp
     (made,), oracle = answer_each(compiler, Generate(target=CPU), [source]), oracle_for(source)
     (result,) = answer_each(compiler, Build(backend=NATIVE), [(made, oracle.marshal.launch(False))])
     assert oracle.judge(result).backward == "mismatch"
-    monkeypatch.setattr("warpmill.reference.module.MAX_WORK", 1)
+    monkeypatch.setattr("warpmill.reference.language.module.MAX_WORK", 1)
     assert oracle.judge(result).backward == "not_run"
 
 

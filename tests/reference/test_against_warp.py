@@ -11,10 +11,10 @@ from warpmill.checking.marshal import Marshal
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.kernels.generate.policies.catalogue import CATALOGUE
-from warpmill.reference.builtins import BUILTINS
+from warpmill.reference.builtins.pure import BUILTINS
 from warpmill.reference.case import Case
-from warpmill.reference.interpreter import run
-from warpmill.reference.module import Module
+from warpmill.reference.language.interpreter import run
+from warpmill.reference.language.module import Module
 from warpmill.targets import CPU, NATIVE
 
 TYPES = {

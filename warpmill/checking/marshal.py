@@ -8,8 +8,8 @@ import numpy as np
 
 from warpmill.compiler.protocol import Launch, LaunchResult, Param
 from warpmill.reference.case import Arrays, Case
-from warpmill.reference.module import Module
-from warpmill.reference.types import Array, Data, Struct, Tensor, Type, leaves
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import Array, Data, Struct, Tensor, Type, leaves
 
 # Warp's array_t.
 _ARRAY = np.dtype(

@@ -7,9 +7,9 @@ from warpmill.compiler.protocol import LaunchResult
 from warpmill.models.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
 from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch, rounding_explains
-from warpmill.reference.design import design
-from warpmill.reference.module import Module
-from warpmill.reference.types import UnsupportedError
+from warpmill.reference.inputs.case_builder import build_case
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import UnsupportedError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ def oracle_for(source: str, stored_case: str | None = None, salt: str = "") -> O
     """Or the reason why there can be none."""
     try:
         module = Module(source)
-        return Oracle(source, module, stored_case or to_json(module, design(module, source, salt)))
+        return Oracle(source, module, stored_case or to_json(module, build_case(module, source, salt)))
     except UnsupportedError as error:
         return f"the reference cannot judge it: {error}"
     except Exception as error:

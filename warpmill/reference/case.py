@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from warpmill.reference.module import Module
-from warpmill.reference.types import Array, Data, Leaf, Struct, Type
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Type
 
 # Arrays by the dotted path of their leaf.
 Arrays = dict[str, Data]

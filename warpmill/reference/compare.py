@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpmill.reference.case import Arrays, Case
-from warpmill.reference.gradients import gradients
-from warpmill.reference.module import Module
-from warpmill.reference.sampling import Random
-from warpmill.reference.types import Data
+from warpmill.reference.inputs.gradients import gradients
+from warpmill.reference.inputs.sampling import Random
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import Data
 
 # The adjoint's own roundings are not modelled, only as many of their kind, hence the margin.
 _NOISY_RUNS, _MARGIN = 4, 10.0

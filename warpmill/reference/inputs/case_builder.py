@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from warpmill.reference.case import Arrays, Case
-from warpmill.reference.gradients import KinkError, gradients
-from warpmill.reference.interpreter import run
-from warpmill.reference.module import Module
-from warpmill.reference.sampling import Random, signed_fractions
-from warpmill.reference.search import Candidate, search
-from warpmill.reference.types import UnsupportedError
+from warpmill.reference.inputs.gradients import KinkError, gradients
+from warpmill.reference.inputs.sampling import Random, signed_fractions
+from warpmill.reference.inputs.search import Candidate, search
+from warpmill.reference.language.interpreter import run
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import UnsupportedError
 
 # By the bytes of the narrowest float in the kernel: the relative tolerance, and the absolute one for each unit of the
 # largest expected number. docs/checks.md gives the reasons.
@@ -19,11 +19,11 @@ TOLERANCES = {2: (1e-2, 2e-3), 4: (2e-4, 1e-5), 8: (1e-6, 1e-7)}
 # Inputs are dropped if rounding alone uses more than this share of the tolerance.
 _ROUNDING_SHARE = 0.2
 # A result tells something if it is this many tolerances away from both zero and the array's starting value.
-_TELLING = 10.0
+_DISTINCT = 10.0
 TILE_BLOCK_DIM = 256
 
 
-def design(module: Module, source: str, salt: str = "") -> Case:
+def build_case(module: Module, source: str, salt: str = "") -> Case:
     """The same for the same source and salt. Raises UnsupportedError, with the reason, if there is no honest case."""
     random = Random(np.frombuffer(hashlib.sha256((salt + source).encode()).digest(), "<u4"))
     forward_only: Case | None = None
@@ -48,11 +48,11 @@ def _absolute_tolerance(candidate: Candidate, *results: Arrays) -> float:
     return float(f"{TOLERANCES[candidate.memory.lanes.narrowest_float][1] * max([1.0, *peaks]):.1e}")
 
 
-def _tells(case: Case, results: Arrays, starts: Arrays) -> bool:
+def _is_distinctive(case: Case, results: Arrays, starts: Arrays) -> bool:
     def far(data: np.ndarray, other: np.ndarray | float) -> np.ndarray:
         if data.dtype.kind != "f":
             return np.asarray(data != other)
-        return np.asarray(np.abs(data.astype(float) - other) > _TELLING * (case.atol + case.rtol * np.abs(data)))
+        return np.asarray(np.abs(data.astype(float) - other) > _DISTINCT * (case.atol + case.rtol * np.abs(data)))
 
     changed = any(far(data, starts.get(path, 0.0)).any() for path, data in results.items())
     return changed and any(far(data, 0.0).any() for data in results.values())
@@ -76,7 +76,7 @@ def _forward(module: Module, candidate: Candidate) -> Case:
         block_dim=block_dim,
         coverage=candidate.coverage,
     )
-    if not _tells(case, expected, args):
+    if not _is_distinctive(case, expected, args):
         raise UnsupportedError("no inputs were found whose results differ from zeros and from untouched outputs")
     exact = run(module, case.dim, {path: data[None] for path, data in args.items()}, exact=True).buffers
     for path, data in expected.items():
@@ -119,6 +119,6 @@ def _with_backward(module: Module, candidate: Candidate, case: Case, random: Ran
         raise UnsupportedError("no inputs were found at which the gradients are finite")
     atol = _absolute_tolerance(candidate, case.expected, grads)
     full = replace(case, atol=atol, output_grads=output_grads, expected_grads=grads, reset=tuple(sorted(reset)))
-    if not (_tells(full, grads, output_grads) and _tells(full, case.expected, args)):
+    if not (_is_distinctive(full, grads, output_grads) and _is_distinctive(full, case.expected, args)):
         raise UnsupportedError("no inputs were found at which the gradients differ from zeros")
     return full

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Data = NDArray[Any]
+DType = np.dtype[Any]
 Kind = Literal["scalar", "vec", "mat", "quat", "transform", "tile"]
 
 
@@ -19,7 +20,7 @@ class Tensor(NamedTuple):
     """A scalar, or a fixed block of scalars."""
 
     kind: Kind
-    dtype: np.dtype[Any]
+    dtype: DType
     shape: tuple[int, ...] = ()
 
     @property
@@ -49,6 +50,12 @@ FLOAT = Tensor("scalar", np.dtype("float32"))
 INT = Tensor("scalar", np.dtype("int32"))
 UINT = Tensor("scalar", np.dtype("uint32"))
 BOOL = Tensor("scalar", np.dtype("bool"))
+
+
+def working_dtype(type_: Tensor) -> DType:
+    """Floats of every width are held as float64, so that a run can leave out the rounding."""
+    return np.dtype("float64") if type_.is_float else type_.dtype
+
 
 ARRAY_RANKS = {"array": 1, "array1d": 1, "array2d": 2, "array3d": 3, "array4d": 4}
 _FLOAT_SUFFIXES = {"": "float32", "f": "float32", "h": "float16", "d": "float64"}

@@ -7,15 +7,15 @@ import pytest
 
 from tests.support.kernels import checked, generated, kernel_source, verdict
 from warpmill.reference.case import from_json, to_json
-from warpmill.reference.design import design
-from warpmill.reference.module import Module
-from warpmill.reference.types import UnsupportedError
+from warpmill.reference.inputs.case_builder import build_case
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import UnsupportedError
 
 XY = "x: wp.array[float], y: wp.array[float]"
 
 
 def designed(source):
-    return design(Module(source), source)
+    return build_case(Module(source), source)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_arrays_are_true_and_a_helper_that_no_thread_reaches_is_not_run(compiler
 
 
 def test_the_work_on_one_kernel_is_bounded(monkeypatch):
-    monkeypatch.setattr("warpmill.reference.module.MAX_WORK", 5_000)
+    monkeypatch.setattr("warpmill.reference.language.module.MAX_WORK", 5_000)
     with pytest.raises(UnsupportedError, match="too long"):
         designed(kernel_source(XY, "for a in range(200):", "    for b in range(200):", "        y[i] += x[i]"))
     assert designed(kernel_source(XY, "for a in range(2):", "    y[i] += x[i]")).coverage == 1
@@ -128,7 +128,7 @@ def test_copies_structs_and_four_dimensions_behave_as_in_warp(compiler):
 def test_a_case_survives_its_json_and_is_the_same_each_time():
     for kernel in generated(40):
         module = Module(kernel.source)
-        case = design(module, kernel.source)
+        case = build_case(module, kernel.source)
         text = to_json(module, case)
         assert text == to_json(module, designed(kernel.source)) == to_json(module, from_json(module, text))
         assert json.loads(text).keys() >= {"dim", "args", "expected", "output_grads", "expected_grads", "rtol", "atol"}
@@ -137,5 +137,5 @@ def test_a_case_survives_its_json_and_is_the_same_each_time():
 
 
 def test_the_reference_loads_neither_warp_nor_the_generator():
-    script = "import sys, warpmill.reference.design; print([m for m in sys.modules if m == 'warp' or '.kernels' in m])"
+    script = "import sys, warpmill.reference.compare; print([m for m in sys.modules if m == 'warp' or '.kernels' in m])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

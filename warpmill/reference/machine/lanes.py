@@ -9,8 +9,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from warpmill.reference.types import Data, Tensor
-from warpmill.reference.values import Value
+from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.types import Data, Tensor
 
 # Closer than this to a branch's edge, another compiler's rounding might take the other side.
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
@@ -18,11 +18,13 @@ EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 
 class Lanes:
     def __init__(
-        self, trials: int, dim: tuple[int, ...], exact: bool, noise: np.random.RandomState | None = None
+        self, trials: int, dim: tuple[int, ...], exact: bool, tiled: bool, noise: np.random.RandomState | None = None
     ) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
         # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
         self.exact, self._noise = exact, noise
+        # Whether a lane stands for a whole block of threads, which work on tiles together.
+        self.tiled = tiled
         self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
         self.everyone = np.ones(trials * self.threads, bool)
         self.active = self.everyone
@@ -54,12 +56,12 @@ class Lanes:
             gap = np.abs(gap)
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
 
-    def result(self, type_: Tensor, data: Data, *operands: Value) -> Value:
+    def result(self, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
         """Round what an operation gave to its type."""
         if not type_.is_float:
-            return Value(type_, data.astype(type_.dtype, copy=False))
+            return Numeric(type_, data.astype(type_.dtype, copy=False))
         if self.exact:
-            return Value(type_, self._shaken(type_, data.astype(np.float64, copy=False)))
+            return Numeric(type_, self._perturbed(type_, data.astype(np.float64, copy=False)))
         self.narrowest_float = min(self.narrowest_float, type_.dtype.itemsize)
         data = data.astype(type_.dtype).astype(np.float64)
         finite = np.isfinite(data)
@@ -70,9 +72,9 @@ class Lanes:
                 given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
             unfit = np.isnan(data).reshape(len(data), -1).any(axis=1)
             self.fault("a result that is not finite", unfit | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
-        return Value(type_, data)
+        return Numeric(type_, data)
 
-    def _shaken(self, type_: Tensor, data: Data) -> Data:
+    def _perturbed(self, type_: Tensor, data: Data) -> Data:
         """With noise, an exact run errs about as much as rounding would, but alike in all trials and so smoothly."""
         if self._noise is None:
             return data

@@ -5,8 +5,8 @@ Quaternions are (x, y, z, w); a transform is a translation and a quaternion; a s
 
 import numpy as np
 
-from warpmill.reference.types import Data
-from warpmill.reference.values import join, stack
+from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.values import join, stack
 
 
 def dot(a: Data, b: Data) -> Data:

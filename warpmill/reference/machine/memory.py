@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from warpmill.reference.lanes import Lanes
-from warpmill.reference.types import Data, Leaf, Struct, Tensor, UnsupportedError
-from warpmill.reference.values import Record, Value, View, tensor, working_dtype
+from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.types import Data, Leaf, working_dtype
 
 BEYOND_END = "an index past the end of an array"
 ATOMICS: dict[str, np.ufunc] = {
@@ -26,7 +24,7 @@ class Buffer:
     """One leaf of an array, in all trials: a row for each cell of each trial."""
 
     def __init__(self, leaf: Leaf, data: Data) -> None:
-        self.full_shape = data.shape
+        self.type, self.full_shape = leaf.type, data.shape
         self.cells = np.array(data, working_dtype(leaf.type), order="C").reshape(-1, *leaf.type.shape)
         # The rows touched, and by which threads, for each kind of access.
         self.log: dict[str, list[tuple[Data, Data]]] = {}
@@ -58,15 +56,16 @@ class Memory:
         # For an array and axis that some trial overran: the length that each trial would need.
         self.wanted: dict[tuple[str, int], Data] = {}
 
-    def rows(self, view: View) -> Data:
-        lanes, shape = self.lanes, self.shapes[view.path]
-        if len(view.indices) != len(shape):
-            raise UnsupportedError("an access to a whole row of an array")
+    def shape_of(self, path: str) -> tuple[int, ...]:
+        return self.shapes[path]
+
+    def rows(self, path: str, indices: Sequence[Data]) -> Data:
+        lanes, shape = self.lanes, self.shape_of(path)
         flat = np.zeros(1, np.int64)
-        for axis, (index, length) in enumerate(zip(view.indices, shape, strict=True)):
+        for axis, (index, length) in enumerate(zip(indices, shape, strict=True)):
             index = index.astype(np.int64)
             if index.min() < 0 or index.max() >= length:
-                self._overrun(view.path, axis, index, length)
+                self._overrun(path, axis, index, length)
                 index = np.clip(index, 0, length - 1)
             flat = flat * length + index
         return np.asarray(lanes.trial * math.prod(shape) + flat)
@@ -91,44 +90,25 @@ class Memory:
             buffer.read_after_writing[rows[changed]] = True
             buffer.read_before_writing[rows[~changed]] = True
 
-    def load(self, view: View, unnoticed: bool = False) -> Any:
-        """`unnoticed` is for the read that a store to one part of a cell implies."""
-        rows = self.rows(view)
+    def load(self, path: str, rows: Data, observed: bool = True) -> Data:
+        buffer = self.buffers[path]
+        if observed:
+            self._note(buffer, "load", rows)
+        if buffer.type.is_float:
+            self.lanes.narrowest_float = min(self.lanes.narrowest_float, buffer.type.dtype.itemsize)
+        return np.asarray(buffer.cells[rows])
 
-        def gather(path: str, type_: Any) -> Any:
-            if isinstance(type_, Struct):
-                return Record(type_, {name: gather(f"{path}.{name}", field) for name, field in type_.fields})
-            if not unnoticed:
-                self._note(self.buffers[path], "load", rows)
-            if type_.is_float:
-                self.lanes.narrowest_float = min(self.lanes.narrowest_float, type_.dtype.itemsize)
-            return Value(type_, self.buffers[path].cells[rows])
+    def _active(self, data: Data) -> Data:
+        return data if len(data) == 1 else data[self.lanes.active]
 
-        return gather(view.path, view.type.cell)
+    def store(self, path: str, rows: Data, data: Data) -> None:
+        self._note(self.buffers[path], "store", rows)
+        self.buffers[path].cells[rows[self.lanes.active]] = self._active(data)
 
-    def _active(self, value: Value) -> Data:
-        active = self.lanes.active
-        return value.data if len(value.data) == 1 else value.data[active]
-
-    def store(self, view: View, value: Any) -> None:
-        rows = self.rows(view)
-
-        def scatter(path: str, part: Any) -> None:
-            if isinstance(part, Record):
-                for name, field in part.fields.items():
-                    scatter(f"{path}.{name}", field)
-            else:
-                self._note(self.buffers[path], "store", rows)
-                self.buffers[path].cells[rows[self.lanes.active]] = self._active(tensor(part))
-
-        scatter(view.path, value)
-
-    def atomic(self, name: str, view: View, value: Value) -> None:
-        if not isinstance(view.type.cell, Tensor):
-            raise UnsupportedError("an atomic on a struct")
-        buffer, rows = self.buffers[view.path], self.rows(view)
+    def atomic(self, name: str, path: str, rows: Data, data: Data) -> None:
+        buffer = self.buffers[path]
         self._note(buffer, "add" if name == "sub" else name, rows)
-        ATOMICS[name].at(buffer.cells, rows[self.lanes.active], self._active(value))
+        ATOMICS[name].at(buffer.cells, rows[self.lanes.active], self._active(data))
 
     def find_races(self) -> None:
         racing = np.zeros(self.lanes.trials, bool)

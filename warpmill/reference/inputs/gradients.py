@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from warpmill.reference.interpreter import run
-from warpmill.reference.module import Module
-from warpmill.reference.sampling import Random
-from warpmill.reference.types import Data
+from warpmill.reference.inputs.sampling import Random
+from warpmill.reference.language.interpreter import run
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import Data
 
 # About the cube root of float64's precision, which balances truncation against rounding.
 STEP = 2.0**-19

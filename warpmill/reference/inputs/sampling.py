@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from warpmill.reference.types import Data, Leaf
-from warpmill.reference.values import spread
+from warpmill.reference.machine.types import Data, Leaf
+from warpmill.reference.machine.values import spread
 
 Shapes = Mapping[str, tuple[int, ...]]
 # RandomState, because NumPy promises to keep its stream.
@@ -15,16 +15,16 @@ Random = np.random.RandomState
 
 def sample(random: Random, leaves: Sequence[Leaf], shapes: Shapes, extent: int, trials: int) -> dict[str, Data]:
     """Trials differ in kind too: some have only positive floats, or only integers that are valid indices."""
-    habits = random.randint(0, 6, trials)
+    styles = random.randint(0, 6, trials)
     args = {}
     for leaf in leaves:
         shape = (trials, *shapes.get(leaf.array, ()), *leaf.type.shape)
         if leaf.type.is_float:
-            data = _floats(random, leaf, shape, habits)
+            data = _floats(random, leaf, shape, styles)
         elif leaf.type.dtype.kind == "b":
             data = random.random_sample(shape) < 0.5
         else:
-            data = _integers(random, leaf, shape, extent, habits)
+            data = _integers(random, leaf, shape, extent, styles)
         args[leaf.path] = data.astype(leaf.type.dtype)
     return args
 
@@ -34,9 +34,9 @@ def signed_fractions(random: Random, shape: tuple[int, ...], high: float) -> Dat
     return (2 * random.randint(50, int(500 * high), shape) + 1) / 1000 * (2 * random.randint(0, 2, shape) - 1)
 
 
-def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], habits: Data) -> Data:
+def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data) -> Data:
     data = signed_fractions(random, shape, 2.0)
-    positive = (habits == 0) | ((habits == 1) & (random.random_sample(len(habits)) < 0.5))
+    positive = (styles == 0) | ((styles == 1) & (random.random_sample(len(styles)) < 0.5))
     data = np.where(spread(positive, data), np.abs(data), data)
     if leaf.type.kind in ("quat", "transform"):
         rotation = data[..., -4:]
@@ -44,7 +44,7 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], habits: Data) ->
     return data
 
 
-def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], extent: int, habits: Data) -> Data:
+def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], extent: int, styles: Data) -> Data:
     trials, cells = shape[0], math.prod(shape[1:])
     indices = random.randint(0, extent, (trials, cells))
     if cells == 1:
@@ -60,7 +60,7 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], extent: int, h
         random.randint(0, 3, (trials, cells)),
         random.randint(0, wide, (trials, cells)) if unsigned else random.randint(-extent // 2, extent, (trials, cells)),
     ]
-    choice = np.where(habits < 2, habits, random.randint(0, len(kinds), trials))
+    choice = np.where(styles < 2, styles, random.randint(0, len(kinds), trials))
     return np.stack(kinds)[choice, np.arange(trials)].reshape(shape)
 
 

@@ -1,15 +1,16 @@
 """Warp's pure builtins. A new one is one entry: the kind of its result, and a function of per-lane arrays."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
-from warpmill.reference import geometry as g
-from warpmill.reference.lanes import Lanes
-from warpmill.reference.operators import near_tie
-from warpmill.reference.types import BOOL, UINT, Data, Kind, Tensor, UnsupportedError
-from warpmill.reference.values import Value, join, spread, stack
+from warpmill.reference.builtins import algebra as g
+from warpmill.reference.builtins.operators import near_tie
+from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.types import BOOL, UINT, Data, Kind, Tensor
+from warpmill.reference.machine.values import join, spread, stack
 
 
 def _round_half_away(x: Data) -> Data:
@@ -110,12 +111,10 @@ _EDGES: dict[str, Callable[..., Data]] = {
 }
 
 
-def call_builtin(lanes: Lanes, name: str, args: Sequence[Value], place: Hashable) -> Value:
-    """`place` tells this call from others, so that inputs can be sought for each side of a limit."""
-    entry = _OVERLOADS.get((name, args[0].type.kind, len(args))) or BUILTINS.get(name) if args else None
-    if entry is None:
-        raise UnsupportedError(f"wp.{name}")
-    kind, function = entry
+@builtin(*BUILTINS)
+def _pure(call: Call, *args: Numeric) -> Numeric:
+    lanes, name, place = call.lanes, call.name, call.site
+    kind, function = _OVERLOADS.get((name, args[0].type.kind, len(args))) or BUILTINS[name]
     first, operands = args[0].type, [arg.data for arg in args]
     data = function(*operands)
     if not lanes.exact:

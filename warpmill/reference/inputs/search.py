@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpmill.reference.interpreter import run
-from warpmill.reference.memory import BEYOND_END, Memory
-from warpmill.reference.module import Module
-from warpmill.reference.sampling import Random, mutate, sample
-from warpmill.reference.types import Data, UnsupportedError
+from warpmill.reference.inputs.sampling import Random, mutate, sample
+from warpmill.reference.language.interpreter import run
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.memory import BEYOND_END, Memory
+from warpmill.reference.machine.types import Data, UnsupportedError
 
 # Small, and never square, so that swapped indices show.
 _DIMS = {1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
@@ -51,10 +51,10 @@ def _scores(module: Module, memory: Memory, args: dict[str, Data]) -> tuple[Data
     for path, buffer in memory.buffers.items():
         if buffer.written.any():
             after, before = (data.reshape(lanes.trials, -1).astype(float) for data in (buffer.data, args[path]))
-            telling = (np.abs(after - before) > 0.01) & (np.abs(after) > 0.01)
+            distinct = (np.abs(after - before) > 0.01) & (np.abs(after) > 0.01)
             # Up to one point for the share of cells, so that of two equal trials the livelier wins.
-            score += _CHANGED_OUTPUT * (0.8 * telling.any(axis=1) + 0.2 * (after != before).any(axis=1))
-            score += telling.mean(axis=1)
+            score += _CHANGED_OUTPUT * (0.8 * distinct.any(axis=1) + 0.2 * (after != before).any(axis=1))
+            score += distinct.mean(axis=1)
             ideal += _CHANGED_OUTPUT
             if buffer.data.dtype.kind == "f":
                 peak = np.nan_to_num(np.abs(after), nan=0.0, posinf=1e30).max(axis=1)

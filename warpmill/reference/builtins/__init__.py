@@ -1,0 +1,1 @@
+"""Warp's builtin functions and operators."""

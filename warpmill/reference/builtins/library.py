@@ -1,0 +1,12 @@
+"""Every builtin. Importing a module of this package is what adds its overloads to the registry."""
+
+import importlib
+import pkgutil
+
+from warpmill.reference import builtins
+from warpmill.reference.builtins.registry import OVERLOADS, Call, find_overload
+
+__all__ = ["OVERLOADS", "Call", "find_overload"]
+
+for _module in pkgutil.walk_packages(builtins.__path__, f"{builtins.__name__}."):
+    importlib.import_module(_module.name)

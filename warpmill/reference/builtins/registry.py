@@ -1,0 +1,86 @@
+"""The table of builtins, and finding the overload that a call means."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar, get_type_hints
+
+from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.types import Tensor, UnsupportedError
+from warpmill.reference.machine.values import Static, Value
+
+Implementation = TypeVar("Implementation", bound=Callable[..., Value | None])
+
+
+@dataclass(kw_only=True, slots=True)
+class Call:
+    """What a builtin may need beside its arguments."""
+
+    name: str
+    memory: Memory
+    # Tells this call from others in the source, so that inputs can be sought for each side of a limit.
+    site: Hashable
+    # Calls a function that came as an argument.
+    apply: Callable[[Value, Sequence[Value]], Value]
+    # Gives the variable that is the nth argument a new value. If that is no plain variable, Warp changes a copy.
+    update: Callable[[int, Value], None]
+    result_is_used: bool
+
+    @property
+    def lanes(self) -> Lanes:
+        return self.memory.lanes
+
+
+class Overload:
+    """A function of a Call and of values, whose annotations say which kinds of value it takes."""
+
+    def __init__(self, function: Callable[..., Value | None]) -> None:
+        hints, params = get_type_hints(function), list(inspect.signature(function).parameters.values())[1:]
+        self.function, self._signature = function, inspect.Signature(params)
+        self._kinds = {param.name: hints[param.name] for param in params}
+        self._verdicts: dict[Hashable, bool] = {}
+
+    def takes(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
+        key = (*map(type, args), *((name, type(value)) for name, value in keywords.items()))
+        if key not in self._verdicts:
+            self._verdicts[key] = self._binds(args, keywords)
+        return self._verdicts[key]
+
+    def _binds(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
+        try:
+            bound = self._signature.bind(*args, **keywords).arguments
+        except TypeError:
+            return False
+        groups = {
+            name: got.values() if type(got) is dict else got if type(got) is tuple else [got]
+            for name, got in bound.items()
+        }
+        return all(isinstance(value, self._kinds[name]) for name, values in groups.items() for value in values)
+
+
+OVERLOADS: dict[str, list[Overload]] = {}
+
+
+def builtin(*names: str) -> Callable[[Implementation], Implementation]:
+    """Adds an overload to each of these builtins. Its parameters are named as Warp's are."""
+
+    def register(function: Implementation) -> Implementation:
+        for name in names:
+            OVERLOADS.setdefault(name, []).append(Overload(function))
+        return function
+
+    return register
+
+
+def find_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> Overload | None:
+    return next((overload for overload in OVERLOADS.get(name, ()) if overload.takes(args, keywords)), None)
+
+
+def tensor_type(value: Static | None, default: Tensor) -> Tensor:
+    """What a `dtype` argument names."""
+    if value is None:
+        return default
+    if not isinstance(value.meaning, Tensor):
+        raise UnsupportedError("a dtype that is no number, vector or matrix")
+    return value.meaning

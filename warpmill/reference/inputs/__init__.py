@@ -1,0 +1,1 @@
+"""Finding a test case: inputs, expected results and gradients."""

@@ -1,0 +1,1 @@
+"""Warp's subset of Python: modules, statements, expressions and calls."""

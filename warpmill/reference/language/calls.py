@@ -1,0 +1,98 @@
+"""Every call goes through here: to a builtin, a helper or a type, and for an operator."""
+
+import ast
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from warpmill.reference.builtins.constructors import construct
+from warpmill.reference.builtins.library import OVERLOADS, Call, find_overload
+from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
+from warpmill.reference.language.module import Module
+from warpmill.reference.language.overloads import annotated, choose_overload
+from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.places import Place
+from warpmill.reference.machine.types import Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.values import NOTHING, Static, Value
+
+# The builtins that Warp calls for Python's operators.
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.BitAnd: "bit_and", ast.BitOr: "bit_or", ast.BitXor: "bit_xor",
+    ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}  # fmt: skip
+
+
+@dataclass(kw_only=True, slots=True)
+class Site:
+    """Where a call is made."""
+
+    node: Hashable
+    result_is_used: bool = True
+    # The place that an argument was read from, by its position or its keyword.
+    locate: Callable[[int | str], Place | None] = lambda _: None
+    # As Call.update.
+    update: Callable[[int, Value], None] = lambda *_: None
+
+
+class Calls:
+    def __init__(
+        self, module: Module, memory: Memory, run: Callable[[ast.FunctionDef, dict[str, Value]], Value]
+    ) -> None:
+        """`run` runs a function's body on its arguments."""
+        self.module, self.memory, self._run = module, memory, run
+
+    def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
+        match function:
+            case Builtin(name=name):
+                return self._builtin(name, args, keywords, site)
+            case Tensor() | Struct():
+                return construct(self.memory.lanes, function, args, keywords)
+            case Helper():
+                if chosen := choose_overload(self.module, function, args, keywords):
+                    return self._helper(*chosen, len(args), site)
+                # A helper with a builtin's name adds to that builtin's overloads.
+                return self._builtin(function.overloads[0].name, args, keywords, site)
+        raise UnsupportedError(f"a call to a {type(function).__name__}")
+
+    def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:
+        """For a binary operator, which a helper of the builtin's name may overload."""
+        own = self.module.meaning_of_name(name) if self.module.defines(name) else None
+        overloaded = isinstance(own, Helper) and choose_overload(self.module, own, (a, b), {})
+        return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node=node))
+
+    def _builtin(self, name: str, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
+        overload = find_overload(name, args, keywords)
+        if overload is None:
+            given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
+            raise UnsupportedError(f"wp.{name} of {given}" if name in OVERLOADS else f"wp.{name}")
+
+        def apply(function: Value, values: Sequence[Value]) -> Value:
+            return self.call(
+                function.meaning if isinstance(function, Static) else function, values, {}, Site(node=None)
+            )
+
+        call = Call(
+            name=name,
+            memory=self.memory,
+            site=site.node,
+            apply=apply,
+            update=site.update,
+            result_is_used=site.result_is_used,
+        )
+        return overload.function(call, *args, **keywords) or NOTHING
+
+    def _helper(self, definition: ast.FunctionDef, given: dict[str, Value], positional: int, site: Site) -> Value:
+        if last_name(definition.decorator_list[0]) == "func_native":
+            raise UnsupportedError("a native snippet")
+        for position, param in enumerate(definition.args.args):
+            value, wanted = given.get(param.arg), annotated(self.module, param)
+            if isinstance(wanted, Pattern) and wanted.kind == "ref":
+                place = site.locate(position if position < positional else param.arg)
+                if place is None:
+                    raise UnsupportedError("a reference to what is no variable or cell")
+                given[param.arg] = place
+            elif isinstance(value, Numeric) and value.literal is not None:
+                # Inside the helper, an argument is a variable and no longer a literal.
+                given[param.arg] = replace(value, literal=None)
+        return self._run(definition, given)

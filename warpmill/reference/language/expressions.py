@@ -1,0 +1,169 @@
+"""Evaluating expressions, and finding the places that they name."""
+
+import ast
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from warpmill.reference.builtins import operators
+from warpmill.reference.language.calls import OPERATORS, Calls, Site
+from warpmill.reference.language.meanings import Builtin
+from warpmill.reference.language.variables import Variable, Variables
+from warpmill.reference.machine.numeric import Group, Numeric, constant, numeric
+from warpmill.reference.machine.places import Place
+from warpmill.reference.machine.types import BOOL, Array, Data, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Key, Slice, Static, Value, blend
+
+_STATIC = Builtin("static")
+
+
+class Evaluator:
+    def __init__(self, calls: Calls, values: dict[str, Value]) -> None:
+        self._calls, self._module, self._lanes = calls, calls.module, calls.memory.lanes
+        self.variables = Variables(self._lanes, values)
+
+    def evaluate(self, node: ast.expr, used: bool = True) -> Value:
+        match node:
+            case ast.Name(id=name) if name in self.variables.values:
+                return self.variables.get(name)
+            case ast.Name() | ast.Constant():
+                return self._static(self._module.meaning(node))
+            case ast.BinOp(left, op, right):
+                return self._calls.operate(OPERATORS[type(op)], self.evaluate(left), self.evaluate(right), node)
+            case ast.Call():
+                return self._call(node, used)
+            case ast.Subscript() | ast.Attribute():
+                return self._select(node).loaded()
+            case ast.Compare():
+                return self._compare(node)
+            case ast.BoolOp(connective, tests):
+                return self._short_circuit(node, isinstance(connective, ast.Or), tests)
+            case ast.UnaryOp(ast.Not(), operand):
+                return Numeric(BOOL, ~self.truth(operand))
+            case ast.UnaryOp(sign, operand):
+                return self._calls.call(Builtin(OPERATORS[type(sign)]), [self.evaluate(operand)], {}, Site(node=node))
+            case ast.IfExp():
+                return self._choose(node)
+            case ast.Tuple(elts=items):
+                return Group(tuple(map(self.evaluate, items)))
+            case ast.Slice(lower, upper, step):
+                return Slice(*(None if end is None else self.evaluate(end) for end in (lower, upper, step)))
+        raise UnsupportedError(f"Python's {type(node).__name__}")
+
+    def truth(self, node: ast.expr) -> Data:
+        return self.evaluate(node).truth()
+
+    def locate(self, node: ast.expr) -> Value:
+        """A Place, if the expression can be assigned to. Its indices are evaluated once, now."""
+        if isinstance(node, ast.Name):
+            return Variable(self.variables, node.id)
+        if isinstance(node, ast.Subscript | ast.Attribute):
+            return self.locate(node.value).select(self._lanes, self.key(node))
+        return self.evaluate(node)
+
+    def key(self, node: ast.Subscript | ast.Attribute) -> Key:
+        if isinstance(node, ast.Attribute):
+            return node.attr
+        return tuple(map(self.evaluate, node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]))
+
+    def _static(self, meaning: object) -> Value:
+        if isinstance(meaning, ast.Call):
+            return Evaluator(self._calls, {}).evaluate(meaning)
+        if isinstance(meaning, ast.AST):
+            raise UnsupportedError(f"the Python expression {ast.unparse(meaning)[:60]}")
+        if type(meaning) is tuple:
+            return Group(tuple(map(self._static, meaning)))
+        return constant(meaning) if isinstance(meaning, int | float) else Static(meaning)
+
+    def _select(self, node: ast.expr) -> Value:
+        """Leaves a cell unread, so that only the field which is asked for is."""
+        if not isinstance(node, ast.Subscript | ast.Attribute):
+            return self.evaluate(node)
+        root = node.value
+        if isinstance(node, ast.Attribute) and isinstance(root, ast.Name) and root.id not in self.variables.values:
+            meaning = self._module.meaning(node)
+            if meaning is not node:
+                return self._static(meaning)
+        owner = self._select(node.value)
+        if isinstance(owner, Static) and isinstance(node, ast.Attribute):
+            if node.attr == "dtype" and isinstance(type_ := owner.meaning, Tensor | Array):
+                return Static(type_.scalar if isinstance(type_, Tensor) else type_.cell)
+            if node.attr == "length" and isinstance(owner.meaning, Tensor):
+                return constant(int(np.prod(owner.meaning.shape)))
+            return self._static(self._module.meaning(node))
+        return owner.select(self._lanes, self.key(node))
+
+    def _compare(self, node: ast.Compare) -> Value:
+        """Unlike Python, Warp evaluates every operand of a chain."""
+        operands = [numeric(self.evaluate(operand)) for operand in (node.left, *node.comparators)]
+        links = zip(operands, node.ops, operands[1:], node.comparators, strict=False)
+        results = [operators.compare(self._lanes, op, a, b, site).data for a, op, b, site in links]
+        return Numeric(BOOL, reduce(np.logical_and, results))
+
+    def _short_circuit(self, node: ast.expr, stop_at: bool, tests: list[ast.expr]) -> Numeric:
+        lanes = self._lanes
+        entered = lanes.active
+        for position, test in enumerate(tests):
+            # With no lane left, a helper would have no result.
+            stops = self.truth(test) == stop_at if lanes.active.any() else lanes.active
+            lanes.reach((node, position), stops)
+            lanes.active = lanes.active & ~stops
+        went_through, lanes.active = lanes.active, entered
+        return Numeric(BOOL, went_through != stop_at)
+
+    def _choose(self, node: ast.IfExp) -> Value:
+        lanes = self._lanes
+        entered, test = lanes.active, self.truth(node.test)
+        sides = []
+        for side, where in ((node.body, test), (node.orelse, ~test)):
+            lanes.active = entered & where
+            lanes.reach(side)
+            if lanes.active.any() or not entered.any():
+                sides.append(self.evaluate(side))
+        lanes.active = entered
+        return blend(test, sides[0], sides[-1])
+
+    def _arguments(self, node: ast.Call) -> Iterator[Value]:
+        for arg in node.args:
+            if not isinstance(arg, ast.Starred):
+                yield self.evaluate(arg)
+            elif isinstance(whole := self.evaluate(arg.value), Group):
+                yield from whole.items
+            else:
+                yield from (whole.select(self._lanes, (constant(n),)) for n in range(numeric(whole).type.shape[0]))
+
+    def _call(self, node: ast.Call, used: bool) -> Value:
+        function = self.evaluate(node.func)
+        meaning = function.meaning if isinstance(function, Static) else function
+        if meaning == _STATIC:
+            known = {name: _known(value) for name, value in self.variables.values.items()}
+            return self._static(self._module.meaning(node.args[0], known))
+        args = list(self._arguments(node))
+        keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+
+        def locate(which: int | str) -> Place | None:
+            given = (
+                node.args[which] if isinstance(which, int) else next(k.value for k in node.keywords if k.arg == which)
+            )
+            found = self.locate(given)
+            return found if isinstance(found, Place) else None
+
+        def update(position: int, value: Value) -> None:
+            if isinstance(given := node.args[position], ast.Name):
+                self.variables.set(given.id, value)
+
+        return self._calls.call(
+            meaning, args, keywords, Site(node=node, result_is_used=used, locate=locate, update=update)
+        )
+
+
+def _known(value: Value) -> object:
+    """What `wp.static` can tell of a variable: a constant's value, or how long a vector is."""
+    if isinstance(value, Static):
+        return value.meaning
+    if isinstance(value, Group):
+        return tuple(map(_known, value.items))
+    if isinstance(value, Numeric) and value.type.shape:
+        return (value,) * value.type.shape[0]
+    return value.literal if isinstance(value, Numeric) and value.literal is not None else value

@@ -1,0 +1,1 @@
+"""What a run is made of: types, values, lanes and memory."""

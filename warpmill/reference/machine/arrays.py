@@ -1,0 +1,159 @@
+"""Arrays as a kernel sees them: views, and cells."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.numeric import Numeric, constant, numeric
+from warpmill.reference.machine.places import Part, Place
+from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Key, Record, Slice, Static, Value
+
+
+class Window(NamedTuple):
+    """What a slice leaves of an axis."""
+
+    start: Data
+    step: Data
+    length: Data
+
+
+# For one axis of the whole array: a fixed index, a slice, or None for all of it.
+Axis = Data | Window | None
+
+
+@dataclass(eq=False)
+class View(Value):
+    """An array, or the part of one that indices and slices select."""
+
+    is_reference = True
+    type: Array = field()
+    memory: Memory
+    path: str
+    axes: tuple[Axis, ...]
+
+    @property
+    def kind(self) -> str:
+        return "an array"
+
+    @property
+    def shape(self) -> tuple[Data, ...]:
+        open_axes = zip(self.axes, self.memory.shape_of(self.path), strict=True)
+        return tuple(
+            np.array([length]) if axis is None else axis.length
+            for axis, length in open_axes
+            if not isinstance(axis, np.ndarray)
+        )
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        if key == "shape":
+            # Warp gives every array four lengths.
+            lengths = (*self.shape, *[np.zeros(1)] * (4 - self.type.rank))
+            return Numeric(Tensor("vec", INT.dtype, (4,)), np.stack(np.broadcast_arrays(*lengths), 1).astype(np.int32))
+        if key == "ndim":
+            return constant(self.type.rank)
+        if key == "dtype":
+            return Static(self.type.cell)
+        if isinstance(key, str) or len(key) > self.type.rank:
+            return super().select(lanes, key)
+        axes, indices = list(self.axes), list(key)
+        for position, axis in enumerate(axes):
+            if indices and not isinstance(axis, np.ndarray):
+                axes[position] = self._narrowed(lanes, position, axis, indices.pop(0))
+        fixed = [axis for axis in axes if isinstance(axis, np.ndarray)]
+        if len(fixed) == len(axes):
+            return Cell(self.type.cell, self.memory, self.path, self.memory.rows(self.path, fixed))
+        return replace(self, type=Array(self.type.cell, len(axes) - len(fixed)), axes=tuple(axes))
+
+    def _narrowed(self, lanes: Lanes, position: int, window: Window | None, index: Value) -> Axis:
+        if window is None and not isinstance(index, Slice):
+            return numeric(index).data
+        whole = np.array([self.memory.shape_of(self.path)[position]])
+        start, step, length = window or Window(np.zeros(1, int), np.ones(1, int), whole)
+        if isinstance(index, Slice):
+            inner = _sliced(lanes, index, length)
+            return Window(start + step * inner.start, step * inner.step, inner.length)
+        data = numeric(index).data.astype(np.int64)
+        lanes.fault("an index outside a slice", (data < -length) | (data >= length))
+        return np.asarray(start + step * np.where(data < 0, data + length, data))
+
+    def cell(self, lanes: Lanes, indices: tuple[Value, ...]) -> "Cell":
+        found = self.select(lanes, indices)
+        if not isinstance(found, Cell):
+            raise UnsupportedError("an access to a whole row of an array")
+        return found
+
+    def blended(self, mask: Data, other: Self) -> Value:
+        def either(a: Axis, b: Axis) -> Axis:
+            if isinstance(a, Window) and isinstance(b, Window):
+                return Window(*(np.where(mask, x, y) for x, y in zip(a, b, strict=True)))
+            if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+                return np.where(mask, a, b)
+            if a is not b:
+                raise UnsupportedError("a view whose axes depend on a branch")
+            return None
+
+        if self.path != other.path:
+            return super().blended(mask, other)
+        return replace(self, axes=tuple(map(either, self.axes, other.axes)))
+
+    def truth(self) -> Data:
+        """An array is true unless it is null, which no test input is."""
+        return np.ones(1, bool)
+
+
+def _sliced(lanes: Lanes, ends: Slice, length: Data) -> Window:
+    """As Python slices a list of that length."""
+    step = np.ones(1, int) if ends.step is None else numeric(ends.step).data.astype(np.int64)
+    lanes.fault("a slice with a step of zero", step == 0)
+    step = np.where(step == 0, 1, step)
+    low, high = np.where(step > 0, 0, -1), np.where(step > 0, length, length - 1)
+
+    def end(given: Value | None, default: Data) -> Data:
+        if given is None:
+            return default
+        data = numeric(given).data.astype(np.int64)
+        return np.asarray(np.clip(np.where(data < 0, data + length, data), low, high))
+
+    start, stop = end(ends.start, np.where(step > 0, low, high)), end(ends.stop, np.where(step > 0, high, low))
+    return Window(start, step, np.maximum(0, -((start - stop) // step)))
+
+
+@dataclass(eq=False)
+class Cell(Place):
+    """One element of an array, or one field of it."""
+
+    type: Tensor | Struct = field()
+    memory: Memory
+    path: str
+    rows: Data
+
+    def _field(self, name: str) -> "Cell":
+        part = dict(self.type.fields).get(name) if isinstance(self.type, Struct) else None
+        if part is None or isinstance(part, Array):
+            raise UnsupportedError(f"the attribute {name} of an array's cell")
+        return Cell(part, self.memory, f"{self.path}.{name}", self.rows)
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        return self._field(str(key)) if isinstance(self.type, Struct) else Part(lanes, self, key)
+
+    def _value(self, observed: bool) -> Value:
+        if isinstance(self.type, Struct):
+            return Record(self.type, {name: self._field(name)._value(observed) for name, _ in self.type.fields})
+        return Numeric(self.type, self.memory.load(self.path, self.rows, observed))
+
+    def loaded(self) -> Value:
+        return self._value(observed=True)
+
+    def peek(self) -> Value:
+        return self._value(observed=False)
+
+    def store(self, value: Value) -> None:
+        if isinstance(value, Record):
+            for name, part in value.fields.items():
+                self._field(name).store(part)
+        else:
+            self.memory.store(self.path, self.rows, numeric(value).data)
