@@ -87,6 +87,8 @@ def _add_oracle(item: _Item, backend: Backend, stored_case: str | None) -> None:
         item.unfit_backend = "tiles need a block's threads to run together, which takes a GPU"
     elif isinstance(oracle := oracle_for(item.kernel.source, stored_case), str):
         item.declined = oracle
+    elif oracle.case.single_thread_blocks and backend.target.block_dim > 1:
+        item.unfit_backend = "its results depend on the size of a block, and the reference's blocks have one thread"
     else:
         item.oracle = oracle
 

@@ -31,6 +31,10 @@ class Case:
     note: str | None = None
     # The share of the statements that the launch reaches.
     coverage: float | None = None
+    # The meshes, BVHs and hash grids that handles among the arguments stand for, by handle.
+    geometry: Mapping[str, Any] = field(default_factory=dict)
+    # Whether the results hold only for blocks of one thread, which are what the CPU runs.
+    single_thread_blocks: bool = False
 
 
 def _numbers(data: Data) -> Any:
@@ -80,7 +84,14 @@ def to_json(module: Module, case: Case) -> str:
     for section in _SECTIONS:
         nested = {name: _nest(name, type_, getattr(case, section)) for name, type_ in module.params.items()}
         document[section] = {name: value for name, value in nested.items() if value is not None}
-    extras = {"reset": case.reset, "block_dim": case.block_dim, "note": case.note, "coverage": case.coverage}
+    extras = {
+        "reset": case.reset,
+        "block_dim": case.block_dim,
+        "note": case.note,
+        "coverage": case.coverage,
+        "geometry": case.geometry,
+        "single_thread_blocks": case.single_thread_blocks,
+    }
     document |= {"rtol": case.rtol, "atol": case.atol, **{key: value for key, value in extras.items() if value}}
     return json.dumps(document, separators=(",", ":"), allow_nan=False)
 
@@ -100,4 +111,6 @@ def from_json(module: Module, text: str) -> Case:
         document.get("block_dim"),
         document.get("note"),
         document.get("coverage"),
+        document.get("geometry", {}),
+        document.get("single_thread_blocks", False),
     )

@@ -5,18 +5,17 @@ from warpmill.reference.machine.arrays import View
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.numeric import Numeric, numeric
-from warpmill.reference.machine.types import UnsupportedError
 from warpmill.reference.machine.values import Value, blend
 
 
-def _refuse_in_blocks(lanes: Lanes) -> None:
-    if lanes.tiled:
-        raise UnsupportedError("an atomic that each thread of a tile's block repeats")
+def _once_a_thread(lanes: Lanes) -> None:
+    """Every thread of a tile's block repeats an atomic."""
+    lanes.single_thread_blocks |= lanes.tiled
 
 
 @builtin(*(f"atomic_{name}" for name in ATOMICS))
 def _combine(call: Call, arr: View, *rest: Numeric) -> Value | None:
-    _refuse_in_blocks(call.lanes)
+    _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-1])
     # Using the old value is a read: with another thread at that cell, the result depends on their order.
     old = cell.loaded() if call.result_is_used else None
@@ -26,7 +25,7 @@ def _combine(call: Call, arr: View, *rest: Numeric) -> Value | None:
 
 @builtin("atomic_exch")
 def _exchange(call: Call, arr: View, *rest: Numeric) -> Value:
-    _refuse_in_blocks(call.lanes)
+    _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-1])
     old = cell.loaded()
     cell.store(rest[-1])
@@ -35,7 +34,7 @@ def _exchange(call: Call, arr: View, *rest: Numeric) -> Value:
 
 @builtin("atomic_cas")
 def _compare_and_swap(call: Call, arr: View, *rest: Numeric) -> Value:
-    _refuse_in_blocks(call.lanes)
+    _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-2])
     old = numeric(cell.loaded())
     cell.store(blend(old.data == rest[-2].data, rest[-1], old))

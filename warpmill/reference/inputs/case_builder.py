@@ -11,6 +11,8 @@ from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.inputs.search import Candidate, search
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.handles import geometry_of
+from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.types import UnsupportedError
 
 # By the bytes of the narrowest float in the kernel: the relative tolerance, and the absolute one for each unit of the
@@ -75,10 +77,12 @@ def _forward(module: Module, candidate: Candidate) -> Case:
         _absolute_tolerance(candidate, expected),
         block_dim=block_dim,
         coverage=candidate.coverage,
+        geometry=geometry_of(candidate.memory.handles),
+        single_thread_blocks=candidate.memory.lanes.single_thread_blocks,
     )
     if not _is_distinctive(case, expected, args):
         raise UnsupportedError("no inputs were found whose results differ from zeros and from untouched outputs")
-    exact = run(module, case.dim, {path: data[None] for path, data in args.items()}, exact=True).buffers
+    exact = run(module, case.dim, {path: data[None] for path, data in args.items()}, Mode(exact=True)).buffers
     for path, data in expected.items():
         limit = _ROUNDING_SHARE * (case.atol + rtol * np.abs(data)) if data.dtype.kind == "f" else 0
         if not np.all(np.abs(exact[path].data[0].astype(float) - data) <= limit):
@@ -88,6 +92,8 @@ def _forward(module: Module, candidate: Candidate) -> Case:
 
 def _with_backward(module: Module, candidate: Candidate, case: Case, random: Random) -> Case:
     buffers, args = candidate.memory.buffers, case.args
+    if reason := candidate.memory.lanes.without_gradient:
+        raise UnsupportedError(reason)
     varied, reset = {}, set()
     for leaf in module.leaves:
         if not leaf.rank:

@@ -7,6 +7,7 @@ import numpy as np
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.types import Data
 
 # About the cube root of float64's precision, which balances truncation against rounding.
@@ -37,7 +38,7 @@ def gradients(
         trials |= {path: trials[path].astype(np.float64, order="C") for path in varied}
         for n, (path, position) in enumerate(some):
             trials[path].reshape(count, -1)[2 * n + 1 : 2 * n + 3, position] += (STEP, -STEP)
-        buffers = run(module, dim, trials, exact=True, noise=noise).buffers
+        buffers = run(module, dim, trials, Mode(exact=True, noise=noise)).buffers
         change = np.zeros(count)
         for path, weights in output_grads.items():
             outputs = buffers[path].data.reshape(count, -1)

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from warpmill.reference.machine.types import Data, Leaf
+from warpmill.reference.machine.handles import sample_handles
+from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf
 from warpmill.reference.machine.values import spread
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -13,14 +14,18 @@ Shapes = Mapping[str, tuple[int, ...]]
 Random = np.random.RandomState
 
 
-def sample(random: Random, leaves: Sequence[Leaf], shapes: Shapes, extent: int, trials: int) -> dict[str, Data]:
+def sample(
+    random: Random, leaves: Sequence[Leaf], shapes: Shapes, extent: int, trials: int, handles: bool
+) -> dict[str, Data]:
     """Trials differ in kind too: some have only positive floats, or only integers that are valid indices."""
     styles = random.randint(0, 6, trials)
     args = {}
-    for leaf in leaves:
+    for position, leaf in enumerate(leaves):
         shape = (trials, *shapes.get(leaf.array, ()), *leaf.type.shape)
         if leaf.type.is_float:
             data = _floats(random, leaf, shape, styles)
+        elif handles and leaf.type == NAMED_TYPES["uint64"]:
+            data = sample_handles(random, position, shape)
         elif leaf.type.dtype.kind == "b":
             data = random.random_sample(shape) < 0.5
         else:

@@ -86,7 +86,7 @@ def search(module: Module, random: Random) -> list[Candidate]:
     causes: dict[str, int] = {}
     growths = stalls = most_statements = 0
     for _ in range(_ROUNDS):
-        args = sample(random, module.leaves, shapes, extent, _TRIALS)
+        args = sample(random, module.leaves, shapes, extent, _TRIALS, module.uses_geometry)
         if parent is not None:
             args = mutate(random, module.leaves, parent, args)
         memory = run(module, dim, args)

@@ -9,22 +9,18 @@ from warpmill.reference.language.calls import Calls
 from warpmill.reference.language.module import Module
 from warpmill.reference.language.statements import run_function
 from warpmill.reference.machine.arrays import View
-from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.lanes import Lanes, Mode
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Array, Data, Struct, Type, working_dtype
 from warpmill.reference.machine.values import Record, Value
 
+_PLAIN = Mode()
 
-def run(
-    module: Module,
-    dim: tuple[int, ...],
-    args: Mapping[str, Data],
-    exact: bool = False,
-    noise: np.random.RandomState | None = None,
-) -> Memory:
+
+def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mode = _PLAIN) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
-    lanes = Lanes(len(next(iter(args.values()))), dim, exact, module.uses_tiles, noise)
+    lanes = Lanes(len(next(iter(args.values()))), dim, module.uses_tiles, mode)
     memory = Memory(lanes, module.leaves, args)
 
     def argument(path: str, type_: Type) -> Value:

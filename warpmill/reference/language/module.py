@@ -59,8 +59,17 @@ class Module:
         return 1
 
     @cached_property
+    def _warp_names(self) -> set[str]:
+        attributes = (node for node in self._nodes if isinstance(node, ast.Attribute))
+        return {node.attr for node in attributes if isinstance(node.value, ast.Name) and node.value.id == "wp"}
+
+    @cached_property
     def uses_tiles(self) -> bool:
-        return any(isinstance(node, ast.Attribute) and node.attr.startswith("tile_") for node in self._nodes)
+        return any(name in ("tile", "untile", "block_dim") or name.startswith("tile_") for name in self._warp_names)
+
+    @cached_property
+    def uses_geometry(self) -> bool:
+        return any(word in name for name in self._warp_names for word in ("mesh_", "bvh_", "hash_grid_"))
 
     def type(self, annotation: ast.expr | None) -> Type:
         meaning = None if annotation is None else self.meaning(annotation)

@@ -6,6 +6,7 @@ branches switch lanes off. So trying dozens of inputs, or hundreds of finite dif
 
 import math
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,15 +17,30 @@ from warpmill.reference.machine.types import Data, Tensor
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Mode:
+    """How a run is made."""
+
+    # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
+    exact: bool = False
+    # With noise, an exact run errs about as rounding would, but alike in all trials and so smoothly.
+    noise: np.random.RandomState | None = None
+    # Where Warp leaves an order open, as among threads or a query's results, each schedule takes another.
+    schedule: int = 0
+
+
 class Lanes:
-    def __init__(
-        self, trials: int, dim: tuple[int, ...], exact: bool, tiled: bool, noise: np.random.RandomState | None = None
-    ) -> None:
+    def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
-        # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
-        self.exact, self._noise = exact, noise
+        self.exact, self.noise, self.schedule = mode.exact, mode.noise, mode.schedule
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
+        # Set by a builtin whose result may differ under another schedule.
+        self.took_an_order = False
+        # Set by one that gave what it gives in a block of one thread, as on the CPU, and would not in a larger block.
+        self.single_thread_blocks = False
+        # Set by one through which no gradient can be checked, to the reason.
+        self.without_gradient: str | None = None
         self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
         self.everyone = np.ones(trials * self.threads, bool)
         self.active = self.everyone
@@ -61,7 +77,7 @@ class Lanes:
         if not type_.is_float:
             return Numeric(type_, data.astype(type_.dtype, copy=False))
         if self.exact:
-            return Numeric(type_, self._perturbed(type_, data.astype(np.float64, copy=False)))
+            return Numeric(type_, self._misrounded(type_, data.astype(np.float64, copy=False)))
         self.narrowest_float = min(self.narrowest_float, type_.dtype.itemsize)
         data = data.astype(type_.dtype).astype(np.float64)
         finite = np.isfinite(data)
@@ -74,10 +90,25 @@ class Lanes:
             self.fault("a result that is not finite", unfit | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
         return Numeric(type_, data)
 
-    def _perturbed(self, type_: Tensor, data: Data) -> Data:
-        """With noise, an exact run errs about as much as rounding would, but alike in all trials and so smoothly."""
-        if self._noise is None:
+    def ordered(self, count: int) -> Data:
+        """This schedule's order for so many things."""
+        self.took_an_order = True
+        orders = (np.arange(count), np.arange(count)[::-1])
+        return orders[self.schedule] if self.schedule < 2 else np.random.RandomState(self.schedule).permutation(count)
+
+    def jittered(self, type_: Tensor, data: Data) -> Data:
+        """For a builtin of many steps, whose operands and partial results may each be off by a rounding error."""
+        if self.noise is None or not type_.is_float:
+            return data
+        errors = self.noise.uniform(-1, 1, data[: self.threads].shape) * np.finfo(type_.dtype).eps
+        return np.asarray(data * np.resize(1 + errors, data.shape))
+
+    def _misrounded(self, type_: Tensor, data: Data) -> Data:
+        """What the type holds exactly stays as it is, so that ties, as after a `min`, stay ties."""
+        if self.noise is None:
             return data
         first = data[: self.threads]
-        error = np.nan_to_num(first.astype(type_.dtype) / first - 1, posinf=0)
-        return np.asarray(data * np.resize(1 + error * self._noise.uniform(-2, 2, first.shape), data.shape))
+        inexact = (first.astype(type_.dtype) != first) & np.isfinite(first)
+        rounded = self.jittered(type_, first).astype(type_.dtype).astype(np.float64)
+        inexact, first, rounded = (np.resize(part, data.shape) for part in (inexact, first, rounded))
+        return np.where(inexact, rounded + (data - first) * self.jittered(type_, np.ones(data.shape)), data)

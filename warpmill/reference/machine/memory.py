@@ -55,6 +55,8 @@ class Memory:
         self.shapes = {leaf.array: args[leaf.path].shape[1 : 1 + leaf.rank] for leaf in leaves if leaf.rank}
         # For an array and axis that some trial overran: the length that each trial would need.
         self.wanted: dict[tuple[str, int], Data] = {}
+        # For each handle that the kernel used, what it took it for.
+        self.handles: dict[int, str] = {}
 
     def shape_of(self, path: str) -> tuple[int, ...]:
         return self.shapes[path]

@@ -1,0 +1,1 @@
+"""Meshes, BVHs and hash grids, answered by brute force."""

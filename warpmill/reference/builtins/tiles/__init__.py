@@ -1,0 +1,1 @@
+"""Tiles. A lane stands for a whole block of threads."""
