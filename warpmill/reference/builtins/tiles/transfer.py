@@ -1,0 +1,129 @@
+"""Moving tiles from and to arrays."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.builtins.tiles.cellwise import joined, lane_for_each_cell, split
+from warpmill.reference.builtins.tiles.value import Tile, new_tile
+from warpmill.reference.machine.arrays import Axis, Cell, View, Window
+from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric, whole_number
+from warpmill.reference.machine.types import INT, Data, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Value, spread
+
+
+class _Region:
+    """The cells of an array that a tile covers.
+
+    Warp reads zeros past an array's end and drops stores there. Here that is a fault, which makes the search grow the
+    array. Before the start it checks only the indexed forms, for which a negative index means padding.
+    """
+
+    def __init__(self, call: Call, array: View, shape: tuple[int, ...], offset: Value | None) -> None:
+        starts = offset.items if isinstance(offset, Group) else (offset,) if offset else (constant(0),) * len(shape)
+        if not isinstance(array.type.cell, Tensor):
+            raise UnsupportedError("a tile of structs")
+        if not len(starts) == len(shape) == array.type.rank:
+            raise UnsupportedError("a tile with another number of axes than its array")
+        self._call, self._array, self._shape, self._cell = call, array, shape, array.type.cell
+        self._lanes, self._count, self._size = call.lanes, len(call.lanes.active), math.prod(shape)
+        self._starts = [numeric(start).data.astype(np.int64)[:, None] for start in starts]
+        # For each axis, how far each cell is from the start.
+        self._steps = [steps[None] for steps in np.unravel_index(np.arange(self._size), shape)]
+        self._padded = False
+
+    def through(self, indices: Tile, axis: Value | None) -> "_Region":
+        along = whole_number(axis) if axis else 0
+        if along < 0:
+            raise UnsupportedError("a negative axis of an indexed tile")
+        self._steps[along], self._padded = indices.flat()[:, self._steps[along][0]], True
+        return self
+
+    def _split(self, data: Data) -> Data:
+        return split(data, self._count, self._size)
+
+    def _split_axis(self, axis: Axis) -> Axis:
+        if isinstance(axis, Window):
+            return Window(*(self._split(part[:, None]) for part in axis))
+        return None if axis is None else self._split(axis[:, None])
+
+    @contextmanager
+    def _cells(self) -> Iterator[Cell]:
+        lanes = self._lanes
+        with lane_for_each_cell(lanes, self._size):
+            indices = [self._split(start + steps) for start, steps in zip(self._starts, self._steps, strict=True)]
+            for index in indices:
+                if self._padded:
+                    lanes.active = lanes.active & (index >= 0)
+                else:
+                    lanes.fault("a tile that starts before its array", index < 0)
+            array = replace(self._array, axes=tuple(map(self._split_axis, self._array.axes)))
+            yield array.cell(lanes, tuple(Numeric(INT, np.maximum(index, 0).astype(np.int32)) for index in indices))
+
+    def load(self) -> Tile:
+        with self._cells() as cells:
+            data = numeric(cells.loaded()).data
+            if self._padded:
+                data = np.where(spread(self._lanes.active, data), data, np.zeros(1, data.dtype))
+        data = joined(data, self._size)
+        return new_tile(self._lanes, self._cell, data.reshape(len(data), *self._shape, *self._cell.shape))
+
+    def _forbid_repeats(self) -> None:
+        """Threads of one block would race for the cell."""
+        if self._padded and not self._lanes.exact:
+            indices = np.broadcast_arrays(*map(np.add, self._starts, self._steps))
+            keys = np.zeros(1, np.int64)
+            for index in indices:
+                keys = keys * (int(index.max(initial=0)) + 1) + index
+            keys = np.sort(np.where(np.min(indices, axis=0) < 0, -1 - np.arange(self._size), keys), axis=1)
+            self._lanes.fault("a tile's indices that name one cell twice", keys[:, 1:] == keys[:, :-1])
+
+    def put(self, tile: Tile) -> Tile | None:
+        """Stores it, or adds it and gives what was there."""
+        data, old = self._split(tile.flat()), None
+        if "atomic" not in self._call.name:
+            self._forbid_repeats()
+            with self._cells() as cells:
+                cells.store(Numeric(self._cell, data))
+            return None
+        if self._call.result_is_used:
+            self._forbid_repeats()
+            self._lanes.without_gradient = "Warp gives no gradient for the tile that an atomic addition returns"
+            old = self.load()
+        with self._cells() as cells:
+            self._call.memory.atomic("add", cells.path, cells.rows, data)
+        return old
+
+
+@builtin("tile_load")
+def _load(call: Call, a: View, shape: Value, offset: Value | None = None, *_rest: Value, **_hints: Value) -> Tile:
+    return _Region(call, a, fixed_shape(shape), offset).load()
+
+
+@builtin("tile_store", "tile_atomic_add")
+def _store(call: Call, a: View, t: Tile, offset: Value | None = None, *_rest: Value, **_hints: Value) -> Tile | None:
+    return _Region(call, a, t.shape, offset).put(t)
+
+
+@builtin("tile_load_indexed")
+def _gather(
+    call: Call,
+    a: View,
+    indices: Tile,
+    shape: Value,
+    offset: Value | None = None,
+    axis: Numeric | None = None,
+    storage: Value | None = None,
+) -> Tile:
+    return _Region(call, a, fixed_shape(shape), offset).through(indices, axis).load()
+
+
+@builtin("tile_store_indexed", "tile_atomic_add_indexed")
+def _scatter(
+    call: Call, a: View, indices: Tile, t: Tile, offset: Value | None = None, axis: Numeric | None = None
+) -> Tile | None:
+    return _Region(call, a, t.shape, offset).through(indices, axis).put(t)

@@ -1,0 +1,251 @@
+"""A tile: a window on storage that it may share with views, and with the helpers that it is passed to."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from warpmill.reference.builtins.tiles.cellwise import spend
+from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_slice, numeric
+from warpmill.reference.machine.places import Part, Place
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, working_dtype
+from warpmill.reference.machine.values import Key, Slice, Static, Value, spread
+
+_UNCLEAR = "a tile that is shared with a view or a helper, and assigned again in a branch or a loop"
+
+
+class Storage:
+    """For each lane, or for all alike, the cells in row-major order."""
+
+    def __init__(self, data: Data, known: Data | None = None) -> None:
+        self.data = data
+        # Which cells have a value, where some may not.
+        self.known = known
+        # Whether nothing else holds `data`, so that a store may change it in place.
+        self.private = False
+        self.version = 0
+        # Set once its variable may or may not have moved to other storage.
+        self.stale = False
+
+    def write(self, lanes: Lanes, positions: Data, data: Data) -> None:
+        count = len(lanes.active)
+        if not self.private:
+            spend(lanes, self.data[0].size)
+            self.data, self.private = np.broadcast_to(self.data, (count, *self.data.shape[1:])).copy(), True
+        chosen = np.flatnonzero(lanes.active)
+        index = chosen[:, None], positions if len(positions) == 1 else positions[chosen]
+        self.data[index] = data if len(data) == 1 else data[chosen]
+        if self.known is not None:
+            self.known[index] = True
+        self.version += 1
+
+
+@dataclass(eq=False, kw_only=True)
+class Tile(Value):
+    is_reference = True
+    lanes: Lanes
+    cell: Tensor
+    storage: Storage
+    # For each lane, or for all alike, where in the storage each cell lies.
+    positions: Data
+    is_view: bool = False
+    # False where Warp's own storage may be in another order, as it is for whatever is made from a transpose.
+    row_major: bool = True
+    # Whether several cells are one.
+    broadcast: bool = False
+    # For what is either a view or a copy of one: the versions of storage at which that makes no difference.
+    snapshot_of: tuple[tuple[Storage, int], ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.positions.shape[1:]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def _flat_positions(self) -> Data:
+        if self.storage.stale or any(source.version != version for source, version in self.snapshot_of):
+            raise UnsupportedError(_UNCLEAR)
+        spend(self.lanes, self.size * math.prod(self.cell.shape))
+        return self.positions.reshape(len(self.positions), -1)
+
+    def _gathered(self, stored: Data) -> Data:
+        positions = self._flat_positions()
+        if not self.is_view:
+            self.storage.private = False
+            return stored
+        return np.asarray(stored[np.arange(len(stored))[:, None], positions])
+
+    def flat(self, needed: Data | None = None) -> Data:
+        """Its cells along one axis. `needed` marks those that count, if not all do."""
+        if self.storage.known is not None:
+            unset = ~self._gathered(self.storage.known)
+            self.lanes.fault("a tile's cell read before it is set", unset if needed is None else unset & needed.ravel())
+        return self._gathered(self.storage.data)
+
+    def read(self, needed: Data | None = None) -> Data:
+        data = self.flat(needed)
+        return data.reshape(len(data), *self.shape, *self.cell.shape)
+
+    def write(self, data: Data) -> None:
+        """In the active lanes."""
+        if self.broadcast:
+            raise UnsupportedError("a store through a broadcast tile")
+        if self.snapshot_of:
+            raise UnsupportedError(_UNCLEAR)
+        self.storage.write(self.lanes, self._flat_positions(), data.reshape(len(data), -1, *self.cell.shape))
+
+    def view(self, positions: Data) -> "Tile":
+        return replace(self, positions=positions, is_view=True)
+
+    def overlaps(self, other: "Tile") -> bool:
+        if self.storage is not other.storage:
+            return False
+        taken = np.zeros((len(self.lanes.active), self.storage.data.shape[1]), bool)
+        each = np.arange(len(taken))[:, None]
+        taken[each, self._flat_positions()] = True
+        return bool(taken[each, other._flat_positions()][self.lanes.active].any())
+
+    def index(self, index: Value, axis: int, wraps: bool, extent: int = 1) -> Data:
+        """Where `extent` cells start along an axis. Only a subscript counts a negative index from the end."""
+        data, length = numeric(index).data.astype(np.int64), self.shape[axis]
+        data = np.where(data < 0, data + length, data) if wraps else data
+        self.lanes.fault("an index outside a tile", (data < 0) | (data + extent > length))
+        return np.asarray(np.clip(data, 0, max(0, length - extent)))
+
+    def narrowed(self, indices: tuple[Value, ...], wraps: bool) -> "Tile":
+        """By slices and numbers. With a number for every axis, a view of one cell that has no axes."""
+        positions = self.positions
+        for axis, index in reversed(list(enumerate(indices))):
+            if isinstance(index, Slice):
+                positions = positions[(slice(None),) * (axis + 1) + (fixed_slice(index),)]
+            else:
+                positions = taken(positions, axis, self.index(index, axis, wraps)[:, None]).squeeze(axis + 1)
+        return self.view(positions)
+
+    def part(self, indices: tuple[Value, ...], wraps: bool) -> Place:
+        """Indices beyond the tile's own reach into a cell's vector or matrix."""
+        own, inner = indices[: len(self.shape)], indices[len(self.shape) :]
+        view = self.narrowed(own, wraps)
+        place = _Window(view) if view.shape else _Element(view)
+        return Part(self.lanes, place, inner) if inner else place
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        if key == "shape":
+            return Group(tuple(map(constant, self.shape)))
+        if key == "dtype":
+            return Static(self.cell)
+        if isinstance(key, str):
+            return super().select(lanes, key)
+        for axis, index in enumerate(key):
+            if isinstance(index, Tile):
+                # The other indices are whole slices, and the result is a copy.
+                chosen = self.index(Numeric(index.cell, index.flat()), axis, wraps=True)
+                return new_tile(lanes, self.cell, self.view(taken(self.positions, axis, chosen)).read())
+        return self.part(key, wraps=True)
+
+    def _unchecked(self) -> tuple[Data, Data]:
+        """Its cells and which are set, for a copy, which may carry unset ones along."""
+        data, known = self._gathered(self.storage.data), self.storage.known
+        return data, np.ones((1, self.size), bool) if known is None else self._gathered(known)
+
+    def _holding(self, data: Data, known: Data) -> "Tile":
+        if self.broadcast:
+            raise UnsupportedError("a copy of a broadcast tile")
+        tile = new_tile(self.lanes, self.cell, data.reshape(len(data), *self.shape, *self.cell.shape), self.row_major)
+        if not known.all():
+            tile.storage.known = np.broadcast_to(known, (len(self.lanes.active), self.size)).copy()
+        return tile
+
+    def copied(self) -> Value:
+        return self._holding(*self._unchecked())
+
+    def returned(self) -> Value:
+        """What a helper's caller gets: a view stays one, and any other tile is copied."""
+        return self if self.is_view else self.copied()
+
+    def _merged(self, data: Data, known: Data, *sides: "Tile") -> "Tile":
+        """Warp may merge views into a view or into a copy."""
+        tile = self._holding(data, known)
+        tile.row_major = all(side.row_major for side in sides)
+        viewed = {side.storage: side.storage.version for side in sides if side.is_view}
+        tile.snapshot_of = tuple({*viewed.items(), *(pair for side in sides for pair in side.snapshot_of)})
+        return tile
+
+    def moved(self) -> "Tile":
+        return self._merged(*self._unchecked(), self)
+
+    def blended(self, mask: Data, other: Self) -> Value:
+        if (self.cell, self.shape) != (other.cell, other.shape):
+            return super().blended(mask, other)
+        data, known = (
+            np.where(spread(mask, a), a, b) for a, b in zip(self._unchecked(), other._unchecked(), strict=True)
+        )
+        return self._merged(data, known, self, other)
+
+
+@dataclass(eq=False)
+class _Window(Place):
+    """A row or a slice."""
+
+    view: Tile
+
+    def loaded(self) -> Value:
+        return self.view
+
+    def store(self, value: Value) -> None:
+        if not isinstance(value, Tile) or (value.cell, value.shape) != (self.view.cell, self.view.shape):
+            raise UnsupportedError(f"a store of {value.kind} into a slice of a tile of another type")
+        self.view.write(value.flat())
+
+
+@dataclass(eq=False)
+class _Element(Place):
+    """Every thread of a block repeats an access to one cell, and adds to its gradient."""
+
+    view: Tile
+
+    def loaded(self) -> Value:
+        self.view.lanes.single_thread_blocks = True
+        return Numeric(self.view.cell, self.view.read())
+
+    def store(self, value: Value) -> None:
+        self.view.lanes.single_thread_blocks = True
+        self.view.write(numeric(value).data)
+
+
+def merge_tiles(before: dict[str, Value], variables: dict[str, Value]) -> None:
+    """At the end of a branch or of a loop's turn, with the variables as they were `before`, which is kept up to date.
+
+    Of a tile that was assigned again, Warp copies the new over the old, or both to a third place, or neither, by the
+    kind of statement and whether it is unrolled. Only a view or a caller could tell, so their further use is declined.
+    """
+    changed = [
+        (name, old, new)
+        for name, old in before.items()
+        if isinstance(old, Tile) and isinstance(new := variables[name], Tile) and new is not old
+    ]
+    for name, _, new in changed:
+        before[name] = variables[name] = new.moved()
+    for _, old, new in changed:
+        for tile in (old, new):
+            tile.storage.stale |= not tile.is_view
+
+
+def taken(positions: Data, axis: int, chosen: Data) -> Data:
+    """Along one of a tile's axes, by a row of indices for each lane or for all."""
+    shape = [len(chosen), *[1] * (positions.ndim - 1)]
+    shape[axis + 1] = chosen.shape[1]
+    return np.take_along_axis(positions, chosen.reshape(shape), axis + 1)
+
+
+def new_tile(lanes: Lanes, cell: Tensor, data: Data, row_major: bool = True) -> Tile:
+    """`data` has an axis for the lanes, then the tile's, then a cell's."""
+    shape = data.shape[1 : data.ndim - len(cell.shape)]
+    spend(lanes, data[0].size)
+    storage = Storage(data.reshape(len(data), -1, *cell.shape).astype(working_dtype(cell), copy=False))
+    positions = np.arange(math.prod(shape)).reshape(1, *shape)
+    return Tile(lanes=lanes, cell=cell, storage=storage, positions=positions, row_major=row_major)
