@@ -66,8 +66,12 @@ class Tile(Value):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def _is_unclear(self) -> bool:
+        return self.storage.stale or any(source.version != version for source, version in self.snapshot_of)
+
     def _flat_positions(self) -> Data:
-        if self.storage.stale or any(source.version != version for source, version in self.snapshot_of):
+        if self._is_unclear:
             raise UnsupportedError(_UNCLEAR)
         spend(self.lanes, self.size * math.prod(self.cell.shape))
         return self.positions.reshape(len(self.positions), -1)
@@ -149,6 +153,9 @@ class Tile(Value):
 
     def _unchecked(self) -> tuple[Data, Data]:
         """Its cells and which are set, for a copy, which may carry unset ones along."""
+        if self._is_unclear:
+            # Another value may yet take its place in every lane that reads it.
+            return np.zeros((1, self.size, *self.cell.shape), self.storage.data.dtype), np.zeros((1, self.size), bool)
         data, known = self._gathered(self.storage.data), self.storage.known
         return data, np.ones((1, self.size), bool) if known is None else self._gathered(known)
 
@@ -171,8 +178,9 @@ class Tile(Value):
         """Warp may merge views into a view or into a copy."""
         tile = self._holding(data, known)
         tile.row_major = all(side.row_major for side in sides)
-        viewed = {side.storage: side.storage.version for side in sides if side.is_view}
-        tile.snapshot_of = tuple({*viewed.items(), *(pair for side in sides for pair in side.snapshot_of)})
+        clear = [side for side in sides if not side._is_unclear]
+        viewed = {side.storage: side.storage.version for side in clear if side.is_view}
+        tile.snapshot_of = tuple({*viewed.items(), *(pair for side in clear for pair in side.snapshot_of)})
         return tile
 
     def moved(self) -> "Tile":
