@@ -32,6 +32,7 @@ class RowFilter:
     kernel_types: tuple[str, ...] | None = None
     sizes: tuple[str, ...] | None = None
     min_check: str = "none"
+    min_coverage: float | None = None
     include_mismatches: bool = False
 
 
@@ -55,7 +56,7 @@ class Problem:
     kernels: int = 1
 
 
-def _in_job(table: Table, job_id: int | None) -> list[ColumnElement[bool]]:
+def _in_job(table: FromClause, job_id: int | None) -> list[ColumnElement[bool]]:
     same = (members.c.kernel_id == table.c.kernel_id, members.c.target == table.c.target)
     return [] if job_id is None else [exists().where(members.c.job_id == job_id, *same)]
 
@@ -75,6 +76,8 @@ def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElem
     for column, values in ((kernels.c.kernel_type, wanted.kernel_types), (kernels.c.size, wanted.sizes)):
         if values is not None:
             conditions.append(column.in_(values))
+    if wanted.min_coverage:
+        conditions.append(check.coverage >= wanted.min_coverage)
     strength: dict[str, list[ColumnElement[bool]]] = {
         "none": [],
         "compile": [check.level != CheckLevel.NONE],
@@ -159,6 +162,15 @@ class Reader:
         return self._problems(
             select(failures.c.stage, failures.c.message).where(*conditions), failures.join(kernels), failures
         )
+
+    def never_run(self, job_id: int) -> Iterator[Problem]:
+        """The rows of those kernels that ran on none of the job's targets."""
+        twin, its = artifacts.alias("twin"), checks.alias("twin_check")
+        ran = exists().select_from(with_standing_check(twin, its)).where(twin.c.kernel_id == artifacts.c.kernel_id)
+        ran = ran.where(its.c.forward_check != Verdict.NOT_RUN, *_in_job(twin, job_id))
+        why = func.coalesce(checks.c.detail, "no run was asked for").label("message")
+        query = select(literal(Finding.NOT_RUN.value).label("stage"), why).where(~ran, *_in_job(artifacts, job_id))
+        return self._problems(query, _STANDING, artifacts)
 
     def problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
         yield from self._failures(*_in_job(failures, job_id))

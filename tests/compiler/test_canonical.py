@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 import pytest
-from warpmill.compiler.compiler.canonical import canonical_ir
 
 from tests.support.kernels import checked, generated, kernel_source
+from warpmill.compiler.child.canonical import canonical_ir
 
 # Unmodified Warp, at its defaults. It leaves each kernel's own file in a cache, and builds the stored columns again.
 PLAIN_WARP = """

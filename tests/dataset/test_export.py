@@ -64,7 +64,7 @@ def test_filters(exported, everything):
     ]
     flags = ("--target", "cuda", "--size", "medium", "--type", "loop,tile")
     assert exported(*flags) == wanted
-    assert exported(*flags, "--min-check", "run", out="proven") == [
+    assert exported(*flags, "--min-check", "run", out="checked") == [
         row for row in wanted if row["kernel_type"] == "loop"
     ]
     assert "no stored row fits" in exported(*flags, "--min-check", "gpu", out="none", status=1)

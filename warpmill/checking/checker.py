@@ -30,6 +30,8 @@ class _Item:
     declined: str | None = None
     unfit_backend: str | None = None
     result: LaunchResult | None = None
+    # Whether it took Warp's default level to get that.
+    optimized: bool = False
     fault: Fault | None = None
 
 
@@ -119,7 +121,10 @@ def _build(compiler: CompilerProcess, build: Build, items: Sequence[_Item]) -> N
         answers = answer_each(compiler, build, [(item.generated, launch(item)) for item in batch])
         for item, answer in zip(batch, answers, strict=True):
             if not isinstance(answer, Fault):
-                item.result = answer
+                item.result, item.optimized = answer, build.optimize or build.backend.on_gpu
+            elif answer.stage is Stage.RUN and not (build.optimize or build.backend.on_gpu):
+                # Some adjoints end only once their dead code is gone, as it is in the build that users get.
+                _build(compiler, replace(build, optimize=True), [item])
             elif build.backend.emulated and answer.stage is Stage.COMPILE:
                 # Its own compiler took it, so it is sound code that uses something the host lacks.
                 item.unfit_backend = f"its {build.target.language} code does not compile for the host"
@@ -134,17 +139,18 @@ def _check(item: _Item, request: CheckRequest, device: str | None) -> Check:
         verdicts = oracle.judge(item.result)
     if item.generated.ir.backward is None:
         verdicts = replace(verdicts, backward=Verdict.NO_BACKWARD, reason=None if oracle else verdicts.reason)
+    details = [verdicts.mismatch or verdicts.reason, *(oracle.remarks(verdicts) if oracle else ())]
     return Check(
         kernel_id=item.kernel.id,
         level=request.level,
         backend=request.backends[-1].name if request.backends else None,
         device=device,
         arch=request.arch if request.target.for_gpu else None,
-        optimized=request.on_gpu or (request.optimize and bool(request.backends)),
+        optimized=item.optimized,
         decisive=request.level is CheckLevel.RUN and not item.unfit_backend,
         forward_check=verdicts.forward,
         backward_check=verdicts.backward,
-        detail=str(verdicts.mismatch) if verdicts.mismatch else verdicts.reason,
+        detail="; ".join(map(str, filter(None, details))) or None,
         mismatch=asdict(verdicts.mismatch) if verdicts.mismatch else None,
         coverage=oracle.case.coverage if oracle else None,
         test_case=oracle.text if oracle else None,

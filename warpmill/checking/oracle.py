@@ -1,12 +1,14 @@
 """A kernel's test case, and what a launch of it shows. The only place that writes `passed`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from warpmill.checking.marshal import Marshal
 from warpmill.compiler.protocol import LaunchResult
 from warpmill.models.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
-from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch, rounding_explains
+from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
 from warpmill.reference.inputs.case_builder import build_case
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
@@ -22,8 +24,8 @@ class Verdicts:
 
 
 class Oracle:
-    def __init__(self, source: str, module: Module, text: str) -> None:
-        self._source, self.text = source, text
+    def __init__(self, module: Module, text: str) -> None:
+        self.text = text
         # Read back from its text even when it is new, so that the case that runs is the case that is stored.
         self.case: Case = from_json(module, text)
         self.marshal = Marshal(module, self.case)
@@ -33,24 +35,30 @@ class Oracle:
             return Verdicts(forward=Verdict.MISMATCH, mismatch=mismatch)
         if result.backward is None:
             return Verdicts(forward=Verdict.PASSED, reason=self.case.note and f"backward: {self.case.note}")
-        grads = self.marshal.grads(result)
-        if not (mismatch := backward_mismatch(self.case, grads)):
-            return Verdicts(forward=Verdict.PASSED, backward=Verdict.PASSED)
-        try:
-            # With a budget of its own, so that the verdict is the same whether the case was made or found.
-            if not rounding_explains(Module(self._source), self.case, grads):
-                return Verdicts(forward=Verdict.PASSED, backward=Verdict.MISMATCH, mismatch=mismatch)
-            reason = "rounding swamps the gradient on the inputs found"
-        except UnsupportedError as error:
-            reason = f"a gradient differs, and the reference cannot tell whether by rounding: {error}"
-        return Verdicts(forward=Verdict.PASSED, reason=f"backward: {reason}")
+        if mismatch := backward_mismatch(self.case, self.marshal.grads(result)):
+            return Verdicts(forward=Verdict.PASSED, backward=Verdict.MISMATCH, mismatch=mismatch)
+        return Verdicts(forward=Verdict.PASSED, backward=Verdict.PASSED)
+
+    def remarks(self, verdicts: Verdicts) -> list[str]:
+        """What a reader of these verdicts should know of the test case."""
+        case, found = self.case, []
+        if verdicts.backward is Verdict.MISMATCH and case.overwritten:
+            found.append(f"the kernel overwrites what it read of {', '.join(case.overwritten)}")
+        if case.unreached:
+            found.append(f"not reached: {'line' if len(case.unreached) == 1 else 'lines'} {_ranges(case.unreached)}")
+        return found
+
+
+def _ranges(lines: Sequence[int]) -> str:
+    runs = ([line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def oracle_for(source: str, stored_case: str | None = None, salt: str = "") -> Oracle | str:
     """Or the reason why there can be none."""
     try:
         module = Module(source)
-        return Oracle(source, module, stored_case or to_json(module, build_case(module, source, salt)))
+        return Oracle(module, stored_case or to_json(module, build_case(module, source, salt)))
     except UnsupportedError as error:
         return f"the reference cannot judge it: {error}"
     except Exception as error:

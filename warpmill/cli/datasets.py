@@ -29,6 +29,10 @@ def export(
             help="Only rows that compiled; passed forward; passed both ways; or did so on their own kind of device."
         ),
     ] = "none",
+    min_coverage: Annotated[
+        float | None,
+        Option(metavar="F", help="Only rows whose test case reaches this share of statements, from 0 to 1."),
+    ] = None,
     include_mismatches: Annotated[bool, Option("--include-mismatches", help="Keep rows that failed a check.")] = False,
     max_per_structure: Annotated[int | None, Option(metavar="N", min=1, help="At most N kernels of a shape.")] = None,
     max_tokens: Annotated[int | None, Option(metavar="N", min=1, help="Drop longer rows.")] = None,
@@ -57,6 +61,7 @@ def export(
         kernel_types=kernel_types,
         sizes=wanted_sizes,
         min_check=min_check,
+        min_coverage=min_coverage,
         include_mismatches=include_mismatches,
     )
     features = tuple(

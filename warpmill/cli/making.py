@@ -54,7 +54,12 @@ def ingest(
     arch: o.Arch = "90",
     check: o.Check = "run",
     license_: Annotated[str | None, typer.Option("--license", help="[default: the installed package's]")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if a result or a gradient is wrong.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 1 if a kernel is wrong, or does not compile or run.")
+    ] = False,
+    strict_unchecked: Annotated[
+        bool, typer.Option("--strict-unchecked", help="As --strict, and also if a kernel was skipped or not run.")
+    ] = False,
     jobs: o.Jobs = None,
     out: o.Out = None,
     format_: o.Format = "parquet",
@@ -95,10 +100,12 @@ def ingest(
     local.work_through(settings, database, job, jobs, gpus)
     with reading(database) as reader:
         problems = list(reader.problems(job.id))
-    for line in harvest.findings(problems):
+        unchecked = list(reader.never_run(job.id)) if strict_unchecked else []
+    for line in harvest.findings(problems + unchecked):
         print(line)
     local.export_job(database, job.id, out, format_, overwrite)
-    if harvest.named_file_failed or (strict and any("mismatch" in problem.stage for problem in problems)):
+    wrong = (strict or strict_unchecked) and (problems or harvest.rejected)
+    if harvest.named_file_failed or wrong or unchecked or (strict_unchecked and harvest.skipped):
         raise typer.Exit(1)
 
 

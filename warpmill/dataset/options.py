@@ -27,6 +27,8 @@ class ExportOptions:
     def __post_init__(self) -> None:
         if (self.max_tokens is None) != (self.tokenizer is None):
             raise UsageError("--max-tokens and --tokenizer go together")
+        if not 0 <= (self.rows.min_coverage or 0) <= 1:
+            raise UsageError(f"--min-coverage is a share from 0 to 1, not {self.rows.min_coverage}")
         if self.chat and self.task is None:
             raise UsageError("--chat needs --task")
 
@@ -46,6 +48,7 @@ class ExportOptions:
             "type": rows.kernel_types and ",".join(rows.kernel_types),
             "size": rows.sizes and ",".join(rows.sizes),
             "min-check": rows.min_check != "none" and rows.min_check,
+            "min-coverage": rows.min_coverage,
             "include-mismatches": rows.include_mismatches,
             "max-per-structure": self.max_per_structure,
             "max-tokens": self.max_tokens,

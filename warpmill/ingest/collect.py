@@ -18,7 +18,11 @@ from warpmill.models.rows import Finding, Problem
 from warpmill.models.states import OriginKind
 from warpmill.settings import Settings
 
-_FINDINGS: dict[str, str] = {Finding.FORWARD_MISMATCH: "wrong result", Finding.BACKWARD_MISMATCH: "wrong gradient"}
+_FINDINGS: dict[str, str] = {
+    Finding.NOT_RUN: "not run",
+    Finding.FORWARD_MISMATCH: "wrong result",
+    Finding.BACKWARD_MISMATCH: "wrong gradient",
+}
 
 
 class Found(NamedTuple):

@@ -1,6 +1,7 @@
 """A test case: a launch with its expected results, and its form as JSON."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,25 +13,33 @@ from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Type
 
 # Arrays by the dotted path of their leaf.
 Arrays = dict[str, Data]
+# The tolerance of a gradient at a kink, where none is right or wrong.
+UNCHECKED = 1e30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Case:
     dim: tuple[int, ...]
     args: Arrays
     expected: Arrays
     rtol: float
-    atol: float
+    # For `expected` and `expected_grads`, the absolute tolerance of each float.
+    atols: Mapping[str, Arrays] = field(default_factory=dict)
     output_grads: Arrays = field(default_factory=dict)
     expected_grads: Arrays = field(default_factory=dict)
-    # Arrays that are read and then overwritten. They get their starting values back before the adjoint runs.
+    # Groups of arrays that are compared up to a common order of their rows.
+    unordered: tuple[tuple[str, ...], ...] = ()
+    # Arrays that are read and then overwritten, which is the usual cause of a wrong gradient.
+    overwritten: tuple[str, ...] = ()
+    # In checker 1's cases: arrays that get their starting values back before the adjoint runs.
     reset: tuple[str, ...] = ()
     # Set for a launch by `wp.launch_tiled`, where `dim` counts blocks.
     block_dim: int | None = None
     # Why there are no expected gradients, if there are none though the kernel has a backward pass.
     note: str | None = None
-    # The share of the statements that the launch reaches.
+    # The share of the statements that the launch reaches, and the lines of the others.
     coverage: float | None = None
+    unreached: tuple[int, ...] = ()
     # The meshes, BVHs and hash grids that handles among the arguments stand for, by handle.
     geometry: Mapping[str, Any] = field(default_factory=dict)
     # Whether the results hold only for blocks of one thread, which are what the CPU runs.
@@ -65,52 +74,61 @@ def _field(value: Any, name: str) -> Any:
     return None if value is None else value.get(name)
 
 
-def _flatten(document: Mapping[str, Any], leaves: list[Leaf]) -> Arrays:
+def _flatten(document: Mapping[str, Any], leaves: list[Leaf], dtype: type | None = None) -> Arrays:
     arrays = {}
     for leaf in leaves:
         value: Any = document
         for name in leaf.path.split("."):
             value = _field(value, name)
         if value is not None:
-            arrays[leaf.path] = np.array(value, leaf.type.dtype)
+            arrays[leaf.path] = np.array(value, dtype or leaf.type.dtype)
     return arrays
 
 
 _SECTIONS = ("args", "expected", "output_grads", "expected_grads")
+_OPTIONAL = (
+    "unordered",
+    "overwritten",
+    "reset",
+    "block_dim",
+    "note",
+    "coverage",
+    "unreached",
+    "geometry",
+    "single_thread_blocks",
+)
 
 
 def to_json(module: Module, case: Case) -> str:
-    document: dict[str, Any] = {"dim": case.dim}
-    for section in _SECTIONS:
-        nested = {name: _nest(name, type_, getattr(case, section)) for name, type_ in module.params.items()}
-        document[section] = {name: value for name, value in nested.items() if value is not None}
-    extras = {
-        "reset": case.reset,
-        "block_dim": case.block_dim,
-        "note": case.note,
-        "coverage": case.coverage,
-        "geometry": case.geometry,
-        "single_thread_blocks": case.single_thread_blocks,
+    def nested(arrays: Arrays) -> dict[str, Any]:
+        values = {name: _nest(name, type_, arrays) for name, type_ in module.params.items()}
+        return {name: value for name, value in values.items() if value is not None}
+
+    widest = max((float(data.max()) for arrays in case.atols.values() for data in arrays.values()), default=0.0)
+    document = {
+        "dim": case.dim,
+        **{section: nested(getattr(case, section)) for section in _SECTIONS},
+        "rtol": case.rtol,
+        "atol": widest,
+        "atols": {section: nested(arrays) for section, arrays in case.atols.items()},
+        **{key: value for key in _OPTIONAL if (value := getattr(case, key))},
     }
-    document |= {"rtol": case.rtol, "atol": case.atol, **{key: value for key, value in extras.items() if value}}
-    return json.dumps(document, separators=(",", ":"), allow_nan=False)
+    # JSON has no word for an infinity, but every reader takes this number for one.
+    return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", json.dumps(document, separators=(",", ":")))
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 def from_json(module: Module, text: str) -> Case:
     document = json.loads(text)
-    args, expected, output_grads, expected_grads = (_flatten(document[name], module.leaves) for name in _SECTIONS)
-    return Case(
-        tuple(document["dim"]),
-        args,
-        expected,
-        document["rtol"],
-        document["atol"],
-        output_grads,
-        expected_grads,
-        tuple(document.get("reset", ())),
-        document.get("block_dim"),
-        document.get("note"),
-        document.get("coverage"),
-        document.get("geometry", {}),
-        document.get("single_thread_blocks", False),
-    )
+    fields: dict[str, Any] = {section: _flatten(document[section], module.leaves) for section in _SECTIONS}
+    atols = {}
+    for section in ("expected", "expected_grads"):
+        # Checker 1 had one tolerance for all.
+        floats = {path: data for path, data in fields[section].items() if data.dtype.kind == "f"}
+        atols[section] = {path: np.full(data.shape, document["atol"]) for path, data in floats.items()}
+        atols[section] |= _flatten(document.get("atols", {}).get(section, {}), module.leaves, float)
+    fields |= {key: _tuples(document[key]) for key in ("dim", "rtol", *_OPTIONAL) if key in document}
+    return Case(atols=atols, **fields)

@@ -4,14 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpmill.reference.case import Arrays, Case
-from warpmill.reference.inputs.gradients import gradients
-from warpmill.reference.inputs.sampling import Random
-from warpmill.reference.language.module import Module
+from warpmill.reference.case import UNCHECKED, Arrays, Case
 from warpmill.reference.machine.types import Data
-
-# The adjoint's own roundings are not modelled, only as many of their kind, hence the margin.
-_NOISY_RUNS, _MARGIN = 4, 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,15 +27,17 @@ class Mismatch:
         return f"{where} is {self.got}, expected {self.expected} ({self.differing} of {self.size} numbers differ)"
 
 
-def _wrong(got: Data, wanted: Data, rtol: float, atol: Data | float) -> Data:
-    if wanted.dtype.kind != "f":
+def _wrong(got: Data, wanted: Data, rtol: float, atol: Data | None) -> Data:
+    """Without `atol`, to the last bit."""
+    if atol is None:
         return np.asarray(got != wanted)
     with np.errstate(all="ignore"):
         wide = wanted.astype(np.float64)
-        return np.asarray(~(np.abs(got.astype(np.float64) - wide) <= atol + rtol * np.abs(wide)))
+        close = np.isfinite(wide) & (np.abs(got.astype(np.float64) - wide) <= atol + rtol * np.abs(wide))
+        return np.asarray(~(close | (got == wanted) | (atol >= UNCHECKED)))
 
 
-def _mismatch(role: str, array: str, got: Data, wanted: Data, rtol: float, atol: float) -> Mismatch | None:
+def _mismatch(role: str, array: str, got: Data, wanted: Data, rtol: float, atol: Data | None) -> Mismatch | None:
     wrong = _wrong(got, wanted, rtol, atol)
     if not wrong.any():
         return None
@@ -57,13 +53,36 @@ def _mismatch(role: str, array: str, got: Data, wanted: Data, rtol: float, atol:
     )
 
 
+def _in_expected_order(case: Case, group: tuple[str, ...], arrays: Arrays) -> Arrays:
+    """The group's arrays, with each row moved to where it is expected. Rows that fit nowhere fill the gaps."""
+    if len({len(arrays[path]) for path in group}) > 1:
+        return {}
+    count, atols = len(arrays[group[0]]), case.atols["expected"]
+    order, free = np.full(count, -1), np.ones(count, bool)
+    for row in range(count):
+        fits, distance = free.copy(), np.zeros(count)
+        for path in group:
+            got, wanted = arrays[path], case.expected[path][row]
+            wrong = _wrong(got, wanted, case.rtol, atols[path][row] if path in atols else None)
+            fits &= ~wrong.reshape(count, -1).any(axis=1)
+            with np.errstate(all="ignore"):
+                distance += np.nan_to_num(np.abs(got.astype(float) - wanted)).reshape(count, -1).max(axis=1)
+        if fits.any():
+            order[row] = np.flatnonzero(fits)[distance[fits].argmin()]
+            free[order[row]] = False
+    order[order < 0] = np.flatnonzero(free)
+    return {path: arrays[path][order] for path in group}
+
+
 def forward_mismatch(case: Case, arrays: Arrays) -> Mismatch | None:
-    """The first wrong number, with both values. Arrays that the kernel must not change are held to the last bit."""
+    """The first wrong number. Arrays that the kernel must not change are held to the last bit."""
+    for group in case.unordered:
+        arrays = arrays | _in_expected_order(case, group, arrays)
     for path, got in arrays.items():
         if path in case.expected:
-            found = _mismatch("output", path, got, case.expected[path], case.rtol, case.atol)
+            found = _mismatch("output", path, got, case.expected[path], case.rtol, case.atols["expected"].get(path))
         else:
-            found = _mismatch("input", path, got, case.args[path], 0.0, 0.0)
+            found = _mismatch("input", path, got, case.args[path], 0.0, None)
         if found:
             return found
     return None
@@ -71,23 +90,6 @@ def forward_mismatch(case: Case, arrays: Arrays) -> Mismatch | None:
 
 def backward_mismatch(case: Case, grads: Arrays) -> Mismatch | None:
     for path, wanted in case.expected_grads.items():
-        if found := _mismatch("gradient", path, grads[path], wanted, case.rtol, case.atol):
+        if found := _mismatch("gradient", path, grads[path], wanted, case.rtol, case.atols["expected_grads"][path]):
             return found
     return None
-
-
-def rounding_explains(module: Module, case: Case, grads: Arrays) -> bool:
-    """Whether every gradient that differs is so ill-conditioned here that a right adjoint might miss it by as much."""
-    wanted = case.expected_grads
-    wrong = {path: _wrong(grads[path], wanted[path], case.rtol, case.atol) for path in wanted}
-    with np.errstate(all="ignore"):
-        noisy = [
-            gradients(module, case.dim, case.args, case.output_grads, wrong, Random(n)) for n in range(_NOISY_RUNS)
-        ]
-    for path in wanted:
-        spread = np.max([np.abs(other[path] - wanted[path]) for other in noisy], axis=0)
-        # A noisy run that overflowed excuses nothing.
-        slack = _MARGIN * np.nan_to_num(spread, posinf=0)
-        if _wrong(grads[path], wanted[path], case.rtol, case.atol + slack).any():
-            return False
-    return True

@@ -17,6 +17,10 @@ def _once_a_thread(lanes: Lanes) -> None:
 def _combine(call: Call, arr: View, *rest: Numeric) -> Value | None:
     _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-1])
+    if call.result_is_used and call.name in ("atomic_add", "atomic_sub") and not rest[-1].type.is_float:
+        call.lanes.without_gradient = "the adjoint does not take its slots from an atomic counter again"
+        amount = rest[-1].data if call.name == "atomic_add" else -rest[-1].data
+        return Numeric(rest[-1].type, call.memory.fetch_and_add(cell.path, cell.rows, amount))
     # Using the old value is a read: with another thread at that cell, the result depends on their order.
     old = cell.loaded() if call.result_is_used else None
     call.memory.atomic(call.name.removeprefix("atomic_"), cell.path, cell.rows, rest[-1].data)
@@ -27,7 +31,7 @@ def _combine(call: Call, arr: View, *rest: Numeric) -> Value | None:
 def _exchange(call: Call, arr: View, *rest: Numeric) -> Value:
     _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-1])
-    old = cell.loaded()
+    old = cell.loaded() if call.result_is_used else cell.peek()
     cell.store(rest[-1])
     return old
 

@@ -1,15 +1,20 @@
 """Builtins that work on any kind of value, or on none."""
 
+import ast
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from warpmill.reference.builtins.operators import compare
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.arrays import View
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Group, Numeric, constant
-from warpmill.reference.machine.types import INT, Data
-from warpmill.reference.machine.values import Value, blend
+from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric
+from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Static, Value, blend
+
+_MAX_LOCAL_CELLS = 1024
 
 
 @builtin("tid")
@@ -34,7 +39,42 @@ def _len(call: Call, a: Numeric | View | Group) -> Value:
     return constant(len(a.items) if isinstance(a, Group) else a.type.shape[0])
 
 
-@builtin("print", "printf")
+@builtin("type")
+def _type(call: Call, value: Value) -> Value:
+    if value.type is None:
+        raise UnsupportedError(f"the type of {value.kind}")
+    return Static(value.type)
+
+
+@builtin("zeros", "empty")
+def _local_array(call: Call, shape: Numeric | Group, dtype: Static) -> Value:
+    lengths, cell = fixed_shape(shape), dtype.meaning
+    if not isinstance(cell, Tensor | Struct) or math.prod(lengths) > _MAX_LOCAL_CELLS:
+        raise UnsupportedError(f"a local array of more than {_MAX_LOCAL_CELLS} cells, or of such a type")
+    # A result that depends on what an empty array held is then not finite, or differs between two schedules.
+    fill = 0.0 if call.name == "zeros" else (math.nan, -1.0, 1.0)[call.lanes.schedule % 3]
+    call.lanes.took_an_order |= call.name == "empty"
+    path = call.memory.allocate(call.site, cell, lengths, fill)
+    return View(Array(cell, len(lengths)), call.memory, path, (call.lanes.thread, *[None] * len(lengths)))
+
+
+@builtin("lower_bound")
+def _lower_bound(call: Call, arr: View, *rest: Numeric) -> Value:
+    """A bisection, whether or not the array is sorted. It never gives the range's end."""
+    lanes, entered = call.lanes, call.lanes.active
+    *ends, value = rest
+    first, end = (limit.data for limit in ends) if ends else (np.zeros(1, int), arr.shape[0])
+    low, high = (np.broadcast_to(limit, entered.shape) for limit in (first, end - 1))
+    while (searching := entered & (low < high)).any():
+        lanes.active, middle = searching, low + (high - low) // 2
+        found = numeric(arr.cell(lanes, (Numeric(INT, middle),)).loaded())
+        below = compare(lanes, ast.Lt(), found, value, call.site).data
+        low, high = np.where(searching & below, middle + 1, low), np.where(searching & ~below, middle, high)
+    lanes.active = entered
+    return Numeric(INT, low.astype(np.int32))
+
+
+@builtin("print", "printf", "expect_eq", "expect_neq", "expect_near")
 def _print(call: Call, *values: Value) -> None:
     """What a kernel prints is not checked."""
 

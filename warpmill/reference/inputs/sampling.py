@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
@@ -14,22 +16,49 @@ Shapes = Mapping[str, tuple[int, ...]]
 Random = np.random.RandomState
 
 
-def sample(
-    random: Random, leaves: Sequence[Leaf], shapes: Shapes, extent: int, trials: int, handles: bool
-) -> dict[str, Data]:
-    """Trials differ in kind too: some have only positive floats, or only integers that are valid indices."""
-    styles = random.randint(0, 6, trials)
+class Style(IntEnum):
+    """What a trial's arguments have in common."""
+
+    # Positive floats, and integers that are valid indices.
+    POSITIVE = 0
+    # Matrices are positive definite, and no two threads have the same index.
+    DISTINCT = 1
+    # As DISTINCT, and each integer array counts up, as offsets do.
+    RISING = 2
+    # Each argument is drawn in a way of its own.
+    MIXED = 3
+
+
+_STYLES = np.array([*Style, Style.MIXED, Style.MIXED, Style.MIXED])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Space:
+    """What arguments are drawn from."""
+
+    leaves: Sequence[Leaf]
+    shapes: Shapes
+    # Indices and counts stay within this.
+    extent: int
+    handles: bool
+    # Constants of the source that some inputs are to come near to, or to equal.
+    thresholds: Sequence[float] = ()
+    exact_floats: Sequence[float] = ()
+
+
+def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
+    styles = _STYLES[random.randint(0, len(_STYLES), trials)]
     args = {}
-    for position, leaf in enumerate(leaves):
-        shape = (trials, *shapes.get(leaf.array, ()), *leaf.type.shape)
+    for position, leaf in enumerate(space.leaves):
+        shape = (trials, *space.shapes.get(leaf.array, ()), *leaf.type.shape)
         if leaf.type.is_float:
-            data = _floats(random, leaf, shape, styles)
-        elif handles and leaf.type == NAMED_TYPES["uint64"]:
+            data = _floats(random, leaf, shape, styles, space)
+        elif space.handles and leaf.type == NAMED_TYPES["uint64"]:
             data = sample_handles(random, position, shape)
         elif leaf.type.dtype.kind == "b":
             data = random.random_sample(shape) < 0.5
         else:
-            data = _integers(random, leaf, shape, extent, styles)
+            data = _integers(random, leaf, shape, styles, space)
         args[leaf.path] = data.astype(leaf.type.dtype)
     return args
 
@@ -39,53 +68,70 @@ def signed_fractions(random: Random, shape: tuple[int, ...], high: float) -> Dat
     return (2 * random.randint(50, int(500 * high), shape) + 1) / 1000 * (2 * random.randint(0, 2, shape) - 1)
 
 
-def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data) -> Data:
-    data = signed_fractions(random, shape, 2.0)
-    positive = (styles == 0) | ((styles == 1) & (random.random_sample(len(styles)) < 0.5))
-    data = np.where(spread(positive, data), np.abs(data), data)
+def _some(random: Random, trials: int, share: float) -> Data:
+    return random.random_sample(trials) < share
+
+
+def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, space: Space) -> Data:
+    trials, data = shape[0], signed_fractions(random, shape, 2.0)
+    tame = (styles == Style.DISTINCT) | (styles == Style.RISING)
+    data = np.where(spread((styles == Style.POSITIVE) | (tame & _some(random, trials, 0.6)), data), np.abs(data), data)
+    if len(shape) > 2 and shape[-1] == shape[-2] and (leaf.type.kind == "mat" or not leaf.type.shape):
+        # Symmetric, and with a diagonal that outweighs the rest.
+        definite = np.round((data + data.swapaxes(-1, -2)) / (2 * shape[-1]), 3) + 2 * np.eye(shape[-1])
+        data = np.where(spread(tame & _some(random, trials, 0.7), data), definite, data)
     if leaf.type.kind in ("quat", "transform"):
         rotation = data[..., -4:]
         data[..., -4:] = np.round(rotation / np.linalg.norm(rotation, axis=-1, keepdims=True), 3)
+    elif space.thresholds:
+        cells = shape[: 1 + leaf.rank]
+        unusual = spread(_some(random, trials, 0.4), np.empty(cells)) & (random.random_sample(cells) < 0.6)
+        data = np.where(spread(unusual, data), _unusual_floats(random, leaf, data, space), data)
     return data
 
 
-def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], extent: int, styles: Data) -> Data:
-    trials, cells = shape[0], math.prod(shape[1:])
-    indices = random.randint(0, extent, (trials, cells))
-    if cells == 1:
-        # Most often a count of threads or of turns.
-        counts = random.randint(max(1, extent - 3), extent + 1, (trials, 1))
-        return np.where(random.random_sample((trials, 1)) < 0.75, counts, indices).reshape(shape)
-    unsigned = leaf.type.dtype.kind == "u"
-    wide = min(2**20, np.iinfo(leaf.type.dtype).max)
-    kinds = [
-        indices,
-        np.argsort(random.random_sample((trials, cells)), axis=1) % extent,
-        np.sort(indices, axis=1),
-        random.randint(0, 3, (trials, cells)),
-        random.randint(0, wide, (trials, cells)) if unsigned else random.randint(-extent // 2, extent, (trials, cells)),
-    ]
-    choice = np.where(styles < 2, styles, random.randint(0, len(kinds), trials))
-    return np.stack(kinds)[choice, np.arange(trials)].reshape(shape)
+def _unusual_floats(random: Random, leaf: Leaf, usual: Data, space: Space) -> Data:
+    """Just either side of a threshold; as large as one; of any magnitude; or equal to a constant."""
+    cells = usual.shape[: 1 + leaf.rank]
+
+    def pick(options: Sequence[float]) -> Data:
+        return spread(np.asarray(options, float)[random.randint(0, len(options), cells)], usual)
+
+    threshold = pick(space.thresholds)
+    near = threshold * (1 + usual * pick((0.002, 0.02, 0.2)))
+    ways = [near, near, usual * threshold, usual * pick([10.0**n for n in (-4, -2, -1, 1, 1, 2, 3, 5)])]
+    ways += [pick(space.exact_floats)] if space.exact_floats else []
+    data = np.choose(spread(random.randint(0, len(ways), cells), usual), np.broadcast_arrays(*ways))
+    largest = math.sqrt(np.finfo(np.float32).max) if leaf.type.dtype.itemsize > 2 else np.finfo(np.float16).max
+    return np.asarray(np.clip(data, -largest, largest))
 
 
-def mutate(
-    random: Random, leaves: Sequence[Leaf], parent: Mapping[str, Data], fresh: Mapping[str, Data]
-) -> dict[str, Data]:
-    """Trials that keep most of the parent, and take from `fresh` a few threads' cells or a few cells anywhere."""
-    trials = len(next(iter(fresh.values())))
-    by_thread = random.random_sample(trials) < 0.7
-    rows = random.random_sample((trials, 5, 5))
-    rows_1d = random.random_sample((trials, 16))
-    children = {}
-    for leaf in leaves:
-        new = fresh[leaf.path]
-        shape = new.shape[: 1 + leaf.rank]
-        replaced = random.random_sample(shape) < (0.15 if leaf.rank else 0.1)
-        if leaf.rank:
-            first = np.arange(shape[1])
-            gridded = leaf.rank > 1 and max(shape[1:3]) <= 5
-            threads = rows[:, : shape[1], : shape[2]] if gridded else rows_1d[:, first % 16]
-            replaced = np.where(spread(by_thread, replaced), spread(threads < 0.15, replaced), replaced)
-        children[leaf.path] = np.where(spread(replaced, new), new, parent[leaf.path])
-    return children
+def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, space: Space) -> Data:
+    extent, trials, cells = space.extent, shape[0], math.prod(shape[1:])
+    size, limits = (trials, cells), np.iinfo(leaf.type.dtype)
+    indices = random.randint(0, extent, size)
+    if not leaf.rank:
+        # Most often a count of threads or of iterations.
+        ways = [random.randint(max(1, extent - 3), extent + 1, size)] * 4 + [indices, random.randint(0, 4, size)]
+        choice = random.randint(0, len(ways), trials)
+    else:
+        counting = np.broadcast_to(np.arange(cells), size)
+        unusual = (0, min(2**20, limits.max)) if limits.min == 0 else (-extent // 2, extent)
+        ways = [
+            indices,
+            np.argsort(random.random_sample(size), axis=1) % extent,
+            counting % (extent + 1),
+            np.sort(indices, axis=1),
+            counting % (extent + 1) * random.randint(2, 4, (trials, 1)),
+            random.randint(0, 3, size),
+            random.randint(*unusual, size),
+            np.broadcast_to(random.choice([0, 0, 1, 1, 2, extent], (trials, 1)), size),
+        ]
+        choice = np.where(styles < Style.MIXED, styles, random.randint(0, len(ways), trials))
+    data = np.stack(ways)[choice, np.arange(trials)]
+    if whole := [
+        int(n) for n in space.thresholds if n == int(n) and max(limits.min, -(2**62)) < n < min(limits.max, 2**62)
+    ]:
+        near = np.array(whole)[random.randint(0, len(whole), size)] + random.choice([0, 0, 0, 1, -1], size)
+        data = np.where(_some(random, trials, 0.3)[:, None] & (random.random_sample(size) < 0.7), near, data)
+    return np.asarray(data.reshape(shape))

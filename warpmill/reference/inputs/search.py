@@ -1,123 +1,179 @@
 """The search for inputs that stay in bounds, keep off every edge, and reach as much of the kernel as possible."""
 
-import ast
 import math
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from warpmill.reference.inputs.sampling import Random, mutate, sample
+from warpmill.reference.inputs.candidates import Candidate, Survey
+from warpmill.reference.inputs.mutation import mutate
+from warpmill.reference.inputs.sampling import Random, Space, sample
 from warpmill.reference.language.interpreter import run
-from warpmill.reference.language.module import Module
-from warpmill.reference.machine.memory import BEYOND_END, Memory
-from warpmill.reference.machine.types import Data, UnsupportedError
+from warpmill.reference.language.module import Module, OutOfWorkError
+from warpmill.reference.machine.lanes import Threshold
+from warpmill.reference.machine.types import UnsupportedError
 
-# Small, and never square, so that swapped indices show.
-_DIMS = {1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
-_TILED_DIMS = {1: (3,), 2: (2, 1), 3: (2, 1, 1)}
-_TRIALS = 40
-_ROUNDS = 12
-_MAX_GROWTHS = 4
-MAX_CELLS = 1024
-# A result larger than this would widen the tolerance for all the others.
-_COMFORTABLE = 200.0
-_STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL = 100.0, 100.0, 5.0
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One trial of a run."""
-
-    score: float
-    dim: tuple[int, ...]
-    args: dict[str, Data]
-    memory: Memory
-    trial: int
-    coverage: float
-
-    def of_trial(self, rows: Data) -> Data:
-        return np.asarray(rows.reshape(self.memory.lanes.trials, -1)[self.trial])
+# By the launch's rank. Small, and never square, so that swapped indices show.
+_DIMS = {0: (1,), 1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
+_TILED_DIMS = {0: (1,), 1: (3,), 2: (2, 1), 3: (2, 1, 1), 4: (2, 1, 1, 1)}
+# For a kernel whose inputs must agree in so many ways that none are found for more threads.
+_NARROW_DIMS = {1: (3,), 2: (2, 2), 3: (2, 2, 2)}
+_LEAST_EXTENT = 4
+MAX_THREADS = 1100
+MAX_CELLS = 4096
+_TRIALS, _MAX_LANES = 40, 6000
+_ROUNDS, _MAX_GROWTHS, _KEPT = 16, 10, 4
+# Rounds without progress after which the search ends, with and without statements that it has yet to reach.
+_PATIENCE, _PATIENCE_WHEN_COVERED = 5, 2
+# The rest of the module's work is kept for results and gradients.
+_SHARE_OF_WORK = 0.6
 
 
-def _scores(module: Module, memory: Memory, args: dict[str, Data]) -> tuple[Data, Data, float]:
-    """For each trial its score and the statements that it reached; and the score of one that reached every goal."""
-    lanes = memory.lanes
-    reached = np.stack(list(lanes.reached.values())).reshape(-1, lanes.trials, lanes.threads)
-    goals = np.asarray(reached.any(axis=2))
-    is_statement = np.array([isinstance(goal, ast.stmt) for goal in lanes.reached])
-    statements = goals[is_statement].sum(axis=0)
-    score = _STATEMENT * statements + _OTHER_GOAL * goals[~is_statement].sum(axis=0)
-    ideal = _STATEMENT * len(module.statements) + _OTHER_GOAL * (~is_statement).sum()
-    for path, buffer in memory.buffers.items():
-        if buffer.written.any():
-            after, before = (data.reshape(lanes.trials, -1).astype(float) for data in (buffer.data, args[path]))
-            distinct = (np.abs(after - before) > 0.01) & (np.abs(after) > 0.01)
-            # Up to one point for the share of cells, so that of two equal trials the livelier wins.
-            score += _CHANGED_OUTPUT * (0.8 * distinct.any(axis=1) + 0.2 * (after != before).any(axis=1))
-            score += distinct.mean(axis=1)
-            ideal += _CHANGED_OUTPUT
-            if buffer.data.dtype.kind == "f":
-                peak = np.nan_to_num(np.abs(after), nan=0.0, posinf=1e30).max(axis=1)
-                score -= 2 * _OTHER_GOAL * np.log10(np.maximum(1.0, peak / _COMFORTABLE))
-                lanes.faults["a result that is not finite"] = ~np.isfinite(after).all(axis=1) | lanes.faults.get(
-                    "a result that is not finite", False
-                )
-    return score, statements, float(ideal)
+class _Search:
+    def __init__(self, module: Module, random: Random) -> None:
+        self._module, self._random, self._reserve = module, random, (1 - _SHARE_OF_WORK) * module.work_left
+        self.found: list[Candidate] = []
+        self.causes = Counter[str]()
+        self._thresholds: dict[object, Threshold] = {}
+
+    @property
+    def one_sided(self) -> list[Threshold]:
+        return [t for t in self._thresholds.values() if len(t.outcomes) == 1 and math.isfinite(t.value)]
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self.found and self.found[0].survey.changes_an_array[self.found[0].trial])
+
+    def at(self, dim: tuple[int, ...], extent: int) -> None:
+        """Arrays start as long as `extent`, as far as MAX_CELLS allows, and grow if the kernel asks."""
+        module = self._module
+        lengths = {
+            leaf.array: (leaf.rank, extent if extent**leaf.rank <= MAX_CELLS / 4 else _LEAST_EXTENT)
+            for leaf in module.leaves
+            if leaf.rank
+        }
+        shapes = {path: (length,) * rank for path, (rank, length) in lengths.items()}
+        space = Space(leaves=module.leaves, shapes=shapes, extent=extent, handles=module.uses_geometry)
+        parent: Candidate | None = None
+        rounds = growths = stalls = 0
+        needed = 0.0
+        while rounds < _ROUNDS and module.work_left - needed > self._reserve:
+            before = module.work_left
+            survey = self._survey(dim, space, parent)
+            # Stop in time for a round like this one to end.
+            needed = before - module.work_left
+            best, grown = self._most_promising(survey, may_grow=growths < _MAX_GROWTHS)
+            improved = parent is None or _merit(best) >= _merit(parent) + 1
+            if grown and (improved or _is_cramped(parent)):
+                space, parent, growths = replace(space, shapes=grown), best, growths + 1
+                continue
+            if not grown and (parent is None or _is_cramped(parent) or _merit(best) >= _merit(parent)):
+                parent = best
+            rounds, stalls = rounds + 1, 0 if improved else stalls + 1
+            if self.found and self.found[0].is_complete:
+                return
+            covered = self.has_result and not self.found[0].unreached and not self._far_thresholds()
+            if stalls >= (_PATIENCE_WHEN_COVERED if covered else _PATIENCE):
+                return
+            space = self._with_thresholds(space)
+
+    def _survey(self, dim: tuple[int, ...], space: Space, parent: Candidate | None) -> Survey:
+        args = sample(self._random, space, max(4, min(_TRIALS, _MAX_LANES // math.prod(dim))))
+        if parent is not None:
+            args = mutate(self._random, space.leaves, parent, args)
+        survey = Survey(self._module, run(self._module, dim, args), args)
+        lanes = survey.memory.lanes
+        self.causes = Counter({cause: int(lanes.by_trial(hit).sum()) for cause, hit in lanes.faults.items()})
+        for site, threshold in lanes.thresholds.items():
+            known = self._thresholds.setdefault(site, threshold)
+            known.outcomes |= threshold.outcomes
+            known.on_thread &= threshold.on_thread
+        fit = np.flatnonzero(~survey.cramped & ~survey.faulty.any(axis=1))
+        # The first trial of a mutation is its parent over again.
+        fit = fit[fit > 0] if parent is not None and parent in self.found else fit
+        new = [Candidate(survey, int(trial)) for trial in sorted(fit, key=lambda n: -survey.score[n])[: _KEPT - 1]]
+        self.found = sorted(self.found + new, key=lambda candidate: -candidate.score)[:_KEPT]
+        return survey
+
+    def _most_promising(self, survey: Survey, may_grow: bool) -> tuple[Candidate, dict[str, tuple[int, ...]] | None]:
+        """With the shapes that its arrays need, if it overran some."""
+        trials = [Candidate(survey, trial) for trial in range(len(survey.score))]
+        trials.sort(key=lambda candidate: -_merit(candidate))
+        for candidate in trials:
+            if not _is_cramped(candidate):
+                return candidate, None
+            if may_grow and (grown := _grown(candidate)):
+                return candidate, grown
+        return trials[0], None
+
+    def _far_thresholds(self) -> list[float]:
+        """Those that the usual inputs cannot be expected to cross."""
+        return [t.value for t in self.one_sided if not t.on_thread and (t.equality or not 0.1 < abs(t.value) < 2)]
+
+    def _with_thresholds(self, space: Space) -> Space:
+        unmet = [t for t in self.one_sided if not t.on_thread]
+        limits = [n for n in self._module.constants if not 0.05 < abs(n) <= 3]
+        if not unmet and not limits and not (self.found and self.found[0].unreached):
+            return space
+        others = self._module.constants if unmet or not limits else limits
+        # Comparisons that have gone only one way get as many draws as all other constants together.
+        wanted = [t.value for t in unmet] * (1 + len(others) // max(1, len(unmet)))
+        exact = [t.value for t in self._thresholds.values() if t.equality and isinstance(t.value, float)]
+        return replace(space, thresholds=[*wanted, *others, 1], exact_floats=[n for n in exact if math.isfinite(n)])
+
+    def wider_dims(self, dim: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        """Launches that may pass the constants which threads' indices are compared with."""
+        whole = [n for n in self._module.constants if isinstance(n, int)]
+        tried = max(dim)
+        for derived in (False, True):
+            limits = [int(t.value) for t in self.one_sided if t.on_thread and isinstance(t.value, int)]
+            # As in `i // 32 == 2` or `i - 40 > 0`.
+            limits += [n * (1 + max(limit, 0)) for n in whole for limit in limits] * derived
+            length = max((limit + 4 for limit in limits if tried <= limit < MAX_THREADS - 4), default=0)
+            for axis in range(len(dim) if length else 0):
+                wide = tuple(length if other == axis else min(2, dim[other]) for other in range(len(dim)))
+                if math.prod(wide) <= 2 * MAX_THREADS and any(t.on_thread for t in self.one_sided):
+                    tried = length
+                    yield wide
 
 
-def _grown(memory: Memory, trial: int) -> dict[str, tuple[int, ...]] | None:
-    shapes = {path: list(shape) for path, shape in memory.shapes.items()}
-    for (path, axis), lengths in memory.wanted.items():
-        shapes[path][axis] = max(shapes[path][axis], int(lengths[trial]))
+def _is_cramped(candidate: Candidate | None) -> bool:
+    return candidate is not None and bool(candidate.survey.cramped[candidate.trial])
+
+
+def _merit(candidate: Candidate) -> float:
+    """As a parent. Every faulty thread costs more than any goal brings, but a trial that does nothing is worse yet."""
+    survey, trial = candidate.survey, candidate.trial
+    faulty = survey.faulty[trial]
+    return float(candidate.score - 3000.0 * (faulty.any() + faulty.mean()) - 8.0 * survey.cramped[trial])
+
+
+def _grown(candidate: Candidate) -> dict[str, tuple[int, ...]] | None:
+    shapes = {path: list(shape) for path, shape in candidate.memory.shapes.items()}
+    for (path, axis), lengths in candidate.memory.wanted.items():
+        shapes[path][axis] = max(shapes[path][axis], int(lengths[candidate.trial]))
     if any(math.prod(shape) > MAX_CELLS for shape in shapes.values()):
         return None
     return {path: tuple(shape) for path, shape in shapes.items()}
 
 
 def search(module: Module, random: Random) -> list[Candidate]:
-    """The best inputs found, best first. Arrays start as long as the launch is wide, and grow if the kernel asks."""
-    dim = (_TILED_DIMS if module.uses_tiles else _DIMS)[module.launch_rank]
-    extent = max(dim)
-    shapes = {leaf.array: (extent,) * leaf.rank for leaf in module.leaves if leaf.rank}
-    if not shapes:
+    """The best inputs found, best first."""
+    if not any(leaf.rank for leaf in module.leaves):
         raise UnsupportedError("a kernel without arrays")
-    found: list[Candidate] = []
-    parent: dict[str, Data] | None = None
-    causes: dict[str, int] = {}
-    growths = stalls = most_statements = 0
-    for _ in range(_ROUNDS):
-        args = sample(random, module.leaves, shapes, extent, _TRIALS, module.uses_geometry)
-        if parent is not None:
-            args = mutate(random, module.leaves, parent, args)
-        memory = run(module, dim, args)
-        score, statements, ideal = _scores(module, memory, args)
-        faults = memory.lanes.faults
-        causes = {cause: int(trials.sum()) for cause, trials in faults.items()}
-        otherwise_fit = ~np.any([np.zeros(_TRIALS, bool), *(t for c, t in faults.items() if c != BEYOND_END)], axis=0)
-        fit = otherwise_fit & ~faults.get(BEYOND_END, np.False_)
-
-        best_before = found[0].score if found else -math.inf
-        for trial in sorted(np.flatnonzero(fit), key=lambda n: -score[n])[:3]:
-            chosen = {path: data[trial] for path, data in args.items()}
-            coverage = int(statements[trial]) / len(module.statements)
-            found.append(Candidate(float(score[trial]), dim, chosen, memory, int(trial), coverage))
-            most_statements = max(most_statements, int(statements[trial]))
-        found = sorted(found, key=lambda candidate: -candidate.score)[:4]
-
-        cramped = np.flatnonzero(faults.get(BEYOND_END, np.False_) & (otherwise_fit | (not found)))
-        cramped = cramped[statements[cramped] > most_statements]
-        options = [grown for trial in cramped if (grown := _grown(memory, int(trial)))]
-        if options and growths < _MAX_GROWTHS:
-            options.sort(key=lambda grown: sum(map(math.prod, grown.values())))
-            shapes, parent, growths = options[len(options) // 2], None, growths + 1
-            continue
-        if not found:
-            continue
-        best = found[0]
-        stalls = stalls + 1 if best.score < best_before + 1 else 0
-        if best.score >= ideal or stalls >= (2 if best.coverage == 1 else 5):
-            break
-        parent = best.args if best.memory.shapes == shapes else None
-    if not found:
-        raise UnsupportedError(f"no inputs were found without {max(causes, key=lambda cause: causes[cause])}")
-    return found
+    rank, state = module.launch_rank, _Search(module, random)
+    dim = (_TILED_DIMS if module.uses_tiles else _DIMS)[rank]
+    extent = max(_LEAST_EXTENT, *dim)
+    state.at(dim, extent)
+    if not state.has_result and not module.uses_tiles and rank in _NARROW_DIMS:
+        state.at(_NARROW_DIMS[rank], extent)
+    if not state.found:
+        if not state.causes:
+            raise OutOfWorkError
+        raise UnsupportedError(f"no inputs were found without {state.causes.most_common(1)[0][0]}")
+    if rank and not state.found[0].is_complete:
+        for wide in state.wider_dims(dim):
+            state.at(wide, max(wide))
+    return state.found

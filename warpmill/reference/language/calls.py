@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from warpmill.reference.builtins.constructors import construct
+from warpmill.reference.builtins.derivatives import Derivative
 from warpmill.reference.builtins.library import OVERLOADS, Call, find_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
@@ -46,6 +47,10 @@ class Calls:
         match function:
             case Builtin(name=name):
                 return self._builtin(name, args, keywords, site)
+            case Derivative():
+                if self.module.has_custom_gradients:
+                    raise UnsupportedError("wp.grad beside a custom gradient")
+                return self._builtin("derivative", (function.function, *args), keywords, site)
             case Tensor() | Struct():
                 return construct(self.memory.lanes, function, args, keywords)
             case Helper():

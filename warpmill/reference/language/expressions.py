@@ -10,6 +10,7 @@ from warpmill.reference.builtins import operators
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.language.variables import Variable, Variables
+from warpmill.reference.machine.lanes import Threshold
 from warpmill.reference.machine.numeric import Group, Numeric, constant, numeric
 from warpmill.reference.machine.places import Place
 from warpmill.reference.machine.types import BOOL, Array, Data, Tensor, UnsupportedError
@@ -98,8 +99,23 @@ class Evaluator:
         """Unlike Python, Warp evaluates every operand of a chain."""
         operands = [numeric(self.evaluate(operand)) for operand in (node.left, *node.comparators)]
         links = zip(operands, node.ops, operands[1:], node.comparators, strict=False)
-        results = [operators.compare(self._lanes, op, a, b, site).data for a, op, b, site in links]
-        return Numeric(BOOL, reduce(np.logical_and, results))
+        return Numeric(BOOL, reduce(np.logical_and, [self._comparison(*link) for link in links]))
+
+    def _comparison(self, a: Numeric, op: ast.cmpop, b: Numeric, site: ast.expr) -> Data:
+        lanes = self._lanes
+        result = operators.compare(lanes, op, a, b, site).data
+        fixed, other = (a, b) if len(a.data) == 1 else (b, a)
+        if not (lanes.exact or a.type.shape) and len(fixed.data) == 1 < len(other.data):
+            if site not in lanes.thresholds:
+                by_trial = other.data.reshape(lanes.trials, -1)
+                on_thread, equality = bool((by_trial == by_trial[0]).all()), isinstance(op, ast.Eq | ast.NotEq)
+                lanes.thresholds[site] = Threshold(
+                    value=fixed.data.item(), on_thread=on_thread, equality=equality, outcomes=set()
+                )
+            seen = result[lanes.active]
+            if len(seen):
+                lanes.thresholds[site].outcomes |= {bool(seen.any()), bool(seen.all())}
+        return result
 
     def _short_circuit(self, node: ast.expr, stop_at: bool, tests: list[ast.expr]) -> Numeric:
         lanes = self._lanes

@@ -1,7 +1,9 @@
 """A kernel's module, read from its text: the kernel, its helpers, structs, enums and constants. Nothing is executed."""
 
 import ast
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from warpmill.reference.language.meanings import Builtin, Helper, last_name, meaning_of
@@ -11,6 +13,11 @@ from warpmill.reference.machine.types import NAMED_TYPES, Array, Leaf, Struct, T
 MAX_WORK = 150_000
 
 
+class OutOfWorkError(UnsupportedError):
+    def __init__(self) -> None:
+        super().__init__("a kernel that takes too long to interpret")
+
+
 class Module:
     def __init__(self, source: str) -> None:
         self.tree = ast.parse(source)
@@ -18,6 +25,7 @@ class Module:
         self._definitions: dict[str, ast.expr | ast.ClassDef] = {}
         self._helpers: dict[str, list[ast.FunctionDef]] = {}
         self._meanings: dict[ast.AST, object] = {}
+        self.has_custom_gradients = False
         for node in self.tree.body:
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value):
@@ -32,6 +40,8 @@ class Module:
                     )
                 case ast.FunctionDef(decorator_list=[decorator]) if last_name(decorator) in ("func", "func_native"):
                     self._helpers.setdefault(node.name, []).append(node)
+                case ast.FunctionDef(decorator_list=[decorator]) if last_name(decorator) == "func_grad":
+                    self.has_custom_gradients = True
 
     @cached_property
     def params(self) -> dict[str, Type]:
@@ -43,8 +53,42 @@ class Module:
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:
-        functions = (self.kernel, *(function for overloads in self._helpers.values() for function in overloads))
-        return [node for function in functions for statement in function.body for node in ast.walk(statement)]
+        """Those that Warp generates code for: not docstrings, nor what a constant condition leaves out."""
+        nodes, functions = list[ast.AST](), [self.kernel]
+        for function in functions:
+            stored = (n.id for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+            local, waiting = {*stored, *(arg.arg for arg in function.args.args)}, list[ast.AST](function.body)
+            while waiting:
+                node = waiting.pop()
+                if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                    continue
+                nodes.append(node)
+                known = self._constant(node.test, local) if isinstance(node, ast.If) else None
+                if isinstance(node, ast.If) and known is not None:
+                    waiting += node.body if known else node.orelse
+                else:
+                    waiting += ast.iter_child_nodes(node)
+                if isinstance(node, ast.Name) and node.id not in local:
+                    functions += [helper for helper in self._helpers.get(node.id, ()) if helper not in functions]
+        return nodes
+
+    def _constant(self, node: ast.expr, local: Collection[str] = ()) -> float | None:
+        if any(isinstance(part, ast.Name) and part.id in local for part in ast.walk(node)):
+            return None
+        with suppress(UnsupportedError, LookupError, TypeError):
+            if isinstance(meaning := self.meaning(node), int | float):
+                return meaning
+        return None
+
+    @cached_property
+    def constants(self) -> list[float]:
+        """The finite numbers that the code names, from the least."""
+        named = (
+            n for n in self._nodes if isinstance(n, ast.Constant | ast.Attribute) or self.defines(getattr(n, "id", ""))
+        )
+        numbers = (self._constant(node) for node in named if isinstance(node, ast.expr))
+        found = {(number, type(number) is int) for number in numbers if number and math.isfinite(number)}
+        return [number for number, _ in sorted(found)]
 
     @cached_property
     def statements(self) -> list[ast.stmt]:
@@ -52,11 +96,12 @@ class Module:
 
     @cached_property
     def launch_rank(self) -> int:
+        """Zero for a kernel that never asks which thread it is, and so is meant for one."""
         for node in self.statements:
             match node:
                 case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call(func=ast.Attribute(attr="tid"))):
                     return len(names)
-        return 1
+        return int("tid" in self._warp_names)
 
     @cached_property
     def _warp_names(self) -> set[str]:

@@ -10,6 +10,7 @@ from warpmill.reference.builtins.library import find_overload
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.meanings import Builtin
+from warpmill.reference.language.module import OutOfWorkError
 from warpmill.reference.machine.arrays import View
 from warpmill.reference.machine.numeric import Group, Numeric, numeric
 from warpmill.reference.machine.places import Place
@@ -17,6 +18,7 @@ from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Value, blend
 
 MAX_ITERATIONS = 300
+ENDLESS = f"a loop of more than {MAX_ITERATIONS} iterations"
 # A statement costs one unit of work, and one more for so many lanes.
 _LANES_A_UNIT = 500
 # A loop must go round this often somewhere before an adjoint that fails to replay it shows.
@@ -56,7 +58,7 @@ class _Body:
                 return
             module.work_left -= 1 + len(lanes.active) / _LANES_A_UNIT
             if module.work_left < 0:
-                raise UnsupportedError("a kernel that takes too long to interpret")
+                raise OutOfWorkError
             lanes.reach(statement)
             self._statement(statement)
 
@@ -175,6 +177,6 @@ class _Body:
             if lanes.active is self._nobody:
                 break
         else:
-            lanes.fault(f"a loop of more than {MAX_ITERATIONS} iterations", lanes.active)
+            lanes.fault(ENDLESS, lanes.active)
         self._rejoin(entered, self._broken)
         self._broken, self._continued = outer

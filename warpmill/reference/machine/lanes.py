@@ -5,7 +5,8 @@ branches switch lanes off. So trying dozens of inputs, or hundreds of finite dif
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,16 +24,27 @@ class Mode:
 
     # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
     exact: bool = False
-    # With noise, an exact run errs about as rounding would, but alike in all trials and so smoothly.
+    # With noise, an exact run errs about as rounding would: alike within each so many trials, and so smoothly.
     noise: np.random.RandomState | None = None
+    alike: int = 1
     # Where Warp leaves an order open, as among threads or a query's results, each schedule takes another.
     schedule: int = 0
+
+
+@dataclass(kw_only=True)
+class Threshold:
+    value: float
+    # Whether the other side follows from the thread's index alone.
+    on_thread: bool
+    equality: bool
+    outcomes: set[bool]
 
 
 class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
         self.exact, self.noise, self.schedule = mode.exact, mode.noise, mode.schedule
+        self._alike, self._shuffler = mode.alike, np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
         # Set by a builtin whose result may differ under another schedule.
@@ -44,8 +56,12 @@ class Lanes:
         self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
         self.everyone = np.ones(trials * self.threads, bool)
         self.active = self.everyone
-        # For each cause, the trials that it makes unfit.
+        # For each cause, the lanes in which it makes the inputs unfit.
         self.faults: dict[str, Data] = {}
+        # The lanes that counted from an array's end by an index that they computed. That is defined, but seldom meant.
+        self.wrapped = ~self.everyone
+        # For each comparison with a constant: the constant, and what it was held against.
+        self.thresholds: dict[Hashable, Threshold] = {}
         # For each statement, side of a branch or the like, the lanes that reached it.
         self.reached: dict[Hashable, Data] = {}
         self.narrowest_float = 8
@@ -58,7 +74,7 @@ class Lanes:
             return
         hit = where.reshape(len(where), -1).any(axis=1) & self.active
         if hit.any():
-            self.faults[cause] = self.by_trial(hit) | self.faults.get(cause, False)
+            self.faults[cause] = hit | self.faults.get(cause, False)
 
     def reach(self, goal: Hashable, where: Data | None = None) -> None:
         if not self.exact:
@@ -90,25 +106,48 @@ class Lanes:
             self.fault("a result that is not finite", unfit | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
         return Numeric(type_, data)
 
+    @contextmanager
+    def exactly(self) -> Iterator[None]:
+        """For a while, compute in float64 without noise or records."""
+        usual, self.exact, self.noise = (self.exact, self.noise), True, None
+        try:
+            yield
+        finally:
+            self.exact, self.noise = usual
+
     def ordered(self, count: int) -> Data:
         """This schedule's order for so many things."""
         self.took_an_order = True
-        orders = (np.arange(count), np.arange(count)[::-1])
-        return orders[self.schedule] if self.schedule < 2 else np.random.RandomState(self.schedule).permutation(count)
+        if self._shuffler is not None:
+            return self._shuffler.permutation(count)
+        return np.arange(count)[:: -1 if self.schedule else 1]
+
+    def _leading(self, data: Data) -> Data:
+        """The lanes of the first of each group of trials that share their noise."""
+        return data if len(data) == 1 else data.reshape(-1, self._alike, self.threads, *data.shape[1:])[:, :1]
+
+    def _in_all(self, leading: Data, like: Data) -> Data:
+        return leading if len(like) == 1 else np.repeat(leading, self._alike, axis=1).reshape(like.shape)
+
+    def _error_factors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
+        assert self.noise is not None
+        return 1 + self.noise.uniform(-1, 1, shape) * float(np.finfo(type_.dtype).eps)
 
     def jittered(self, type_: Tensor, data: Data) -> Data:
         """For a builtin of many steps, whose operands and partial results may each be off by a rounding error."""
         if self.noise is None or not type_.is_float:
             return data
-        errors = self.noise.uniform(-1, 1, data[: self.threads].shape) * np.finfo(type_.dtype).eps
-        return np.asarray(data * np.resize(1 + errors, data.shape))
+        return np.asarray(data * self._in_all(self._error_factors(type_, self._leading(data).shape), data))
 
     def _misrounded(self, type_: Tensor, data: Data) -> Data:
         """What the type holds exactly stays as it is, so that ties, as after a `min`, stay ties."""
         if self.noise is None:
             return data
-        first = data[: self.threads]
+        first = self._leading(data)
         inexact = (first.astype(type_.dtype) != first) & np.isfinite(first)
-        rounded = self.jittered(type_, first).astype(type_.dtype).astype(np.float64)
-        inexact, first, rounded = (np.resize(part, data.shape) for part in (inexact, first, rounded))
-        return np.where(inexact, rounded + (data - first) * self.jittered(type_, np.ones(data.shape)), data)
+        if not inexact.any():
+            return data
+        factors = self._error_factors(type_, first.shape)
+        rounded = (first * factors).astype(type_.dtype).astype(np.float64)
+        inexact, first, factors, rounded = (self._in_all(part, data) for part in (inexact, first, factors, rounded))
+        return np.where(inexact, rounded + (data - first) * factors, data)

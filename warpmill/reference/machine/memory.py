@@ -1,14 +1,16 @@
 """The arrays of a run: loads, stores and atomics, with checks for bounds and races."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.types import Data, Leaf, working_dtype
+from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Tensor, leaves, working_dtype
+from warpmill.reference.machine.values import spread
 
 BEYOND_END = "an index past the end of an array"
+RACE = "threads that race for a cell"
 ATOMICS: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -26,26 +28,35 @@ class Buffer:
     def __init__(self, leaf: Leaf, data: Data) -> None:
         self.type, self.full_shape = leaf.type, data.shape
         self.cells = np.array(data, working_dtype(leaf.type), order="C").reshape(-1, *leaf.type.shape)
-        # The rows touched, and by which threads, for each kind of access.
+        # The rows touched, and by which lanes, for each kind of access.
         self.log: dict[str, list[tuple[Data, Data]]] = {}
         self.written = np.zeros(len(self.cells), bool)
         self.read_before_writing = np.zeros(len(self.cells), bool)
-        self.read_after_writing = np.zeros(len(self.cells), bool)
+        # Whether any cell was ever given two different values.
+        self.stores_differ = False
 
     @property
     def data(self) -> Data:
         return self.cells.reshape(self.full_shape)
 
-    def races(self) -> Data:
-        """Rows that two threads touch, unless both only read or both apply the same atomic."""
+    def accesses(self, kinds: Iterable[str]) -> tuple[Data, Data]:
+        """Rows, and the lanes that touched them."""
+        found = [access for kind in kinds for access in self.log.get(kind, ())] or [(np.zeros(0, int),) * 2]
+        rows, lanes = (np.concatenate(column) for column in zip(*found, strict=True))
+        return rows, lanes
+
+    def shared_rows(self) -> tuple[Data, Data]:
+        """Of the rows that two threads touch: those where the order matters, and those that all store one value to."""
         lowest, highest = np.full(len(self.cells), np.iinfo(np.int64).max), np.full(len(self.cells), -1)
-        kinds = np.zeros(len(self.cells), int)
-        for kind, accesses in self.log.items():
-            rows, threads = (np.concatenate(column) for column in zip(*accesses, strict=True))
-            np.minimum.at(lowest, rows, threads)
-            np.maximum.at(highest, rows, threads)
-            kinds[rows] += 2 if kind == "store" else 1
-        return (lowest < highest) & (kinds > 1)
+        kinds, stored = np.zeros(len(self.cells), int), np.zeros(len(self.cells), bool)
+        for kind in self.log:
+            rows, lanes = self.accesses([kind])
+            np.minimum.at(lowest, rows, lanes)
+            np.maximum.at(highest, rows, lanes)
+            kinds[rows] += 1
+            stored[rows] |= kind == "store"
+        shared = lowest < highest
+        return shared & ((kinds > 1) | (stored & self.stores_differ)), shared & stored
 
 
 class Memory:
@@ -53,13 +64,29 @@ class Memory:
         self.lanes = lanes
         self.buffers = {leaf.path: Buffer(leaf, args[leaf.path]) for leaf in leaves if leaf.rank}
         self.shapes = {leaf.array: args[leaf.path].shape[1 : 1 + leaf.rank] for leaf in leaves if leaf.rank}
+        # With the arrays that threads make for themselves, whose first axis is the thread.
+        self._all_buffers, self._all_shapes = dict(self.buffers), dict(self.shapes)
+        self._allocations: dict[Hashable, str] = {}
         # For an array and axis that some trial overran: the length that each trial would need.
         self.wanted: dict[tuple[str, int], Data] = {}
         # For each handle that the kernel used, what it took it for.
         self.handles: dict[int, str] = {}
 
+    def allocate(self, site: Hashable, cell: Tensor | Struct, shape: tuple[int, ...], fill: float) -> str:
+        """A new array for each active lane. Returns its path."""
+        lanes = self.lanes
+        path = self._allocations.setdefault((site, cell, shape), f"#{len(self._allocations)}")
+        self._all_shapes[path] = (lanes.threads, *shape)
+        for leaf in leaves(path, Array(cell, 1 + len(shape))):
+            if leaf.path not in self._all_buffers:
+                blank = np.zeros((lanes.trials, lanes.threads, *shape, *leaf.type.shape))
+                self._all_buffers[leaf.path] = Buffer(leaf, blank)
+            cells = self._all_buffers[leaf.path].cells
+            cells.reshape(len(lanes.active), -1)[lanes.active] = np.array(fill).astype(cells.dtype)
+        return path
+
     def shape_of(self, path: str) -> tuple[int, ...]:
-        return self.shapes[path]
+        return self._all_shapes[path]
 
     def rows(self, path: str, indices: Sequence[Data]) -> Data:
         lanes, shape = self.lanes, self.shape_of(path)
@@ -68,32 +95,35 @@ class Memory:
             index = index.astype(np.int64)
             if index.min() < 0 or index.max() >= length:
                 self._overrun(path, axis, index, length)
-                index = np.clip(index, 0, length - 1)
+                index = np.clip(np.where(index < 0, index + length, index), 0, length - 1)
             flat = flat * length + index
         return np.asarray(lanes.trial * math.prod(shape) + flat)
 
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:
         lanes = self.lanes
-        if not lanes.exact:
-            lanes.fault("a negative index", index < 0)
-            lanes.fault(BEYOND_END, index >= length)
+        if lanes.exact:
+            return
+        if len(index) > 1:
+            lanes.wrapped = lanes.wrapped | (lanes.active & (index < 0))
+        lanes.fault("an index before the start of an array", index < -length)
+        lanes.fault(BEYOND_END if path in self.shapes else "an index past the end of a local array", index >= length)
+        if path in self.shapes:
             needed = np.where(lanes.active, index + 1, 0).reshape(lanes.trials, -1).max(axis=1)
             self.wanted[path, axis] = np.maximum(needed, self.wanted.get((path, axis), 0))
 
     def _note(self, buffer: Buffer, kind: str, rows: Data) -> None:
         if self.lanes.exact:
             return
-        rows = rows[self.lanes.active]
-        buffer.log.setdefault(kind, []).append((rows, self.lanes.thread[self.lanes.active]))
-        if kind != "load":
-            buffer.written[rows] = True
+        (lanes,) = self.lanes.active.nonzero()
+        rows = rows[lanes]
+        buffer.log.setdefault(kind, []).append((rows, lanes))
+        if kind == "load":
+            buffer.read_before_writing[rows[~buffer.written[rows]]] = True
         else:
-            changed = buffer.written[rows]
-            buffer.read_after_writing[rows[changed]] = True
-            buffer.read_before_writing[rows[~changed]] = True
+            buffer.written[rows] = True
 
     def load(self, path: str, rows: Data, observed: bool = True) -> Data:
-        buffer = self.buffers[path]
+        buffer = self._all_buffers[path]
         if observed:
             self._note(buffer, "load", rows)
         if buffer.type.is_float:
@@ -104,18 +134,41 @@ class Memory:
         return data if len(data) == 1 else data[self.lanes.active]
 
     def store(self, path: str, rows: Data, data: Data) -> None:
-        self._note(self.buffers[path], "store", rows)
-        self.buffers[path].cells[rows[self.lanes.active]] = self._active(data)
+        buffer, own, data = self._all_buffers[path], rows[self.lanes.active], self._active(data)
+        watching = not (self.lanes.exact or buffer.stores_differ)
+        if watching:
+            buffer.stores_differ = bool((buffer.cells[own] != data)[buffer.written[own]].any())
+        self._note(buffer, "store", rows)
+        buffer.cells[own] = data
+        if watching:
+            buffer.stores_differ |= bool((buffer.cells[own] != data).any())
 
     def atomic(self, name: str, path: str, rows: Data, data: Data) -> None:
-        buffer = self.buffers[path]
-        self._note(buffer, "add" if name == "sub" else name, rows)
+        buffer, adds = self._all_buffers[path], name in ("add", "sub")
+        self._note(buffer, "add" if adds else name, rows)
+        if adds and self.lanes.noise is not None:
+            data = self.lanes.jittered(buffer.type, np.broadcast_to(data, (len(rows), *data.shape[1:])))
         ATOMICS[name].at(buffer.cells, rows[self.lanes.active], self._active(data))
 
+    def fetch_and_add(self, path: str, rows: Data, data: Data) -> Data:
+        """What each lane finds in its cell, when the threads add one after another in the schedule's order."""
+        lanes, buffer = self.lanes, self._all_buffers[path]
+        found = buffer.cells[rows]
+        turn = np.argsort(lanes.ordered(lanes.threads))[lanes.thread]
+        order = np.lexsort((turn, rows))
+        added = np.where(spread(lanes.active, data), data, 0).astype(found.dtype)[order]
+        before = np.cumsum(added, axis=0, dtype=found.dtype) - added
+        found[order] += before - before[np.searchsorted(rows[order], rows[order])]
+        self.atomic("add", path, rows, data)
+        return np.asarray(found)
+
     def find_races(self) -> None:
-        racing = np.zeros(self.lanes.trials, bool)
-        for buffer in self.buffers.values():
+        lanes = self.lanes
+        for path, buffer in self.buffers.items():
             if set(buffer.log) - {"load"}:
-                racing |= buffer.races().reshape(self.lanes.trials, -1).any(axis=1)
-        if racing.any():
-            self.lanes.faults["threads that race for a cell"] = racing
+                racing, agreeing = buffer.shared_rows()
+                if racing.any():
+                    rows, touching = buffer.accesses(buffer.log)
+                    lanes.faults.setdefault(RACE, ~lanes.everyone)[touching[racing[rows]]] = True
+                elif agreeing.any() and buffer.type.is_float:
+                    lanes.without_gradient = f"several threads store one value to a cell of `{path}`"

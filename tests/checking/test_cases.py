@@ -1,0 +1,29 @@
+"""Kernels modelled on faults that people met. Each name gives the true verdict."""
+
+import ast
+import shutil
+
+from tests.support.commands import environment, read_rows, warpmill
+from tests.support.kernels import CASES
+from warpmill.kernels.fingerprint import is_kernel
+
+FILES = sorted((CASES / "checks").glob("*.py"))
+NAMES = [node.name for path in FILES for node in ast.parse(path.read_text()).body if is_kernel(node)]
+VERDICTS = {"right": ("passed", "passed"), "wrong": ("passed", "mismatch"), "miscompiled": ("mismatch", "not_run")}
+
+
+def test_every_case_gets_its_true_verdict(tmp_path):
+    shutil.copytree(CASES / "checks", tmp_path / "checks")
+    env = environment(WARPMILL_KERNEL_TIMEOUT=40)
+    said = warpmill("ingest", "checks", "--no-device", "--jobs", 1, cwd=tmp_path, env=env).stdout
+    warpmill("export", "--out", "data", "--include-mismatches", cwd=tmp_path)
+    rows = read_rows(tmp_path / "data")
+    assert sorted(row["kernel_name"] for row in rows) == sorted(NAMES * 2), said
+    for row in rows:
+        forward, backward = VERDICTS[row["kernel_name"].partition("_")[0]]
+        if row["target"] == "cuda" and "wp.tile_" in row["python_source"]:
+            forward = backward = "not_run"
+        else:
+            assert row["coverage"] == 1, row["kernel_name"]
+        wanted = forward, "no_backward" if row["ir_backward"] is None else backward
+        assert (row["forward_check"], row["backward_check"]) == wanted, (row["kernel_name"], row["check_detail"])

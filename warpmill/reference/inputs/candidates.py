@@ -1,0 +1,100 @@
+"""One trial of a run, and how good its inputs are."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.memory import BEYOND_END, Memory
+from warpmill.reference.machine.types import Data
+
+# Plain results are easier to read, and less often ill-conditioned.
+_COMFORTABLE = 200.0
+_STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _NEGATIVE_INDEX = 100.0, 100.0, 5.0, 300.0
+_ANY_CHANGE = 10_000.0
+
+
+class Survey:
+    """How each trial of a run fared."""
+
+    def __init__(self, module: Module, memory: Memory, args: dict[str, Data]) -> None:
+        self.module, self.memory, self.args, lanes = module, memory, args, memory.lanes
+        reached = np.stack(list(lanes.reached.values())).reshape(-1, lanes.trials, lanes.threads)
+        goals = np.asarray(reached.any(axis=2))
+        is_statement = np.array([isinstance(goal, ast.stmt) for goal in lanes.reached])
+        self.score = np.where(is_statement, _STATEMENT, _OTHER_GOAL) @ goals
+        # A goal that several threads reach is less likely to be masked by what follows it.
+        self.score += np.minimum(reached.sum(axis=2), 3).sum(axis=0) / (3 * len(goals)) * _OTHER_GOAL
+        self.score -= _NEGATIVE_INDEX * lanes.by_trial(lanes.wrapped)
+        self.goals_left = (~goals[~is_statement]).sum(axis=0)
+        self.changes_an_array = np.zeros(lanes.trials, bool)
+        self._score_outputs()
+        self.score += _ANY_CHANGE * self.changes_an_array
+        nobody = ~lanes.everyone
+        self.cramped = lanes.by_trial(lanes.faults.get(BEYOND_END, nobody))
+        # By trial and thread. A longer array is no mutation's business.
+        others = [hit for cause, hit in lanes.faults.items() if cause != BEYOND_END]
+        self.faulty = np.any([nobody, *others], axis=0).reshape(lanes.trials, -1)
+
+    def _score_outputs(self) -> None:
+        lanes = self.memory.lanes
+        for path, buffer in self.memory.buffers.items():
+            if not buffer.written.any():
+                continue
+            after, before = (data.reshape(lanes.trials, -1).astype(float) for data in (buffer.data, self.args[path]))
+            changed = (after != before).any(axis=1)
+            lively = (np.abs(after - before) > 0.01 * np.abs(before)) & (after != 0)
+            # Up to one point for the share of cells, so that of two equal trials the livelier wins.
+            self.score += _CHANGED_OUTPUT * (0.8 * lively.any(axis=1) + 0.2 * changed) + lively.mean(axis=1)
+            self.changes_an_array |= changed
+            self.goals_left += ~changed
+            if buffer.type.is_float:
+                peak = np.nan_to_num(np.abs(after), nan=0.0, posinf=0.0).max(axis=1)
+                self.score -= np.log10(np.maximum(1.0, peak / _COMFORTABLE))
+                if (unfit := np.isnan(after).any(axis=1)).any():
+                    lanes.faults["a result that is not a number"] = unfit[lanes.trial]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    survey: Survey
+    trial: int
+
+    @property
+    def memory(self) -> Memory:
+        return self.survey.memory
+
+    @property
+    def dim(self) -> tuple[int, ...]:
+        return self.memory.lanes.dim
+
+    @property
+    def score(self) -> float:
+        return float(self.survey.score[self.trial])
+
+    @cached_property
+    def args(self) -> dict[str, Data]:
+        return {path: data[self.trial] for path, data in self.survey.args.items()}
+
+    @cached_property
+    def unreached(self) -> list[ast.stmt]:
+        reached = self.memory.lanes.reached
+        return [s for s in self.survey.module.statements if s not in reached or not self.own(reached[s]).any()]
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.survey.goals_left[self.trial] and not self.unreached
+
+    def own(self, rows: Data) -> Data:
+        """This trial's part of something that has an entry for each row, or each lane, of all trials."""
+        return np.asarray(rows.reshape(self.memory.lanes.trials, -1)[self.trial])
+
+    def touches(self, path: str, kinds: Iterable[str]) -> tuple[Data, Data]:
+        """The cells of an array that this trial accessed so, and the threads that did."""
+        buffer, lanes = self.memory.buffers[path], self.memory.lanes
+        rows, touching = buffer.accesses(kinds)
+        own = lanes.trial[touching] == self.trial
+        return rows[own] % (len(buffer.cells) // lanes.trials), lanes.thread[touching[own]]

@@ -1,0 +1,142 @@
+"""The slopes of every output by every input, from differences of exact runs.
+
+Inputs that reach no output in common are moved at once, so most kernels need a few trials and not thousands.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpmill.reference.builtins.derivatives import STEP
+from warpmill.reference.inputs.candidates import Candidate
+from warpmill.reference.inputs.sampling import Random
+from warpmill.reference.language.interpreter import run
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.lanes import Mode
+from warpmill.reference.machine.memory import ATOMICS
+from warpmill.reference.machine.types import Data
+
+_MAX_LANES = 16384
+_MAX_NUMBERS = 4_000_000
+
+
+class Layout:
+    """Some arrays, one after another as one vector."""
+
+    def __init__(self, arrays: Mapping[str, Data]) -> None:
+        ends = np.cumsum([0, *(data.size for data in arrays.values())])
+        self.size, self._shapes = int(ends[-1]), {path: data.shape for path, data in arrays.items()}
+        self.slices = {path: slice(ends[n], ends[n + 1]) for n, path in enumerate(arrays)}
+
+    def joined(self, arrays: Mapping[str, Data]) -> Data:
+        return np.concatenate([arrays[path].ravel() for path in self.slices]).astype(np.float64)
+
+    def split(self, vector: Data) -> dict[str, Data]:
+        return {path: vector[part].reshape(self._shapes[path]) for path, part in self.slices.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slopes:
+    """For each run, and each pair of an input and an output that it may reach: the slope on either side."""
+
+    above: Data
+    below: Data
+
+    @property
+    def central(self) -> Data:
+        return np.asarray((self.above + self.below) / 2)
+
+
+class Differences:
+    def __init__(self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout) -> None:
+        self._module, self._candidate, self._inputs, self._outputs = module, candidate, inputs, outputs
+        # The size of each input, to a power of two. Steps are in proportion.
+        sizes = np.abs(inputs.joined(candidate.args))
+        plain = (sizes == 0) | ((sizes > 0.05) & (sizes < 4))
+        self.scales = np.where(plain, 1.0, 2.0 ** np.round(np.log2(np.where(plain, 1.0, sizes))))
+        reach = self._reach()
+        self._colours = _colours(reach, inputs.size)
+        pairs = [(position, _set_bits(bits, outputs.size)) for position, bits in reach.items()]
+        # The pairs.
+        self.input = np.concatenate([np.full(len(found), position) for position, found in pairs] or [np.zeros(0, int)])
+        self.output = np.concatenate([found for _, found in pairs] or [np.zeros(0, int)])
+
+    def _numbers(self, layout: Layout, path: str, cell: int) -> range:
+        width = math.prod(self._candidate.memory.buffers[path].type.shape)
+        return range(start := int(layout.slices[path].start) + cell * width, start + width)
+
+    def _reach(self) -> dict[int, int]:
+        """For each input, as bits, the outputs that the threads which read it write. No thread sees another's."""
+        candidate, written_by, reach = self._candidate, dict[int, int](), dict[int, int]()
+
+        def bits(path: str, cell: int) -> int:
+            numbers = self._numbers(self._outputs, path, cell)
+            return ((1 << len(numbers)) - 1) << numbers.start
+
+        def touches(path: str, kinds: tuple[str, ...]) -> set[tuple[int, int]]:
+            return set(zip(*(part.tolist() for part in candidate.touches(path, kinds)), strict=True))
+
+        for path in self._outputs.slices:
+            for cell, thread in touches(path, ("store", *ATOMICS)):
+                written_by[thread] = written_by.get(thread, 0) | bits(path, cell)
+        for path in self._inputs.slices:
+            # A cell of an array that is also written may outlast the launch.
+            count = len(candidate.own(candidate.memory.buffers[path].written))
+            cells = {cell: bits(path, cell) for cell in range(count)} if path in self._outputs.slices else {}
+            for cell, thread in touches(path, ("load",)):
+                cells[cell] = cells.get(cell, 0) | written_by.get(thread, 0)
+            reach |= {
+                n: cells[cell] for cell in sorted(cells) if cells[cell] for n in self._numbers(self._inputs, path, cell)
+            }
+        return reach
+
+    def slopes(self, noise: Random | None = None, runs: int = 1) -> Slopes:
+        colours, dim = int(self._colours.max()) + 1, self._candidate.dim
+        numbers = sum(data.size for data in self._candidate.args.values())
+        batch = max(1, min(_MAX_LANES // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
+        sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
+        for first in range(0, colours, batch):
+            results = self._run(range(first, min(colours, first + batch)), noise, runs)
+            (pairs,) = np.nonzero((pair_colours >= first) & (pair_colours < first + batch))
+            trial, output = 2 * (pair_colours[pairs] - first) + 1, self.output[pairs]
+            for side, sign in enumerate((1, -1)):
+                moved, unmoved = results[:, trial + side, output], results[:, 0, output]
+                change = np.where(moved == unmoved, 0.0, moved - unmoved)
+                sides[side][:, pairs] = sign * change / (STEP * self.scales[self.input[pairs]])
+        return Slopes(above=sides[0], below=sides[1])
+
+    def _run(self, colours: range, noise: Random | None, runs: int) -> Data:
+        """The outputs, by run and trial. A run's first trial is unmoved, and then each colour goes up and down."""
+        args, count = self._candidate.args, 2 * len(colours) + 1
+        moved = np.tile(self._inputs.joined(args), (count, 1))
+        (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
+        for side, sign in enumerate((1, -1)):
+            moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += (
+                sign * STEP * self.scales[positions]
+            )
+        moved = np.tile(moved, (runs, 1))
+        trials = {path: np.broadcast_to(data, (len(moved), *data.shape)) for path, data in args.items()}
+        trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self._inputs.slices.items()}
+        buffers = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, alike=count)).buffers
+        return np.concatenate([buffers[path].data.reshape(runs, count, -1) for path in self._outputs.slices], axis=2)
+
+
+def _colours(reach: Mapping[int, int], size: int) -> Data:
+    """Inputs of one colour reach no output in common. Those that reach none have the colour -1."""
+    colours, taken = np.full(size, -1), list[int]()
+    # Inputs with the same reach need not look again at the colours that the last of them passed.
+    passed: dict[int, int] = {}
+    for position, bits in reach.items():
+        colour = next((n for n in range(passed.get(bits, 0), len(taken)) if not taken[n] & bits), len(taken))
+        taken += [0] * (colour == len(taken))
+        taken[colour] |= bits
+        colours[position] = passed[bits] = colour
+    return colours
+
+
+def _set_bits(bits: int, size: int) -> Data:
+    return np.flatnonzero(
+        np.unpackbits(np.frombuffer(bits.to_bytes(size // 8 + 1, "little"), np.uint8), bitorder="little")
+    )

@@ -1,0 +1,32 @@
+"""How far each number of a result may be off. docs/checks.md gives the reasons."""
+
+import numpy as np
+
+from warpmill.reference.machine.types import Data, Leaf
+
+# By the bytes of the narrowest float in the kernel: the relative tolerance, and the absolute one for a cell of size 1.
+TOLERANCES = {2: (1e-2, 2e-3), 4: (2e-4, 1e-5), 8: (1e-6, 1e-7)}
+# A few noisy runs only sample what rounding can do, and an adjoint's own roundings are not modelled at all.
+NOISE_MARGIN = 10.0
+# A number is checked sharply if its tolerance is at most this share of its size.
+SHARP = 0.05
+
+
+def of_cell(leaf: Leaf, data: Data) -> Data:
+    """For each number, the largest in its vector or matrix: a small component is often the difference of large ones."""
+    axes = tuple(range(leaf.rank, data.ndim))
+    return np.broadcast_to(np.abs(data).max(axis=axes, keepdims=True), data.shape)
+
+
+def typical(sizes: Data, default: float = 1.0) -> float:
+    """Of an array's numbers, but at most 1, so that no large cell widens the tolerance of its neighbours."""
+    sizes = sizes[sizes > 0]
+    return min(1.0, float(np.median(sizes))) if sizes.size else default
+
+
+def rounded_up(tolerances: Data) -> Data:
+    """To one digit, which is short as text."""
+    exponents = np.floor(np.log10(np.maximum(tolerances, 1e-300)))
+    digits = np.ceil(tolerances / 10.0**exponents)
+    numbers = (f"{digit:.0f}e{exponent:.0f}" for digit, exponent in zip(digits.flat, exponents.flat, strict=True))
+    return np.fromiter(map(float, numbers), float).reshape(tolerances.shape)
