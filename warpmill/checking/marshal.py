@@ -37,6 +37,15 @@ def _part(cells: Data, array: str, path: str) -> Data:
     return cells
 
 
+def _handles_in(type_: Type, start: int = 0) -> list[int]:
+    """The offsets of a value's uint64 numbers, which are the only ones that may be handles."""
+    layout = _layout(type_)
+    if isinstance(type_, Struct):
+        return [at for name, field in type_.fields for at in _handles_in(field, start + _offset(layout, name))]
+    is_wide = isinstance(type_, Tensor) and type_.dtype == np.uint64
+    return list(range(start, start + layout.itemsize, 8)) if is_wide else []
+
+
 class Marshal:
     """Buffer n holds the nth array, and buffer n + len(arrays) its gradient."""
 
@@ -82,7 +91,15 @@ class Marshal:
                 data[offset : offset + layout.itemsize] = self._case.args[path].tobytes()
 
         fill(name, type_, 0)
-        return Param(bytes(data), tuple(pointers))
+        return Param(bytes(data), tuple(pointers), tuple(_handles_in(type_)) if self._case.geometry else ())
+
+    def _handles(self) -> dict[int, tuple[int, ...]]:
+        found = {}
+        for buffer, (type_, shape) in enumerate(self._arrays.values()):
+            if offsets := _handles_in(type_.cell):
+                size = _layout(type_.cell).itemsize
+                found[buffer] = tuple(cell * size + at for cell in range(math.prod(shape)) for at in offsets)
+        return found
 
     def launch(self, on_gpu: bool, backward: bool = True) -> Launch:
         case, params = self._case, self._module.params.items()
@@ -101,6 +118,8 @@ class Marshal:
             ),
             reset=tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
             threads=threads,
+            geometry={int(handle): body for handle, body in case.geometry.items()},
+            handles=self._handles() if case.geometry else {},
         )
 
     def backward_launch(self, on_gpu: bool) -> Launch:

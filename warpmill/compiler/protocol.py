@@ -1,6 +1,7 @@
 """What is said to a compiler process, and what it answers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
@@ -12,6 +13,8 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 # Library code for tile algebra on CUDA, as LTO-IR and as fatbins.
 Links = tuple[tuple[bytes, ...], tuple[bytes, ...]]
+# A mesh, BVH or hash grid, as a test case's JSON has it.
+Geometry = Mapping[str, object]
 
 
 class Stage(StrEnum):
@@ -73,6 +76,8 @@ class Param(NamedTuple):
 
     data: bytes
     pointers: tuple[tuple[int, int], ...]
+    # The offsets of the numbers that may be handles.
+    handles: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +93,9 @@ class Launch:
     threads: int
     # False if the buffers are already as the forward kernel would leave them.
     forward: bool = True
+    # What each handle stands for; and for each buffer that may hold handles, their offsets.
+    geometry: Mapping[int, Geometry] = field(default_factory=dict)
+    handles: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from warpmill.compiler.child.geometry import Scene
 from warpmill.compiler.protocol import Launch, LaunchResult, Param
 
 # Lies around every buffer, to show stray writes. Its length keeps buffers aligned as an allocator would.
@@ -16,12 +17,17 @@ _GUARD = b"\xa5" * 256
 
 
 class _Arena:
-    """All of a launch's buffers in one block of a device's memory."""
+    """All of a launch's buffers in one block of a device's memory. Handles are real ids there, and only there."""
 
-    def __init__(self, buffers: Sequence[bytes], device: Any) -> None:
-        self._lengths = [len(buffer) for buffer in buffers]
+    def __init__(self, launch: Launch, device: Any) -> None:
+        self._lengths = [len(buffer) for buffer in launch.buffers]
         self._starts: list[int] = []
-        self._block = wp.array(self._packed(buffers), dtype=wp.uint8, device=device)
+        self._scene = Scene(launch.geometry, device)
+        self._handles = [launch.handles.get(n, ()) for n in range(len(launch.buffers))]
+        self._block = wp.array(self._packed(self._with_ids(launch.buffers)), dtype=wp.uint8, device=device)
+
+    def _with_ids(self, buffers: Sequence[bytes]) -> list[bytes]:
+        return list(map(self._scene.with_ids, buffers, self._handles))
 
     def _packed(self, buffers: Sequence[bytes]) -> Any:
         block, self._starts = bytearray(_GUARD), []
@@ -31,18 +37,19 @@ class _Arena:
         return np.frombuffer(block, np.uint8)
 
     def write(self, buffers: Sequence[bytes]) -> None:
-        self._block.assign(self._packed(buffers))
+        self._block.assign(self._packed(self._with_ids(buffers)))
 
     def read(self) -> list[bytes]:
         block = self._block.numpy().tobytes()
         buffers = [block[start : start + length] for start, length in zip(self._starts, self._lengths, strict=True)]
         if self._packed(buffers).tobytes() != block:
             raise RuntimeError("the kernel wrote outside its arrays")
-        return buffers
+        return list(map(self._scene.with_handles, buffers, self._handles))
 
     @contextmanager
     def pointers_to(self, params: Sequence[Param]) -> Iterator[Any]:
-        filled = [ctypes.create_string_buffer(param.data, len(param.data) + 8) for param in params]
+        contents = [self._scene.with_ids(param.data, param.handles) for param in params]
+        filled = [ctypes.create_string_buffer(data, len(data) + 8) for data in contents]
         for memory, param in zip(filled, params, strict=True):
             for offset, buffer in param.pointers:
                 struct.pack_into("P", memory, offset, self._block.ptr + self._starts[buffer])
@@ -50,7 +57,7 @@ class _Arena:
 
 
 def run_launch(launch: Launch, device: Any, call: Callable[[str, Any], None]) -> LaunchResult:
-    arena = _Arena(launch.buffers, device)
+    arena = _Arena(launch, device)
     if launch.forward:
         with arena.pointers_to(launch.params) as params:
             call("forward", params)

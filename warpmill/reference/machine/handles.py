@@ -1,6 +1,12 @@
-"""Handles: the numbers that stand for meshes, BVHs and hash grids until a launch builds them."""
+"""Handles: the numbers that stand for meshes, BVHs and hash grids until a launch builds them.
 
-from collections.abc import Mapping
+The geometry follows from the number alone. Stored cases are interpreted again, so it must stay as it is.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -8,14 +14,74 @@ from warpmill.reference.machine.types import Data
 
 # Far from any count or index, and exact as a JSON number in every language.
 FIRST_HANDLE = 0x1A_5EED_0000_0000
-_HANDLES_A_LEAF = 2
+_HANDLES, _HANDLES_A_LEAF = 1 << 16, 2
+MESH, BVH, HASH_GRID = "mesh", "bvh", "hash_grid"
+# The points, faces or boxes of each: as many as a launch has threads and an array has cells at first.
+ITEMS, GROUPS = 12, 3
+# Two triangles for each side of a cube, anticlockwise from outside. A corner's number is its x, y and z in binary.
+_SIDES = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
+FACES = np.array([face for a, b, c, d in _SIDES for face in ((a, b, c), (a, c, d))])
+# Unequal, so that swapped axes show, and so few that the cells wrap round within the range of the inputs.
+GRID_DIMS = (3, 4, 2)
+CELL_WIDTH = 1.0
+
+Body = dict[str, Data]
 
 
 def sample_handles(random: np.random.RandomState, leaf_position: int, shape: tuple[int, ...]) -> Data:
     """Each argument has handles of its own. What kind of thing they stand for shows when the kernel uses them."""
-    return FIRST_HANDLE + _HANDLES_A_LEAF * leaf_position + random.randint(0, _HANDLES_A_LEAF, shape, np.int64)
+    choices = min(_HANDLES_A_LEAF, math.prod(shape[1:]))
+    return FIRST_HANDLE + _HANDLES_A_LEAF * leaf_position + random.randint(0, max(1, choices), shape, np.int64)
+
+
+def is_handle(numbers: Data) -> Data:
+    return np.asarray((numbers >= FIRST_HANDLE) & (numbers < FIRST_HANDLE + _HANDLES))
+
+
+def _mesh(random: np.random.RandomState) -> Body:
+    """A dented cube, so large that most inputs are closest to one face alone. Its last points belong to no face."""
+    corners = np.array(list(itertools.product((-1.45, 1.45), repeat=3))) + random.uniform(-0.25, 0.25, (8, 3))
+    points = np.concatenate([corners, random.uniform(-2, 2, (ITEMS - len(corners), 3))])
+    return {"points": points, "velocities": random.uniform(-2, 2, (ITEMS, 3)), "indices": FACES.ravel()}
+
+
+def _bvh(random: np.random.RandomState) -> Body:
+    centres, reach = random.uniform(-1.6, 1.6, (ITEMS, 3)), random.uniform(0.3, 0.9, (ITEMS, 3))
+    return {"lowers": centres - reach, "uppers": centres + reach}
+
+
+def _hash_grid(random: np.random.RandomState) -> Body:
+    """No two points share a cell, so the grid can store them in one order only."""
+    dims = np.array(GRID_DIMS)
+    cells = np.stack(np.unravel_index(random.permutation(dims.prod())[:ITEMS], GRID_DIMS), axis=1)
+    cells -= dims * (cells >= random.randint(0, 3, cells.shape))
+    return {"points": (cells + random.uniform(0.1, 0.9, cells.shape)) * CELL_WIDTH}
+
+
+_MAKERS: dict[str, Callable[[np.random.RandomState], Body]] = {MESH: _mesh, BVH: _bvh, HASH_GRID: _hash_grid}
+
+
+@cache
+def _rounded(handle: int, kind: str) -> Body:
+    random = np.random.RandomState(handle - FIRST_HANDLE)
+    body = {name: np.round(data, 2) for name, data in _MAKERS[kind](random).items()}
+    return body | {"groups": random.permutation(ITEMS) % GROUPS}
+
+
+@cache
+def body_of(handle: int, kind: str) -> Body:
+    """With the very numbers that Warp will hold."""
+    return {
+        name: data.astype(np.float32).astype(np.float64) if data.dtype.kind == "f" else data
+        for name, data in _rounded(handle, kind).items()
+    }
 
 
 def geometry_of(handles: Mapping[int, str]) -> dict[str, object]:
     """For a test case, from the kind of each handle that a run used."""
-    return {str(handle): {"kind": kind} for handle, kind in sorted(handles.items())}
+    return {
+        str(handle): {"kind": kind}
+        | ({"dims": list(GRID_DIMS), "cell_width": CELL_WIDTH} if kind == HASH_GRID else {})
+        | {name: data.tolist() for name, data in _rounded(handle, kind).items()}
+        for handle, kind in sorted(handles.items())
+    }
