@@ -1,5 +1,6 @@
 """A script that repeats a row's check with Warp and NumPy alone."""
 
+import json
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
@@ -20,14 +21,18 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
             f"this kernel was never run, so there is nothing to repeat{': ' + reasons[0] if reasons else ''}"
         )
     row = max(ran, key=lambda row: Verdict.MISMATCH in (row["forward_check"], row["backward_check"]))
+    keys = {key for key, value in json.loads(row["test_case"]).items() if value}
     template = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
     return (
-        jinja2.Environment(keep_trailing_newline=True)
+        jinja2.Environment(keep_trailing_newline=True, trim_blocks=True)
         .from_string(template)
         .render(
             source=source.rstrip(),
             kernel=describe(source).name,
             case=row["test_case"],
+            keys=keys,
+            is_bounded="launch_bounds" in source,
+            is_clustered="cluster_dim" in source,
             device="cpu" if row["device"] is None else "cuda",
         )
     )
