@@ -9,6 +9,8 @@ import json
 import linecache
 import shutil
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from io import StringIO
 from pathlib import Path
 
@@ -23,13 +25,38 @@ from warpmill.targets import Target
 _module_numbers = itertools.count()
 
 
+def _settings() -> dict[str, object]:
+    return {name: value for name, value in vars(wp.config).items() if isinstance(value, bool | int | str | None)}
+
+
+# Taken before any source can change them. The other two are this process's own.
+_DEFAULTS = {name: value for name, value in _settings().items() if name not in ("kernel_cache_dir", "log_level")}
+
+
+def _apply(settings: Mapping[str, object]) -> None:
+    for name, value in settings.items():
+        if getattr(wp.config, name, None) is not value:
+            setattr(wp.config, name, value)
+
+
+@contextmanager
+def _default_settings() -> Iterator[None]:
+    """A source gives the same IR whatever ran before it, and what it sets ends with it."""
+    current = _settings()
+    _apply(_DEFAULTS)
+    try:
+        yield
+    finally:
+        _apply(current)
+
+
 def generate(source: str, target: Target, arch: int, folder: Path) -> Generated | Fault:
     name = f"warpmill_kernel_{next(_module_numbers)}"
     path = folder / f"{name}.py"
     # Warp reads a function's text from here. A file would be decoded anew, by any `coding` line that the source has.
     linecache.cache[str(path)] = (len(source), None, StringIO(source).readlines(), str(path))
     try:
-        with warp_private.forgetting_modules():
+        with _default_settings(), warp_private.forgetting_modules():
             cache, links = warp_private.generate_into_cache(_import_kernel(name, path, source), target, arch)
         code = next(cache.glob(f"*{target.suffix}")).read_text(encoding="utf-8")
         shared = json.loads(next(cache.glob("*.meta")).read_text())

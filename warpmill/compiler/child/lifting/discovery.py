@@ -4,9 +4,9 @@ import ast
 import importlib
 import importlib.machinery
 import importlib.util
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,29 +17,11 @@ from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.canonical import canonical_ir
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.lifting.module import lift
+from warpmill.compiler.child.lifting.settings import DEFAULTS, candidates, changed_settings
 from warpmill.compiler.child.lifting.spelling import UnliftableError
 from warpmill.compiler.protocol import Fault, Lifted, SourceFile, Stage
 from warpmill.kernels.fingerprint import is_kernel
 from warpmill.targets import CPU
-
-
-def _config() -> dict[str, Any]:
-    return {name: value for name, value in vars(wp.config).items() if isinstance(value, bool | int | str | None)}
-
-
-# Taken before any user's code can change them.
-_DEFAULTS = {name: value for name, value in _config().items() if name not in ("kernel_cache_dir", "log_level")}
-
-
-@contextmanager
-def _default_config() -> Iterator[None]:
-    """A worker will generate the lifted source with Warp's default settings, whatever the imported code set."""
-    current = _config()
-    vars(wp.config).update(_DEFAULTS)
-    try:
-        yield
-    finally:
-        vars(wp.config).update({name: current[name] for name in _DEFAULTS if name in current})
 
 
 def _import(file: SourceFile) -> ModuleType:
@@ -61,7 +43,15 @@ def _import(file: SourceFile) -> ModuleType:
 
 
 def lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
-    """Signs of life, and then the answer."""
+    """Signs of life, and then the answer. A request has one file, since the process may start afresh after it."""
+    yield from _lift_file(file, folder)
+    if any(getattr(wp.config, name) != value for name, value in DEFAULTS.items()):
+        # Setting them back would not do. Modules that were imported meanwhile have copied them, and the one that set
+        # them would not do so again for the next file that imports it. The connection to the parent stays open.
+        os.execv(sys.executable, sys.orig_argv)
+
+
+def _lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
     sys.argv, sys.dont_write_bytecode = [file.path], True
     cache = wp.config.kernel_cache_dir
     try:
@@ -106,15 +96,19 @@ def _lifted(kernel: Any, folder: Path) -> tuple[str | None, str]:
     except Exception as error:
         return None, f"Warp cannot generate it: {type(error).__name__}: {error}"
     try:
-        source = lift(kernel, used)
+        plain = lift(kernel, {}, used)
     except UnliftableError as error:
         return None, str(error)
     except Exception as error:
         return None, f"it could not be rewritten: {type(error).__name__}: {error}"
-    with _default_config():
+    for settings in candidates(changed_settings(kernel), plain):
+        source = lift(kernel, settings, used) if settings else plain
         again = generate(source, CPU, 0, folder)
+        if isinstance(again, Fault) or again.ir != canonical_ir(original):
+            continue
+        if "deterministic" in settings:
+            return None, "in a deterministic mode it takes hidden arguments, which only Warp's own launch can give"
+        return source, ""
     if isinstance(again, Fault):
         return None, f"its lifted source is rejected: {again.message}"
-    if again.ir != canonical_ir(original):
-        return None, "its lifted source gives other IR than the original"
-    return source, ""
+    return None, "its lifted source gives other IR than the original"

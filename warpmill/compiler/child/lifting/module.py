@@ -17,6 +17,7 @@ import warp as wp
 
 from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.rewriting import HeldNumber, Rewriter
+from warpmill.compiler.child.lifting.settings import DEFAULTS, Settings, changed_settings, setting, spell_settings
 from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type, public_name, spell_type, spell_value
 from warpmill.errors import UsageError
 
@@ -27,23 +28,22 @@ _TYPING = {
     id(typing.Callable): ("typing", "Callable"),
     id(collections.abc.Callable): ("collections.abc", "Callable"),
 }
-_DEFAULT_MAX_UNROLL = 16
 
 
-def lift(kernel: Any, used: Collection[Any] | None = None) -> str:
+def lift(kernel: Any, settings: Settings, used: Collection[Any] | None = None) -> str:
     """With `used`, overloads of helpers whose Python functions are not among those are left out."""
     module = _Module(used)
     options = {key: kernel.module.options[key] for key in ("enable_backward",) if not kernel.module.options[key]}
-    if kernel.module.options["default_grid_stride"] is False:
+    if not setting(kernel, "default_grid_stride"):
         options["grid_stride"] = False
     options |= kernel.options
     name = module.reserve(kernel.key)
     if name != kernel.key:
         options["name"] = kernel.key
     text = module.definition(kernel, name, as_resolved=kernel.generic_parent is not None)
-    if kernel.module.options["max_unroll"] != _DEFAULT_MAX_UNROLL:
+    if kernel.module.options["max_unroll"] != DEFAULTS["max_unroll"]:
         module.values.insert(0, f'wp.set_module_options({{"max_unroll": {kernel.module.options["max_unroll"]}}})')
-    return module.source(f"@wp.kernel{_arguments(options)}\n{text}")
+    return module.source(f"@wp.kernel{_arguments(options)}\n{text}", settings)
 
 
 def lift_only(kernel: object) -> str:
@@ -53,7 +53,7 @@ def lift_only(kernel: object) -> str:
     concrete = list(kernel.overloads.values()) if kernel.is_generic else [kernel]
     if len(concrete) != 1:
         raise UsageError(f"{kernel.key} is generic with {len(concrete)} overloads; pass what wp.overload() returns")
-    return lift(concrete[0])
+    return lift(concrete[0], changed_settings(concrete[0]))
 
 
 def _arguments(options: dict[str, Any]) -> str:
@@ -182,7 +182,7 @@ class _Module:
                 raise UnliftableError(f"its helper {name} was not declared with @wp.func")
             self._functions.append((overload.key, int(number[0]), "\n\n\n".join(texts)))
 
-    def source(self, kernel: str) -> str:
+    def source(self, kernel: str, settings: Settings) -> str:
         def rank(function: tuple[str, int, str]) -> int:
             """Warp numbers the helpers of one name in the order of their definitions, which must therefore stay."""
             return sum(key == function[0] and number < function[1] for key, number, _ in self._functions)
@@ -198,4 +198,5 @@ class _Module:
         values = re.sub(r"\n{4,}", "\n\n\n", "\n".join(self.values)).strip()
         functions = [text for _, _, text in sorted(self._functions, key=rank)]
         aliases = "\n".join(f"{operator} = {name}" for operator, name in self._aliases.items())
-        return "\n\n\n".join(filter(None, (imports, *classes, values, *functions, aliases, kernel))) + "\n"
+        head = "\n\n".join(filter(None, (imports, spell_settings(settings))))
+        return "\n\n\n".join(filter(None, (head, *classes, values, *functions, aliases, kernel))) + "\n"
