@@ -22,7 +22,7 @@ def right_dynamic_sum(x: wp.array[float], n: int, out: wp.array[float]):
 
 
 @wp.kernel
-def right_in_place(x: wp.array[float]):
+def wrong_in_place(x: wp.array[float]):
     i = wp.tid()
     x[i] = x[i] * x[i]
 

@@ -31,6 +31,8 @@ class Survey:
         self.score -= _NEGATIVE_INDEX * lanes.by_trial(lanes.wrapped)
         self.goals_left = (~goals[~is_statement]).sum(axis=0)
         self.changes_an_array = np.zeros(lanes.trials, bool)
+        # One with a cell that ends clearly other than it began, and not as zero.
+        self.has_lively_array = np.zeros(lanes.trials, bool)
         self._score_outputs()
         self.score += _ANY_CHANGE * self.changes_an_array
         nobody = ~lanes.everyone
@@ -50,7 +52,8 @@ class Survey:
             # Up to one point for the share of cells, so that of two equal trials the livelier wins.
             self.score += _CHANGED_OUTPUT * (0.8 * lively.any(axis=1) + 0.2 * changed) + lively.mean(axis=1)
             self.changes_an_array |= changed
-            self.goals_left += ~changed
+            self.goals_left += ~lively.any(axis=1)
+            self.has_lively_array |= lively.any(axis=1)
             if buffer.type.is_float:
                 peak = np.nan_to_num(np.abs(after), nan=0.0, posinf=0.0).max(axis=1)
                 self.score -= np.log10(np.maximum(1.0, peak / _COMFORTABLE))

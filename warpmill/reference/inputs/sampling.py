@@ -44,6 +44,8 @@ class Space:
     # Constants of the source that some inputs are to come near to, or to equal.
     thresholds: Sequence[float] = ()
     exact_floats: Sequence[float] = ()
+    # Whether plain inputs have left statements or outputs untouched, so that odder ones are worth their cost.
+    odd: bool = False
 
 
 def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
@@ -82,7 +84,8 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, sp
         data = np.where(spread(tame & _some(random, trials, 0.7), data), definite, data)
     if leaf.type.kind in ("quat", "transform"):
         rotation = data[..., -4:]
-        data[..., -4:] = np.round(rotation / np.linalg.norm(rotation, axis=-1, keepdims=True), 3)
+        unit = np.round(rotation / np.linalg.norm(rotation, axis=-1, keepdims=True), 3)
+        data[..., -4:] = np.where(spread(_some(random, trials, 0.2 * space.odd), unit), rotation, unit)
     elif space.thresholds:
         cells = shape[: 1 + leaf.rank]
         unusual = spread(_some(random, trials, 0.4), np.empty(cells)) & (random.random_sample(cells) < 0.6)
@@ -99,7 +102,7 @@ def _unusual_floats(random: Random, leaf: Leaf, usual: Data, space: Space) -> Da
 
     threshold = pick(space.thresholds)
     near = threshold * (1 + usual * pick((0.002, 0.02, 0.2)))
-    ways = [near, near, usual * threshold, usual * pick([10.0**n for n in (-4, -2, -1, 1, 1, 2, 3, 5)])]
+    ways = [near, near, usual * threshold, usual * pick([10.0**n for n in (-9, -6, -4, -2, -1, 1, 1, 2, 3, 5)])]
     ways += [pick(space.exact_floats)] if space.exact_floats else []
     data = np.choose(spread(random.randint(0, len(ways), cells), usual), np.broadcast_arrays(*ways))
     largest = math.sqrt(np.finfo(np.float32).max) if leaf.type.dtype.itemsize > 2 else np.finfo(np.float16).max
@@ -122,11 +125,11 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, 
             np.argsort(random.random_sample(size), axis=1) % extent,
             counting % (extent + 1),
             np.sort(indices, axis=1),
-            counting % (extent + 1) * random.randint(2, 4, (trials, 1)),
             random.randint(0, 3, size),
             random.randint(*unusual, size),
             np.broadcast_to(random.choice([0, 0, 1, 1, 2, extent], (trials, 1)), size),
         ]
+        ways += [counting % (extent + 1) * random.randint(2, 4, (trials, 1))] * space.odd
         choice = np.where(styles < Style.MIXED, styles, random.randint(0, len(ways), trials))
     data = np.stack(ways)[choice, np.arange(trials)]
     if whole := [

@@ -114,14 +114,18 @@ class _Search:
 
     def _with_thresholds(self, space: Space) -> Space:
         unmet = [t for t in self.one_sided if not t.on_thread]
-        limits = [n for n in self._module.constants if not 0.05 < abs(n) <= 3]
-        if not unmet and not limits and not (self.found and self.found[0].unreached):
-            return space
-        others = self._module.constants if unmet or not limits else limits
+        best, constants = self.found[0] if self.found else None, self._module.constants
+        odd = best is None or bool(best.unreached) or not best.survey.has_lively_array[best.trial]
+        limits = [n for n in constants if not 0.05 < abs(n) <= (space.extent if isinstance(n, int) else 3)]
+        if not (odd or limits or self._far_thresholds()):
+            return replace(space, thresholds=(), odd=False)
+        others = constants if odd else limits
         # Comparisons that have gone only one way get as many draws as all other constants together.
         wanted = [t.value for t in unmet] * (1 + len(others) // max(1, len(unmet)))
         exact = [t.value for t in self._thresholds.values() if t.equality and isinstance(t.value, float)]
-        return replace(space, thresholds=[*wanted, *others, 1], exact_floats=[n for n in exact if math.isfinite(n)])
+        return replace(
+            space, thresholds=[*wanted, *others, 1], exact_floats=[n for n in exact if math.isfinite(n)], odd=odd
+        )
 
     def wider_dims(self, dim: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         """Launches that may pass the constants which threads' indices are compared with."""

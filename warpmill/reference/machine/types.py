@@ -79,6 +79,7 @@ def _named_types() -> Iterator[tuple[str, Tensor]]:
 
 
 NAMED_TYPES = {**dict(_named_types()), "float": FLOAT, "int": INT, "bool": BOOL}
+NAMED_TYPES["handle"] = NAMED_TYPES["uint64"]
 
 
 class Leaf(NamedTuple):
