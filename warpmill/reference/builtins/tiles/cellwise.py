@@ -34,16 +34,20 @@ def spend(lanes: Lanes, numbers: int) -> None:
 def lane_for_each_cell(lanes: Lanes, cells: int) -> Iterator[None]:
     """Splits every lane into so many, of the same thread. Code for one value a lane then serves a whole tile."""
     spend(lanes, cells)
-    masks, threads, reached = (lanes.active, lanes.everyone, lanes.trial, lanes.thread), lanes.threads, lanes.reached
+    masks, threads = (lanes.active, lanes.everyone, lanes.trial, lanes.thread), lanes.threads
+    records = lanes.reached, lanes.faults, lanes.wrapped
     lanes.active, lanes.everyone, lanes.trial, lanes.thread = (np.repeat(mask, cells) for mask in masks)
-    lanes.threads, lanes.reached = threads * cells, {}
+    lanes.threads, lanes.reached, lanes.faults, lanes.wrapped = threads * cells, {}, {}, ~lanes.everyone
     try:
         yield
     finally:
+        reached, faults = lanes.reached, lanes.faults
         lanes.active, lanes.everyone, lanes.trial, lanes.thread = masks
-        lanes.threads, lanes.reached, by_cell = threads, reached, lanes.reached
-        for goal, where in by_cell.items():
+        lanes.threads, (lanes.reached, lanes.faults, lanes.wrapped) = threads, records
+        for goal, where in reached.items():
             lanes.reach(goal, np.asarray(where.reshape(-1, cells).any(axis=1)))
+        for cause, where in faults.items():
+            lanes.fault(cause, where.reshape(-1, cells))
 
 
 def split(data: Data, lanes: int, cells: int) -> Data:

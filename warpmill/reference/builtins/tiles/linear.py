@@ -96,7 +96,7 @@ def _lower_factor(lanes: Lanes, cell: Tensor, matrix: Data) -> Data:
     factor = np.zeros(matrix.shape)
     for j in range(matrix.shape[1]):
         spend(lanes, matrix[0].size // _PRODUCTS_A_NUMBER)
-        known = lanes.jittered(cell, factor[:, j:, :j]) @ factor[:, j, :j, None]
+        known = lanes.jittered(cell, factor[:, j:]) @ factor[:, j, :, None]
         column = lanes.jittered(cell, matrix[:, j:, j]) - known[:, :, 0]
         positive = column[:, :1] > _LEAST_PIVOT * np.abs(matrix[:, j, j, None])
         lanes.fault("a matrix that is not positive definite", ~positive)

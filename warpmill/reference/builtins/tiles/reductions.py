@@ -131,7 +131,7 @@ def _reduce(call: Call, op: Static, a: Tile, axis: Numeric | None = None) -> Til
             scale = np.abs(result) + np.nan_to_num(np.abs(data), posinf=0.0).max(axis=1, keepdims=True)
             differ &= ~(np.abs(result - again) <= EDGE[cell.dtype.itemsize] * scale)
         # Inputs on which these two orders happen to agree would say nothing of a third.
-        unfit = np.any([np.zeros(lanes.trials, bool), *lanes.faults.values()], axis=0)
+        unfit = lanes.by_trial(np.any([~lanes.everyone, *lanes.faults.values()], axis=0))
         if (differ.reshape(len(differ), -1).any(axis=1) & lanes.active & ~unfit[lanes.trial]).any():
             raise UnsupportedError("a reduction whose result depends on its order")
     return new_tile(lanes, cell, result.reshape(len(result), *shape, *cell.shape))

@@ -62,7 +62,15 @@ class _Region:
                 else:
                     lanes.fault("a tile that starts before its array", index < 0)
             array = replace(self._array, axes=tuple(map(self._split_axis, self._array.axes)))
-            yield array.cell(lanes, tuple(Numeric(INT, np.maximum(index, 0).astype(np.int32)) for index in indices))
+            cells = array.cell(lanes, tuple(Numeric(INT, np.maximum(index, 0).astype(np.int32)) for index in indices))
+            buffer = self._call.memory.buffers.get(cells.path)
+            log = buffer.log if buffer else {}
+            earlier = {kind: len(accesses) for kind, accesses in log.items()}
+            yield cells
+        # An access is the block's, whichever of its cells made it.
+        for kind, accesses in log.items():
+            for _, touching in accesses[earlier.get(kind, 0) :]:
+                touching //= self._size
 
     def load(self) -> Tile:
         with self._cells() as cells:
