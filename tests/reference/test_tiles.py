@@ -74,6 +74,17 @@ FORWARD = {
     ),
     "map_with_a_number": forward("wp.tile_map(bent, a, b, 1.5)"),
     "diagonal": forward("wp.tile_diag_add(a[:, 1:], b[0, :2])"),
+    "stack": forward(
+        "s = wp.tile_stack(capacity=2, dtype=float)",
+        "for k in range(3):",
+        "    a[0, k] = float(wp.tile_stack_push(s, b[0, k], k >= i))",
+        "for k in range(2):",
+        "    value, slot = wp.tile_stack_pop(s)",
+        "    a[1, k] = value + float(slot + 4 * wp.tile_stack_count(s))",
+        "wp.tile_stack_push(s, 1.0, True)",
+        "wp.tile_stack_clear(s)",
+        "a * float(1 + wp.tile_stack_count(s))",
+    ),
     "old_values": forward("wp.tile_atomic_add(x[i], b)"),
     "scans": forward(
         "c = wp.tile_scan_inclusive(a) * wp.tile_scan_exclusive(b)",
