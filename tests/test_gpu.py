@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tests.compiler.test_blocks import BOUNDED
+from tests.reference.test_geometry import DISCRETE, NESTED, SMOOTH
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
 from warpmill import prompts
@@ -69,6 +71,25 @@ def test_an_illegal_access_costs_one_kernel(gpu_compiler, card):
 def test_a_stored_case_repeats_on_the_card_with_warp_alone(gpu_compiler, tmp_path):
     kernel = generated(1, first=KERNEL_TYPES.index("tile"))[0]
     (tmp_path / "repeat.py").write_text(repro_script(kernel.source, [vars(checked(gpu_compiler, [kernel], "cuda")[0])]))
+    done = subprocess.run([sys.executable, tmp_path / "repeat.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "'cuda:0'" in done.stdout
+
+
+def test_geometry_is_built_on_the_card(gpu_compiler, card):
+    rows = checked(gpu_compiler, [*SMOOTH.values(), *DISCRETE.values(), NESTED], "cuda")
+    assert {(row.forward_check, row.device) for row in rows} == {("passed", card[1].name)}
+    assert [row.backward_check for row in rows[: len(SMOOTH)]] == ["passed"] * len(SMOOTH)
+
+
+def test_launches_keep_to_a_kernels_bounds_and_clusters(gpu_compiler):
+    rows = checked(gpu_compiler, BOUNDED.values(), "cuda")
+    assert [verdict(row) for row in rows] == [("passed", "passed")] * len(BOUNDED)
+
+
+@pytest.mark.parametrize("source", [*BOUNDED.values(), NESTED], ids=[*BOUNDED, "geometry"])
+def test_bounds_and_geometry_repeat_on_the_card_with_warp_alone(gpu_compiler, tmp_path, source):
+    (tmp_path / "repeat.py").write_text(repro_script(source, [vars(checked(gpu_compiler, [source], "cuda")[0])]))
     done = subprocess.run([sys.executable, tmp_path / "repeat.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "'cuda:0'" in done.stdout

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from tests.support.commands import environment
 from tests.support.kernels import checked, kernel_source, verdict
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import answer_each
@@ -155,7 +156,12 @@ def test_handles_in_structs_and_arrays_become_ids_and_come_back(compiler, tmp_pa
     kinds = sorted(body["kind"] for body in json.loads(row.test_case)["geometry"].values())
     assert kinds == ["bvh", "bvh", "hash_grid", "mesh", "mesh"]
     (tmp_path / "repeat.py").write_text(repro_script(NESTED, [vars(row)]))
-    done = subprocess.run([sys.executable, tmp_path / "repeat.py"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, tmp_path / "repeat.py"],
+        env=environment(WARP_CACHE_PATH=tmp_path),
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "ok        ids" in done.stdout
 

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from warpmill.targets import CUDA
+
 _SIGNATURE = re.compile(r"(\w+_kernel_(?:forward|backward))\(\n(.*?)\)\n\{", re.DOTALL)
 _FIELDS = re.compile(r"^struct wp_args_\w+ \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)
 
@@ -62,6 +64,16 @@ def interfaces(ir: Ir) -> dict[str, Interface]:
 
 def has_grid_stride(code: str) -> bool:
     return re.search(r"for\s*\(\s*size_t\s+_idx", code) is not None
+
+
+def block_dim(code: str) -> int:
+    """The threads of a block on a GPU, which refuses more than the kernel's launch bounds."""
+    return min([CUDA.block_dim, *map(int, re.findall(r"__launch_bounds__\(\s*([1-9]\d*)", code))])
+
+
+def cluster_dim(code: str) -> int:
+    """A GPU refuses a number of blocks that is no multiple of this."""
+    return max([1, *map(int, re.findall(r"WP_CLUSTER_DIMS\(\s*(\d+)", code))])
 
 
 def needs_whole_blocks(code: str) -> bool:

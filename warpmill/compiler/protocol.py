@@ -1,11 +1,12 @@
 """What is said to a compiler process, and what it answers."""
 
+import struct
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from warpmill.compiler.ir import Interface, Ir
+from warpmill.compiler.ir import Interface, Ir, block_dim, cluster_dim, has_grid_stride
 from warpmill.errors import WarpmillError
 from warpmill.targets import DEFAULT_ARCH, Backend, Target
 
@@ -15,6 +16,8 @@ Answer = TypeVar("Answer")
 Links = tuple[tuple[bytes, ...], tuple[bytes, ...]]
 # A mesh, BVH or hash grid, as a test case's JSON has it.
 Geometry = Mapping[str, object]
+# How the launch bounds end: the count of threads, and how many of them share each coordinate.
+_COUNTS = struct.Struct("QQ")
 
 
 class Stage(StrEnum):
@@ -96,6 +99,33 @@ class Launch:
     # What each handle stands for; and for each buffer that may hold handles, their offsets.
     geometry: Mapping[int, Geometry] = field(default_factory=dict)
     handles: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+
+    def in_blocks_of(self, block_dim: int) -> "Launch":
+        """A tiled launch gives each coordinate one block, so it has fewer threads if blocks must be smaller."""
+        (bounds, *args), start = self.params, -_COUNTS.size
+        _, sharing = _COUNTS.unpack(bounds.data[start:])
+        if sharing <= block_dim:
+            return self
+        threads = self.threads // sharing * block_dim
+        bounds = bounds._replace(data=bounds.data[:start] + _COUNTS.pack(threads, block_dim))
+        return replace(self, params=(bounds, *args), threads=threads)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    """How a launch is laid out on a GPU."""
+
+    blocks: int
+    block_dim: int
+    cluster_dim: int
+    has_stride: bool
+
+    @classmethod
+    def of(cls, code: str, threads: int) -> "Grid":
+        """Whole clusters of blocks. Threads beyond the launch's size return at once."""
+        block, cluster = block_dim(code), cluster_dim(code)
+        blocks = -(-threads // (block * cluster)) * cluster
+        return cls(blocks=blocks, block_dim=block, cluster_dim=cluster, has_stride=has_grid_stride(code))
 
 
 @dataclass(frozen=True, kw_only=True)

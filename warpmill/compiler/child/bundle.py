@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 
 from warpmill.compiler.child.launchers import RECIPES, entry
 from warpmill.compiler.child.warp_private import module_header
-from warpmill.compiler.ir import Interface
-from warpmill.targets import CPU, Backend
+from warpmill.compiler.ir import Interface, block_dim, needs_whole_blocks
+from warpmill.targets import CPU, CUDA, Backend
 
 
 def _kernel(position: int, code: str, functions: Collection[Interface], backend: Backend) -> list[str]:
@@ -32,11 +32,21 @@ def _kernel(position: int, code: str, functions: Collection[Interface], backend:
     return [*renames, *parts, *(f"#undef {function.name}" for function in functions)]
 
 
+def _block_dim(codes: Sequence[str], backend: Backend) -> int:
+    """Tiles need the very size that they are launched with. Any other code is content with a larger one."""
+    if backend.emulated or not backend.target.for_gpu:
+        return CPU.block_dim
+    sizes = {block_dim(code) if needs_whole_blocks(code) else CUDA.block_dim for code in codes}
+    if len(sizes) > 1:
+        # Like any error of a module, this has its kernels tried apart.
+        raise ValueError("kernels for blocks of different sizes cannot share a module")
+    return max(sizes, default=CUDA.block_dim)
+
+
 def bundle(kernels: Sequence[tuple[str, Collection[Interface]]], backend: Backend) -> str:
     """Of each kernel's code, and the functions in it that are to be launched."""
-    block_dim = (CPU if backend.emulated else backend.target).block_dim
     parts = [] if any("bfloat16" in code for code, _ in kernels) else ["#define WP_NO_BFLOAT16"]
-    parts.append(module_header(backend.target, block_dim))
+    parts.append(module_header(backend.target, _block_dim([code for code, _ in kernels], backend)))
     # NVRTC precompiles all that precedes the first declaration, and can reuse it only while that stays the same.
     parts.append("namespace warpmill {}")
     if backend.launcher:

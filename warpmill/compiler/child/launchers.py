@@ -10,8 +10,8 @@ import warp as wp
 
 from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.arena import run_launch
-from warpmill.compiler.ir import Interface, has_grid_stride
-from warpmill.compiler.protocol import Generated, Launch, LaunchResult
+from warpmill.compiler.ir import Interface, block_dim, has_grid_stride
+from warpmill.compiler.protocol import Generated, Grid, Launch, LaunchResult
 from warpmill.targets import Launcher
 
 # Runs the kernel at a position in the binary.
@@ -73,11 +73,11 @@ def _on_gpu(binary: Path) -> Iterator[Runner]:
     with warp_private.loaded_on_gpu(binary, device) as launch_kernel:
 
         def run(position: int, kernel: Generated, launch: Launch) -> LaunchResult:
+            launch = launch.in_blocks_of(block_dim(kernel.ir.text))
+            grid = Grid.of(kernel.ir.text, launch.threads)
+
             def call(direction: str, params: Any) -> None:
-                shared = kernel.shared_memory[direction == "backward"]
-                launch_kernel(
-                    entry(position, direction), params, launch.threads, has_grid_stride(kernel.ir.text), shared
-                )
+                launch_kernel(entry(position, direction), params, grid, kernel.shared_memory[direction == "backward"])
 
             return run_launch(launch, device, call)
 

@@ -10,10 +10,11 @@ from typing import Any
 import warp as wp
 from warp._src import build, codegen, context, types
 
-from warpmill.compiler.protocol import Links
-from warpmill.targets import CPU, CUDA, Target
+from warpmill.compiler.protocol import Grid, Links
+from warpmill.targets import CPU, Target
 
 _handles = itertools.count()
+_FIRST_ARCH_WITH_CLUSTERS = 90
 
 
 def remember_lookups() -> None:
@@ -69,7 +70,9 @@ def _without_native_compilers(links: list[Links]) -> Iterator[None]:
 
 def generate_into_cache(kernel: Any, target: Target, arch: int) -> tuple[Path, Links]:
     """Have Warp build the kernel's module as usual, up to the native compiler. Gives the module's cache folder."""
-    module, block_dim = kernel.module, target.block_dim
+    # Code for tiles depends on the size of a block, and no launch may have a larger one than the kernel's bounds.
+    bounds = kernel.options.get("launch_bounds") or target.block_dim
+    module, block_dim = kernel.module, min(target.block_dim, bounds if isinstance(bounds, int) else bounds[0])
     module.get_module_hash(block_dim)
     options, links = module.resolved_options[block_dim], list[Links]()
     with _without_native_compilers(links):
@@ -167,16 +170,18 @@ def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
 
 
 @contextmanager
-def loaded_on_gpu(binary: Path, device: Any) -> Iterator[Callable[[str, Any, int, bool, int], None]]:
+def loaded_on_gpu(binary: Path, device: Any) -> Iterator[Callable[[str, Any, Grid, int], None]]:
     """Gives a way to launch a kernel by name and wait for it."""
     core, module = context.runtime.core, build.load_cuda(str(binary), device)
     if module is None:
         raise RuntimeError(f"the module could not be loaded: {context.runtime.get_error_string()}")
 
-    def launch(name: str, params: Any, threads: int, grid_stride: bool, shared_bytes: int) -> None:
+    def launch(name: str, params: Any, grid: Grid, shared_bytes: int) -> None:
         kernel = core.wp_cuda_get_kernel(device.context, module, name.encode())
         core.wp_cuda_configure_kernel_shared_memory(kernel, shared_bytes)
-        shape = (threads, 0, CUDA.block_dim, int(grid_stride), 1, shared_bytes)
+        if grid.cluster_dim > 1 and device.arch >= _FIRST_ARCH_WITH_CLUSTERS:
+            core.wp_cuda_set_kernel_cluster_attrs(kernel, grid.cluster_dim, 1, 1)
+        shape = (grid.blocks * grid.block_dim, 0, grid.block_dim, int(grid.has_stride), grid.cluster_dim, shared_bytes)
         refused = core.wp_cuda_launch_kernel(device.context, kernel, *shape, params, device.stream.cuda_stream, None)
         if refused or core.wp_cuda_context_check(device.context):
             raise RuntimeError(context.runtime.get_error_string())
