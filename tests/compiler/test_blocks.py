@@ -18,7 +18,7 @@ def with_options(options, *body):
     return kernel_source(PARAMS, *body or ["y[i] = wp.sin(x[i])"], decorator=f"@wp.kernel({options})")
 
 
-TILED = "wp.tile_store(y, wp.tile_sum(wp.tile_load(x, shape=4, offset=4 * i)), offset=i)"
+TILED = "wp.tile_store(y, wp.tile_sum(wp.tile_load(x, shape=1, offset=i)), offset=i)"
 BOUNDED = {
     "small": with_options("launch_bounds=8"),
     "pair": with_options("launch_bounds=(128, 2), grid_stride=False"),

@@ -10,6 +10,7 @@ import jinja2
 from warpmill.errors import WarpmillError
 from warpmill.kernels.fingerprint import describe
 from warpmill.models.states import Verdict
+from warpmill.reference.case import UNCHECKED
 
 
 def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
@@ -31,6 +32,7 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
             kernel=describe(source).name,
             case=row["test_case"],
             keys=keys,
+            unchecked=UNCHECKED,
             is_bounded="launch_bounds" in source,
             is_clustered="cluster_dim" in source,
             device="cpu" if row["device"] is None else "cuda",
