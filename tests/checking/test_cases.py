@@ -3,7 +3,7 @@
 import ast
 import shutil
 
-from tests.support.commands import environment, read_rows, warpmill
+from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import CASES
 from warpmill.kernels.fingerprint import is_kernel
 
@@ -14,8 +14,7 @@ VERDICTS = {"right": ("passed", "passed"), "wrong": ("passed", "mismatch"), "mis
 
 def test_every_case_gets_its_true_verdict(tmp_path):
     shutil.copytree(CASES / "checks", tmp_path / "checks")
-    env = environment(WARPMILL_KERNEL_TIMEOUT=40)
-    said = warpmill("ingest", "checks", "--no-device", "--jobs", 1, cwd=tmp_path, env=env).stdout
+    said = warpmill("ingest", "checks", "--no-device", "--jobs", 1, cwd=tmp_path).stdout
     warpmill("export", "--out", "data", "--include-mismatches", cwd=tmp_path)
     rows = read_rows(tmp_path / "data")
     assert sorted(row["kernel_name"] for row in rows) == sorted(NAMES * 2), said

@@ -53,7 +53,9 @@ def check_kernels(
         for position, backend in enumerate(request.backends):
             # The first compiler's word counts. The others are only a way to run the code.
             wanted = [item for item in items if not position or (item.oracle and not item.fault)]
-            _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
+            _build(
+                compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize or backend.on_gpu), wanted
+            )
     for item in items:
         if item.fault is not None:
             results.failures.append(_failure(item.kernel, item.fault))
@@ -121,8 +123,8 @@ def _build(compiler: CompilerProcess, build: Build, items: Sequence[_Item]) -> N
         answers = answer_each(compiler, build, [(item.generated, launch(item)) for item in batch])
         for item, answer in zip(batch, answers, strict=True):
             if not isinstance(answer, Fault):
-                item.result, item.optimized = answer, build.optimize or build.backend.on_gpu
-            elif answer.stage is Stage.RUN and not (build.optimize or build.backend.on_gpu):
+                item.result, item.optimized = answer, build.optimize
+            elif answer.stage is Stage.RUN and not build.optimize:
                 # Some adjoints end only once their dead code is gone, as it is in the build that users get.
                 _build(compiler, replace(build, optimize=True), [item])
             elif build.backend.emulated and answer.stage is Stage.COMPILE:

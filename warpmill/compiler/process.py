@@ -12,7 +12,18 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Self
 
-from warpmill.compiler.protocol import Aborted, Answer, Describe, Fault, Item, MachineError, Platform, Request, Stage
+from warpmill.compiler.protocol import (
+    Aborted,
+    Answer,
+    Build,
+    Describe,
+    Fault,
+    Item,
+    MachineError,
+    Platform,
+    Request,
+    Stage,
+)
 from warpmill.compiler.scratch import Scratch
 from warpmill.compiler.usage import memory_mb
 from warpmill.settings import Settings
@@ -21,6 +32,8 @@ from warpmill.settings import Settings
 _MAX_GROWTH_MB = 400
 _MIN_FREE_MB = 200
 _START_TIMEOUT = 120.0
+# For a launch that will be tried again optimized. The reference has interpreted it, so it should take milliseconds.
+_PROVISIONAL_SECONDS = 4.0
 _TICK = 0.25
 _MAX_MESSAGE = 2000
 
@@ -139,7 +152,11 @@ class CompilerProcess:
             os.truncate(self._folder / "log", 0)
             self._connection.send((request, items))
             while len(answers) < len(items):
-                answer = self._limit_reached(timeout) or self._connection.recv()
+                hasty = stage is Stage.RUN and isinstance(request, Build) and not request.optimize
+                answer = (
+                    self._limit_reached(min(timeout, _PROVISIONAL_SECONDS) if hasty else timeout)
+                    or self._connection.recv()
+                )
                 if isinstance(answer, Aborted):
                     return answers, self._aborted(stage, answer)
                 if isinstance(answer, Stage):
