@@ -28,13 +28,8 @@ def cross(a: Data, b: Data) -> Data:
 
 
 def skew(v: Data) -> Data:
-    return stack(*(cross(axis[None], v) for axis in np.eye(3)))
-
-
-def inverse(m: Data) -> Data:
-    """Warp gives zeros for a singular matrix."""
-    singular = ~(np.abs(np.linalg.det(m)) > 0)[:, None, None]
-    return np.where(singular, 0.0, np.linalg.inv(np.where(singular, np.eye(m.shape[1]), m)))
+    x, y, z, zero = *v.T, np.zeros_like(v[:, 0])
+    return stack(stack(zero, -z, y), stack(z, zero, -x), stack(-y, x, zero))
 
 
 def quat_multiply(a: Data, b: Data) -> Data:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from warpmill.reference.builtins import algebra
+from warpmill.reference.builtins.precision import Precision
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric
@@ -46,13 +47,21 @@ _COMPARISONS: dict[type[ast.cmpop], Function] = {
 }
 
 
-@builtin(*_FLOAT | _INTEGER)
+@builtin(*(name for name in _FLOAT | _INTEGER if name != "pow"), "cw_mul", "cw_div")
 def _binary(call: Call, a: Numeric, b: Numeric) -> Numeric:
-    lanes, operator = call.lanes, call.name
     if a.type.dtype != b.type.dtype:
         raise UnsupportedError(f"arithmetic that mixes {a.type.dtype} and {b.type.dtype}")
-    if operator == "mul" and a.type.shape and b.type.shape:
-        return _product(lanes, a, b)
+    if call.name == "mul" and a.type.shape and b.type.shape:
+        return _product(call.lanes, a, b)
+    return _by_component(call.lanes, call.name.removeprefix("cw_"), a, b)
+
+
+@builtin("pow")
+def _power(call: Call, x: Numeric, y: Numeric) -> Numeric:
+    return _binary(call, x, y)
+
+
+def _by_component(lanes: Lanes, operator: str, a: Numeric, b: Numeric) -> Numeric:
     type_ = a.type if a.type.shape else b.type
     x, y = spread(a.data, b.data), spread(b.data, a.data)
     function = (_FLOAT if type_.is_float else _INTEGER).get(operator)
@@ -70,6 +79,8 @@ def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Dat
     bits = 8 * type_.dtype.itemsize
     if operator in ("div", "floordiv", "mod"):
         lanes.fault("an integer division by zero", y == 0)
+        if type_.dtype.kind == "i" and bits >= 32:
+            lanes.fault("a signed integer overflow", (y == -1) & (x == np.iinfo(type_.dtype).min))
         return np.where(y == 0, np.ones_like(y), y)
     if operator in ("lshift", "rshift"):
         lanes.fault("a shift by more than the type's width", (y < 0) | (y >= bits))
@@ -80,19 +91,22 @@ def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Dat
 
 
 def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
+    x, y = a.data, b.data
+    if lanes.noise is not None:
+        x, y = map(Precision(lanes, a.type).rough, (x, y))
     match a.type.kind, b.type.kind:
         case "mat", "mat":
-            data, like = a.data @ b.data, a
+            data, like = x @ y, a
         case "mat", "vec":
-            data, like = (a.data * b.data[:, None, :]).sum(axis=2), b
+            data, like = (x * y[:, None, :]).sum(axis=2), b
         case "vec", "mat":
-            data, like = (a.data[:, :, None] * b.data).sum(axis=1), a
+            data, like = (x[:, :, None] * y).sum(axis=1), a
         case "quat", "quat":
-            data, like = algebra.quat_multiply(a.data, b.data), a
+            data, like = algebra.quat_multiply(x, y), a
         case "transform", "transform":
-            data, like = algebra.transform_multiply(a.data, b.data), a
+            data, like = algebra.transform_multiply(x, y), a
         case "tile", "tile":
-            data, like = a.data * b.data, a
+            data, like = x * y, a
         case left, right:
             raise UnsupportedError(f"the product of a {left} and a {right}")
     return lanes.result(like.type._replace(shape=data.shape[1:]), data, a, b)

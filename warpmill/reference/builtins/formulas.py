@@ -1,0 +1,118 @@
+"""Builtins that are functions of numbers alone: binding their arguments, and typing and rounding their results."""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from warpmill.reference.builtins.precision import Precision, largest
+from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.numeric import Group, Numeric, constant
+from warpmill.reference.machine.types import BOOL, INT, UINT, Data, Kind, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Value
+
+# `same` is the leading argument's kind. A result has that argument's scalar type, unless it is one of _FIXED_TYPES.
+Result = Kind | Literal["same", "bool", "index", "int"]
+_FIXED_TYPES = {"bool": BOOL, "index": UINT, "int": INT}
+# How Warp's result can err. One step only rounds it, so that ties stay ties. Sums of products err as if their operands
+# did. The adjoint of a nonlinear function also takes small derivatives as differences of large terms.
+Steps = Literal["one", "products", "nonlinear"]
+Function = TypeVar("Function", bound=Callable[..., Data | tuple[Data, ...]])
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Formula:
+    params: tuple[str, ...]
+    defaults: Mapping[str, Numeric]
+    results: tuple[Result, ...]
+    # Of a Precision and of one array for each argument, whose first axis is the lane.
+    function: Callable[..., Data | tuple[Data, ...]]
+    steps: Steps
+    # The position of the argument that gives the result its type, and the kind that it must have, if any.
+    lead: int
+    kind: Kind | None
+
+
+_FORMULAS: dict[str, list[Formula]] = {}
+
+
+def formula(
+    names: str, params: str, *results: Result, steps: Steps = "products", lead: int = 0, kind: Kind | None = None
+) -> Callable[[Function], Function]:
+    """Adds an overload to each of `names`. `params` are Warp's, as in "v delta=1.0". The first that fits is called."""
+    parts = [param.partition("=") for param in params.split()]
+
+    def register(function: Function) -> Function:
+        entry = Formula(
+            params=tuple(name for name, _, _ in parts),
+            defaults={name: constant(ast.literal_eval(default)) for name, _, default in parts if default},
+            results=results,
+            function=function,
+            steps=steps,
+            lead=lead,
+            kind=kind,
+        )
+        for name in names.split():
+            if name not in _FORMULAS:
+                builtin(name)(_call)
+            _FORMULAS.setdefault(name, []).append(entry)
+        return function
+
+    return register
+
+
+def plain(
+    names: str, params: str, result: Result, function: Callable[..., Data], steps: Steps, kind: Kind | None = None
+) -> None:
+    """For a function that has no edge, and so no use for a Precision."""
+    formula(names, params, result, steps=steps, kind=kind)(lambda _, *operands: function(*operands))
+
+
+def _bound(entry: Formula, args: Sequence[Numeric], keywords: Mapping[str, Numeric]) -> Sequence[Numeric] | None:
+    if len(args) == len(entry.params) and not keywords:
+        return args
+    rest, named = entry.params[len(args) :], {**entry.defaults, **keywords}
+    if not rest or not keywords.keys() <= set(rest) <= named.keys():
+        return None
+    return [*args, *(named[name] for name in rest)]
+
+
+def _call(call: Call, *args: Numeric, **keywords: Numeric) -> Value | None:
+    for entry in _FORMULAS[call.name]:
+        count = len(entry.params)
+        # A builtin with several results also has a form that writes them to further arguments.
+        writes = len(entry.results) > 1 and len(args) == count + len(entry.results)
+        bound = _bound(entry, args[:count] if writes else args, keywords)
+        if bound is None or entry.kind not in (None, bound[entry.lead].type.kind):
+            continue
+        results = _evaluate(call, entry, bound)
+        if not writes:
+            return results[0] if len(results) == 1 else Group(tuple(results))
+        for position, result in enumerate(results, count):
+            call.update(position, result)
+        return None
+    given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
+    raise UnsupportedError(f"wp.{call.name} of {given}")
+
+
+def _evaluate(call: Call, entry: Formula, args: Sequence[Numeric]) -> list[Numeric]:
+    lanes, lead = call.lanes, args[entry.lead].type
+    precision, operands = Precision(lanes, lead), [arg.data for arg in args]
+    noisy = lanes.noise is not None and entry.steps != "one"
+    if noisy:
+        operands = [precision.rough(arg.data) if arg.type.is_float else arg.data for arg in args]
+    made, results = entry.function(precision, *operands), []
+    for kind, data in zip(entry.results, made if isinstance(made, tuple) else (made,), strict=True):
+        if kind in ("bool", "index", "int"):
+            results.append(lanes.result(_FIXED_TYPES[kind], data))
+            continue
+        if noisy and entry.steps == "nonlinear":
+            for arg in args:
+                if arg.type.is_float:
+                    # A scalar that happens to be small, as a fraction may be, does not make the slopes steep.
+                    size = largest(arg.data) if arg.type.shape else 1.0
+                    data = precision.tilted(data, arg.data, 2 * largest(data) / size)
+        results.append(
+            lanes.result(Tensor(lead.kind if kind == "same" else kind, lead.dtype, data.shape[1:]), data, *args)
+        )
+    return results

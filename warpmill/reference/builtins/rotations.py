@@ -1,0 +1,127 @@
+"""Warp's functions of quaternions."""
+
+import numpy as np
+
+from warpmill.reference.builtins import algebra
+from warpmill.reference.builtins.formulas import formula, plain
+from warpmill.reference.builtins.precision import Precision, largest
+from warpmill.reference.builtins.vectors import length, normalize
+from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.values import join, stack
+
+plain("quat_inverse", "quat", "quat", algebra.quat_inverse, "one")
+plain("quat_rotate", "quat vec", "vec", algebra.quat_rotate, "products")
+plain("quat_rotate_inv", "quat vec", "vec", lambda q, v: algebra.quat_rotate(algebra.quat_inverse(q), v), "products")
+plain("quat_from_axis_angle", "axis angle", "quat", algebra.quat_from_axis_angle, "products")
+plain("quat_to_matrix", "quat", "mat", algebra.quat_to_matrix, "products")
+
+
+def _angle(precision: Precision, y: Data, x: Data, scale: Data | float) -> Data:
+    """atan2 of sums whose terms are as large as `scale`."""
+    precision.edge(np.hypot(np.maximum(x, 0), y), 10 * scale)
+    precision.clear_of(y, scale, among=x <= 0)
+    return np.asarray(np.arctan2(y, x))
+
+
+def _turns(precision: Precision, axes: list[Data], angles: list[Data]) -> Data:
+    """About fixed axes, one after another."""
+    first, second, third = map(precision.rough, map(algebra.quat_from_axis_angle, axes, angles))
+    return algebra.quat_multiply(third, precision.rough(algebra.quat_multiply(second, first)))
+
+
+@formula("quat_rpy", "roll pitch yaw", "quat", steps="nonlinear")
+def _from_rpy(precision: Precision, *angles: Data) -> Data:
+    return _turns(precision, list(np.eye(3)[:, None]), list(angles))
+
+
+def _axes(precision: Precision, *indices: Data) -> list[Data]:
+    for index in indices:
+        precision.lanes.fault("an axis other than 0, 1 or 2", (index < 0) | (index > 2))
+    return [np.eye(3)[index % 3] for index in indices]
+
+
+@formula("quat_from_euler", "e i j k", "quat", steps="nonlinear")
+def _from_euler(precision: Precision, e: Data, *indices: Data) -> Data:
+    axes = _axes(precision, *indices)
+    return _turns(precision, axes, [algebra.dot(e, axis) for axis in axes])
+
+
+@formula("quat_to_rpy", "q", "vec", steps="nonlinear")
+def _to_rpy(precision: Precision, q: Data) -> Data:
+    (x, y, z, w), scale = q.T, 1 + algebra.dot(q, q)
+    sine = 2 * (w * y - z * x)
+    precision.clear_of(np.abs(sine) - 1, 10 * scale)
+    roll = _angle(precision, 2 * (w * x + y * z), 1 - 2 * (x * x + y * y), scale)
+    yaw = _angle(precision, 2 * (w * z + x * y), 1 - 2 * (y * y + z * z), scale)
+    return stack(roll, np.arcsin(np.clip(sine, -1, 1)), yaw)
+
+
+@formula("quat_to_euler", "q i j k", "vec", steps="nonlinear")
+def _to_euler(precision: Precision, q: Data, i: Data, j: Data, k: Data) -> Data:
+    """Bernardes and Viollet, "Quaternion to Euler angles conversion" (2022). Each angle is stored at its own axis."""
+    precision.lanes.fault("two turns in a row about one axis", (i == j) | (j == k))
+    first, second, _ = _axes(precision, i, j, k)
+    # The remaining axis, negated if the three are in odd order.
+    third, proper = algebra.cross(first, second), i == k
+    a, (b, c, d) = q[:, 3], (algebra.dot(q[:, :3], axis) for axis in (first, second, third))
+    a, b, c, d = (np.where(proper, own, mixed) for own, mixed in ((a, a - c), (b, b + d), (c, c + a), (d, d - b)))
+    cosine = precision.blurred(2 * (a * a + b * b) / (a * a + b * b + c * c + d * d) - 1, 4.0)
+    precision.clear_of(1 - np.abs(cosine), 10.0)
+    half_sum, half_difference = (_angle(precision, y, x, largest(q)) for y, x in ((b, a), (d, c)))
+    half_sum, half_difference = precision.rough(half_sum), precision.rough(half_difference)
+    middle = np.arccos(np.clip(cosine, -1, 1)) - np.where(proper, 0.0, np.pi / 2)
+    last = (half_sum + half_difference)[:, None] * np.where(proper[:, None], np.abs(third), third)
+    return np.asarray((half_sum - half_difference)[:, None] * first + middle[:, None] * second + last)
+
+
+@formula("quat_to_axis_angle", "quat", "vec", "scalar", steps="nonlinear")
+def _to_axis_angle(precision: Precision, q: Data) -> tuple[Data, Data]:
+    """Of the shorter way round."""
+    sine, w = length(precision, q[:, :3]), q[:, 3]
+    precision.edge(w, largest(q))
+    axis = np.where(sine[:, None] > 0, q[:, :3] / np.where(w < 0, -sine, sine)[:, None], 0.0)
+    return axis, 2 * np.arctan2(sine, np.abs(w))
+
+
+@formula("quat_slerp", "a b t", "quat", steps="nonlinear")
+def _slerp(precision: Precision, a: Data, b: Data, t: Data) -> Data:
+    scale = largest(a) * largest(b)
+    between = precision.blurred(algebra.quat_multiply(algebra.quat_inverse(a), b), scale)
+    precision.clear_of(between[:, 3], scale)
+    # Between equal rotations the result is sure, but the adjoint divides by an axis that is all rounding error.
+    precision.clear_of(algebra.length(between[:, :3]), 10 * scale)
+    axis, angle = _to_axis_angle(precision, between)
+    turn = algebra.quat_from_axis_angle(axis, precision.rough(t * angle))
+    return algebra.quat_multiply(a, precision.rough(turn))
+
+
+@formula("quat_from_matrix", "mat", "quat", steps="nonlinear")
+def quat_from_matrix(precision: Precision, mat: Data) -> Data:
+    """Shepperd's method. Its branches agree on a rotation only up to sign, and not at all on other matrices."""
+    m = mat[:, :3, :3]
+    diagonal = np.diagonal(m, axis1=1, axis2=2)
+    trace, scale = diagonal.sum(axis=1), largest(diagonal)
+    precision.clear_of(trace, scale)
+    precision.edge(diagonal - diagonal.max(axis=1)[:, None], scale[:, None], among=trace < 0)
+    # For a rotation, row n is the quaternion times four times its nth component.
+    twist = (m - m.swapaxes(1, 2))[:, (2, 0, 1), (1, 2, 0)]
+    symmetric = m + m.swapaxes(1, 2) + np.eye(3) * (1 - trace)[:, None, None]
+    rows = join([join([symmetric, twist[:, :, None]], axis=2), join([twist, 1 + trace[:, None]])[:, None]])
+    return algebra.normalize(rows[np.arange(len(m)), np.where(trace >= 0, 3, diagonal.argmax(axis=1))])
+
+
+@formula("quat_twist", "axis q", "quat", steps="nonlinear", lead=1)
+def _twist(precision: Precision, axis: Data, q: Data) -> Data:
+    return normalize(precision, join([axis * algebra.dot(axis, q[:, :3])[:, None], q[:, 3:]]))
+
+
+@formula("quat_twist_angle_signed", "axis q", "scalar", steps="nonlinear")
+def _signed_twist_angle(precision: Precision, axis: Data, q: Data) -> Data:
+    return 2 * _angle(precision, algebra.dot(axis, q[:, :3]), q[:, 3], largest(axis) * largest(q))
+
+
+@formula("quat_twist_angle", "axis q", "scalar", steps="nonlinear")
+def _twist_angle(precision: Precision, axis: Data, q: Data) -> Data:
+    angle = _signed_twist_angle(precision, axis, q)
+    precision.edge(angle)
+    return np.asarray(np.abs(angle))
