@@ -85,6 +85,25 @@ FORWARD = {
         "wp.tile_stack_clear(s)",
         "a * float(1 + wp.tile_stack_count(s))",
     ),
+    "view_in_loop": forward(
+        "for k in range(i):", "    c = wp.tile_reshape(b, (2, 3))", "    c += a", "    a += c", "a * b"
+    ),
+    **{
+        start: forward(
+            f"query = wp.{start}(body, p[i], p[i] + wp.vec3(1.0))",
+            "total = int(0)",
+            "while wp.tile_query_valid(query):",
+            f"    total += 1 << (wp.untile(wp.{step}(query)) + 1)",
+            "wp.tile_full((1, 1), float(total))",
+            params="body: wp.uint64, p: wp.array[wp.vec3], out: wp.array3d[float]",
+            loads=(),
+        )
+        for start, step in (
+            ("tile_bvh_query_aabb", "tile_bvh_query_next"),
+            ("tile_bvh_query_ray", "tile_bvh_query_next"),
+            ("tile_mesh_query_aabb", "tile_mesh_query_aabb_next"),
+        )
+    },
     "old_values": forward("wp.tile_atomic_add(x[i], b)"),
     "scans": forward(
         "c = wp.tile_scan_inclusive(a) * wp.tile_scan_exclusive(b)",

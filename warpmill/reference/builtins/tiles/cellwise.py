@@ -72,13 +72,13 @@ def each_cell(lanes: Lanes, operation: Operation, *operands: tuple[Tensor, Data]
     return result.type, joined(result.data, cells)
 
 
-def on_cells(call: Call, name: str) -> Operation:
+def plain_builtin(call: Call, name: str) -> Operation:
     """The builtin of that name, which no helper of the same name replaces."""
 
     def operation(values: Sequence[Value]) -> Value | None:
         overload = find_overload(name, values, {})
         if overload is None:
-            raise UnsupportedError(f"wp.{name} of a tile's cells")
+            raise UnsupportedError(f"wp.{name} of what wp.{call.name} was given")
         return overload.function(replace(call, name=name), *values)
 
     return operation

@@ -4,7 +4,7 @@ from functools import partial
 
 from warpmill.reference.builtins.constructors import cast
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
-from warpmill.reference.builtins.tiles.cellwise import Operation, each_cell, on_cells
+from warpmill.reference.builtins.tiles.cellwise import Operation, each_cell, plain_builtin
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import UnsupportedError
@@ -31,7 +31,7 @@ def _map(call: Call, op: Static, a: Tile, b: Tile | Numeric | None = None, *args
 def _operate(call: Call, a: Tile | Numeric, b: Tile | Numeric) -> Tile:
     if call.name in ("mul", "div") and all((x.cell if isinstance(x, Tile) else x.type).shape for x in (a, b)):
         raise UnsupportedError(f"wp.{call.name} of two tiles of vectors or matrices")
-    return mapped(call, on_cells(call, call.name), a, b)
+    return mapped(call, plain_builtin(call, call.name), a, b)
 
 
 @builtin(*_ACCUMULATING, "mul", "div")
@@ -51,14 +51,16 @@ def _negate(call: Call, x: Tile) -> Tile:
 
 @builtin(*(f"{name}_inplace" for name in _ACCUMULATING))
 def _accumulate(call: Call, a: Tile, b: Tile) -> None:
-    a.write(mapped(call, on_cells(call, call.name.removesuffix("_inplace")), a, b).flat())
+    a.write(mapped(call, plain_builtin(call, call.name.removesuffix("_inplace")), a, b).flat())
 
 
 @builtin("tile_axpy")
 def _axpy(call: Call, alpha: Numeric, src: Tile, dest: Tile) -> None:
     if src is not dest and src.overlaps(dest):
         raise UnsupportedError("wp.tile_axpy of tiles that overlap")
-    dest.write(mapped(call, on_cells(call, "add"), dest, mapped(call, on_cells(call, "mul"), src, alpha)).flat())
+    dest.write(
+        mapped(call, plain_builtin(call, "add"), dest, mapped(call, plain_builtin(call, "mul"), src, alpha)).flat()
+    )
 
 
 @builtin("tile_astype")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import each_cell, on_cells, spend
+from warpmill.reference.builtins.tiles.cellwise import each_cell, plain_builtin, spend
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, whole_number
@@ -66,7 +66,9 @@ def _matmul_into(
 @builtin("tile_diag_add")
 def _diag_add(call: Call, a: Tile, d: Tile) -> Tile:
     data, diagonal = a.read(), np.arange(d.size)
-    _, sums = each_cell(call.lanes, on_cells(call, "add"), (a.cell, data[:, diagonal, diagonal]), (d.cell, d.flat()))
+    _, sums = each_cell(
+        call.lanes, plain_builtin(call, "add"), (a.cell, data[:, diagonal, diagonal]), (d.cell, d.flat())
+    )
     data = np.broadcast_to(data, (max(len(data), len(sums)), *data.shape[1:])).copy()
     data[:, diagonal, diagonal] = sums
     return new_tile(call.lanes, a.cell, data, a.row_major)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import on_cells
+from warpmill.reference.builtins.tiles.cellwise import plain_builtin
 from warpmill.reference.builtins.tiles.creation import filled
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.numeric import Numeric, numeric, whole_number
@@ -59,6 +59,6 @@ def _scatter(call: Call, a: Tile, *args: Numeric, **named: Numeric) -> None:
     lanes.active = entered & wanted
     place = a.part(tuple(given[name] for name in indices), wraps=False)
     if call.name == "tile_scatter_add":
-        value = numeric(on_cells(call, "add")([place.loaded(), value]) or NOTHING)
+        value = numeric(plain_builtin(call, "add")([place.loaded(), value]) or NOTHING)
     place.store(value)
     lanes.active = entered

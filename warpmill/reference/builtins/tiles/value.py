@@ -57,6 +57,8 @@ class Tile(Value):
     broadcast: bool = False
     # For what is either a view or a copy of one: the versions of storage at which that makes no difference.
     snapshot_of: tuple[tuple[Storage, int], ...] = ()
+    # The view that its variable was last given, and in which lanes.
+    latest: "tuple[Tile, Data] | None" = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -103,7 +105,7 @@ class Tile(Value):
         self.storage.write(self.lanes, self._flat_positions(), data.reshape(len(data), -1, *self.cell.shape))
 
     def view(self, positions: Data) -> "Tile":
-        return replace(self, positions=positions, is_view=True)
+        return replace(self, positions=positions, is_view=True, latest=None)
 
     def overlaps(self, other: "Tile") -> bool:
         if self.storage is not other.storage:
@@ -192,7 +194,14 @@ class Tile(Value):
         data, known = (
             np.where(spread(mask, a), a, b) for a, b in zip(self._unchecked(), other._unchecked(), strict=True)
         )
-        return self._merged(data, known, self, other)
+        tile = self._merged(data, known, self, other)
+        if self.is_view and mask is self.lanes.active:
+            tile.latest = self, mask
+        return tile
+
+    def loaded(self) -> Value:
+        """Within the branch or the loop's turn that took a view, the variable is that view."""
+        return self.latest[0] if self.latest and not (self.lanes.active & ~self.latest[1]).any() else self
 
 
 @dataclass(eq=False)
