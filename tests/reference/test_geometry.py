@@ -111,7 +111,10 @@ DISCRETE = {
     "capsule": discrete(*members("bvh_query_capsule(g, p[i], d[i], 0.3)", "bvh_query_next", "1.0")),
     "faces in a box": discrete(*members(f"mesh_query_aabb(g, {BOX})", "mesh_query_aabb_next")),
     "faces in a sphere": discrete(*members("mesh_query_sphere(g, p[i], 0.9)", "mesh_query_next")),
-    "a mesh's bvh": discrete(*members("bvh_query_ray(wp.mesh_get_bvh(g), p[i], d[i])", "bvh_query_next")),
+    "a mesh's bvh": discrete(
+        "b = wp.mesh_get_bvh(g)",
+        *members("bvh_query_ray(b, p[i], d[i], wp.bvh_get_group_root(b, i % 4))", "bvh_query_next"),
+    ),
     "cells": discrete(*members("hash_grid_query(g, p[i] * 3.0, wp.abs(d[i][0]))", "hash_grid_query_next")),
     "cells of a group": discrete(*members("hash_grid_query(g, p[i], 0.8, i % 4)")),
 }

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.handles import BVH, FACES, FIRST_HANDLE, GROUPS, MESH, body_of, is_handle
+from warpmill.reference.builtins.registry import Call
+from warpmill.reference.machine.handles import FACES, FIRST_HANDLE, GROUPS, body_of, is_handle
 from warpmill.reference.machine.lanes import EDGE, Lanes
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import FLOAT, INT, NAMED_TYPES, Data
+from warpmill.reference.machine.types import FLOAT, NAMED_TYPES, Data
 
 VEC3 = NAMED_TYPES["vec3"]
 # All geometry is in float32.
@@ -107,10 +107,3 @@ def normals(triangles: Data) -> Data:
 def seek_both(call: Call, goal: str, where: Data) -> None:
     call.lanes.reach((call.site, goal, True), where)
     call.lanes.reach((call.site, goal, False), ~where)
-
-
-@builtin("bvh_get_group_root", "mesh_get_group_root")
-def _group_root(call: Call, id: Numeric, group: Numeric) -> Numeric:
-    root = bodies_of(call, id, MESH if call.name.startswith("mesh") else BVH).root_of(group.data)
-    seek_both(call, "group", root >= 0)
-    return Numeric(INT, root.astype(np.int32))

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from warpmill.reference.builtins.geometry.bodies import MARGIN, Bodies, bodies_of, norm
+from warpmill.reference.builtins.geometry.bodies import MARGIN, Bodies, bodies_of, norm, seek_both
 from warpmill.reference.builtins.geometry.queries import Query, query_for
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import BVH, FACES, MESH
 from warpmill.reference.machine.numeric import Numeric, numeric
-from warpmill.reference.machine.types import FLOAT, Data
+from warpmill.reference.machine.types import FLOAT, INT, Data
 from warpmill.reference.machine.values import Value
 
 
@@ -43,6 +43,18 @@ def _boxes(call: Call, id: Numeric | MeshBvh) -> tuple[Bodies, Data, Data]:
     mesh = bodies_of(call, id.mesh, MESH)
     triangles = mesh.whole("points")[:, FACES]
     return mesh, triangles.min(axis=2), triangles.max(axis=2)
+
+
+@builtin("bvh_get_group_root")
+def _group_root(call: Call, id: Numeric | MeshBvh, group: Numeric) -> Numeric:
+    root = _boxes(call, id)[0].root_of(group.data)
+    seek_both(call, "group", root >= 0)
+    return Numeric(INT, root.astype(np.int32))
+
+
+@builtin("mesh_get_group_root")
+def _mesh_group_root(call: Call, id: Numeric, group: Numeric) -> Numeric:
+    return _group_root(call, MeshBvh(id), group)
 
 
 @builtin("bvh_query_aabb")
