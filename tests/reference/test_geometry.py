@@ -187,6 +187,7 @@ def test_faults_in_the_ir_are_caught(compiler):
         (["out[i] = wp.mesh_get_point(g, i + 36)"], "outside a mesh"),
         (["mesh = wp.mesh_get(g)", "mesh.points[i] = p[i]"], "an assignment to"),
         (["out[i] = p[i] * wp.mesh_query_point(g, wp.mesh_get_point(g, i), 1.0).sign"], "tell its side"),
+        (["out[i] = p[i] * wp.mesh_query_point(g, wp.vec3(20.0, 0.0, 0.0), 99.0).u"], "too far"),
         (["n[i] = wp.mesh_query_ray(g, p[i], wp.mesh_get_point(g, i) - p[i], 9.0).face"], "grazes"),
         (members("bvh_query_ray(g, p[i], d[i], 3)", "bvh_query_next"), "no group's"),
         ([*members("hash_grid_query(g, p[i], 1.0)"), "for k in q:", "    n[i] += 1"], "used again"),

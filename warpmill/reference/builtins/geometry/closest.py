@@ -18,6 +18,8 @@ _SAME_POINT = 1e-7
 # Beside a side, the next face is further only by the square of the way there, so this takes far more lanes than
 # MARGIN would elsewhere. It is still tens of times the error of a distance in float32.
 _RIVAL = 0.1 * MARGIN
+# Warp's closest point errs by the square of the distance. Up to here that is within the noise of the operands.
+_FAR = 12.0
 _DEFAULT_EPSILON = constant(1e-3)
 
 
@@ -60,6 +62,8 @@ class _Search:
         meeting = norm(self._offsets - self.offset[:, None]) < _SAME_POINT
         rivals = np.abs(self.distances - self.distance[:, None]) < _RIVAL * (1 + self.distance[:, None])
         self.fault("a point that is equally far from two parts of a mesh", found & (rivals & ~meeting).any(axis=1))
+        if not self._furthest:
+            self.fault("a point too far from a mesh for float32", found & (self.distance > _FAR))
         tied = widened(lanes, found & (meeting.sum(axis=1) > 1))
         # A kernel that uses the face can be judged only on a launch without ties.
         lanes.reach((call.site, "no ties"), ~lanes.by_trial(tied)[lanes.trial])
