@@ -11,6 +11,8 @@ HELPERS = {
     "add_into": "(total: wp.tile[float, 2, 3], part: wp.tile[float, 2, 3]):\n    total += part",
     "add_to_copy": "(t: wp.tile[float, 2, 3]):\n    mine = t\n    mine += t\n    return mine",
     "doubled": "(t: wp.tile[float, 2, 3]):\n    t = t * 2.0\n    return t",
+    "itself": "(t: wp.tile[float, 2, 3]):\n    return t",
+    "grown": "(t: wp.tile[float, 2, 3], n: int):\n    for k in range(n):\n        t = t * 2.0\n    return t",
     "bent": "(u: float, v: float, k: float):\n    if u > v:\n        return u * k\n    return wp.sin(v)",
     "paired": "(u: float):\n    return wp.vec2(u, u * u)",
     "mean": "(u: float, v: float):\n    return 0.5 * (u + v)",
@@ -56,6 +58,7 @@ FORWARD = {
     "by_reference": forward("add_into(a, b)", "c = doubled(a)", "a + c"),
     "copies": forward("row = a[0]", "c = a", "c += b", "d = add_to_copy(a)", "kept = row", "kept += b[1]", "a * c + d"),
     "view_sees_store": forward("t = wp.tile_transpose(a)", "a += b", "t[2, 0] = 7.0", "a[1, -1] *= 3.0", "t"),
+    "returned": forward("c = itself(a)", "c += b", "a * c"),
     "shift": forward("a[:, 1:] = a[:, :-1]", "a[0] = b[1, ::-1]", "a"),
     "store_in_branch": forward("if x[i, 0, 0] > 0.0:", "    a += b", "else:", "    b = b * 2.0", "a - b"),
     "uneven_loop": forward("for k in range(i):", "    row = b[k]", "    a[k] = row * 2.0", "    b = b * 1.5", "a + b"),
@@ -184,6 +187,8 @@ def test_a_case_says_whether_it_holds_only_in_blocks_of_one_thread(name, depends
         (("wp.tile_cholesky(wp.tile_ones((2, 2), dtype=float))",), "positive definite"),
         (("wp.tile_store_indexed(y[i], wp.tile_zeros(2, dtype=int), a)", "a"), "one cell twice"),
         (("row = a[0]", "if i > 0:", "    row = a[1]", "row += b[0]", "a"), "assigned again"),
+        (("t = wp.tile_transpose(a)", "for k in range(x.shape[0]):", "    a = a * 2.0", "t"), "assigned again"),
+        (("c = grown(a, x.shape[0])", "a + c"), "assigned again"),
     ],
 )
 def test_what_warp_leaves_open_is_declined(body, reason):

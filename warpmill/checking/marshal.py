@@ -9,18 +9,21 @@ import numpy as np
 from warpmill.compiler.protocol import Launch, LaunchResult, Param
 from warpmill.reference.case import Arrays, Case
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Array, Data, Struct, Tensor, Type, leaves
+from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Tensor, Type, leaves
 
 # Warp's array_t.
 _ARRAY = np.dtype(
     [("data", "u8"), ("grad", "u8"), ("shape", "i4", 4), ("strides", "i4", 4), ("ndim", "u2"), ("flags", "u2")],
     align=True,
 )
+_INDEXED_ARRAY = np.dtype([("data", _ARRAY), ("indices", "u8", 4), ("shape", "i4", 4)], align=True)
 
 
 def _layout(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Tensor):
         return np.dtype((type_.dtype, type_.shape))
+    if isinstance(type_, Indexed):
+        return _INDEXED_ARRAY
     if isinstance(type_, Struct):
         return np.dtype([(name, _layout(field)) for name, field in type_.fields], align=True)
     return _ARRAY
@@ -75,7 +78,12 @@ class Marshal:
 
         def fill(path: str, part: Type, offset: int) -> None:
             layout = _layout(part)
-            if isinstance(part, Struct):
+            if isinstance(part, Indexed):
+                fill(f"{path}.data", part.fields[0][1], offset)
+                pointers.append((offset + _offset(layout, "indices"), list(self._arrays).index(f"{path}.indices")))
+                lengths = self._arrays[f"{path}.indices"][1] + self._arrays[f"{path}.data"][1][1:]
+                np.frombuffer(data, np.int32, len(lengths), offset + _offset(layout, "shape"))[:] = lengths
+            elif isinstance(part, Struct):
                 for field, field_type in part.fields:
                     fill(f"{path}.{field}", field_type, offset + _offset(layout, field))
             elif isinstance(part, Array):

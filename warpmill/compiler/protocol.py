@@ -166,6 +166,8 @@ class Lifted:
     line: int
     source: str | None = None
     reason: str = ""
+    # Whether it is Warp that refuses the kernel.
+    rejected: bool = False
 
 
 class Lift(Request[SourceFile, list[Lifted] | Fault]):

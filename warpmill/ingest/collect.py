@@ -37,6 +37,8 @@ class Harvest:
     skipped: list[str] = field(default_factory=list)
     # Whether one of those is a file that the user named.
     named_file_failed: bool = False
+    # Whether one is a kernel that Warp itself refuses.
+    rejected: bool = False
 
     @property
     def entries(self) -> list[Entry]:
@@ -116,6 +118,7 @@ def _add(harvest: Harvest, candidate: Candidate, answer: list[Lifted] | Fault, l
                 else f"{kernel.reason.partition(':')[0]}: {headline(kernel.reason)}"
             )
             harvest.skipped.append(f"{place} {kernel.name}: {why}")
+            harvest.rejected |= kernel.rejected
         else:
             origin = Origin(
                 kind=OriginKind.INGESTED,

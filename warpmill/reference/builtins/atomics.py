@@ -2,6 +2,7 @@
 
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.arrays import View
+from warpmill.reference.machine.indexed import IndexedView
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.numeric import Numeric, numeric
@@ -14,7 +15,7 @@ def _once_a_thread(lanes: Lanes) -> None:
 
 
 @builtin(*(f"atomic_{name}" for name in ATOMICS))
-def _combine(call: Call, arr: View, *rest: Numeric) -> Value | None:
+def _combine(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value | None:
     _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-1])
     if call.result_is_used and call.name in ("atomic_add", "atomic_sub") and not rest[-1].type.is_float:
@@ -28,7 +29,7 @@ def _combine(call: Call, arr: View, *rest: Numeric) -> Value | None:
 
 
 @builtin("atomic_exch")
-def _exchange(call: Call, arr: View, *rest: Numeric) -> Value:
+def _exchange(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
     _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-1])
     old = cell.loaded() if call.result_is_used else cell.peek()
@@ -37,7 +38,7 @@ def _exchange(call: Call, arr: View, *rest: Numeric) -> Value:
 
 
 @builtin("atomic_cas")
-def _compare_and_swap(call: Call, arr: View, *rest: Numeric) -> Value:
+def _compare_and_swap(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
     _once_a_thread(call.lanes)
     cell = arr.cell(call.lanes, rest[:-2])
     old = numeric(cell.loaded())

@@ -9,12 +9,14 @@ import numpy as np
 from warpmill.reference.builtins.operators import compare
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.arrays import View
+from warpmill.reference.machine.indexed import IndexedView
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric
 from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value, blend
 
 _MAX_LOCAL_CELLS = 1024
+_MAX_UNROLL = 16
 
 
 @builtin("tid")
@@ -33,8 +35,8 @@ def _where(call: Call, cond: Value, value_if_true: Value, value_if_false: Value)
 
 
 @builtin("len")
-def _len(call: Call, a: Numeric | View | Group) -> Value:
-    if isinstance(a, View):
+def _len(call: Call, a: Numeric | View | Group | IndexedView) -> Value:
+    if isinstance(a, View | IndexedView):
         return Numeric(INT, a.shape[0].astype(np.int32))
     return constant(len(a.items) if isinstance(a, Group) else a.type.shape[0])
 
@@ -85,6 +87,12 @@ class Range(Value):
     stop: Numeric
     step: Numeric
     iteration: int = 0
+
+    @property
+    def is_unrolled(self) -> bool:
+        bounds = [bound.literal for bound in (self.start, self.stop, self.step)]
+        constants = [bound for bound in bounds if isinstance(bound, int)]
+        return constants == bounds and len(range(*map(int, constants))) <= _MAX_UNROLL
 
     def advanced(self, lanes: Lanes) -> tuple[Data, Value, Value]:
         step = self.step.data

@@ -105,8 +105,6 @@ def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
             data, like = algebra.quat_multiply(x, y), a
         case "transform", "transform":
             data, like = algebra.transform_multiply(x, y), a
-        case "tile", "tile":
-            data, like = x * y, a
         case left, right:
             raise UnsupportedError(f"the product of a {left} and a {right}")
     return lanes.result(like.type._replace(shape=data.shape[1:]), data, a, b)

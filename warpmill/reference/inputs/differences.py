@@ -18,7 +18,8 @@ from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.types import Data
 
-_MAX_LANES = 16384
+# A lane that stands for a block holds whole tiles.
+_MAX_LANES, _MAX_TILED_LANES = 16384, 1024
 _MAX_NUMBERS = 4_000_000
 
 
@@ -95,7 +96,8 @@ class Differences:
     def slopes(self, noise: Random | None = None, runs: int = 1) -> Slopes:
         colours, dim = int(self._colours.max()) + 1, self._candidate.dim
         numbers = sum(data.size for data in self._candidate.args.values())
-        batch = max(1, min(_MAX_LANES // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
+        lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
+        batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
         sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
         for first in range(0, colours, batch):
             results = self._run(range(first, min(colours, first + batch)), noise, runs)

@@ -20,7 +20,7 @@ _DIMS = {0: (1,), 1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
 _TILED_DIMS = {0: (1,), 1: (3,), 2: (2, 1), 3: (2, 1, 1), 4: (2, 1, 1, 1)}
 # For a kernel whose inputs must agree in so many ways that none are found for more threads.
 _NARROW_DIMS = {1: (3,), 2: (2, 2), 3: (2, 2, 2)}
-_LEAST_EXTENT = 4
+_LEAST_EXTENT, _LONG_AXIS = 4, 32
 MAX_THREADS = 1100
 MAX_CELLS = 4096
 _TRIALS, _MAX_LANES = 40, 6000
@@ -46,15 +46,15 @@ class _Search:
     def has_result(self) -> bool:
         return bool(self.found and self.found[0].survey.changes_an_array[self.found[0].trial])
 
-    def at(self, dim: tuple[int, ...], extent: int) -> None:
-        """Arrays start as long as `extent`, as far as MAX_CELLS allows, and grow if the kernel asks."""
-        module = self._module
+    def at(self, dim: tuple[int, ...], extent: int, length: int = 0) -> None:
+        """Each axis starts with `length`, or else `extent`, where that is affordable. It grows if the kernel asks."""
+        module, length = self._module, length or extent
         lengths = {
-            leaf.array: (leaf.rank, extent if extent**leaf.rank <= MAX_CELLS / 4 else _LEAST_EXTENT)
+            leaf.array: (leaf.rank, length if length**leaf.rank <= MAX_CELLS / 4 else _LEAST_EXTENT)
             for leaf in module.leaves
             if leaf.rank
         }
-        shapes = {path: (length,) * rank for path, (rank, length) in lengths.items()}
+        shapes = {path: (side,) * rank for path, (rank, side) in lengths.items()}
         space = Space(leaves=module.leaves, shapes=shapes, extent=extent, handles=module.uses_geometry)
         parent: Candidate | None = None
         rounds = growths = stalls = 0
@@ -169,10 +169,13 @@ def search(module: Module, random: Random) -> list[Candidate]:
         raise UnsupportedError("a kernel without arrays")
     rank, state = module.launch_rank, _Search(module, random)
     dim = (_TILED_DIMS if module.uses_tiles else _DIMS)[rank]
-    extent = max(_LEAST_EXTENT, *dim)
+    extent = max(dim) if rank else _LEAST_EXTENT
     state.at(dim, extent)
     if not state.has_result and not module.uses_tiles and rank in _NARROW_DIMS:
         state.at(_NARROW_DIMS[rank], extent)
+    if not state.has_result:
+        # For a loop over whole blocks of an array.
+        state.at(dim, extent, _LONG_AXIS)
     if not state.found:
         if not state.causes:
             raise OutOfWorkError

@@ -36,6 +36,13 @@ class Site:
     update: Callable[[int, Value], None] = lambda *_: None
 
 
+def _computes(function: object) -> bool:
+    """Whether a call may do more with a handle than pass it on."""
+    if isinstance(function, Builtin):
+        return function.name in (*OPERATORS.values(), "min", "max", "cast")
+    return isinstance(function, Tensor) and function.dtype != "uint64"
+
+
 class Calls:
     def __init__(
         self, module: Module, memory: Memory, run: Callable[[ast.FunctionDef, dict[str, Value]], Value]
@@ -44,6 +51,8 @@ class Calls:
         self.module, self.memory, self._run = module, memory, run
 
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
+        if self.module.uses_geometry and _computes(function):
+            self.memory.note_arithmetic(args)
         match function:
             case Builtin(name=name):
                 return self._builtin(name, args, keywords, site)

@@ -104,6 +104,8 @@ class Evaluator:
     def _comparison(self, a: Numeric, op: ast.cmpop, b: Numeric, site: ast.expr) -> Data:
         lanes = self._lanes
         result = operators.compare(lanes, op, a, b, site).data
+        if len(a.data) > 1 < len(b.data) and self._module.uses_geometry and not isinstance(op, ast.Eq | ast.NotEq):
+            self._calls.memory.note_arithmetic((a, b))
         fixed, other = (a, b) if len(a.data) == 1 else (b, a)
         if not (lanes.exact or a.type.shape) and len(fixed.data) == 1 < len(other.data):
             if site not in lanes.thresholds:

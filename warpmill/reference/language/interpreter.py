@@ -9,10 +9,11 @@ from warpmill.reference.language.calls import Calls
 from warpmill.reference.language.module import Module
 from warpmill.reference.language.statements import run_function
 from warpmill.reference.machine.arrays import View
+from warpmill.reference.machine.indexed import IndexedView
 from warpmill.reference.machine.lanes import Lanes, Mode
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import Array, Data, Struct, Type, working_dtype
+from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Type, working_dtype
 from warpmill.reference.machine.values import Record, Value
 
 _PLAIN = Mode()
@@ -26,6 +27,11 @@ def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mo
     def argument(path: str, type_: Type) -> Value:
         if isinstance(type_, Array):
             return View(type_, memory, path, (None,) * type_.rank)
+        if isinstance(type_, Indexed):
+            lanes.without_gradient = "the gradients of indexed arrays are not modelled"
+            data, indices = (argument(f"{path}.{name}", field) for name, field in type_.fields)
+            assert isinstance(data, View) and isinstance(indices, View)
+            return IndexedView(type_, data, indices)
         if isinstance(type_, Struct):
             return Record(type_, {name: argument(f"{path}.{name}", field) for name, field in type_.fields})
         return Numeric(type_, args[path].astype(working_dtype(type_))[lanes.trial])
@@ -37,5 +43,6 @@ def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mo
     variables = {name: argument(name, type_) for name, type_ in module.params.items()}
     with np.errstate(all="ignore"):
         run_function(calls, module.kernel, variables)
+    memory.check_handles()
     memory.find_races()
     return memory

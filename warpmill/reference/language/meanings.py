@@ -6,7 +6,16 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from warpmill.reference.machine.types import ARRAY_RANKS, NAMED_TYPES, Array, Kind, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.types import (
+    ARRAY_RANKS,
+    NAMED_TYPES,
+    Array,
+    Indexed,
+    Kind,
+    Struct,
+    Tensor,
+    UnsupportedError,
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ _GENERIC_TYPES: dict[str, tuple[Kind, tuple[int, ...] | None]] = {
     "quaternion": ("quat", (4,)),
     "transformation": ("transform", (7,)),
 }
+_INDEXED_RANKS = {f"indexed{name}": rank for name, rank in ARRAY_RANKS.items()}
 _Plain = int | float | str | tuple | dict | Tensor | Struct | Array | None  # type: ignore[type-arg]
 
 
@@ -94,6 +104,9 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
             return of(body if computed(bool, of(test)) else orelse)
         case ast.Subscript(value=owner, slice=part):
             name, inner = last_name(owner), of(part)
+            if isinstance(of(owner), Builtin) and name in _INDEXED_RANKS:
+                cell, rank = inner if isinstance(inner, tuple) and not isinstance(inner, Tensor) else (inner, None)
+                return _indexed(cell, rank.element if isinstance(rank, Pattern) else _INDEXED_RANKS[name])
             if isinstance(of(owner), Builtin):
                 return _array(inner, ARRAY_RANKS[name]) if name in ARRAY_RANKS else Pattern(name, inner)
             return computed(operator.getitem, of(owner), inner)
@@ -103,7 +116,7 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
             return computed(getattr(math, name), *map(of, args))
         case ast.Call(args=args) if last_name(node) in ("constant", "static"):
             return of(args[0])
-        case ast.Call(args=args) if last_name(node) in (*ARRAY_RANKS, *_GENERIC_TYPES):
+        case ast.Call(args=args) if last_name(node) in (*ARRAY_RANKS, *_INDEXED_RANKS, *_GENERIC_TYPES):
             given = {str(keyword.arg): of(keyword.value) for keyword in node.keywords}
             return _type_called(last_name(node), list(map(of, args)), given) or node
     return node
@@ -127,10 +140,17 @@ def _array(cell: object, rank: object) -> Array | Pattern:
     return Array(cell, rank) if concrete and isinstance(rank, int) else Pattern("array", cell, (rank,))  # type: ignore[arg-type]
 
 
+def _indexed(cell: object, rank: object) -> Indexed | Pattern:
+    data = _array(cell, rank)
+    return Indexed.of(data) if isinstance(data, Array) else Pattern("indexedarray", cell)
+
+
 def _type_called(name: str, args: list[object], keywords: Mapping[str, object]) -> object:
     """None if the call makes a value and not a type."""
     if name in ARRAY_RANKS:
         return _array(keywords["dtype"], keywords.get("ndim", ARRAY_RANKS[name])) if "dtype" in keywords else None
+    if name in _INDEXED_RANKS:
+        return _indexed(keywords.get("dtype"), keywords.get("ndim", _INDEXED_RANKS[name]))
     kind, shape = _GENERIC_TYPES[name]
     given = [*args, *(keywords[key] for key in sorted(keywords, key=lambda key: key == "dtype"))]
     if len(given) != (1 if shape else 2) or not isinstance(given[-1], Tensor | Builtin):

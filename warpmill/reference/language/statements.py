@@ -6,14 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from warpmill.reference.builtins.general import Range
 from warpmill.reference.builtins.library import find_overload
+from warpmill.reference.builtins.tiles.value import merge_tiles
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.language.module import OutOfWorkError
-from warpmill.reference.machine.arrays import View
+from warpmill.reference.machine.arrays import Cell, View
+from warpmill.reference.machine.indexed import IndexedView
 from warpmill.reference.machine.numeric import Group, Numeric, numeric
-from warpmill.reference.machine.places import Place
+from warpmill.reference.machine.places import Part, Place
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Value, blend
 
@@ -84,7 +87,7 @@ class _Body:
                 evaluator.evaluate(value, used=False)
             case ast.Return(value=result):
                 if result is not None:
-                    self.result = blend(lanes.active, evaluator.evaluate(result), self.result)
+                    self.result = blend(lanes.active, evaluator.evaluate(result).returned(), self.result)
                 lanes.active = self._nobody
             case ast.Break():
                 self._broken, lanes.active = self._broken | lanes.active, self._nobody
@@ -104,13 +107,18 @@ class _Body:
         if not isinstance(place, Place):
             raise UnsupportedError(f"an assignment to {place.kind}")
         place.store(value)
+        while isinstance(place, Part):
+            place = place.whole
+        # Every thread of a tile's block would repeat it.
+        self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell)
 
     def _update(self, node: ast.AugAssign) -> None:
         evaluator, target, name = self._evaluator, node.target, OPERATORS[type(node.op)]
         if isinstance(target, ast.Subscript):
             owner, key = evaluator.locate(target.value), evaluator.key(target)
             array = owner.peek() if isinstance(owner, Place) else owner
-            if isinstance(array, View) and isinstance(array.type.cell, Tensor) and type(node.op) in _ATOMIC_UPDATES:
+            cells = array.data if isinstance(array, IndexedView) else array
+            if isinstance(cells, View) and isinstance(cells.type.cell, Tensor) and type(node.op) in _ATOMIC_UPDATES:
                 assert not isinstance(key, str)
                 atomic, site = (
                     Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}"),
@@ -132,12 +140,18 @@ class _Body:
         lanes = self._lanes
         entered, test = lanes.active, self._evaluator.truth(node.test)
         remaining = self._nobody
+        variables = self._evaluator.variables.values
+        earlier = dict(variables) if lanes.tiled else {}
         for taken, body in ((True, node.body), (False, node.orelse)):
+            if body and lanes.unrolled:
+                lanes.active = entered
+                lanes.reach((node, taken, lanes.unrolled), entered & (test == taken))
             if self._activate(entered & (test == taken)):
                 lanes.reach((node, taken))
                 self.block(body)
                 remaining = remaining | lanes.active
         self._rejoin(entered, remaining)
+        merge_tiles(earlier, variables)
 
     def _rejoin(self, entered: Data, remaining: Data) -> None:
         # Keeping the very same mask spares later assignments their blending.
@@ -145,6 +159,8 @@ class _Body:
 
     def _for(self, node: ast.For, name: str) -> None:
         lanes, variables, rest = self._lanes, self._evaluator.variables, self._evaluator.evaluate(node.iter)
+
+        outer, is_unrolled = lanes.unrolled, isinstance(rest, Range) and rest.is_unrolled
 
         def going() -> Data:
             nonlocal rest
@@ -156,15 +172,19 @@ class _Body:
                 if isinstance(item, Numeric) and item.literal is not None:
                     # All active lanes hold this constant, which `wp.static` may ask for.
                     variables.values[name] = replace(numeric(variables.values[name]), literal=item.literal)
+                    lanes.unrolled = (*outer, item.literal) if is_unrolled else outer
             lanes.active = entered
             return within
 
         self._loop(node, going)
+        lanes.unrolled = outer
 
     def _loop(self, node: ast.For | ast.While, going: Callable[[], Data]) -> None:
         lanes = self._lanes
         entered, outer = lanes.active, (self._broken, self._continued)
         self._broken = self._nobody
+        variables = self._evaluator.variables.values
+        earlier = dict(variables) if lanes.tiled else {}
         for iteration in range(MAX_ITERATIONS):
             staying, before = going(), lanes.active
             self._broken, self._continued = self._broken | (before & ~staying), self._nobody
@@ -173,6 +193,7 @@ class _Body:
                 break
             lanes.reach((node, min(iteration + 1, _ENOUGH_ITERATIONS)))
             self.block(node.body)
+            merge_tiles(earlier, variables)
             self._rejoin(before, lanes.active | self._continued)
             if lanes.active is self._nobody:
                 break

@@ -50,9 +50,7 @@ class View(Value):
 
     def select(self, lanes: Lanes, key: Key) -> Value:
         if key == "shape":
-            # Warp gives every array four lengths.
-            lengths = (*self.shape, *[np.zeros(1)] * (4 - self.type.rank))
-            return Numeric(Tensor("vec", INT.dtype, (4,)), np.stack(np.broadcast_arrays(*lengths), 1).astype(np.int32))
+            return shape_vector(self.shape)
         if key == "ndim":
             return constant(self.type.rank)
         if key == "dtype":
@@ -103,6 +101,12 @@ class View(Value):
     def truth(self) -> Data:
         """An array is true unless it is null, which no test input is."""
         return np.ones(1, bool)
+
+
+def shape_vector(shape: tuple[Data, ...]) -> Numeric:
+    """Warp gives every array four lengths."""
+    lengths = np.broadcast_arrays(*shape, *[np.zeros(1)] * (4 - len(shape)))
+    return Numeric(Tensor("vec", INT.dtype, (4,)), np.stack(lengths, axis=1).astype(np.int32))
 
 
 def _sliced(lanes: Lanes, ends: Slice, length: Data) -> Window:

@@ -64,6 +64,8 @@ class Lanes:
         self.thresholds: dict[Hashable, Threshold] = {}
         # For each statement, side of a branch or the like, the lanes that reached it.
         self.reached: dict[Hashable, Data] = {}
+        # The indices of the unrolled loops that the run is in. Each copy of a branch is code of its own to reach.
+        self.unrolled: tuple[float, ...] = ()
         self.narrowest_float = 8
 
     def by_trial(self, lanes: Data) -> Data:

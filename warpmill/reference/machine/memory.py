@@ -5,9 +5,11 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from warpmill.reference.machine.handles import is_handle
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Tensor, leaves, working_dtype
-from warpmill.reference.machine.values import spread
+from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Tensor, UnsupportedError, leaves, working_dtype
+from warpmill.reference.machine.values import Value, spread
 
 BEYOND_END = "an index past the end of an array"
 RACE = "threads that race for a cell"
@@ -71,6 +73,8 @@ class Memory:
         self.wanted: dict[tuple[str, int], Data] = {}
         # For each handle that the kernel used, what it took it for.
         self.handles: dict[int, str] = {}
+        # The handles that it computed with. A launch has other numbers in their place.
+        self._counted_with: set[int] = set()
 
     def allocate(self, site: Hashable, cell: Tensor | Struct, shape: tuple[int, ...], fill: float) -> str:
         """A new array for each active lane. Returns its path."""
@@ -161,6 +165,16 @@ class Memory:
         found[order] += before - before[np.searchsorted(rows[order], rows[order])]
         self.atomic("add", path, rows, data)
         return np.asarray(found)
+
+    def note_arithmetic(self, values: Iterable[Value]) -> None:
+        for value in values:
+            if isinstance(value, Numeric) and value.type.dtype == np.uint64 and not self.lanes.exact:
+                data = value.in_every_lane(self.lanes)[self.lanes.active]
+                self._counted_with.update(data[is_handle(data)].tolist())
+
+    def check_handles(self) -> None:
+        if self._counted_with & self.handles.keys():
+            raise UnsupportedError("arithmetic on the id of a mesh, BVH or hash grid")
 
     def find_races(self) -> None:
         lanes = self.lanes

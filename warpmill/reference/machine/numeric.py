@@ -66,14 +66,10 @@ class Numeric(Value):
             return self
         index = self._numpy_index(lanes, key)
         data = (self.data if isinstance(index[0], slice) else self.in_every_lane(lanes))[index]
-        if self.type.kind == "tile" and data.ndim > 1:
-            raise UnsupportedError("a view of a tile")
         kind = "quat" if key == "q" else ("scalar", "vec", "mat")[data.ndim - 1]
         return Numeric(Tensor(kind, self.type.dtype, data.shape[1:]), data)  # type: ignore[arg-type]
 
     def replaced(self, lanes: Lanes, key: Key, new: Value) -> Value:
-        if self.type.kind == "tile":
-            raise UnsupportedError("a store into one cell of a tile")
         data, index = self.in_every_lane(lanes).copy(), self._numpy_index(lanes, key)
         data[index] = spread(numeric(new).data, data[index])
         return Numeric(self.type, data)

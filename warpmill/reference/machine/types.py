@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Data = NDArray[Any]
 DType = np.dtype[Any]
-Kind = Literal["scalar", "vec", "mat", "quat", "transform", "tile"]
+Kind = Literal["scalar", "vec", "mat", "quat", "transform"]
 
 
 class UnsupportedError(Exception):
@@ -42,6 +42,15 @@ class Struct:
 class Array:
     cell: Tensor | Struct
     rank: int
+
+
+@dataclass(frozen=True)
+class Indexed(Struct):
+    """A `wp.indexedarray`, as its `data` and the `indices` into that array's first axis."""
+
+    @classmethod
+    def of(cls, data: Array) -> "Indexed":
+        return cls("indexedarray", (("data", data), ("indices", Array(INT, 1))))
 
 
 Type = Tensor | Struct | Array

@@ -39,6 +39,10 @@ class Value:
         """What `b = a` gives `b`."""
         return self
 
+    def returned(self) -> Value:
+        """What `return a` gives the caller."""
+        return self
+
     def blended(self, mask: Data, other: Self) -> Value:
         """This in the lanes of `mask`, and `other`, which has the same class and type, in the rest."""
         raise UnsupportedError(f"{self.kind} that depends on a branch")

@@ -7,6 +7,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -80,8 +81,7 @@ def _lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] 
                 found.append(Lifted(name=code.co_name, line=line, reason="it is generic, and no overload is declared"))
             for concrete in list(kernel.overloads.values()) if kernel.is_generic else [kernel]:
                 yield Stage.LIFT
-                source, reason = _lifted(concrete, folder)
-                found.append(Lifted(name=code.co_name, line=line, source=source, reason=reason))
+                found.append(_lifted(concrete, Lifted(name=code.co_name, line=line), folder))
     for node in written:
         if node not in live:
             nested = node.col_offset > 0
@@ -90,25 +90,27 @@ def _lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] 
     yield sorted(set(found), key=lambda kernel: (kernel.line, kernel.source or ""))
 
 
-def _lifted(kernel: Any, folder: Path) -> tuple[str | None, str]:
+def _lifted(kernel: Any, found: Lifted, folder: Path) -> Lifted:
     try:
         original, used = warp_private.generate_alone(kernel)
     except Exception as error:
-        return None, f"Warp cannot generate it: {type(error).__name__}: {error}"
+        return replace(found, rejected=True, reason=f"Warp cannot generate it: {type(error).__name__}: {error}")
     try:
         plain = lift(kernel, {}, used)
     except UnliftableError as error:
-        return None, str(error)
+        return replace(found, reason=str(error))
     except Exception as error:
-        return None, f"it could not be rewritten: {type(error).__name__}: {error}"
+        return replace(found, reason=f"it could not be rewritten: {type(error).__name__}: {error}")
     for settings in candidates(changed_settings(kernel), plain):
         source = lift(kernel, settings, used) if settings else plain
         again = generate(source, CPU, 0, folder)
         if isinstance(again, Fault) or again.ir != canonical_ir(original):
             continue
         if "deterministic" in settings:
-            return None, "in a deterministic mode it takes hidden arguments, which only Warp's own launch can give"
-        return source, ""
+            return replace(
+                found, reason="in a deterministic mode it takes hidden arguments, which only Warp's own launch can give"
+            )
+        return replace(found, source=source)
     if isinstance(again, Fault):
-        return None, f"its lifted source is rejected: {again.message}"
-    return None, "its lifted source gives other IR than the original"
+        return replace(found, reason=f"its lifted source is rejected: {again.message}")
+    return replace(found, reason="its lifted source gives other IR than the original")
