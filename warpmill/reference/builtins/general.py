@@ -11,7 +11,7 @@ from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.arrays import View
 from warpmill.reference.machine.indexed import IndexedView
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric
+from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric, whole_number
 from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value, blend
 
@@ -90,9 +90,9 @@ class Range(Value):
 
     @property
     def is_unrolled(self) -> bool:
-        bounds = [bound.literal for bound in (self.start, self.stop, self.step)]
-        constants = [bound for bound in bounds if isinstance(bound, int)]
-        return constants == bounds and len(range(*map(int, constants))) <= _MAX_UNROLL
+        bounds = (self.start, self.stop, self.step)
+        constant = all(bound.literal is not None for bound in bounds)
+        return constant and len(range(*map(whole_number, bounds))) <= _MAX_UNROLL
 
     def advanced(self, lanes: Lanes) -> tuple[Data, Value, Value]:
         step = self.step.data
