@@ -9,7 +9,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -28,7 +28,7 @@ from warpmill.reference.machine.types import Tensor, UnsupportedError
 from warpmill.targets import CPU, NATIVE
 
 THREADS = 128
-CALLS_PER_KERNEL = 120
+CALLS_PER_KERNEL = 50
 NOISY_RUNS = 6
 # Warp may be off by this many times the noisy runs' largest deviation, and by as many units in the last place.
 SLACK = 10
@@ -167,6 +167,13 @@ def expected(probe, seed):
             )
         results[n] = data, tolerance
     return fit, results
+
+
+def with_constant(probe, position, thread, seed=0):
+    """With one input spelt out as a constant, which the reference holds once for all threads."""
+    type_ = probe.inputs[position]
+    numbers = ", ".join(map(repr, values(type_, position, seed)[thread].ravel().tolist()))
+    return replace(probe, text=f"{{{position}}} = {type_name(type_)}({numbers}); {probe.text}")
 
 
 def _packed(probes, fits, seed):

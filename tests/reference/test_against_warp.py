@@ -3,9 +3,10 @@
 import random
 import re
 
+import numpy as np
 import pytest
 
-from tests.reference.differential import Probe, claimed_builtins, compare, warp_overloads
+from tests.reference.differential import Probe, claimed_builtins, compare, expected, warp_overloads, with_constant
 from warpmill.kernels.generate.policies.catalogue import CATALOGUE
 from warpmill.reference.machine.types import NAMED_TYPES
 
@@ -96,7 +97,9 @@ def table_probes():
     chooser = random.Random(0)
     for overloads in warp_overloads(claimed_builtins()).values():
         for instances in overloads:
-            yield from (instances[0][-1], chooser.choice(instances[1:] or instances)[0])
+            yield instances[0][-1]
+            if instances[1:]:
+                yield chooser.choice(instances[1:])[0]
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +115,20 @@ def test_the_reference_agrees_with_warp(outcomes):
 def test_every_overload_is_compared_on_many_values(outcomes):
     seldom = [outcome for outcome in outcomes if outcome.compared < 10 and outcome.declined != DECLINED]
     assert [f"{outcome.probe}: {outcome.declined or outcome.compared}" for outcome in seldom] == []
+
+
+def test_a_constant_argument_gives_what_a_variable_one_does(outcomes):
+    chooser, probes = random.Random(0), {}
+    for outcome in outcomes:
+        if outcome.compared and len(outcome.probe.inputs) > 1 and "wp." in outcome.probe.text:
+            probes.setdefault(re.search(r"wp\.\w+", outcome.probe.text)[0], outcome.probe)
+    with np.errstate(all="ignore"):
+        for probe in probes.values():
+            fit, results = expected(probe, seed=0)
+            thread = np.flatnonzero(fit)[-1]
+            _, others = expected(with_constant(probe, chooser.randrange(len(probe.inputs)), thread), seed=0)
+            for n, (data, _) in results.items():
+                np.testing.assert_allclose(others[n][0][thread], data[thread], rtol=1e-6, err_msg=str(probe))
 
 
 def test_every_builtin_is_compared(outcomes):
