@@ -22,6 +22,13 @@ WRONG = [
 UNJUDGED = [("wp.mat33", "q, d = wp.eig3(a[i])", "out[i] = wp.diag(d)")]
 
 
+def test_two_results_into_one_variable_are_not_judged(compiler):
+    body = ("m = wp.mat33()", "s = wp.vec3()", "wp.svd3(a[i], m, s, m)", "out[i] = m")
+    (row,) = checked(compiler, [kernel_source("a: wp.array[wp.mat33], out: wp.array[wp.mat33]", *body)])
+    assert verdict(row) == ("not_run", "not_run")
+    assert "one variable twice" in row.detail
+
+
 @pytest.mark.parametrize(("kernels", "backward"), [(RIGHT, "passed"), (WRONG, "mismatch"), (UNJUDGED, "not_run")])
 def test_gradients_get_their_true_verdicts(compiler, kernels, backward):
     sources = [

@@ -60,9 +60,7 @@ def _literal(lanes: Lanes, dtype: DType, number: float) -> Numeric:
 
 def _component(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
     """Inside a vector's constructor, every literal goes straight to the vector's type."""
-    if value.literal is not None:
-        return _literal(lanes, dtype, value.literal)
-    return value if value.type.dtype == dtype and dtype.itemsize > 2 else cast(lanes, dtype, value)
+    return cast(lanes, dtype, value) if value.literal is None else _literal(lanes, dtype, value.literal)
 
 
 def _positional(type_: Tensor, args: Sequence[Value], keywords: Mapping[str, Value]) -> list[Numeric]:
@@ -146,8 +144,6 @@ def _reinterpret(call: Call, a: Numeric, dtype: Static) -> Numeric:
     lanes, wanted = call.lanes, tensor_type(dtype, FLOAT)
     if a.type.shape or wanted.shape or wanted.dtype.itemsize != a.type.dtype.itemsize or wanted.dtype.kind == "b":
         raise UnsupportedError(f"wp.cast from {a.kind} of {a.type.dtype} to a {wanted.kind} of {wanted.dtype}")
-    if wanted == a.type:
-        raise UnsupportedError("wp.cast to the type that a number has")
     if a.type.is_float:
         # Noisy runs show whether the last bits of a narrower float are sure. They have no wider type for this one.
         if a.type.dtype.itemsize == 8:

@@ -88,6 +88,8 @@ def _call(call: Call, *args: Numeric, **keywords: Numeric) -> Value | None:
         results = _evaluate(call, entry, bound)
         if not writes:
             return results[0] if len(results) == 1 else Group(tuple(results))
+        if len(set(map(id, args))) < len(args):
+            raise UnsupportedError(f"wp.{call.name} into what may be one variable twice")
         for position, result in enumerate(results, count):
             call.update(position, result)
         return None

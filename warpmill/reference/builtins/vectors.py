@@ -27,7 +27,7 @@ plain("get_diag", "mat", "vec", lambda m: np.diagonal(m, axis1=1, axis2=2), "one
 def _from_vectors(call: Call, *vectors: Numeric) -> Numeric:
     rows = stack(*(vector.data for vector in vectors))
     data = rows if call.name == "matrix_from_rows" else rows.swapaxes(1, 2)
-    return Numeric(Tensor("mat", vectors[0].type.dtype, data.shape[1:]), data)
+    return call.lanes.result(Tensor("mat", vectors[0].type.dtype, data.shape[1:]), data, *vectors)
 
 
 @formula("length", "a", "scalar")
