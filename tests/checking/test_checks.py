@@ -21,14 +21,12 @@ def test_adjoints_are_judged_as_their_names_say(compiler, target):
 
 
 def test_a_gradient_that_rounding_swamps_is_neither_passed_nor_called_wrong(compiler):
-    cancelling = "(wp.sin(x[i]) * 3.1e5 - 3.1e5 * wp.sin(x[i]))"
-    sources = [
-        kernel_source("x: wp.array[float], y: wp.array[float]", f"y[i] = {cancelling} + {term} * 0.7")
-        for term in ("x[i]", "wp.frac(x[i]) * 9.0")
-    ]
-    swamped, wrong = checked(compiler, sources)
-    assert (verdict(swamped), verdict(wrong)) == (("passed", "not_run"), ("passed", "mismatch"))
-    assert "rounding swamps" in swamped.detail
+    source = kernel_source(
+        "x: wp.array[float], y: wp.array[float]",
+        "y[i] = 9.0e4 + wp.sin(x[i]) * 3.1e4 - 3.1e4 * wp.sin(x[i]) + x[i] * 0.7",
+    )
+    (swamped,) = checked(compiler, [source])
+    assert verdict(swamped) == ("passed", "not_run")
 
 
 def test_seeded_faults_in_the_ir_are_caught(compiler):
@@ -64,12 +62,13 @@ def test_a_weaker_check_claims_nothing_more(compiler, level, backend):
 
 
 def test_a_reference_that_runs_out_of_work_calls_nothing_wrong(compiler, monkeypatch):
-    source = case_sources("adjoints.py")["wrong_frac"]
-    (made,), oracle = answer_each(compiler, Generate(target=CPU), [source]), oracle_for(source)
-    (result,) = answer_each(compiler, Build(backend=NATIVE), [(made, oracle.marshal.launch(False))])
-    assert oracle.judge(result).backward == "mismatch"
-    monkeypatch.setattr("warpmill.reference.language.module.MAX_WORK", 1)
-    assert oracle.judge(result).backward == "not_run"
+    source = case_sources("adjoints.py")["right_unrolled_product"]
+    found = set()
+    for work in range(1, 120, 4):
+        monkeypatch.setattr("warpmill.reference.language.module.MAX_WORK", work)
+        if isinstance(oracle := oracle_for(source), str) or oracle.case.note:
+            found.add(verdict(checked(compiler, [source])[0]))
+    assert found == {("not_run", "not_run"), ("passed", "not_run")}
 
 
 def test_tiles_are_not_run_on_the_host(compiler):

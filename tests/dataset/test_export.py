@@ -5,7 +5,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from tests.support.commands import file_bytes, read_rows, warpmill
-from tests.support.ledgers import complete, job_spec
+from tests.support.ledgers import complete, execute, job_spec
 from warpmill.dataset.export import export
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.splits import split_of_shape
@@ -68,6 +68,12 @@ def test_filters(exported, everything):
         row for row in wanted if row["kernel_type"] == "loop"
     ]
     assert "no stored row fits" in exported(*flags, "--min-check", "gpu", out="none", status=1)
+
+
+def test_min_coverage_keeps_the_rows_known_to_reach_so_much(stocked, exported, everything):
+    execute(open_database(str(stocked / "warpmill.db")), "UPDATE checks SET coverage = 0.5 WHERE target = 'cpu'")
+    assert exported("--min-coverage", 0.9) == [row for row in everything if row["target"] == "cuda" and row["coverage"]]
+    assert "from 0 to 1" in exported("--min-coverage", 90, out="percent", status=2)
 
 
 def test_a_shape_keeps_one_split_for_good(everything):

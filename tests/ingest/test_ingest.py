@@ -95,6 +95,22 @@ def test_files_as_people_save_them_work_and_bad_ones_stop_nothing(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("body", "flag", "said"),
+    [
+        ("y[i] = wp.vec3(1.0)", "--strict", "Warp cannot generate it"),
+        ("y[i] = broken(x[i])", "--strict", "failed at compile"),
+        ("y[0] = x[i]", "--strict-unchecked", "not run: second.py:"),
+    ],
+)
+def test_strict_fails_on_what_does_not_compile_and_strict_unchecked_on_what_was_not_run(tmp_path, body, flag, said):
+    native = '@wp.func_native("return nonsense;")\ndef broken(a: float) -> float: ...'
+    (tmp_path / "first.py").write_text(SOUND)
+    (tmp_path / "second.py").write_text(kernel_source("x: wp.array[float], y: wp.array[float]", body, before=native))
+    ingest(tmp_path, ".", "--target", "cpu", *["--strict"] * (flag != "--strict"))
+    assert said in ingest(tmp_path, ".", "--target", "cpu", flag, status=1)[0]
+
+
 def test_a_named_file_without_kernels_is_an_error(tmp_path):
     (tmp_path / "plain.py").write_text("x = 1\n")
     assert "plain.py: it has no kernels" in ingest(tmp_path, "plain.py", status=1)[0]

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.kernels import checked, generated, kernel_source, verdict
 from warpmill.reference.case import from_json, to_json
+from warpmill.reference.compare import forward_mismatch
 from warpmill.reference.inputs.case_builder import build_case
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
@@ -25,11 +26,13 @@ def designed(source):
         (["y[i] = x[i]", "x[(i + 1) % 4] = 1.0"], "race"),
         (["wp.atomic_add(y, 0, x[i])", "x[i] = y[0]"], "race"),
         (["x[i] = wp.atomic_add(y, 0, 1.0)"], "race"),
-        (["y[i] = x[i - 1]"], "negative index"),
+        (["y[i] = x[i - 5000]"], "before the start"),
         (["y[i] = x[i + 5000]"], "past the end"),
         (["y[i] = wp.log(-wp.abs(x[i]))"], "not finite"),
-        (["y[i] = x[i] * 0.0"], "differ from zeros"),
-        (["y[i] = wp.noise(wp.rand_init(1), x[i])"], "wp.noise"),
+        (["y[i] = 0.0", "if x[i] * x[i] < -1.0:", "    y[i] = 1.0"], "differ from zeros"),
+        (["y[i] = y[i]"], "changes an array"),
+        (["y[i] = x[i] * float(wp.atomic_add(n, 0, 1))"], "order of threads"),
+        (["y[i] = wp.volume_lookup_f(wp.uint64(1), i, i, i)"], "wp.volume_lookup_f"),
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
         (["while x[i] < 9.0:", "    y[i] = 1.0"], "loop of more than"),
         (["if i > 0:", "    a = x[i]", "y[i] = a"], "before it is assigned"),
@@ -38,7 +41,7 @@ def designed(source):
 )
 def test_what_cannot_be_judged_is_refused_with_its_reason(body, reason):
     with pytest.raises(UnsupportedError, match=reason):
-        designed(kernel_source(XY, *body))
+        designed(kernel_source(f"{XY}, n: wp.array[int]", *body))
 
 
 @pytest.mark.parametrize(
@@ -78,6 +81,31 @@ def test_arrays_grow_to_fit_and_rare_branches_are_reached():
     found = designed(kernel_source(XY, *body))
     assert found.coverage == 1
     assert len(found.args["x"]) == 3 * found.dim[0]
+
+
+def test_lines_that_no_input_reaches_are_named_and_a_constant_conditions_are_not(compiler):
+    body = [
+        "y[i] = x[i]",
+        "if x[i] * x[i] < -1.0:",
+        "    y[i] = 1.0",
+        "    x[i] = 2.0",
+        "if wp.static(1 > 2):",
+        "    y[i] = 3.0",
+    ]
+    source = kernel_source(XY, *body)
+    (sample,) = checked(compiler, [source])
+    line = source.splitlines().index("        y[i] = 1.0") + 1
+    assert (verdict(sample), sample.detail) == (("passed", "passed"), f"not reached: lines {line}-{line + 1}")
+    assert sample.coverage == pytest.approx(4 / 6)
+
+
+def test_slots_may_come_in_any_order_but_a_slot_keeps_its_values_together():
+    params = f"{XY}, count: wp.array[int], source: wp.array[int]"
+    case = designed(kernel_source(params, "slot = wp.atomic_add(count, 0, 1)", "y[slot] = x[i]", "source[slot] = i"))
+    right = case.args | case.expected
+    turned = {path: right[path][::-1] for path in ("y", "source")}
+    assert forward_mismatch(case, right | turned) is None
+    assert forward_mismatch(case, right | {"y": turned["y"]}) is not None
 
 
 def test_expected_gradients_are_the_true_ones():
@@ -137,5 +165,6 @@ def test_a_case_survives_its_json_and_is_the_same_each_time():
 
 
 def test_the_reference_loads_neither_warp_nor_the_generator():
-    script = "import sys, warpmill.reference.compare; print([m for m in sys.modules if m == 'warp' or '.kernels' in m])"
+    script = "import sys, warpmill.reference.inputs.case_builder; "
+    script += " print([m for m in sys.modules if m == 'warp' or '.kernels' in m])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

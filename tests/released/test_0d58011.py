@@ -113,7 +113,7 @@ def test_old_commands_replace_their_own_old_exports(on_file, tmp_path):
     for name, args in (("generated", GENERATED), ("ingested", INGESTED)):
         shutil.copytree(KEPT / name, tmp_path / name)
         on_file(*args, "--check", "none", "--out", name, status=1)
-        on_file(*args, "--out", name)
+        on_file(*args, "--out", name, "--jobs", 1)
         assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {2}
     same = ("id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "structure_hash", "split")
     old, new = ([[row[key] for key in same] for row in read_rows(base / "generated")] for base in (KEPT, tmp_path))
@@ -150,6 +150,19 @@ def test_recheck_judges_the_stored_text_and_then_has_nothing_to_do(on_file, tmp_
         "1 passed, 0 not run, 0 mismatched, 0 failed\n0 verdicts"
         in on_file("recheck", "--job", 2, "--target", "cpu", "--optimize").stdout
     )
+
+
+def test_recheck_corrects_what_the_old_checker_got_wrong(on_file, tmp_path):
+    assert "2 failed\n6 verdicts changed" in on_file("recheck", "--job", 3, "--no-device", "--jobs", 1).stdout
+    rows = stored(Database(str(tmp_path / "warpmill.db")), job=3, include_mismatches=True)
+    assert {(row["kernel_name"], row["outcome"], row["checker_version"]) for row in rows} == {
+        ("passed_rightly", "passed", 2),
+        ("passed_wrongly", "mismatched", 2),
+        ("mismatched_rightly", "mismatched", 2),
+        ("mismatched_wrongly", "passed", 2),
+        ("not_run_rightly", "unchecked", 2),
+        ("failed_wrongly", "passed", 2),
+    }
 
 
 def test_a_fleet_finishes_the_waiting_job_and_rechecks(fleet):

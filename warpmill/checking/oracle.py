@@ -33,10 +33,10 @@ class Oracle:
     def judge(self, result: LaunchResult) -> Verdicts:
         if mismatch := forward_mismatch(self.case, self.marshal.arrays(result)):
             return Verdicts(forward=Verdict.MISMATCH, mismatch=mismatch)
-        if result.backward is None:
-            return Verdicts(forward=Verdict.PASSED, reason=self.case.note and f"backward: {self.case.note}")
-        if mismatch := backward_mismatch(self.case, self.marshal.grads(result)):
+        if result.backward is not None and (mismatch := backward_mismatch(self.case, self.marshal.grads(result))):
             return Verdicts(forward=Verdict.PASSED, backward=Verdict.MISMATCH, mismatch=mismatch)
+        if result.backward is None or self.case.note:
+            return Verdicts(forward=Verdict.PASSED, reason=self.case.note and f"backward: {self.case.note}")
         return Verdicts(forward=Verdict.PASSED, backward=Verdict.PASSED)
 
     def remarks(self, verdicts: Verdicts) -> list[str]:

@@ -63,7 +63,11 @@ class Judge:
         made = [oracle_for(row["python_source"], row["test_case"])]
         made += [oracle_for(row["python_source"], salt=salt) for salt in _FRESH_SALTS]
         oracles = [oracle for oracle in made if isinstance(oracle, Oracle)]
-        usable = [oracle for oracle in oracles if self._direction == "forward" or oracle.case.expected_grads]
+        usable = [
+            oracle
+            for oracle in oracles
+            if self._direction == "forward" or (oracle.case.expected_grads and not oracle.case.note)
+        ]
         return usable, (oracles[0].case.note or "") if oracles else str(made[0])
 
     def _launch(self, oracle: Oracle) -> Launch:

@@ -35,7 +35,7 @@ class Case:
     reset: tuple[str, ...] = ()
     # Set for a launch by `wp.launch_tiled`, where `dim` counts blocks.
     block_dim: int | None = None
-    # Why there are no expected gradients, if there are none though the kernel has a backward pass.
+    # Why no adjoint can pass on this case: it has no expected gradients, or they are too blunt.
     note: str | None = None
     # The share of the statements that the launch reaches, and the lines of the others.
     coverage: float | None = None

@@ -19,6 +19,7 @@ def _truncated_quotient(a: Data, b: Data) -> Data:
 
 
 _CLOSE = 0.3
+_LEAST_GUARD = 1e-6
 Function = Callable[[Data, Data], Data]
 _COMMON: dict[str, Function] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "mod": np.fmod}
 _FLOAT: dict[str, Function] = {
@@ -145,4 +146,8 @@ def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:
             lanes.reach((place, "just over"), (gap > 0) & (gap < _CLOSE))
         # A computed value near zero may be all rounding error. A true zero, or a tiny literal, is what it seems.
         doubt = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
+        for own, other, position in ((a, b, 0), (b, a, 1)):
+            # Well inside a guard such as `length < 1e-6`, the noisy runs tell whether rounding could leave it.
+            if other.literal is not None and abs(other.literal) >= _LEAST_GUARD:
+                doubt[position] = doubt[position] * (np.abs(own.data) > abs(other.literal) / 2)
         lanes.edge(a.type, gap, np.maximum(np.abs(a.data) + doubt[0], np.abs(b.data) + doubt[1]))

@@ -51,7 +51,7 @@ class Precision:
 
     def change(self, data: Data) -> Data:
         """From the trial at which finite differences start."""
-        change = data - self.lanes._in_all(self.lanes._leading(data), data)
+        change = self.lanes.change(data)
         return np.where(np.isfinite(change), change, 0.0)
 
     def _errors(self, shape: tuple[int, ...]) -> Data:

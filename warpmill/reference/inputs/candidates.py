@@ -13,7 +13,7 @@ from warpmill.reference.machine.types import Data
 
 # Plain results are easier to read, and less often ill-conditioned.
 _COMFORTABLE = 200.0
-_STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _NEGATIVE_INDEX = 100.0, 100.0, 5.0, 300.0
+_STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _DUBIOUS = 100.0, 100.0, 5.0, 300.0
 _ANY_CHANGE, _ANOTHER_THREAD = 10_000.0, 0.7
 
 
@@ -28,7 +28,7 @@ class Survey:
         self.score = np.where(is_statement, _STATEMENT, _OTHER_GOAL) @ goals
         # A goal that several threads reach is less likely to be masked by what follows it.
         self.score += _ANOTHER_THREAD * np.minimum(reached[~is_statement].sum(axis=2), 3).sum(axis=0)
-        self.score -= _NEGATIVE_INDEX * lanes.by_trial(lanes.wrapped)
+        self.score -= _DUBIOUS * (lanes.by_trial(lanes.wrapped) | memory.stores_a_float_twice)
         self.goals_left = (~goals[~is_statement]).sum(axis=0)
         self.changes_an_array = np.zeros(lanes.trials, bool)
         # One with a cell that ends clearly other than it began, and not as zero.

@@ -11,7 +11,7 @@ from warpmill.reference.inputs.candidates import Candidate
 from warpmill.reference.inputs.gradients import with_gradients
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
-from warpmill.reference.inputs.tolerances import NOISE_MARGIN, SHARP, TOLERANCES, of_cell, rounded_up, typical
+from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of
@@ -44,9 +44,12 @@ def build_case(module: Module, source: str, salt: str = "") -> Case:
             if not module.has_backward or case.note:
                 return case
             try:
-                return with_gradients(module, candidate, case, random)
+                case = with_gradients(module, candidate, case, random)
             except UnsupportedError as error:
-                forward_only = forward_only or replace(case, note=str(error))
+                case = replace(case, note=str(error))
+            if not case.note:
+                return case
+            forward_only = forward_only or case
     if forward_only is None:
         raise UnsupportedError(reasons[0])
     return forward_only
@@ -73,7 +76,7 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
         rtol=TOLERANCES[lanes.narrowest_float][0],
         atols={"expected": _tolerances(module, candidate, expected, noisy)},
         block_dim=TILE_BLOCK_DIM if module.uses_tiles else None,
-        note=lanes.without_gradient if module.has_backward else None,
+        note=_why_no_gradient(candidate, noisy) if module.has_backward else None,
         coverage=_coverage(module, candidate),
         unreached=tuple(sorted({statement.lineno for statement in candidate.unreached})),
         geometry=geometry_of(noisy.handles),
@@ -87,6 +90,12 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     return _in_any_order(module, case) if noisy.lanes.took_an_order else case
 
 
+def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
+    if candidate.memory.stores_a_float_twice[candidate.trial]:
+        return "several threads store one value to the same cell"
+    return noisy.lanes.without_gradient
+
+
 def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: Memory) -> Arrays:
     unit, atols = TOLERANCES[candidate.memory.lanes.narrowest_float][1], {}
     for leaf in module.leaves:
@@ -96,13 +105,14 @@ def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: M
         steady = bool((trials == wanted).all())
         if leaf.type.is_float:
             written = candidate.own(candidate.memory.buffers[leaf.path].written).reshape(wanted.shape[: leaf.rank])
-            sizes = of_cell(leaf, np.where(np.isfinite(wanted), wanted, 0).astype(float))
-            sizes = np.maximum(sizes, typical(sizes[written]))
-            noise = NOISE_MARGIN * of_cell(leaf, np.where(trials == wanted, 0, np.abs(trials - wanted)).max(axis=0))
+            sizes = np.where(np.isfinite(wanted), np.abs(wanted), 0).astype(float)
+            least = typical(of_cell(leaf, sizes, np.inf)[written])
+            sizes = np.maximum(of_cell(leaf, sizes, least), least)
+            atol = tolerance(leaf, unit * sizes, np.where(trials == wanted, 0, np.abs(trials - wanted)).max(axis=0))
             # A few cells may be all rounding error, as where a thread subtracts two nearly equal sums.
-            blunt = ~(noise <= max(SHARP, 50 * unit) * sizes)[written]
-            steady = bool(np.isfinite(noise).all()) and blunt.sum() <= blunt.size // 4
-            atols[leaf.path] = rounded_up(unit * sizes + np.nan_to_num(noise))
+            blunt = ~(atol <= max(SHARP, 50 * unit) * sizes)[written]
+            steady = bool(np.isfinite(atol).all()) and blunt.sum() <= blunt.size // 4
+            atols[leaf.path] = rounded_up(np.nan_to_num(atol))
         if not steady:
             raise UnsupportedError("no inputs were found on which rounding leaves the results alone")
     return atols

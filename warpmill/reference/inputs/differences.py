@@ -52,7 +52,7 @@ class Slopes:
 
 class Differences:
     def __init__(self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout) -> None:
-        self._module, self._candidate, self._inputs, self._outputs = module, candidate, inputs, outputs
+        self._module, self._candidate, self.inputs, self.outputs = module, candidate, inputs, outputs
         # The size of each input, to a power of two. Steps are in proportion.
         sizes = np.abs(inputs.joined(candidate.args))
         plain = (sizes == 0) | ((sizes > 0.05) & (sizes < 4))
@@ -73,23 +73,23 @@ class Differences:
         candidate, written_by, reach = self._candidate, dict[int, int](), dict[int, int]()
 
         def bits(path: str, cell: int) -> int:
-            numbers = self._numbers(self._outputs, path, cell)
+            numbers = self._numbers(self.outputs, path, cell)
             return ((1 << len(numbers)) - 1) << numbers.start
 
         def touches(path: str, kinds: tuple[str, ...]) -> set[tuple[int, int]]:
             return set(zip(*(part.tolist() for part in candidate.touches(path, kinds)), strict=True))
 
-        for path in self._outputs.slices:
+        for path in self.outputs.slices:
             for cell, thread in touches(path, ("store", *ATOMICS)):
                 written_by[thread] = written_by.get(thread, 0) | bits(path, cell)
-        for path in self._inputs.slices:
+        for path in self.inputs.slices:
             # A cell of an array that is also written may outlast the launch.
             count = len(candidate.own(candidate.memory.buffers[path].written))
-            cells = {cell: bits(path, cell) for cell in range(count)} if path in self._outputs.slices else {}
+            cells = {cell: bits(path, cell) for cell in range(count)} if path in self.outputs.slices else {}
             for cell, thread in touches(path, ("load",)):
                 cells[cell] = cells.get(cell, 0) | written_by.get(thread, 0)
             reach |= {
-                n: cells[cell] for cell in sorted(cells) if cells[cell] for n in self._numbers(self._inputs, path, cell)
+                n: cells[cell] for cell in sorted(cells) if cells[cell] for n in self._numbers(self.inputs, path, cell)
             }
         return reach
 
@@ -112,7 +112,7 @@ class Differences:
     def _run(self, colours: range, noise: Random | None, runs: int) -> Data:
         """The outputs, by run and trial. A run's first trial is unmoved, and then each colour goes up and down."""
         args, count = self._candidate.args, 2 * len(colours) + 1
-        moved = np.tile(self._inputs.joined(args), (count, 1))
+        moved = np.tile(self.inputs.joined(args), (count, 1))
         (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
         for side, sign in enumerate((1, -1)):
             moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += (
@@ -120,9 +120,9 @@ class Differences:
             )
         moved = np.tile(moved, (runs, 1))
         trials = {path: np.broadcast_to(data, (len(moved), *data.shape)) for path, data in args.items()}
-        trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self._inputs.slices.items()}
+        trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
         buffers = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, alike=count)).buffers
-        return np.concatenate([buffers[path].data.reshape(runs, count, -1) for path in self._outputs.slices], axis=2)
+        return np.concatenate([buffers[path].data.reshape(runs, count, -1) for path in self.outputs.slices], axis=2)
 
 
 def _colours(reach: Mapping[int, int], size: int) -> Data:

@@ -88,7 +88,7 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, sp
         data[..., -4:] = np.where(spread(_some(random, trials, 0.2 * space.odd), unit), rotation, unit)
     elif space.thresholds:
         cells = shape[: 1 + leaf.rank]
-        unusual = spread(_some(random, trials, 0.4), np.empty(cells)) & (random.random_sample(cells) < 0.6)
+        unusual = spread(_some(random, trials, 0.5), np.empty(cells)) & (random.random_sample(cells) < 0.8)
         data = np.where(spread(unusual, data), _unusual_floats(random, leaf, data, space), data)
     return data
 
@@ -102,7 +102,7 @@ def _unusual_floats(random: Random, leaf: Leaf, usual: Data, space: Space) -> Da
 
     threshold = pick(space.thresholds)
     near = threshold * (1 + usual * pick((0.002, 0.02, 0.2)))
-    ways = [near, near, usual * threshold, usual * pick([10.0**n for n in (-9, -6, -4, -2, -1, 1, 1, 2, 3, 5)])]
+    ways = [near, usual * threshold, usual * pick([10.0**n for n in (-9, -6, -4, -2, -1, 1, 1, 2, 3, 5)])]
     ways += [pick(space.exact_floats)] if space.exact_floats else []
     data = np.choose(spread(random.randint(0, len(ways), cells), usual), np.broadcast_arrays(*ways))
     largest = math.sqrt(np.finfo(np.float32).max) if leaf.type.dtype.itemsize > 2 else np.finfo(np.float16).max

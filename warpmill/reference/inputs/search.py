@@ -24,16 +24,18 @@ _LEAST_EXTENT, _LONG_AXIS = 4, 32
 MAX_THREADS = 1100
 MAX_CELLS = 4096
 _TRIALS, _MAX_LANES = 40, 6000
-_ROUNDS, _MAX_GROWTHS, _KEPT = 16, 10, 4
+_ROUNDS, _MAX_GROWTHS, _KEPT = 20, 10, 4
 # Rounds without progress after which the search ends, with and without statements that it has yet to reach.
-_PATIENCE, _PATIENCE_WHEN_COVERED = 5, 2
+_PATIENCE, _PATIENCE_WHEN_COVERED = 8, 2
 # The rest of the module's work is kept for results and gradients.
 _SHARE_OF_WORK = 0.6
+# Once there is a result, a better one is worth only this share.
+_SHARE_FOR_IMPROVING = 0.12
 
 
 class _Search:
     def __init__(self, module: Module, random: Random) -> None:
-        self._module, self._random, self._reserve = module, random, (1 - _SHARE_OF_WORK) * module.work_left
+        self._module, self._random, self._work = module, random, module.work_left
         self.found: list[Candidate] = []
         self.causes = Counter[str]()
         self._thresholds: dict[object, Threshold] = {}
@@ -45,6 +47,10 @@ class _Search:
     @property
     def has_result(self) -> bool:
         return bool(self.found and self.found[0].survey.changes_an_array[self.found[0].trial])
+
+    def _can_afford(self, work: float) -> bool:
+        share = _SHARE_FOR_IMPROVING if self.has_result else _SHARE_OF_WORK
+        return self._work - self._module.work_left + work < share * self._work
 
     def at(self, dim: tuple[int, ...], extent: int, length: int = 0) -> None:
         """Each axis starts with `length`, or else `extent`, where that is affordable. It grows if the kernel asks."""
@@ -59,7 +65,7 @@ class _Search:
         parent: Candidate | None = None
         rounds = growths = stalls = 0
         needed = 0.0
-        while rounds < _ROUNDS and module.work_left - needed > self._reserve:
+        while rounds < _ROUNDS and self._can_afford(needed):
             before = module.work_left
             survey = self._survey(dim, space, parent)
             # Stop in time for a round like this one to end.

@@ -7,15 +7,24 @@ from warpmill.reference.machine.types import Data, Leaf
 # By the bytes of the narrowest float in the kernel: the relative tolerance, and the absolute one for a cell of size 1.
 TOLERANCES = {2: (1e-2, 2e-3), 4: (2e-4, 1e-5), 8: (1e-6, 1e-7)}
 # A few noisy runs only sample what rounding can do, and an adjoint's own roundings are not modelled at all.
-NOISE_MARGIN = 10.0
+_NOISE_MARGIN = 10.0
 # A number is checked sharply if its tolerance is at most this share of its size.
 SHARP = 0.05
+_MAX_BORROWED = 30.0
 
 
-def of_cell(leaf: Leaf, data: Data) -> Data:
-    """For each number, the largest in its vector or matrix: a small component is often the difference of large ones."""
-    axes = tuple(range(leaf.rank, data.ndim))
-    return np.broadcast_to(np.abs(data).max(axis=axes, keepdims=True), data.shape)
+def of_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
+    """For each number the largest in its vector or matrix, since a small component is often a difference of large ones.
+
+    But not beyond a multiple of its own size, or of `least`: the components may be in different units.
+    """
+    largest = sizes.max(axis=tuple(range(leaf.rank, sizes.ndim)), keepdims=True)
+    return np.asarray(np.minimum(largest, _MAX_BORROWED * np.maximum(sizes, least)))
+
+
+def tolerance(leaf: Leaf, base: Data, noise: Data) -> Data:
+    """`noise` is the most that noisy runs moved each number. One that they happened to spare borrows from its cell."""
+    return np.asarray(base + _NOISE_MARGIN * of_cell(leaf, noise, base / 100))
 
 
 def typical(sizes: Data, default: float = 1.0) -> float:

@@ -155,7 +155,7 @@ class Evaluator:
         function = self.evaluate(node.func)
         meaning = function.meaning if isinstance(function, Static) else function
         if meaning == _STATIC:
-            known = {name: _known(value) for name, value in self.variables.values.items()}
+            known = {name: _known(value) for name, value in (self.variables.values | self.variables.pinned).items()}
             return self._static(self._module.meaning(node.args[0], known))
         args = list(self._arguments(node))
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.language.module import OutOfWorkError
 from warpmill.reference.machine.arrays import Cell, View
 from warpmill.reference.machine.indexed import IndexedView
-from warpmill.reference.machine.numeric import Group, Numeric, numeric
+from warpmill.reference.machine.numeric import Group, Numeric
 from warpmill.reference.machine.places import Part, Place
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Value, blend
@@ -159,7 +158,6 @@ class _Body:
 
     def _for(self, node: ast.For, name: str) -> None:
         lanes, variables, rest = self._lanes, self._evaluator.variables, self._evaluator.evaluate(node.iter)
-
         outer, is_unrolled = lanes.unrolled, isinstance(rest, Range) and rest.is_unrolled
 
         def going() -> Data:
@@ -170,14 +168,14 @@ class _Body:
             if lanes.active is not self._nobody:
                 variables.set(name, item)
                 if isinstance(item, Numeric) and item.literal is not None:
-                    # All active lanes hold this constant, which `wp.static` may ask for.
-                    variables.values[name] = replace(numeric(variables.values[name]), literal=item.literal)
+                    variables.pinned[name] = item
                     lanes.unrolled = (*outer, item.literal) if is_unrolled else outer
             lanes.active = entered
             return within
 
         self._loop(node, going)
         lanes.unrolled = outer
+        variables.pinned.pop(name, None)
 
     def _loop(self, node: ast.For | ast.While, going: Callable[[], Data]) -> None:
         lanes = self._lanes

@@ -14,13 +14,18 @@ class Variables:
         self._lanes, self.values, self._entered = lanes, values, lanes.active
         # For a variable first assigned inside a branch, the lanes in which it has a value.
         self._defined: dict[str, Data] = {}
+        # A loop's index, while it is one constant in all active lanes. `wp.static` may ask for it.
+        self.pinned: dict[str, Value] = {}
 
     def get(self, name: str) -> Value:
+        if name in self.pinned:
+            return self.pinned[name]
         if name in self._defined:
             self._lanes.fault("a variable read before it is assigned", ~self._defined[name])
         return self.values[name].loaded()
 
     def set(self, name: str, value: Value) -> None:
+        self.pinned.pop(name, None)
         active, old = self._lanes.active, self.values.get(name)
         if isinstance(old, Place):
             old.store(value)

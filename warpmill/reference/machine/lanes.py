@@ -124,6 +124,10 @@ class Lanes:
             return self._shuffler.permutation(count)
         return np.arange(count)[:: -1 if self.schedule else 1]
 
+    def change(self, data: Data) -> Data:
+        """From the first of the trials that share their noise, which is where finite differences start."""
+        return np.asarray(data - self._in_all(self._leading(data), data))
+
     def _leading(self, data: Data) -> Data:
         """The lanes of the first of each group of trials that share their noise."""
         return data if len(data) == 1 else data.reshape(-1, self._alike, self.threads, *data.shape[1:])[:, :1]

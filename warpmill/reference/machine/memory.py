@@ -71,6 +71,8 @@ class Memory:
         self._allocations: dict[Hashable, str] = {}
         # For an array and axis that some trial overran: the length that each trial would need.
         self.wanted: dict[tuple[str, int], Data] = {}
+        # By trial. That is no race, but how the adjoint shares out the cell's gradient is open.
+        self.stores_a_float_twice = np.zeros(lanes.trials, bool)
         # For each handle that the kernel used, what it took it for.
         self.handles: dict[int, str] = {}
         # The handles that it computed with. A launch has other numbers in their place.
@@ -178,11 +180,11 @@ class Memory:
 
     def find_races(self) -> None:
         lanes = self.lanes
-        for path, buffer in self.buffers.items():
+        for buffer in self.buffers.values():
             if set(buffer.log) - {"load"}:
                 racing, agreeing = buffer.shared_rows()
                 if racing.any():
                     rows, touching = buffer.accesses(buffer.log)
                     lanes.faults.setdefault(RACE, ~lanes.everyone)[touching[racing[rows]]] = True
-                elif agreeing.any() and buffer.type.is_float:
-                    lanes.without_gradient = f"several threads store one value to a cell of `{path}`"
+                if buffer.type.is_float:
+                    self.stores_a_float_twice |= agreeing.reshape(lanes.trials, -1).any(axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
@@ -60,6 +61,8 @@ class Numeric(Value):
     def select(self, lanes: Lanes, key: Key) -> Value:
         if key == "dtype":
             return Static(self.type.scalar)
+        if key == "length":
+            return constant(math.prod(self.type.shape))
         if key == "shape":
             return Group(tuple(map(constant, self.type.shape)))
         if key == "value" and not self.type.shape:
