@@ -34,7 +34,7 @@ def designed(source):
         (["y[i] = x[i] * float(wp.atomic_add(n, 0, 1))"], "order of threads"),
         (["y[i] = wp.volume_lookup_f(wp.uint64(1), i, i, i)"], "wp.volume_lookup_f"),
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
-        (["while x[i] < 9.0:", "    y[i] = 1.0"], "loop of more than"),
+        (["while x[i] * x[i] >= 0.0:", "    y[i] = 1.0"], "loop of more than"),
         (["if i > 0:", "    a = x[i]", "y[i] = a"], "before it is assigned"),
         (["y[i] = (x[i] + 1.0e6) - 1.0e6"], "rounding"),
     ],

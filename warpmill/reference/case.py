@@ -110,7 +110,7 @@ def to_json(module: Module, case: Case) -> str:
         **{section: nested(getattr(case, section)) for section in _SECTIONS},
         "rtol": case.rtol,
         "atol": widest,
-        "atols": {section: nested(arrays) for section, arrays in case.atols.items()},
+        "atols": {section: nested(arrays) for section, arrays in case.atols.items() if arrays},
         **{key: value for key in _OPTIONAL if (value := getattr(case, key))},
     }
     # JSON has no word for an infinity, but every reader takes this number for one.

@@ -176,7 +176,11 @@ def search(module: Module, random: Random) -> list[Candidate]:
     rank, state = module.launch_rank, _Search(module, random)
     dim = (_TILED_DIMS if module.uses_tiles else _DIMS)[rank]
     extent = max(dim) if rank else _LEAST_EXTENT
-    state.at(dim, extent)
+    # A kernel that never asks which thread it is is meant for one, unless its atomics let many share the work.
+    if not rank and module.uses_atomics and not module.uses_tiles:
+        state.at(_NARROW_DIMS[1], extent)
+    if not state.has_result:
+        state.at(dim, extent)
     if not state.has_result and not module.uses_tiles and rank in _NARROW_DIMS:
         state.at(_NARROW_DIMS[rank], extent)
     if not state.has_result:

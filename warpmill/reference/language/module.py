@@ -96,7 +96,7 @@ class Module:
 
     @cached_property
     def launch_rank(self) -> int:
-        """Zero for a kernel that never asks which thread it is, and so is meant for one."""
+        """Zero for a kernel that never asks which thread it is."""
         for node in self.statements:
             match node:
                 case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call(func=ast.Attribute(attr="tid"))):
@@ -111,6 +111,10 @@ class Module:
     @cached_property
     def uses_tiles(self) -> bool:
         return any(name in ("tile", "untile", "block_dim") or name.startswith("tile_") for name in self._warp_names)
+
+    @cached_property
+    def uses_atomics(self) -> bool:
+        return any(name.startswith("atomic_") for name in self._warp_names)
 
     @cached_property
     def uses_geometry(self) -> bool:
