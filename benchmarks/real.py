@@ -1,6 +1,7 @@
 """How many of a package's module-level kernels are stored for both targets, and how many are also run.
 
 The package must be installed. Kernels in files that do not import are not counted.
+With --db the database is kept, for benchmarks.mismatches.
 """
 
 import ast
@@ -32,9 +33,10 @@ def module_level_places(files, harvest):
 
 
 def main():
-    package = options(__doc__, package="warp.examples").package
+    given = options(__doc__, package="warp.examples", db=None)
+    package = given.package
     with temporary_folder() as folder:
-        settings, files = Settings(database_url=str(folder / "real.db")), candidates(package)
+        settings, files = Settings(database_url=given.db or str(folder / "real.db")), candidates(package)
         harvest, database = (
             collect(files, settings, None, cores(), lambda *_: None),
             open_database(settings.database_url),

@@ -31,6 +31,7 @@ class Mutant(NamedTuple):
     kernel: object
     line: str
     caught: bool
+    generated: object
 
 
 def _changes_a_gradient(line, code):
@@ -74,12 +75,23 @@ def mutants(compiler, kernels, seed=0):
                 found.append((kind, kernel, check, dataclasses.replace(made, ir=mutated[0]), mutated[1]))
     for start in range(0, len(found), 40):
         batch = found[start : start + 40]
-        items = [(made, check.marshal.launch(False, made.ir.backward is not None)) for _, _, check, made, _ in batch]
-        for (kind, kernel, check, _, line), outcome in zip(
+        items = [
+            (made, check.marshal.launch(False, made.ir.backward is not None, made)) for _, _, check, made, _ in batch
+        ]
+        for (kind, kernel, check, made, line), outcome in zip(
             batch, answer_each(compiler, Build(backend=NATIVE), items), strict=True
         ):
             # One that does not compile says nothing about the checks.
             if not isinstance(outcome, Fault):
-                yield Mutant(kind, kernel, line, check.judge(outcome).mismatch is not None)
+                yield Mutant(kind, kernel, line, check.judge(outcome).mismatch is not None, made)
             elif outcome.stage == "run":
-                yield Mutant(kind, kernel, line, True)
+                yield Mutant(kind, kernel, line, True, made)
+
+
+def ever_shows(compiler, mutant, cases):
+    """Whether any of so many other test cases catches it. If none does, it most likely changes no result."""
+    made, oracles = mutant.generated, [oracle_for(mutant.kernel.source, salt=str(n)) for n in range(cases)]
+    oracles = [oracle for oracle in oracles if not isinstance(oracle, str)]
+    items = [(made, oracle.marshal.launch(False, made.ir.backward is not None)) for oracle in oracles]
+    results = zip(oracles, answer_each(compiler, Build(backend=NATIVE), items), strict=True)
+    return any(isinstance(result, Fault) or oracle.judge(result).mismatch for oracle, result in results)

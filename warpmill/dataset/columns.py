@@ -25,7 +25,7 @@ ROW = {
     "forward_check": Column(_TEXT, "`passed`, `mismatch` or `not_run`"),
     "backward_check": Column(_TEXT, "`passed`, `mismatch`, `not_run` or `no_backward`"),
     "checked_on": Column(_TEXT, "`cpu`, `cuda-on-host`, a GPU's name, or null"),
-    "check_detail": Column(_TEXT, "a mismatch's two values, or why a check was not run"),
+    "check_detail": Column(_TEXT, "a mismatch's two values, or why a check was not run; and lines not reached"),
     "test_case": Column(_TEXT, "JSON: the launch, its inputs and what it must give; null if not run"),
     "kernel_type": Column(_TEXT, "the generator's type; null for an ingested kernel, like the next three"),
     "seed": Column(pa.int64(), "the generator's seed"),
