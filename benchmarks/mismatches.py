@@ -29,7 +29,7 @@ from warpmill.targets import CPU, NATIVE
 COPYING_COMPONENTS = "import warp as wp\nwp.config.enable_vector_component_overwrites = True\n"
 TRAPS = {
     "a loop that is not unrolled": r"start_(for|while)_\d+",
-    "a builtin without a true adjoint": r"wp::(frac|mod|atomic_(m..|exch|cas)|tile_(m..|reduce|scan\w+|full|diag_add))\b",
+    "a builtin with no true adjoint": r"wp::(frac|mod|atomic_(m..|exch|cas)|tile_(m..|reduce|scan\w+|full|diag_add))\b",
     "a local array": r"fixedarray_t",
     "a component or field set in place": r"wp::((assign|add|sub)_inplace|transform_set_\w+|store)\(",
 }

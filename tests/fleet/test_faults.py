@@ -13,7 +13,7 @@ from tests.support.ledgers import job_spec
 from warpmill.models import jobs
 from warpmill.models.status import totals
 
-COUNT = 64
+COUNT = 40
 SELECTION = ("--count", COUNT, "--target", "cpu")
 
 

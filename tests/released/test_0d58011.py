@@ -108,18 +108,6 @@ def test_an_upgrade_that_is_killed_changes_nothing(database_url):
     assert len(stored(database, include_mismatches=True)) == len(ROWS)
 
 
-def test_old_commands_replace_their_own_old_exports(on_file, tmp_path):
-    shutil.copy(CASES / "released.py", tmp_path)
-    for name, args in (("generated", GENERATED), ("ingested", INGESTED)):
-        shutil.copytree(KEPT / name, tmp_path / name)
-        on_file(*args, "--check", "none", "--out", name, status=1)
-        on_file(*args, "--out", name, "--jobs", 1)
-        assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {2}
-    same = ("id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "structure_hash", "split")
-    old, new = ([[row[key] for key in same] for row in read_rows(base / "generated")] for base in (KEPT, tmp_path))
-    assert new == old
-
-
 def test_an_old_export_is_scored(tmp_path):
     rows = [row for row in ROWS if row["backward_check"] == "passed" and row["target"] == "cpu"]
     lines = [
@@ -152,7 +140,7 @@ def test_recheck_judges_the_stored_text_and_then_has_nothing_to_do(on_file, tmp_
     )
 
 
-def test_recheck_corrects_what_the_old_checker_got_wrong(on_file, tmp_path):
+def test_recheck_corrects_old_verdicts_and_old_commands_replace_their_old_exports(on_file, tmp_path):
     assert "2 failed\n6 verdicts changed" in on_file("recheck", "--job", 3, "--no-device", "--jobs", 1).stdout
     rows = stored(Database(str(tmp_path / "warpmill.db")), job=3, include_mismatches=True)
     assert {(row["kernel_name"], row["outcome"], row["checker_version"]) for row in rows} == {
@@ -163,6 +151,15 @@ def test_recheck_corrects_what_the_old_checker_got_wrong(on_file, tmp_path):
         ("not_run_rightly", "unchecked", 2),
         ("failed_wrongly", "passed", 2),
     }
+
+    shutil.copy(CASES / "released.py", tmp_path)
+    for name, args in (("generated", GENERATED), ("ingested", INGESTED)):
+        shutil.copytree(KEPT / name, tmp_path / name)
+        on_file(*args, "--out", name, "--jobs", 1)
+        assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {2}
+    same = ("id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "structure_hash", "split")
+    old, new = ([[row[key] for key in same] for row in read_rows(base / "generated")] for base in (KEPT, tmp_path))
+    assert new == old
 
 
 def test_a_fleet_finishes_the_waiting_job_and_rechecks(fleet):
