@@ -134,3 +134,29 @@ def right_for_fixed_bodies(inv_mass: wp.array[float], f: wp.array[wp.vec3], a: w
         a[i] = wp.vec3(1.0)
         return
     a[i] = f[i] * inv_mass[i]
+
+
+@wp.kernel
+def right_small_terms_of_a_large_sum(x: wp.array[float], target: wp.array[float], loss: wp.array[float]):
+    i = wp.tid()
+    error = x[i] - target[i]
+    wp.atomic_add(loss, 0, error * error * 1.0e-8)
+
+
+@wp.kernel
+def wrong_beside_a_large_offset(x: wp.array[float], out: wp.array[float], pressure: wp.array[float]):
+    i = wp.tid()
+    out[i] = wp.frac(x[i])
+    pressure[i] = 1.0e9 + 1.0e3 * x[i]
+
+
+@wp.kernel
+def wrong_in_late_iterations(x: wp.array[float], n: int, out: wp.array[float]):
+    i = wp.tid()
+    total = float(0.0)
+    for k in range(n):
+        if k > 40:
+            total += wp.frac(x[i])
+        else:
+            total += x[i]
+    out[i] = total

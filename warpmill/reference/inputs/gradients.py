@@ -36,13 +36,13 @@ def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str,
 
 
 def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arrays:
-    """Random, and scaled so that no steep output drowns another's share of a gradient."""
+    """Random, and scaled so that no steep or large output drowns another's share of a gradient."""
     weights = {}
     for path, slopes in outputs.split(steepest).items():
         values = case.expected[path]
-        # A whole array that is flat beside its own values is flat by nature, and not by its unit.
-        largest = max(slopes.max(), 1e-3 * float(np.abs(np.where(np.isfinite(values), values, 0)).max()))
-        steepness = np.where(slopes > 30, slopes, largest if 0 < largest < 0.01 else 1.0)
+        # A large value's errors count as a slope's would. And an array that is flat beside its values is so by nature.
+        slopes = np.maximum(slopes, 1e-3 * np.abs(np.where(np.isfinite(values), values, 0).astype(float)))
+        steepness = np.where(slopes > 30, slopes, slopes.max() if 0 < slopes.max() < 0.01 else 1.0)
         most = 2 if values.dtype.itemsize == 2 else 20
         exponents = np.clip(np.round(np.log10(steepness)), -most, most)
         weights[path] = (signed_fractions(random, values.shape, 1.0) / 10.0**exponents).astype(values.dtype)
@@ -82,9 +82,9 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
     output_error = outputs.joined(case.atols["expected"])[sink] * (slopes != 0)
     inherited = total(np.abs(weights) * output_error) / differences.scales
     kinked = ~(bend <= _KINK * (size + typical(size[np.isfinite(size)])) + inherited) | ~np.isfinite(grads + noise)
-    # A small input takes a small step, which float64 may lose beside the numbers that it is added to.
-    magnitude = total(np.abs(weights) * (np.abs(np.nan_to_num(outputs.joined(case.expected)))[sink] + np.abs(slopes)))
-    lost = np.where(differences.scales < 1, _RESOLUTION * magnitude / differences.scales, 0.0)
+    # Float64 may lose a step's effect beside a much larger output, all the more for a small input's small step.
+    values = np.abs(np.nan_to_num(outputs.joined(case.expected), posinf=0.0, neginf=0.0))
+    lost = _RESOLUTION * total(np.abs(weights) * (values[sink] + np.abs(slopes))) / differences.scales
     kinked |= differences.scales < _SMALLEST_INPUT
     grads, size, noise, slack = (np.where(kinked, 0.0, part) for part in (grads, size, noise, inherited + bend + lost))
     return output_grads, _Estimate(grads=grads, size=size, noise=noise, slack=slack, kinked=kinked)

@@ -33,7 +33,7 @@ def mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Map
     children = {}
     for leaf in leaves:
         old, new = parent.args[leaf.path], fresh[leaf.path].copy()
-        taken = random.random_sample(trials) < share
+        taken = random.random_sample(trials) < share * (1 if leaf.rank else 2)
         replaced = np.repeat((taken & ~by_thread)[:, None], np.prod(old.shape[: leaf.rank], dtype=int), axis=1)
         if leaf.rank:
             cells, touching = parent.touches(leaf.path, ("load", "add"))

@@ -135,6 +135,8 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, 
     if whole := [
         int(n) for n in space.thresholds if n == int(n) and max(limits.min, -(2**62)) < n < min(limits.max, 2**62)
     ]:
-        near = np.array(whole)[random.randint(0, len(whole), size)] + random.choice([0, 0, 0, 1, -1], size)
-        data = np.where(_some(random, trials, 0.3)[:, None] & (random.random_sample(size) < 0.7), near, data)
+        near = np.array(whole)[random.randint(0, len(whole), size)] + random.choice([0, 0, 0, 3, 3, 1, -1], size)
+        data = np.where(
+            _some(random, trials, 0.3 if leaf.rank else 0.7)[:, None] & (random.random_sample(size) < 0.7), near, data
+        )
     return np.asarray(data.reshape(shape))

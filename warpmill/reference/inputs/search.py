@@ -129,6 +129,8 @@ class _Search:
         # Comparisons that have gone only one way get as many draws as all other constants together.
         wanted = [t.value for t in unmet] * (1 + len(others) // max(1, len(unmet)))
         exact = [t.value for t in self._thresholds.values() if t.equality and isinstance(t.value, float)]
+        # Zero is the one value that is sure to be inside a guard against small ones.
+        exact += [0.0] * any(isinstance(t.value, float) and 0 < t.value < 1e-3 for t in unmet)
         return replace(
             space, thresholds=[*wanted, *others, 1], exact_floats=[n for n in exact if math.isfinite(n)], odd=odd
         )

@@ -66,7 +66,9 @@ class Calls:
                 if chosen := choose_overload(self.module, function, args, keywords):
                     return self._helper(*chosen, len(args), site)
                 # A helper with a builtin's name adds to that builtin's overloads.
-                return self._builtin(function.overloads[0].name, args, keywords, site)
+                if (name := function.overloads[0].name) not in OVERLOADS:
+                    raise UnsupportedError(f"the call to {name}, which fits no overload")
+                return self._builtin(name, args, keywords, site)
         raise UnsupportedError(f"a call to a {type(function).__name__}")
 
     def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:

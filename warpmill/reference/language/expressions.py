@@ -106,15 +106,16 @@ class Evaluator:
         result = operators.compare(lanes, op, a, b, site).data
         if len(a.data) > 1 < len(b.data) and self._module.uses_geometry and not isinstance(op, ast.Eq | ast.NotEq):
             self._calls.memory.note_arithmetic((a, b))
-        fixed, other = (a, b) if len(a.data) == 1 else (b, a)
-        if not (lanes.exact or a.type.shape) and len(fixed.data) == 1 < len(other.data):
+        fixed, other = (b, a) if len(b.data) == 1 else (a, b)
+        if not (lanes.exact or a.type.shape) and len(fixed.data) == 1:
             if site not in lanes.thresholds:
-                by_trial = other.data.reshape(lanes.trials, -1)
-                on_thread, equality = bool((by_trial == by_trial[0]).all()), isinstance(op, ast.Eq | ast.NotEq)
+                by_trial = other.in_every_lane(lanes).reshape(lanes.trials, -1)
+                on_thread = len(other.data) > 1 and bool((by_trial == by_trial[0]).all())
+                equality = isinstance(op, ast.Eq | ast.NotEq)
                 lanes.thresholds[site] = Threshold(
                     value=fixed.data.item(), on_thread=on_thread, equality=equality, outcomes=set()
                 )
-            seen = result[lanes.active]
+            seen = np.broadcast_to(result, lanes.active.shape)[lanes.active]
             if len(seen):
                 lanes.thresholds[site].outcomes |= {bool(seen.any()), bool(seen.all())}
         return result
