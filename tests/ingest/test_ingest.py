@@ -118,7 +118,9 @@ def test_a_named_file_without_kernels_is_an_error(tmp_path):
 
 
 def test_warps_examples_keep_their_origin_and_licence(tmp_path):
-    rows = ingest(tmp_path, "warp.examples.core.example_sph", "warp.examples.tile.example_tile_nbody")[1]
+    ingest(tmp_path, "warp.examples.core.example_sph", "warp.examples.tile.example_tile_nbody")
+    warpmill("export", "--out", "all", "--include-mismatches", cwd=tmp_path)
+    rows = read_rows(tmp_path / "all")
     assert len(rows) >= 12
     assert {(row["license"], row["compiled"]) for row in rows} == {("Apache-2.0", True)}
     assert all(row["origin"].startswith("warp-lang 1.20.1 warp/examples/") for row in rows)

@@ -68,7 +68,7 @@ def main(executable: str, out: str) -> None:
             fill(executable, folder, address, redis.url)
         sqlite3.connect(database).executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
         dump = subprocess.check_output([program("pg_dump"), "--no-owner", "--no-privileges", url])
-        (kept / "warpmill.db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
+        (kept / "sqlite.db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
         (kept / "postgres.sql.gz").write_bytes(gzip.compress(dump, mtime=0))
         shutil.copy(file / "said.json", kept)
         for export in ("generated", "ingested", "everything"):

@@ -31,7 +31,7 @@ NEW_COLUMNS = {"checker_version": 1, "coverage": None, "parent_id": None}
 
 def restore(url):
     if "://" not in url:
-        Path(url).write_bytes(gzip.decompress((KEPT / "warpmill.db.gz").read_bytes()))
+        Path(url).write_bytes(gzip.decompress((KEPT / "sqlite.db.gz").read_bytes()))
         return
     # Older releases of psql do not know the command that guards a dump.
     dump = re.sub(rb"(?m)^\\(un)?restrict .*", b"", gzip.decompress((KEPT / "postgres.sql.gz").read_bytes()))
