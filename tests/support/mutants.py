@@ -75,9 +75,7 @@ def mutants(compiler, kernels, seed=0):
                 found.append((kind, kernel, check, dataclasses.replace(made, ir=mutated[0]), mutated[1]))
     for start in range(0, len(found), 40):
         batch = found[start : start + 40]
-        items = [
-            (made, check.marshal.launch(False, made.ir.backward is not None)) for _, _, check, made, _ in batch
-        ]
+        items = [(made, check.marshal.launch(False, made.ir.backward is not None)) for _, _, check, made, _ in batch]
         for (kind, kernel, check, made, line), outcome in zip(
             batch, answer_each(compiler, Build(backend=NATIVE), items), strict=True
         ):

@@ -91,6 +91,8 @@ def ingest(
         harvest = collect(files, settings, license_, jobs, update)
     for line in harvest.skipped:
         print(f"skipped {line}")
+    for line in harvest.notes:
+        print(line)
     if not harvest.kernels:
         raise WarpmillError(f"no kernel could be taken from {', '.join(sources)}")
     spec = replace(spec, source=Ingested(count=len(harvest.entries), entries=harvest.entries))

@@ -177,6 +177,21 @@ class Lift(Request[SourceFile, list[Lifted] | Fault]):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A live kernel's C++, and the sources that may give it, the plainest first. Without any, `found` says why."""
+
+    found: Lifted
+    original: str = ""
+    sources: tuple[str, ...] = ()
+
+
+class Verify(Request[Draft, Lifted]):
+    """Choose each draft's source."""
+
+    first_stage = Stage.LIFT
+
+
+@dataclass(frozen=True, kw_only=True)
 class Gpu:
     name: str
     arch: int

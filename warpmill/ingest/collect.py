@@ -35,7 +35,9 @@ class Harvest:
     kernels: list[Found] = field(default_factory=list)
     # One line for each kernel or file that gave nothing.
     skipped: list[str] = field(default_factory=list)
-    # Whether one of those is a file that the user named.
+    # What else a user should know of how the kernels were taken.
+    notes: list[str] = field(default_factory=list)
+    # Whether a skipped one is a file that the user named.
     named_file_failed: bool = False
     # Whether one is a kernel that Warp itself refuses.
     rejected: bool = False

@@ -32,6 +32,7 @@ from warpmill.compiler.protocol import (
     Platform,
     Request,
     Stage,
+    Verify,
 )
 
 
@@ -81,6 +82,10 @@ def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[A
             from warpmill.compiler.child.lifting.discovery import lift_file
 
             return (answer for file in items for answer in lift_file(file, toolchain.folder))
+        case Verify():
+            from warpmill.compiler.child.lifting.verified import verified
+
+            return (verified(draft, toolchain.folder) for draft in items)
         case Describe():
             return iter([_platform()])
     raise TypeError(f"unknown request {request!r}")

@@ -7,22 +7,16 @@ import importlib.util
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import warp as wp
 
 from warpmill.compiler.child import warp_private
-from warpmill.compiler.child.canonical import canonical_ir
-from warpmill.compiler.child.codegen import generate
-from warpmill.compiler.child.lifting.module import lift
-from warpmill.compiler.child.lifting.settings import DEFAULTS, candidates, changed_settings
-from warpmill.compiler.child.lifting.spelling import UnliftableError
+from warpmill.compiler.child.lifting.settings import DEFAULTS
+from warpmill.compiler.child.lifting.verified import drafted, verified
 from warpmill.compiler.protocol import Fault, Lifted, SourceFile, Stage
 from warpmill.kernels.fingerprint import is_kernel
-from warpmill.targets import CPU
 
 
 def _import(file: SourceFile) -> ModuleType:
@@ -81,36 +75,10 @@ def _lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] 
                 found.append(Lifted(name=code.co_name, line=line, reason="it is generic, and no overload is declared"))
             for concrete in list(kernel.overloads.values()) if kernel.is_generic else [kernel]:
                 yield Stage.LIFT
-                found.append(_lifted(concrete, Lifted(name=code.co_name, line=line), folder))
+                found.append(verified(drafted(concrete, Lifted(name=code.co_name, line=line)), folder))
     for node in written:
         if node not in live:
             nested = node.col_offset > 0
             reason = "it is made by code that importing does not run" if nested else "a later definition replaces it"
             found.append(Lifted(name=node.name, line=node.lineno, reason=reason))
     yield sorted(set(found), key=lambda kernel: (kernel.line, kernel.source or ""))
-
-
-def _lifted(kernel: Any, found: Lifted, folder: Path) -> Lifted:
-    try:
-        original, used = warp_private.generate_alone(kernel)
-    except Exception as error:
-        return replace(found, rejected=True, reason=f"Warp cannot generate it: {type(error).__name__}: {error}")
-    try:
-        plain = lift(kernel, {}, used)
-    except UnliftableError as error:
-        return replace(found, reason=str(error))
-    except Exception as error:
-        return replace(found, reason=f"it could not be rewritten: {type(error).__name__}: {error}")
-    for settings in candidates(changed_settings(kernel), plain):
-        source = lift(kernel, settings, used) if settings else plain
-        again = generate(source, CPU, 0, folder)
-        if isinstance(again, Fault) or again.ir != canonical_ir(original):
-            continue
-        if "deterministic" in settings:
-            return replace(
-                found, reason="in a deterministic mode it takes hidden arguments, which only Warp's own launch can give"
-            )
-        return replace(found, source=source)
-    if isinstance(again, Fault):
-        return replace(found, reason=f"its lifted source is rejected: {again.message}")
-    return replace(found, reason="its lifted source gives other IR than the original")

@@ -1,0 +1,50 @@
+"""Lifting a live kernel into a source that is shown to give the same IR.
+
+Drafting runs no source and changes no setting, so it may happen in a user's own process. Verifying may not.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.canonical import canonical_ir
+from warpmill.compiler.child.codegen import generate
+from warpmill.compiler.child.lifting.module import lift
+from warpmill.compiler.child.lifting.settings import candidates, changed_settings
+from warpmill.compiler.child.lifting.spelling import UnliftableError
+from warpmill.compiler.protocol import Draft, Fault, Lifted
+from warpmill.targets import CPU
+
+
+def drafted(kernel: Any, found: Lifted) -> Draft:
+    try:
+        original, used = warp_private.generate_alone(kernel)
+    except Exception as error:
+        reason = f"Warp cannot generate it: {type(error).__name__}: {error}"
+        return Draft(found=replace(found, rejected=True, reason=reason))
+    try:
+        plain = lift(kernel, {}, used)
+    except UnliftableError as error:
+        return Draft(found=replace(found, reason=str(error)))
+    except Exception as error:
+        return Draft(found=replace(found, reason=f"it could not be rewritten: {type(error).__name__}: {error}"))
+    choices = candidates(changed_settings(kernel), plain)
+    sources = tuple(lift(kernel, settings, used) if settings else plain for settings in choices)
+    return Draft(found=found, original=original, sources=sources)
+
+
+def verified(draft: Draft, folder: Path) -> Lifted:
+    found = draft.found
+    for source in draft.sources:
+        again = generate(source, CPU, 0, folder)
+        if isinstance(again, Fault):
+            found = replace(found, reason=f"its lifted source is rejected: {again.message}")
+        elif again.ir != canonical_ir(draft.original):
+            found = replace(found, reason="its lifted source gives other IR than the original")
+        elif "\nwp.config.deterministic =" in source:
+            reason = "in a deterministic mode it takes hidden arguments, which only Warp's own launch can give"
+            return replace(found, reason=reason)
+        else:
+            return replace(draft.found, source=source)
+    return found
