@@ -81,9 +81,8 @@ def open_job(database: Database, spec: JobSpec, processes: int | None) -> Job:
             load_job(connection, parent)
         lock(connection, SUBMIT_LOCK)
         unfinished = exists().where(progress.c.job_id == jobs.c.id, progress.c.remaining > 0)
-        job_id = (
-            connection.scalar(select(jobs.c.id).filter_by(**values).where(unfinished)) if source.resumable else None
-        )
+        alike = connection.scalars(select(jobs.c.id).filter_by(**values).where(unfinished)).all()
+        job_id = next((other for other in alike if source.is_of(connection, other, spec.targets[0])), None)
         if job_id is None:
             own = {"created_at": now(connection), "checker_version": CHECKER_VERSION, "chunk_size": 0}
             job_id = connection.execute(insert(jobs).values(own | values).returning(jobs.c.id)).scalar_one()

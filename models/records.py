@@ -29,6 +29,8 @@ class Origin:
 class Entry:
     kernel: Kernel
     origin: Origin
+    # As in the table `launches`.
+    launch: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +80,7 @@ class Check:
     mismatch: dict[str, object] | None = None
     coverage: float | None = None
     test_case: str | None = None
+    launch: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

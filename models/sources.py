@@ -14,9 +14,11 @@ from warpmill.kernels.generate.generator import KernelGenerator
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
 from warpmill.kernels.spec import MAX_SEED, KernelSpec
 from warpmill.models import store
+from warpmill.models.database import Database
 from warpmill.models.records import OWN_LICENSE, CheckRequest, Entry, Origin
 from warpmill.models.states import OriginKind
 from warpmill.models.versions import CHECKER_VERSION
+from warpmill.targets import Target
 
 MAX_COUNT = 10**12
 
@@ -26,14 +28,16 @@ class Source:
     name: ClassVar[str]
     # The least and the most kernels in a chunk. Real ones can be a hundred times the size of generated ones.
     chunk_sizes: ClassVar[tuple[int, int]] = (8, 16)
-    # Whether its stored fields say which kernels it has, so that an unfinished job with the same ones is this job.
-    resumable: ClassVar[bool] = True
 
     def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
         """How many kernels a new job has on a target. Those that exist already are made its members now."""
         raise NotImplementedError
 
-    def make(self, positions: range) -> list[Entry]:
+    def is_of(self, connection: Connection, job_id: int, target: Target) -> bool:
+        """Whether a job that has the same stored fields has the same kernels."""
+        return True
+
+    def make(self, database: Database, positions: range) -> list[Entry]:
         """A chunk's kernels, unless they are members already."""
         return []
 
@@ -71,7 +75,7 @@ class Generated(Source):
     def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
         return self.count
 
-    def make(self, positions: range) -> list[Entry]:
+    def make(self, database: Database, positions: range) -> list[Entry]:
         return [self._entry(self.seed + position) for position in positions]
 
     def _entry(self, seed: int) -> Entry:
@@ -100,7 +104,6 @@ class Generated(Source):
 class Listed(Source):
     """Kernels that are all at hand when the job is opened."""
 
-    resumable = False
     count: int
     entries: Sequence[Entry] = field(default=(), compare=False, repr=False)
 
@@ -108,6 +111,9 @@ class Listed(Source):
         store.store_kernels(connection, self.entries)
         store.store_members(connection, job_id, request.target, 0, [entry.kernel.id for entry in self.entries])
         return self.count
+
+    def is_of(self, connection: Connection, job_id: int, target: Target) -> bool:
+        return store.has_members(connection, job_id, target, self.entries)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +127,14 @@ class Ingested(Listed):
 
     def command(self, flags: str) -> str:
         return "warpmill ingest PATH_OR_MODULE  # see `origin`"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Captured(Listed):
+    name = "captured"
+
+    def command(self, flags: str) -> str:
+        return "warpmill capture -- COMMAND  # see `origin`"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,4 +170,4 @@ class Unknown(Source):
         return "# and a job that only another version of warpmill can make"
 
 
-SOURCES: dict[str, type[Source]] = {source.name: source for source in (Generated, Ingested, Derived, Stored)}
+SOURCES: dict[str, type[Source]] = {source.name: source for source in (Generated, Ingested, Captured, Derived, Stored)}

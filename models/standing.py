@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, func
 
 from warpmill.models.records import CheckRequest
 from warpmill.models.states import CheckLevel, Outcome, Verdict
-from warpmill.models.tables import checks, failures
+from warpmill.models.tables import checks, failures, kernels
 from warpmill.models.versions import CHECKER_VERSION
 from warpmill.targets import BACKENDS
 
@@ -29,6 +29,13 @@ def checked_on(check: FromClause) -> ColumnElement[str]:
     return case((check.c.forward_check != Verdict.NOT_RUN, func.coalesce(check.c.device, check.c.backend)))
 
 
+def has_latest_launch(check: FromClause) -> ColumnElement[bool]:
+    """Whether it started from the arguments with which the kernel was last captured, or like the kernel has none."""
+    own = kernels.alias()
+    latest = select(own.c.launch_id).where(own.c.id == check.c.kernel_id).correlate(check).scalar_subquery()
+    return check.c.launch_id.is_not_distinct_from(latest)
+
+
 def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Join:
     """Each artifact, joined to the one check that stands for it."""
     rival = checks.alias()
@@ -41,6 +48,7 @@ def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Joi
         # One checker's mismatch beats its passes, wherever either was found.
         mismatched(rival),
         rival.c.forward_check == Verdict.PASSED,
+        has_latest_launch(rival),
         func.coalesce(rival.c.backend.in_(_ON_GPU), False),
         rival.c.optimized,
     )
@@ -60,6 +68,7 @@ def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
         check.c.level.in_(_LEVELS[_LEVELS.index(request.level) :]),
         check.c.optimized if request.optimize and request.backends else true(),
         check.c.backend.in_(_ON_GPU) if request.on_gpu and request.level is CheckLevel.RUN else true(),
+        has_latest_launch(check) if request.level is CheckLevel.RUN else true(),
     )
     failed = exists().where(same_row(failure, row))
     failed_today = failed.where(current(failure.c.checker_version))

@@ -5,17 +5,17 @@ Rows are written in the order of their ids, so that two transactions cannot wait
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, and_, delete, exists, func, insert, literal, or_, select, union
+from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union
 
 from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.database import Database, upsert
-from warpmill.models.records import Artifact, CheckRequest, Entry, Results
-from warpmill.models.standing import is_settled, outcome, with_standing_check
+from warpmill.models.records import Artifact, CheckRequest, Entry, Origin, Results
+from warpmill.models.standing import has_latest_launch, is_settled, outcome, with_standing_check
 from warpmill.models.states import CheckLevel, OriginKind, Outcome
-from warpmill.models.tables import artifacts, checks, failures, kernels, members, test_cases
+from warpmill.models.tables import artifacts, checks, failures, kernels, launches, members, test_cases
 from warpmill.models.versions import CHECKER_VERSION, installed_versions
 from warpmill.targets import Target
 
@@ -26,7 +26,18 @@ def _key(target: Target) -> dict[str, str]:
     return {"target": target.name, "warp_version": installed_versions().warp}
 
 
+def text_id(text: str | None) -> str | None:
+    return text and hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _store_texts(connection: Connection, table: Table, texts: Iterable[str | None]) -> None:
+    pairs = sorted({(text_id(text), text) for text in texts if text})
+    if rows := [dict(zip(table.c.keys(), pair, strict=True)) for pair in pairs]:
+        connection.execute(upsert(connection, table).on_conflict_do_nothing(), rows)
+
+
 def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
+    _store_texts(connection, launches, (entry.launch for entry in entries))
     rows = {
         entry.kernel.id: {
             "id": entry.kernel.id,
@@ -38,6 +49,7 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
             "origin": entry.origin.place,
             "license": entry.origin.license,
             "parent_id": entry.origin.parent_id,
+            "launch_id": text_id(entry.launch),
             **{name: getattr(entry.origin.spec, name, None) for name in _SPEC},
         }
         for entry in reversed(entries)
@@ -46,11 +58,11 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
         return
     statement = upsert(connection, kernels)
     new, old = statement.excluded, kernels.c
-    # When two seeds give one source the lower is kept, whichever came first. Ingesting again updates the origin.
+    # When two seeds give one source the lower is kept, whichever came first. A later ingest has the last word.
     preferred = and_(
         new.origin_kind == old.origin_kind, or_(new.seed < old.seed, new.origin_kind == OriginKind.INGESTED)
     )
-    provenance = {name: new[name] for name in (*_SPEC, "origin", "license")}
+    provenance = {name: new[name] for name in (*_SPEC, "origin", "license", "parent_id", "launch_id")}
     statement = statement.on_conflict_do_update(index_elements=["id"], set_=provenance, where=preferred)
     connection.execute(statement, [rows[key] for key in sorted(rows)])
 
@@ -115,11 +127,11 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
 def _store_checks(connection: Connection, key: dict[str, str], results: Results) -> None:
     rows = [vars(artifact) | key for artifact in sorted(results.artifacts, key=lambda artifact: artifact.kernel_id)]
     connection.execute(upsert(connection, artifacts).on_conflict_do_nothing(), rows)
-    texts = {check.test_case for check in results.checks if check.test_case is not None}
-    ids: dict[str | None, str] = {text: hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts}
-    if cases := [{"id": ids[text], "test_case": text} for text in sorted(texts, key=ids.__getitem__)]:
-        connection.execute(upsert(connection, test_cases).on_conflict_do_nothing(), cases)
-    rows = [vars(check) | key | {"test_case_id": ids.get(check.test_case)} for check in results.checks]
+    _store_texts(connection, test_cases, (check.test_case for check in results.checks))
+    rows = [
+        vars(check) | key | {"test_case_id": text_id(check.test_case), "launch_id": text_id(check.launch)}
+        for check in results.checks
+    ]
     connection.execute(insert(checks), rows)
     # An older checker's failure gives way to a whole check by this one.
     through = [check.kernel_id for check in results.checks if check.level is CheckLevel.RUN]
@@ -142,10 +154,11 @@ class Known:
     """What is stored about some kernels. All is by kernel id."""
 
     # Those that need no more work.
-    settled: set[str]
-    artifacts: dict[str, Artifact]
+    settled: set[str] = field(default_factory=set)
+    artifacts: dict[str, Artifact] = field(default_factory=dict)
+    launches: dict[str, str] = field(default_factory=dict)
     # Those that today's checker made, for the other target or for a weaker check.
-    test_cases: dict[str, str]
+    test_cases: dict[str, str] = field(default_factory=dict)
 
 
 def known(database: Database, ids: Collection[str], request: CheckRequest) -> Known:
@@ -159,24 +172,36 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
         stored = connection.execute(code.where(artifacts.c.kernel_id.in_(rest))).mappings().all()
         cases = select(checks.c.kernel_id, test_cases.c.test_case).select_from(checks.join(test_cases))
         cases = cases.where(checks.c.kernel_id.in_(rest), checks.c.checker_version == CHECKER_VERSION)
+        cases = cases.where(has_latest_launch(checks))
+        captured = select(kernels.c.id, launches.c.launch).join(launches).where(kernels.c.id.in_(rest))
         return Known(
             settled=settled,
             artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
+            launches={row.id: row.launch for row in connection.execute(captured)},
             test_cases={row.kernel_id: row.test_case for row in connection.execute(cases)},
         )
 
 
-def member_kernels(database: Database, job_id: int, target: Target, positions: range) -> list[Kernel]:
+def member_entries(connection: Connection, job_id: int, target: Target, positions: range) -> list[Entry]:
+    """Without their specs and launches."""
     query = select(kernels).join(members).where(members.c.job_id == job_id, members.c.target == target.name)
     query = query.where(members.c.position.between(positions[0], positions[-1])).order_by(members.c.position)
-    with database.snapshot() as connection:
-        return [
-            Kernel(
+    return [
+        Entry(
+            kernel=Kernel(
                 id=row.id,
                 name=row.kernel_name,
                 source=row.python_source,
                 structure_hash=row.structure_hash,
                 features=tuple(row.features.split()),
-            )
-            for row in connection.execute(query)
-        ]
+            ),
+            origin=Origin(kind=OriginKind(row.origin_kind), license=row.license, place=row.origin),
+        )
+        for row in connection.execute(query)
+    ]
+
+
+def has_members(connection: Connection, job_id: int, target: Target, entries: Sequence[Entry]) -> bool:
+    query = select(kernels.c.id, kernels.c.launch_id).join(members).filter_by(job_id=job_id, target=target.name)
+    stored = connection.execute(query.order_by(members.c.position)).tuples().all()
+    return stored == [(entry.kernel.id, text_id(entry.launch)) for entry in entries]

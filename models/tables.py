@@ -115,6 +115,9 @@ chunks = Table(
     Index("chunks_by_state", "state", "finished_at"),
 )
 
+# What a program launched a kernel with, cut down: a test case's `dim` and `args`. The id is a hash of the text.
+launches = Table("launches", metadata, Column("id", Text, primary_key=True), _required("launch", Text))
+
 kernels = Table(
     "kernels",
     metadata,
@@ -129,7 +132,9 @@ kernels = Table(
     Column("origin", Text),
     Column("parent_id", Text, ForeignKey("kernels.id", name="kernel_has_parent")),
     Column("license", Text),
-    # These four are a generated kernel's spec.
+    # What its checks are to start from, if it was last captured with its arguments.
+    Column("launch_id", Text, ForeignKey("launches.id", name="kernel_has_launch")),
+    # These four are a generated kernel's spec. A derived one has a seed and a version.
     Column("kernel_type", Text),
     Column("seed", BigInteger),
     Column("size", Text),
@@ -190,6 +195,8 @@ checks = Table(
     Column("mismatch", JSON(none_as_null=True)),
     Column("coverage", Double),
     Column("test_case_id", Text, ForeignKey("test_cases.id", name="check_has_test_case")),
+    # The kernel's launch at the time.
+    Column("launch_id", Text, ForeignKey("launches.id", name="check_has_launch")),
     ForeignKeyConstraint(
         ["kernel_id", "target", "warp_version"],
         ["artifacts.kernel_id", "artifacts.target", "artifacts.warp_version"],

@@ -17,10 +17,11 @@ def process_chunk(database: Database, claim: Claim, compiler: CompilerProcess) -
     optimize = spec.optimize or compiler.settings.optimize
     request = replace(spec.request(claim.target), optimize=optimize, has_gpu=compiler.gpu is not None)
     with making.timing(Step.GENERATE):
-        entries = spec.source.make(claim.positions)
-        kernels = [entry.kernel for entry in entries] or store.member_kernels(
-            database, claim.job.id, claim.target, claim.positions
-        )
+        entries = listed = spec.source.make(database, claim.positions)
+        if not entries:
+            with database.snapshot() as connection:
+                listed = store.member_entries(connection, claim.job.id, claim.target, claim.positions)
+    kernels = [entry.kernel for entry in listed]
     distinct = {kernel.id: kernel for kernel in kernels}
     known = store.known(database, distinct.keys(), request)
     results = check_kernels(

@@ -16,7 +16,7 @@ from warpmill.targets import Backend
 
 # Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
 _MODULE_SIZE = 1_500_000
-_NOTHING_KNOWN = Known(settled=set(), artifacts={}, test_cases={})
+_NOTHING_KNOWN = Known()
 
 
 @dataclass(kw_only=True)
@@ -25,6 +25,7 @@ class _Item:
 
     kernel: Kernel
     generated: Generated
+    captured: str | None
     oracle: Oracle | None = None
     # Why it is not run: for the checker's own reason, or for the backend's.
     declined: str | None = None
@@ -83,13 +84,13 @@ def _generate(
         if stored := known.artifacts.get(kernel.id):
             # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.
             answer = replace(answer, ir=Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward))
-        yield _Item(kernel=kernel, generated=answer)
+        yield _Item(kernel=kernel, generated=answer, captured=known.launches.get(kernel.id))
 
 
 def _add_oracle(item: _Item, backend: Backend, stored_case: str | None) -> None:
     if backend.emulated and needs_whole_blocks(item.generated.ir.text):
         item.unfit_backend = "tiles need a block's threads to run together, which takes a GPU"
-    elif isinstance(oracle := oracle_for(item.kernel.source, stored_case), str):
+    elif isinstance(oracle := oracle_for(item.kernel.source, stored_case, captured=item.captured), str):
         item.declined = oracle
     elif oracle.case.single_thread_blocks and backend.target.block_dim > 1:
         item.unfit_backend = "its results depend on the size of a block, and the reference's blocks have one thread"
@@ -156,4 +157,5 @@ def _check(item: _Item, request: CheckRequest, device: str | None) -> Check:
         mismatch=asdict(verdicts.mismatch) if verdicts.mismatch else None,
         coverage=oracle.case.coverage if oracle else None,
         test_case=oracle.text if oracle else None,
+        launch=item.captured,
     )

@@ -94,7 +94,8 @@ class Marshal:
                 buffer = list(self._arrays).index(path)
                 gradient = buffer + len(self._arrays)
                 # As under wp.Tape: the adjoint is the gradient array, which the array itself also points to.
-                pointers.extend([(offset, gradient)] if adjoint else [(offset, buffer), (offset + 8, gradient)])
+                own = [(offset, gradient)] if adjoint else [(offset, buffer), (offset + 8, gradient)]
+                pointers.extend(own if math.prod(shape) else ())
             elif not adjoint:
                 data[offset : offset + layout.itemsize] = self._case.args[path].tobytes()
 

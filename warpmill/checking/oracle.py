@@ -54,11 +54,13 @@ def _ranges(lines: Sequence[int]) -> str:
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
-def oracle_for(source: str, stored_case: str | None = None, salt: str = "") -> Oracle | str:
+def oracle_for(
+    source: str, stored_case: str | None = None, salt: str = "", captured: str | None = None
+) -> Oracle | str:
     """Or the reason why there can be none."""
     try:
         module = Module(source)
-        return Oracle(module, stored_case or to_json(module, build_case(module, source, salt)))
+        return Oracle(module, stored_case or to_json(module, build_case(module, source, salt, captured)))
     except UnsupportedError as error:
         return f"the reference cannot judge it: {error}"
     except Exception as error:

@@ -11,7 +11,7 @@ from warpmill.cli import options as o
 
 if TYPE_CHECKING:
     from warpmill.models.database import Database
-    from warpmill.models.job_records import JobSpec
+    from warpmill.models.job_records import Job, JobSpec
     from warpmill.settings import Settings
 
 
@@ -33,13 +33,14 @@ def submit(
     queue_job(o.settings_from(db, broker), spec, wait)
 
 
-def queue_job(settings: "Settings", spec: "JobSpec", wait: bool) -> None:
+def queue_job(settings: "Settings", spec: "JobSpec", wait: bool) -> "Job":
     from warpmill.producer import submit as producer
 
     database, job = producer.submit(settings, spec)
     print(job.id, flush=True)
     if wait:
         _follow(database, job.id)
+    return job
 
 
 def _follow(database: "Database", job_id: int) -> None:
@@ -107,14 +108,25 @@ def cancel(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
 
 
 def retry(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
-    """Resume a cancelled job, and try its failed kernels again."""
+    """Resume a cancelled job, and try its failed kernels again.
+
+    The work of an ingest or a capture on this machine is done at once, on the kernels that it stored.
+    """
+    from warpmill.cli import local
     from warpmill.models import jobs
+    from warpmill.models.sources import Listed
     from warpmill.models.status import job_status
+    from warpmill.models.versions import installed_versions
 
     database = o.existing_database(db)
     found, failures = jobs.retry(database, job)
     if job_status(database, job).state.is_over:
         print(f"job {job} is done, with nothing to try again")
+    elif isinstance(found.spec.source, Listed) and not found.fleet and found.suits(installed_versions()):
+        # Its files may have changed since, and then its command would open another job.
+        print(f"job {job} is open, with {failures:,} failed kernels to try again")
+        settings = o.settings_from(db)
+        local.work_on(settings, database, found, o.cores(), local.gpus_for(found.spec, settings, None, False))
     else:
         then = "workers will take it up" if found.fleet else "run its command again to do the work"
         print(f"job {job} is open, with {failures:,} failed kernels to try again; {then}")

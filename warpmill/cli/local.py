@@ -15,13 +15,15 @@ from warpmill.settings import Settings
 from warpmill.worker.local import run_locally
 
 
-def check_out(out: Path | None, format_: str, spec: JobSpec | None, overwrite: bool, ids: Sequence[str] = ()) -> None:
-    """Before the work, so that a night's run does not end in a refusal."""
+def check_out(
+    out: Path | None, format_: str, spec: JobSpec | None, overwrite: bool, ids: Sequence[str] | None = ()
+) -> None:
+    """Before the work, so that a night's run does not end in a refusal. No `ids` if they are not yet known."""
     if out is not None:
         from warpmill.dataset.folder import check_writable
         from warpmill.dataset.options import ExportOptions
 
-        check_writable(out, ExportOptions(format=format_).request(spec, ids), overwrite)
+        check_writable(out, None if ids is None else ExportOptions(format=format_).request(spec, ids), overwrite)
 
 
 def gpus_for(spec: JobSpec, settings: Settings, device: str | None, no_device: bool) -> list[int]:
@@ -30,6 +32,12 @@ def gpus_for(spec: JobSpec, settings: Settings, device: str | None, no_device: b
 
 
 def work_through(settings: Settings, database: Database, job: Job, jobs: int, gpus: list[int]) -> None:
+    if not work_on(settings, database, job, jobs, gpus):
+        raise typer.Exit(1)
+
+
+def work_on(settings: Settings, database: Database, job: Job, jobs: int, gpus: list[int]) -> bool:
+    """Until the job is over. Returns whether it succeeded."""
     try:
         with progress_bar("kernels") as update:
             status = run_locally(
@@ -39,8 +47,7 @@ def work_through(settings: Settings, database: Database, job: Job, jobs: int, gp
         note("stopped; the same command goes on from here")
         raise typer.Exit(1) from None
     print(summary(status, duplicates(database, job)))
-    if not status.succeeded:
-        raise typer.Exit(1)
+    return status.succeeded
 
 
 def export_job(database: Database, job_id: int | None, out: Path | None, format_: str, overwrite: bool) -> None:

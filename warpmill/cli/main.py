@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from warpmill.cli import datasets, fleet, jobs, making, viewing
+from warpmill.cli import datasets, fleet, ingesting, jobs, making, viewing
 from warpmill.cli.doctor import doctor
 from warpmill.errors import UsageError, WarpmillError
 
@@ -23,13 +23,15 @@ for command in (
     viewing.failures,
     viewing.show,
     datasets.export,
-    making.ingest,
+    ingesting.ingest,
     datasets.report,
     fleet.flower,
     fleet.metrics,
     doctor,
 ):
     app.command()(command)
+# What follows the program's name is the program's.
+app.command(context_settings={"allow_interspersed_args": False})(ingesting.capture)
 app.command("eval")(datasets.evaluate)
 app.add_typer(fleet.database, name="db")
 

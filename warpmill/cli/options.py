@@ -50,6 +50,7 @@ Optimize = Annotated[bool, Option("--optimize", help="Compile checks at Warp's d
 Out = Annotated[Path | None, Option(metavar="DIR", help="Export the job's rows to this folder.")]
 Format = Annotated[Literal["parquet", "jsonl"], Option("--format", help="The files' format.")]
 Wait = Annotated[bool, Option("--wait", help="Follow the fleet's job until it ends.")]
+Submit = Annotated[bool, Option("--submit", help="Queue the checks for the fleet, and print their job's id.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the card and shards in a folder that is not empty.")]
 
 
@@ -103,6 +104,11 @@ def spec_from(source: "Source", targets: str, arch: str, check: str, optimize: b
         raise UsageError(f"unknown check {check!r}; choose from {', '.join(CheckLevel)}")
     level = CheckLevel(check)
     return JobSpec(source=source, targets=targets_from(targets), arch=_arch_from(arch), level=level, optimize=optimize)
+
+
+def check_submit(submit: bool, *local_options: object) -> None:
+    if submit and any(local_options):
+        raise UsageError("with --submit the workers choose their processes and GPUs")
 
 
 def cores() -> int:

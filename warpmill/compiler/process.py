@@ -123,7 +123,7 @@ class CompilerProcess:
     def close(self) -> None:
         self.stop()
         if self._scratch is not None:
-            self._scratch.remove()
+            self._scratch.close()
             self._scratch = None
 
     def check_disk(self) -> None:

@@ -29,7 +29,7 @@ class Scratch:
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         (self.path / "new").rename(self.path / _LOCK)
 
-    def remove(self) -> None:
+    def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
         self._lock.close()
 

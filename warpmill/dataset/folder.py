@@ -32,8 +32,8 @@ def _dataset_files(folder: Path) -> list[Path]:
     return [path for path in (folder / CARD, *shards) if os.path.lexists(path)]
 
 
-def check_writable(folder: Path, request: str, overwrite: bool) -> None:
-    """The folder must be new or empty, or hold an untouched export made by the same request."""
+def check_writable(folder: Path, request: str | None, overwrite: bool) -> None:
+    """The folder must be new or empty, or hold an untouched export made by the same request, if that is known."""
     if any(
         path.exists() and not path.is_dir() for path in (folder, *folder.parents, *(folder / t for t in TARGET_NAMES))
     ):
@@ -42,7 +42,7 @@ def check_writable(folder: Path, request: str, overwrite: bool) -> None:
         return
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
-        same_request, digests = manifest["request"] == request, dict(manifest["files"])
+        same_request, digests = request in (None, manifest["request"]), dict(manifest["files"])
     except (OSError, ValueError, LookupError, TypeError):
         raise WarpmillError(f"{folder} is not empty; choose another folder, or add --overwrite") from None
     if not same_request:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,13 @@ class Case:
     geometry: Mapping[str, Any] = field(default_factory=dict)
     # Whether the results hold only for blocks of one thread, which are what the CPU runs.
     single_thread_blocks: bool = False
+    # Whether the arguments are those of a program's own launch.
+    captured: bool = False
+
+
+class Launch(NamedTuple):
+    dim: tuple[int, ...]
+    args: Arrays
 
 
 def _numbers(data: Data) -> Any:
@@ -70,7 +77,7 @@ def _nest(path: str, type_: Type, arrays: Mapping[str, Data]) -> Any:
 def _field(value: Any, name: str) -> Any:
     if isinstance(value, list):
         found = [_field(item, name) for item in value]
-        return None if found[0] is None else found
+        return None if found and found[0] is None else found
     return None if value is None else value.get(name)
 
 
@@ -81,7 +88,10 @@ def _flatten(document: Mapping[str, Any], leaves: list[Leaf], dtype: type | None
         for name in leaf.path.split("."):
             value = _field(value, name)
         if value is not None:
-            arrays[leaf.path] = np.array(value, dtype or leaf.type.dtype)
+            data = np.array(value, dtype or leaf.type.dtype)
+            # Nested lists say nothing of the axes after an empty one.
+            empty = (*data.shape, *(0,) * (leaf.rank - data.ndim), *leaf.type.shape)
+            arrays[leaf.path] = data if data.size else data.reshape(empty)
     return arrays
 
 
@@ -96,25 +106,40 @@ _OPTIONAL = (
     "unreached",
     "geometry",
     "single_thread_blocks",
+    "captured",
 )
 
 
-def to_json(module: Module, case: Case) -> str:
-    def nested(arrays: Arrays) -> dict[str, Any]:
-        values = {name: _nest(name, type_, arrays) for name, type_ in module.params.items()}
-        return {name: value for name, value in values.items() if value is not None}
+def _nested(module: Module, arrays: Arrays) -> dict[str, Any]:
+    values = {name: _nest(name, type_, arrays) for name, type_ in module.params.items()}
+    return {name: value for name, value in values.items() if value is not None}
 
+
+def _text(document: Mapping[str, Any]) -> str:
+    # JSON has no word for an infinity, but every reader takes this number for one.
+    return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", json.dumps(document, separators=(",", ":")))
+
+
+def launch_to_json(module: Module, launch: Launch) -> str:
+    return _text({"dim": launch.dim, "args": _nested(module, launch.args)})
+
+
+def launch_from_json(module: Module, text: str) -> Launch:
+    document = json.loads(text)
+    return Launch(tuple(document["dim"]), _flatten(document["args"], module.leaves))
+
+
+def to_json(module: Module, case: Case) -> str:
     widest = max((float(data.max()) for arrays in case.atols.values() for data in arrays.values()), default=0.0)
     document = {
         "dim": case.dim,
-        **{section: nested(getattr(case, section)) for section in _SECTIONS},
+        **{section: _nested(module, getattr(case, section)) for section in _SECTIONS},
         "rtol": case.rtol,
         "atol": widest,
-        "atols": {section: nested(arrays) for section, arrays in case.atols.items() if arrays},
+        "atols": {section: _nested(module, arrays) for section, arrays in case.atols.items() if arrays},
         **{key: value for key in _OPTIONAL if (value := getattr(case, key))},
     }
-    # JSON has no word for an infinity, but every reader takes this number for one.
-    return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", json.dumps(document, separators=(",", ":")))
+    return _text(document)
 
 
 def _tuples(value: Any) -> Any:

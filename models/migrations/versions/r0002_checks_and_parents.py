@@ -1,4 +1,4 @@
-"""Checks apart from the IR, sources of jobs, and parents of kernels.
+"""Checks apart from the IR, sources of jobs, and the parents and captured launches of kernels.
 
 The database itself moves every row, so memory does not grow with their number.
 """
@@ -66,10 +66,19 @@ def _chunks() -> None:
     op.create_index("chunks_by_state", "chunks", ["state", "finished_at"])
 
 
+def _texts(table: str, column: str) -> None:
+    op.create_table(table, sa.Column("id", sa.Text(), primary_key=True), sa.Column(column, sa.Text(), nullable=False))
+    offered = "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+    if not _on_sqlite() and op.get_bind().scalar(sa.text(offered)):
+        op.execute(f"ALTER TABLE {table} ALTER COLUMN {column} SET COMPRESSION lz4")
+
+
 def _kernels() -> None:
+    _texts("launches", "launch")
     with op.batch_alter_table("kernels") as batch:
         batch.add_column(sa.Column("origin_kind", sa.Text()))
         batch.add_column(sa.Column("parent_id", sa.Text()))
+        batch.add_column(sa.Column("launch_id", sa.Text()))
         batch.alter_column("origin", nullable=True)
     op.execute(
         "UPDATE kernels SET origin = NULLIF(origin, 'generated'),"
@@ -78,6 +87,7 @@ def _kernels() -> None:
     with op.batch_alter_table("kernels") as batch:
         batch.alter_column("origin_kind", nullable=False)
         batch.create_foreign_key("kernel_has_parent", "kernels", ["parent_id"], ["id"])
+        batch.create_foreign_key("kernel_has_launch", "launches", ["launch_id"], ["id"])
         batch.create_check_constraint("derived_from_parent", "(origin_kind = 'derived') = (parent_id IS NOT NULL)")
 
 
@@ -91,12 +101,7 @@ def _test_case_id() -> str:
 
 
 def _checks() -> None:
-    op.create_table(
-        "test_cases", sa.Column("id", sa.Text(), primary_key=True), sa.Column("test_case", sa.Text(), nullable=False)
-    )
-    offered = "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
-    if not _on_sqlite() and op.get_bind().scalar(sa.text(offered)):
-        op.execute("ALTER TABLE test_cases ALTER COLUMN test_case SET COMPRESSION lz4")
+    _texts("test_cases", "test_case")
     op.create_table(
         "checks",
         sa.Column("id", _ID, primary_key=True),
@@ -114,6 +119,7 @@ def _checks() -> None:
         sa.Column("mismatch", sa.JSON()),
         sa.Column("coverage", sa.Double()),
         sa.Column("test_case_id", sa.Text()),
+        sa.Column("launch_id", sa.Text()),
         sa.CheckConstraint("forward_check IN ('passed', 'mismatch', 'not_run')", name="known_forward_check"),
         sa.CheckConstraint(
             "backward_check IN ('passed', 'mismatch', 'not_run', 'no_backward')", name="known_backward_check"
@@ -169,3 +175,4 @@ def _artifacts() -> None:
     with op.batch_alter_table("checks") as batch:
         batch.create_foreign_key("check_has_artifact", "artifacts", _KEY, _KEY)
         batch.create_foreign_key("check_has_test_case", "test_cases", ["test_case_id"], ["id"])
+        batch.create_foreign_key("check_has_launch", "launches", ["launch_id"], ["id"])

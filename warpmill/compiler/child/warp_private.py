@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -106,6 +107,45 @@ def generate_alone(kernel: Any) -> tuple[str, set[Any]]:
     options = kernel.module.resolve_options(wp.config, block_dim=CPU.block_dim) | {"output_arch": None}
     builder = context.ModuleBuilder(kernel.module, options, context.ModuleHasher([kernel], options), target="cpu")
     return builder.codegen("cpu"), {function.func for function in builder.functions}
+
+
+# Is told of a kernel, the shape of its launch, its device and stream, and how to get its arguments as C values.
+LaunchWatcher = Callable[[Any, tuple[int, ...], Any, Any, Callable[[], Sequence[Any]]], None]
+
+
+def watch_launches(watcher: LaunchWatcher) -> None:
+    """Call it before each forward launch, once the kernel's module is loaded.
+
+    From a check that `wp.launch` makes on its way. A wrapper would show in the program's warnings and tracebacks.
+    """
+    validate, replay = context._validate_kernel_tid_extents, context.Launch.launch
+
+    def validated(kernel: Any, dim: tuple[int, ...], *more: Any) -> None:
+        validate(kernel, dim, *more)
+        caller = sys._getframe(1)
+        given = caller.f_locals if caller.f_code.co_name == "launch" else None
+        if given and not (given["adjoint"] or given["record_cmd"]):
+            device, rank, values = (
+                given["device"],
+                kernel.adj.kernel_dim,
+                zip(kernel.adj.args, given["fwd_args"], strict=True),
+            )
+
+            def packed() -> list[Any]:
+                return [context.pack_arg(kernel, arg.type, arg.label, value, device) for arg, value in values]
+
+            watcher(kernel, (*dim, *(1,) * rank)[:rank], device, given["stream"], packed)
+
+    def replayed(command: Any, stream: Any = None) -> None:
+        if command.bounds.size and not command.adjoint:
+            watcher(command.kernel, tuple(command.bounds.shape), command.device, stream, lambda: command.params[1:])
+        replay(command, stream)
+
+    context._validate_kernel_tid_extents, context.Launch.launch = validated, replayed
+
+
+def array_header(data: bytes) -> Any:
+    return types.array_t.from_buffer_copy(data)
 
 
 def is_struct(value: object) -> bool:

@@ -7,9 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from warpmill.reference.case import Launch
+from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.memory import BEYOND_END, Memory
-from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.types import Data, UnsupportedError
 
 # Plain results are easier to read, and less often ill-conditioned.
 _COMFORTABLE = 200.0
@@ -101,3 +103,13 @@ class Candidate:
         rows, touching = buffer.accesses(kinds)
         own = lanes.trial[touching] == self.trial
         return rows[own] % (len(buffer.cells) // lanes.trials), lanes.thread[touching[own]]
+
+
+def candidate_of(module: Module, launch: Launch) -> Candidate:
+    """Raises UnsupportedError if a search would reject these inputs."""
+    args = {path: data[None] for path, data in launch.args.items()}
+    with np.errstate(all="ignore"):
+        survey = Survey(module, run(module, launch.dim, args), args)
+    if faults := survey.memory.lanes.faults:
+        raise UnsupportedError(f"on its arguments it meets {next(iter(faults))}")
+    return Candidate(survey, 0)

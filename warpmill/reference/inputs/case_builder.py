@@ -1,13 +1,15 @@
 """From a kernel's source to a test case that a right compilation passes and a wrong one should not."""
 
 import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from warpmill.reference.case import Arrays, Case
+from warpmill.reference.case import Arrays, Case, launch_from_json
 from warpmill.reference.compare import forward_mismatch
-from warpmill.reference.inputs.candidates import Candidate
+from warpmill.reference.inputs.candidates import Candidate, candidate_of
 from warpmill.reference.inputs.gradients import with_gradients
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
@@ -26,13 +28,28 @@ _OTHER_SCHEDULES = (1, 2, 3)
 _DISTINCT = 10.0
 
 
-def build_case(module: Module, source: str, salt: str = "") -> Case:
-    """The same for the same source and salt. Raises UnsupportedError, with the reason, if there is no honest case."""
-    random = Random(np.frombuffer(hashlib.sha256((salt + source).encode()).digest(), "<u4"))
+def build_case(module: Module, source: str, salt: str = "", captured: str | None = None) -> Case:
+    """The same for the same arguments. Raises UnsupportedError, with the reason, if there is no honest case."""
+    if captured is not None:
+        # A launch that suited the checker which captured it may not suit this one.
+        with suppress(UnsupportedError):
+            candidate = candidate_of(module, launch_from_json(module, captured))
+            return replace(best_case(module, [candidate], seeded(source)), captured=True)
+    random = seeded(salt + source)
+    with np.errstate(all="ignore"):
+        return best_case(module, search(module, random), random)
+
+
+def seeded(text: str) -> Random:
+    return Random(np.frombuffer(hashlib.sha256(text.encode()).digest(), "<u4"))
+
+
+def best_case(module: Module, candidates: Sequence[Candidate], random: Random) -> Case:
+    """Of the first that gives one; or of a later one that reaches as much, and gives a gradient too."""
     forward_only: Case | None = None
     reasons = []
     with np.errstate(all="ignore"):
-        for candidate in search(module, random):
+        for candidate in candidates:
             # A gradient is not worth a statement.
             if forward_only is not None and _coverage(module, candidate) < (forward_only.coverage or 0):
                 break

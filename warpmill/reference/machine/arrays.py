@@ -99,8 +99,8 @@ class View(Value):
         return replace(self, axes=tuple(map(either, self.axes, other.axes)))
 
     def truth(self) -> Data:
-        """An array is true unless it is null, which no test input is."""
-        return np.ones(1, bool)
+        """An array is true unless it is null, as one without cells is."""
+        return np.array([0 not in self.memory.shape_of(self.path)])
 
 
 def shape_vector(shape: tuple[Data, ...]) -> Numeric:

@@ -96,6 +96,8 @@ class Memory:
 
     def rows(self, path: str, indices: Sequence[Data]) -> Data:
         lanes, shape = self.lanes, self.shape_of(path)
+        if 0 in shape:
+            raise UnsupportedError("an access to an array without cells")
         flat = np.zeros(1, np.int64)
         for axis, (index, length) in enumerate(zip(indices, shape, strict=True)):
             index = index.astype(np.int64)

@@ -1,0 +1,100 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.commands import WARPMILL, environment, read_rows, warpmill
+
+PROGRAM = Path(__file__).parents[1] / "cases" / "simulation.py"
+CHEAP = ("--target", "cpu", "--jobs", 1)
+SMALL = """import sys, time
+import warp as wp
+@wp.kernel
+def double(x: wp.array[float], y: wp.array[float]):
+    y[wp.tid()] = 2.0 * wp.frac(x[wp.tid()])
+wp.launch(double, 1, [wp.array([float(sys.argv[1])], dtype=float), wp.zeros(1)])
+print("launched", flush=True)
+time.sleep(float(sys.argv[2]))
+"""
+
+
+def run(command, folder):
+    env = environment(WARP_CACHE_PATH=folder / "cache")
+    return subprocess.run(list(map(str, command)), input="typed", cwd=folder, env=env, capture_output=True, text=True)
+
+
+def test_a_program_runs_as_ever_and_its_kernels_are_checked_on_its_own_arguments(tmp_path):
+    alone = run([sys.executable, PROGRAM, "crash"], tmp_path)
+    done = run([*WARPMILL, "capture", *CHEAP, "--out", "data", "--", sys.executable, PROGRAM, "crash"], tmp_path)
+    assert (done.returncode, done.stdout) == (128 + signal.SIGABRT, alone.stdout)
+    assert "typed" in done.stdout and done.stderr.startswith(alone.stderr)
+    assert "8 kernel-targets, 7 passed, 0 not run, 1 mismatched" in done.stderr
+    line = PROGRAM.read_text().split("def power")[0].count("\n") + 1
+    assert f"wrong gradient: tests/cases/simulation.py:{line} power" in done.stderr
+    assert "gather: its arguments cannot be cut down to 20,000 numbers" in done.stderr
+
+    rows = read_rows(tmp_path / "data")
+    assert {(row["split"], row["backward_check"]) for row in rows} == {("real", "passed")}
+    cases = {row["kernel_name"]: json.loads(row["test_case"]) for row in rows}
+    assert [name for name, case in cases.items() if not case.get("captured")] == ["gather"]
+    assert sum(row["kernel_name"] == "make_scale__locals__scale" for row in rows) == 2
+    assert cases["square"]["args"] == {"x": [0.75, 1.25, 1.5], "y": [0.0, 0.0, 0.0]}
+    assert cases["pull"]["args"]["springs"][1] == {"ends": [1, 0], "stiffness": 11.0}
+    assert (cases["pull"]["args"]["weights"], cases["pull"]["expected"]["out"][0]) == ([], [20.0, 25.0, 30.0])
+    # The first launch was at rest, and showed nothing.
+    assert cases["drift"]["args"]["speeds"] == [0.75, 1.25, 1.5]
+    corner = np.random.default_rng(0).random((300, 300), np.float32)[:16, :16]
+    assert (cases["diffuse"]["dim"], cases["diffuse"]["args"]["n"]) == ([16, 16], 16)
+    assert (np.float32(cases["diffuse"]["args"]["u"]) == corner).all()
+
+    pull = next(row["id"] for row in rows if row["kernel_name"] == "pull")
+    (tmp_path / "repro.py").write_text(warpmill("show", pull, "--repro", cwd=tmp_path).stdout)
+    repeated = run([sys.executable, "repro.py"], tmp_path)
+    assert repeated.returncode == 0 and "ok        body.forces.grad" in repeated.stdout, repeated.stderr
+
+
+def test_the_latest_capture_decides_which_inputs_are_stored(tmp_path):
+    (tmp_path / "small.py").write_text(SMALL.replace("frac", "sin"))
+    env = environment(WARP_CACHE_PATH=tmp_path / "cache")
+
+    def stored(*options):
+        warpmill("capture", *CHEAP, "--out", "data", *options, 0, cwd=tmp_path, env=env)
+        (row,) = read_rows(tmp_path / "data")
+        return json.loads(row["test_case"])["args"]["x"]
+
+    assert 0.4375 not in stored("--no-inputs", sys.executable, "small.py", 0.4375)
+    assert not any(b"0.4375" in path.read_bytes() for path in tmp_path.glob("warpmill.db*"))
+    assert stored("--strict", sys.executable, "small.py", 0.5625) == [0.5625]
+
+
+def test_a_stopped_program_of_several_processes_is_still_checked(tmp_path):
+    (tmp_path / "small.py").write_text(SMALL)
+    (tmp_path / "sitecustomize.py").write_text("print('their own')")
+    script = f"trap 'kill $!; exit 0' TERM; PYTHONPATH=$PYTHONPATH:. {sys.executable} small.py 0.5 100 & wait"
+    command = [*WARPMILL, "capture", "--strict", *map(str, CHEAP), "--", "sh", "-c", script]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment(WARP_CACHE_PATH=tmp_path), **pipes) as capture:
+        assert next(capture.stdout) == "their own\n"
+        assert "launched\n" in capture.stdout
+        capture.terminate()
+        assert "wrong gradient: small.py:4 double" in capture.communicate()[1]
+    assert capture.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "said"),
+    [
+        (["true"], 0, "no kernel was captured"),
+        (["--strict", "true"], 1, "no kernel was captured"),
+        (["no-such-program"], 2, "cannot run no-such-program: No such file"),
+        (["--out", ".", "false"], 1, "is not empty"),
+        ([sys.executable, "-c", "import warp; exit(7)"], 7, "Warp 0.1, and warpmill has Python 3."),
+    ],
+)
+def test_a_program_that_gives_nothing_keeps_its_status(tmp_path, command, status, said):
+    (tmp_path / "warp.py").write_text("__version__ = '0.1'")
+    assert said in warpmill("capture", *CHEAP, *command, cwd=tmp_path, status=status).stderr

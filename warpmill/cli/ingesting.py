@@ -1,0 +1,163 @@
+"""Commands that take the kernels which people wrote: from their files, or from a running program."""
+
+import sys
+from contextlib import closing, redirect_stdout
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from warpmill.cli import options as o
+from warpmill.errors import WarpmillError
+
+if TYPE_CHECKING:
+    from warpmill.ingest.collect import Harvest
+    from warpmill.models.database import Database
+
+License = Annotated[str | None, Option("--license", help="[default: the installed package's]")]
+Strict = Annotated[bool, Option("--strict", help="Exit with 1 if a kernel is wrong, or does not compile or run.")]
+StrictUnchecked = Annotated[
+    bool, Option("--strict-unchecked", help="As --strict, and also if a kernel was skipped or not run.")
+]
+
+
+def ingest(
+    sources: Annotated[list[str], Argument(metavar="PATH_OR_MODULE...", help="Files, folders, modules, packages.")],
+    targets: o.Targets = "cpu,cuda",
+    arch: o.Arch = "90",
+    check: o.Check = "run",
+    license_: License = None,
+    strict: Strict = False,
+    strict_unchecked: StrictUnchecked = False,
+    submit: o.Submit = False,
+    wait: o.Wait = False,
+    jobs: o.Jobs = None,
+    out: o.Out = None,
+    format_: o.Format = "parquet",
+    overwrite: o.Overwrite = False,
+    device: o.Device = None,
+    no_device: o.NoDevice = False,
+    optimize: o.Optimize = False,
+    db: o.Db = None,
+    broker: o.Broker = None,
+) -> None:
+    """Extract and check the kernels of existing code.
+
+    The code is imported, and so runs with your rights: use this only on code that you trust. A file may be up to
+    2 MB, and may take up to WARPMILL_KERNEL_TIMEOUT seconds (120) to import. With --submit, --strict and --out wait
+    for the fleet.
+    """
+    from warpmill.cli import local
+    from warpmill.cli.display import progress_bar
+    from warpmill.cli.jobs import queue_job
+    from warpmill.dispatch import Dispatcher
+    from warpmill.ingest.collect import collect
+    from warpmill.ingest.files import candidates
+    from warpmill.models.jobs import open_job
+    from warpmill.models.schema import open_database
+    from warpmill.models.sources import Ingested
+
+    o.check_submit(submit, device, no_device)
+    settings, jobs = o.settings_from(db, broker, optimize=optimize), jobs or o.cores()
+    spec = o.spec_from(Ingested(count=0), targets, arch, check, settings.optimize)
+    files = [candidate for source in sources for candidate in candidates(source)]
+    if submit:
+        # Before the lifting, which can take minutes.
+        Dispatcher(settings.broker).queue_lengths()
+    gpus = [] if submit else local.gpus_for(spec, settings, device, no_device)
+    with progress_bar("files") as update:
+        harvest = collect(files, settings, license_, jobs, update)
+    # With --submit, stdout has the job's id and nothing before it.
+    with redirect_stdout(sys.stderr if submit else sys.stdout):
+        _print_harvest(harvest)
+    if not harvest.kernels:
+        raise WarpmillError(f"no kernel could be taken from {', '.join(sources)}")
+    spec = replace(spec, source=Ingested(count=len(harvest.entries), entries=harvest.entries))
+    local.check_out(out, format_, spec, overwrite, [entry.kernel.id for entry in harvest.entries])
+    database, wait = open_database(settings.database_url), wait or strict or strict_unchecked or out is not None
+    if submit:
+        job = queue_job(settings, spec, wait)
+    else:
+        job = open_job(database, spec, jobs)
+        local.work_through(settings, database, job, jobs, gpus)
+    faulty = (wait or not submit) and _print_findings(database, job.id, harvest, strict, strict_unchecked)
+    local.export_job(database, job.id, out, format_, overwrite)
+    if faulty or harvest.named_file_failed:
+        raise typer.Exit(1)
+
+
+def capture(
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="A program that uses Warp.")],
+    no_inputs: Annotated[
+        bool, Option("--no-inputs", help="Keep none of the program's data, and search for inputs as ingest does.")
+    ] = False,
+    targets: o.Targets = "cpu,cuda",
+    arch: o.Arch = "90",
+    check: o.Check = "run",
+    license_: License = None,
+    strict: Strict = False,
+    strict_unchecked: StrictUnchecked = False,
+    jobs: o.Jobs = None,
+    out: o.Out = None,
+    format_: o.Format = "parquet",
+    overwrite: o.Overwrite = False,
+    device: o.Device = None,
+    no_device: o.NoDevice = False,
+    optimize: o.Optimize = False,
+    db: o.Db = None,
+) -> None:
+    """Run a program, and check the kernels that it launches on its own arguments.
+
+    Those arguments, cut down to at most 256 threads and 20,000 numbers, are stored and exported. The report goes to
+    stderr. The exit status is the program's, unless that is 0 and --strict finds a fault.
+    """
+    from warpmill.cli import local
+    from warpmill.cli.display import note, progress_bar
+    from warpmill.compiler.scratch import Scratch
+    from warpmill.compiler.spool import Spool
+    from warpmill.ingest.capture.harvest import harvest_of
+    from warpmill.ingest.capture.program import run_program
+    from warpmill.models.jobs import open_job
+    from warpmill.models.schema import open_database
+    from warpmill.models.sources import Captured
+
+    settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
+    spec = o.spec_from(Captured(count=0), targets, arch, check, settings.optimize)
+    local.check_out(out, format_, spec, overwrite, ids=None)
+    gpus, database = local.gpus_for(spec, settings, device, no_device), open_database(settings.database_url)
+    database.close()
+    with closing(Scratch(settings.scratch_dir)) as scratch:
+        spool = Spool(scratch.path)
+        ending = run_program(command, spool, settings, not no_inputs)
+        if ending.refusal is not None:
+            note(f"warning: the program's Python cannot be recorded: {ending.refusal}")
+        with progress_bar("launches") as update:
+            harvest = harvest_of(spool, settings, license_, jobs, not no_inputs, update)
+    with redirect_stdout(sys.stderr):
+        _print_harvest(harvest)
+        if not harvest.kernels:
+            note("no kernel was captured")
+            raise typer.Exit(ending.status or int(strict or strict_unchecked))
+        spec = replace(spec, source=Captured(count=len(harvest.entries), entries=harvest.entries))
+        job = open_job(database, spec, jobs)
+        stored = local.work_on(settings, database, job, jobs, gpus)
+        faulty = _print_findings(database, job.id, harvest, strict, strict_unchecked)
+        local.export_job(database, job.id, out if stored else None, format_, overwrite)
+    raise typer.Exit(ending.status or int(faulty))
+
+
+def _print_harvest(harvest: "Harvest") -> None:
+    for line in (*(f"skipped {line}" for line in harvest.skipped), *harvest.notes):
+        print(line)
+
+
+def _print_findings(database: "Database", job_id: int, harvest: "Harvest", strict: bool, unchecked_too: bool) -> bool:
+    """Returns whether the options make one of them a reason to fail."""
+    from warpmill.models.rows import reading
+
+    with reading(database) as reader:
+        problems = [*reader.problems(job_id), *(reader.never_run(job_id) if unchecked_too else ())]
+    for line in harvest.findings(problems):
+        print(line)
+    return (strict or unchecked_too) and bool(problems or harvest.rejected or (unchecked_too and harvest.skipped))

@@ -1,0 +1,1 @@
+"""What runs inside a captured program. It must leave no trace there."""

@@ -1,0 +1,1 @@
+"""Kernels as a running program launches them, with their arguments."""

@@ -1,0 +1,74 @@
+"""From what a program left in its spool to kernels, each with the launch that its test case is to start from."""
+
+import multiprocessing
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from itertools import repeat
+from pathlib import Path
+
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Draft, Lifted, SourceFile, Verify
+from warpmill.compiler.spool import Snapshot, Spool
+from warpmill.ingest.collect import Found, Harvest, _add
+from warpmill.ingest.files import Candidate, candidates
+from warpmill.reference.case import Launch
+from warpmill.reference.inputs.cutting import chosen_launch
+from warpmill.reference.machine.types import UnsupportedError
+from warpmill.settings import Settings
+
+Progress = Callable[[int, int], None]
+# A factory that is called again makes another kernel of the same source. The launches of so many are looked at.
+_TWINS = 3
+
+
+def harvest_of(
+    spool: Spool, settings: Settings, license_: str | None, jobs: int, with_inputs: bool, on_progress: Progress
+) -> Harvest:
+    harvest, keys = Harvest(), dict[str, list[str]]()
+    sightings = sorted(
+        spool.kernels(), key=lambda item: (item[1].file, item[1].draft.found.line, item[1].draft.sources)
+    )
+    with CompilerProcess(settings) as compiler:
+        for key, (file, draft) in sightings:
+            lifted = _verified(compiler, draft)
+            if lifted.source not in keys:
+                _add(harvest, _candidate(Path(file)), [lifted], license_)
+            if lifted.source is not None:
+                keys.setdefault(lifted.source, []).append(key)
+    if not with_inputs:
+        return harvest
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+        for position, launch in enumerate(pool.map(_launch, repeat(spool), keys, keys.values())):
+            place, entry = harvest.kernels[position]
+            if isinstance(launch, str):
+                harvest.kernels[position] = Found(place, replace(entry, launch=launch))
+            else:
+                harvest.notes.append(f"arguments not used: {place} {entry.kernel.name}: {launch}")
+            on_progress(position + 1, len(keys))
+    return harvest
+
+
+def _verified(compiler: CompilerProcess, draft: Draft) -> Lifted:
+    answers, fault = compiler.ask(Verify(), [draft])
+    return answers[0] if fault is None else replace(draft.found, reason=f"generating it failed: {fault.message}")
+
+
+def _candidate(path: Path) -> Candidate:
+    if path.is_file():
+        return candidates(str(path))[0]
+    # Code that the program made up, or a file that it has since removed.
+    return Candidate(file=SourceFile(path=str(path), root=str(path.parent), module=None), label=path.name, named=False)
+
+
+def _launch(spool: Spool, source: str, keys: Sequence[str]) -> str | UnsupportedError:
+    recorded = [launch for key in keys[:_TWINS] for launch in spool.launches(key)]
+    launches = [Launch(item.dim, dict(item.args)) for item in recorded if isinstance(item, Snapshot)]
+    if not launches:
+        return UnsupportedError(recorded[0] if recorded else "they could not be copied")
+    try:
+        return chosen_launch(source, launches)
+    except UnsupportedError as error:
+        return UnsupportedError(str(error).replace("no inputs were found", "no launch was seen"))
+    except Exception as error:
+        return UnsupportedError(f"code that the reference cannot follow ({type(error).__name__}: {error})")

@@ -1,0 +1,106 @@
+"""Cutting a program's own launches down to the size of a test case, and choosing the one that shows the most."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from warpmill.reference.case import Arrays, Launch, launch_from_json, launch_to_json
+from warpmill.reference.inputs.candidates import Candidate, candidate_of
+from warpmill.reference.inputs.case_builder import best_case, seeded
+from warpmill.reference.language.module import MAX_WORK, Module
+from warpmill.reference.machine.types import UnsupportedError
+
+MAX_NUMBERS = 20_000
+# The most threads, or blocks, of each try. The first keeps a small launch whole.
+_THREADS, _BLOCKS = (256, 16), (16, 2)
+# A launch of no more numbers keeps the cells that it does not touch, where a stray write would show.
+_WHOLE = 4096
+
+
+def chosen_launch(source: str, launches: Sequence[Launch]) -> str:
+    """As JSON. Raises UnsupportedError, with the reason, if none of them makes an honest test case."""
+    module, candidates, reasons = Module(source), [], []
+    for launch in launches:
+        try:
+            candidates.append(_cut(module, launch))
+        except UnsupportedError as error:
+            reasons.append(str(error))
+    if not candidates:
+        raise UnsupportedError(reasons[0])
+    module.work_left = MAX_WORK
+    case = best_case(module, sorted(candidates, key=lambda candidate: len(candidate.unreached)), seeded(source))
+    return launch_to_json(module, Launch(case.dim, case.args))
+
+
+def _cut(module: Module, launch: Launch) -> Candidate:
+    if len(launch.dim) != max(1, module.launch_rank) or launch.args.keys() != {leaf.path for leaf in module.leaves}:
+        raise UnsupportedError("its launch has another form than its source")
+    reasons = []
+    for smaller in _smaller(module, launch):
+        module.work_left = MAX_WORK / 4
+        try:
+            return _trimmed(module, smaller)
+        except UnsupportedError as error:
+            reasons.append(error)
+    raise reasons[0]
+
+
+def _smaller(module: Module, launch: Launch) -> Iterator[Launch]:
+    """A corner of the launch; and the same with the counts that spanned the whole launch cut alike."""
+    for dim in dict.fromkeys(_corner(launch.dim, most) for most in (_BLOCKS if module.uses_tiles else _THREADS)):
+        yield Launch(dim, launch.args)
+        if lengths := {old: new for old, new in zip(launch.dim, dim, strict=True) if old != new}:
+            yield Launch(dim, _with_lengths(module, launch.args, lengths))
+
+
+def _corner(dim: tuple[int, ...], most: int) -> tuple[int, ...]:
+    side = max(side for side in range(1, most + 1) if math.prod(min(side, length) for length in dim) <= most)
+    return tuple(min(side, length) for length in dim)
+
+
+def _with_lengths(module: Module, args: Arrays, lengths: dict[int, int]) -> Arrays:
+    cut = {}
+    for leaf in module.leaves:
+        data = args[leaf.path]
+        if leaf.rank:
+            data = data[tuple(slice(lengths.get(length)) for length in data.shape[: leaf.rank])]
+        elif data.dtype.kind in "iu":
+            data = np.select([data == old for old in lengths], list(lengths.values()), data).astype(data.dtype)
+        cut[leaf.path] = data
+    return cut
+
+
+def _numbers(args: Arrays) -> int:
+    return sum(data.size for data in args.values())
+
+
+def _trimmed(module: Module, launch: Launch) -> Candidate:
+    args, buffers = dict(launch.args), candidate_of(module, launch).memory.buffers
+    ends: dict[str, list[int]] = {}
+    for leaf in (leaf for leaf in module.leaves if leaf.rank and args[leaf.path].size):
+        data, buffer = args[leaf.path], buffers[leaf.path]
+        shape = data.shape[: leaf.rank]
+        touched = np.unravel_index(buffer.accesses(buffer.log)[0], shape)
+        own = [int(indices.max(initial=0)) + 1 for indices in touched]
+        ends[leaf.array] = list(map(max, own, ends.get(leaf.array, own)))
+        # What `wp.empty` left in an output may be anything, and JSON has no NaN.
+        if np.isnan(data).any():
+            if np.isnan(data[buffer.read_before_writing.reshape(shape)]).any():
+                raise UnsupportedError(f"it reads a NaN from {leaf.array}")
+            args[leaf.path] = np.where(np.isnan(data), 0, data)
+    if any(np.isnan(data).any() for data in args.values()):
+        raise UnsupportedError("one of its arguments is a NaN")
+    if _numbers(args) > _WHOLE:
+        trimmed = {leaf.path: args[leaf.path][tuple(map(slice, ends.get(leaf.array, ())))] for leaf in module.leaves}
+        # A kernel may ask for an array's length, and then do something else.
+        with suppress(UnsupportedError):
+            return _stored(module, Launch(launch.dim, trimmed))
+    return _stored(module, Launch(launch.dim, args))
+
+
+def _stored(module: Module, launch: Launch) -> Candidate:
+    if _numbers(launch.args) > MAX_NUMBERS:
+        raise UnsupportedError(f"its arguments cannot be cut down to {MAX_NUMBERS:,} numbers")
+    return candidate_of(module, launch_from_json(module, launch_to_json(module, launch)))
