@@ -10,6 +10,8 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m deploy.local.programs
+	@# The tests start hundreds of Pythons, which may not be allowed to keep their bytecode.
+	$(BIN)/python -m compileall -q warpmill models producer worker
 	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/installed-dev

@@ -23,18 +23,20 @@ structure_hash split features origin license checker_version coverage parent_id"
 def test_run_gives_two_checked_rows_for_each_kernel(first_run):
     rows = read_rows(first_run / "data")
     assert rows[0].keys() >= set(CONTRACT.split())
-    assert Counter(row["target"] for row in rows) == {"cpu": 200, "cuda": 200}
-    assert Counter(row["kernel_type"] for row in rows) == dict.fromkeys(KERNEL_TYPES, 20)
+    assert Counter(row["target"] for row in rows) == {"cpu": 100, "cuda": 100}
+    assert Counter(row["kernel_type"] for row in rows) == dict.fromkeys(KERNEL_TYPES, 10)
     tiles_on_host = [row for row in rows if (row["kernel_type"], row["target"]) == ("tile", "cuda")]
     assert [row for row in rows if row["forward_check"] != "passed"] == tiles_on_host
     assert sum(row["backward_check"] == "passed" for row in rows) >= 0.7 * len(rows)
-    for row in rows[::20]:
+    for row in rows[::10]:
         spec = KernelSpec(row["kernel_type"], row["seed"], row["size"], row["generator_version"])
         assert KernelGenerator().generate(spec).source == row["python_source"]
-    assert "exported 400 rows" in (first_run / "stdout").read_text()
+    assert "exported 200 rows" in (first_run / "stdout").read_text()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("stop", "database_url"), [(signal.SIGINT, "postgres"), (signal.SIGKILL, "sqlite")], indirect=["database_url"]
+)
 def test_a_stopped_run_goes_on_where_it_stopped(tmp_path, database_url, stop):
     command = ["run", "--count", "320", "--target", "cpu", "--check", "none", "--jobs", "1", "--out", "data"]
     database = open_database(database_url)
@@ -76,6 +78,8 @@ CLOSED = f"127.0.0.1:{free_port()}"
         ("submit --count 1 --broker CLOSED_BROKER", 1, "refused"),
         ("worker --queue cpu --broker CLOSED_BROKER", 1, "refused"),
         ("run --count 1 --generator-version 99", 2, "unknown generator version"),
+        ("run --count 1 --derive 1 --size small", 2, "do not go with --derive"),
+        ("run --count 1 --derive 1", 1, "no database"),
         ("recheck", 1, "no database"),
         ("recheck --submit --jobs 2", 2, "the workers choose"),
         ("status", 1, "no database"),

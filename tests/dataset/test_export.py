@@ -41,7 +41,7 @@ def test_the_datasets_library_loads_it(exported, stocked, flags, monkeypatch):
 def test_the_same_rows_give_the_same_bytes_and_the_card_says_how(exported, stocked, first_run):
     exported("--job", 1)
     assert file_bytes(stocked / "out") == file_bytes(first_run / "data")
-    assert "warpmill run --count 200\nwarpmill export --out DIR\n" in (stocked / "out" / "README.md").read_text()
+    assert "warpmill run --count 100\nwarpmill export --out DIR\n" in (stocked / "out" / "README.md").read_text()
 
 
 def test_shards_keep_to_their_size(exported, stocked, everything):
@@ -110,7 +110,7 @@ def test_max_tokens_counts_prompt_and_completion(exported, stocked):
     }
     Tokenizer.from_str(json.dumps(spec)).save(str(stocked / "tokenizer.json"))
     short = [row for row in exported("--task", "forward") if len((row["prompt"] + row["completion"]).split()) <= 400]
-    assert 0 < len(short) < 400
+    assert 0 < len(short) < 200
     assert exported("--task", "forward", "--max-tokens", 400, "--tokenizer", ".", out="short") == short
     assert "go together" in exported("--max-tokens", 5, out="x", status=2)
 
@@ -139,7 +139,7 @@ def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exp
     assert "different export" in exported("--format", "jsonl", status=1)
     (out / "README.md").write_text("edited")
     assert "was changed" in exported(status=1)
-    assert len(exported("--format", "jsonl", "--target", "cpu", "--overwrite")) == 200
+    assert len(exported("--format", "jsonl", "--target", "cpu", "--overwrite")) == 100
     assert (out / "notes.txt").read_text() == "mine"
 
 

@@ -12,9 +12,13 @@ from tests.support.kernels import generated
 from tests.support.ledgers import job_spec
 from warpmill.models import jobs
 from warpmill.models.status import totals
+from warpmill.producer.submit import submit
+from warpmill.settings import Settings
 
-COUNT = 40
+# Two chunks.
+COUNT = 24
 SELECTION = ("--count", COUNT, "--target", "cpu")
+SPEC = job_spec(COUNT, targets=("cpu",))
 
 
 @pytest.fixture
@@ -30,7 +34,8 @@ def in_mid_chunk(fleet, job):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_job_ends_with_the_quiet_rows_after(fault, tmp_path, postgres, quiet_rows):
     with running_fleet(tmp_path, None if "postgres" in fault else postgres) as fleet:
-        chaos, job = Chaos(fleet, random.Random(0)), fleet.submit(*SELECTION)
+        job = submit(Settings(database_url=fleet.url, broker_url=fleet.redis.url), SPEC)[1].id
+        chaos = Chaos(fleet, random.Random(0))
         wait_until(lambda: in_mid_chunk(fleet, job))
         if fault == "freeze_worker":
             # Someone must be awake to take the chunk over.
@@ -52,7 +57,7 @@ def test_a_job_ends_with_the_quiet_rows_after(fault, tmp_path, postgres, quiet_r
 
 def test_a_producer_killed_after_its_commit_loses_nothing(fleet, quiet_rows):
     # What such a producer leaves behind: a job, and no message.
-    job = jobs.open_job(fleet.database, job_spec(COUNT, targets=("cpu",)), None)
+    job = jobs.open_job(fleet.database, SPEC, None)
     producer = fleet.start("submit", *SELECTION, "--wait")
     wait_until(lambda: fleet.log(producer))
     producer.kill()

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from deploy.local.servers import Postgres, Redis
 from tests.support.commands import WARPMILL, environment, processes_marked, read_rows, wait_until, warpmill
+from warpmill.dataset.export import export
+from warpmill.dataset.options import ExportOptions
+from warpmill.models.rows import RowFilter
 from warpmill.models.schema import open_database
 from warpmill.models.status import fleet_status
 
@@ -67,8 +70,9 @@ class Fleet:
         wait_until(lambda: self.status(job).state == "done", seconds)
         return self.status(job)
 
-    def rows(self, *options):
-        self.command("export", "--out", "exported", "--overwrite", "--include-mismatches", *options)
+    def rows(self, job=None):
+        options = ExportOptions(rows=RowFilter(job=job, include_mismatches=True))
+        export(self.database, self.folder / "exported", options, overwrite=True)
         return read_rows(self.folder / "exported")
 
     def processes(self):
