@@ -1,0 +1,29 @@
+"""A step of a reduction, and the functions in which steps are sought."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from warpmill.kernels.edit.analysis.function import Function, analysed, kernel_of
+from warpmill.kernels.edit.syntax.code import Patch, code_of
+from warpmill.kernels.edit.syntax.program import Definition, Kind, Program
+
+
+@dataclass(frozen=True)
+class Step:
+    # Says what it does in terms that outlast other steps, so that one which failed is not tried after each success.
+    key: str
+    take: Callable[[], Program | None]
+
+
+def functions(program: Program) -> Iterator[tuple[Definition, Function]]:
+    """The kernel, then its helpers from the outside in. One with a custom gradient must stay what that is of."""
+    kernel = kernel_of(program)
+    yield program.kernel, kernel
+    differentiated = {each.names[0] for each in program.others if each.kind is Kind.DERIVATIVE}
+    for each in reversed(program.others):
+        if each.kind is Kind.HELPER and each.names[0] not in differentiated and "func_native" not in each.text:
+            yield each, analysed(each.code, kernel.scope)
+
+
+def patching(program: Program, owner: Definition, key: str, *patches: Patch) -> Step:
+    return Step(f"{owner.names} {key}", lambda: program.with_text(owner, code_of(owner.code.patched(patches)).text))
