@@ -12,14 +12,22 @@ from warpmill.models.versions import CHECKER_VERSION
 from warpmill.targets import DEFAULT_ARCH, Backend, Target
 
 OWN_LICENSE = "Apache-2.0"
+# Between the origins of a derived kernel's ancestors.
+PLACE_SEPARATOR = "; "
+
+
+@dataclass(frozen=True, kw_only=True)
+class Derivation:
+    seed: int
+    generator_version: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     kind: OriginKind
     license: str | None
-    # What a generated kernel was made from.
-    spec: KernelSpec | None = None
+    # What a generated or derived kernel was made from.
+    spec: KernelSpec | Derivation | None = None
     # Where someone wrote the kernel or its ancestors: package, version, file and line.
     place: str | None = None
     parent_id: str | None = None

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from warpmill.errors import UsageError
 from warpmill.kernels.generate.generator import KernelGenerator
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
-from warpmill.kernels.spec import MAX_SEED, KernelSpec
+from warpmill.kernels.spec import MAX_SEED, KernelSpec, check_seed
 from warpmill.models import store
 from warpmill.models.database import Database
-from warpmill.models.records import OWN_LICENSE, CheckRequest, Entry, Origin
+from warpmill.models.lineage import derived_entry
+from warpmill.models.records import OWN_LICENSE, CheckRequest, Derivation, Entry, Origin
 from warpmill.models.states import OriginKind
+from warpmill.models.tables import jobs
 from warpmill.models.versions import CHECKER_VERSION
 from warpmill.targets import Target
 
@@ -52,14 +54,11 @@ class Source:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generated(Source):
-    name = "generated"
-    chunk_sizes = (16, 64)
+class Seeded(Source):
+    """A kernel for each seed of a range, made when its chunk is."""
+
     count: int
     seed: int = 0
-    # Empty for all that the version has.
-    kernel_types: tuple[str, ...] = ()
-    size: str = "mixed"
     generator_version: int = NEWEST_VERSION
 
     def __post_init__(self) -> None:
@@ -67,13 +66,35 @@ class Generated(Source):
             raise UsageError(f"the count must be from 1 to {MAX_COUNT:,}, not {self.count}")
         if self.seed + self.count - 1 > MAX_SEED:
             raise UsageError(f"the last seed would be past {MAX_SEED}")
+        check_seed(self.seed)
+        version_numbered(self.generator_version)
+
+    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
+        return self.count
+
+    def _flags(self, **own: object) -> str:
+        version = self.generator_version != NEWEST_VERSION and self.generator_version
+        given = {"count": self.count, "seed": self.seed, **own, "generator-version": version}
+        return " ".join(f"--{flag} {value}" for flag, value in given.items() if value)
+
+    def command(self, flags: str) -> str:
+        return f"warpmill run {flags}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generated(Seeded):
+    name = "generated"
+    chunk_sizes = (16, 64)
+    # Empty for all that the version has.
+    kernel_types: tuple[str, ...] = ()
+    size: str = "mixed"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         every_type = tuple(version_numbered(self.generator_version).policies)
         object.__setattr__(self, "kernel_types", self.kernel_types or every_type)
         for kernel_type in self.kernel_types:
             KernelSpec(kernel_type, self.seed, self.size, self.generator_version)
-
-    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
-        return self.count
 
     def make(self, database: Database, positions: range) -> list[Entry]:
         return [self._entry(self.seed + position) for position in positions]
@@ -87,17 +108,41 @@ class Generated(Source):
     @property
     def flags(self) -> str:
         default = Generated(count=self.count, generator_version=self.generator_version)
-        given = {
-            "count": self.count,
-            "seed": self.seed,
-            "type": self.kernel_types != default.kernel_types and ",".join(self.kernel_types),
-            "size": self.size != default.size and self.size,
-            "generator-version": self.generator_version != NEWEST_VERSION and self.generator_version,
-        }
-        return " ".join(f"--{flag} {value}" for flag, value in given.items() if value)
+        types = self.kernel_types != default.kernel_types and ",".join(self.kernel_types)
+        return self._flags(type=types, size=self.size != default.size and self.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Derived(Seeded):
+    """Edits of the kernels of an ingest or a capture."""
+
+    name = "derived"
+    parent_job: int
+
+    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
+        if connection.scalar(select(jobs.c.source).filter_by(id=self.parent_job)) not in (Ingested.name, Captured.name):
+            raise UsageError(
+                f"job {self.parent_job} is neither an ingest nor a capture, so it has no kernels to derive from"
+            )
+        # Here and not in a worker, if there is nothing to derive.
+        self._entry(connection, self.seed)
+        return self.count
+
+    def make(self, database: Database, positions: range) -> list[Entry]:
+        with database.snapshot() as connection:
+            return [self._entry(connection, self.seed + position) for position in positions]
+
+    def _entry(self, connection: Connection, seed: int) -> Entry:
+        return derived_entry(
+            connection, self.parent_job, Derivation(seed=seed, generator_version=self.generator_version)
+        )
+
+    @property
+    def flags(self) -> str:
+        return self._flags(derive=self.parent_job)
 
     def command(self, flags: str) -> str:
-        return f"warpmill run {flags}"
+        return f"{super().command(flags)}  # job {self.parent_job} took in the kernels that `origin` names"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,14 +180,6 @@ class Captured(Listed):
 
     def command(self, flags: str) -> str:
         return "warpmill capture -- COMMAND  # see `origin`"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Derived(Listed):
-    """Kernels whose parents are another job's."""
-
-    name = "derived"
-    parent_job: int
 
 
 @dataclass(frozen=True, kw_only=True)

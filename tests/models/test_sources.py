@@ -6,13 +6,11 @@ import pytest
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import kernel_source
 from tests.support.ledgers import complete, execute, job_spec, stored
-from warpmill.dataset.export import export
-from warpmill.dataset.options import ExportOptions
 from warpmill.kernels.fingerprint import describe
 from warpmill.models import jobs, ledger, queueing
 from warpmill.models.job_records import JobSpec
 from warpmill.models.records import Entry, Origin
-from warpmill.models.sources import Derived
+from warpmill.models.sources import Ingested
 from warpmill.models.states import CheckLevel, OriginKind
 from warpmill.models.versions import installed_versions
 from warpmill.targets import CPU
@@ -34,15 +32,31 @@ def test_a_job_of_another_release_breaks_nothing_and_is_left_to_it(database, dat
     assert len(read_rows(tmp_path / "data")) == 4
 
 
-def test_a_derived_kernel_keeps_its_parent_and_has_a_split_of_its_own(database, compiler, tmp_path):
-    first = complete(database, job_spec(1, targets=("cpu",)))
-    (parent,) = stored(database)
-    origin = Origin(kind=OriginKind.DERIVED, license="MIT", place="lib.py:3", parent_id=parent["id"])
-    child = Entry(kernel=describe(kernel_source("x: wp.array[float]", "x[i] = 2.0")), origin=origin)
-    spec = JobSpec(source=Derived(count=1, entries=[child], parent_job=first.id), targets=(CPU,))
-    job = jobs.open_job(database, replace(spec, level=CheckLevel.NONE), 1)
-    assert work(database, ledger.claim_next(database, job.id, "tester", 60, 0), compiler, 60)
-    export(database, tmp_path / "data", ExportOptions())
-    rows = {row["parent_id"]: (row["split"], row["origin"], row["license"]) for row in read_rows(tmp_path / "data")}
-    assert rows[parent["id"]] == ("derived", "lib.py:3", "MIT")
-    assert rows[None][1:] == ("generated", "Apache-2.0")
+def listed(*values, launch=None):
+    origin = Origin(kind=OriginKind.INGESTED, license=None, place="lib.py:3")
+    kernels = [describe(kernel_source("x: wp.array[float]", f"x[i] = {value}")) for value in values]
+    entries = [Entry(kernel=kernel, origin=origin, launch=launch) for kernel in kernels]
+    return JobSpec(source=Ingested(count=len(entries), entries=entries), targets=(CPU,))
+
+
+def test_an_unfinished_ingest_goes_on_if_its_kernels_are_the_same_and_retry_ends_it(database, database_url):
+    spec = replace(listed(1.0, 2.0), level=CheckLevel.NONE)
+    first = jobs.open_job(database, spec, 1)
+    assert jobs.open_job(database, spec, 1).id == first.id
+    assert jobs.open_job(database, replace(spec, source=listed(1.0, 3.0).source), 1).id != first.id
+    jobs.cancel(database, first.id)
+    assert f"job {first.id} done: 2 kernel-targets" in warpmill("retry", first.id, "--db", database_url).stdout
+
+
+def test_a_kernel_is_checked_again_on_each_new_launch_and_shows_the_latest(database, compiler):
+    def checked_on(launch):
+        job = jobs.open_job(database, listed(1.0, launch=launch and json.dumps(launch)), 1)
+        assert work(database, ledger.claim_next(database, job.id, "tester", 60, 0), compiler, 60)
+        (row,) = stored(database)
+        return json.loads(row["test_case"])["args"]["x"]
+
+    searched = checked_on(None)
+    for x in ([5.0], [6.0, 7.0], [5.0]):
+        assert checked_on({"dim": [len(x)], "args": {"x": x}}) == x
+    # One that goes out of bounds is never run.
+    assert checked_on({"dim": [9], "args": {"x": [5.0]}}) == checked_on(None) == searched

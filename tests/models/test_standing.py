@@ -88,7 +88,7 @@ def test_a_recheck_takes_the_rows_whose_check_is_older_or_weaker(database, optim
 def test_a_recheck_goes_on_where_it_stopped_and_counts_each_change_once(database):
     first = complete(database, job_spec(20, targets=("cpu",), size="small"), **WRONG | OLD)
     complete(database, cuda(), **OLD)
-    entries = {entry.kernel.id: entry for entry in first.spec.source.make(range(20))}
+    entries = {entry.kernel.id: entry for entry in first.spec.source.make(None, range(20))}
     spec = JobSpec(source=Stored(parent_job=first.id))
     job, ids = jobs.open_job(database, spec, 1), sorted(entries)
     while held := claim(database, job):

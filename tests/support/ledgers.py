@@ -32,7 +32,7 @@ def result_of(entries, **verdict):
 
 
 def result_for(claim, **verdict):
-    return result_of(claim.job.spec.source.make(claim.positions), **verdict)
+    return result_of(claim.job.spec.source.make(None, claim.positions), **verdict)
 
 
 def claim(database, job, lease=60):

@@ -121,9 +121,9 @@ def evaluate(
     """Score a model's answers by compiling and running them in a sandbox."""
     import json
 
-    from warpmill.cli.display import progress_bar, scores_text
+    from warpmill.cli.display import note, progress_bar, scores_text
     from warpmill.evaluation.predictions import read_predictions
-    from warpmill.evaluation.questions import read_questions
+    from warpmill.evaluation.questions import count_relatives, read_questions
     from warpmill.evaluation.scores import scores
     from warpmill.evaluation.session import Setup, judge_all
 
@@ -135,5 +135,10 @@ def evaluate(
     )
     with progress_bar("answers") as update:
         verdicts = judge_all(answers, questions, setup, update)
-    document = scores(answers, questions, verdicts)
+    document = scores(answers, questions, verdicts, count_relatives(dataset, questions))
+    if related := document["questions_with_relatives"]:
+        note(
+            f"warning: {related:,} of {document['questions']:,} questions have relatives in the split `derived`; "
+            "a model that was trained on it has seen some of their code"
+        )
     print(json.dumps(document) if as_json else scores_text(document))

@@ -21,6 +21,7 @@ def submit(
     types: o.Types = None,
     size: o.Size = "mixed",
     generator_version: o.GeneratorVersion = None,
+    derive: o.Derive = None,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
@@ -29,7 +30,7 @@ def submit(
     broker: o.Broker = None,
 ) -> None:
     """Queue a job for the fleet, and print its id."""
-    spec = o.spec_from(o.generated_from(count, seed, types, size, generator_version), targets, arch, check)
+    spec = o.spec_from(o.seeded_from(count, seed, types, size, generator_version, derive), targets, arch, check)
     queue_job(o.settings_from(db, broker), spec, wait)
 
 

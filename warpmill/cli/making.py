@@ -14,6 +14,7 @@ def run(
     types: o.Types = None,
     size: o.Size = "mixed",
     generator_version: o.GeneratorVersion = None,
+    derive: o.Derive = None,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
@@ -31,7 +32,7 @@ def run(
     If it is stopped, the same command goes on from there.
     """
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
-    source = o.generated_from(count, seed, types, size, generator_version)
+    source = o.seeded_from(count, seed, types, size, generator_version, derive)
     spec = o.spec_from(source, targets, arch, check, settings.optimize)
     from warpmill.cli import local
     from warpmill.models.jobs import open_job
@@ -39,7 +40,7 @@ def run(
 
     local.check_out(out, format_, spec, overwrite)
     gpus = local.gpus_for(spec, settings, device, no_device)
-    database = open_database(settings.database_url)
+    database = open_database(settings.database_url, create=derive is None)
     job = open_job(database, spec, jobs)
     local.work_through(settings, database, job, jobs, gpus)
     local.export_job(database, job.id, out, format_, overwrite)

@@ -38,6 +38,7 @@ Count = Annotated[int, Option(metavar="N", help="How many kernels.")]
 Seed = Annotated[int, Option(metavar="S", help="The first seed.")]
 Types = Annotated[str | None, Option("--type", metavar="T,...", help="Kernel types. [default: all]")]
 Size = Annotated[str, Option(metavar="small|medium|large|mixed", help="How long the kernels are.")]
+Derive = Annotated[int | None, Option(metavar="JOB", help="Edit the kernels of this ingest or capture instead.")]
 GeneratorVersion = Annotated[int | None, Option(metavar="V", help="Which generator. [default: the newest]")]
 Targets = Annotated[str, Option("--target", metavar="cpu,cuda", help="Which IR.")]
 Arch = Annotated[str, Option(metavar="SM", help="What CUDA is compiled for where there is no GPU.")]
@@ -87,11 +88,17 @@ def _arch_from(text: str) -> int:
     return int(digits)
 
 
-def generated_from(count: int, seed: int, types: str | None, size: str, version: int | None) -> "Source":
+def seeded_from(
+    count: int, seed: int, types: str | None, size: str, version: int | None, derive: int | None
+) -> "Source":
     from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
-    from warpmill.models.sources import Generated
+    from warpmill.models.sources import Derived, Generated
 
     version = NEWEST_VERSION if version is None else version
+    if derive is not None:
+        if types is not None or size != "mixed":
+            raise UsageError("--type and --size choose among generated kernels, and do not go with --derive")
+        return Derived(count=count, seed=seed, generator_version=version, parent_job=derive)
     kernel_types = () if types is None else choices(types, version_numbered(version).policies, "kernel type")
     return Generated(count=count, seed=seed, kernel_types=kernel_types, size=size, generator_version=version)
 

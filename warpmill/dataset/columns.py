@@ -27,16 +27,18 @@ ROW = {
     "checked_on": Column(_TEXT, "`cpu`, `cuda-on-host`, a GPU's name, or null"),
     "check_detail": Column(_TEXT, "a mismatch's two values, or why a check was not run; and lines not reached"),
     "test_case": Column(_TEXT, "JSON: the launch, its inputs and what it must give; null if not run"),
-    "kernel_type": Column(_TEXT, "the generator's type; null for an ingested kernel, like the next three"),
-    "seed": Column(pa.int64(), "the generator's seed"),
+    "kernel_type": Column(_TEXT, "the generator's type; null for any other kernel, like `size`"),
+    "seed": Column(pa.int64(), "the seed of a generated or derived kernel, or null"),
     "size": Column(_TEXT, "`small`, `medium` or `large`"),
-    "generator_version": Column(pa.int32(), "the generator's version"),
+    "generator_version": Column(pa.int32(), "the version that generated or derived it, or null"),
     "warp_version": Column(_TEXT, "the Warp that generated the IR"),
     "arch": Column(pa.int32(), "the SM version that CUDA was compiled for; null for `cpu`"),
     "structure_hash": Column(_TEXT, "hash of the source with names and literals erased"),
     "split": Column(_TEXT, "`train`, `validation`, `test`, `real` or `derived`"),
     "features": Column(pa.list_(_TEXT), "the builtins, types and constructs used"),
-    "origin": Column(_TEXT, "`generated`, or the package, version, file and line of an ingested kernel"),
+    "origin": Column(
+        _TEXT, "`generated`, or the package, version, file and line of a real kernel, or of each ancestor"
+    ),
     "license": Column(_TEXT, "the licence of the Python source; null if unknown"),
     "checker_version": Column(pa.int32(), "the version of the checker that gave the verdicts"),
     "coverage": Column(

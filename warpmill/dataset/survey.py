@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from warpmill.dataset.splits import split_of
 from warpmill.models.rows import Row
 
 _SAMPLES_EACH = 2
@@ -43,7 +44,7 @@ class Survey:
 
     def add(self, row: Row) -> None:
         """Rows must come with each shape's together, and within those each kernel's."""
-        key = (row["kernel_type"] or "real", row["target"])
+        key = (row["kernel_type"] or split_of(row), row["target"])
         self.outcomes[key].update(("rows", row["outcome"], f"backward_{row['backward_check']}"))
         self.places[row["checked_on"] or "not run"] += 1
         self.lengths["Forward IR, characters"].append(len(row["ir_forward"]))
@@ -61,7 +62,7 @@ class Survey:
         self._last = shape, row["id"]
         self.lengths["Python, lines"].append(row["python_source"].count("\n"))
         self.features.update(row["features"].split())
-        if seed is not None:
+        if row["kernel_type"] is not None:
             self._seeds.append(seed)
             if shape != self._last_generated_shape:
                 self._first_seeds.append(seed)

@@ -1,6 +1,6 @@
 """Rates over judged answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import comb
 from statistics import fmean
 from typing import Any
@@ -40,18 +40,27 @@ def _rates(judged: Sequence[Judged]) -> dict[str, Any]:
     }
 
 
-def scores(predictions: Sequence[Prediction], questions: Questions, judgements: Sequence[Judgement]) -> dict[str, Any]:
+def scores(
+    predictions: Sequence[Prediction],
+    questions: Questions,
+    judgements: Sequence[Judgement],
+    relatives: Mapping[str, int],
+) -> dict[str, Any]:
     judged = list(zip(predictions, judgements, strict=True))
     document = _rates(judged)
+    document["questions_with_relatives"] = len({p.question for p in predictions if relatives.get(p.id)})
     for name, column in (("task", "task"), ("target", "target"), ("type", "kernel_type"), ("size", "size")):
         groups: dict[str, list[Judged]] = {}
         for prediction, judgement in judged:
             facts = {**questions[prediction.id, prediction.target], "task": prediction.task}
-            groups.setdefault(facts.get(column) or "real", []).append((prediction, judgement))
+            groups.setdefault(facts.get(column) or ("derived" if facts.get("parent_id") else "real"), []).append(
+                (prediction, judgement)
+            )
         document[f"by_{name}"] = {key: _rates(groups[key]) for key in sorted(groups)}
     document["results"] = [
         {"line": p.line, "id": p.id, "target": p.target, "task": p.task}
         | {"verdict": j.verdict, "reason": j.reason, "compiled": j.compiled, "exact_match": j.exact}
+        | {"relatives": relatives.get(p.id, 0)}
         for p, j in judged
     ]
     return document

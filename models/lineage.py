@@ -1,0 +1,53 @@
+"""Deriving kernels from the members of another job, each with its ancestors' origins and licences."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select
+
+from warpmill.errors import UsageError
+from warpmill.kernels.fingerprint import describe
+from warpmill.models import store
+from warpmill.models.records import PLACE_SEPARATOR, Derivation, Entry, Origin
+from warpmill.models.states import OriginKind
+from warpmill.models.tables import progress
+from warpmill.targets import target_named
+
+# A job lists its kernels by file and line, so those nearest to a parent are the most like it.
+_RELATIVES = 8
+
+
+def derived_entry(connection: Connection, job_id: int, spec: Derivation) -> Entry:
+    """The seed chooses the parent, in turn. One to which no edit applies passes its turn to the next."""
+    # LibCST takes a while to load, and most processes never derive.
+    from warpmill.kernels.edit.derive import derive
+
+    listed = select(progress.c.target, progress.c.total).filter_by(job_id=job_id).order_by(progress.c.target)
+    target, count = connection.execute(listed.limit(1)).one()
+    for position in ((spec.seed + step) % count for step in range(count)):
+        first = max(0, min(position - _RELATIVES // 2, count - _RELATIVES - 1))
+        relatives = store.member_entries(connection, job_id, target_named(target), range(first, first + _RELATIVES + 1))
+        parent = relatives.pop(position - first)
+        made = derive(parent.kernel.source, spec.seed, [relative.kernel.source for relative in relatives])
+        if made is not None:
+            ancestors = [parent, *(relatives[donor] for donor in made.donors)]
+            return Entry(kernel=describe(made.source), origin=_origin(ancestors, spec))
+    raise UsageError(f"no edit applies to any kernel of job {job_id}")
+
+
+def _origin(ancestors: Sequence[Entry], spec: Derivation) -> Origin:
+    places = dict.fromkeys(ancestor.origin.place or ancestor.origin.kind for ancestor in ancestors)
+    return Origin(
+        kind=OriginKind.DERIVED,
+        license=joint_license([ancestor.origin.license for ancestor in ancestors]),
+        spec=spec,
+        place=PLACE_SEPARATOR.join(places),
+        parent_id=ancestors[0].kernel.id,
+    )
+
+
+def joint_license(licenses: Sequence[str | None]) -> str | None:
+    """As an SPDX expression. Unknown if any of them is."""
+    if None in licenses:
+        return None
+    known = list(dict.fromkeys(map(str, licenses)))
+    return " AND ".join(f"({name})" if " OR " in name and known[1:] else name for name in known)
