@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warpmill.compiler.process import CompilerProcess
-from warpmill.compiler.protocol import Fault, Lift, Lifted
+from warpmill.compiler.protocol import Fault
 from warpmill.ingest.files import Candidate, inspect_file
+from warpmill.ingest.lifting import Lifting, lift_file
 from warpmill.ingest.provenance import package_of
 from warpmill.kernels.fingerprint import describe
 from warpmill.models.causes import headline
@@ -81,15 +82,14 @@ def collect(
             wanted.append(candidate)
     idle: queue.Queue[tuple[CompilerProcess, str]] = queue.Queue()
 
-    def lift(candidate: Candidate) -> list[Lifted] | Fault:
+    def lift(candidate: Candidate) -> Lifting:
         compiler, last_root = idle.get()
         # The modules of one package share a process. Anything else might clash with what is imported there.
         root = candidate.file.root if candidate.file.module else candidate.file.path
         try:
             if root != last_root:
                 compiler.stop()
-            answers, fault = compiler.ask(Lift(), [candidate.file])
-            return fault or answers[0]
+            return lift_file(compiler, candidate.file)
         finally:
             idle.put((compiler, root))
 
@@ -99,15 +99,20 @@ def collect(
         pool = ThreadPoolExecutor(jobs)
         stack.callback(pool.shutdown, cancel_futures=True)
         for done, (candidate, answer) in enumerate(zip(wanted, pool.map(lift, wanted), strict=True), 1):
-            _add(harvest, candidate, answer, license_)
+            add_lifted(harvest, candidate, answer, license_)
             on_progress(done, len(wanted))
     return harvest
 
 
-def _add(harvest: Harvest, candidate: Candidate, answer: list[Lifted] | Fault, license_: str | None) -> None:
+def add_lifted(harvest: Harvest, candidate: Candidate, lifting: Lifting, license_: str | None) -> None:
+    answer, unimported = lifting
     if isinstance(answer, Fault):
-        harvest.skip_file(candidate, f"{answer.stage} failed: {answer.message.splitlines()[0]}")
+        before = f"import failed: {unimported}; without importing, " if unimported else ""
+        harvest.skip_file(candidate, f"{before}{answer.stage} failed: {answer.message.splitlines()[0]}")
         return
+    if unimported:
+        harvest.notes.append(f"read {candidate.label} without importing it: {unimported}")
+        harvest.named_file_failed |= candidate.named and not any(kernel.source for kernel in answer)
     if not answer and candidate.named:
         harvest.skip_file(candidate, "it has no kernels")
     package = package_of(candidate.file)

@@ -81,7 +81,7 @@ def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[A
             # LibCST takes a while to load, and most processes never lift.
             from warpmill.compiler.child.lifting.discovery import lift_file
 
-            return (answer for file in items for answer in lift_file(file, toolchain.folder))
+            return (answer for file in items for answer in lift_file(file, request, toolchain.folder))
         case Verify():
             from warpmill.compiler.child.lifting.verified import verified
 

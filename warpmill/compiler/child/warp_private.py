@@ -97,6 +97,19 @@ def forgetting_modules() -> Iterator[None]:
                 used.dependents.discard(module)
 
 
+@contextmanager
+def apart_from_earlier_modules() -> Iterator[None]:
+    """A module that is loaded again would keep the options of the first time, and its kernels would count twice."""
+    earlier = dict(context.user_modules)
+    context.user_modules.clear()
+    try:
+        yield
+    finally:
+        imported = {name: module for name, module in context.user_modules.items() if name in sys.modules}
+        context.user_modules.clear()
+        context.user_modules.update(imported | earlier)
+
+
 def live_kernels() -> list[Any]:
     """Every kernel that still exists, those that a factory made or a later one of the same name hid included."""
     return [kernel for module in list(context.user_modules.values()) for kernel in module._get_live_kernels()]

@@ -10,8 +10,9 @@ from pathlib import Path
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Draft, Lifted, SourceFile, Verify
 from warpmill.compiler.spool import Snapshot, Spool
-from warpmill.ingest.collect import Found, Harvest, _add
+from warpmill.ingest.collect import Found, Harvest, add_lifted
 from warpmill.ingest.files import Candidate, candidates
+from warpmill.ingest.lifting import Lifting
 from warpmill.reference.case import Launch
 from warpmill.reference.inputs.cutting import chosen_launch
 from warpmill.reference.machine.types import UnsupportedError
@@ -33,7 +34,7 @@ def harvest_of(
         for key, (file, draft) in sightings:
             lifted = _verified(compiler, draft)
             if lifted.source not in keys:
-                _add(harvest, _candidate(Path(file)), [lifted], license_)
+                add_lifted(harvest, _candidate(Path(file)), Lifting([lifted]), license_)
             if lifted.source is not None:
                 keys.setdefault(lifted.source, []).append(key)
     if not with_inputs:

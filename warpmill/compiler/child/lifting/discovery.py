@@ -7,15 +7,19 @@ import importlib.util
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import warp as wp
 
 from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.lifting.partial.reading import Reading, read
 from warpmill.compiler.child.lifting.settings import DEFAULTS
 from warpmill.compiler.child.lifting.verified import drafted, verified
-from warpmill.compiler.protocol import Fault, Lifted, SourceFile, Stage
+from warpmill.compiler.protocol import Fault, Lift, Lifted, Read, SourceFile, Stage
 from warpmill.kernels.fingerprint import is_kernel
 
 
@@ -37,27 +41,45 @@ def _import(file: SourceFile) -> ModuleType:
     return module
 
 
-def lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
+def _forget_orphans(earlier: set[str]) -> None:
+    """A package that failed leaves the modules that it had imported by then, and they would import without it."""
+    for name in sorted(sys.modules.keys() - earlier):
+        parent = name.rpartition(".")[0]
+        if parent and parent not in sys.modules:
+            del sys.modules[name]
+
+
+def lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
     """Signs of life, and then the answer. A request has one file, since the process may start afresh after it."""
-    yield from _lift_file(file, folder)
+    yield from _lift_file(file, request, folder)
     if any(getattr(wp.config, name) != value for name, value in DEFAULTS.items()):
         # Setting them back would not do. Modules that were imported meanwhile have copied them, and the one that set
         # them would not do so again for the next file that imports it. The connection to the parent stays open.
         os.execv(sys.executable, sys.orig_argv)
 
 
-def _lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
+def _lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
     sys.argv, sys.dont_write_bytecode = [file.path], True
-    cache = wp.config.kernel_cache_dir
-    try:
-        module = _import(file)
-    except BaseException as error:
-        yield Fault(stage=Stage.IMPORT, message=f"{type(error).__name__}: {error}")
-        return
-    finally:
-        wp.config.kernel_cache_dir = cache
-    nodes = ast.walk(ast.parse(Path(file.path).read_bytes()))
-    written = [node for node in nodes if isinstance(node, ast.FunctionDef) and is_kernel(node)]
+    cache, earlier = wp.config.kernel_cache_dir, set(sys.modules)
+    with ExitStack() as stack:
+        try:
+            reading = stack.enter_context(read(file, request)) if isinstance(request, Read) else None
+            module = reading.module if reading else _import(file)
+        except BaseException as error:
+            _forget_orphans(earlier)
+            yield Fault(stage=Stage.IMPORT, message=f"{type(error).__name__}: {error}")
+            return
+        finally:
+            wp.config.kernel_cache_dir = cache
+        yield from _lift_module(module, Path(file.path), reading, folder)
+
+
+def _lift_module(
+    module: ModuleType, path: Path, reading: Reading | None, folder: Path
+) -> Iterator[Stage | list[Lifted]]:
+    written = [
+        node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.FunctionDef) and is_kernel(node)
+    ]
     # A code object's first line is that of its first decorator.
     lines = {node.decorator_list[0].lineno: node for node in written}
     by_name = {node.name: node for node in written if node.col_offset == 0}
@@ -65,20 +87,31 @@ def _lift_file(file: SourceFile, folder: Path) -> Iterator[Stage | list[Lifted] 
     found, live = [], set()
     for kernel in dict.fromkeys((*bound, *warp_private.live_kernels())):
         code = kernel.func.__code__
-        own = Path(code.co_filename).resolve() == Path(file.path)
+        own = Path(code.co_filename).resolve() == path
         # Warp hands back another file's kernel for an equal one with `module="unique"`.
         definition = lines.get(code.co_firstlineno) if own else by_name.get(bound.get(kernel, ""))
-        if own or definition or (kernel in bound and "<locals>" in code.co_qualname):
-            live.add(definition)
-            line = definition.lineno if definition else code.co_firstlineno if own else 1
-            if kernel.is_generic and not kernel.overloads:
-                found.append(Lifted(name=code.co_name, line=line, reason="it is generic, and no overload is declared"))
-            for concrete in list(kernel.overloads.values()) if kernel.is_generic else [kernel]:
-                yield Stage.LIFT
-                found.append(verified(drafted(concrete, Lifted(name=code.co_name, line=line)), folder))
+        if not (own or definition or (kernel in bound and "<locals>" in code.co_qualname)):
+            continue
+        yield Stage.LIFT
+        live.add(definition)
+        place = Lifted(name=code.co_name, line=definition.lineno if definition else code.co_firstlineno if own else 1)
+        if reading and (reason := reading.why_unresolved(kernel)):
+            found.append(replace(place, reason=reason))
+            continue
+        for lifted in _lift_kernel(kernel, place, folder):
+            yield Stage.LIFT
+            found.append(lifted)
     for node in written:
         if node not in live:
             nested = node.col_offset > 0
             reason = "it is made by code that importing does not run" if nested else "a later definition replaces it"
+            reason = (reading and reading.why_unmade(node.lineno)) or reason
             found.append(Lifted(name=node.name, line=node.lineno, reason=reason))
     yield sorted(set(found), key=lambda kernel: (kernel.line, kernel.source or ""))
+
+
+def _lift_kernel(kernel: Any, place: Lifted, folder: Path) -> Iterator[Lifted]:
+    if kernel.is_generic and not kernel.overloads:
+        yield replace(place, reason="it is generic, and no overload is declared")
+    for concrete in list(kernel.overloads.values()) if kernel.is_generic else [kernel]:
+        yield verified(drafted(concrete, place), folder)

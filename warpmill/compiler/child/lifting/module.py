@@ -65,7 +65,7 @@ def _snippet(code: str | None) -> str:
     return f'r"""{code}"""' if plain else repr(code)
 
 
-def _overloads(function: Any) -> list[Any]:
+def written_overloads(function: Any) -> list[Any]:
     """As they were written: a generic one once, whatever Warp has made of it."""
     known = (function, *function.user_overloads.values(), *function.user_templates.values())
     return list({overload.func: overload for overload in known if overload.generic_parent is None}.values())
@@ -101,7 +101,9 @@ class _Module:
         return rewriter.text(name, owner.adj.arg_types, as_resolved)
 
     def _needed(self, function: Any) -> list[Any]:
-        return [overload for overload in _overloads(function) if self._used is None or overload.func in self._used]
+        return [
+            overload for overload in written_overloads(function) if self._used is None or overload.func in self._used
+        ]
 
     def _name(self, value: Any) -> str:
         return self.refer(value, "")
@@ -162,7 +164,7 @@ class _Module:
 
     def _function(self, function: Any, name: str) -> None:
         # One that only a dead `wp.static` branch names must still exist.
-        for overload in self._needed(function) or _overloads(function):
+        for overload in self._needed(function) or written_overloads(function):
             options = {} if name == overload.key else {"name": overload.key}
             if overload.inline_hint is not None:
                 options["inline"] = overload.inline_hint == "forceinline"

@@ -38,6 +38,11 @@ class HeldNumber(NamedTuple):
     value: float
 
 
+def operators_in(definition: ast.FunctionDef) -> list[str]:
+    kinds = {type(getattr(node, "op", node)) for node in ast.walk(definition)}
+    return [name for kind, name in _OPERATORS.items() if kind in kinds]
+
+
 def _outer_names(function: Any) -> dict[str, Any]:
     names = dict(function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -85,8 +90,7 @@ class Rewriter:
 
     def operator_overloads(self) -> dict[str, Any]:
         """The helpers that Warp would find by name for the operators in the function, such as `add` for `+`."""
-        kinds = {type(getattr(node, "op", node)) for node in ast.walk(self._definition)}
-        found = {name: self._outer.get(name) for kind, name in _OPERATORS.items() if kind in kinds}
+        found = {name: self._outer.get(name) for name in operators_in(self._definition)}
         return {name: value for name, value in found.items() if isinstance(value, wp.Function) and value.func}
 
     def _annotation(self, annotation: ast.expr) -> bool:

@@ -1,0 +1,83 @@
+"""Whether all that a live kernel names has its true value.
+
+Warp cannot be left to find out: it takes a name that is not there for its own builtin of that name.
+"""
+
+import ast
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import warp as wp
+
+from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.lifting.module import written_overloads
+from warpmill.compiler.child.lifting.partial.effects import CONFIG, options_of
+from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Gap, namespace_of
+from warpmill.compiler.child.lifting.partial.objects import closure_of, contents
+from warpmill.compiler.child.lifting.partial.running import Run
+from warpmill.compiler.child.lifting.partial.uses import Path, Scope, annotations_of, uses_when_called
+from warpmill.compiler.child.lifting.rewriting import operators_in
+
+
+@lru_cache(maxsize=4096)
+def _names_in(source: str) -> tuple[list[Path], set[str]]:
+    definition = ast.parse(source).body[0]
+    if not isinstance(definition, ast.FunctionDef):
+        return [], set()
+    uses = uses_when_called(definition, "") | Scope("", (*annotations_of(definition), *definition.args.defaults)).uses
+    return sorted({use.path for use in uses if use.path}), set(operators_in(definition))
+
+
+def gaps_of(kernel: Any, run: Run) -> list[Gap]:
+    watch, owners, runs_python = run.importer.watch, [kernel], False
+    with watch.meeting() as met:
+        for state in (CONFIG, options_of(kernel.func.__module__)):
+            if state in run.states:
+                met.append(replace(run.states[state], name=state))
+        if id(kernel) in run.objects:
+            met.append(run.objects[id(kernel)][1])
+        for owner in owners:
+            for name, value in _named_by(owner, run, met):
+                for part in contents(value).values():
+                    if id(part) in run.objects:
+                        met.append(replace(run.objects[id(part)][1], name=name))
+                    runs_python |= inspect.isfunction(part) and namespace_of(part) is not None
+                    owners += (helper for helper in _helpers(part) if helper not in owners)
+        if runs_python and not met:
+            # A `wp.static` in a loop calls it only now.
+            for concrete in kernel.overloads.values() if kernel.is_generic else [kernel]:
+                with suppress(Exception):
+                    warp_private.generate_alone(concrete)
+    return met
+
+
+def _helpers(value: Any) -> Iterator[Any]:
+    if isinstance(value, wp.Function) and value.func is not None:
+        for overload in written_overloads(value):
+            yield from filter(None, (overload, overload.custom_grad_func, overload.custom_replay_func))
+
+
+def _named_by(owner: Any, run: Run, met: list[Gap]) -> Iterator[tuple[str, Any]]:
+    namespace, closure = namespace_of(owner.func), closure_of(owner.func)
+    if namespace is None:
+        return
+    paths, operators = _names_in(owner.adj.source)
+    bound = operators & {*namespace.gaps, *namespace.values, *closure}
+    for first, *rest in (*paths, *((name,) for name in sorted(bound))):
+        if first not in closure and (gap := namespace.gap_of(first)):
+            met.append(replace(gap, name=first))
+            continue
+        value = closure.get(first, namespace.values.get(first, ABSENT))
+        for name in rest:
+            if id(value) in run.objects:
+                break
+            try:
+                value = getattr(value, name)
+            except Exception:
+                # If that was a gap, it has been noted.
+                break
+        yield ".".join((first, *rest)), value

@@ -1,0 +1,63 @@
+"""Running one statement in its module."""
+
+import ast
+import copy
+import inspect
+from contextlib import ExitStack
+from typing import Any
+
+from warpmill.compiler.child.lifting.partial.namespace import Namespace, namespace_of
+from warpmill.compiler.child.lifting.partial.uses import dotted, is_declaration
+
+# A name that no program has, for handing a value to its code.
+GIVEN = "<given>"
+
+
+def evaluate(namespace: Namespace, node: ast.expr) -> Any:
+    code = compile(ast.Expression(node), namespace.outline.path, "eval", dont_inherit=True)
+    return eval(code, namespace.values)
+
+
+def execute(namespace: Namespace, node: ast.stmt, scope: dict[str, Any] | None = None) -> None:
+    """With the file's own name and lines, by which Warp finds a function's text."""
+    tree, outline = ast.Module([_with_patient_annotations(namespace, node)], []), namespace.outline
+    exec(compile(tree, outline.path, "exec", outline.compiler_flags, dont_inherit=True), namespace.values, scope)
+
+
+def enter(namespace: Namespace, node: ast.With, stack: ExitStack) -> None:
+    for item in node.items:
+        value = stack.enter_context(evaluate(namespace, item.context_expr))
+        if item.optional_vars:
+            scope, given = {GIVEN: value}, ast.copy_location(ast.Name(GIVEN, ast.Load()), node)
+            execute(namespace, ast.copy_location(ast.Assign([item.optional_vars], given), node), scope)
+            namespace.values.update({name: value for name, value in scope.items() if name != GIVEN})
+
+
+def _with_patient_annotations(namespace: Namespace, node: Any) -> Any:
+    """`def make(like: torch.Tensor)` does not need torch. As a string, an annotation waits until it is read."""
+    if is_declaration(node) or not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign | ast.arg):
+        return node
+    node = copy.copy(node)
+    for label in ("annotation", "returns"):
+        written = getattr(node, label, None)
+        if written and any(_has_gap(namespace, dotted(part)) for part in ast.walk(written)):
+            setattr(node, label, ast.copy_location(ast.Constant(ast.unparse(written)), written))
+    if isinstance(node, ast.ClassDef):
+        node.body = [_with_patient_annotations(namespace, member) for member in node.body]
+    elif isinstance(node, ast.FunctionDef):
+        node.args = copy.copy(node.args)
+        for label, held in ast.iter_fields(node.args):
+            patient = [
+                _with_patient_annotations(namespace, each) for each in (held if isinstance(held, list) else [held])
+            ]
+            setattr(node.args, label, patient if isinstance(held, list) else patient[0])
+    return node
+
+
+def _has_gap(namespace: Namespace | None, path: tuple[str, ...]) -> bool:
+    for name in path:
+        if namespace is None or namespace.gap_of(name):
+            return namespace is not None
+        value = namespace.values.get(name)
+        namespace = namespace_of(value) if inspect.ismodule(value) else None
+    return False
