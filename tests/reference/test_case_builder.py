@@ -32,6 +32,11 @@ def designed(source):
         (["y[i] = 0.0", "if x[i] * x[i] < -1.0:", "    y[i] = 1.0"], "differ from zeros"),
         (["y[i] = y[i]"], "changes an array"),
         (["y[i] = x[i] * float(wp.atomic_add(n, 0, 1))"], "order of threads"),
+        # In step, threads come to the counter one at a time, so only another interleaving shows it.
+        (
+            ["for k in range(12):", "    if k + i == 11:", "        y[i] = float(wp.atomic_add(n, 0, 1) * i)"],
+            "order of",
+        ),
         (["y[i] = wp.volume_lookup_f(wp.uint64(1), i, i, i)"], "wp.volume_lookup_f"),
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
         (["while x[i] * x[i] >= 0.0:", "    y[i] = 1.0"], "loop of more than"),
@@ -106,6 +111,13 @@ def test_slots_may_come_in_any_order_but_a_slot_keeps_its_values_together():
     turned = {path: right[path][::-1] for path in ("y", "source")}
     assert forward_mismatch(case, right | turned) is None
     assert forward_mismatch(case, right | {"y": turned["y"]}) is not None
+
+
+def test_a_helper_in_which_some_inputs_get_stuck_does_not_end_the_search():
+    helper = "@wp.func\ndef settle(a: int):\n    while a != 1000:\n        a = a\n    return 2.0\n"
+    body = ("y[i] = x[i]", "if n[i] == 3:", "    y[i] = x[i] * settle(n[i])")
+    case = designed(kernel_source(f"{XY}, n: wp.array[int]", *body).replace("@wp.kernel", f"{helper}@wp.kernel"))
+    assert 3 not in case.args["n"][: case.dim[0]] and (case.expected["y"] == case.args["x"]).all()
 
 
 def test_expected_gradients_are_the_true_ones():

@@ -152,3 +152,20 @@ def right_loop_index_used_again_in_a_branch(x: wp.array[float], out: wp.array[fl
         for k in range(-1, 2, 2):
             total += wp.sin(x[i] + float(k))
     out[i] = total * float(k)
+
+
+@wp.func
+def scaled_at(x: wp.array[float], start: int, work: wp.array[float]):
+    return 3.0 * x[start + 40]
+
+
+@wp.func_grad(scaled_at)
+def adj_scaled_at(x: wp.array[float], start: int, work: wp.array[float], adj_ret: float):
+    work[start + 40] = 3.0 * adj_ret
+    wp.adjoint[x][start + 40] += work[start + 40]
+
+
+@wp.kernel
+def right_custom_gradient_with_a_workspace(x: wp.array[float], work: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    y[i] = scaled_at(x, i, work)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from warpmill.reference.case import Launch
+from warpmill.reference.case import Arrays, Launch
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.memory import BEYOND_END, Memory
@@ -103,6 +103,10 @@ class Candidate:
         rows, touching = buffer.accesses(kinds)
         own = lanes.trial[touching] == self.trial
         return rows[own] % (len(buffer.cells) // lanes.trials), lanes.thread[touching[own]]
+
+
+def repeated(args: Arrays, trials: int) -> Arrays:
+    return {path: np.broadcast_to(data, (trials, *data.shape)) for path, data in args.items()}
 
 
 def candidate_of(module: Module, launch: Launch) -> Candidate:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpmill.reference.case import Arrays, Case, launch_from_json
-from warpmill.reference.compare import forward_mismatch
-from warpmill.reference.inputs.candidates import Candidate, candidate_of
+from warpmill.reference.case import Arrays, Case, Launch, launch_from_json
+from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeated
 from warpmill.reference.inputs.gradients import with_gradients
+from warpmill.reference.inputs.orders import in_any_order
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
 from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
@@ -23,7 +23,6 @@ from warpmill.reference.machine.types import Data, UnsupportedError
 
 TILE_BLOCK_DIM = 256
 _NOISY_TRIALS = 6
-_OTHER_SCHEDULES = (1, 2, 3)
 # A result is distinctive if it is this many tolerances away from both zero and the array's starting value.
 _DISTINCT = 10.0
 
@@ -37,7 +36,22 @@ def build_case(module: Module, source: str, salt: str = "", captured: str | None
             return replace(best_case(module, [candidate], seeded(source)), captured=True)
     random = seeded(salt + source)
     with np.errstate(all="ignore"):
-        return best_case(module, search(module, random), random)
+        found = search(module, random)
+    if module.has_custom_gradients:
+        found = [_roomier(module, candidate) for candidate in found]
+    return best_case(module, found, random)
+
+
+def _roomier(module: Module, candidate: Candidate) -> Candidate:
+    """A custom gradient, which the reference does not run, may index arrays that the forward pass leaves alone."""
+    args, arrays = dict(candidate.args), [leaf for leaf in module.leaves if leaf.rank]
+    touched = {leaf.array for leaf in arrays if candidate.memory.buffers[leaf.path].log}
+    longest = max(len(args[leaf.path]) for leaf in arrays)
+    for leaf in (leaf for leaf in arrays if leaf.array not in touched):
+        args[leaf.path] = np.resize(args[leaf.path], (2 * longest, *args[leaf.path].shape[1:]))
+    with suppress(UnsupportedError):
+        return candidate_of(module, Launch(candidate.dim, args))
+    return candidate
 
 
 def seeded(text: str) -> Random:
@@ -76,16 +90,12 @@ def _coverage(module: Module, candidate: Candidate) -> float:
     return 1 - len(candidate.unreached) / len(module.statements)
 
 
-def _repeated(args: Arrays, trials: int) -> Arrays:
-    return {path: np.broadcast_to(data, (trials, *data.shape)) for path, data in args.items()}
-
-
 def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     buffers, args, lanes = candidate.memory.buffers, candidate.args, candidate.memory.lanes
     written = {leaf.array for leaf in module.leaves if leaf.rank and candidate.own(buffers[leaf.path].written).any()}
     paths = [leaf.path for leaf in module.leaves if leaf.array in written]
     expected = {path: buffers[path].data[candidate.trial].astype(args[path].dtype) for path in paths}
-    noisy = run(module, candidate.dim, _repeated(args, _NOISY_TRIALS), Mode(exact=True, noise=random))
+    noisy = run(module, candidate.dim, repeated(args, _NOISY_TRIALS), Mode(exact=True, noise=random))
     case = Case(
         dim=candidate.dim,
         args=args,
@@ -104,7 +114,7 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     # Zeros are a result only where they are all that the kernel has to say.
     if candidate.unreached and not _differs(case, {path: np.zeros_like(data) for path, data in expected.items()}):
         raise UnsupportedError("no inputs were found whose results differ from zeros")
-    return _in_any_order(module, case) if noisy.lanes.took_an_order else case
+    return in_any_order(module, case, noisy.lanes)
 
 
 def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
@@ -143,32 +153,3 @@ def _differs(case: Case, others: Arrays) -> bool:
         return np.asarray(np.abs(data.astype(float) - others[path]) > _DISTINCT * tolerance)
 
     return any(far(path, data).any() for path, data in case.expected.items())
-
-
-def _in_any_order(module: Module, case: Case) -> Case:
-    """Where Warp leaves an order open, the results must not depend on it but for the slots that they land in."""
-    outcomes = []
-    for schedule in _OTHER_SCHEDULES:
-        memory = run(module, case.dim, _repeated(case.args, 1), Mode(schedule=schedule))
-        if memory.lanes.faults:
-            raise UnsupportedError(f"in another order of its threads it meets {next(iter(memory.lanes.faults))}")
-        outcomes.append({path: buffer.data[0].astype(case.args[path].dtype) for path, buffer in memory.buffers.items()})
-
-    def holds(paths: list[str], unordered: bool) -> bool:
-        tried = replace(case, unordered=(tuple(paths),) if unordered else ())
-        return not any(forward_mismatch(tried, {path: arrays[path] for path in paths}) for arrays in outcomes)
-
-    groups: list[list[str]] = []
-    for path in outcomes[0]:
-        if holds([path], unordered=False):
-            continue
-        if path not in case.expected or not holds([path], unordered=True):
-            raise UnsupportedError("results that depend on the order of threads, or of a query's answers")
-        # Arrays that share their slots are held to one order.
-        partner = next((group for group in groups if holds([*group, path], unordered=True)), None)
-        if partner is None:
-            groups.append([path])
-        else:
-            partner.append(path)
-    note = case.note or ("its results land in slots that vary" if groups and module.has_backward else None)
-    return replace(case, unordered=tuple(map(tuple, groups)), note=note)

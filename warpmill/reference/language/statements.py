@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,12 +22,17 @@ from warpmill.reference.machine.values import NOTHING, Value, blend
 
 MAX_ITERATIONS = 300
 ENDLESS = f"a loop of more than {MAX_ITERATIONS} iterations"
+_NO_RESULT = "a helper that ends without a result"
 # A statement costs one unit of work, and one more for so many lanes.
 _LANES_A_UNIT = 500
 # A loop must go round this often somewhere before an adjoint that fails to replay it shows.
 _ENOUGH_ITERATIONS = 3
 # On an array's cell, Warp makes these atomic.
 _ATOMIC_UPDATES = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
+
+
+class _NoResultError(UnsupportedError):
+    """Every lane that called a helper got stuck in it."""
 
 
 def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Value]) -> Value:
@@ -38,9 +44,16 @@ def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Valu
     body = _Body(calls, Evaluator(calls, args))
     body.block(definition.body)
     if body.result is not None:
-        lanes.fault("a helper that ends without a result", lanes.active)
+        lanes.fault(_NO_RESULT, lanes.active)
+    elif _has_result(definition):
+        raise _NoResultError(_NO_RESULT)
     lanes.active = entered
     return body.result or NOTHING
+
+
+@lru_cache(maxsize=256)
+def _has_result(definition: ast.FunctionDef) -> bool:
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(definition))
 
 
 class _Body:
@@ -62,7 +75,16 @@ class _Body:
             if module.work_left < 0:
                 raise OutOfWorkError
             lanes.reach(statement)
-            self._statement(statement)
+            entered = lanes.active
+            try:
+                self._statement(statement)
+            except _NoResultError:
+                if lanes.exact or hasattr(statement, "body"):
+                    raise
+                # Only these lanes' trials are lost, and the search goes on with the others.
+                lanes.active = entered
+                lanes.fault(_NO_RESULT, entered)
+                lanes.active = self._nobody
 
     def _activate(self, lanes: Data) -> bool:
         self._lanes.active = lanes if lanes.any() else self._nobody

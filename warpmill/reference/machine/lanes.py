@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from warpmill.reference.machine.counters import Turns
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Data, Tensor
 
@@ -29,6 +30,8 @@ class Mode:
     alike: int = 1
     # Where Warp leaves an order open, as among threads or a query's results, each schedule takes another.
     schedule: int = 0
+    # With turns, atomic counters act as if the threads ran one after another. Without, as if in step.
+    turns: Turns | None = None
 
 
 @dataclass(kw_only=True)
@@ -43,12 +46,14 @@ class Threshold:
 class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
-        self.exact, self.noise, self.schedule = mode.exact, mode.noise, mode.schedule
+        self.exact, self.noise, self.schedule, self.turns = mode.exact, mode.noise, mode.schedule, mode.turns
         self._alike, self._shuffler = mode.alike, np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
         # Set by a builtin whose result may differ under another schedule.
         self.took_an_order = False
+        # Set by one that used what it found in an atomic counter.
+        self.took_a_slot = False
         # Set by one that gave what it gives in a block of one thread, as on the CPU, and would not in a larger block.
         self.single_thread_blocks = False
         # Set by one through which no gradient can be checked, to the reason.

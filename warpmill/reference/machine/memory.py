@@ -156,17 +156,21 @@ class Memory:
         self._note(buffer, "add" if adds else name, rows)
         if adds and self.lanes.noise is not None:
             data = self.lanes.jittered(buffer.type, np.broadcast_to(data, (len(rows), *data.shape[1:])))
+        if adds and self.lanes.turns is not None and not buffer.type.is_float:
+            self.lanes.turns.note(path, rows, data if name == "add" else -data, self.lanes.active)
         ATOMICS[name].at(buffer.cells, rows[self.lanes.active], self._active(data))
 
     def fetch_and_add(self, path: str, rows: Data, data: Data) -> Data:
-        """What each lane finds in its cell, when the threads add one after another in the schedule's order."""
+        """What each lane finds in its cell."""
         lanes, buffer = self.lanes, self._all_buffers[path]
-        found = buffer.cells[rows]
-        turn = np.argsort(lanes.ordered(lanes.threads))[lanes.thread]
-        order = np.lexsort((turn, rows))
-        added = np.where(spread(lanes.active, data), data, 0).astype(found.dtype)[order]
-        before = np.cumsum(added, axis=0, dtype=found.dtype) - added
-        found[order] += before - before[np.searchsorted(rows[order], rows[order])]
+        found, lanes.took_a_slot = buffer.cells[rows], True
+        if lanes.turns is not None:
+            found = lanes.turns.found(path, rows, found)
+        else:
+            order = np.lexsort((lanes.thread, rows))
+            added = np.where(spread(lanes.active, data), data, 0).astype(found.dtype)[order]
+            before = np.cumsum(added, axis=0, dtype=found.dtype) - added
+            found[order] += before - before[np.searchsorted(rows[order], rows[order])]
         self.atomic("add", path, rows, data)
         return np.asarray(found)
 
