@@ -203,5 +203,5 @@ def member_entries(connection: Connection, job_id: int, target: Target, position
 
 def has_members(connection: Connection, job_id: int, target: Target, entries: Sequence[Entry]) -> bool:
     query = select(kernels.c.id, kernels.c.launch_id).join(members).filter_by(job_id=job_id, target=target.name)
-    stored = connection.execute(query.order_by(members.c.position)).tuples().all()
+    stored = connection.execute(query.order_by(members.c.position)).all()
     return stored == [(entry.kernel.id, text_id(entry.launch)) for entry in entries]

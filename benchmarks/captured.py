@@ -1,0 +1,36 @@
+"""How many of the kernels that five steps of a small mujoco_warp model launch are captured, and how many are run.
+
+`mujoco-warp` must be installed. With --db the database is kept.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from benchmarks.common import options, print_table, temporary_folder
+from tests.support.commands import read_rows, warpmill
+
+PROGRAM = Path(__file__).with_name("mujoco_steps.py")
+
+
+def main():
+    given = options(__doc__, db=None)
+    with temporary_folder() as folder:
+        db = ("--db", Path(given.db).absolute() if given.db else "captured.db")
+        done = warpmill("capture", "--target", "cpu", *db, "--", sys.executable, PROGRAM, cwd=folder)
+        warpmill("export", "--out", "data", "--include-mismatches", *db, cwd=folder)
+        rows, launched = read_rows(folder / "data"), int(done.stdout.split()[-1])
+    ran = [row for row in rows if row["forward_check"] != "not_run"]
+    figures = [
+        ("launched", launched),
+        ("stored", f"{len(rows)} ({len(rows) / launched:.1%})"),
+        ("run forward", f"{len(ran)} ({len(ran) / len(rows):.1%})"),
+        ("of those, on the program's own arguments", sum("captured" in json.loads(row["test_case"]) for row in ran)),
+        ("mismatched", sum("mismatch" in (row["forward_check"], row["backward_check"]) for row in rows)),
+    ]
+    print_table(("kernels", "count"), figures)
+    print(*(line for line in done.stderr.splitlines() if line.startswith(("skipped", "wrong", "failed"))), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
