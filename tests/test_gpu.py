@@ -9,8 +9,8 @@ import pytest
 
 from tests.compiler.test_blocks import BOUNDED
 from tests.reference.test_geometry import DISCRETE, NESTED, SMOOTH
-from tests.support.commands import read_rows, warpmill
-from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
+from tests.support.commands import environment, read_rows, warpmill
+from tests.support.kernels import CASES, case_sources, checked, generated, kernel_source, verdict
 from warpmill import prompts
 from warpmill.checking.oracle import Verdicts, oracle_for
 from warpmill.compiler.devices import NEEDS, usable_gpus
@@ -111,6 +111,15 @@ def test_run_and_doctor_find_the_card(tmp_path, card):
     warpmill("run", "--count", 20, "--target", "cuda", "--out", "data", cwd=tmp_path)
     assert {row["checked_on"] for row in read_rows(tmp_path / "data")} == {card[1].name}
     assert f"backward passed, on {card[1].name}" in warpmill("doctor", cwd=tmp_path).stdout
+
+
+def test_a_program_on_the_card_is_captured_with_its_arguments(tmp_path, card):
+    env = environment(SIMULATION_DEVICE="cuda:0")
+    command = ("capture", "--target", "cuda", "--out", "data", "--", sys.executable, CASES / "simulation.py", 0)
+    warpmill(*command, cwd=tmp_path, env=env)
+    rows = {row["kernel_name"]: row for row in read_rows(tmp_path / "data")}
+    assert {row["checked_on"] for row in rows.values()} == {card[1].name}
+    assert json.loads(rows["square"]["test_case"])["args"]["x"] == [0.75, 1.25, 1.5]
 
 
 def test_answers_are_scored_on_the_card(tmp_path):

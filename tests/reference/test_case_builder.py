@@ -120,6 +120,11 @@ def test_a_helper_in_which_some_inputs_get_stuck_does_not_end_the_search():
     assert 3 not in case.args["n"][: case.dim[0]] and (case.expected["y"] == case.args["x"]).all()
 
 
+@pytest.mark.parametrize("spelling", ["wp.array[float, 2]", "wp.array[float, Literal[2]]", "wp.array2d(dtype=float)"])
+def test_an_arrays_rank_is_read_from_each_spelling(spelling):
+    assert designed(kernel_source(f"x: {spelling}, y: wp.array[float]", "y[i] = x[i, 1]")).args["x"].ndim == 2
+
+
 def test_expected_gradients_are_the_true_ones():
     case = designed(kernel_source(XY, "y[i] = wp.sin(x[i]) * x[i]"))
     x = case.args["x"].astype(float)

@@ -104,11 +104,8 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
             return of(body if computed(bool, of(test)) else orelse)
         case ast.Subscript(value=owner, slice=part):
             name, inner = last_name(owner), of(part)
-            if isinstance(of(owner), Builtin) and name in _INDEXED_RANKS:
-                cell, rank = inner if isinstance(inner, tuple) and not isinstance(inner, Tensor) else (inner, None)
-                return _indexed(cell, rank.element if isinstance(rank, Pattern) else _INDEXED_RANKS[name])
             if isinstance(of(owner), Builtin):
-                return _array(inner, ARRAY_RANKS[name]) if name in ARRAY_RANKS else Pattern(name, inner)
+                return _subscripted(name, inner)
             return computed(operator.getitem, of(owner), inner)
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in _FUNCTIONS:
             return computed(_FUNCTIONS[name], *map(of, args))
@@ -133,6 +130,15 @@ def _attribute(owner: object, name: str, node: ast.expr) -> object:
         case Array(), "dtype":
             return owner.cell
     return node
+
+
+def _subscripted(name: str, inner: object) -> object:
+    if name not in ARRAY_RANKS and name not in _INDEXED_RANKS:
+        return Pattern(name, inner)
+    usual = (ARRAY_RANKS | _INDEXED_RANKS)[name]
+    cell, rank = inner if isinstance(inner, tuple) and not isinstance(inner, Tensor) else (inner, usual)
+    # The rank may be a number, or a `Literal` of one.
+    return (_array if name in ARRAY_RANKS else _indexed)(cell, rank.element if isinstance(rank, Pattern) else rank)
 
 
 def _array(cell: object, rank: object) -> Array | Pattern:
