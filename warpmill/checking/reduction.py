@@ -5,11 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from warpmill.checking.checker import check_kernels
+from warpmill.compiler.devices import usable_gpus
 from warpmill.compiler.process import CompilerProcess
-from warpmill.kernels.edit.reduce import BUDGET, Reduction, reduce
+from warpmill.errors import WarpmillError
+from warpmill.kernels.edit.reduce import BUDGET, Reduction, line_count, reduce
 from warpmill.kernels.fingerprint import describe
 from warpmill.models.records import Check, CheckRequest
+from warpmill.models.rows import Row
 from warpmill.models.states import Verdict
+from warpmill.settings import Settings
+from warpmill.targets import target_named
+
+_CHECKS_BETWEEN_NOTES = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +52,11 @@ def _checks(sources: Sequence[str], request: CheckRequest, compiler: CompilerPro
 
 def reduce_mismatch(
     source: str,
-    is_forward: bool,
     request: CheckRequest,
     compiler: CompilerProcess,
-    report: Callable[[Reduction], None] = lambda _: None,
-    budget: int = BUDGET,
+    *,
+    is_forward: bool = False,
+    note: Callable[[str], None] = lambda _: None,
 ) -> Reduced | None:
     """None if inputs that are searched for now do not show a mismatch in that direction."""
     # A stored mismatch may come from a check with --optimize.
@@ -59,12 +66,44 @@ def reduce_mismatch(
             break
     else:
         return None
-    alike = {source: original}
+    alike, told = {source: original}, Reduction(source=source, checked=0)
 
     def holds(sources: Sequence[str]) -> list[bool]:
         found = _checks(sources, tried, compiler)
         alike.update((each, check) for each, check in found.items() if _is_like(check, alike[source]))
         return [each in alike for each in sources]
 
-    reduction = reduce(source, holds, budget, report)
+    def report(now: Reduction) -> None:
+        nonlocal told
+        if line_count(now.source) < line_count(told.source) or now.checked >= told.checked + _CHECKS_BETWEEN_NOTES:
+            note(f"{line_count(now.source):,} lines after {now.checked} checks")
+            told = now
+
+    reduction = reduce(source, holds, report)
     return Reduced(source=reduction.source, check=alike[reduction.source], checked=reduction.checked)
+
+
+def reduce_rows(
+    source: str, rows: Sequence[Row], settings: Settings, note: Callable[[str], None]
+) -> tuple[str, list[Row]]:
+    """The reduced source and its own check; or the whole kernel, if its mismatch cannot be repeated."""
+    wrong = [row for row in rows if Verdict.MISMATCH in (row["forward_check"], row["backward_check"])]
+    if not wrong:
+        raise WarpmillError("this kernel has no mismatch to reduce; `warpmill failures` lists those that have one")
+    # The CPU's checks are the quickest.
+    row = min(wrong, key=lambda row: target_named(row["target"]).for_gpu)
+    gpu = next(iter(usable_gpus(settings)), None) if row["device"] else None
+    request = CheckRequest(target=target_named(row["target"]), has_gpu=gpu is not None)
+    is_forward = row["forward_check"] == Verdict.MISMATCH
+    fault = f"wrong {'result' if is_forward else 'gradient'} on {row['target']}"
+    note(f"reducing {line_count(source):,} lines with a {fault}, in at most {BUDGET} checks")
+    with CompilerProcess(settings, gpu) as compiler:
+        reduced = reduce_mismatch(source, request, compiler, is_forward=is_forward, note=note)
+    if reduced is None:
+        where = f"the inputs that are searched for now{' without a GPU' if row['device'] and gpu is None else ''}"
+        note(f"{where} do not show the {fault}, so the script has the whole kernel and its stored test case")
+        return source, [row]
+    spent = ", which is the whole budget" if reduced.checked >= BUDGET else ""
+    note(f"reduced {line_count(source):,} lines to {line_count(reduced.source):,} in {reduced.checked} checks{spent}")
+    note(str(reduced.check.detail))
+    return reduced.source, [vars(reduced.check)]

@@ -13,8 +13,6 @@ from warpmill.targets import Target, target_named
 if TYPE_CHECKING:
     from warpmill.models.rows import Row
 
-_CHECKS_BETWEEN_NOTES = 50
-
 
 def failures(
     job: o.AnyJob = None,
@@ -67,10 +65,15 @@ def show(
             kernel, rows, failed = reader.kernel(kernel_id)
         source, rows = kernel["python_source"], [row for row in rows if row["target"] in map(str, wanted)]
         problems = [f"{fault.target} failed at {fault.stage}: {fault.message}" for fault in failed]
+    if reduce:
+        from warpmill.checking.reduction import reduce_rows
+        from warpmill.cli.display import note
+
+        source, rows = reduce_rows(source, rows, o.settings_from(None), note)
     if repro:
         from warpmill.dataset.repro import repro_script
 
-        print(repro_script(*(_reduced(source, rows) if reduce else (source, rows))), end="")
+        print(repro_script(source, rows), end="")
         return
     _print_code(source, "python")
     for row in rows:
@@ -80,46 +83,6 @@ def show(
         _print_code(f"\n// {'; '.join(filter(None, notes))}\n{code}", target_named(row["target"]).language)
     for problem in problems:
         print(f"\n{problem}")
-
-
-def _reduced(source: str, rows: "list[Row]") -> "tuple[str, list[Row]]":
-    """The reduced source with its own check; or what was given, if its mismatch cannot be repeated."""
-    from warpmill.checking.reduction import reduce_mismatch
-    from warpmill.cli.display import note
-    from warpmill.compiler.devices import usable_gpus
-    from warpmill.compiler.process import CompilerProcess
-    from warpmill.kernels.edit.reduce import BUDGET, Reduction, line_count
-    from warpmill.models.records import CheckRequest
-    from warpmill.models.states import Verdict
-
-    wrong = [row for row in rows if Verdict.MISMATCH in (row["forward_check"], row["backward_check"])]
-    if not wrong:
-        raise WarpmillError("this kernel has no mismatch to reduce; `warpmill failures` lists those that have one")
-    # The CPU's checks are the quickest.
-    row = min(wrong, key=lambda row: target_named(row["target"]).for_gpu)
-    settings, is_forward = o.settings_from(None), row["forward_check"] == Verdict.MISMATCH
-    gpu = next(iter(usable_gpus(settings)), None) if row["device"] else None
-    request = CheckRequest(target=target_named(row["target"]), has_gpu=gpu is not None)
-    fault, start = f"wrong {'result' if is_forward else 'gradient'} on {row['target']}", line_count(source)
-    told = Reduction(source=source, checked=0)
-
-    def report(now: Reduction) -> None:
-        nonlocal told
-        if line_count(now.source) < line_count(told.source) or now.checked >= told.checked + _CHECKS_BETWEEN_NOTES:
-            note(f"{line_count(now.source):,} lines after {now.checked} checks")
-            told = now
-
-    note(f"reducing {start:,} lines with a {fault}, in at most {BUDGET} checks")
-    with CompilerProcess(settings, gpu) as compiler:
-        reduced = reduce_mismatch(source, is_forward, request, compiler, report)
-    if reduced is None:
-        where = f"the inputs that are searched for now{' without a GPU' if row['device'] and gpu is None else ''}"
-        note(f"{where} do not show the {fault}, so the script has the whole kernel and its stored test case")
-        return source, [row]
-    spent = ", which is the whole budget" if reduced.checked >= BUDGET else ""
-    note(f"reduced {start:,} lines to {line_count(reduced.source):,} in {reduced.checked} checks{spent}")
-    note(str(reduced.check.detail))
-    return reduced.source, [vars(reduced.check)]
 
 
 def _made_now(

@@ -8,6 +8,7 @@ from itertools import islice
 from warpmill.kernels.edit.analysis.function import analysed, kernel_of
 from warpmill.kernels.edit.shrinking.declarations import declarations
 from warpmill.kernels.edit.shrinking.expressions import constants, cuts, foldings, inputs, operands
+from warpmill.kernels.edit.shrinking.hazards import hazards
 from warpmill.kernels.edit.shrinking.statements import deletions, inlinings, probes, slices, unwrappings
 from warpmill.kernels.edit.shrinking.step import Step, functions
 from warpmill.kernels.edit.syntax.code import Code, code_of, is_docstring, last_line
@@ -82,9 +83,9 @@ def _is_plausible(program: Program) -> bool:
 
 
 class _Search:
-    def __init__(self, program: Program, holds: Predicate, budget: int, report: Callable[[Reduction], None]) -> None:
+    def __init__(self, program: Program, holds: Predicate, report: Callable[[Reduction], None]) -> None:
         self.best, self.checked = program, 0
-        self._holds, self._budget, self._report = holds, budget, report
+        self._holds, self._report = holds, report
         self._judged = {_laid_out(program)}
         self._failed: set[str] = set()
         self._drops_dead_code = True
@@ -102,12 +103,13 @@ class _Search:
             if taken is None or not _is_plausible(taken):
                 return None
             settled = self._settled(taken)
-            unset = {name for each in settled.definitions for name in each.uses} - self._outer_names
-            is_closed = unset.isdisjoint(name for _, function in functions(self.best) for name in function.locals)
-            return settled if is_closed and _size(settled) < _size(self.best) else None
-        except Exception:
+        except SyntaxError:
             # Steps are blunt on purpose, and some give text that is not Python.
             return None
+        unset = {name for each in settled.definitions for name in each.uses} - self._outer_names
+        is_closed = unset.isdisjoint(name for _, function in functions(self.best) for name in function.locals)
+        is_better = is_closed and _size(settled) < _size(self.best) and hazards(settled) <= hazards(self.best)
+        return settled if is_better else None
 
     def _candidates(self, steps: _Pass) -> Iterator[tuple[str, Program]]:
         fresh = (step for step in steps(self.best) if step.key not in self._failed)
@@ -120,7 +122,7 @@ class _Search:
     def _improve(self, steps: _Pass) -> bool:
         """Takes the best step of the first batch that has one."""
         candidates = self._candidates(steps)
-        while batch := list(islice(candidates, min(_BATCH, self._budget - self.checked))):
+        while batch := list(islice(candidates, min(_BATCH, BUDGET - self.checked))):
             verdicts = self._holds([_laid_out(program) for _, program in batch])
             self.checked += len(batch)
             self._failed.update(key for (key, _), holds in zip(batch, verdicts, strict=True) if not holds)
@@ -139,21 +141,19 @@ class _Search:
         self._improve(lambda program: iter([Step("settle", lambda: program)]))
         self._drops_dead_code = self._settled(self.best) == self.best
         for steps in _PASSES:
-            while self.checked < self._budget and self._improve(steps):
+            while self.checked < BUDGET and self._improve(steps):
                 pass
         return self.best != before
 
 
-def reduce(
-    source: str, holds: Predicate, budget: int = BUDGET, report: Callable[[Reduction], None] = lambda _: None
-) -> Reduction:
+def reduce(source: str, holds: Predicate, report: Callable[[Reduction], None] = lambda _: None) -> Reduction:
     """The smallest source found of which the predicate holds, or else `source`. `report` hears of each batch."""
     program = parse(source)
     if program is None:
         return Reduction(source=source, checked=0)
     for each, function in list(functions(program)):
         program = program.with_text(each, _bare(function.code))
-    search = _Search(program, holds, budget, report)
-    while search.checked < budget and search.round():
+    search = _Search(program, holds, report)
+    while search.checked < BUDGET and search.round():
         pass
     return Reduction(source=source if search.best == program else _laid_out(search.best), checked=search.checked)

@@ -62,6 +62,13 @@ def _scan(function: Function, block: Sequence[ast.stmt], bound: set[str], expose
     return bound
 
 
+def maybe_unset(function: Function) -> list[str]:
+    """The variables that some path reads before it has set them."""
+    exposed: dict[str, None] = {}
+    _scan(function, function.node.body, set(function.parameters), exposed)
+    return list(exposed)
+
+
 def region(function: Function, statements: Sequence[ast.stmt], live: Liveness) -> Region | None:
     """None if it needs a variable that has no value where it begins."""
     exposed: dict[str, None] = {}

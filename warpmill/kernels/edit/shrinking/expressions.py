@@ -48,7 +48,8 @@ def _input_steps(program: Program, nodes: list[ast.expr]) -> Iterator[Step]:
     kernel = kernel_of(program)
     code, indices = kernel.code, thread_indices(kernel)
     for node in nodes:
-        if indices and node.lineno > indices[0].lineno and not isinstance(node, ast.Name) and not is_literal(node):
+        # A constant stays one, so that a loop up to it is still unrolled.
+        if indices and node.lineno > indices[0].lineno and not isinstance(node, ast.Name) and kernel.variables_in(node):
             found = _input_for(kernel, node, indices[1], code.names | program.global_names)
             if found is not None:
                 patches = declaring(code, [*parameters(code), found[0]]), substitution(code, node, found[1])
@@ -96,12 +97,13 @@ def constants(program: Program) -> Iterator[Step]:
         code, indices = function.code, thread_indices(function)
         for node in _values(function, *function.node.body):
             type_, statement = function.types.of(node), code.statement_of(node)
-            if not isinstance(type_, Numeric) or is_literal(node):
+            if not isinstance(type_, Numeric) or is_literal(node) or (indices and dotted(node) in indices[1]):
                 continue
             value = function.scope.value(dotted(node)) if dotted(node) not in function.locals else None
             value = value.args[0] if isinstance(value, ast.Call) and dotted(value.func) == "wp.constant" else value
             texts = [ast.unparse(value) if value else _constant(function, type_)]
-            if type_ == INT and indices and indices[1][0] in bound_before(function, statement):
+            is_index = type_ == INT and isinstance(code.parents[node], ast.Subscript | ast.Tuple | ast.Assign)
+            if is_index and not value and indices and indices[1][0] in bound_before(function, statement):
                 texts.insert(0, indices[1][0])
             for text in filter(None, texts):
                 key = f"{flat(code, node)} to {text} in {code.lines[statement.lineno - 1].strip()}"
