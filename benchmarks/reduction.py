@@ -112,9 +112,8 @@ def main():
             table.append((name, line_count(source), line_count(reduced.source), is_same, reduced.checked, seconds))
             print(f"# {name}: {reduced.check.detail}\n{reduced.source}", flush=True)
     print_table(("fault", "lines", "reduced to", "same fault", "checks", "seconds"), table)
-    print(
-        f"{sum(row[2] <= GOAL and row[3] for row in table)} of {len(table)} are the same fault in at most {GOAL} lines"
-    )
+    met = sum(is_same and lines <= GOAL for _, _, lines, is_same, *_ in table)
+    print(f"{met} of {len(table)} are the same fault in at most {GOAL} lines")
 
 
 if __name__ == "__main__":

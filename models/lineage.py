@@ -1,10 +1,12 @@
 """Deriving kernels from the members of another job, each with its ancestors' origins and licences."""
 
+import logging
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, select
 
 from warpmill.errors import UsageError
+from warpmill.kernels.edit.derive import Edited, derive
 from warpmill.kernels.fingerprint import describe
 from warpmill.models import store
 from warpmill.models.records import PLACE_SEPARATOR, Derivation, Entry, Origin
@@ -15,20 +17,28 @@ from warpmill.targets import target_named
 # A job lists its kernels by file and line, so those nearest to a parent are the most like it.
 _RELATIVES = 8
 
+_log = logging.getLogger(__name__)
+
+
+def _edited(parent: Entry, relatives: Sequence[Entry], spec: Derivation) -> Edited | None:
+    sources = [relative.kernel.source for relative in relatives]
+    try:
+        return derive(parent.kernel.source, spec.seed, sources, spec.generator_version)
+    except Exception as error:
+        # Any library's code can arrive here, and one kernel must not stop a job. It is a bug all the same.
+        _log.warning("seed %d passes over kernel %s, on which an edit failed: %r", spec.seed, parent.kernel.id, error)
+        return None
+
 
 def derived_entry(connection: Connection, job_id: int, spec: Derivation) -> Entry:
     """The seed chooses the parent, in turn. One to which no edit applies passes its turn to the next."""
-    # LibCST takes a while to load, and most processes never derive.
-    from warpmill.kernels.edit.derive import derive
-
     listed = select(progress.c.target, progress.c.total).filter_by(job_id=job_id).order_by(progress.c.target)
     target, count = connection.execute(listed.limit(1)).one()
     for position in ((spec.seed + step) % count for step in range(count)):
         first = max(0, min(position - _RELATIVES // 2, count - _RELATIVES - 1))
         relatives = store.member_entries(connection, job_id, target_named(target), range(first, first + _RELATIVES + 1))
         parent = relatives.pop(position - first)
-        made = derive(parent.kernel.source, spec.seed, [relative.kernel.source for relative in relatives])
-        if made is not None:
+        if (made := _edited(parent, relatives, spec)) is not None:
             ancestors = [parent, *(relatives[donor] for donor in made.donors)]
             return Entry(kernel=describe(made.source), origin=_origin(ancestors, spec))
     raise UsageError(f"no edit applies to any kernel of job {job_id}")

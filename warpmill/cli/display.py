@@ -118,7 +118,7 @@ def scores_text(scores: dict[str, Any]) -> str:
     # A reason can quote a model's code, which must not reach the terminal as control sequences.
     verdicts = [
         f"line {r['line']}: {r['id'][:12]} {r['target']} {r['task']}: {r['verdict']}: {ascii(r['reason'])[1:-1]}"
-        + (f" [{r['relatives']:,} derived from it]" if r["relatives"] else "")
+        + (f" [relatives in `derived`: {r['relatives']:,}]" if r["relatives"] else "")
         for r in scores["results"]
     ]
     parts = ["\n".join(verdicts), table([head, *(line(*group) for group in groups), line("all", scores)])]

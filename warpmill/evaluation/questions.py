@@ -37,16 +37,21 @@ def _rows(path: Path, ids: set[str] | None = None, columns: list[str] | None = N
         raise WarpmillError(f"{path} is not a shard of an export: {str(error).splitlines()[0]}") from None
 
 
+def _family(row: Row) -> set[str]:
+    """What a kernel has in common with a relative. A place also names a donor, and a definition's other kernels."""
+    places = row["origin"].split(PLACE_SEPARATOR) if row.get("origin", "generated") != "generated" else ()
+    return set(filter(None, (row["id"], row.get("parent_id"), row.get("structure_hash"), *places)))
+
+
 def count_relatives(folder: Path, questions: Questions) -> dict[str, int]:
-    """For each real kernel among the questions, how many derived kernels of the export have some of its code."""
-    real = {row["id"]: row["origin"] for row in questions.values() if row.get("split") == "real"}
-    descendants: dict[str, set[str]] = {key: set() for pair in real.items() for key in pair}
-    for path in _shards(folder, "derived-*") if real else ():
-        for row in _rows(path, columns=["id", "parent_id", "origin"]):
-            # By place too: that names a donor, and the other kernels that one definition gave.
-            for ancestor in descendants.keys() & {row["parent_id"], *row["origin"].split(PLACE_SEPARATOR)}:
-                descendants[ancestor].add(row["id"])
-    return {kernel_id: len(descendants[kernel_id] | descendants[place]) for kernel_id, place in real.items()}
+    """For each question's kernel, how many others in the split `derived` share an ancestor or a shape with it."""
+    families = {row["id"]: _family(row) for row in questions.values()}
+    members: dict[str, set[str]] = {key: set() for family in families.values() for key in family}
+    for path in _shards(folder, "derived-*"):
+        for row in _rows(path, columns=["id", "parent_id", "structure_hash", "origin"]):
+            for key in members.keys() & _family(row):
+                members[key].add(row["id"])
+    return {own: len(set().union(*map(members.__getitem__, family)) - {own}) for own, family in families.items()}
 
 
 def read_questions(folder: Path, predictions: Sequence[Prediction], source: Path) -> Questions:

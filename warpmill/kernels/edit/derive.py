@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from warpmill.kernels.edit.analysis.function import kernel_of
 from warpmill.kernels.edit.edits.extraction import extract_helper
@@ -15,6 +14,7 @@ from warpmill.kernels.edit.edits.slicing import slice_to_one_output
 from warpmill.kernels.edit.edits.swapping import swap
 from warpmill.kernels.edit.syntax.program import Program, parse
 from warpmill.kernels.edit.tidying import tidied
+from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
 from warpmill.kernels.generate.rng import Rng
 
 Edit = Callable[[Program, Rng], Program | None]
@@ -26,25 +26,28 @@ EDITS: dict[str, Edit] = {
     "precision": change_precision,
     "rename": rename,
 }
-# Each step with its chance. Slicing comes first, so that it cannot take away what another step has done; extracting
-# comes after swapping, which only looks at the kernel.
-_PLAN = (
-    ("slice", 0.55),
-    ("inline", 0.45),
-    ("inline", 0.15),
-    ("splice", 0.35),
-    ("swap", 0.65),
-    ("swap", 0.3),
-    ("extract", 0.5),
-    ("precision", 0.2),
-    ("rename", 0.35),
-)
+Plan = tuple[tuple[str, float], ...]
+# Each step with its chance, by the generator version that brought the plan in. Slicing comes first, so that it cannot
+# take away what another step has done; extracting comes after swapping, which only looks at the kernel.
+_PLANS: dict[int, Plan] = {
+    1: (
+        ("slice", 0.55),
+        ("inline", 0.45),
+        ("inline", 0.15),
+        ("splice", 0.35),
+        ("swap", 0.65),
+        ("swap", 0.3),
+        ("extract", 0.5),
+        ("precision", 0.2),
+        ("rename", 0.35),
+    )
+}
 # Small kernels resemble each other, and each edit has few places in them, so they need more edits to differ.
 _SMALL, _LEAST_EDITS, _LEAST_EDITS_IF_SMALL = 8, 2, 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Derivation:
+class Edited:
     source: str
     # The indices of the relatives from which code was taken.
     donors: tuple[int, ...]
@@ -58,14 +61,10 @@ class _Draft:
     edits: tuple[str, ...] = ()
 
 
-def _attempt(program: Program, edit: Callable[[], Program | None]) -> Program | None:
-    try:
-        edited = edit()
-        edited = edited and tidied(edited, program)
-        return edited if edited and edited != program and kernel_of(edited).outputs else None
-    except Exception:
-        # Any Python can arrive here. An edit that trips over it does not apply.
-        return None
+def _accepted(edited: Program | None, before: Program) -> Program | None:
+    """Tidied, if it is still another kernel that writes something."""
+    edited = edited and tidied(edited, before)
+    return edited if edited and edited != before and kernel_of(edited).outputs else None
 
 
 def _spliced(draft: _Draft, relatives: Sequence[str], rng: Rng) -> _Draft:
@@ -73,7 +72,7 @@ def _spliced(draft: _Draft, relatives: Sequence[str], rng: Rng) -> _Draft:
     for splice in (graft, fuse) if rng.chance(0.55) else (fuse, graft):
         for index in rng.shuffled(range(len(relatives))):
             donor = parse(relatives[index])
-            if donor and (edited := _attempt(program, partial(splice, program, donor, rng))):
+            if donor and (edited := _accepted(splice(program, donor, rng), program)):
                 return _Draft(program=edited, donors=(*draft.donors, index), edits=(*draft.edits, "splice"))
     return draft
 
@@ -81,17 +80,17 @@ def _spliced(draft: _Draft, relatives: Sequence[str], rng: Rng) -> _Draft:
 def _step(draft: _Draft, name: str, relatives: Sequence[str], rng: Rng) -> _Draft:
     if name == "splice":
         return _spliced(draft, relatives, rng)
-    edited = _attempt(draft.program, partial(EDITS[name], draft.program, rng))
+    edited = _accepted(EDITS[name](draft.program, rng), draft.program)
     return replace(draft, program=edited, edits=(*draft.edits, name)) if edited else draft
 
 
-def derive(parent: str, seed: int, relatives: Sequence[str]) -> Derivation | None:
+def derive(parent: str, seed: int, relatives: Sequence[str], version: int = NEWEST_VERSION) -> Edited | None:
     """The same for the same arguments, on any machine. None if no edit applies."""
     program = parse(parent)
     if program is None:
         return None
     draft, rng = _Draft(program=program), Rng(f"derive {seed} {parent}")
-    for name, chance in _PLAN:
+    for name, chance in _PLANS[max(since for since in _PLANS if since <= version)]:
         is_small = len(draft.program.kernel.code.statements) <= _SMALL
         if rng.chance(0.85 if is_small and name == "splice" else chance):
             draft = _step(draft, name, relatives, rng)
@@ -104,4 +103,4 @@ def derive(parent: str, seed: int, relatives: Sequence[str]) -> Derivation | Non
             draft = _step(draft, name, relatives, rng)
     if draft.program == program:
         return None
-    return Derivation(source=draft.program.source, donors=tuple(sorted(set(draft.donors))), edits=draft.edits)
+    return Edited(source=draft.program.source, donors=tuple(sorted(set(draft.donors))), edits=draft.edits)

@@ -78,7 +78,7 @@ class Fragility:
     def _seed_call(self, call: ast.Call) -> None:
         scope, types = self._function.scope, self._function.types
         name = scope.builtin(call.func)
-        for code in scope.helpers(dotted(call.func)):
+        for code in scope.callees(dotted(call.func), self._function.code):
             inner = fragility(analysed(code, scope))
             for parameter, argument in bound_arguments(code.function, call).items():
                 self._steer([argument] * (parameter in inner.steering))

@@ -117,8 +117,8 @@ class Function:
     def _call(self, call: ast.Call) -> Effects:
         name, given, changed = dotted(call.func), arguments(call), list[ast.expr]()
         builtin, reports, opaque = self.scope.builtin(call.func), bool(_REPORTS.fullmatch(name)), False
-        if helpers := self.scope.helpers(name):
-            for helper in (analysed(code, self.scope) for code in helpers):
+        if self.scope.helpers(name):
+            for helper in (analysed(code, self.scope) for code in self.scope.callees(name, self.code)):
                 summary = helper.summary
                 bound = bound_arguments(helper.node, call)
                 changed += [argument for parameter, argument in bound.items() if parameter in summary.updates]

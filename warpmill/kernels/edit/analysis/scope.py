@@ -26,6 +26,7 @@ _PYTHON_BUILTINS = ("abs", "min", "max", "len", "round", "pow")
 class Scope:
     def __init__(self, definitions: tuple[Definition, ...]) -> None:
         self._definitions: dict[str, list[Definition]] = {}
+        self._positions = {each.text: position for position, each in enumerate(definitions)}
         for each in definitions:
             for name in each.names:
                 self._definitions.setdefault(name, []).append(each)
@@ -40,6 +41,20 @@ class Scope:
     def helpers(self, name: str) -> list[Code]:
         """The overloads of that name."""
         return [each.code for each in self._definitions.get(name, ()) if each.kind is Kind.HELPER]
+
+    def callees(self, name: str, caller: Code) -> list[Code]:
+        """The overloads that a call may mean. Warp has no recursion, so not one that leads back to the caller."""
+        return [code for code in self.helpers(name) if not self._closes_cycle(caller, code)]
+
+    def _closes_cycle(self, caller: Code, callee: Code) -> bool:
+        """Going by names alone, overloads can call each other in a circle. It is cut where it goes down the module."""
+        if self._positions[callee.text] < self._positions.get(caller.text, len(self._positions)):
+            return False
+        reached, size = set(callee.names), -1
+        while size != len(reached):
+            size = len(reached)
+            reached.update(*[code.names for name in reached for code in self.helpers(name)])
+        return caller.function.name in reached
 
     def plain_helper(self, name: str) -> Code | None:
         """One whose body says all about it: no overloads, no native snippet, no custom gradient."""

@@ -78,7 +78,8 @@ def _can_leave(kernel: Function, found: Region) -> bool:
 
 def _cohesion(kernel: Function, found: Region) -> float:
     size = len(kernel.code.find(ast.stmt, *found.statements))
-    if size == 1 and found.outputs:
+    # Nobody writes a helper for one assignment, or for a store of what is already there.
+    if size == 1 and (found.outputs or operations(kernel, *found.statements) < 2):
         return 0.0
     outputs = max(1, len(found.outputs) or len(found.effects.updates.intersection(kernel.outputs)))
     work = min(size, _LONGEST_RUN) + min(operations(kernel, *found.statements), _LONGEST_RUN)
@@ -154,8 +155,8 @@ def _formulas(kernel: Function) -> list[ast.expr]:
     for statement in kernel.code.statements:
         value = statement.test if isinstance(statement, ast.If) else stored_value(statement)
         if value and isinstance(kernel.types.of(value), Numeric) and is_movable(kernel, value):
-            only_calls = isinstance(value, ast.Call) and operations(kernel, value) < 2
-            is_worth_it = operations(kernel, value) and not only_calls and kernel.variables_in(value)
+            is_trivial = isinstance(value, ast.Call | ast.Compare) and operations(kernel, value) < 2
+            is_worth_it = operations(kernel, value) and not is_trivial and kernel.variables_in(value)
             found += [value] if is_worth_it and kernel.effects(value).is_pure else []
     return found
 

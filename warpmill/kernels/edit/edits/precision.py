@@ -42,6 +42,9 @@ def _widening(code: Code, scope: Scope) -> list[Patch] | None:
         if named and named.is_float:
             if named.scalar != "float32" or any(isinstance(getattr(a, "value", 0), str) for a in _args(parent)):
                 return None
+            # Warp makes a spatial vector of two halves only under this name.
+            if named.shape == (6,) and len(_args(parent)) == 2:
+                return None
             patches.append(code.replacing(node, NAMES[named.of("float64")]))
         elif isinstance(node, ast.Call) and (name := scope.builtin(node.func)) and dotted(node.func) not in NAMED:
             is_known = name in ANY_PRECISION or _INDIFFERENT.fullmatch(name) or name.startswith(("kernel", "func"))
@@ -124,7 +127,9 @@ def _stored_otherwise(program: Program, rng: Rng) -> Program | None:
         stored = cell.of(rng.pick(_STORAGE[cell.scalar]))
         uses = [name for name in code.find(ast.Name, *kernel.node.body) if name.id == arg.arg]
         declared = [node for node in code.find(ast.expr, arg) if kernel.scope.type_named(node) == cell]
-        if cell.form not in (Form.SCALAR, Form.VECTOR) or stored not in NAMES or len(uses) > _MOST_CONVERSIONS:
+        # A spatial vector's constructor does not convert.
+        converts = cell.form is Form.SCALAR or (cell.form is Form.VECTOR and cell.shape <= (4,))
+        if not converts or stored not in NAMES or len(uses) > _MOST_CONVERSIONS:
             continue
         changes = [_converting(kernel, use, cell, stored) for use in uses]
         if declared and None not in changes and any(changes):

@@ -57,6 +57,12 @@ def _may_divide(kernel: Function, divisor: ast.expr) -> bool:
     return dotted(divisor) in kernel.parameters and any(dotted(node.right) == dotted(divisor) for node in divisions)
 
 
+def _is_idle(operator: type, *operands: ast.expr) -> bool:
+    """Such as `1.0 * x` and `x + 0.0`, which nobody writes."""
+    literals = [each.value for each in operands if isinstance(each, ast.Constant)]
+    return 0 in literals or (operator in (ast.Mult, ast.Div) and 1 in literals)
+
+
 def _operators(kernel: Function, left: ast.expr, old: ast.operator, right: ast.expr) -> Iterator[type]:
     types = kernel.types.of(left), kernel.types.of(right)
     result = operator_result(old, *types)
@@ -66,6 +72,8 @@ def _operators(kernel: Function, left: ast.expr, old: ast.operator, right: ast.e
         # Sums of rotations have their type but mean nothing, and an unsigned difference wraps.
         is_sound = result.form not in (Form.QUATERNION, Form.TRANSFORM) and not result.scalar.startswith("u")
         is_sound |= new in (ast.BitOr, ast.BitAnd, ast.BitXor)
+        if _is_idle(new, left, right):
+            continue
         if operator_result(new(), *types) == result and is_sound and (new is not ast.Div or _may_divide(kernel, right)):
             yield new
 

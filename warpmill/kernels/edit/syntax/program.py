@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
@@ -46,10 +46,8 @@ class Definition:
     names: tuple[str, ...]
     # The names from outside it that it may need.
     uses: frozenset[str]
-
-    @property
-    def code(self) -> Code:
-        return code_of(self.text)
+    # Held, not looked up: nodes are told apart by identity, which must not depend on what a cache has kept.
+    code: Code = field(compare=False, repr=False)
 
 
 def _kind_and_names(node: ast.stmt) -> tuple[Kind, list[str]]:
@@ -76,7 +74,7 @@ def local_names(code: Code) -> list[str]:
     return list(dict.fromkeys((*(arg.arg for arg in code.function.args.args), *stored)))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def definition(text: str) -> Definition:
     code = code_of(text)
     (kind, names), uses = _kind_and_names(code.node), set(code.names)
@@ -85,7 +83,7 @@ def definition(text: str) -> Definition:
         uses.update(name.id for name in code.find(ast.Name, code.node.args))
         operators = (type(getattr(node, "op", node)) for node in code.find(ast.AST, *code.node.body))
         uses.update(_OVERLOADABLE[operator] for operator in operators if operator in _OVERLOADABLE)
-    return Definition(text=text, kind=kind, names=tuple(names), uses=frozenset(uses))
+    return Definition(text=text, kind=kind, names=tuple(names), uses=frozenset(uses), code=code)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +153,7 @@ def _shares_lines(node: ast.AST, lines: list[str]) -> bool:
 
 @lru_cache(maxsize=64)
 def parse(source: str) -> Program | None:
-    """None unless it is a module with one kernel, to which nothing else in it refers."""
+    """None unless it is a module with one kernel, to which nothing else in it refers, and no f-string in a function."""
     try:
         source = plain(source).rstrip() + "\n"
         module, lines = ast.parse(source), source.split("\n")
@@ -168,5 +166,8 @@ def parse(source: str) -> Program | None:
         return None
     kernels, others = [d for d in found if d.kind is Kind.KERNEL], [d for d in found if d.kind is not Kind.KERNEL]
     if len(kernels) != 1 or any(kernels[0].names[0] in each.uses for each in others if each.kind is Kind.SETTING):
+        return None
+    # Python 3.11 and 3.12 disagree on where the parts of an f-string are.
+    if any(each.code.find(ast.JoinedStr, each.code.node) for each in found if each.kind in (Kind.KERNEL, Kind.HELPER)):
         return None
     return Program(others=tuple(others), kernel=kernels[0])
