@@ -87,7 +87,7 @@ def _step(draft: _Draft, name: str, relatives: Sequence[str], rng: Rng) -> _Draf
 def derive(parent: str, seed: int, relatives: Sequence[str], version: int = NEWEST_VERSION) -> Edited | None:
     """The same for the same arguments, on any machine. None if no edit applies."""
     program = parse(parent)
-    if program is None:
+    if program is None or not kernel_of(program).outputs:
         return None
     draft, rng = _Draft(program=program), Rng(f"derive {seed} {parent}")
     for name, chance in _PLANS[max(since for since in _PLANS if since <= version)]:
