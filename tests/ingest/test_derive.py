@@ -2,8 +2,20 @@ import json
 
 import pytest
 
-from tests.support.commands import read_rows, warpmill
+from tests.support.commands import read_rows
+from tests.support.kernels import kernel_source
+from warpmill.errors import UsageError
+from warpmill.evaluation.questions import count_relatives
+from warpmill.kernels.fingerprint import describe
+from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
+from warpmill.models import lineage
+from warpmill.models.job_records import JobSpec
+from warpmill.models.jobs import open_job
 from warpmill.models.lineage import joint_license
+from warpmill.models.records import Entry, Origin
+from warpmill.models.schema import open_database
+from warpmill.models.sources import Derived, Generated, Ingested
+from warpmill.models.states import OriginKind
 
 LIBRARY = """import warp as wp
 
@@ -33,23 +45,20 @@ def test_a_fleet_checks_an_ingest_and_derives_the_kernels_that_one_machine_does(
     fleet.worker(lease=30)
     assert fleet.command("ingest", "library.py", *CPU, "--license", "MIT", "--submit").stdout == "1\n"
     assert fleet.finish(1).outcomes["passed"] == 2
-    for seed, count in ((3, 5), (0, 3)):
-        fleet.command("submit", "--derive", 1, "--seed", seed, "--count", count, *CPU, "--wait")
+    fleet.command("submit", "--derive", 1, "--count", 6, *CPU, "--wait")
     rows = fleet.rows()
     real = {row["id"]: row for row in rows if row["split"] == "real"}
     derived = sorted((row for row in rows if row["split"] == "derived"), key=lambda row: row["seed"])
-    assert len(real) == 2 and len(derived) == len(rows) - 2 >= 6
+    assert len(real) == 2 and len(derived) == len(rows) - 2 == 6
     for row in derived:
         parent = real[row["parent_id"]]
         assert parent["kernel_name"] == ("relax", "advect")[row["seed"] % 2]
         assert row["origin"].startswith(parent["origin"]) and row["license"] == "MIT"
-        assert row["forward_check"] == "passed"
+        assert row["forward_check"] == "passed" and row["generator_version"] == NEWEST_VERSION
 
-    warpmill("ingest", "library.py", *CPU, "--check", "none", cwd=folder)
-    warpmill("run", "--derive", 1, "--count", 8, *CPU, "--check", "none", "--out", "local", cwd=folder)
-    assert {row["id"] for row in read_rows(folder / "local")} == {row["id"] for row in derived}
-    refused = warpmill("run", "--derive", 2, "--count", 1, cwd=folder, status=2)
-    assert "job 2 is neither an ingest nor a capture" in refused.stderr
+    fleet.command("run", "--derive", 1, "--seed", 2, "--count", 4, *CPU, "--jobs", 1, "--out", "local")
+    assert {row["id"] for row in read_rows(folder / "local")} == {row["id"] for row in derived[2:]}
+    assert "`derived` holds edits" in (folder / "local" / "README.md").read_text()
 
     question = real[derived[0]["parent_id"]]
     answer = {"id": question["id"], "target": "cpu", "task": "python", "completion": "no code"}
@@ -58,6 +67,47 @@ def test_a_fleet_checks_an_ingest_and_derives_the_kernels_that_one_machine_does(
     assert "1 of 1 questions have relatives" in scored.stderr
     related = [row for row in derived if question["origin"] in row["origin"].split("; ")]
     assert json.loads(scored.stdout)["results"][0]["relatives"] == len(related) > 0
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    opened = open_database(str(tmp_path / "test.db"))
+    yield opened
+    opened.close()
+
+
+def take_in(database, *bodies):
+    kernels = [describe(kernel_source("x: wp.array[float], y: wp.array[float]", body)) for body in bodies]
+    entries = [Entry(kernel=kernel, origin=Origin(kind=OriginKind.INGESTED, license=None)) for kernel in kernels]
+    return open_job(database, JobSpec(source=Ingested(count=len(entries), entries=entries)), 1).id, kernels
+
+
+def test_a_job_without_real_kernels_to_edit_is_refused_at_once(ledger):
+    generated, (empty, _) = open_job(ledger, JobSpec(source=Generated(count=1)), 1).id, take_in(ledger, "pass")
+    for job, reason in ((generated, "neither an ingest nor a capture"), (empty, "no edit applies")):
+        with pytest.raises(UsageError, match=reason):
+            open_job(ledger, JobSpec(source=Derived(count=1, parent_job=job)), 1)
+
+
+def test_a_parent_on_which_an_edit_fails_is_logged_and_passes_its_turn(ledger, monkeypatch, caplog):
+    job, (first, second) = take_in(ledger, "y[i] = wp.sin(x[i])", "y[i] = wp.cos(x[i]) + x[i]")
+    derive = lineage.derive
+    monkeypatch.setattr(lineage, "derive", lambda source, *rest: 1 / (source != first.source) and derive(source, *rest))
+    (entry,) = Derived(count=1, parent_job=job).make(ledger, range(1))
+    assert entry.origin.parent_id == second.id and first.id in caplog.text and "ZeroDivisionError" in caplog.text
+
+
+def test_relatives_are_found_by_parent_by_donor_and_by_shape(tmp_path):
+    def row(name, origin, parent=None, shape=None):
+        return {"id": name, "parent_id": parent, "structure_hash": shape or f"{name}'s", "origin": origin}
+
+    derived = [row("child", "a.py:1", "a"), row("mixed", "a.py:1; b.py:1", "a", "common")]
+    (tmp_path / "cpu").mkdir()
+    (tmp_path / "cpu" / "derived-0.jsonl").write_text("\n".join(map(json.dumps, derived)))
+    real = [row(name, f"{name}.py:1") for name in "abc"]
+    asked = [*real, derived[0], row("twin", "generated", shape="common"), row("other", "generated")]
+    found = count_relatives(tmp_path, {(each["id"], "cpu"): each for each in asked})
+    assert found == {"a": 2, "b": 1, "c": 0, "child": 1, "twin": 1, "other": 0}
 
 
 @pytest.mark.parametrize(

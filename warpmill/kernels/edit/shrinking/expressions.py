@@ -73,6 +73,11 @@ def operands(program: Program) -> Iterator[Step]:
     """Puts one of its own parts in the place of an expression."""
     for owner, function in functions(program):
         code, types = function.code, function.types
+        for update in code.find(ast.AugAssign, function.node):
+            # `a += b` is `a = a + b`, whose second part is b.
+            if isinstance(update.target, ast.Name) and types.of(update.target) == types.of(update.value):
+                assigning = code.replacing(update, f"{update.target.id} = {flat(code, update.value)}")
+                yield patching(program, owner, f"assign {code.of(update)}", assigning)
         for node in _values(function, *function.node.body):
             parts = _values(function, node)[1:]
             if types.of(node) is None:
