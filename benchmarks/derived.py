@@ -1,7 +1,7 @@
 """How varied the kernels derived from a package are, and how many of them compile and pass.
 
-Shapes are counted over all of them. A check costs over a CPU-second, so only a seeded sample is checked, on the CPU;
---sample 0 checks all. The package must be installed, unless --db names a database whose job --job took it in.
+Shapes are counted over all of them. Checking them all takes over an hour, so only a seeded sample is checked, on the
+CPU; --sample 0 checks all. The package must be installed, unless --db names a database whose job --job took it in.
 """
 
 import logging

@@ -38,6 +38,15 @@ def test_no_step_lets_a_loops_last_value_out_which_would_be_a_wrong_gradient_of_
     assert not any("= gain\n" in source.replace("+= gain", "") or "        total = " in source for source in in_loop)
 
 
+def test_what_a_custom_gradient_is_of_stays_whole_since_a_change_would_make_that_gradient_wrong():
+    inner = "@wp.func\ndef inner(v: float):\n    return v * v + v\n"
+    outer = "@wp.func\ndef outer(v: float):\n    return inner(v)\n"
+    gradient = "@wp.func_grad(outer)\ndef adj(v: float, g: float):\n    wp.adjoint[v] += g * (2.0 * v + 1.0)\n"
+    source = kernel_source(PARAMS, "y[i] = outer(x[i]) + g[i]", before=inner + outer + gradient)
+    reduced = reduce(source, lambda sources: ["func_grad" in each for each in sources]).source
+    assert inner in reduced and "g[i]" not in reduced
+
+
 def test_show_prints_a_script_with_the_few_lines_that_cause_a_wrong_gradient(tmp_path):
     (tmp_path / "library.py").write_text(BURIED)
     found = warpmill("ingest", "library.py", "--target", "cpu", "--jobs", 1, cwd=tmp_path).stdout

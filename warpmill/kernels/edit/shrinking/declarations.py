@@ -46,7 +46,8 @@ def declarations(program: Program) -> Iterator[Step]:
     attributes = {node.attr for each in program.definitions for node in each.code.find(ast.Attribute, each.code.node)}
     for each in program.others:
         code = each.code
-        if each.kind in (Kind.SETTING, Kind.DERIVATIVE) or sum(each.names == o.names for o in program.others) > 1:
+        is_overload = sum((each.kind, each.names) == (other.kind, other.names) for other in program.others) > 1
+        if each.kind in (Kind.SETTING, Kind.DERIVATIVE) or is_overload:
             yield Step(f"without {each.text}", partial(_without_definition, program, each))
         elif each.kind is Kind.CLASS:
             fields = [field for field in code.find(ast.AnnAssign, code.node) if dotted(field.target) not in attributes]

@@ -16,12 +16,12 @@ class Step:
 
 
 def functions(program: Program) -> Iterator[tuple[Definition, Function]]:
-    """The kernel, then its helpers from the outside in. One with a custom gradient must stay what that is of."""
+    """The kernel, then its helpers from the outside in. What a custom gradient is of, or uses, must stay as it is."""
     kernel = kernel_of(program)
     yield program.kernel, kernel
-    differentiated = {each.names[0] for each in program.others if each.kind is Kind.DERIVATIVE}
+    differentiated = program.needed_for(each.names[0] for each in program.others if each.kind is Kind.DERIVATIVE)
     for each in reversed(program.others):
-        if each.kind is Kind.HELPER and each.names[0] not in differentiated and "func_native" not in each.text:
+        if each.kind is Kind.HELPER and each not in differentiated and "func_native" not in each.text:
             yield each, analysed(each.code, kernel.scope)
 
 
