@@ -61,7 +61,7 @@ def test_layouts_without_init_files_and_a_neighbour_that_does_not_import(tmp_pat
         "project/demos/sibling.py": f"{head}from beside import N",
         "project/demos/from source.py": f"{head}from space import numbers\nN = numbers.N",
         "project/demos/neighbour.py": f"{head}from library.numbers import N",
-        "project/demos/own_path.py": f"{head}import sys\nsys.path.append({str(tmp_path / 'far')!r})\nfrom away import N",
+        "project/demos/path.py": f"{head}import sys\nsys.path.append({str(tmp_path / 'far')!r})\nfrom away import N",
         "far/away.py": "N = 7",
         "site/library/__init__.py": "import absent",
         "site/library/numbers.py": "N = 7",
@@ -72,14 +72,3 @@ def test_layouts_without_init_files_and_a_neighbour_that_does_not_import(tmp_pat
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
     harvest = harvest_of(tmp_path / "project")
     assert (harvest.skipped, len(harvest.kernels), len(harvest.entries)) == ([], 6, 1)
-
-
-def test_a_statement_that_crashes_costs_only_the_kernels_that_need_it(tmp_path):
-    second = KERNEL.replace("probe", "second").format("N")
-    (tmp_path / "crashes.py").write_text(f"import os\nimport warp as wp\nN = os._exit(5)\n{KERNEL.format(1)}{second}")
-    harvest = harvest_of(tmp_path / "crashes.py")
-    assert [entry.kernel.name for entry in harvest.entries] == ["probe"]
-    assert harvest.skipped == [
-        "crashes.py:10 second: N could not be resolved (crashes.py:3): the process that ran it exited with status 5"
-    ]
-    assert not harvest.named_file_failed

@@ -178,14 +178,8 @@ class Lift(Request[SourceFile, list[Lifted] | Fault]):
     first_stage = Stage.IMPORT
 
 
-@dataclass(frozen=True, kw_only=True)
-class Read(Lift):
+class LiftWithoutImport(Lift):
     """Lift the kernels of a file that cannot be imported, running only the statements that they need."""
-
-    # A file in which the process keeps the place of the statement that it is running.
-    trail: str
-    # The places of those that must not be run again, and how each ended the process.
-    fatal: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

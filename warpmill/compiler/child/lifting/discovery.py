@@ -19,7 +19,7 @@ from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.partial.reading import Reading, read
 from warpmill.compiler.child.lifting.settings import DEFAULTS
 from warpmill.compiler.child.lifting.verified import drafted, verified
-from warpmill.compiler.protocol import Fault, Lift, Lifted, Read, SourceFile, Stage
+from warpmill.compiler.protocol import Fault, Lift, Lifted, LiftWithoutImport, SourceFile, Stage
 from warpmill.kernels.fingerprint import is_kernel
 
 
@@ -63,7 +63,7 @@ def _lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage 
     cache, earlier = wp.config.kernel_cache_dir, set(sys.modules)
     with ExitStack() as stack:
         try:
-            reading = stack.enter_context(read(file, request)) if isinstance(request, Read) else None
+            reading = stack.enter_context(read(file)) if isinstance(request, LiftWithoutImport) else None
             module = reading.module if reading else _import(file)
         except BaseException as error:
             _forget_orphans(earlier)

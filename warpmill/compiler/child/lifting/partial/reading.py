@@ -22,7 +22,7 @@ from warpmill.compiler.child.lifting.partial.program import Program
 from warpmill.compiler.child.lifting.partial.running import Run
 from warpmill.compiler.child.lifting.partial.walking import Walk
 from warpmill.compiler.child.lifting.settings import DEFAULTS
-from warpmill.compiler.protocol import Read, SourceFile
+from warpmill.compiler.protocol import SourceFile
 
 # Each module that imports another takes about twenty frames.
 _DEPTH = 10_000
@@ -73,7 +73,7 @@ def _undoing(root: Path) -> Iterator[None]:
 
 
 @contextmanager
-def read(file: SourceFile, request: Read) -> Iterator[Reading]:
+def read(file: SourceFile) -> Iterator[Reading]:
     root, name = root_and_name(file)
     packages, needed = own_packages(root, name), set[Statement]()
     files = {} if "." in name else {name: Path(file.path)}
@@ -84,7 +84,7 @@ def read(file: SourceFile, request: Read) -> Iterator[Reading]:
         if outline is None or outline.path.resolve() != Path(file.path):
             raise ImportError(f"the name {name} is taken by {outline and outline.path}")
         program.add_with_needs((each for each in outline.statements if analysis.makes_kernels_of(each, name)), needed)
-        walk = Walk(analysis, name, needed, request)
+        walk = Walk(analysis, name, needed)
         with _undoing(root), walk.importer.installed():
             reading = Reading(importlib.import_module(name), outline, walk.run)
             for kernel in warp_private.live_kernels():

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
-from pathlib import Path
 from typing import Any
 
 from warpmill.compiler.child.lifting.partial.effects import IMPORT_PATH, Analysis
@@ -15,7 +14,6 @@ from warpmill.compiler.child.lifting.partial.members import ClassBody
 from warpmill.compiler.child.lifting.partial.namespace import Gap, Namespace
 from warpmill.compiler.child.lifting.partial.objects import Changes, changes_by
 from warpmill.compiler.child.lifting.partial.outline import STAR, Statement
-from warpmill.compiler.protocol import Read
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,8 @@ class Failure:
 class Run:
     """One import of the file. If it shows that more statements are needed, they are `wanted`, and it is done anew."""
 
-    def __init__(self, analysis: Analysis, importer: Importer, request: Read) -> None:
-        self.analysis, self.importer, self._request = analysis, importer, request
+    def __init__(self, analysis: Analysis, importer: Importer) -> None:
+        self.analysis, self.importer = analysis, importer
         self.wanted: set[Statement] = set()
         self.failures: list[Failure] = []
         # The gaps in state that no name holds; and in objects, by identity, since a closure may still hold one.
@@ -95,16 +93,11 @@ class Run:
         place = f"{statement.module.label}:{node.lineno}"
         with self.importer.watch.meeting() as met:
             try:
-                if place in self._request.fatal:
-                    met.append(Gap(cause=f"the process that ran it {self._request.fatal[place]}"))
-                else:
-                    Path(self._request.trail).write_text(place)
-                    code()
+                code()
             except BaseException as error:
                 missing = isinstance(error, ModuleNotFoundError) and not is_everywhere(error.name or "")
                 cause = f"it raised {type(error).__name__}: {error}"
                 met += [] if met else [Gap(cause=cause, error=None if missing else error)]
-            Path(self._request.trail).write_text("")
         if not met:
             return None
         gap = reduce(or_, met)

@@ -11,11 +11,17 @@ from functools import cached_property, partial
 from warpmill.compiler.child.lifting.partial.doubt import Doubt, is_placeholder
 from warpmill.compiler.child.lifting.partial.effects import Analysis
 from warpmill.compiler.child.lifting.partial.execution import enter, evaluate
-from warpmill.compiler.child.lifting.partial.importing import Importer, absence_of, exported, is_installed, share
+from warpmill.compiler.child.lifting.partial.importing import (
+    Importer,
+    absence_of,
+    exported,
+    is_everywhere,
+    is_installed,
+    share,
+)
 from warpmill.compiler.child.lifting.partial.namespace import Gap, Namespace
 from warpmill.compiler.child.lifting.partial.outline import STAR, Statement, flattened
 from warpmill.compiler.child.lifting.partial.running import Run
-from warpmill.compiler.protocol import Read
 
 
 def _joined(first: Gap | None, second: Gap | None) -> Gap | None:
@@ -23,10 +29,10 @@ def _joined(first: Gap | None, second: Gap | None) -> Gap | None:
 
 
 class Walk:
-    def __init__(self, analysis: Analysis, target: str, needed: Collection[Statement], request: Read) -> None:
+    def __init__(self, analysis: Analysis, target: str, needed: Collection[Statement]) -> None:
         self._analysis, self._target, self._needed = analysis, target, needed
         self.importer = Importer(analysis.program, self._module)
-        self.run = Run(analysis, self.importer, request)
+        self.run = Run(analysis, self.importer)
         # About the import statement that is being run.
         self._doubt: Doubt | None = None
 
@@ -69,7 +75,8 @@ class Walk:
     ) -> Gap | None:
         if doubt and is_placeholder(statement, self.run.namespace(statement)):
             return None
-        if statement not in self._needed:
+        # Code such as `dataclass` looks for the standard library's names in a module without any use showing it.
+        if statement not in self._needed and not (statement.loads and is_everywhere(statement.loads)):
             if self._analysis.makes_kernels_of(statement, self._target):
                 self.run.wanted.add(statement)
             return self.run.leave_out(statement, Gap(frozenset([statement])))
