@@ -25,7 +25,7 @@ def test_a_package_is_lifted_with_just_what_each_kernel_needs(tmp_path):
     said, rows = ingest(tmp_path, "library", "--license", "MIT", "--strict")
     names = Counter(row["kernel_name"].rpartition("__")[2] for row in rows)
     once = dict.fromkeys(("aliases", "options", "custom_gradient", "static", "attributes"), 2)
-    assert names == once | {"generic": 4, "shift": 4}
+    assert names == once | {"generic": 4, "generic_without_overloads": 6, "shift": 4}
     assert {(row["split"], row["license"], row["compiled"], row["seed"]) for row in rows} == {
         ("real", "MIT", True, None)
     }
@@ -39,7 +39,7 @@ def test_a_package_is_lifted_with_just_what_each_kernel_needs(tmp_path):
     lines = (CASES / "library" / "kernels.py").read_text().splitlines()
     path, line = by_name["aliases"]["origin"].split(":")
     assert (path, lines[int(line) - 1][:12]) == ("library/kernels.py", "def aliases(")
-    assert "generic_without_overloads: it is generic" in said
+    assert "generic_without_overloads, which is generic with no declared overload: float16; float32; float64" in said
     assert "unmade: it is made by code that importing does not run" in said
 
 

@@ -97,6 +97,17 @@ SEVENS = {
     "optional": ("N", "try:\n    import absent, warp as wp\n    N = 7\nexcept ImportError:\n    absent = wp = None"),
     "from_file": ("N", "with open(__file__) as text:\n    N = len(text.read(7))"),
     "in_class": ("Solver.N", "class Solver:\n    N = 7\n    @wp.func\n    def unused(a: float): return a"),
+    "overload_after_gradient": (
+        "seven(1.0)",
+        """
+        @wp.func
+        def seven(a: float): return a * 7.0
+        @wp.func_grad(seven)
+        def slope(a: float, adj: float): pass
+        @wp.func
+        def seven(a: int): return a
+        """,
+    ),
     "static_call": ("wp.static(seven())", "from .numbers import SEVEN\ndef seven() -> absent.Tensor: return SEVEN"),
 }
 # These have no value that is sure, and each names what the message must.

@@ -170,6 +170,9 @@ class Lifted:
     rejected: bool = False
     # For a generic kernel that declares no overload: the types that were found for it.
     chosen_types: str = ""
+    # For a kernel whose tiles do not fit a target's usual block: the size on a GPU, and whether one thread will do.
+    block_dim: int | None = None
+    fits_cpu: bool = True
 
 
 class Lift(Request[SourceFile, list[Lifted] | Fault]):

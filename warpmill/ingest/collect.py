@@ -1,14 +1,15 @@
 """Lifting the kernels of many files, in child processes."""
 
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from warpmill.compiler.process import CompilerProcess
-from warpmill.compiler.protocol import Fault
+from warpmill.compiler.protocol import Fault, Lifted
 from warpmill.ingest.files import Candidate, inspect_file
 from warpmill.ingest.lifting import Lifting, lift_file
 from warpmill.ingest.provenance import package_of
@@ -104,6 +105,17 @@ def collect(
     return harvest
 
 
+def _choices(label: str, kernels: Sequence[Lifted]) -> Iterator[str]:
+    """What the lifted sources have that their author did not write."""
+    for place, group in groupby(kernels, lambda kernel: f"{label}:{kernel.line} {kernel.name}"):
+        overloads = list(group)
+        if types := sorted({kernel.chosen_types for kernel in overloads} - {""}):
+            yield f"chose types for {place}, which is generic with no declared overload: {'; '.join(types)}"
+        for size, fits_cpu in sorted({(each.block_dim, each.fits_cpu) for each in overloads if each.block_dim}):
+            only = "" if fits_cpu else "; it fails on the CPU, where a block is one thread"
+            yield f"chose blocks of {size} threads for {place}, as its tiles need{only}"
+
+
 def add_lifted(harvest: Harvest, candidate: Candidate, lifting: Lifting, license_: str | None) -> None:
     answer, unimported = lifting
     if isinstance(answer, Fault):
@@ -115,6 +127,7 @@ def add_lifted(harvest: Harvest, candidate: Candidate, lifting: Lifting, license
         harvest.named_file_failed |= candidate.named and not any(kernel.source for kernel in answer)
     if not answer and candidate.named:
         harvest.skip_file(candidate, "it has no kernels")
+    harvest.notes += _choices(candidate.label, [kernel for kernel in answer if kernel.source])
     package = package_of(candidate.file)
     for kernel in answer:
         place = f"{candidate.label}:{kernel.line}"

@@ -20,6 +20,8 @@ _KERNEL = re.compile(
 )
 _STRUCT = re.compile(r"^struct (?!wp_args_)(\w+_[0-9a-f]{8})$", re.MULTILINE)
 _HELPER = re.compile(r"^static [^\n(]*?\b(?:adj_|replay_)?(\w+?)_(\d+)((?:_callable_[0-9a-f]{12})?)\($", re.MULTILINE)
+# Warp numbers these in the order in which the process made its jet spaces, so they go by their order in the code.
+_JET_HELPER = re.compile(r"(jet_seed|jet_directional)_\d+|(_make_jet_space\w+)")
 
 
 def _without_comments(code: str) -> str:
@@ -37,13 +39,19 @@ def _plain_names(code: str, kernel: str) -> dict[str, str]:
             plain += "_"
         names[struct] = plain
     numbers: dict[str, dict[tuple[int, bool], list[str]]] = defaultdict(lambda: defaultdict(list))
+    jets: dict[str, list[str]] = defaultdict(list)
     for name, number, specialized in _HELPER.findall(code):
+        if jet := _JET_HELPER.fullmatch(name):
+            jets[jet[1] or jet[2]].append(f"{name}_{number}{specialized}")
+            continue
         suffixes = numbers[name][int(number), bool(specialized)]
         if specialized not in suffixes:
             suffixes.append(specialized)
     for name, found in numbers.items():
         olds = [f"{name}_{key[0]}{suffix}" for key in sorted(found) for suffix in found[key]]
         names |= {old: f"{name}_{rank}" for rank, old in enumerate(olds)}
+    for name, olds in jets.items():
+        names |= {old: f"{name}_{rank}" for rank, old in enumerate(dict.fromkeys(olds))}
     return {old: new for old, new in names.items() if old != new}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import warp as wp
-from warp._src import build, codegen, context, types
+from warp._src import build, codegen, context, jet, types
 
 from warpmill.compiler.protocol import Grid, Links
 from warpmill.targets import CPU, Target
@@ -69,11 +69,15 @@ def _without_native_compilers(links: list[Links]) -> Iterator[None]:
         build.build_cpu, build.build_cuda = originals
 
 
+def block_dim_of(kernel: Any, target: Target) -> int:
+    """Code for tiles depends on the size of a block, and no launch may have a larger one than the kernel's bounds."""
+    bounds = kernel.options.get("launch_bounds") or target.block_dim
+    return min(target.block_dim, bounds if isinstance(bounds, int) else bounds[0])
+
+
 def generate_into_cache(kernel: Any, target: Target, arch: int) -> tuple[Path, Links]:
     """Have Warp build the kernel's module as usual, up to the native compiler. Gives the module's cache folder."""
-    # Code for tiles depends on the size of a block, and no launch may have a larger one than the kernel's bounds.
-    bounds = kernel.options.get("launch_bounds") or target.block_dim
-    module, block_dim = kernel.module, min(target.block_dim, bounds if isinstance(bounds, int) else bounds[0])
+    module, block_dim = kernel.module, block_dim_of(kernel, target)
     module.get_module_hash(block_dim)
     options, links = module.resolved_options[block_dim], list[Links]()
     with _without_native_compilers(links):
@@ -115,9 +119,9 @@ def live_kernels() -> list[Any]:
     return [kernel for module in list(context.user_modules.values()) for kernel in module._get_live_kernels()]
 
 
-def generate_alone(kernel: Any) -> tuple[str, set[Any]]:
+def generate_alone(kernel: Any, block_dim: int) -> tuple[str, set[Any]]:
     """The C++ that a live kernel gives without the rest of its module, and the Python functions of its helpers."""
-    options = kernel.module.resolve_options(wp.config, block_dim=CPU.block_dim) | {"output_arch": None}
+    options = kernel.module.resolve_options(wp.config, block_dim=block_dim) | {"output_arch": None}
     builder = context.ModuleBuilder(kernel.module, options, context.ModuleHasher([kernel], options), target="cpu")
     return builder.codegen("cpu"), {function.func for function in builder.functions}
 
@@ -163,6 +167,15 @@ def array_header(data: bytes) -> Any:
 
 def is_struct(value: object) -> bool:
     return isinstance(value, codegen.Struct)
+
+
+def is_generic(type_: object) -> bool:
+    return bool(types.type_is_generic(type_))
+
+
+def jet_spaces() -> dict[tuple[bool, int, Any, tuple[str, ...]], Any]:
+    """Those made so far, by whether they are of second order, width, scalar type and kinds of slots."""
+    return dict(jet._CACHE_LAYOUT)
 
 
 def array_kind(value: object) -> str | None:

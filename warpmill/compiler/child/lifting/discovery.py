@@ -16,8 +16,10 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.lifting.generics import Overload, chosen_overloads
 from warpmill.compiler.child.lifting.partial.reading import Reading, read
 from warpmill.compiler.child.lifting.settings import DEFAULTS
+from warpmill.compiler.child.lifting.spelling import UnliftableError
 from warpmill.compiler.child.lifting.verified import drafted, verified
 from warpmill.compiler.protocol import Fault, Lift, Lifted, LiftWithoutImport, SourceFile, Stage
 from warpmill.kernels.fingerprint import is_kernel
@@ -111,7 +113,11 @@ def _lift_module(
 
 
 def _lift_kernel(kernel: Any, place: Lifted, folder: Path) -> Iterator[Lifted]:
-    if kernel.is_generic and not kernel.overloads:
-        yield replace(place, reason="it is generic, and no overload is declared")
-    for concrete in list(kernel.overloads.values()) if kernel.is_generic else [kernel]:
-        yield verified(drafted(concrete, place), folder)
+    declared = list(kernel.overloads.values()) if kernel.is_generic else [kernel]
+    try:
+        overloads = [Overload(concrete, "") for concrete in declared] or chosen_overloads(kernel)
+    except UnliftableError as error:
+        yield replace(place, reason=str(error))
+        return
+    for concrete, types in overloads:
+        yield verified(drafted(concrete, replace(place, chosen_types=types)), folder)

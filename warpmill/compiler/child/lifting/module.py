@@ -16,6 +16,7 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.lifting import jets
 from warpmill.compiler.child.lifting.rewriting import HeldNumber, Rewriter
 from warpmill.compiler.child.lifting.settings import DEFAULTS, Settings, changed_settings, setting, spell_settings
 from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type, public_name, spell_type, spell_value
@@ -30,13 +31,15 @@ _TYPING = {
 }
 
 
-def lift(kernel: Any, settings: Settings, used: Collection[Any] | None = None) -> str:
+def lift(kernel: Any, settings: Settings, used: Collection[Any] | None = None, launch_bounds: int | None = None) -> str:
     """With `used`, overloads of helpers whose Python functions are not among those are left out."""
     module = _Module(used)
     options = {key: kernel.module.options[key] for key in ("enable_backward",) if not kernel.module.options[key]}
     if not setting(kernel, "default_grid_stride"):
         options["grid_stride"] = False
     options |= kernel.options
+    if launch_bounds:
+        options["launch_bounds"] = launch_bounds
     name = module.reserve(kernel.key)
     if name != kernel.key:
         options["name"] = kernel.key
@@ -80,6 +83,7 @@ class _Module:
         self._imports = {"import warp as wp"}
         self._classes: dict[str, dict[str, float]] = {}
         self.values: list[str] = []
+        self._spaces: dict[jets.Space, str] = {}
         self._aliases: dict[str, str] = {}
         # Each with its key and the number that Warp gave it.
         self._functions: list[tuple[str, int, str]] = []
@@ -123,6 +127,8 @@ class _Module:
             return self._member(value)
         if typing.get_origin(value) is tuple:
             return f"tuple[{', '.join(map(self._name, typing.get_args(value)))}]"
+        if jet := jets.space_of(value, self._spaces):
+            return self._jet(*jet, hint)
         declared = isinstance(value, wp.Function) or warp_private.is_struct(value)
         key = id(value), "" if declared or is_type(value) else hint
         if key in self._names:
@@ -138,6 +144,12 @@ class _Module:
         constant = not is_type(value) and not isinstance(value, list | tuple | dict | str)
         self.values.append(f"{self._names[key][0]} = {f'wp.constant({text})' if constant else text}")
         return self._names[key][0]
+
+    def _jet(self, space: jets.Space, member: str, hint: str) -> str:
+        if space not in self._spaces:
+            self._spaces[space] = self.reserve((not member and hint) or "J")
+            self.values.append(f"{self._spaces[space]} = {space.spelled(self._name)}")
+        return f"{self._spaces[space]}.{member}" if member else self._spaces[space]
 
     def _member(self, member: enum.Enum) -> str:
         kind = type(member)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import warp as wp
 
 from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.lifting.jets import is_space
 from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type, public_name
 from warpmill.compiler.child.lifting.splicing import spliced
 
@@ -136,7 +137,7 @@ class Rewriter:
         if isinstance(node, ast.Attribute):
             owner, spelled = self._resolve(node.value, local)
             found = getattr(owner, node.attr, None)
-            if owner is not None and (_is_holder(owner) or isinstance(found, wp.Function)):
+            if owner is not None and not is_space(owner) and (_is_holder(owner) or isinstance(found, wp.Function)):
                 public = spelled and (found is wp.types or not isinstance(found, types.ModuleType))
                 return found, f"{spelled}.{node.attr}" if public else None
         return None, None

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.canonical import canonical_ir
 from warpmill.compiler.child.codegen import generate
+from warpmill.compiler.child.lifting.blocks import original_of
 from warpmill.compiler.child.lifting.module import lift
 from warpmill.compiler.child.lifting.settings import candidates, changed_settings
 from warpmill.compiler.child.lifting.spelling import UnliftableError
@@ -19,25 +19,30 @@ from warpmill.targets import CPU
 
 def drafted(kernel: Any, found: Lifted) -> Draft:
     try:
-        original, used = warp_private.generate_alone(kernel)
+        original = original_of(kernel)
+    except UnliftableError as error:
+        return Draft(found=replace(found, reason=str(error)))
     except Exception as error:
         reason = f"Warp cannot generate it: {type(error).__name__}: {error}"
         return Draft(found=replace(found, rejected=True, reason=reason))
     try:
-        plain = lift(kernel, {}, used)
+        plain = lift(kernel, {}, original.used, original.launch_bounds)
     except UnliftableError as error:
         return Draft(found=replace(found, reason=str(error)))
     except Exception as error:
         return Draft(found=replace(found, reason=f"it could not be rewritten: {type(error).__name__}: {error}"))
     choices = candidates(changed_settings(kernel), plain)
-    sources = tuple(lift(kernel, settings, used) if settings else plain for settings in choices)
-    return Draft(found=found, original=original, sources=sources)
+    sources = tuple(lift(kernel, each, original.used, original.launch_bounds) if each else plain for each in choices)
+    fits_cpu = original.block_dim == CPU.block_dim
+    found = replace(found, block_dim=original.launch_bounds if fits_cpu else original.block_dim, fits_cpu=fits_cpu)
+    return Draft(found=found, original=original.code, sources=sources)
 
 
 def verified(draft: Draft, folder: Path) -> Lifted:
     found = draft.found
+    target = CPU if found.fits_cpu else replace(CPU, block_dim=found.block_dim or CPU.block_dim)
     for source in draft.sources:
-        again = generate(source, CPU, 0, folder)
+        again = generate(source, target, 0, folder)
         if isinstance(again, Fault):
             found = replace(found, reason=f"its lifted source is rejected: {again.message}")
         elif again.ir != canonical_ir(draft.original):

@@ -13,7 +13,7 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.lifting.blocks import original_of
 from warpmill.compiler.child.lifting.module import written_overloads
 from warpmill.compiler.child.lifting.partial.effects import CONFIG, options_of
 from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Gap, namespace_of
@@ -51,7 +51,7 @@ def gaps_of(kernel: Any, run: Run) -> list[Gap]:
             # A `wp.static` in a loop calls it only now.
             for concrete in kernel.overloads.values() if kernel.is_generic else [kernel]:
                 with suppress(Exception):
-                    warp_private.generate_alone(concrete)
+                    original_of(concrete)
     return met
 
 

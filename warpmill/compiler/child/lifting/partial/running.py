@@ -14,6 +14,7 @@ from warpmill.compiler.child.lifting.partial.members import ClassBody
 from warpmill.compiler.child.lifting.partial.namespace import Gap, Namespace
 from warpmill.compiler.child.lifting.partial.objects import Changes, changes_by
 from warpmill.compiler.child.lifting.partial.outline import STAR, Statement
+from warpmill.compiler.child.lifting.partial.uses import is_helper
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,9 @@ class Run:
         namespace, node = self.namespace(statement), statement.node
         for state in self.analysis.of_running(statement).reads_state & self.states.keys():
             namespace.watch.stop(self.states[state], state)
+        if isinstance(node, ast.FunctionDef) and is_helper(node) and node.name in namespace.gaps:
+            # Warp would not notice that the helper which this one overloads is missing.
+            namespace.watch.stop(namespace.gaps[node.name], node.name)
         if statement.only_members and isinstance(node, ast.ClassDef):
             self._classes[statement] = ClassBody(namespace, node, partial(self.attempt, statement))
             namespace.values[node.name] = self._classes[statement].stand_in

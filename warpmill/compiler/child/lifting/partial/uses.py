@@ -61,6 +61,10 @@ def is_declaration(node: ast.AST) -> bool:
     return any(last_name(decorator) in _DECLARATIONS for decorator in getattr(node, "decorator_list", ()))
 
 
+def is_helper(node: ast.AST) -> bool:
+    return any(last_name(decorator) in ("func", "func_native") for decorator in getattr(node, "decorator_list", ()))
+
+
 def absolute_name(node: ast.ImportFrom, package: str) -> str:
     """One that leads out of the package keeps its dots."""
     name = "." * node.level + (node.module or "")
@@ -154,7 +158,7 @@ class Scope:
         self._all(decorators, How.CALL)
         if not isinstance(node, ast.Lambda):
             self.binds.add(node.name)
-            if any(last_name(decorator) in ("func", "func_native") for decorator in decorators):
+            if is_helper(node):
                 # Warp adds it as an overload to what the name stands for already.
                 self.uses.add(Use((node.name,), How.WRITE))
         if isinstance(node, ast.ClassDef):
