@@ -2,15 +2,7 @@
 
 import re
 
-from tests.ingest.unimportable import ABSENT, KERNEL, REFUSED, SEVENS, write_package
-from warpmill.ingest.collect import collect
-from warpmill.ingest.files import candidates
-from warpmill.settings import Settings
-
-
-def harvest_of(*paths, **settings):
-    files = [candidate for path in paths for candidate in candidates(str(path))]
-    return collect(files, Settings(**settings), None, 1, lambda *_: None)
+from tests.ingest.unimportable import ABSENT, KERNEL, REFUSED, SEVENS, harvest_of, write_package
 
 
 def sources_of(harvest, module):

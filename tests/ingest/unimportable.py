@@ -2,6 +2,10 @@
 
 from textwrap import dedent
 
+from warpmill.ingest.collect import collect
+from warpmill.ingest.files import candidates
+from warpmill.settings import Settings
+
 KERNEL = """
 @wp.kernel
 def probe(x: wp.array[float]):
@@ -243,6 +247,11 @@ class Solver(absent.Base):
     def member(x: Row):
         x[0] = Solver.half(x[1])
 """
+
+
+def harvest_of(*paths):
+    files = [candidate for path in paths for candidate in candidates(str(path))]
+    return collect(files, Settings(), None, 1, lambda *_: None)
 
 
 def write_package(folder):
