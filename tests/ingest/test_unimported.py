@@ -1,6 +1,7 @@
 """Files that cannot be imported give the kernels that importing them would, and never a guess."""
 
 import re
+from textwrap import indent
 
 from tests.ingest.unimportable import ABSENT, KERNEL, REFUSED, SEVENS, harvest_of, write_package
 
@@ -54,6 +55,9 @@ def test_layouts_without_init_files_and_a_neighbour_that_does_not_import(tmp_pat
         "project/demos/from source.py": f"{head}from space import numbers\nN = numbers.N",
         "project/demos/neighbour.py": f"{head}from library.numbers import N",
         "project/demos/path.py": f"{head}import sys\nsys.path.append({str(tmp_path / 'far')!r})\nfrom away import N",
+        "project/demos/older.py": f"{head}import warp\nimport warp.gone\nN = warp.constant(7)",
+        "project/demos/guarded.py": f"try:\n{indent(head, '    ')}except ImportError:\n    wp = None\nN = 7\n"
+        f"if wp is not None:{indent(KERNEL.format('N'), '    ')}",
         "far/away.py": "N = 7",
         "site/library/__init__.py": "import absent",
         "site/library/numbers.py": "N = 7",
@@ -63,4 +67,4 @@ def test_layouts_without_init_files_and_a_neighbour_that_does_not_import(tmp_pat
         (tmp_path / name).write_text(text + KERNEL.format("N") * text.startswith(head))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
     harvest = harvest_of(tmp_path / "project")
-    assert (harvest.skipped, len(harvest.kernels), len(harvest.entries)) == ([], 6, 1)
+    assert (harvest.skipped, len(harvest.kernels), len(harvest.entries)) == ([], 8, 1)

@@ -112,6 +112,10 @@ SEVENS = {
         def seven(a: int): return a
         """,
     ),
+    "copied": ("N", "T = [7]\nif absent.EPS < 0:\n    import torch\n    torch.tensor(T)\nN = T[0]"),
+    "side_by_side": ("N", "N, M = 7, absent.EPS"),
+    "plain_class": ("Config.N", "class Config:\n    N = 7\n    eps = absent.EPS"),
+    "warp_by_call": ("7", "import importlib\nwp = importlib.import_module('warp')"),
     "static_call": ("wp.static(seven())", "from .numbers import SEVEN\ndef seven() -> absent.Tensor: return SEVEN"),
 }
 # These have no value that is sure, and each names what the message must.
@@ -127,6 +131,8 @@ REFUSED = {
     "spoiled": ("N", "T = [1]\nT[0] = absent.EPS\nN = T[0]", "absent"),
     "handed_over": ("N", "T = [1]\nabsent.use(T)\nN = T[0]", "absent"),
     "set_from_missing": ("N", "N = 1\ndef setup():\n    global N\n    N = absent.EPS\nsetup()", "absent"),
+    "class_list": ("N", "class C:\n    T = [1]\n    T.insert(0, absent.EPS)\nN = C.T[0]", "absent"),
+    "class_patched": ("C.N", "class C:\n    N = 1\n    eps = absent.EPS\nC.N = 2", "absent"),
     "missing_star": ("EPS", "EPS = 1\nfrom absent import *", "absent"),
     "like_a_builtin": ("sin(1.0)", "from absent import use as sin", "sin could not"),
     "missing_base": ("Solver.N", "class Solver(absent.Base):\n    N = 7", "absent"),
@@ -161,6 +167,7 @@ Row = wp.array[float]
 @wp.struct
 class Pair:
     first: float
+    def like(self, other: absent.Tensor): pass
 
 @wp.func
 def twice(a: wp.vec2):

@@ -168,6 +168,8 @@ class Lifted:
     reason: str = ""
     # Whether it is Warp that refuses the kernel.
     rejected: bool = False
+    # Whether it stands in an `if` or a `try` that the import passed over, as after `except ImportError`.
+    guarded: bool = False
     # For a generic kernel that declares no overload: the types that were found for it.
     chosen_types: str = ""
     # For a kernel whose tiles do not fit a target's usual block: the size on a GPU, and whether one thread will do.

@@ -79,9 +79,8 @@ def _lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage 
 def _lift_module(
     module: ModuleType, path: Path, reading: Reading | None, folder: Path
 ) -> Iterator[Stage | list[Lifted]]:
-    written = [
-        node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.FunctionDef) and is_kernel(node)
-    ]
+    tree = ast.parse(path.read_bytes())
+    written = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and is_kernel(node)]
     # A code object's first line is that of its first decorator.
     lines = {node.decorator_list[0].lineno: node for node in written}
     by_name = {node.name: node for node in written if node.col_offset == 0}
@@ -103,13 +102,21 @@ def _lift_module(
         for lifted in _lift_kernel(kernel, place, folder):
             yield Stage.LIFT
             found.append(lifted)
+    outer = set(_outside_functions(tree))
     for node in written:
         if node not in live:
             nested = node.col_offset > 0
             reason = "it is made by code that importing does not run" if nested else "a later definition replaces it"
             reason = (reading and reading.why_unmade(node.lineno)) or reason
-            found.append(Lifted(name=node.name, line=node.lineno, reason=reason))
+            found.append(Lifted(name=node.name, line=node.lineno, reason=reason, guarded=nested and node in outer))
     yield sorted(set(found), key=lambda kernel: (kernel.line, kernel.source or ""))
+
+
+def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _outside_functions(child)
 
 
 def _lift_kernel(kernel: Any, place: Lifted, folder: Path) -> Iterator[Lifted]:

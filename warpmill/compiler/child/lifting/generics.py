@@ -19,12 +19,12 @@ from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type
 
 # With the letter that ends the names of their vectors.
 _FLOATS = {wp.float32: "f", wp.float64: "d", wp.float16: "h"}
-# What `Any` may stand for, the likeliest first.
+# What `Any` may stand for. The first four are tried for every parameter before any of the rest.
 _FORMS = ("scalar", "vec3", "int32", "mat33", "vec2", "quat", "vec4", "transform", "spatial_vector", "mat22", "mat44")
 # Of a vector or matrix that leaves it open.
 _LENGTH = 3
-# For each float type. A long kernel takes a tenth of a second to refuse.
-_MAX_TRIALS = 150
+# Warp may take a second to refuse a kernel with many helpers.
+_MAX_TRIALS = 40
 _INTEGER = re.compile(r"(\w+\.)?u?int\d*")
 _ACCEPTED = (math.inf,)
 # The form of each parameter that has an `Any`.
@@ -47,10 +47,16 @@ class _Trial(NamedTuple):
 
 def chosen_overloads(kernel: Any) -> list[Overload]:
     """One for each float type that Warp accepts."""
-    trials = list[_Trial]()
+    free = [name for name, type_ in kernel.adj.arg_types.items() if _cell(type_) is Any]
+    tree, trials = ast.parse(kernel.adj.source), list[_Trial]()
+    forms: Forms = {name: "int32" if _is_index(name, tree) else "scalar" for name in free}
     for scalar in _FLOATS:
-        known = next((trial.forms for trial in trials if trial.overload), None)
-        trials.append(_search(kernel, scalar) if known is None else _trial(kernel, scalar, known))
+        trial = _trial(kernel, scalar, forms)
+        # Where another float type got as far, the forms have been searched already.
+        if all(trial.progress > earlier.progress for earlier in trials):
+            trial = _search(kernel, scalar, trial)
+            forms = trial.forms
+        trials.append(trial)
     overloads = {trial.overload.types: trial.overload for trial in trials if trial.overload}
     if not overloads:
         why = trials[0].error
@@ -58,10 +64,7 @@ def chosen_overloads(kernel: Any) -> list[Overload]:
     return list(overloads.values())
 
 
-def _search(kernel: Any, scalar: Any) -> _Trial:
-    free = [name for name, type_ in kernel.adj.arg_types.items() if _cell(type_) is Any]
-    tree = ast.parse(kernel.adj.source)
-    best = _trial(kernel, scalar, {name: "int32" if _is_index(name, tree) else "scalar" for name in free})
+def _search(kernel: Any, scalar: Any, best: _Trial) -> _Trial:
     tried = [best.forms]
     while not best.overload and len(tried) < _MAX_TRIALS:
         forms = next((forms for forms in _neighbours(best) if forms not in tried), None)
@@ -84,11 +87,12 @@ def _is_index(name: str, tree: ast.AST) -> bool:
 
 
 def _neighbours(trial: _Trial) -> Iterator[Forms]:
-    """Another form for one parameter, for all those on the line that Warp refused, and for all plain numbers."""
+    """Another form for a parameter on the line that Warp refused, for all of those, for all numbers, for any other."""
     forms, words = trial.forms, set(re.findall(r"\w+", trial.error))
     blamed, plain = [name for name in forms if name in words], [name for name in forms if forms[name] == "scalar"]
-    for groups in ((*([name] for name in blamed), blamed), (plain, *([name] for name in forms))):
-        yield from ({**forms, **dict.fromkeys(group, form)} for form in _FORMS for group in groups)
+    groups = (*([name] for name in blamed), blamed, plain, *([name] for name in forms if name not in blamed))
+    for tier in (_FORMS[:4], _FORMS[4:]):
+        yield from ({**forms, **dict.fromkeys(group, form)} for group in groups for form in tier)
 
 
 def _trial(kernel: Any, scalar: Any, forms: Forms) -> _Trial:

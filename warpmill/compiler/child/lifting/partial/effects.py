@@ -9,6 +9,7 @@ from warpmill.compiler.child.lifting.partial.outline import Outline, Statement
 from warpmill.compiler.child.lifting.partial.program import Program
 from warpmill.compiler.child.lifting.partial.uses import WRITING, How, Use, is_declaration
 from warpmill.compiler.child.lifting.settings import DEFAULTS
+from warpmill.kernels.fingerprint import is_kernel
 
 # State that no name of the program holds, by the names that read it.
 CONFIG, IMPORT_PATH = "warp.config", "sys.path"
@@ -17,6 +18,8 @@ _STATES = {"os.environ": "os.environ", "os.getenv": "os.environ", IMPORT_PATH: I
 _GENERATORS = ("random.", "numpy.random.")
 _OWN_GENERATORS = ("default_rng", "Generator", "RandomState", "Random")
 _OPTIONS = ("warp.set_module_options", "warp.get_module_options", "warp.get_module")
+# These leave their arguments as they are, and keep no hold of them.
+_COPYING = ("warp.", "math.", "jax.numpy.", "torch.tensor")
 
 
 def options_of(module: str) -> str:
@@ -56,7 +59,8 @@ class Analysis:
         if statement.completes and statement.module.name == module:
             return False
         if statement.module.name == module:
-            return bool(effects.makers) or effects.overloads
+            # By its text too, since `wp` may be the result of a call.
+            return bool(effects.makers) or effects.overloads or is_kernel(statement.node)
         return module in effects.makers or (effects.overloads and module in effects.modules)
 
     def _of_running(self, statement: Statement) -> Effects:
@@ -98,7 +102,7 @@ class Analysis:
         """Of code that may not run, only what it is sure to change if it does."""
         effects = Effects()
         for use in uses:
-            if use.how in WRITING or (runs and use.how is not How.READ and not self._to_warp(module, use, user)):
+            if use.how in WRITING or (runs and use.how is not How.READ and not self._is_copied(module, use, user)):
                 effects.changes.add((use.home or module.name, Use(use.path, use.how)))
             for meaning in self.program.meanings(module, use, user):
                 if isinstance(meaning, str):
@@ -111,10 +115,9 @@ class Analysis:
                     effects.reached.add((meaning, runs and use.how is How.CALL))
         return effects
 
-    def _to_warp(self, module: Outline, use: Use, user: Statement | None) -> bool:
-        """Warp and `math` copy what they are given."""
+    def _is_copied(self, module: Outline, use: Use, user: Statement | None) -> bool:
         callees = self.program.meanings(module, use.callee, user) if use.callee else ()
-        return any(isinstance(callee, str) and callee.startswith(("warp.", "math.")) for callee in callees)
+        return any(isinstance(callee, str) and callee.startswith(_COPYING) for callee in callees)
 
 
 def _note_outside(effects: Effects, module: str, name: str, how: How) -> None:

@@ -35,7 +35,9 @@ def enter(namespace: Namespace, node: ast.With, stack: ExitStack) -> None:
 
 def _with_patient_annotations(namespace: Namespace, node: Any) -> Any:
     """`def make(like: torch.Tensor)` does not need torch. As a string, an annotation waits until it is read."""
-    if is_declaration(node) or not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign | ast.arg):
+    if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign | ast.arg):
+        return node
+    if isinstance(node, ast.FunctionDef) and is_declaration(node):
         return node
     node = copy.copy(node)
     for label in ("annotation", "returns"):
@@ -43,7 +45,9 @@ def _with_patient_annotations(namespace: Namespace, node: Any) -> Any:
         if written and any(_has_gap(namespace, dotted(part)) for part in ast.walk(written)):
             setattr(node, label, ast.copy_location(ast.Constant(ast.unparse(written)), written))
     if isinstance(node, ast.ClassDef):
-        node.body = [_with_patient_annotations(namespace, member) for member in node.body]
+        # Warp reads a struct's fields at once.
+        fields = {member for member in node.body if is_declaration(node) and isinstance(member, ast.AnnAssign)}
+        node.body = [each if each in fields else _with_patient_annotations(namespace, each) for each in node.body]
     elif isinstance(node, ast.FunctionDef):
         node.args = copy.copy(node.args)
         for label, held in ast.iter_fields(node.args):

@@ -14,11 +14,17 @@ from warpmill.compiler.child.lifting.partial.uses import Scope, is_declaration
 Attempt = Callable[[ast.stmt, Callable[[], object]], Gap | None]
 
 
+def is_plain(node: ast.ClassDef) -> bool:
+    """A base or a decorator may give an attribute another value than the body does, as `Enum` does."""
+    return not (node.bases or node.keywords or node.decorator_list)
+
+
 class ClassBody(dict[str, Any]):
     """It is also the metaclass, so that members which are run one by one share it."""
 
-    def __init__(self, namespace: Namespace, node: ast.ClassDef, attempt: Attempt) -> None:
+    def __init__(self, namespace: Namespace, node: ast.ClassDef, attempt: Attempt, constants: bool = False) -> None:
         self._watch, self._name, self._gaps = namespace.watch, node.name, dict[str, Gap]()
+        self._module = namespace.outline.name
         # Why the class itself is not there.
         self.gap = Gap()
         given = ast.copy_location(ast.Name(GIVEN, ast.Load()), node)
@@ -29,8 +35,10 @@ class ClassBody(dict[str, Any]):
                 for name in Scope("", [member]).binds:
                     self._gaps[name] = gap
                     self.pop(name, None)
-        # No other attribute, since a base or a decorator might have given that another value.
         declared = Scope("", filter(is_declaration, node.body)).binds & self.keys()
+        if constants:
+            # Not a list, which a member that failed may have been about to change.
+            declared |= {name for name, value in self.items() if isinstance(value, int | float | type)}
         self.stand_in = self._stand_in({name: getattr(self[name], "__func__", self[name]) for name in declared})
 
     def _stand_in(self, members: dict[str, Any]) -> object:
@@ -42,10 +50,9 @@ class ClassBody(dict[str, Any]):
                 raise AttributeError(name)
             self._watch.stop(self._gaps.get(name, self.gap), f"{self._name}.{name}")
 
-        methods = dict.fromkeys(("__call__", "__mro_entries__", "__setattr__", "__iter__", "__bool__"), refuse)
-        stand_in = type(self._name, (), {**methods, "__getattr__": attribute})()
-        vars(stand_in).update(members)
-        return stand_in
+        methods = dict.fromkeys(("__call__", "__setattr__", "__delattr__", "__iter__"), refuse)
+        metaclass = type("Unmade", (type,), {**methods, "__getattr__": attribute})
+        return metaclass(self._name, (), {**members, "__init_subclass__": refuse, "__module__": self._module})
 
     def __missing__(self, name: str) -> NoReturn:
         if name in self._gaps:

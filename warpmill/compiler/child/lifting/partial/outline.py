@@ -131,6 +131,9 @@ class Outline:
                 members, whole = self._add(self._declarations_of(node), parent), self._add(node, parent)
                 members.only_members, whole.completes = True, members
                 yield from (members, whole)
+            case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)) if _are_apart(names, values):
+                pairs = zip(names, values, strict=True)
+                yield from (self._add(ast.copy_location(ast.Assign([a], b), node), parent) for a, b in pairs)
             case ast.AnnAssign(value=None):
                 pass
             case ast.AnnAssign(target=target, value=ast.expr() as value):
@@ -161,6 +164,15 @@ class Outline:
         bare = copy.copy(node)
         bare.bases, bare.keywords, bare.decorator_list, bare.body = [], [], [], kept
         return bare
+
+
+def _are_apart(targets: list[ast.expr], values: list[ast.expr]) -> bool:
+    """Whether `a, b = x, y` means the same as two assignments."""
+    names = {target.id for target in targets if isinstance(target, ast.Name)}
+    parts = [part for value in values for part in ast.walk(value)]
+    return len(names) == len(targets) == len(values) and not any(
+        isinstance(part, ast.Starred | ast.Call) or getattr(part, "id", "") in names for part in parts
+    )
 
 
 def _on_import(test: ast.expr) -> bool | None:

@@ -7,10 +7,12 @@ from functools import partial, reduce
 from operator import or_
 from typing import Any
 
+import warp as wp
+
 from warpmill.compiler.child.lifting.partial.effects import IMPORT_PATH, Analysis
 from warpmill.compiler.child.lifting.partial.execution import execute
 from warpmill.compiler.child.lifting.partial.importing import Importer, is_everywhere
-from warpmill.compiler.child.lifting.partial.members import ClassBody
+from warpmill.compiler.child.lifting.partial.members import ClassBody, is_plain
 from warpmill.compiler.child.lifting.partial.namespace import Gap, Namespace
 from warpmill.compiler.child.lifting.partial.objects import Changes, changes_by
 from warpmill.compiler.child.lifting.partial.outline import STAR, Statement
@@ -74,11 +76,24 @@ class Run:
         if gap is not None:
             if statement.loads and (path := self.states.get(IMPORT_PATH)):
                 self.wanted |= path.left_out
-            return self.leave_out(statement, gap)
+            gap = self.leave_out(statement, gap)
+            self._salvage(statement, gap)
+            return gap
         for name in statement.scope.binds:
             namespace.settle(name)
             namespace.bound_by[name] = statement
         return None
+
+    def _salvage(self, statement: Statement, gap: Gap) -> None:
+        """What is sure of a statement that has failed."""
+        namespace, node = self.namespace(statement), statement.node
+        if isinstance(node, ast.Import) and statement.source[0] == "warp" and "warp" in statement.scope.binds:
+            # `import warp.sim`, from an older Warp.
+            namespace.bind("warp", wp)
+        elif isinstance(node, ast.ClassDef) and gap.cause and is_plain(node) and not statement.completes:
+            body = ClassBody(namespace, node, partial(self.attempt, statement), constants=True)
+            body.gap = gap
+            namespace.bind(node.name, body.stand_in)
 
     def _execute(self, statement: Statement) -> None:
         namespace, node = self.namespace(statement), statement.node
