@@ -17,7 +17,7 @@ import warp as wp
 
 from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.generics import Overload, chosen_overloads
-from warpmill.compiler.child.lifting.partial.reading import Reading, read
+from warpmill.compiler.child.lifting.partial.loader import PartialImport, import_partially
 from warpmill.compiler.child.lifting.settings import DEFAULTS
 from warpmill.compiler.child.lifting.spelling import UnliftableError
 from warpmill.compiler.child.lifting.verified import drafted, verified
@@ -65,19 +65,19 @@ def _lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage 
     cache, earlier = wp.config.kernel_cache_dir, set(sys.modules)
     with ExitStack() as stack:
         try:
-            reading = stack.enter_context(read(file)) if isinstance(request, LiftWithoutImport) else None
-            module = reading.module if reading else _import(file)
+            partial = stack.enter_context(import_partially(file)) if isinstance(request, LiftWithoutImport) else None
+            module = partial.module if partial else _import(file)
         except BaseException as error:
             _forget_orphans(earlier)
             yield Fault(stage=Stage.IMPORT, message=f"{type(error).__name__}: {error}")
             return
         finally:
             wp.config.kernel_cache_dir = cache
-        yield from _lift_module(module, Path(file.path), reading, folder)
+        yield from _lift_module(module, Path(file.path), partial, folder)
 
 
 def _lift_module(
-    module: ModuleType, path: Path, reading: Reading | None, folder: Path
+    module: ModuleType, path: Path, partial: PartialImport | None, folder: Path
 ) -> Iterator[Stage | list[Lifted]]:
     tree = ast.parse(path.read_bytes())
     written = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and is_kernel(node)]
@@ -96,7 +96,7 @@ def _lift_module(
         yield Stage.LIFT
         live.add(definition)
         place = Lifted(name=code.co_name, line=definition.lineno if definition else code.co_firstlineno if own else 1)
-        if reading and (reason := reading.why_unresolved(kernel)):
+        if partial and (reason := partial.why_unresolved(kernel)):
             found.append(replace(place, reason=reason))
             continue
         for lifted in _lift_kernel(kernel, place, folder):
@@ -107,7 +107,7 @@ def _lift_module(
         if node not in live:
             nested = node.col_offset > 0
             reason = "it is made by code that importing does not run" if nested else "a later definition replaces it"
-            reason = (reading and reading.why_unmade(node.lineno)) or reason
+            reason = (partial and partial.why_unmade(node.lineno)) or reason
             found.append(Lifted(name=node.name, line=node.lineno, reason=reason, guarded=nested and node in outer))
     yield sorted(set(found), key=lambda kernel: (kernel.line, kernel.source or ""))
 

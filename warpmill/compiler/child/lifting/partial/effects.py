@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
-from warpmill.compiler.child.lifting.partial.outline import Outline, Statement
 from warpmill.compiler.child.lifting.partial.program import Program
-from warpmill.compiler.child.lifting.partial.uses import WRITING, How, Use, is_declaration
+from warpmill.compiler.child.lifting.partial.statements import ParsedModule, Statement
+from warpmill.compiler.child.lifting.partial.uses import WRITING, Access, Use, is_declaration
 from warpmill.compiler.child.lifting.settings import DEFAULTS
 from warpmill.kernels.fingerprint import is_kernel
 
@@ -48,7 +48,7 @@ class Effects:
         self.overloads |= other.overloads
 
 
-class Analysis:
+class EffectAnalysis:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.of_running, self.of_calling = cache(self._of_running), cache(self._of_calling)
@@ -91,46 +91,48 @@ class Analysis:
         if is_declaration(binder.node):
             return effects
         # Its value may be made of other functions: a base class, a wrapper, a table of them, a factory's product.
-        parts = (use for use in binder.scope.uses if use.how in (How.PASS, How.PASS_ITEMS) or called)
-        carried = self._direct(binder.module, (use._replace(how=How.CALL) for use in parts), binder, called)
+        parts = (use for use in binder.scope.uses if use.access in (Access.PASS, Access.PASS_ITEMS) or called)
+        carried = self._direct(binder.module, (use._replace(access=Access.CALL) for use in parts), binder, called)
         effects.reached |= carried.reached
         if isinstance(binder.node, ast.Assign) and isinstance(binder.node.value, ast.Attribute):
             effects.makers |= carried.makers
         return effects
 
-    def _direct(self, module: Outline, uses: Iterable[Use], user: Statement | None, runs: bool) -> Effects:
+    def _direct(self, module: ParsedModule, uses: Iterable[Use], user: Statement | None, runs: bool) -> Effects:
         """Of code that may not run, only what it is sure to change if it does."""
         effects = Effects()
         for use in uses:
-            if use.how in WRITING or (runs and use.how is not How.READ and not self._is_copied(module, use, user)):
-                effects.changes.add((use.home or module.name, Use(use.path, use.how)))
-            for meaning in self.program.meanings(module, use, user):
-                if isinstance(meaning, str):
+            if use.access in WRITING or (
+                runs and use.access is not Access.READ and not self._is_copied(module, use, user)
+            ):
+                effects.changes.add((use.home or module.name, Use(use.path, use.access)))
+            for origin in self.program.origins(module, use, user):
+                if isinstance(origin, str):
                     if runs:
-                        _note_outside(effects, module.name, meaning, use.how)
+                        _note_outside(effects, module.name, origin, use.access)
                     continue
                 if runs:
-                    effects.modules.add(meaning.module.name)
-                if not meaning.loads and use.how in (How.CALL, How.PASS, How.PASS_ITEMS):
-                    effects.reached.add((meaning, runs and use.how is How.CALL))
+                    effects.modules.add(origin.module.name)
+                if not origin.loads and use.access in (Access.CALL, Access.PASS, Access.PASS_ITEMS):
+                    effects.reached.add((origin, runs and use.access is Access.CALL))
         return effects
 
-    def _is_copied(self, module: Outline, use: Use, user: Statement | None) -> bool:
-        callees = self.program.meanings(module, use.callee, user) if use.callee else ()
+    def _is_copied(self, module: ParsedModule, use: Use, user: Statement | None) -> bool:
+        callees = self.program.origins(module, use.callee, user) if use.callee else ()
         return any(isinstance(callee, str) and callee.startswith(_COPYING) for callee in callees)
 
 
-def _note_outside(effects: Effects, module: str, name: str, how: How) -> None:
-    if name in ("warp.kernel", "warp.Kernel") and how is How.CALL:
+def _note_outside(effects: Effects, module: str, name: str, access: Access) -> None:
+    if name in ("warp.kernel", "warp.Kernel") and access is Access.CALL:
         effects.makers.add(module)
     elif name == "warp.overload":
         effects.overloads = True
     elif name in _OPTIONS:
         effects.writes_state.add(options_of(module))
     elif name.startswith(CONFIG) and (name == CONFIG or name.removeprefix(f"{CONFIG}.") in DEFAULTS):
-        (effects.writes_state if how in WRITING else effects.reads_state).add(CONFIG)
-    elif name.startswith(_GENERATORS) and how is How.CALL and not name.endswith(_OWN_GENERATORS):
+        (effects.writes_state if access in WRITING else effects.reads_state).add(CONFIG)
+    elif name.startswith(_GENERATORS) and access is Access.CALL and not name.endswith(_OWN_GENERATORS):
         effects.reads_state.add(name.rpartition(".")[0])
         effects.writes_state.add(name.rpartition(".")[0])
     elif state := _STATES.get(".".join(name.split(".")[:2])):
-        (effects.writes_state if how in WRITING else effects.reads_state).add(state)
+        (effects.writes_state if access in WRITING else effects.reads_state).add(state)

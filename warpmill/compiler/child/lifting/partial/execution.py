@@ -14,14 +14,14 @@ GIVEN = "<given>"
 
 
 def evaluate(namespace: Namespace, node: ast.expr) -> Any:
-    code = compile(ast.Expression(node), namespace.outline.path, "eval", dont_inherit=True)
+    code = compile(ast.Expression(node), namespace.parsed.path, "eval", dont_inherit=True)
     return eval(code, namespace.values)
 
 
 def execute(namespace: Namespace, node: ast.stmt, scope: dict[str, Any] | None = None) -> None:
     """With the file's own name and lines, by which Warp finds a function's text."""
-    tree, outline = ast.Module([_with_patient_annotations(namespace, node)], []), namespace.outline
-    exec(compile(tree, outline.path, "exec", outline.compiler_flags, dont_inherit=True), namespace.values, scope)
+    tree, parsed = ast.Module([_with_deferred_annotations(namespace, node)], []), namespace.parsed
+    exec(compile(tree, parsed.path, "exec", parsed.compiler_flags, dont_inherit=True), namespace.values, scope)
 
 
 def enter(namespace: Namespace, node: ast.With, stack: ExitStack) -> None:
@@ -33,7 +33,7 @@ def enter(namespace: Namespace, node: ast.With, stack: ExitStack) -> None:
             namespace.values.update({name: value for name, value in scope.items() if name != GIVEN})
 
 
-def _with_patient_annotations(namespace: Namespace, node: Any) -> Any:
+def _with_deferred_annotations(namespace: Namespace, node: Any) -> Any:
     """`def make(like: torch.Tensor)` does not need torch. As a string, an annotation waits until it is read."""
     if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign | ast.arg):
         return node
@@ -42,25 +42,25 @@ def _with_patient_annotations(namespace: Namespace, node: Any) -> Any:
     node = copy.copy(node)
     for label in ("annotation", "returns"):
         written = getattr(node, label, None)
-        if written and any(_has_gap(namespace, dotted(part)) for part in ast.walk(written)):
+        if written and any(_is_unknown(namespace, dotted(part)) for part in ast.walk(written)):
             setattr(node, label, ast.copy_location(ast.Constant(ast.unparse(written)), written))
     if isinstance(node, ast.ClassDef):
         # Warp reads a struct's fields at once.
         fields = {member for member in node.body if is_declaration(node) and isinstance(member, ast.AnnAssign)}
-        node.body = [each if each in fields else _with_patient_annotations(namespace, each) for each in node.body]
+        node.body = [each if each in fields else _with_deferred_annotations(namespace, each) for each in node.body]
     elif isinstance(node, ast.FunctionDef):
         node.args = copy.copy(node.args)
         for label, held in ast.iter_fields(node.args):
-            patient = [
-                _with_patient_annotations(namespace, each) for each in (held if isinstance(held, list) else [held])
+            deferred = [
+                _with_deferred_annotations(namespace, each) for each in (held if isinstance(held, list) else [held])
             ]
-            setattr(node.args, label, patient if isinstance(held, list) else patient[0])
+            setattr(node.args, label, deferred if isinstance(held, list) else deferred[0])
     return node
 
 
-def _has_gap(namespace: Namespace | None, path: tuple[str, ...]) -> bool:
+def _is_unknown(namespace: Namespace | None, path: tuple[str, ...]) -> bool:
     for name in path:
-        if namespace is None or namespace.gap_of(name):
+        if namespace is None or namespace.why_unknown(name):
             return namespace is not None
         value = namespace.values.get(name)
         namespace = namespace_of(value) if inspect.ismodule(value) else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, NoReturn
 
-from warpmill.compiler.child.lifting.partial.outline import Outline, Statement
+from warpmill.compiler.child.lifting.partial.statements import ParsedModule, Statement
 
 ABSENT: Any = object()
 # The import system needs these as it made them.
@@ -17,10 +17,10 @@ _KEPT = ("__name__", "__file__", "__path__", "__package__", "__spec__", "__loade
 
 
 @dataclass(frozen=True)
-class Gap:
-    """Why a value is not there: statements were left out, and may yet be run; or else one has failed."""
+class Unknown:
+    """Why a value is not there: statements were skipped, and may yet be run; or else one has failed."""
 
-    left_out: frozenset[Statement] = frozenset()
+    skipped: frozenset[Statement] = frozenset()
     cause: str = ""
     place: str = ""
     # The name by which it was met.
@@ -28,10 +28,11 @@ class Gap:
     # What the statement raised, if it would do the same in a real import.
     error: BaseException | None = None
 
-    def __or__(self, other: "Gap | None") -> "Gap":
+    def __or__(self, other: "Unknown | None") -> "Unknown":
+        """The first failure stands, since running more statements cannot mend it."""
         if other is None or self.cause:
             return self
-        return other if other.cause else replace(self, left_out=self.left_out | other.left_out)
+        return other if other.cause else replace(self, skipped=self.skipped | other.skipped)
 
     def __str__(self) -> str:
         cause = self.cause or "the order of its definitions is not understood"
@@ -43,109 +44,111 @@ class UnresolvedError(Exception):
 
 
 @dataclass
-class Watch:
-    """Keeps the gaps that running code meets, since that code may catch the error and go on with a guess."""
+class Tracker:
+    """Records the unknown names that code uses, since that code may catch the error and go on with a guess."""
 
-    _met: list[Gap] = field(default_factory=list)
+    _met: list[Unknown] = field(default_factory=list)
 
     @contextmanager
-    def meeting(self) -> Iterator[list[Gap]]:
+    def recording(self) -> Iterator[list[Unknown]]:
         outer, self._met = self._met, []
         try:
             yield self._met
         finally:
             self._met = outer
 
-    def note(self, gap: Gap) -> None:
-        self._met.append(gap)
+    def note(self, unknown: Unknown) -> None:
+        self._met.append(unknown)
 
-    def stop(self, gap: Gap, name: str) -> NoReturn:
-        self.note(replace(gap, name=name, error=None))
+    def stop(self, unknown: Unknown, name: str) -> NoReturn:
+        self.note(replace(unknown, name=name, error=None))
         raise UnresolvedError(str(self._met[-1]))
 
 
-class Guarded(dict[str, Any]):
+class GuardedBuiltins(dict[str, Any]):
     """The scope in which Python looks last, and so the one that sees every name that is not there."""
 
     def __init__(self, namespace: "Namespace") -> None:
         self.namespace = namespace
 
     def __missing__(self, name: str) -> NoReturn:
-        if gap := self.namespace.gap_of(name):
-            self.namespace.watch.stop(gap, name)
+        if unknown := self.namespace.why_unknown(name):
+            self.namespace.tracker.stop(unknown, name)
         raise KeyError(name)
 
 
 class Namespace:
-    def __init__(self, outline: Outline, watch: Watch, importer: Callable[..., ModuleType]) -> None:
-        self.outline, self.watch, self.gaps = outline, watch, dict[str, Gap]()
+    def __init__(self, parsed: ParsedModule, tracker: Tracker, importer: Callable[..., ModuleType]) -> None:
+        self.parsed, self.tracker, self.unknowns = parsed, tracker, dict[str, Unknown]()
         # For any name that is not bound, after a statement that may have bound whatever it liked.
-        self.wildcard: Gap | None = Gap(cause=outline.error, place=outline.label) if outline.error else None
+        self.wildcard: Unknown | None = Unknown(cause=parsed.error, place=parsed.label) if parsed.error else None
         # The values of names whose objects should have been changed since.
-        self.outdated: dict[str, Any] = {}
+        self.stale: dict[str, Any] = {}
         self.bound_by: dict[str, Statement] = {}
         # Why importing it in earnest would fail here.
-        self.lacks: Gap | None = None
+        self.missing_import: Unknown | None = None
 
         class Module(ModuleType):
             def __getattr__(_, name: str) -> Any:  # noqa: N805
-                if gap := self.gap_of_attribute(name):
-                    watch.stop(gap, name)
-                raise AttributeError(f"module {outline.name!r} has no attribute {name!r}")
+                if unknown := self.why_attribute_unknown(name):
+                    tracker.stop(unknown, name)
+                raise AttributeError(f"module {parsed.name!r} has no attribute {name!r}")
 
-        self.module = Module(outline.name)
+        self.module = Module(parsed.name)
         self.values = vars(self.module)
-        self._builtins = self.values["__builtins__"] = Guarded(self)
+        self._builtins = self.values["__builtins__"] = GuardedBuiltins(self)
         self._builtins.update(vars(builtins), __import__=importer)
 
-    def gap_of(self, name: str) -> Gap | None:
+    def why_unknown(self, name: str) -> Unknown | None:
         if name in self.values:
             return None
-        return self.gaps.get(name) or (None if name in self._builtins or name.startswith("__") else self.wildcard)
+        return self.unknowns.get(name) or (None if name in self._builtins or name.startswith("__") else self.wildcard)
 
-    def gap_of_attribute(self, name: str) -> Gap | None:
-        if name in self.values or name in self.gaps or name.startswith("__"):
-            return self.gap_of(name)
-        if self.outline.folder and importlib.util.find_spec(f"{self.outline.name}.{name}"):
+    def why_attribute_unknown(self, name: str) -> Unknown | None:
+        if name in self.values or name in self.unknowns or name.startswith("__"):
+            return self.why_unknown(name)
+        if self.parsed.folder and importlib.util.find_spec(f"{self.parsed.name}.{name}"):
             return None
-        return self.wildcard or self.gap_of("__getattr__")
+        return self.wildcard or self.why_unknown("__getattr__")
 
     def held(self) -> dict[str, Any]:
-        return {name: value for name, value in (self.outdated | self.values).items() if name not in _KEPT}
+        return {name: value for name, value in (self.stale | self.values).items() if name not in _KEPT}
 
     def bind(self, name: str, value: Any) -> None:
         self.values[name] = value
-        self.settle(name)
+        self.mark_known(name)
 
-    def settle(self, name: str) -> None:
-        self.gaps.pop(name, None)
-        self.outdated.pop(name, None)
+    def mark_known(self, name: str) -> None:
+        self.unknowns.pop(name, None)
+        self.stale.pop(name, None)
         if name in vars(builtins) and name != "__import__":
             self._builtins[name] = vars(builtins)[name]
 
-    def withhold(self, name: str, gap: Gap, outdated: Any = ABSENT) -> None:
+    def mark_unknown(self, name: str, unknown: Unknown, stale: Any = ABSENT) -> None:
         if name in _KEPT:
             return
-        self.gaps[name] = gap
-        for holder in (self.values, self.outdated, self._builtins):
+        self.unknowns[name] = unknown
+        for holder in (self.values, self.stale, self._builtins):
             holder.pop(name, None)
-        if outdated is not ABSENT:
-            self.outdated[name] = outdated
+        if stale is not ABSENT:
+            self.stale[name] = stale
 
-    def outdate(self, name: str, gap: Gap) -> None:
-        earlier = self.gap_of(name)
-        self.withhold(name, earlier | gap if earlier else gap, self.values.get(name, self.outdated.get(name, ABSENT)))
+    def mark_stale(self, name: str, unknown: Unknown) -> None:
+        earlier = self.why_unknown(name)
+        self.mark_unknown(
+            name, earlier | unknown if earlier else unknown, self.values.get(name, self.stale.get(name, ABSENT))
+        )
 
-    def outdate_all(self, gap: Gap) -> None:
+    def mark_all_stale(self, unknown: Unknown) -> None:
         """But for modules, which nobody replaces."""
-        for name in {*self.gaps, *self.held()}:
+        for name in {*self.unknowns, *self.held()}:
             if not inspect.ismodule(self.values.get(name)) and not name.startswith("__"):
-                self.outdate(name, gap)
-        self.wildcard = gap | self.wildcard
+                self.mark_stale(name, unknown)
+        self.wildcard = unknown | self.wildcard
 
 
 def namespace_of(value: object) -> Namespace | None:
     """Of a module or a function of the program."""
     scope = vars(value) if inspect.ismodule(value) else value.__globals__ if inspect.isfunction(value) else {}
     guarded = scope.get("__builtins__")
-    return guarded.namespace if isinstance(guarded, Guarded) else None
+    return guarded.namespace if isinstance(guarded, GuardedBuiltins) else None

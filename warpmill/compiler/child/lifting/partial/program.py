@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-from warpmill.compiler.child.lifting.partial.outline import STAR, Outline, Statement
-from warpmill.compiler.child.lifting.partial.places import source_at
-from warpmill.compiler.child.lifting.partial.uses import How, Use, is_declaration, uses_when_called
+from warpmill.compiler.child.lifting.partial.search_path import source_at
+from warpmill.compiler.child.lifting.partial.statements import STAR, ParsedModule, Statement
+from warpmill.compiler.child.lifting.partial.uses import Access, Use, is_declaration, uses_when_called
 
 # A statement that binds the name, or the full name of something outside the program, such as `warp.kernel`.
-Meaning = Statement | str
+Origin = Statement | str
 # A package's files share most of what they import.
-_outline = cache(Outline)
+_parsed = cache(ParsedModule)
 
 
 class Program:
@@ -20,32 +20,32 @@ class Program:
         """`files` has the modules whose names do not tell their paths."""
         self.packages, self._files = packages, files
         self.module = cache(self._module)
-        self._meanings: dict[tuple[str, tuple[str, ...]], frozenset[Meaning]] = {}
+        self._origins: dict[tuple[str, tuple[str, ...]], frozenset[Origin]] = {}
 
     def owns(self, name: str) -> bool:
         return name in self._files or any(f"{name}.".startswith(f"{top}.") for top in self.packages)
 
-    def _module(self, name: str) -> Outline | None:
+    def _module(self, name: str) -> ParsedModule | None:
         if name in self._files:
-            return _outline(name, self._files[name])
+            return _parsed(name, self._files[name])
         package, _, last = name.rpartition(".")
         parent = self.module(package) if package else None
         stem = self.packages.get(name) or (parent.folder / last if parent and parent.folder else None)
         path = stem and source_at(stem)
-        return _outline(name, path) if path else None
+        return _parsed(name, path) if path else None
 
-    def meanings(self, module: Outline, use: Use, user: Statement | None = None) -> frozenset[Meaning]:
+    def origins(self, module: ParsedModule, use: Use, user: Statement | None = None) -> frozenset[Origin]:
         """All that the name may stand for, and the imports on the way there."""
         if use.home or user is None:
-            return self._lasting_meanings(use.home or module.name, use.path)
+            return self._final_origins(use.home or module.name, use.path)
         return frozenset(self._follow(module, use.path, user, set()))
 
-    def _lasting_meanings(self, home: str, path: tuple[str, ...]) -> frozenset[Meaning]:
-        if (home, path) not in self._meanings:
-            self._meanings[home, path] = frozenset(self._enter(home, path, set()))
-        return self._meanings[home, path]
+    def _final_origins(self, home: str, path: tuple[str, ...]) -> frozenset[Origin]:
+        if (home, path) not in self._origins:
+            self._origins[home, path] = frozenset(self._enter(home, path, set()))
+        return self._origins[home, path]
 
-    def _enter(self, home: str, path: tuple[str, ...], seen: set[tuple[str, str]]) -> Iterator[Meaning]:
+    def _enter(self, home: str, path: tuple[str, ...], seen: set[tuple[str, str]]) -> Iterator[Origin]:
         module = self.module(home)
         if module is None:
             yield ".".join((home, *path))
@@ -55,8 +55,8 @@ class Program:
                 yield from self._enter(f"{home}.{path[0]}", path[1:], seen)
 
     def _follow(
-        self, module: Outline, path: tuple[str, ...], user: Statement | None, seen: set[tuple[str, str]]
-    ) -> Iterator[Meaning]:
+        self, module: ParsedModule, path: tuple[str, ...], user: Statement | None, seen: set[tuple[str, str]]
+    ) -> Iterator[Origin]:
         for binder in module.binders(path[0], user) if path else ():
             yield binder
             home, start = binder.source
@@ -77,10 +77,10 @@ class Program:
                 waiting.append(parent)
             elif parent and parent.parent:
                 waiting.append(parent.parent)
-            meanings = (
-                meaning for use, user in _needs(statement) for meaning in self.meanings(statement.module, use, user)
+            origins = (
+                origin for use, user in _needs(statement) for origin in self.origins(statement.module, use, user)
             )
-            waiting += (meaning for meaning in meanings if isinstance(meaning, Statement) and not meaning.completes)
+            waiting += (origin for origin in origins if isinstance(origin, Statement) and not origin.completes)
 
     def always_imported(self, name: str) -> set[str]:
         """With that module, whichever way any condition goes."""
@@ -102,6 +102,6 @@ def _needs(statement: Statement) -> Iterator[tuple[Use, Statement | None]]:
         if is_declaration(function) or not isinstance(statement.node, ast.ClassDef):
             yield from ((use, None) for use in uses_when_called(function, statement.module.package))
     if any(not use.path for use in (*statement.scope.uses, *statement.later_uses)):
-        # Nothing would notice `globals().get("NAME")` missing a name that was left out.
+        # Nothing would notice `globals().get("NAME")` missing a name that was skipped.
         texts = (node.value for node in ast.walk(statement.node) if isinstance(node, ast.Constant))
-        yield from ((Use((text,), How.READ), statement) for text in texts if isinstance(text, str))
+        yield from ((Use((text,), Access.READ), statement) for text in texts if isinstance(text, str))

@@ -12,7 +12,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-class How(Enum):
+class Access(Enum):
     READ = auto()
     CALL = auto()
     # Given to code or to another name, by way of which it may be changed.
@@ -23,13 +23,13 @@ class How(Enum):
     ASSIGN = auto()
 
 
-WRITING = (How.WRITE, How.ASSIGN)
+WRITING = (Access.WRITE, Access.ASSIGN)
 
 
 class Use(NamedTuple):
     # Empty for the module's own namespace, as in `globals()`.
     path: Path
-    how: How
+    access: Access
     # The module in which the path starts, if a function imports the name itself.
     home: str | None = None
     # The function to which it is passed.
@@ -39,10 +39,12 @@ class Use(NamedTuple):
 _DECLARATIONS = ("kernel", "func", "func_native", "func_grad", "func_replay", "struct", "overload")
 _CHANGING_METHODS = {"append", "extend", "insert", "remove", "pop", "popitem", "clear", "update", "setdefault", "add"}
 _CHANGING_METHODS |= {"discard", "sort", "reverse", "fill"}
-_FIRST_ARGUMENT = dict.fromkeys(("setattr", "delattr", "func_grad", "func_replay"), How.WRITE)
-_BUILTINS = dict.fromkeys(("len", "isinstance", "print", "float", "int", "bool", "str", "repr", "range"), How.READ)
-_BUILTINS |= dict.fromkeys(("list", "tuple", "set", "dict", "sorted", "zip", "enumerate", "reversed"), How.PASS_ITEMS)
-_BUILTINS |= dict.fromkeys(("sum", "min", "max", "any", "all", "frozenset"), How.PASS_ITEMS)
+_FIRST_ARGUMENT = dict.fromkeys(("setattr", "delattr", "func_grad", "func_replay"), Access.WRITE)
+_BUILTINS = dict.fromkeys(("len", "isinstance", "print", "float", "int", "bool", "str", "repr", "range"), Access.READ)
+_BUILTINS |= dict.fromkeys(
+    ("list", "tuple", "set", "dict", "sorted", "zip", "enumerate", "reversed"), Access.PASS_ITEMS
+)
+_BUILTINS |= dict.fromkeys(("sum", "min", "max", "any", "all", "frozenset"), Access.PASS_ITEMS)
 
 
 def dotted(node: ast.AST) -> Path:
@@ -89,9 +91,9 @@ class Scope:
         self._globals: set[str] = set()
         self._imports: dict[str, tuple[str, Path]] = {}
         for node in nodes:
-            self._visit(node, How.PASS)
+            self._visit(node, Access.PASS)
 
-    def _visit(self, node: ast.AST, how: How, callee: Use | None = None) -> None:
+    def _visit(self, node: ast.AST, access: Access, callee: Use | None = None) -> None:
         stored = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
         match node:
             case ast.Constant():
@@ -99,29 +101,31 @@ class Scope:
             case ast.Name(id=name) if stored:
                 self.binds.add(name)
             case ast.Name() | ast.Attribute() if path := dotted(node):
-                self.uses.add(Use(path, How.ASSIGN if stored else how, None, callee))
+                self.uses.add(Use(path, Access.ASSIGN if stored else access, None, callee))
             case ast.Attribute(value=value):
-                self._visit(value, How.WRITE if stored else how, callee)
+                self._visit(value, Access.WRITE if stored else access, callee)
             case ast.Subscript(value=value, slice=ast.Name(id="__name__")) if dotted(value) == ("sys", "modules"):
-                self.uses |= {Use((), How.WRITE), Use(("sys",), How.READ)}
+                self.uses |= {Use((), Access.WRITE), Use(("sys",), Access.READ)}
             case ast.Subscript(value=value, slice=index):
-                self._visit(value, How.WRITE if stored else How.PASS_ITEMS if how is How.PASS else how, callee)
-                self._visit(index, How.READ)
+                self._visit(
+                    value, Access.WRITE if stored else Access.PASS_ITEMS if access is Access.PASS else access, callee
+                )
+                self._visit(index, Access.READ)
             case ast.Call():
                 self._call(node)
             case ast.AugAssign(target=target, value=value):
-                self._all((target, value), How.PASS_ITEMS)
-                self.uses |= {Use(path, How.WRITE) for path in [dotted(target)] if path}
+                self._all((target, value), Access.PASS_ITEMS)
+                self.uses |= {Use(path, Access.WRITE) for path in [dotted(target)] if path}
             case ast.For() | ast.comprehension():
-                self._visit(node.iter, How.PASS_ITEMS)
-                self._all((child for child in ast.iter_child_nodes(node) if child is not node.iter), How.PASS)
+                self._visit(node.iter, Access.PASS_ITEMS)
+                self._all((child for child in ast.iter_child_nodes(node) if child is not node.iter), Access.PASS)
             case ast.If() | ast.While() | ast.IfExp():
-                self._visit(node.test, How.READ)
-                self._all((child for child in ast.iter_child_nodes(node) if child is not node.test), how, callee)
+                self._visit(node.test, Access.READ)
+                self._all((child for child in ast.iter_child_nodes(node) if child is not node.test), access, callee)
             case ast.Compare() | ast.UnaryOp() | ast.JoinedStr() | ast.Assert() | ast.Raise():
-                self._all(ast.iter_child_nodes(node), How.READ)
+                self._all(ast.iter_child_nodes(node), Access.READ)
             case ast.BinOp() | ast.Starred():
-                self._all(ast.iter_child_nodes(node), How.PASS_ITEMS if how is How.PASS else how, callee)
+                self._all(ast.iter_child_nodes(node), Access.PASS_ITEMS if access is Access.PASS else access, callee)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda() | ast.ClassDef():
                 self._definition(node)
             case ast.Import() | ast.ImportFrom():
@@ -135,40 +139,40 @@ class Scope:
             case _:
                 if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
                     self.binds.add(node.name)
-                self._all(ast.iter_child_nodes(node), how, callee)
+                self._all(ast.iter_child_nodes(node), access, callee)
 
-    def _all(self, nodes: Iterable[ast.AST], how: How, callee: Use | None = None) -> None:
+    def _all(self, nodes: Iterable[ast.AST], access: Access, callee: Use | None = None) -> None:
         for node in nodes:
-            self._visit(node, how, callee)
+            self._visit(node, access, callee)
 
     def _call(self, node: ast.Call) -> None:
         path, name = dotted(node.func), last_name(node)
-        self._visit(node.func, How.CALL)
+        self._visit(node.func, Access.CALL)
         if isinstance(node.func, ast.Attribute) and node.func.attr in _CHANGING_METHODS:
-            self._visit(node.func, How.WRITE)
+            self._visit(node.func, Access.WRITE)
         if path in (("globals",), ("exec",)):
-            self.uses.add(Use((), How.WRITE))
+            self.uses.add(Use((), Access.WRITE))
         if name in _FIRST_ARGUMENT:
             self._all(node.args[:1], _FIRST_ARGUMENT[name])
-        how = _BUILTINS.get(name, How.PASS) if len(path) == 1 else How.PASS
-        self._all((*node.args, *node.keywords), how, Use(path, How.CALL) if path else None)
+        access = _BUILTINS.get(name, Access.PASS) if len(path) == 1 else Access.PASS
+        self._all((*node.args, *node.keywords), access, Use(path, Access.CALL) if path else None)
 
     def _definition(self, node: Function | ast.ClassDef) -> None:
         decorators = getattr(node, "decorator_list", ())
-        self._all(decorators, How.CALL)
+        self._all(decorators, Access.CALL)
         if not isinstance(node, ast.Lambda):
             self.binds.add(node.name)
             if is_helper(node):
                 # Warp adds it as an overload to what the name stands for already.
-                self.uses.add(Use((node.name,), How.WRITE))
+                self.uses.add(Use((node.name,), Access.WRITE))
         if isinstance(node, ast.ClassDef):
             inner = Scope(self._package, (*node.bases, *node.keywords, *node.body))
-            self.uses |= {use for use in inner.uses if use.how is not How.WRITE or {*use.path[:1]} - inner.binds}
+            self.uses |= {use for use in inner.uses if use.access is not Access.WRITE or {*use.path[:1]} - inner.binds}
             self.functions += inner.functions
             return
-        self._all(filter(None, (*node.args.defaults, *node.args.kw_defaults)), How.PASS)
+        self._all(filter(None, (*node.args.defaults, *node.args.kw_defaults)), Access.PASS)
         if self._annotations or is_declaration(node):
-            self._all(annotations_of(node), How.READ)
+            self._all(annotations_of(node), Access.READ)
         self.functions.append(node)
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -198,5 +202,5 @@ def uses_when_called(function: Function, package: str) -> set[Use]:
     inside = scope.uses.union(*(uses_when_called(inner, package) for inner in scope.functions))
     uses = {outside for use in inside if (outside := scope._from_outside(use, local))}
     if is_declaration(function):
-        return {Use(use.path, How.READ, use.home) for use in uses}
-    return uses | {Use((name,), How.ASSIGN) for name in scope.binds & scope._globals}
+        return {Use(use.path, Access.READ, use.home) for use in uses}
+    return uses | {Use((name,), Access.ASSIGN) for name in scope.binds & scope._globals}

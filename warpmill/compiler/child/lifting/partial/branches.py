@@ -8,44 +8,47 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from warpmill.compiler.child.lifting.partial.effects import options_of
-from warpmill.compiler.child.lifting.partial.namespace import Gap, Namespace
-from warpmill.compiler.child.lifting.partial.outline import STAR, Statement, flattened
-from warpmill.compiler.child.lifting.partial.running import Run
+from warpmill.compiler.child.lifting.partial.namespace import Namespace, Unknown
+from warpmill.compiler.child.lifting.partial.runner import Runner
+from warpmill.compiler.child.lifting.partial.statements import STAR, Statement, flattened
 from warpmill.kernels.fingerprint import is_kernel
 
 _UNDECIDED = "it depends on a branch that cannot be decided, since "
 
 
 @dataclass(frozen=True)
-class Doubt:
-    gap: Gap
+class UndecidedBranch:
+    unknown: Unknown
     statements: frozenset[Statement]
 
     @classmethod
-    def about(cls, statements: Iterable[Statement], gap: Gap) -> "Doubt":
-        cause = gap.cause and _UNDECIDED + gap.cause.removeprefix(_UNDECIDED)
-        return cls(replace(gap, cause=cause, error=None), frozenset(flattened(statements)))
+    def about(cls, statements: Iterable[Statement], unknown: Unknown) -> "UndecidedBranch":
+        return cls(unknown, frozenset(flattened(statements))).because(unknown)
 
-    def contests(self, statement: Statement, rival: Statement | None) -> bool:
-        """`rival` has bound the same name before."""
-        if rival is None or rival in self.statements or (_sets_none(rival) and _defines(statement)):
+    def because(self, unknown: Unknown) -> "UndecidedBranch":
+        cause = unknown.cause and _UNDECIDED + unknown.cause.removeprefix(_UNDECIDED)
+        return replace(self, unknown=replace(unknown, cause=cause, error=None))
+
+    def conflicts(self, statement: Statement, earlier: Statement | None) -> bool:
+        """`earlier` has bound the same name before."""
+        if earlier is None or earlier in self.statements or (_sets_none(earlier) and _defines(statement)):
             return False
-        return not (rival.loads and rival.source == statement.source)
+        return not (earlier.loads and earlier.source == statement.source)
 
-    def allows(self, statement: Statement, run: Run) -> bool:
+    def allows(self, statement: Statement, runner: Runner) -> bool:
         if is_kernel(statement.node):
             return True
-        bound_by, changes = run.namespace(statement).bound_by, run.changes(statement)
-        states = run.analysis.of_running(statement).writes_state
+        bound_by, changes = runner.namespace(statement).bound_by, runner.changes(statement)
+        states = runner.analysis.of_running(statement).writes_state
         if statement.parent is None:
-            # The whole module is in doubt, and its options with it.
+            # The whole module is in the branch, and so its options are too.
             states = states - {options_of(statement.module.name)}
         names = bound_by if STAR in statement.scope.binds else statement.scope.binds
         return not (
             states
             or changes.namespaces
             or any(holder.bound_by.get(name) not in self.statements for holder, name in changes.names)
-            or any(self.contests(statement, bound_by.get(name)) for name in names)
+            or any(self.conflicts(statement, bound_by.get(name)) for name in names)
         )
 
 

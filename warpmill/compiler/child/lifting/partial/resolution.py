@@ -15,10 +15,10 @@ import warp as wp
 
 from warpmill.compiler.child.lifting.blocks import original_of
 from warpmill.compiler.child.lifting.module import written_overloads
+from warpmill.compiler.child.lifting.partial.aliasing import closure_of, contents
 from warpmill.compiler.child.lifting.partial.effects import CONFIG, options_of
-from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Gap, namespace_of
-from warpmill.compiler.child.lifting.partial.objects import closure_of, contents
-from warpmill.compiler.child.lifting.partial.running import Run
+from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Unknown, namespace_of
+from warpmill.compiler.child.lifting.partial.runner import Runner
 from warpmill.compiler.child.lifting.partial.uses import Path, Scope, annotations_of, uses_when_called
 from warpmill.compiler.child.lifting.rewriting import operators_in
 
@@ -32,19 +32,19 @@ def _names_in(source: str) -> tuple[list[Path], set[str]]:
     return sorted({use.path for use in uses if use.path}), set(operators_in(definition))
 
 
-def gaps_of(kernel: Any, run: Run) -> list[Gap]:
-    watch, owners, runs_python = run.importer.watch, [kernel], False
-    with watch.meeting() as met:
+def unknowns_of(kernel: Any, runner: Runner) -> list[Unknown]:
+    tracker, owners, runs_python = runner.importer.tracker, [kernel], False
+    with tracker.recording() as met:
         for state in (CONFIG, options_of(kernel.func.__module__)):
-            if state in run.states:
-                met.append(replace(run.states[state], name=state))
-        if id(kernel) in run.objects:
-            met.append(run.objects[id(kernel)][1])
+            if state in runner.states:
+                met.append(replace(runner.states[state], name=state))
+        if id(kernel) in runner.objects:
+            met.append(runner.objects[id(kernel)][1])
         for owner in owners:
-            for name, value in _named_by(owner, run, met):
+            for name, value in _named_by(owner, runner, met):
                 for part in contents(value).values():
-                    if id(part) in run.objects:
-                        met.append(replace(run.objects[id(part)][1], name=name))
+                    if id(part) in runner.objects:
+                        met.append(replace(runner.objects[id(part)][1], name=name))
                     runs_python |= inspect.isfunction(part) and namespace_of(part) is not None
                     owners += (helper for helper in _helpers(part) if helper not in owners)
         if runs_python and not met:
@@ -61,23 +61,23 @@ def _helpers(value: Any) -> Iterator[Any]:
             yield from filter(None, (overload, overload.custom_grad_func, overload.custom_replay_func))
 
 
-def _named_by(owner: Any, run: Run, met: list[Gap]) -> Iterator[tuple[str, Any]]:
+def _named_by(owner: Any, runner: Runner, met: list[Unknown]) -> Iterator[tuple[str, Any]]:
     namespace, closure = namespace_of(owner.func), closure_of(owner.func)
     if namespace is None:
         return
     paths, operators = _names_in(owner.adj.source)
-    bound = operators & {*namespace.gaps, *namespace.values, *closure}
+    bound = operators & {*namespace.unknowns, *namespace.values, *closure}
     for first, *rest in (*paths, *((name,) for name in sorted(bound))):
-        if first not in closure and (gap := namespace.gap_of(first)):
-            met.append(replace(gap, name=first))
+        if first not in closure and (unknown := namespace.why_unknown(first)):
+            met.append(replace(unknown, name=first))
             continue
         value = closure.get(first, namespace.values.get(first, ABSENT))
         for name in rest:
-            if id(value) in run.objects:
+            if id(value) in runner.objects:
                 break
             try:
                 value = getattr(value, name)
             except Exception:
-                # If that was a gap, it has been noted.
+                # If the attribute is unknown, the tracker has it.
                 break
         yield ".".join((first, *rest)), value

@@ -17,9 +17,9 @@ import numpy as np
 import warp as wp
 
 from warpmill.compiler.child import warp_private
-from warpmill.compiler.child.lifting.partial.effects import Analysis
+from warpmill.compiler.child.lifting.partial.effects import EffectAnalysis
 from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Namespace, namespace_of
-from warpmill.compiler.child.lifting.partial.uses import WRITING, How, Use
+from warpmill.compiler.child.lifting.partial.uses import WRITING, Access, Use
 
 _READING_METHODS = {"get", "items", "keys", "values", "copy", "index", "count", "tolist", "astype", "sum", "min", "max"}
 _VALUES = (numbers.Number, np.generic, np.dtype, str, bytes, range, type(None), enum.Enum, pathlib.PurePath)
@@ -95,7 +95,9 @@ class Changes:
     namespaces: set[Namespace] = field(default_factory=set)
 
 
-def changes_by(uses: Collection[tuple[str, Use]], namespaces: Mapping[str, Namespace], analysis: Analysis) -> Changes:
+def changes_by(
+    uses: Collection[tuple[str, Use]], namespaces: Mapping[str, Namespace], analysis: EffectAnalysis
+) -> Changes:
     changes, waiting, seen = Changes(), list(uses), set[int]()
     while waiting:
         home, use = waiting.pop()
@@ -106,8 +108,8 @@ def changes_by(uses: Collection[tuple[str, Use]], namespaces: Mapping[str, Names
             if inspect.isfunction(part) and id(part) not in seen and (namespace := namespace_of(part)):
                 seen.add(id(part))
                 line = part.__code__.co_firstlineno
-                for definition in (each for each in namespace.outline.statements if each.spans(line)):
-                    waiting += (each for each in analysis.of_calling(definition).changes if each[1].how in WRITING)
+                for definition in (each for each in namespace.parsed.statements if each.spans(line)):
+                    waiting += (each for each in analysis.of_calling(definition).changes if each[1].access in WRITING)
     if changes.objects:
         for namespace in namespaces.values():
             held = namespace.held().items()
@@ -117,36 +119,36 @@ def changes_by(uses: Collection[tuple[str, Use]], namespaces: Mapping[str, Names
 
 def _touched(namespace: Namespace, use: Use, changes: Changes) -> Iterator[Any]:
     """Adds to `changes`, and gives what a container that is handed on holds."""
-    value, path, how = namespace.module, list(use.path), use.how
+    value, path, access = namespace.module, list(use.path), use.access
     while path:
         if inner := namespace_of(value) if inspect.ismodule(value) else None:
-            if how is How.ASSIGN and len(path) == 1:
+            if access is Access.ASSIGN and len(path) == 1:
                 changes.names.add((inner, path[0]))
                 return
-            found = inner.values.get(path[0], inner.outdated.get(path[0], ABSENT))
+            found = inner.values.get(path[0], inner.stale.get(path[0], ABSENT))
             if found is ABSENT:
                 return
         else:
             found = inspect.getattr_static(value, path[0], ABSENT)
-            if found is ABSENT or hasattr(type(found), "__get__") or (how is How.ASSIGN and len(path) == 1):
+            if found is ABSENT or hasattr(type(found), "__get__") or (access is Access.ASSIGN and len(path) == 1):
                 break
         value, path = found, path[1:]
     if inspect.ismodule(value):
-        if (inner := namespace_of(value)) and how in (How.WRITE, How.PASS):
+        if (inner := namespace_of(value)) and access in (Access.WRITE, Access.PASS):
             changes.namespaces.add(inner)
         return
-    if how is How.CALL and not path and inspect.isclass(value):
+    if access is Access.CALL and not path and inspect.isclass(value):
         return
-    if how is How.CALL and path and path[0] in _READING_METHODS:
-        how = How.PASS_ITEMS
+    if access is Access.CALL and path and path[0] in _READING_METHODS:
+        access = Access.PASS_ITEMS
     parts = contents(value)
     changed = {key: part for key, part in parts.items() if _is_changeable(part)}
-    if not inspect.isclass(value) and how is not How.CALL:
+    if not inspect.isclass(value) and access is not Access.CALL:
         # An instance is handed on with its class, but it is only its methods that change that.
         changed = {key: part for key, part in changed.items() if not inspect.isclass(part)}
-    if how is How.PASS_ITEMS and not (isinstance(value, np.ndarray) and value.ndim > 1):
+    if access is Access.PASS_ITEMS and not (isinstance(value, np.ndarray) and value.ndim > 1):
         changed.pop(id(value), None)
-    if how in WRITING and (path or isinstance(value, wp.Function)) and not isinstance(value, _VALUES):
+    if access in WRITING and (path or isinstance(value, wp.Function)) and not isinstance(value, _VALUES):
         changed[id(value)] = value
     changes.objects |= changed
     if isinstance(value, Mapping | list | tuple | set):

@@ -13,22 +13,22 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Gap, Guarded, Namespace, Watch
+from warpmill.compiler.child.lifting.partial.namespace import ABSENT, GuardedBuiltins, Namespace, Tracker, Unknown
 from warpmill.compiler.child.lifting.partial.program import Program
 
 
-def is_everywhere(module: str) -> bool:
+def is_always_installed(module: str) -> bool:
     """Whether importing from it goes here as it would with the program's dependencies installed."""
     return module.partition(".")[0] in (*sys.stdlib_module_names, "warp", "")
 
 
-def absence_of(module: str) -> Gap:
-    return Gap(cause=f"{module} is not installed")
+def not_installed(module: str) -> Unknown:
+    return Unknown(cause=f"{module} is not installed")
 
 
 @cache
 def is_installed(top: str) -> bool:
-    return is_everywhere(top) or top in sys.modules or importlib.util.find_spec(top) is not None
+    return is_always_installed(top) or top in sys.modules or importlib.util.find_spec(top) is not None
 
 
 class Importer(MetaPathFinder, Loader):
@@ -36,20 +36,20 @@ class Importer(MetaPathFinder, Loader):
         self.namespaces: dict[str, Namespace] = {}
         # Other packages that are installed, and lack one of their own dependencies.
         self.broken: set[str] = set()
-        self.watch, self._program, self._run = Watch(), program, run
+        self.tracker, self._program, self._run = Tracker(), program, run
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
-        if (outline := self._program.module(name)) is None:
+        if (parsed := self._program.module(name)) is None:
             return None
-        spec = ModuleSpec(name, self, origin=str(outline.path))
+        spec = ModuleSpec(name, self, origin=str(parsed.path))
         spec.has_location = True
-        spec.submodule_search_locations = [str(outline.folder)] if outline.folder else None
+        spec.submodule_search_locations = [str(parsed.folder)] if parsed.folder else None
         return spec
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        outline = self._program.module(spec.name)
-        assert outline is not None
-        self.namespaces[spec.name] = Namespace(outline, self.watch, self._import)
+        parsed = self._program.module(spec.name)
+        assert parsed is not None
+        self.namespaces[spec.name] = Namespace(parsed, self.tracker, self._import)
         return self.namespaces[spec.name].module
 
     def exec_module(self, module: ModuleType) -> None:
@@ -61,19 +61,19 @@ class Importer(MetaPathFinder, Loader):
             return builtins.__import__(name, *args, **kwargs)
         except Exception as error:
             relative = args[3:] and args[3]
-            if isinstance(error, ModuleNotFoundError) and not is_everywhere(error.name or ""):
-                self.watch.note(absence_of(error.name or name))
+            if isinstance(error, ModuleNotFoundError) and not is_always_installed(error.name or ""):
+                self.tracker.note(not_installed(error.name or name))
                 if not relative and (top := name.partition(".")[0]) != (error.name or "").partition(".")[0]:
                     self.broken.add(top)
-            elif not relative and not is_everywhere(name):
-                self.watch.note(Gap(cause=f"importing {name} failed: {type(error).__name__}: {error}"))
+            elif not relative and not is_always_installed(name):
+                self.tracker.note(Unknown(cause=f"importing {name} failed: {type(error).__name__}: {error}"))
             raise
 
     @contextmanager
     def installed(self) -> Iterator[None]:
         """The modules that an earlier import left are hidden meanwhile, and the partial ones are gone afterwards."""
         hidden = self._take_modules()
-        finders, sys.meta_path = sys.meta_path, [self, *sys.meta_path, _LastResort(self.watch)]
+        finders, sys.meta_path = sys.meta_path, [self, *sys.meta_path, _MissingModuleFinder(self.tracker)]
         try:
             yield
         finally:
@@ -89,37 +89,37 @@ class Importer(MetaPathFinder, Loader):
         return {name: sys.modules.pop(name) for name in list(sys.modules) if self._program.owns(name)}
 
 
-class _LastResort(MetaPathFinder):
+class _MissingModuleFinder(MetaPathFinder):
     """`find_spec("torch") is None` depends on a missing package as much as importing it does."""
 
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         frame = inspect.currentframe()
         while frame and (frame := frame.f_back) and "importlib" in frame.f_globals.get("__name__", ""):
             pass
-        if frame and isinstance(frame.f_builtins, Guarded) and not is_everywhere(name):
-            self._watch.note(absence_of(name))
+        if frame and isinstance(frame.f_builtins, GuardedBuiltins) and not is_always_installed(name):
+            self._tracker.note(not_installed(name))
 
 
 def exported(source: Namespace) -> list[str]:
     """The names that `import *` takes, or all that it may take."""
-    names = (*source.values, *source.gaps)
+    names = (*source.values, *source.unknowns)
     return list(source.values.get("__all__", [name for name in names if not name.startswith("_")]))
 
 
-def share(source: Namespace, name: str, namespace: Namespace, alias: str) -> None:
-    """`from source import name as alias`, which hands on a gap as it would a value."""
-    if gap := source.gap_of_attribute(name):
-        namespace.withhold(alias, gap, source.outdated.get(name, ABSENT))
+def import_name(source: Namespace, name: str, namespace: Namespace, alias: str) -> None:
+    """`from source import name as alias`, for a known name or an unknown one."""
+    if unknown := source.why_attribute_unknown(name):
+        namespace.mark_unknown(alias, unknown, source.stale.get(name, ABSENT))
         return
     value = getattr(source.module, name, ABSENT)
     if value is ABSENT:
-        inner = f"{source.outline.name}.{name}"
-        if inner not in sys.modules and not (source.outline.folder and importlib.util.find_spec(inner)):
+        inner = f"{source.parsed.name}.{name}"
+        if inner not in sys.modules and not (source.parsed.folder and importlib.util.find_spec(inner)):
             # In a package it may be an extension that was not built.
-            kind = ModuleNotFoundError if source.outline.folder else ImportError
-            raise kind(f"cannot import name {name!r} from {source.outline.name!r}", name=inner)
+            kind = ModuleNotFoundError if source.parsed.folder else ImportError
+            raise kind(f"cannot import name {name!r} from {source.parsed.name!r}", name=inner)
         value = importlib.import_module(inner)
     namespace.bind(alias, value)

@@ -1,4 +1,4 @@
-"""A module's text as statements that can be run or left out one by one."""
+"""A module's text as statements that can be run or skipped one by one."""
 
 import __future__
 
@@ -28,7 +28,7 @@ STAR = "*"
 class Statement:
     """An import is one statement for each name. An `if`, `try` or `with` stands for its head alone."""
 
-    module: "Outline"
+    module: "ParsedModule"
     node: ast.stmt
     parent: "Statement | None"
     number: int
@@ -62,7 +62,7 @@ def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from flattened(branch)
 
 
-class Outline:
+class ParsedModule:
     def __init__(self, name: str, path: Path) -> None:
         """`path` is a file, or the folder of a namespace package."""
         self.name, self.path, self.error = name, path, ""
