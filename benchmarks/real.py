@@ -1,6 +1,7 @@
-"""How many of a package's module-level kernels are stored for both targets, and how many are also run.
+"""How many of a package's module-level kernels are stored for every target, and how many are also run.
 
-The package must be installed. Kernels in files that do not import are not counted.
+The package must be installed, but its dependencies need not be. Every function that is decorated as a kernel at the
+top level of a file counts, whether or not the file imports. --package takes several names, with commas between them.
 With --db the database is kept, for benchmarks.mismatches.
 """
 
@@ -10,64 +11,65 @@ from pathlib import Path
 
 from benchmarks.common import options, print_table, temporary_folder
 from warpmill.cli.display import progress_bar
-from warpmill.cli.options import cores
+from warpmill.cli.options import cores, spec_from
 from warpmill.compiler.devices import usable_gpus
 from warpmill.ingest.collect import collect
-from warpmill.ingest.files import candidates
+from warpmill.ingest.files import candidates, inspect_file
 from warpmill.kernels.fingerprint import is_kernel
 from warpmill.models.causes import group_by_cause
-from warpmill.models.job_records import JobSpec
 from warpmill.models.jobs import open_job
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 from warpmill.models.sources import Ingested
 from warpmill.settings import Settings
-from warpmill.targets import TARGETS
+from warpmill.targets import DEFAULT_ARCH
 from warpmill.worker.local import run_locally
 
 
-def module_level_places(files, harvest):
-    unread = {line.partition(": ")[0] for line in harvest.skipped}
-    trees = {c.label: ast.parse(Path(c.file.path).read_bytes()) for c in files if c.label not in unread}
+def module_level_places(files):
+    trees = {c.label: ast.parse(Path(c.file.path).read_bytes()) for c in files if not inspect_file(c)[1]}
     return {f"{label}:{node.lineno}" for label, tree in trees.items() for node in tree.body if is_kernel(node)}
 
 
 def main():
-    given = options(__doc__, package="warp.examples", db=None)
-    package = given.package
+    given = options(__doc__, package="warp.examples", target="cpu,cuda", check="run", jobs=cores(), db=None)
+    package, jobs = given.package, given.jobs
     with temporary_folder() as folder:
-        settings, files = Settings(database_url=given.db or str(folder / "real.db")), candidates(package)
-        harvest, database = (
-            collect(files, settings, None, cores(), lambda *_: None),
-            open_database(settings.database_url),
-        )
-        job = open_job(database, JobSpec(source=Ingested(count=len(harvest.entries), entries=harvest.entries)), cores())
+        settings = Settings(database_url=given.db or str(folder / "real.db"))
+        files = [file for name in package.split(",") for file in candidates(name)]
+        harvest, database = collect(files, settings, None, jobs, lambda *_: None), open_database(settings.database_url)
+        source = Ingested(count=len(harvest.entries), entries=harvest.entries)
+        spec = spec_from(source, given.target, str(DEFAULT_ARCH), given.check)
+        job = open_job(database, spec, jobs)
         try:
             with progress_bar("kernels") as update:
                 gpus = list(usable_gpus(settings))
-                run_locally(
-                    settings, database, job, cores(), gpus, lambda now: update(now.done + now.failed, now.total)
-                )
+                run_locally(settings, database, job, jobs, gpus, lambda now: update(now.done + now.failed, now.total))
         except KeyboardInterrupt:
             print("Stopped early: what was not reached counts as not stored.\n")
         with reading(database) as reader:
             rows = {}
-            for row in reader.rows(TARGETS, RowFilter(include_mismatches=True)):
+            for row in reader.rows(spec.targets, RowFilter(include_mismatches=True)):
                 rows.setdefault(row["id"], []).append({key: row[key] for key in ("forward_check", "backward_check")})
             problems, unchecked = list(reader.problems()), group_by_cause(reader.problems(not_run=True))
-    places = module_level_places(files, harvest)
+    places = module_level_places(files)
     stored = {
         place: rows[entry.kernel.id]
         for place, entry in harvest.kernels
-        if place in places and len(rows.get(entry.kernel.id, ())) == 2
+        if place in places and len(rows.get(entry.kernel.id, ())) == len(spec.targets)
     }
+    unimported = {note.split()[1] for note in harvest.notes if note.startswith("read ")}
     figures = [
-        ("module-level kernels that import", len(places)),
-        ("stored for both targets", f"{len(stored)} ({len(stored) / len(places):.1%})"),
+        ("module-level kernels", len(places)),
+        ("of those, in files that do not import", sum(place.rpartition(":")[0] in unimported for place in places)),
+        (f"stored for {given.target}", f"{len(stored)} ({len(stored) / len(places):.1%})"),
     ]
     for column in ("forward_check", "backward_check"):
         figures.append(
-            (f"{column} passed on both", sum(all(row[column] == "passed" for row in both) for both in stored.values()))
+            (
+                f"{column} passed on every target",
+                sum(all(row[column] == "passed" for row in both) for both in stored.values()),
+            )
         )
         figures.append(
             (f"{column} mismatch", sum(any(row[column] == "mismatch" for row in both) for both in stored.values()))

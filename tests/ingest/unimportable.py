@@ -179,6 +179,7 @@ def add(a: Pair, b: Pair):
 
 @wp.kernel
 def overloaded(x: Row, pair: Pair):
+    assert helpers.twice(x[0]) > 0.0, "positive"
     v = wp.vec2(x[0])
     v[0] = v[0] * x[1]
     for i in range(3):

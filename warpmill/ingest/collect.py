@@ -122,7 +122,7 @@ def add_lifted(harvest: Harvest, candidate: Candidate, lifting: Lifting, license
         before = f"import failed: {unimported}; without importing, " if unimported else ""
         harvest.skip_file(candidate, f"{before}{answer.stage} failed: {answer.message.splitlines()[0]}")
         return
-    if unimported:
+    if unimported and (answer or candidate.named):
         harvest.notes.append(f"read {candidate.label} without importing it: {unimported}")
         harvest.named_file_failed |= candidate.named and not any(kernel.source for kernel in answer)
     if not answer and candidate.named:

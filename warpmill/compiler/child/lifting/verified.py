@@ -3,6 +3,7 @@
 Drafting runs no source and changes no setting, so it may happen in a user's own process. Verifying may not.
 """
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,14 @@ from warpmill.compiler.child.lifting.blocks import original_of
 from warpmill.compiler.child.lifting.module import lift
 from warpmill.compiler.child.lifting.settings import candidates, changed_settings
 from warpmill.compiler.child.lifting.spelling import UnliftableError
+from warpmill.compiler.ir import Ir
 from warpmill.compiler.protocol import Draft, Fault, Lifted
 from warpmill.targets import CPU
+
+
+def _compared(ir: Ir) -> str:
+    """An `assert` quotes its own Python text, in which names may have been rewritten."""
+    return re.sub(r'(?<=assert\(\(\(void\))"(\\.|[^"\\])*"', "", ir.text)
 
 
 def drafted(kernel: Any, found: Lifted) -> Draft:
@@ -45,7 +52,7 @@ def verified(draft: Draft, folder: Path) -> Lifted:
         again = generate(source, target, 0, folder)
         if isinstance(again, Fault):
             found = replace(found, reason=f"its lifted source is rejected: {again.message}")
-        elif again.ir != canonical_ir(draft.original):
+        elif _compared(again.ir) != _compared(canonical_ir(draft.original)):
             found = replace(found, reason="its lifted source gives other IR than the original")
         elif "\nwp.config.deterministic =" in source:
             reason = "in a deterministic mode it takes hidden arguments, which only Warp's own launch can give"

@@ -9,7 +9,7 @@ import numbers
 import pathlib
 import sys
 import types
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -110,11 +110,25 @@ def changes_by(
                 line = part.__code__.co_firstlineno
                 for definition in (each for each in namespace.parsed.statements if each.spans(line)):
                     waiting += (each for each in analysis.of_calling(definition).changes if each[1].access in WRITING)
-    if changes.objects:
-        for namespace in namespaces.values():
-            held = namespace.held().items()
-            changes.names.update((namespace, name) for name, value in held if changes.objects.keys() & contents(value))
     return changes
+
+
+class Aliases:
+    """Every name under which an object can be reached. To be cleared whenever code has run."""
+
+    def __init__(self) -> None:
+        self._contents: dict[int, dict[int, Any]] = {}
+
+    def clear(self) -> None:
+        self._contents.clear()
+
+    def of(self, objects: Set[int], namespaces: Iterable[Namespace]) -> Iterator[tuple[Namespace, str]]:
+        for namespace in namespaces if objects else ():
+            for name, value in namespace.held().items():
+                if id(value) not in self._contents:
+                    self._contents[id(value)] = contents(value)
+                if not self._contents[id(value)].keys().isdisjoint(objects):
+                    yield namespace, name
 
 
 def _touched(namespace: Namespace, use: Use, changes: Changes) -> Iterator[Any]:

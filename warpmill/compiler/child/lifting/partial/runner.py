@@ -9,7 +9,7 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child.lifting.partial.aliasing import Changes, changes_by
+from warpmill.compiler.child.lifting.partial.aliasing import Aliases, Changes, changes_by
 from warpmill.compiler.child.lifting.partial.classes import ClassBody, is_plain
 from warpmill.compiler.child.lifting.partial.effects import IMPORT_PATH, EffectAnalysis
 from warpmill.compiler.child.lifting.partial.execution import execute
@@ -37,13 +37,16 @@ class Runner:
         # Unknown state that no name holds; and stale objects, by identity, since a closure may still hold one.
         self.states: dict[str, Unknown] = {}
         self.objects: dict[int, tuple[Any, Unknown]] = {}
+        self._aliases = Aliases()
         self._classes: dict[Statement, ClassBody] = {}
 
     def namespace(self, statement: Statement) -> Namespace:
         return self.importer.namespaces[statement.module.name]
 
     def changes(self, statement: Statement) -> Changes:
-        return changes_by(self.analysis.of_running(statement).changes, self.importer.namespaces, self.analysis)
+        changes = changes_by(self.analysis.of_running(statement).changes, self.importer.namespaces, self.analysis)
+        changes.names.update(self._aliases.of(changes.objects.keys(), self.importer.namespaces.values()))
+        return changes
 
     def skip(self, statement: Statement, unknown: Unknown) -> Unknown:
         """Nothing that it would have bound or changed can be used from here on."""
@@ -73,6 +76,8 @@ class Runner:
     def run(self, statement: Statement, code: Callable[[], object] | None = None) -> Unknown | None:
         namespace = self.namespace(statement)
         unknown = self.attempt(statement, statement.node, code or partial(self._execute, statement))
+        if not statement.loads:
+            self._aliases.clear()
         if unknown is not None:
             if statement.loads and (path := self.states.get(IMPORT_PATH)):
                 self.wanted |= path.skipped
