@@ -67,7 +67,7 @@ def main():
     for column in ("forward_check", "backward_check"):
         figures.append(
             (
-                f"{column} passed on every target",
+                f"{column} passed on all",
                 sum(all(row[column] == "passed" for row in both) for both in stored.values()),
             )
         )

@@ -42,6 +42,7 @@ SUPPORT = {
         def __getattr__(name):
             return getattr(importlib.import_module("package.numbers"), name)
         """,
+    "listed": "N = 7\n__all__ = [name for name in dir() if name.isupper()]",
     "broken": "def (:",
 }
 # Each gives the expression that the kernel uses, and the code before it. All come to 7.
@@ -49,6 +50,7 @@ SEVENS = {
     "absolute": ("N", "from package.numbers import SEVEN as N"),
     "reexported": ("EXPORTED", "from package import EXPORTED"),
     "star": ("HIDDEN", "HIDDEN = 7\nfrom .numbers import *"),
+    "star_by_dir": ("N", "N = 1\nfrom .listed import *"),
     "module_alias": ("m.SEVEN", "import package.numbers as m"),
     "dotted": ("package.spaced.inner.SEVEN", "import package.spaced.inner"),
     "cycle": ("C", "from .ping import C"),
@@ -102,7 +104,7 @@ SEVENS = {
     "from_file": ("N", "with open(__file__) as text:\n    N = len(text.read(7))"),
     "in_class": ("Solver.N", "class Solver:\n    N = 7\n    @wp.func\n    def unused(a: float): return a"),
     "overload_after_gradient": (
-        "seven(1.0)",
+        "outer(1.0)",
         """
         @wp.func
         def seven(a: float): return a * 7.0
@@ -110,6 +112,10 @@ SEVENS = {
         def slope(a: float, adj: float): pass
         @wp.func
         def seven(a: int): return a
+        @wp.func
+        def outer(a: float): return seven(a)
+        @wp.func_grad(outer)
+        def outer_slope(a: float, adj: float): pass
         """,
     ),
     "copied": ("N", "T = [7]\nif absent.EPS < 0:\n    import torch\n    torch.tensor(T)\nN = T[0]"),

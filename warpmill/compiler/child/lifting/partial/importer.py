@@ -16,6 +16,8 @@ from typing import Any
 from warpmill.compiler.child.lifting.partial.namespace import ABSENT, GuardedBuiltins, Namespace, Tracker, Unknown
 from warpmill.compiler.child.lifting.partial.program import Program
 
+_INTROSPECTION = (("dir",), ("globals",), ("locals",), ("vars",))
+
 
 def is_always_installed(module: str) -> bool:
     """Whether importing from it goes here as it would with the program's dependencies installed."""
@@ -105,8 +107,13 @@ class _MissingModuleFinder(MetaPathFinder):
 
 def exported(source: Namespace) -> list[str]:
     """The names that `import *` takes, or all that it may take."""
-    names = (*source.values, *source.unknowns)
-    return list(source.values.get("__all__", [name for name in names if not name.startswith("_")]))
+    unknown = [name for name in source.unknowns if not name.startswith("_")]
+    if "__all__" not in source.values:
+        return [*(name for name in source.values if not name.startswith("_")), *unknown]
+    maker = source.bound_by.get("__all__")
+    # `dir()` lacks the names that were skipped.
+    looks_around = maker and any(use.path in _INTROSPECTION for use in maker.scope.uses)
+    return [*source.values["__all__"], *(unknown if looks_around else ())]
 
 
 def import_name(source: Namespace, name: str, namespace: Namespace, alias: str) -> None:

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import or_
 
 from warpmill.compiler.child.lifting.partial.branches import UndecidedBranch, is_placeholder
 from warpmill.compiler.child.lifting.partial.effects import EffectAnalysis
@@ -20,6 +21,7 @@ from warpmill.compiler.child.lifting.partial.importer import (
     not_installed,
 )
 from warpmill.compiler.child.lifting.partial.namespace import Namespace, Unknown
+from warpmill.compiler.child.lifting.partial.resolution import unknowns_of_primal
 from warpmill.compiler.child.lifting.partial.runner import Runner
 from warpmill.compiler.child.lifting.partial.statements import STAR, Statement, flattened
 
@@ -83,6 +85,8 @@ class Interpreter:
             return self.runner.skip(statement, Unknown(frozenset([statement])))
         if branch and not branch.allows(statement, self.runner):
             return self.runner.refuse(statement, branch.unknown)
+        if unknowns := unknowns_of_primal(statement, self.runner):
+            return self.runner.refuse(statement, reduce(or_, unknowns))
         return self.runner.run(statement, code)
 
     def _if(self, statement: Statement, test: ast.expr, branch: UndecidedBranch | None) -> Unknown | None:

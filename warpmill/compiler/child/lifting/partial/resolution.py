@@ -17,9 +17,11 @@ from warpmill.compiler.child.lifting.blocks import original_of
 from warpmill.compiler.child.lifting.module import written_overloads
 from warpmill.compiler.child.lifting.partial.aliasing import closure_of, contents
 from warpmill.compiler.child.lifting.partial.effects import CONFIG, options_of
+from warpmill.compiler.child.lifting.partial.execution import evaluate
 from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Unknown, namespace_of
 from warpmill.compiler.child.lifting.partial.runner import Runner
-from warpmill.compiler.child.lifting.partial.uses import Path, Scope, annotations_of, uses_when_called
+from warpmill.compiler.child.lifting.partial.statements import Statement
+from warpmill.compiler.child.lifting.partial.uses import Path, Scope, annotations_of, last_name, uses_when_called
 from warpmill.compiler.child.lifting.rewriting import operators_in
 
 
@@ -33,26 +35,42 @@ def _names_in(source: str) -> tuple[list[Path], set[str]]:
 
 
 def unknowns_of(kernel: Any, runner: Runner) -> list[Unknown]:
-    tracker, owners, runs_python = runner.importer.tracker, [kernel], False
-    with tracker.recording() as met:
+    with runner.importer.tracker.recording() as met:
         for state in (CONFIG, options_of(kernel.func.__module__)):
             if state in runner.states:
                 met.append(replace(runner.states[state], name=state))
         if id(kernel) in runner.objects:
             met.append(runner.objects[id(kernel)][1])
-        for owner in owners:
-            for name, value in _named_by(owner, runner, met):
-                for part in contents(value).values():
-                    if id(part) in runner.objects:
-                        met.append(replace(runner.objects[id(part)][1], name=name))
-                    runs_python |= inspect.isfunction(part) and namespace_of(part) is not None
-                    owners += (helper for helper in _helpers(part) if helper not in owners)
+        runs_python = _follow([kernel], runner, met)
         if runs_python and not met:
             # A `wp.static` in a loop calls it only now.
             for concrete in kernel.overloads.values() if kernel.is_generic else [kernel]:
                 with suppress(Exception):
                     original_of(concrete)
     return met
+
+
+def unknowns_of_primal(statement: Statement, runner: Runner) -> list[Unknown]:
+    """Of the helper for which the statement declares a gradient or a replay, since Warp builds that helper at once."""
+    with runner.importer.tracker.recording() as met:
+        for decorator in getattr(statement.node, "decorator_list", ()):
+            if last_name(decorator) in ("func_grad", "func_replay"):
+                with suppress(Exception):
+                    _follow([*_helpers(evaluate(runner.namespace(statement), decorator.args[0]))], runner, met)
+    return met
+
+
+def _follow(owners: list[Any], runner: Runner, met: list[Unknown]) -> bool:
+    """Through every helper that they reach. Gives whether any of them names a plain function of the program."""
+    runs_python = False
+    for owner in owners:
+        for name, value in _named_by(owner, runner, met):
+            for part in contents(value).values():
+                if id(part) in runner.objects:
+                    met.append(replace(runner.objects[id(part)][1], name=name))
+                runs_python |= inspect.isfunction(part) and namespace_of(part) is not None
+                owners += (helper for helper in _helpers(part) if helper not in owners)
+    return runs_python
 
 
 def _helpers(value: Any) -> Iterator[Any]:
