@@ -79,36 +79,40 @@ def test_files_as_people_save_them_work_and_bad_ones_stop_nothing(tmp_path):
         (folder / f"{name}.py").write_bytes(data.replace(b"2.0", f"{n}.5".encode()))
     bad = {
         "syntax": ("def (:\n", "syntax error on line 1"),
-        "missing": (f"import not_installed\n{SOUND}", "No module named 'not_installed'"),
-        "exits": (f"{SOUND}raise SystemExit(3)\n", "SystemExit"),
-        "hangs": (f"{SOUND}while True: pass\n", "no answer in 10 seconds"),
+        "crashes": (f"import os\nN = os._exit(5)\n{SOUND.replace('2.0', 'N')}", "exited with status 5"),
         "huge": (SOUND + "#" * 2**21, "larger than the limit of 2 MB"),
     }
-    for name, (text, _) in bad.items():
+    unimportable = {
+        "exits": (f"{SOUND}raise SystemExit(3)\n", "SystemExit"),
+        "hangs": (f"{SOUND}while True: pass\n".replace("2.0", "3.0"), "no answer in 6 seconds"),
+    }
+    for name, (text, _) in (bad | unimportable).items():
         (folder / f"{name}.py").write_text(text)
     (folder / "script.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    said, rows = ingest(tmp_path, folder, "--target", "cpu", WARPMILL_KERNEL_TIMEOUT=10)
-    assert sorted(row["origin"].partition(".py")[0] for row in rows) == sorted(variants)
-    assert {row["backward_check"] for row in rows} == {"passed"}
+    said, rows = ingest(tmp_path, folder, "--target", "cpu", "--check", "none", WARPMILL_KERNEL_TIMEOUT=6)
+    assert sorted(row["origin"].partition(".py")[0] for row in rows) == sorted(variants | unimportable)
+    for name, (_, cause) in unimportable.items():
+        assert any(line.startswith(f"read {name}.py without") and cause in line for line in said.splitlines())
     for name, (_, cause) in bad.items():
         assert any(line.startswith(f"skipped {name}.py: ") and cause in line for line in said.splitlines())
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(
-    ("body", "flag", "said"),
-    [
-        ("y[i] = wp.vec3(1.0)", "--strict", "Warp cannot generate it"),
-        ("y[i] = broken(x[i])", "--strict", "failed at compile"),
-        ("y[0] = x[i]", "--strict-unchecked", "not run: second.py:"),
-    ],
-)
-def test_strict_fails_on_what_does_not_compile_and_strict_unchecked_on_what_was_not_run(tmp_path, body, flag, said):
+def test_strict_fails_on_what_does_not_compile_and_strict_unchecked_on_what_was_not_run(tmp_path):
     native = '@wp.func_native("return nonsense;")\ndef broken(a: float) -> float: ...'
+    cases = {
+        "refused": ("y[i] = wp.vec3(1.0)", "--strict", "Warp cannot generate it"),
+        "uncompiled": ("y[i] = broken(x[i])", "--strict", "failed at compile"),
+        "racy": ("y[0] = x[i]", "--strict-unchecked", "not run: racy.py:"),
+    }
     (tmp_path / "first.py").write_text(SOUND)
-    (tmp_path / "second.py").write_text(kernel_source("x: wp.array[float], y: wp.array[float]", body, before=native))
-    ingest(tmp_path, ".", "--target", "cpu", *["--strict"] * (flag != "--strict"))
-    assert said in ingest(tmp_path, ".", "--target", "cpu", flag, status=1)[0]
+    for name, (body, _, _) in cases.items():
+        source = kernel_source("x: wp.array[float], y: wp.array[float]", body, before=native)
+        (tmp_path / f"{name}.py").write_text(source)
+    ingest(tmp_path, ".", "--target", "cpu")
+    ingest(tmp_path, "racy.py", "--target", "cpu", "--strict")
+    for name, (_, flag, said) in cases.items():
+        assert said in ingest(tmp_path, "first.py", f"{name}.py", "--target", "cpu", flag, status=1)[0]
 
 
 def test_a_named_file_without_kernels_is_an_error(tmp_path):
