@@ -110,9 +110,9 @@ def test_strict_fails_on_what_does_not_compile_and_strict_unchecked_on_what_was_
         source = kernel_source("x: wp.array[float], y: wp.array[float]", body, before=native)
         (tmp_path / f"{name}.py").write_text(source)
     ingest(tmp_path, ".", "--target", "cpu")
-    ingest(tmp_path, "racy.py", "--target", "cpu", "--strict")
+    ingest(tmp_path, "racy.py", "--target", "cpu", "--strict", "--overwrite")
     for name, (_, flag, said) in cases.items():
-        assert said in ingest(tmp_path, "first.py", f"{name}.py", "--target", "cpu", flag, status=1)[0]
+        assert said in ingest(tmp_path, "first.py", f"{name}.py", "--target", "cpu", flag, "--overwrite", status=1)[0]
 
 
 def test_a_named_file_without_kernels_is_an_error(tmp_path):
