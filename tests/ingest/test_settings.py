@@ -54,6 +54,38 @@ def test_a_lifted_source_has_the_settings_that_its_own_file_makes_and_its_ir_nee
     assert "deterministic" in ordered.reason
 
 
+TABLES = """
+import warp as wp
+
+@wp.func
+def twice(a: float):
+    return 2.0 * a
+
+STEPS = {"double": twice, "sine": wp.sin}
+
+@wp.func
+def first(a: float):
+    return wp.static(STEPS["double"])(a)
+
+ALL = [first, twice]
+
+def body(x: wp.array[float]):
+    for n in range(3):
+        x[n] = wp.static(ALL[0])(x[n])
+
+made = wp.Kernel(body, options={"max_unroll": 2})
+"""
+
+
+def test_tables_of_helpers_are_lifted_and_options_that_warp_ignores_are_not(tmp_path, compiler):
+    (tmp_path / "tables.py").write_text(TABLES)
+    file = SourceFile(path=str(tmp_path / "tables.py"), root=str(tmp_path), module="tables")
+    [[kernel]], _ = compiler.ask(Lift(), [file])
+    assert not kernel.reason
+    assert "max_unroll" not in kernel.source
+    assert kernel.source.index("def twice") < kernel.source.index("STEPS =") < kernel.source.index("def body")
+
+
 CALLER = """
 import warp as wp
 from kernels import probe

@@ -6,6 +6,7 @@ It only reads the live objects, so it is safe in a user's own process.
 import builtins
 import collections.abc
 import enum
+import inspect
 import keyword
 import math
 import re
@@ -37,15 +38,16 @@ def lift(kernel: Any, settings: Settings, used: Collection[Any] | None = None, l
     options = {key: kernel.module.options[key] for key in ("enable_backward",) if not kernel.module.options[key]}
     if not setting(kernel, "default_grid_stride"):
         options["grid_stride"] = False
-    options |= kernel.options
+    # `wp.Kernel` takes any option, and ignores those that the decorator does not have.
+    options |= {key: value for key, value in kernel.options.items() if key in inspect.signature(wp.kernel).parameters}
     if launch_bounds:
         options["launch_bounds"] = launch_bounds
     name = module.reserve(kernel.key)
     if name != kernel.key:
         options["name"] = kernel.key
     text = module.definition(kernel, name, as_resolved=kernel.generic_parent is not None)
-    if kernel.module.options["max_unroll"] != DEFAULTS["max_unroll"]:
-        module.values.insert(0, f'wp.set_module_options({{"max_unroll": {kernel.module.options["max_unroll"]}}})')
+    if (max_unroll := kernel.module.options["max_unroll"]) != DEFAULTS["max_unroll"]:
+        module.values.insert(0, f'wp.set_module_options({{"max_unroll": {max_unroll}}})')
     return module.source(f"@wp.kernel{_arguments(options)}\n{text}", settings)
 
 
@@ -68,6 +70,12 @@ def _snippet(code: str | None) -> str:
     return f'r"""{code}"""' if plain else repr(code)
 
 
+def _holds_a_helper(value: object) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return any(map(_holds_a_helper, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, wp.Function) and value.func is not None
+
+
 def written_overloads(function: Any) -> list[Any]:
     """As they were written: a generic one once, whatever Warp has made of it."""
     known = (function, *function.user_overloads.values(), *function.user_templates.values())
@@ -83,6 +91,8 @@ class _Module:
         self._imports = {"import warp as wp"}
         self._classes: dict[str, dict[str, float]] = {}
         self.values: list[str] = []
+        # Lists and the like that name helpers, and so must come after them.
+        self._tables: list[str] = []
         self._spaces: dict[jets.Space, str] = {}
         self._aliases: dict[str, str] = {}
         # Each with its key and the number that Warp gave it.
@@ -142,7 +152,8 @@ class _Module:
             return text
         self._names[key] = self.reserve(hint or value.__name__), value
         constant = not is_type(value) and not isinstance(value, list | tuple | dict | str)
-        self.values.append(f"{self._names[key][0]} = {f'wp.constant({text})' if constant else text}")
+        lines = self._tables if _holds_a_helper(value) else self.values
+        lines.append(f"{self._names[key][0]} = {f'wp.constant({text})' if constant else text}")
         return self._names[key][0]
 
     def _jet(self, space: jets.Space, member: str, hint: str) -> str:
@@ -211,6 +222,6 @@ class _Module:
         ]
         values = re.sub(r"\n{4,}", "\n\n\n", "\n".join(self.values)).strip()
         functions = [text for _, _, text in sorted(self._functions, key=rank)]
-        aliases = "\n".join(f"{operator} = {name}" for operator, name in self._aliases.items())
+        aliases = "\n".join((*self._tables, *(f"{operator} = {name}" for operator, name in self._aliases.items())))
         head = "\n\n".join(filter(None, (imports, spell_settings(settings))))
         return "\n\n\n".join(filter(None, (head, *classes, values, *functions, aliases, kernel))) + "\n"
