@@ -86,8 +86,8 @@ def test_a_shape_keeps_one_split_for_good(everything):
 
 def test_a_held_out_feature_is_only_in_test(exported, everything):
     before = {row["id"]: row["split"] for row in everything}
-    for row in exported("--hold-out", "wp.cross", "--hold-out", "while"):
-        assert row["split"] == ("test" if {"cross", "while"} & set(row["features"]) else before[row["id"]])
+    for row in exported("--hold-out", "wp.cross", "--hold-out", "elif"):
+        assert row["split"] == ("test" if {"cross", "elif"} & set(row["features"]) else before[row["id"]])
     assert "'crosss'" in exported("--hold-out", "crosss", out="typo", status=2)
 
 
@@ -145,7 +145,7 @@ def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exp
 
 def test_an_interrupted_export_leaves_the_old_one_or_nothing(stocked):
     def interrupt(done, _):
-        if done == 300:
+        if done == 150:
             raise KeyboardInterrupt
 
     database = open_database(str(stocked / "warpmill.db"))
