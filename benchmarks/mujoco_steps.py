@@ -1,5 +1,7 @@
 """Steps a small MuJoCo model with mujoco_warp, and prints last how many distinct kernels it launched."""
 
+from unittest.mock import patch
+
 import mujoco
 import mujoco_warp
 import numpy as np
@@ -31,16 +33,21 @@ MODEL = """
 """
 
 
+def launched(kernel, dim, *_, **__):
+    return kernel, np.prod(dim)
+
+
 def main(steps=5):
     model = mujoco.MjModel.from_xml_string(MODEL)
     data = mujoco.MjData(model)
     data.ctrl[:] = (0.4, 0.6)
     device_model, device_data = mujoco_warp.put_model(model), mujoco_warp.put_data(model, data, nworld=2)
-    # A tape counts them apart from the recorder that is being measured.
-    with wp.Tape() as tape:
+    # Counted apart from the recorder that is being measured.
+    with patch("warp.launch", wraps=wp.launch) as plain, patch("warp.launch_tiled", wraps=wp.launch_tiled) as tiled:
         for _ in range(steps):
             mujoco_warp.step(device_model, device_data)
-    print(len({(kernel.module.name, kernel.hash) for kernel, dim, *_ in tape.launches if np.prod(dim)}))
+    launches = (launched(*call.args, **call.kwargs) for call in (*plain.call_args_list, *tiled.call_args_list))
+    print(len({(kernel.module.name, kernel.hash) for kernel, threads in launches if threads}))
 
 
 if __name__ == "__main__":
