@@ -134,7 +134,10 @@ def compare(lanes: Lanes, operator: ast.cmpop, a: Numeric, b: Numeric, place: Ha
         lanes.fault("a negative number compared with an unsigned one", (a.data < 0) | (b.data < 0))
     near_tie(lanes, a, b, place)
     data = function(a.data, b.data)
-    return Numeric(BOOL, np.asarray(data.reshape(len(data), -1).all(axis=1)) if a.type.shape else data)
+    data = np.asarray(data.reshape(len(data), -1).all(axis=1)) if a.type.shape else data
+    if a.type.is_float:
+        lanes.decided(data)
+    return Numeric(BOOL, data)
 
 
 def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:

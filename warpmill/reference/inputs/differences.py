@@ -57,6 +57,8 @@ class Differences:
         sizes = np.abs(inputs.joined(candidate.args))
         plain = (sizes == 0) | ((sizes > 0.05) & (sizes < 4))
         self.scales = np.where(plain, 1.0, 2.0 ** np.round(np.log2(np.where(plain, 1.0, sizes))))
+        # For each thread, as bits, the outputs that it writes.
+        self._written_by: dict[int, int] = {}
         reach = self._reach()
         self._colours = _colours(reach, inputs.size)
         pairs = [(position, _set_bits(bits, outputs.size)) for position, bits in reach.items()]
@@ -70,7 +72,7 @@ class Differences:
 
     def _reach(self) -> dict[int, int]:
         """For each input, as bits, the outputs that the threads which read it write. No thread sees another's."""
-        candidate, written_by, reach = self._candidate, dict[int, int](), dict[int, int]()
+        candidate, written_by, reach = self._candidate, self._written_by, dict[int, int]()
 
         def bits(path: str, cell: int) -> int:
             numbers = self._numbers(self.outputs, path, cell)
@@ -121,8 +123,13 @@ class Differences:
         moved = np.tile(moved, (runs, 1))
         trials = {path: np.broadcast_to(data, (len(moved), *data.shape)) for path, data in args.items()}
         trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
-        buffers = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, alike=count)).buffers
-        return np.concatenate([buffers[path].data.reshape(runs, count, -1) for path in self.outputs.slices], axis=2)
+        memory = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, alike=count))
+        results = np.concatenate([memory.buffers[p].data.reshape(len(moved), -1) for p in self.outputs.slices], axis=1)
+        # A step into another branch gives no slope, even if both sides agree, as those of `1 / x if x != 0` do.
+        lanes = memory.lanes
+        for trial, thread in zip(lanes.trial[lanes.strayed], lanes.thread[lanes.strayed], strict=True):
+            results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
+        return results.reshape(runs, count, -1)
 
 
 def _colours(reach: Mapping[int, int], size: int) -> Data:

@@ -65,6 +65,8 @@ class Lanes:
         self.faults: dict[str, Data] = {}
         # The lanes that counted from an array's end by an index that they computed. That is defined, but seldom meant.
         self.wrapped = ~self.everyone
+        # In finite differences, the lanes in which a comparison of floats came out otherwise than before the step.
+        self.strayed = ~self.everyone
         # For each comparison with a constant: the constant, and what it was held against.
         self.thresholds: dict[Hashable, Threshold] = {}
         # For each statement, side of a branch or the like, the lanes that reached it.
@@ -94,6 +96,10 @@ class Lanes:
         if type_.is_float and not self.exact:
             gap = np.abs(gap)
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
+
+    def decided(self, outcome: Data) -> None:
+        if self._alike > 1:
+            self.strayed |= self.active & (outcome != self._in_all(self._leading(outcome), outcome))
 
     def result(self, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
         """Round what an operation gave to its type."""
