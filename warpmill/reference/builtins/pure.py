@@ -68,7 +68,7 @@ def atan2(precision: Precision, y: Data, x: Data) -> Data:
     if not precision.lanes.exact:
         precision.edge(np.hypot(np.maximum(x, 0), y))
         # Which sign a sum of zeros has depends on the order of its terms.
-        precision.lanes.fault("an angle that depends on the sign of a zero", (y == 0) & (x <= 0) & np.signbit(y))
+        precision.lanes.fault("an angle that depends on the sign of a zero", (y == 0) & (x <= 0))
     return np.asarray(np.arctan2(y, x))
 
 

@@ -35,13 +35,15 @@ def lane_for_each_cell(lanes: Lanes, cells: int) -> Iterator[None]:
     """Splits every lane into so many, of the same thread. Code for one value a lane then serves a whole tile."""
     spend(lanes, cells)
     masks, threads = (lanes.active, lanes.everyone, lanes.trial, lanes.thread), lanes.threads
-    records = lanes.reached, lanes.faults, lanes.wrapped
+    records, strayed = (lanes.reached, lanes.faults, lanes.wrapped), lanes.strayed
     lanes.active, lanes.everyone, lanes.trial, lanes.thread = (np.repeat(mask, cells) for mask in masks)
     lanes.threads, lanes.reached, lanes.faults, lanes.wrapped = threads * cells, {}, {}, ~lanes.everyone
+    lanes.strayed = ~lanes.everyone
     try:
         yield
     finally:
         reached, faults = lanes.reached, lanes.faults
+        lanes.strayed = strayed | lanes.strayed.reshape(-1, cells).any(axis=1)
         lanes.active, lanes.everyone, lanes.trial, lanes.thread = masks
         lanes.threads, (lanes.reached, lanes.faults, lanes.wrapped) = threads, records
         for goal, where in reached.items():
