@@ -32,6 +32,14 @@ def right_with_a_guarded_pole(mass: wp.array[float], spin: wp.array[wp.vec3], ou
 
 
 @wp.kernel
+def right_with_a_direction_that_may_vanish(axis: wp.array[wp.vec3], gain: wp.array[float], out: wp.array[wp.vec3]):
+    i = wp.tid()
+    if gain[i] == 0.0:
+        return
+    out[i] = wp.normalize(axis[i] * gain[i + 1])
+
+
+@wp.kernel
 def wrong_in_the_small_cells_of_one_array(x: wp.array[float], out: wp.array[float]):
     i = wp.tid()
     if i % 4 != 0:

@@ -34,11 +34,10 @@ def _from_vectors(call: Call, *vectors: Numeric) -> Numeric:
 @formula("norm_l2", "v", "scalar")
 def length(precision: Precision, a: Data) -> Data:
     size = algebra.length(a)
-    if not precision.lanes.exact:
-        precision.edge(size / 10)
-        if precision.type.dtype.itemsize == 4:
-            overflows = (size * size > np.finfo(np.float32).max) & np.isfinite(size)
-            precision.lanes.fault("a result that is not finite", overflows)
+    precision.edge(size / 10)
+    if not precision.lanes.exact and precision.type.dtype.itemsize == 4:
+        overflows = (size * size > np.finfo(np.float32).max) & np.isfinite(size)
+        precision.lanes.fault("a result that is not finite", overflows)
     return size
 
 

@@ -65,7 +65,7 @@ class Lanes:
         self.faults: dict[str, Data] = {}
         # The lanes that counted from an array's end by an index that they computed. That is defined, but seldom meant.
         self.wrapped = ~self.everyone
-        # In finite differences, the lanes in which a comparison of floats came out otherwise than before the step.
+        # In finite differences, the lanes that the step took into another branch, be it inside a builtin.
         self.strayed = ~self.everyone
         # For each comparison with a constant: the constant, and what it was held against.
         self.thresholds: dict[Hashable, Threshold] = {}
@@ -93,13 +93,16 @@ class Lanes:
 
     def edge(self, type_: Tensor, gap: Data, scale: Data | float = 1.0) -> None:
         """An exact tie is no edge: it comes from equal values, as after a clamp, and every compiler sees it."""
-        if type_.is_float and not self.exact:
+        if type_.is_float and self.exact:
+            self.decided(gap == 0)
+        elif type_.is_float:
             gap = np.abs(gap)
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
 
     def decided(self, outcome: Data) -> None:
         if self._alike > 1:
-            self.strayed |= self.active & (outcome != self._in_all(self._leading(outcome), outcome))
+            differs = outcome != self._in_all(self._leading(outcome), outcome)
+            self.strayed |= self.active & differs.reshape(len(differs), -1).any(axis=1)
 
     def result(self, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
         """Round what an operation gave to its type."""
