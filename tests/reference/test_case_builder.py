@@ -64,6 +64,12 @@ def test_arrays_are_true_and_a_helper_that_no_thread_reaches_is_not_run(compiler
     assert verdict(checked(compiler, [kernel_source(XY, *body, before=helper)])[0]) == ("passed", "passed")
 
 
+def test_a_constant_is_computed_as_python_does(compiler):
+    constants = "PAGE = wp.int64(1 << 31)\nMASK = wp.constant(wp.int64((1 << 40) - 1))"
+    source = kernel_source("n: wp.array[wp.int64]", "n[i] = (n[i] + PAGE) & MASK", before=constants)
+    assert checked(compiler, [source])[0].forward_check == "passed"
+
+
 def test_the_work_on_one_kernel_is_bounded(monkeypatch):
     monkeypatch.setattr("warpmill.reference.language.module.MAX_WORK", 5_000)
     with pytest.raises(UnsupportedError, match="too long"):

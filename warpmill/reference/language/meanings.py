@@ -4,6 +4,7 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from warpmill.reference.machine.types import (
@@ -116,6 +117,16 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
         case ast.Call(args=args) if last_name(node) in (*ARRAY_RANKS, *_INDEXED_RANKS, *_GENERIC_TYPES):
             given = {str(keyword.arg): of(keyword.value) for keyword in node.keywords}
             return _type_called(last_name(node), list(map(of, args)), given) or node
+        case ast.Call(func=ast.Attribute(attr=name), args=args) if name in NAMED_TYPES:
+            return ast.copy_location(ast.Call(node.func, [_folded(arg, of) for arg in args], node.keywords), node)
+    return node
+
+
+def _folded(node: ast.expr, of: Callable[[ast.expr], object]) -> ast.expr:
+    """Python computes the `1 << 40` of `wp.int64(1 << 40)`, and in more than the 32 bits that a kernel would."""
+    with suppress(UnsupportedError):
+        if isinstance(node, ast.BinOp) and isinstance(value := of(node), int | float):
+            return ast.copy_location(ast.Constant(value), node)
     return node
 
 
