@@ -63,7 +63,7 @@ def _build(policy: Policy, size: Size, rng: Rng) -> Program:
         double=rng.chance(policy.double),
         backward=backward,
         call_spelling=rng.chance(policy.call_spelling),
-        annotate_returns=rng.chance(0.4),
+        annotate_returns=rng.chance(policy.chances["annotate_returns"]),
     )
     program = ProgramBuilder(
         rng=rng,
@@ -86,9 +86,9 @@ def _build(policy: Policy, size: Size, rng: Rng) -> Program:
     builder.emit(Assign(group(*builder.thread), "=", call("wp.tid")))
     if TILE in policy.values:
         tiles.begin_tiles(builder)
-    elif "guard" in policy.moves and not small and rng.chance(0.3):
+    elif "guard" in policy.moves and not small and builder.chance("opening_guard"):
         branches.guard(builder, lines)
-    if motif.opening is not None and rng.chance(0.1 if small else 0.7):
+    if motif.opening is not None and builder.chance("motif_opening_if_small" if small else "motif_opening"):
         motif.opening(builder)
     _grow(builder, rng.between(0, 1 if small else lines // 4))
     if not MOVES[signature](builder, max(lines - program.lines - 1, 6 if signature == "chain" else 5)):

@@ -66,6 +66,9 @@ class FunctionBuilder:
         # One for each depth of nesting.
         self.loop_variables: list[str] = []
 
+    def chance(self, name: str) -> bool:
+        return self.rng.chance(self.program.policy.chances[name])
+
     def emit(self, statement: Statement) -> None:
         """Append a statement. Those in its blocks were emitted when they were built."""
         exprs: Sequence[Expr | None]

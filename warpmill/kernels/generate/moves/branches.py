@@ -26,10 +26,10 @@ def term(builder: FunctionBuilder, type_: Type, budget: int) -> Expr:
 def _arms(builder: FunctionBuilder, tests: Sequence[Expr | None], budget: int) -> None:
     """Give one variable a different value in each arm. It is new, or an old one that the arms change."""
     each = (budget - 2 * len(tests)) // len(tests)
-    old = changeable(builder) if builder.rng.chance(0.5) else None
+    old = changeable(builder) if builder.chance("arms_change_a_variable") else None
     type_ = old.type if old else sink_type(builder)
     if old is None and tests[-1] is not None:
-        start = zero(type_) if builder.rng.chance(0.5) else expression(builder, type_, 1)
+        start = zero(type_) if builder.chance("arms_start_at_zero") else expression(builder, type_, 1)
         old = builder.bind(start, builder.program.nouns(type_, derived=True))
     name = old.text if old else builder.names.fresh(builder.program.nouns(type_, derived=True))
     outcomes = [old] if old else []
@@ -69,14 +69,14 @@ def if_else(builder: FunctionBuilder, budget: int) -> bool:
 def branch(builder: FunctionBuilder, budget: int) -> bool:
     if not _fits(builder, budget, 3):
         return False
-    if budget >= 4 and builder.rng.chance(0.35):
+    if budget >= 4 and builder.chance("branch_has_else"):
         return if_else(builder, budget)
     tested = builder.scope.tested
     test = condition(builder)
-    if builder.caller is None and not builder.scope.in_loop and builder.rng.chance(0.25):
+    if builder.caller is None and not builder.scope.in_loop and builder.chance("branch_writes"):
         type_ = sink_type(builder)
         with builder.block() as body:
-            sink = write_atomic if builder.rng.chance(0.4) else write
+            sink = write_atomic if builder.chance("branch_writes_atomically") else write
             sink(builder, term(builder, type_, builder.rng.between(0, min(budget - 2, 8))))
         builder.emit(Branch(((test, tuple(body)),)))
     else:
@@ -110,7 +110,7 @@ def guard(builder: FunctionBuilder, budget: int) -> bool:
         or len(builder.scope.tested) > 1
     ):
         return False
-    if not builder.scope.body[1:] and builder.rng.chance(0.6):
+    if not builder.scope.body[1:] and builder.chance("guard_on_count"):
         nouns = [f"num_{builder.program.words(builder.program.theme.subjects)[0]}", "count"]
         test = compare(builder.thread[-1], ">=", inputs.parameter(builder, INT, nouns, intervals.INDEX))
         builder.scope.tested |= {"count"}
@@ -124,7 +124,7 @@ def early_result(builder: FunctionBuilder, type_: Type) -> Expr:
     """An early return from a helper. Gives the value returned."""
     test = condition(builder)
     with builder.block() as body:
-        value = zero(type_) if builder.rng.chance(0.4) else operand(builder, type_, 2)
+        value = zero(type_) if builder.chance("early_result_is_zero") else operand(builder, type_, 2)
         if builder.scope.unused:
             value = fold(builder, type_, value)
         builder.emit(Jump("return", value))

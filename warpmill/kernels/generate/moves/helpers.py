@@ -34,7 +34,7 @@ def finish(inner: FunctionBuilder, results: list[Expr]) -> Function:
 def body_result(inner: FunctionBuilder, type_: Type | None, budget: int) -> Expr:
     """Fill a helper, perhaps with an early return, and give the value for its last one."""
     early = None
-    if budget >= 3 and inner.rng.chance(0.35) and can_test(inner):
+    if budget >= 3 and inner.chance("helper_returns_early") and can_test(inner):
         type_ = type_ or sink_type(inner)
         early = early_result(inner, type_)
         budget -= 2
@@ -55,14 +55,14 @@ def _write_helper(builder: FunctionBuilder, budget: int) -> tuple[Function, list
         received = inputs.receive(inner, leaf(builder, value_type(builder)))
         inner.expose(received.text, received)
     budget = rng.between(1, min(budget - 1, 11))
-    if budget >= 4 and rng.chance(0.15):
+    if budget >= 4 and builder.chance("helper_sums"):
         owed = inner.scope.unused
         inner.scope.unused = {}
         total = dynamic_sum(inner, budget)
         inner.scope.unused = owed
         # Returned as it is: the sum is not replayed inside the helper's own adjoint.
         results = [total] if not owed else [total, fold(inner, sink_type(inner))]
-    elif budget >= 3 and rng.chance(0.3):
+    elif budget >= 3 and builder.chance("helper_has_two_results"):
         builder.program.grow(inner, budget - 2)
         first = fold(inner, sink_type(inner), leave=len(inner.scope.unused) // 2)
         first = first if first.form == "name" else inner.bind(first, builder.program.nouns(first.type, derived=True))
@@ -101,7 +101,7 @@ def call_helper(builder: FunctionBuilder, budget: int) -> bool:
     if budget < 2 or depth == 2:
         return False
     arguments = None
-    if builder.program.helpers and builder.rng.chance(0.35):
+    if builder.program.helpers and builder.chance("helper_is_called_again"):
         function, earlier, results = builder.rng.pick(builder.program.helpers)
         arguments = _arguments_again(builder, function, earlier)
     if arguments is None:

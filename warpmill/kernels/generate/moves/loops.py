@@ -34,11 +34,11 @@ class Header(NamedTuple):
 def fixed_header(builder: FunctionBuilder, most: int = 4) -> Header:
     most = min(most, MAX_UNROLLED_ITERATIONS // builder.scope.trip_count, 3 if builder.program.size.most <= 8 else 4)
     trip_count = builder.rng.between(2, max(2, most))
-    if builder.rng.chance(0.15):
+    if builder.chance("bound_is_a_constant"):
         return Header(
             (inputs.constant(builder, integer(trip_count), builder.program.words(CONSTANTS[INT])),), trip_count, False
         )
-    if trip_count < 4 and builder.rng.chance(0.15):
+    if trip_count < 4 and builder.chance("loop_starts_at_one"):
         return Header((integer(1), integer(trip_count + 1)), trip_count, False)
     return Header((integer(trip_count),), trip_count, False)
 
@@ -69,13 +69,17 @@ def loop_index(builder: FunctionBuilder) -> Expr:
 
 def _use_indices(builder: FunctionBuilder, indices: list[Expr], type_: Type) -> tuple[Expr, str]:
     """A value that differs between the iterations of every loop, and a noun for it."""
-    rng, last = builder.rng, indices[-1]
-    if len(indices) == 1 and rng.chance(0.2) and not builder.scope.in_dynamic_loop:
+    last = indices[-1]
+    if len(indices) == 1 and builder.chance("index_is_a_factor") and not builder.scope.in_dynamic_loop:
         return mul(leaf(builder, type_), apply(REAL, add(last._replace(interval=Interval(0, 4)), integer(1)))), "term"
     site = tuple(indices[-2:])
-    if len(indices) == 1 and builder.thread and rng.chance(0.3 if builder.scope.in_dynamic_loop else 0.65):
+    if (
+        len(indices) == 1
+        and builder.thread
+        and builder.chance("cell_of_own_row_if_dynamic" if builder.scope.in_dynamic_loop else "cell_of_own_row")
+    ):
         site = (builder.thread[0], last)
-    if builder.scope.in_dynamic_loop and builder.program.size.most > 8 and rng.chance(0.4):
+    if builder.scope.in_dynamic_loop and builder.program.size.most > 8 and builder.chance("loop_gathers"):
         builder.scope.sites.append(site)
         site = (inputs.read_index(builder, site),)
     builder.scope.sites.append(site)
@@ -96,11 +100,11 @@ def _accumulate(builder: FunctionBuilder, total: Expr, value: Expr) -> Expr:
     """Returns the value, with the range of what one iteration adds."""
     rng = builder.rng
     linear_only = builder.scope.in_dynamic_loop and builder.program.style.backward
-    if total.type is REAL and not linear_only and rng.chance(0.15):
+    if total.type is REAL and not linear_only and builder.chance("accumulate_extreme"):
         builder.emit(Assign(total, "=", apply(rng.pick(("wp.max", "wp.min")), total, value)))
-    elif not linear_only and rng.chance(0.2):
+    elif not linear_only and builder.chance("accumulate_decaying"):
         builder.emit(Assign(total, "=", add(mul(total, real(rng.pick((0.5, 0.75, 0.9)))), value)))
-    elif rng.chance(0.85):
+    elif builder.chance("accumulate_in_place"):
         builder.emit(Assign(total, rng.pick(("+=", "+=", "+=", "-=")), value))
     else:
         builder.emit(Assign(total, "=", add(total, value)))
@@ -128,7 +132,7 @@ def _nest(
             )
             if body is not None:
                 return body(indices, total, spare)
-            if builder.scope.in_dynamic_loop and spare >= 2 and builder.rng.chance(0.5):
+            if builder.scope.in_dynamic_loop and spare >= 2 and builder.chance("loop_skips"):
                 _skip(builder, indices)
                 spare -= 2
             return _accumulate(builder, total, _summand(builder, indices, type_, spare))
@@ -146,7 +150,11 @@ def _skip(builder: FunctionBuilder, indices: list[Expr]) -> None:
     """The adjoint walks the iterations backwards, so it honours a `continue` but not a `break`."""
     builder.scope.sites.append((indices[-1],))
     test = condition(builder, fresh=True)
-    leave_if(builder, test, Jump("continue" if builder.program.style.backward or builder.rng.chance(0.4) else "break"))
+    leave_if(
+        builder,
+        test,
+        Jump("continue" if builder.program.style.backward or builder.chance("continue_not_break") else "break"),
+    )
 
 
 def _keep(builder: FunctionBuilder, total: Expr) -> bool:
@@ -166,7 +174,7 @@ def _fits(builder: FunctionBuilder, budget: int, depth: int) -> bool:
 def loop(builder: FunctionBuilder, budget: int) -> bool:
     if not _fits(builder, budget, 1):
         return False
-    if builder.caller is not None or builder.scope.in_loop or not builder.rng.chance(0.2):
+    if builder.caller is not None or builder.scope.in_loop or not builder.chance("loop_writes"):
         return _keep(builder, _nest(builder, [fixed_header], budget))
     header, index = fixed_header(builder), loop_index(builder)
     with builder.block(header.trip_count) as body:
@@ -179,7 +187,7 @@ def loop(builder: FunctionBuilder, budget: int) -> bool:
 def nested_loop(builder: FunctionBuilder, budget: int) -> bool:
     if not _fits(builder, budget, 2):
         return False
-    if _may_be_dynamic(builder) and builder.rng.chance(0.35):
+    if _may_be_dynamic(builder) and builder.chance("nest_is_dynamic"):
         headers = builder.rng.shuffled([_dynamic_header, builder.rng.pick((fixed_header, _dynamic_header))])
         return _settle(builder, _nest(builder, headers, budget))
     return _keep(builder, _nest(builder, [lambda outer: fixed_header(outer, 3), fixed_header], budget))
@@ -192,7 +200,7 @@ def _may_be_dynamic(builder: FunctionBuilder) -> bool:
 def _settle(builder: FunctionBuilder, total: Expr) -> bool:
     if not builder.program.style.backward:
         return _keep(builder, total)
-    if builder.rng.chance(0.5):
+    if builder.chance("sum_gets_a_term"):
         total = add(total, expression(builder, total.type, 1))
     write(builder, total)
     return True
@@ -234,9 +242,13 @@ def while_loop(builder: FunctionBuilder, budget: int) -> bool:
     rng = builder.rng
     total = builder.bind(zero(REAL), builder.program.words(ACCUMULATORS))
     index = builder.bind(zero(INT), builder.program.words("it step_count cursor"))._replace(interval=INDEX)
-    limit = _dynamic_header(builder).bounds[-1] if rng.chance(0.6) else integer(rng.between(3, 4))
+    limit = (
+        _dynamic_header(builder).bounds[-1]
+        if builder.chance("while_has_run_time_limit")
+        else integer(rng.between(3, 4))
+    )
     going = compare(index, "<", limit)
-    if rng.chance(0.4):
+    if builder.chance("while_tests_its_sum"):
         going = compare(going, "and", compare(apply("wp.abs", total), "<", real(rng.pick((2.0, 3.0, 5.0)))))
     with builder.block(MAX_EXTENT, dynamic=True) as body:
         added = _accumulate(builder, total, _summand(builder, [index], REAL, rng.between(0, min(budget - 5, 6))))

@@ -17,7 +17,7 @@ class Motif(NamedTuple):
 
 
 def _own(builder: FunctionBuilder, type_: Type, noun: str) -> Expr:
-    if builder.rng.chance(0.6):
+    if builder.chance("motif_names_a_load"):
         return read(builder, type_, noun, builder.thread)
     return load(builder, type_, builder.thread, [noun])[0]
 
@@ -50,7 +50,7 @@ def _wave(builder: FunctionBuilder) -> None:
 def _integrator(builder: FunctionBuilder) -> None:
     dt = _setting(builder, "dt")
     accel = mul(_own(builder, VEC3, "force"), _own(builder, REAL, "inv_mass"))
-    if builder.rng.chance(0.5):
+    if builder.chance("motif_gravity"):
         accel = add(accel, uniform(builder, VEC3, ["gravity"]))
     velocity = builder.define(add(_own(builder, VEC3, "velocity"), mul(accel, dt)), ["v_new"])
     builder.define(add(_own(builder, VEC3, "position"), mul(velocity, dt)), ["x_new"])
@@ -91,11 +91,11 @@ def _strain(builder: FunctionBuilder) -> None:
 
 
 def _rigid_body(builder: FunctionBuilder) -> None:
-    site = (read_index(builder, builder.thread, "body"),) if builder.rng.chance(0.5) else builder.thread
+    site = (read_index(builder, builder.thread, "body"),) if builder.chance("motif_gathers_a_body") else builder.thread
     builder.scope.sites.append(site)
     pose = read(builder, TRANSFORM, "pose", site)
     point = builder.define(apply("wp.transform_point", pose, _own(builder, VEC3, "local_point")), ["x_world"])
-    if builder.rng.chance(0.5):
+    if builder.chance("motif_twist"):
         twist = read(builder, SPATIAL, "twist", site)
         arm = builder.define(sub(point, apply("wp.transform_get_translation", pose)), ["arm"])
         swept = apply("wp.cross", apply("wp.spatial_bottom", twist), arm)
@@ -109,7 +109,7 @@ def _sparse(builder: FunctionBuilder) -> None:
 
 def _hashing(builder: FunctionBuilder) -> None:
     label = read(builder, INT, "label", builder.thread)
-    if builder.rng.chance(0.5):
+    if builder.chance("motif_hashes"):
         builder.define(apply("^", apply(UINT, label), _own(builder, UINT, "key")), ["h"])
     else:
         builder.define(add(mul(label, integer(builder.rng.pick((4, 8, 16)))), builder.thread[-1]), ["flat"])

@@ -40,17 +40,17 @@ def write(builder: FunctionBuilder, value: Expr, site: Site | None = None) -> No
         array = new_output(builder, REAL, len(site), names)
         builder.emit(Do(call("wp.tile_store", word(array.name), value, offset=inputs.tile_offset(builder, site))))
         return
-    if value.type in LINEAR and value.form != "name" and rng.chance(0.3):
+    if value.type in LINEAR and value.form != "name" and builder.chance("output_is_updated"):
         _update(builder, value, site, noun)
         return
-    if builder.program.narrow_storage and not builder.program.style.double and rng.chance(0.6):
+    if builder.program.narrow_storage and not builder.program.style.double and builder.chance("output_is_narrow"):
         value = _narrowed(builder, value)
     builder.emit(Assign(inputs.cell(new_output(builder, value.type, len(site), names), site), "=", value))
 
 
 def _update(builder: FunctionBuilder, value: Expr, site: Site, noun: str) -> None:
     target = inputs.cell(new_output(builder, value.type, len(site), [plural(noun), f"{noun}_state"]), site)
-    if builder.rng.chance(0.5):
+    if builder.chance("update_in_place"):
         builder.emit(Assign(target, builder.rng.pick(("+=", "+=", "-=")), value))
     else:
         builder.emit(Assign(target, "=", add(mul(target, inputs.literal(builder, REAL)), value)))
@@ -58,8 +58,8 @@ def _update(builder: FunctionBuilder, value: Expr, site: Site, noun: str) -> Non
 
 def _narrowed(builder: FunctionBuilder, value: Expr) -> Expr:
     if value.type is REAL:
-        return convert(value, FLOAT16 if value.interval.bound < 6e4 and builder.rng.chance(0.5) else FLOAT64)
-    if value.type is INT and builder.rng.chance(0.5):
+        return convert(value, FLOAT16 if value.interval.bound < 6e4 and builder.chance("narrow_to_half") else FLOAT64)
+    if value.type is INT and builder.chance("narrow_to_byte"):
         return convert(value if Interval(0, 255).holds(value.interval) else apply("&", value, integer(255)), UINT8)
     return convert(value, INT64) if value.type is INT else value
 
@@ -79,9 +79,9 @@ def write_atomic(builder: FunctionBuilder, value: Expr, site: Site | None = None
         kind = "add"
     if site is None:
         shared = [known for known in builder.scope.sites if known != builder.thread]
-        if shared and rng.chance(0.7):
+        if shared and builder.chance("atomic_at_known_site"):
             site = rng.pick(shared)
-        elif rng.chance(0.5):
+        elif builder.chance("atomic_at_zero"):
             site = (integer(0),)
         else:
             site = (inputs.read_index(builder, builder.thread),)
@@ -108,9 +108,9 @@ def store(builder: FunctionBuilder, _budget: int) -> bool:
 def atomic(builder: FunctionBuilder, _budget: int) -> bool:
     if builder.caller is not None:
         return False
-    if builder.rng.chance(0.15):
-        write_atomic(builder, expression(builder, INT, 1) if builder.rng.chance(0.6) else integer(1))
-    elif not builder.scope.in_loop and builder.rng.chance(0.2):
+    if builder.chance("atomic_on_integers"):
+        write_atomic(builder, expression(builder, INT, 1) if builder.chance("atomic_count_is_computed") else integer(1))
+    elif not builder.scope.in_loop and builder.chance("atomic_of_one_product"):
         own = inputs.load(builder, REAL, builder.thread)[0]
         write_atomic(builder, mul(own, inputs.uniform(builder, REAL)), single_product=own.form == "index")
     else:
@@ -122,9 +122,14 @@ def write_rest(builder: FunctionBuilder) -> None:
     """Send every unused variable to an output."""
     for key, value in list(builder.scope.unused.items()):
         derived = len(value.dependencies) > 1 or not value.sign_inputs
-        if key in builder.scope.unused and derived and value.type not in SINKS and builder.rng.chance(0.7):
+        if (
+            key in builder.scope.unused
+            and derived
+            and value.type not in SINKS
+            and builder.chance("rich_value_is_stored")
+        ):
             write(builder, spend(builder, key))
-    while len(builder.scope.unused) > 2 and builder.rng.chance(0.6):
+    while len(builder.scope.unused) > 2 and builder.chance("several_outputs"):
         write(builder, _result(builder, leave=len(builder.scope.unused) - 2))
     if builder.scope.unused or not builder.outputs:
         write(builder, _result(builder, leave=0))

@@ -8,7 +8,7 @@ from warpmill.kernels.generate.moves.branches import leave_if
 from warpmill.kernels.generate.operands import inputs
 from warpmill.kernels.generate.operands.operators import add, apply, integer, mul, real, sub
 from warpmill.kernels.generate.tree.nodes import Expr, Jump, Param, compare
-from warpmill.kernels.generate.tree.types import REAL, VEC2, VEC3
+from warpmill.kernels.generate.tree.types import REAL
 
 _INTERIOR = "interior"
 _SIDES = (("west", "east"), ("south", "north"), ("below", "above"))
@@ -39,7 +39,7 @@ def stencil(builder: FunctionBuilder, budget: int) -> bool:
     if builder.caller is not None or builder.scope.depth:
         return False
     rng, thread = builder.rng, builder.thread
-    type_ = rng.weighted({REAL: 5.0, VEC3: 1.0, VEC2: 0.5})
+    type_ = rng.weighted(builder.program.policy.choices["stencil"])
     array = inputs.shared_array(builder, type_, thread, fresh=not builder.arrays)
     noun = builder.arrays[array]
     boundary = "guard" if _INTERIOR in builder.scope.tested else rng.pick(("guard", "clamp", "clamp", "wrap"))
@@ -49,7 +49,7 @@ def stencil(builder: FunctionBuilder, budget: int) -> bool:
         else:
             _guard(builder, array)
     axes = range(len(thread)) if budget >= 3 * len(thread) else [rng.between(0, len(thread) - 1)]
-    named = budget >= 5 * len(thread) and rng.chance(0.6)
+    named = budget >= 5 * len(thread) and builder.chance("neighbours_are_named")
     pairs = []
     for axis in axes:
         pair = []
@@ -62,7 +62,7 @@ def stencil(builder: FunctionBuilder, budget: int) -> bool:
     kind = rng.pick(("laplacian", "average", "gradient"))
     if kind == "gradient":
         for axis, (before, after) in zip(axes, pairs, strict=True):
-            scale = inputs.uniform(builder, REAL) if rng.chance(0.5) else real(0.5)
+            scale = inputs.uniform(builder, REAL) if builder.chance("spacing_is_an_argument") else real(0.5)
             builder.define(mul(sub(after, before), scale), [f"d{noun}_d{'xyz'[axis]}"])
         return True
     around = reduce(add, [value for pair in pairs for value in pair])

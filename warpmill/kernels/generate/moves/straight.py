@@ -65,10 +65,14 @@ def change(builder: FunctionBuilder, variable: Expr, term: Expr) -> Expr:
     """Add a term to a variable, or the like. Returns the variable with what is known of it afterwards."""
     rng, type_ = builder.rng, variable.type
     operator = rng.pick("^^+" if type_ is UINT else "+++-")
-    if type_ is REAL and max(term.interval.bound, variable.interval.bound) <= LARGE_VALUE and rng.chance(0.25):
+    if (
+        type_ is REAL
+        and max(term.interval.bound, variable.interval.bound) <= LARGE_VALUE
+        and builder.chance("change_is_not_a_sum")
+    ):
         operator = rng.pick(("*", "*", "wp.max", "wp.min"))
     value = apply(operator, variable, term)
-    if len(operator) == 1 and rng.chance(0.75):
+    if len(operator) == 1 and builder.chance("change_in_place"):
         builder.emit(Assign(variable, operator + "=", term))
     else:
         builder.emit(Assign(variable, "=", value))
@@ -101,12 +105,12 @@ def select(builder: FunctionBuilder, _budget: int) -> bool:
     chosen = operand(builder, type_, 1)
     if type_ in (QUAT, TRANSFORM) and not builder.program.style.double:
         other = call("wp.quat_identity" if type_ is QUAT else "wp.transform_identity", type_=type_, interval=UNIT)
-    elif type_ in LINEAR and builder.rng.chance(0.3):
+    elif type_ in LINEAR and builder.chance("select_zero"):
         other = real(0) if type_ is REAL else zero(type_)
     else:
         other = leaf(builder, type_)
     args, interval = (test, chosen, other), intervals.union(chosen.interval, other.interval)
-    if builder.rng.chance(0.6):
+    if builder.chance("select_with_where"):
         return _define(builder, node("call", "wp.where", args, type_, interval))
     return _define(builder, node("choice", "", args, type_, interval))
 
@@ -118,7 +122,7 @@ def sanitize(builder: FunctionBuilder, _budget: int) -> bool:
     )
     if value is None:
         return False
-    if builder.rng.chance(0.8):
+    if builder.chance("sanitize_with_isfinite"):
         args = (call("wp.isfinite", value, type_=BOOL), value, real(0))
     else:
         args = (call("wp.isnan", value, type_=BOOL), real(0), value)
@@ -153,7 +157,7 @@ def gather(builder: FunctionBuilder, _budget: int) -> bool:
     if not builder.scope.sites or len(builder.scope.sites) > 2:
         return False
     site: Site = (inputs.read_index(builder, builder.scope.sites[-1]),)
-    if len(builder.thread) > 1 and builder.rng.chance(0.6):
+    if len(builder.thread) > 1 and builder.chance("gather_keeps_first_axis"):
         site = (builder.thread[0], *site)
     builder.scope.sites.append(site)
     inputs.read(builder, builder.rng.weighted(builder.types), site=site)

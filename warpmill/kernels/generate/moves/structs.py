@@ -62,7 +62,7 @@ def struct_local(builder: FunctionBuilder, budget: int) -> bool:
         target = inputs.field(builder, item, builder.program.nouns(type_, derived=True)[0], type_)
         builder.emit(Assign(target, "=", value))
         fields.append(target._replace(interval=value.interval, dependencies=value.dependencies))
-    if builder.caller is None and not builder.scope.in_loop and builder.rng.chance(0.3):
+    if builder.caller is None and not builder.scope.in_loop and builder.chance("struct_is_stored"):
         array = new_output(builder, struct, len(builder.thread), [f"{plural(item.text)}_out"])
         builder.emit(Assign(inputs.cell(array, builder.thread), "=", item))
     else:

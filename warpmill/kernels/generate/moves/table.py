@@ -12,7 +12,11 @@ def _gather_scatter(builder: FunctionBuilder, budget: int) -> bool:
     if not straight.gather(builder, budget):
         return False
     type_ = sink_type(builder)
-    site = builder.scope.sites[-1] if builder.rng.chance(0.4) else (inputs.read_index(builder, builder.thread),)
+    site = (
+        builder.scope.sites[-1]
+        if builder.chance("scatter_where_gathered")
+        else (inputs.read_index(builder, builder.thread),)
+    )
     outputs.write_atomic(builder, fold(builder, type_, expression(builder, type_, 2), leave=1), site)
     return True
 

@@ -35,7 +35,7 @@ def tile_map(builder: FunctionBuilder, budget: int) -> bool:
         return False
     rng = builder.rng
     tiles = [operand(builder, TILE, 1) for _ in range(rng.between(1, 2))]
-    if budget >= 2 and rng.chance(0.6):
+    if budget >= 2 and builder.chance("tile_map_has_helper"):
         inner = FunctionBuilder(builder.program, builder)
         for tile, name in zip(tiles, "ab", strict=False):
             root = frozenset((name,))
@@ -46,7 +46,7 @@ def tile_map(builder: FunctionBuilder, budget: int) -> bool:
         function, interval = finish(inner, [result]).name, result.interval
     elif len(tiles) == 1:
         function, interval = rng.pick(("wp.sin", "wp.cos", "wp.tanh")), UNIT
-    elif rng.chance(0.6):
+    elif builder.chance("tile_map_multiplies"):
         function, interval = "wp.mul", intervals.multiply(tiles[0].interval, tiles[1].interval)
     else:
         function, interval = rng.pick(("wp.max", "wp.min")), intervals.union(tiles[0].interval, tiles[1].interval)
@@ -63,7 +63,7 @@ def tile_reduce(builder: FunctionBuilder, _budget: int) -> bool:
     args = (word(rng.pick(("wp.max", "wp.min", "wp.add"))), tile) if kind == "reduce" else (tile,)
     reduced = builder.bind(call(f"wp.tile_{kind}", *args), [f"block_{kind}", "reduced"])
     array = new_output(builder, REAL, 1, [f"{reduced.text}_out"])
-    if len(builder.thread) == 1 and rng.chance(0.6):
+    if len(builder.thread) == 1 and builder.chance("tile_sum_is_stored"):
         builder.emit(Do(call("wp.tile_store", word(array.name), reduced, offset=builder.thread[0])))
     else:
         builder.emit(Do(call("wp.tile_atomic_add", word(array.name), reduced)))
@@ -81,7 +81,11 @@ def tile_loop(builder: FunctionBuilder, budget: int) -> bool:
     with builder.block(header.trip_count) as body:
         builder.scope.sites = [(*builder.thread[:-1], index)]
         start = inputs.load(builder, TILE)[0]
-        value = fold(builder, TILE, add(start, expression(builder, TILE, 1)) if builder.rng.chance(0.5) else start)
+        value = fold(
+            builder,
+            TILE,
+            add(start, expression(builder, TILE, 1)) if builder.chance("tile_loop_adds_a_term") else start,
+        )
         builder.emit(Assign(total, "+=", value))
     builder.emit(For(index.text, header.bounds, tuple(body)))
     builder.expose(
@@ -98,12 +102,12 @@ def tile_special(builder: FunctionBuilder, _budget: int) -> bool:
         return False
     rng, shape = builder.rng, group(*builder.program.tile_shape)
     tile = leaf(builder, TILE, additive=True)
-    if len(builder.thread) == 2 and rng.chance(0.7):
+    if len(builder.thread) == 2 and builder.chance("tile_transpose"):
         builder.define(_tile("wp.tile_transpose", tile, interval=tile.interval), ["transposed"])
     elif len(builder.thread) == 1 and not builder.program.style.backward:
         name = rng.pick(("wp.tile_scan_inclusive", "wp.tile_scan_exclusive"))
         builder.define(_tile(name, tile, interval=intervals.around(tile.interval.bound * _cells(builder))), ["prefix"])
-    elif len(builder.thread) == 1 and rng.chance(0.5):
+    elif len(builder.thread) == 1 and builder.chance("tile_ramp"):
         ramp = _tile("wp.tile_arange", real(0), real(_cells(builder)), interval=Interval(0, 8), dtype=word("float"))
         builder.define(add(tile, mul(ramp, inputs.uniform(builder, REAL))), ["ramped"])
     else:

@@ -70,7 +70,7 @@ def operation(builder: FunctionBuilder, op: Op, depth: int, given: Expr | None =
             continue
         if given is not None and position == slot:
             arg = given
-        elif position and op.text in _TAKE_LITERAL and type_ in (REAL, INT) and builder.rng.chance(0.25):
+        elif position and op.text in _TAKE_LITERAL and type_ in (REAL, INT) and builder.chance("operand_is_a_literal"):
             # A limit that few values reach would leave the other operand unused.
             limiting = op.form == "call" and type_ is REAL
             arg = real(builder.rng.pick((0.0, 0.1, 0.25, 0.5))) if limiting else inputs.literal(builder, type_)
@@ -82,7 +82,11 @@ def operation(builder: FunctionBuilder, op: Op, depth: int, given: Expr | None =
         ):
             arg = inputs.uniform(builder, type_)
         elif type_ is REAL and op.result is TILE:
-            arg = inputs.uniform(builder, REAL) if builder.rng.chance(0.5) else inputs.literal(builder, REAL)
+            arg = (
+                inputs.uniform(builder, REAL)
+                if builder.chance("tile_factor_is_an_argument")
+                else inputs.literal(builder, REAL)
+            )
         else:
             arg = operand(builder, type_, depth - 1 - (len(op.types) > 2), additive=op.sign == "sum")
         args.append(fit(builder, arg, need))
@@ -137,11 +141,11 @@ def leaf(builder: FunctionBuilder, type_: Type, additive: bool = False) -> Expr:
     ]
     waiting = [key for key in usable if key in builder.scope.unused]
     full = inputs.crowded(builder)
-    if waiting and rng.chance(0.9):
+    if waiting and builder.chance("leaf_is_unused"):
         return spend(builder, rng.pick(waiting))
-    if usable and rng.chance(0.95 if full else 0.55):
+    if usable and builder.chance("leaf_is_known_if_crowded" if full else "leaf_is_known"):
         return spend(builder, rng.pick(usable[-6:]))
-    if type_ is REAL and rng.chance(0.8 if full else 0.2):
+    if type_ is REAL and builder.chance("leaf_is_a_component_if_crowded" if full else "leaf_is_a_component"):
         vectors = [
             key for key, value in builder.scope.values.items() if value.type in (VEC2, VEC3, VEC4) and _modest(value)
         ]
@@ -177,7 +181,7 @@ def part(builder: FunctionBuilder, value: Expr) -> Expr:
         last = 1 if value.type is MAT22 else 2
         return component(value, integer(rng.between(0, last)), integer(rng.between(0, last)))
     position = rng.between(0, value.type.components - 1)
-    if value.type.components <= 4 and rng.chance(0.4):
+    if value.type.components <= 4 and builder.chance("component_by_letter"):
         return member(value, "xyzw"[position])
     return component(value, integer(position))
 
@@ -191,11 +195,11 @@ def fit(builder: FunctionBuilder, value: Expr, need: Need) -> Expr:
         floor = real(rng.pick((0.1, 0.25, 0.5, 1.0)))
         if interval.low >= 0:
             return add(value, floor)
-        if value.form == "name" and rng.chance(0.4):
+        if value.form == "name" and builder.chance("positive_by_squaring"):
             return add(floor, mul(value, value))
         return (
             apply("wp.max", value, floor)
-            if value.sign_inputs and interval.high >= 2 and rng.chance(0.3)
+            if value.sign_inputs and interval.high >= 2 and builder.chance("positive_by_maximum")
             else add(apply("wp.abs", value), floor)
         )
     if need is Need.SMALL and type_ is UINT:
@@ -226,7 +230,7 @@ def fit(builder: FunctionBuilder, value: Expr, need: Need) -> Expr:
 
 def nouns_for(builder: FunctionBuilder, value: Expr) -> list[str]:
     """Names that suit the last operation, where it says something."""
-    if value.form == "call" or builder.rng.chance(0.25):
+    if value.form == "call" or builder.chance("named_for_operator"):
         return builder.rng.shuffled(_NOUNS.get((value.text, value.type), ()))
     return []
 
@@ -237,4 +241,6 @@ def value_type(builder: FunctionBuilder) -> Type:
     waiting = [
         value.type for value in builder.scope.unused.values() if value.type in weights and value.type is not QUAT
     ]
-    return builder.rng.pick(waiting) if waiting and builder.rng.chance(0.4) else builder.rng.weighted(weights)
+    return (
+        builder.rng.pick(waiting) if waiting and builder.chance("type_of_an_unused") else builder.rng.weighted(weights)
+    )

@@ -32,13 +32,13 @@ def simplify(builder: FunctionBuilder, value: Expr, toward: Type) -> Expr:
     if type_ is TRANSFORM:
         return apply("wp.transform_point", value, leaf(builder, VEC3))
     if type_ is QUAT:
-        vector = inputs.axis_vector(builder) if rng.chance(0.4) else leaf(builder, VEC3)
+        vector = inputs.axis_vector(builder) if builder.chance("rotate_an_axis") else leaf(builder, VEC3)
         return apply(rng.pick(("wp.quat_rotate", "wp.quat_rotate_inv")), value, vector)
     if type_ is SPATIAL:
         if value.form != "name":
             value = builder.bind(value, builder.program.nouns(SPATIAL))
         return add(apply("wp.spatial_top", value), apply("wp.spatial_bottom", value))
-    if type_ is MAT33 and (toward is VEC3 or rng.chance(0.5)):
+    if type_ is MAT33 and (toward is VEC3 or builder.chance("matrix_folds_by_product")):
         return mul(value, leaf(builder, VEC3))
     if type_ in (MAT22, MAT33):
         return apply("wp.trace", value)
@@ -48,9 +48,13 @@ def simplify(builder: FunctionBuilder, value: Expr, toward: Type) -> Expr:
         return apply(UINT, value) if toward is UINT else apply(REAL, fit(builder, value, Need.SMALL))
     if type_ is REAL:
         return apply(INT, fit(builder, value, Need.SMALL))
-    if rng.chance(0.4):
+    if builder.chance("vector_folds_by_dot"):
         return apply("wp.dot", value, leaf(builder, type_))
-    return apply("wp.length", value) if rng.chance(0.8) or value.form != "name" else part(builder, value)
+    return (
+        apply("wp.length", value)
+        if builder.chance("vector_folds_by_length") or value.form != "name"
+        else part(builder, value)
+    )
 
 
 def absorb(builder: FunctionBuilder, sink: Expr, value: Expr) -> Expr:
@@ -62,7 +66,11 @@ def absorb(builder: FunctionBuilder, sink: Expr, value: Expr) -> Expr:
         return apply(rng.pick("^^+"), sink, value)
     if value.type is not type_:
         return mul(sink, value if value.interval.bound <= 10 * LARGE_VALUE else apply("wp.atan", value))
-    if type_ is REAL and max(sink.interval.bound, value.interval.bound) <= LARGE_VALUE and rng.chance(0.3):
+    if (
+        type_ is REAL
+        and max(sink.interval.bound, value.interval.bound) <= LARGE_VALUE
+        and builder.chance("fold_multiplies")
+    ):
         return mul(sink, value)
     return apply(rng.pick("++-"), sink, value)
 

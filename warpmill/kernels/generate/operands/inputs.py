@@ -38,10 +38,10 @@ def literal(builder: FunctionBuilder, type_: Type) -> Expr:
     rng, constants = builder.rng, builder.program.constants
     if type_ is not REAL:
         return number(rng.between(2, 9), type_)
-    if not rng.chance(0.08):
+    if not builder.chance("literal_is_a_constant"):
         return real(rng.pick(_REALS))
     known = [name for name, value in constants.items() if value.type is REAL]
-    if known and rng.chance(0.5):
+    if known and builder.chance("constant_is_reused"):
         name = rng.pick(known)
         return Expr("name", name, (), REAL, constants[name].interval)
     return constant(builder, real(rng.pick(_REALS)), builder.program.words(CONSTANTS[REAL]))
@@ -93,7 +93,7 @@ def uniform(builder: FunctionBuilder, type_: Type, nouns: Sequence[str] = ()) ->
         # A function mapped over tiles takes their cells and nothing else.
         return literal(builder, type_)
     known = [value for value in builder.uniforms if value.type is type_ and value.text not in builder.spent]
-    if known and not nouns and (crowded(builder) or builder.rng.chance(0.3)):
+    if known and not nouns and (crowded(builder) or builder.chance("uniform_is_reused")):
         value = builder.rng.pick(known)
     else:
         words = program.theme.settings if type_ is REAL else UNIFORM_NOUNS.get(type_)
@@ -139,7 +139,7 @@ def shared_array(
         for array in builder.arrays
         if array.type is type_ and array.rank == len(site) and not cell(array, site).dependencies & held
     ]
-    if known and not (fresh or nouns) and (crowded(builder) or builder.rng.chance(0.5)):
+    if known and not (fresh or nouns) and (crowded(builder) or builder.chance("array_is_reused")):
         return builder.rng.pick(known)
     logical = next((wide for wide, narrow in NARROW.items() if type_ in narrow), type_)
     used = builder.arrays.values()
@@ -156,11 +156,16 @@ def load(
     """A cell of an input array, and the noun for it. Without a site, the innermost is likeliest."""
     rng = builder.rng
     if site is None:
-        site = builder.scope.sites[-1] if rng.chance(0.6) else rng.pick(builder.scope.sites)
+        site = builder.scope.sites[-1] if builder.chance("load_at_innermost_site") else rng.pick(builder.scope.sites)
     stored = type_
     if type_ is TILE:
         stored = REAL
-    elif type_ in NARROW and builder.program.narrow_storage and not builder.program.style.double and rng.chance(0.4):
+    elif (
+        type_ in NARROW
+        and builder.program.narrow_storage
+        and not builder.program.style.double
+        and builder.chance("load_is_narrow")
+    ):
         stored = rng.pick(NARROW[type_])
     array = shared_array(builder, stored, site, nouns, fresh)
     value = cell(array, site, INT_INPUT if stored in (INT16, INT64) else None)

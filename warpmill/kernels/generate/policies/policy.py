@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from warpmill.kernels.generate.rng import Rng
 from warpmill.kernels.generate.tree.types import (
@@ -53,6 +53,9 @@ class Policy:
     uniform: float
     named_load: float
     deeper: float
+    # Of every other choice, by the name under which a move asks for it: between yes and no, and among several.
+    chances: Mapping[str, float]
+    choices: Mapping[str, Mapping[Any, float]]
 
     def reshuffled(self, rng: Rng) -> "Policy":
         """Each kernel gets tastes of its own, so that kernels differ in kind and not only in detail."""

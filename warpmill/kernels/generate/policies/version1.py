@@ -3,7 +3,9 @@
 from functools import partial
 
 from warpmill.kernels.generate.policies.policy import GeneratorVersion, Policy, Size
+from warpmill.kernels.generate.policies.version1_chances import CHANCES
 from warpmill.kernels.generate.tree.types import (
+    BOOL,
     INT,
     MAT22,
     MAT33,
@@ -58,6 +60,8 @@ _policy = partial(
     uniform=0.2,
     named_load=0.6,
     deeper=0.4,
+    chances=CHANCES,
+    choices={"stencil": {REAL: 5.0, VEC3: 1.0, VEC2: 0.5}, "tested": {REAL: 3.0, INT: 2.0, BOOL: 1.0}},
 )
 
 
