@@ -12,6 +12,7 @@ from warpmill.kernels.generate.tree.nodes import (
     NONE,
     Assign,
     Branch,
+    Comment,
     Do,
     Expr,
     For,
@@ -36,7 +37,7 @@ def _weight(type_: Type) -> float:
 
 
 def _operations(expr: Expr | None) -> float:
-    if expr is None or expr.form == "name":
+    if expr is None or expr.form in ("name", "type"):
         return 0.0
     return _weight(expr.type) * (1 + (expr.form == "index")) + math.fsum(map(_operations, expr.args))
 
@@ -82,6 +83,9 @@ class FunctionBuilder:
                 exprs = (only,)
             case Jump(_, result):
                 exprs = (result,)
+            case Comment():
+                self.scope.body.append(statement)
+                return
             case For(_, bounds, _):
                 exprs = bounds
             case Branch(arms):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from warpmill.kernels.generate.builders.names import Names
 from warpmill.kernels.generate.policies.catalogue import BY_RESULT, WRONG_ADJOINT, Op
 from warpmill.kernels.generate.policies.policy import Policy, Size
-from warpmill.kernels.generate.policies.vocabulary import NOUNS, Theme
+from warpmill.kernels.generate.policies.vocabulary import NOUNS, NUMERICS, Theme
 from warpmill.kernels.generate.rng import Rng
 from warpmill.kernels.generate.tree.nodes import Expr, Function, Param, Style
 from warpmill.kernels.generate.tree.types import REAL, SPATIAL, VEC3, Type
@@ -22,10 +22,11 @@ class ProgramBuilder:
     policy: Policy
     size: Size
     style: Style
-    theme: Theme
-    # Adds about so many lines to a function. Passed in, since moves and growth call each other.
-    grow: Callable[["FunctionBuilder", int], None]
-    narrow_storage: bool
+    # For random moves: the words to name things with, and what adds about so many lines to a function. That is passed
+    # in, since moves and growth call each other.
+    theme: Theme = NUMERICS
+    grow: Callable[["FunctionBuilder", int], None] = lambda *_: None
+    narrow_storage: bool = False
     lines: int = 0
     operations: float = 0.0
     names: Names = field(default_factory=Names)

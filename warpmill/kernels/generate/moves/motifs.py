@@ -87,7 +87,7 @@ def _cull(builder: FunctionBuilder) -> None:
 def _strain(builder: FunctionBuilder) -> None:
     gradient = read(builder, MAT33, "deformation", builder.thread)
     stretch = mul(apply("wp.transpose", gradient), gradient)
-    builder.define(mul(sub(stretch, identity(MAT33, builder.program.style.double)), real(0.5)), ["strain"])
+    builder.define(mul(sub(stretch, identity(MAT33)), real(0.5)), ["strain"])
 
 
 def _rigid_body(builder: FunctionBuilder) -> None:

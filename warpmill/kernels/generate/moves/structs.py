@@ -30,7 +30,7 @@ def struct_param(builder: FunctionBuilder, _budget: int) -> bool:
     if builder.settings is not None or builder.caller is not None:
         return False
     struct = _declare(builder, SETTINGS_STRUCTS)
-    name = builder.names.fresh([struct.single.lower()])
+    name = builder.names.fresh([struct.name.lower()])
     builder.inputs.append(Param(name, struct))
     builder.settings = Expr("name", name, (), struct)
     builder.uniforms = []
@@ -42,7 +42,7 @@ def struct_array(builder: FunctionBuilder, budget: int) -> bool:
     if not builder.scope.sites:
         return False
     struct, site = _declare(builder, builder.program.theme.structs), builder.scope.sites[-1]
-    noun = struct.single.lower()
+    noun = struct.name.lower()
     item = builder.bind(inputs.cell(inputs.new_array(builder, struct, len(site), [plural(noun)]), site), [noun, "item"])
     for type_ in _field_types(builder, budget):
         value = inputs.field(builder, item, builder.program.nouns(type_)[0], type_)
@@ -55,7 +55,7 @@ def struct_local(builder: FunctionBuilder, budget: int) -> bool:
     if budget < 3:
         return False
     struct = _declare(builder, builder.program.theme.structs)
-    item = builder.bind(node("new", "", (), struct), [struct.single.lower(), "item"])
+    item = builder.bind(node("new", "", (), struct), [struct.name.lower(), "item"])
     fields = []
     for type_ in _field_types(builder, budget - 2):
         value = expression(builder, type_, 2)

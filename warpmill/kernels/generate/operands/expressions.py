@@ -224,7 +224,7 @@ def fit(builder: FunctionBuilder, value: Expr, need: Need) -> Expr:
             raise DeadEndError
         if value.form != "name":
             value = builder.bind(value, builder.program.nouns(type_))
-        return add(mul(apply("wp.transpose", value), value), identity(type_, builder.program.style.double))
+        return add(mul(apply("wp.transpose", value), value), identity(type_))
     return value
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from warpmill.kernels.generate.policies.catalogue import BY_SIGNATURE, Op
 from warpmill.kernels.generate.tree.intervals import Interval, absolute, multiply
-from warpmill.kernels.generate.tree.nodes import NONE, Expr, call, node, number, word
+from warpmill.kernels.generate.tree.nodes import NONE, Expr, call, node, number, type_value
 from warpmill.kernels.generate.tree.types import INT, MAT22, MAT33, REAL, SPATIAL, UINT, Type
 
 
@@ -44,9 +44,9 @@ def zero(type_: Type) -> Expr:
     return node("new", "", () if type_ is SPATIAL else (number(0 if type_ in (INT, UINT) else 0.0, type_),), type_)
 
 
-def identity(type_: Type, double: bool) -> Expr:
+def identity(type_: Type) -> Expr:
     size = integer({MAT22: 2, MAT33: 3}[type_])
-    return call("wp.identity", type_=type_, interval=Interval(0.0, 1.0), n=size, dtype=word(REAL.spelled(double)))
+    return call("wp.identity", type_=type_, interval=Interval(0.0, 1.0), n=size, dtype=type_value(REAL))
 
 
 def component(value: Expr, *indices: Expr) -> Expr:

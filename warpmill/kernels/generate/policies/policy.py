@@ -34,28 +34,76 @@ MAX_NESTING = 3
 MAX_UNUSED = 4
 
 
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    """What Warp's table does not say of a builtin."""
+
+    group: str
+    # Names for its result, in which `{}` stands for its operand's.
+    result: str
+    # By parameter: a precondition, and names for an input that is made for it.
+    needs: Mapping[str, str]
+    nouns: Mapping[str, str]
+    # What is known of its result, and the ranges on which it would do nothing.
+    range: str = ""
+    idle_on: tuple[str, ...] = ()
+    # An operator, `new` or `index`, if it is not written as a call.
+    syntax: str = ""
+    # Conditions on its operand's type, of which one must hold.
+    types: tuple[str, ...] = ("",)
+    has_gradient: bool = True
+    # Zero for the weight that follows from its real uses.
+    weight: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Domain:
+    """A field of work: the recipes that may meet in one kernel, and what one of its threads stands for."""
+
+    package: str
+    operations: Mapping[str, Operation]
+    files: tuple[str, ...]
+    subjects: str
+    # For `wp.tid()`, with `{}` for the subject.
+    index_names: tuple[str, ...]
+    # The weights of the types that recipes call T. Without any, the policy's.
+    elements: Mapping[Type, float]
+    # The quantity that a formula may begin with.
+    start: str = ""
+    is_tiled: bool = False
+    allows_half: bool = False
+
+    @property
+    def axes(self) -> int:
+        return len(self.index_names[0].split())
+
+
 @dataclass(frozen=True)
 class Policy:
-    # The moves that show what the type is named for. One is always made.
+    # What the type is named for: moves of which one is always made, or traits of which a composed kernel has one.
     signature: tuple[str, ...]
-    motifs: tuple[str, ...]
+    motifs: tuple[str, ...] = ()
     _: KW_ONLY
     moves: Mapping[str, float]
+    # The weights of groups of operations, and of types.
     groups: Mapping[str, float]
     values: Mapping[Type, float]
+    # Of a launch's dimensions; in a composed kernel, of those that only count worlds or batches.
     ranks: Mapping[int, float]
-    # The rest are chances: for a kernel,
+    # Chances: for a kernel,
     backward: float
-    double: float
     call_spelling: float
-    narrow_storage: float
-    # and for an operand.
-    uniform: float
-    named_load: float
-    deeper: float
+    double: float = 0.0
+    narrow_storage: float = 0.0
+    # and for an operand of a random move.
+    uniform: float = 0.0
+    named_load: float = 0.0
+    deeper: float = 0.0
     # Of every other choice, by the name under which a move asks for it: between yes and no, and among several.
     chances: Mapping[str, float]
     choices: Mapping[str, Mapping[Any, float]]
+    # Traits of recipes that the type never has.
+    barred: tuple[str, ...] = ()
 
     def reshuffled(self, rng: Rng) -> "Policy":
         """Each kernel gets tastes of its own, so that kernels differ in kind and not only in detail."""
@@ -75,8 +123,12 @@ class Policy:
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratorVersion:
+    # Whether its kernels are `grown` of random moves or `composed` of recipes.
+    plan: str
     # By kernel type.
     policies: Mapping[str, Policy]
     sizes: Mapping[str, Size]
     # What the size `mixed` is made of.
     size_mix: Mapping[str, float]
+    # How many seeds of each type the default mix has in a round.
+    type_mix: Mapping[str, int]

@@ -155,4 +155,6 @@ _POLICIES = {
         narrow_storage=0.0,
     ),
 }
-VERSION_1 = GeneratorVersion(policies=_POLICIES, sizes=_SIZES, size_mix=_SIZE_MIX)
+VERSION_1 = GeneratorVersion(
+    plan="grown", policies=_POLICIES, sizes=_SIZES, size_mix=_SIZE_MIX, type_mix=dict.fromkeys(_POLICIES, 1)
+)

@@ -3,8 +3,9 @@
 from warpmill.errors import UsageError
 from warpmill.kernels.generate.policies.policy import GeneratorVersion
 from warpmill.kernels.generate.policies.version1 import VERSION_1
+from warpmill.kernels.generate.policies.version2.types import VERSION_2
 
-VERSIONS = {1: VERSION_1}
+VERSIONS = {1: VERSION_1, 2: VERSION_2}
 NEWEST_VERSION = max(VERSIONS)
 # Of all versions.
 KERNEL_TYPES = tuple({name: None for version in VERSIONS.values() for name in version.policies})

@@ -4,9 +4,24 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from warpmill.kernels.generate.tree.intervals import ZERO, Interval
-from warpmill.kernels.generate.tree.types import BOOL, OPAQUE, Type
+from warpmill.kernels.generate.tree.types import BOOL, OPAQUE, Precision, Type
 
-Form = Literal["name", "number", "call", "new", "keyword", "tuple", "infix", "prefix", "index", "member", "choice"]
+Form = Literal[
+    "name",
+    "number",
+    "type",
+    "call",
+    "new",
+    "keyword",
+    "tuple",
+    "bracketed",
+    "infix",
+    "prefix",
+    "index",
+    "slice",
+    "member",
+    "choice",
+]
 NONE: frozenset[str] = frozenset()
 
 
@@ -32,12 +47,18 @@ class Assign(NamedTuple):
     value: Expr
 
 
+class Comment(NamedTuple):
+    """Without text, a blank line."""
+
+    text: str = ""
+
+
 class Do(NamedTuple):
     call: Expr
 
 
 class Jump(NamedTuple):
-    keyword: Literal["return", "break", "continue"]
+    keyword: Literal["return", "break", "continue", "assert"]
     value: Expr | None = None
 
 
@@ -49,8 +70,10 @@ class Branch(NamedTuple):
 
 class For(NamedTuple):
     variable: str
+    # The arguments of `range`; or one query, whose answers it takes.
     bounds: tuple[Expr, ...]
     body: tuple["Statement", ...]
+    over_range: bool = True
 
 
 class While(NamedTuple):
@@ -58,7 +81,7 @@ class While(NamedTuple):
     body: tuple["Statement", ...]
 
 
-Statement = Assign | Do | Jump | Branch | For | While
+Statement = Assign | Comment | Do | Jump | Branch | For | While
 
 
 class Param(NamedTuple):
@@ -66,6 +89,9 @@ class Param(NamedTuple):
     type: Type
     # Dimensions of an array; 0 for a plain value.
     rank: int = 0
+    indexed: bool = False
+    # On a line before it, if each parameter has a line.
+    comment: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,19 +100,31 @@ class Function:
     params: tuple[Param, ...]
     body: tuple[Statement, ...]
     returns: tuple[Type, ...] = ()
+    docstring: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
-    double: bool
+    precision: Precision
     backward: bool
     call_spelling: bool
     annotate_returns: bool
+    explicit_scalars: bool = False
+    bare_constants: bool = False
+    breaks_long_lines: bool = False
+    # A signature longer than this gets a line for each parameter.
+    signature_width: int = 120
+
+    @property
+    def double(self) -> bool:
+        return self.precision == "float64"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
     constants: tuple[tuple[str, Expr], ...]
+    # Each with its members' names, which count from 0.
+    enums: tuple[tuple[str, tuple[str, ...]], ...] = ()
     structs: tuple[tuple[Type, tuple[Param, ...]], ...]
     helpers: tuple[Function, ...]
     kernel: Function
@@ -108,6 +146,11 @@ def number(value: float, type_: Type) -> Expr:
 
 def word(text: str) -> Expr:
     return Expr("name", text, (), OPAQUE)
+
+
+def type_value(type_: Type) -> Expr:
+    """A type as an argument. It costs no operation, as a name does not."""
+    return Expr("type", "", (), type_)
 
 
 def call(name: str, *args: Expr, type_: Type = OPAQUE, interval: Interval = ZERO, **keywords: Expr) -> Expr:

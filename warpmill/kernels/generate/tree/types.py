@@ -1,39 +1,104 @@
 """The types of generated values. A program has one precision, and the printer spells REAL and its kin in it."""
 
+import math
+import re
 from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+Kind = Literal["scalar", "vec", "mat", "quat", "transform", "other"]
+Precision = Literal["float16", "float32", "float64"]
+
+_SUFFIXES = {"real": "", "float16": "h", "float32": "f", "float64": "d", "int8": "b", "uint8": "ub", "int16": "s"}
+_SUFFIXES |= {"uint16": "us", "int32": "i", "uint32": "ui", "int64": "l", "uint64": "ul"}
+_SCALARS = {suffix: scalar for scalar, suffix in _SUFFIXES.items()}
+_PYTHON_NAMES = {"float32": "float", "int32": "int", "bool": "bool"}
+_SPATIAL = {"vec6": "spatial_vector", "mat66": "spatial_matrix"}
 
 
 @dataclass(frozen=True, eq=False)
 class Type:
-    single: str
-    double: str = ""
-    components: int = 1
+    """Of a struct, only the name is given."""
 
-    def spelled(self, double: bool) -> str:
-        return self.double if double and self.double else self.single
+    name: str
+    kind: Kind = "other"
+    # One of Warp's scalar types, or `real` for the program's precision.
+    scalar: str = ""
+    shape: tuple[int, ...] = ()
+
+    @property
+    def components(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.scalar.startswith(("real", "float"))
+
+    @property
+    def is_builtin(self) -> bool:
+        """Whether Warp has a name for it. Any other vector or matrix needs a line that defines it."""
+        if self.kind not in ("vec", "mat") or (self.is_float and self.name in _SPATIAL):
+            return True
+        return self.name in ("vec2", "vec3", "vec4") or (self.is_float and self.name in ("mat22", "mat33", "mat44"))
+
+    def dtype(self, precision: Precision) -> str:
+        return precision if self.scalar == "real" else self.scalar
+
+    def spelled(self, precision: Precision, explicit: bool = False) -> str:
+        """With `explicit`, as `wp.float32` and `wp.vec3f` in place of `float` and `wp.vec3`."""
+        dtype = self.dtype(precision)
+        if self.kind == "other":
+            return self.name
+        if self.kind == "scalar":
+            return _PYTHON_NAMES[dtype] if dtype in _PYTHON_NAMES and not explicit else f"wp.{dtype}"
+        suffix = "" if dtype == "float32" and not explicit else _SUFFIXES[dtype]
+        return f"wp.{_SPATIAL.get(self.name, self.name)}{suffix}" if self.is_builtin else self.name + suffix
+
+    def of(self, scalar: str) -> "Type":
+        return tensor(self.kind, scalar, self.shape)
 
 
-REAL = Type("float", "wp.float64")
-VEC2 = Type("wp.vec2", "wp.vec2d", 2)
-VEC3 = Type("wp.vec3", "wp.vec3d", 3)
-VEC4 = Type("wp.vec4", "wp.vec4d", 4)
-MAT22 = Type("wp.mat22", "wp.mat22d", 4)
-MAT33 = Type("wp.mat33", "wp.mat33d", 9)
-SPATIAL = Type("wp.spatial_vector", "wp.spatial_vectord", 6)
-# Rotations stay of unit length: no operation scales or adds them.
-QUAT = Type("wp.quat", "wp.quatd", 4)
-TRANSFORM = Type("wp.transform", "wp.transformd", 7)
-INT = Type("int")
-UINT = Type("wp.uint32")
-BOOL = Type("bool")
+@cache
+def tensor(kind: Kind, scalar: str, shape: tuple[int, ...]) -> Type:
+    return Type(kind + "".join(map(str, shape)) * (kind in ("vec", "mat")), kind, scalar, shape)
+
+
+@cache
+def type_named(name: str) -> Type | None:
+    """From Warp's name without its `wp.`, or one like `vec5` and `mat32d`. A name without a precision means `real`."""
+    scalar = {"float": "real", "int": "int32"}.get(name, name)
+    if name != "real" and (scalar in _SUFFIXES or scalar == "bool"):
+        return tensor("scalar", scalar, ())
+    for short, spatial in _SPATIAL.items():
+        name = name.replace(spatial, short)
+    match = re.fullmatch(r"(vec(?=\d)|mat(?=\d\d)|quat|transform)(\d*)(u?[bsil]|[hfd]?)", name)
+    if match is None:
+        return None
+    shapes: dict[str, tuple[Kind, tuple[int, ...]]] = {
+        "vec": ("vec", (int(match[2] or 0),)),
+        "mat": ("mat", tuple(map(int, match[2]))),
+        "quat": ("quat", (4,)),
+        "transform": ("transform", (7,)),
+    }
+    kind, shape = shapes[match[1]]
+    return tensor(kind, _SCALARS[match[3]], shape)
+
+
+def named(name: str) -> Type:
+    type_ = type_named(name)
+    assert type_ is not None, name
+    return type_
+
+
+REAL, VEC2, VEC3, VEC4, MAT22, MAT33 = map(named, ("float", "vec2", "vec3", "vec4", "mat22", "mat33"))
+SPATIAL = named("spatial_vector")
+# Version 1 keeps rotations of unit length: none of its operations scales or adds them.
+QUAT, TRANSFORM = named("quat"), named("transform")
+INT, UINT, BOOL = map(named, ("int", "uint32", "bool"))
 TILE = Type("tile")
 
 # Types of array cells that a kernel converts on the way in and out.
-FLOAT16 = Type("wp.float16")
-FLOAT64 = Type("wp.float64")
-UINT8 = Type("wp.uint8")
-INT16 = Type("wp.int16")
-INT64 = Type("wp.int64")
+FLOAT16, FLOAT64, UINT8, INT16, INT64 = map(named, ("float16", "float64", "uint8", "int16", "int64"))
 
 # Of what is not a value: an array's name, a function passed by name, a tuple.
 OPAQUE = Type("")

@@ -1,0 +1,1 @@
+"""Generator version 2. Once released, nothing in this folder may change."""

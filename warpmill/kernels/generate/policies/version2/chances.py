@@ -1,0 +1,141 @@
+"""How often version 2 takes each of its choices. Habits are decided once for a kernel, as an author's are."""
+
+from typing import Any
+
+CHANCES = {
+    # Habits of wording
+    "comments": 0.7,
+    "comments_end_in_a_stop": 0.35,
+    "lowercase_comments": 0.45,
+    "blank_lines": 0.8,
+    "docstrings": 0.6,
+    "documents_arguments": 0.2,
+    "marks_outputs": 0.4,
+    # Habits of spelling
+    "annotate_returns": 0.6,
+    "arrays_first": 0.5,
+    "bare_constants": 0.5,
+    "calls_operators": 0.03,
+    "casts_loads": 0.06,
+    "empty_constructors": 0.4,
+    "explicit_scalars": 0.15,
+    "names_constants": 0.35,
+    "names_loads": 0.65,
+    "names_records": 0.6,
+    "names_views": 0.3,
+    "reassigns": 0.6,
+    "repeats_loads": 0.1,
+    "static_constants": 0.06,
+    "tests_integers": 0.4,
+    "uses_len": 0.08,
+    "writes_helpers": 0.38,
+    # Habits of laying out memory
+    "arrays_in_a_struct": 0.035,
+    "arrays_of_structs": 0.045,
+    "broadcasts": 0.25,
+    "converts_storage": 0.08,
+    "flat_arrays": 0.08,
+    "indexed_arrays": 0.08,
+    "nested_structs": 0.4,
+    "optional_arrays": 0.1,
+    "returns_structs": 0.2,
+    "settings_in_a_struct": 0.05,
+    "settings_in_arrays": 0.12,
+    "stores_a_struct": 0.03,
+    # For each argument, load and store
+    "argument_is_a_field": 0.75,
+    "array_is_broadcast": 0.4,
+    "array_is_optional": 0.5,
+    "atomic_is_scattered": 0.6,
+    "field_is_nested": 0.4,
+    "load_is_cast": 0.5,
+    "model_is_batched": 0.5,
+    "optional_is_an_expression": 0.3,
+    "setting_is_a_cell": 0.6,
+    "setting_is_an_argument": 0.6,
+    "stores_an_expression": 0.6,
+    "tests_length_not_null": 0.3,
+    # For each step
+    "call_is_set_apart": 0.3,
+    "helper_has_a_docstring": 0.8,
+    "input_is_computed": 0.6,
+    "line_is_a_helper": 0.2,
+    "loop_has_a_choice": 0.3,
+    "loop_skips": 0.5,
+    "step_has_a_comment": 0.6,
+    "step_is_a_helper": 0.7,
+    "sum_has_another_term": 0.45,
+    "switch_has_a_flag_too": 0.35,
+    "switch_is_an_array": 0.4,
+    "variation": 0.5,
+    # For a formula
+    "odd_bit_count": 0.4,
+    "operand_is_a_literal": 0.4,
+    "operand_is_uniform": 0.4,
+    # For the kernel
+    "small_kernel_ends_in_a_formula": 0.9,
+    "opening_guard": 0.3,
+    "kernel_is_named_for_a_step": 0.5,
+    "kernel_name_has_its_subject": 0.5,
+}
+
+
+def _even(*options: Any) -> dict[Any, float]:
+    return dict.fromkeys(options, 1.0)
+
+
+CHOICES: dict[str, dict[Any, float]] = {
+    "precision": {"float32": 0.87, "float64": 0.1, "float16": 0.03},
+    "signature_width": {60: 3.0, 88: 2.0, 120: 4.0},
+    "opening": {"show": 1.0},
+    "formula_length": {1: 5.0, 2: 3.0, 3: 1.0},
+    "layout": {"plain": 1.0, "record": 4.0, "converted": 1.5, "columns": 1.5, "interleaved": 1.0, "indexed": 1.0},
+    "store": {"plain": 1.0, "added": 0.15, "atomic": 0.35, "in_place": 2.0, "converted": 1.0}
+    | {"columns": 1.5, "optional": 0.6, "indexed": 0.7, "field": 2.0},
+    "atomic": {"add": 6.0, "sub": 1.0, "min": 1.5, "max": 2.0, "or": 1.5, "and": 0.4, "xor": 0.4},
+    "stored_floats": {"float64": 3.0, "float16": 2.0, "float32": 2.0},
+    "stored_integers": {"int64": 4.0, "int16": 1.0, "int8": 0.7, "uint32": 1.5, "uint8": 1.0, "uint16": 0.7},
+    "switch": {"static": 0.5, "bit": 1.0, "uniform": 2.0, "own": 1.5},
+    "case_labels": {"enum": 1.0, "constants": 2.0, "numbers": 1.0},
+    # Literals
+    "any_floats": _even(0.1, 0.25, 0.5, 0.75, 1.5, 2.0, 3.0),
+    "any_integers": _even(2, 3, 4, 5, 8),
+    "low_floats": _even(-1.0, -0.5, -0.25, 0.0),
+    "low_integers": _even(1, 2),
+    "high_floats": _even(0.25, 0.5, 0.75, 1.0),
+    "high_integers": _even(4, 7, 8, 12),
+    "divisor_floats": _even(1.5, 2.0, 3.0, 6.0),
+    "divisor_integers": _even(2, 3, 4, 7),
+    "exponent_floats": _even(0.25, 0.75, 1.5, 2.2),
+    "fraction_floats": _even(0.1, 0.25, 0.5, 0.9),
+    "small_positive_floats": _even(0.01, 0.05, 0.1, 1.0),
+    # Names
+    "batch_names_1": _even("world", "worldid", "world_id", "env", "env_id", "batch", "batch_idx", "wid"),
+    "batch_names_2": _even("world step", "env frame", "batch channel", "world_id slot_id", "problem stage"),
+    "batch_names_3": _even("batch frame channel", "world step slot", "env agent stage"),
+    "groups": _even("group", "island", "cluster", "bucket", "segment", "owner", "region", "partition"),
+    "tag_nouns": _even("type", "kind", "mode"),
+    "model_struct": _even("model", "scene", "topology", "tables"),
+    "state_struct": _even("state", "data", "fields", "inputs"),
+    "outputs_struct": _even("outputs", "buffers", "results"),
+    "settings_struct": _even("params", "config", "options", "settings"),
+    "material_struct": _even("coefficients", "tuning", "properties"),
+    "result_struct": _even("result", "output", "info"),
+    "input_names": {"{nouns}": 3.0, "{owned}": 4.0, "{noun}_in": 1.5, "{owned}_in": 1.0, "in_{nouns}": 0.4}
+    | {"src_{noun}": 0.3, "{noun}_buffer": 0.3, "{noun}_array": 0.3},
+    "output_names": {"{noun}_out": 3.0, "out_{noun}": 2.0, "{owned}": 2.0, "{owned}_out": 1.5, "{nouns}": 2.0}
+    | {"dst_{noun}": 0.3, "output_{nouns}": 0.4},
+    "changed_names": _even("{}_new", "new_{}", "{}_next"),
+    "helper_prefix": {"": 3.0, "_": 1.0},
+    "helper_verb": {"": 3.0, "compute_": 2.0, "eval_": 1.0, "get_": 0.5},
+    "kernel_verb": {"compute": 5.0, "eval": 2.0, "calc": 0.5, "evaluate": 1.0, "build": 0.5},
+    "kernel_names": {"{}": 4.0, "_{}": 2.0, "{}_kernel": 2.0, "_{}_kernel": 1.0},
+    "outputs_comment": _even("outputs", "Outputs:", "output", "Out:"),
+    "summary": _even(
+        "Compute the {results} for each {subject}.",
+        "Compute the {results}.",
+        "Evaluate the {results}, one thread per {subject}.",
+        "Write the {results} for every {subject}.",
+        "Per-{subject} {results}.",
+    ),
+}

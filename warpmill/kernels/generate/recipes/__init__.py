@@ -1,0 +1,1 @@
+"""Real computations and Warp's signatures, read from a version's data files."""
