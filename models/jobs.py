@@ -59,13 +59,8 @@ def _chunk_size(source: Source, rows: int, processes: int) -> int:
     return max(least, min(most, math.ceil(rows / (_CHUNKS_EACH * processes))))
 
 
-def open_job(database: Database, spec: JobSpec, processes: int | None) -> Job:
-    """The unfinished job with this very spec, so that a command run again goes on; or else a new one.
-
-    `processes` is how many will work on it on this machine, or None for a job of the fleet's.
-    """
-    source = spec.source
-    values: dict[str, Any] = {
+def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
+    return {
         "fleet": processes is None,
         "cancelled": False,
         "targets": tuple(target.name for target in spec.targets),
@@ -73,16 +68,34 @@ def open_job(database: Database, spec: JobSpec, processes: int | None) -> Job:
         "check_level": spec.level,
         "optimize": spec.optimize,
         "warp_version": installed_versions().warp,
-        "source": source.name,
-        **{name: getattr(source, name) for name in _stored_fields(source)},
+        "source": spec.source.name,
+        **{name: getattr(spec.source, name) for name in _stored_fields(spec.source)},
     }
+
+
+def _unfinished_id(connection: Connection, spec: JobSpec, processes: int | None) -> int | None:
+    unfinished = exists().where(progress.c.job_id == jobs.c.id, progress.c.remaining > 0)
+    alike = connection.scalars(select(jobs.c.id).filter_by(**_identity(spec, processes)).where(unfinished)).all()
+    return next((other for other in alike if spec.source.is_of(connection, other, spec.targets[0])), None)
+
+
+def unfinished_job(database: Database, spec: JobSpec, processes: int | None) -> Job | None:
+    with database.snapshot() as connection:
+        job_id = _unfinished_id(connection, spec, processes)
+        return None if job_id is None else load_job(connection, job_id)
+
+
+def open_job(database: Database, spec: JobSpec, processes: int | None) -> Job:
+    """The unfinished job with this very spec, so that a command run again goes on; or else a new one.
+
+    `processes` is how many will work on it on this machine, or None for a job of the fleet's.
+    """
+    source, values = spec.source, _identity(spec, processes)
     with database.transaction() as connection:
         if (parent := values.get("parent_job")) is not None:
             load_job(connection, parent)
         lock(connection, SUBMIT_LOCK)
-        unfinished = exists().where(progress.c.job_id == jobs.c.id, progress.c.remaining > 0)
-        alike = connection.scalars(select(jobs.c.id).filter_by(**values).where(unfinished)).all()
-        job_id = next((other for other in alike if source.is_of(connection, other, spec.targets[0])), None)
+        job_id = _unfinished_id(connection, spec, processes)
         if job_id is None:
             own = {"created_at": now(connection), "checker_version": CHECKER_VERSION, "chunk_size": 0}
             job_id = connection.execute(insert(jobs).values(own | values).returning(jobs.c.id)).scalar_one()

@@ -3,7 +3,7 @@
 A field that has a column's name in `jobs` is stored there. Any other serves only to open the job.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -12,6 +12,8 @@ from sqlalchemy import Connection, select
 from warpmill.errors import UsageError
 from warpmill.kernels.generate.generator import KernelGenerator
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
+from warpmill.kernels.generate.rng import Rng
+from warpmill.kernels.mix import read_mix, rotation, spelled
 from warpmill.kernels.spec import MAX_SEED, KernelSpec, check_seed
 from warpmill.models import store
 from warpmill.models.database import Database
@@ -85,25 +87,36 @@ class Seeded(Source):
 class Generated(Seeded):
     name = "generated"
     chunk_sizes = (16, 64)
-    # Empty for all that the version has.
+    # Both are mixes. Without types, and with the size `mixed`, they are the version's own.
     kernel_types: tuple[str, ...] = ()
     size: str = "mixed"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        every_type = tuple(version_numbered(self.generator_version).policies)
-        object.__setattr__(self, "kernel_types", self.kernel_types or every_type)
-        for kernel_type in self.kernel_types:
-            KernelSpec(kernel_type, self.seed, self.size, self.generator_version)
+        object.__setattr__(self, "kernel_types", spelled(self._type_mix))
+        object.__setattr__(self, "size", ",".join(spelled(self._size_mix)))
+
+    @property
+    def _type_mix(self) -> Mapping[str, int]:
+        version = version_numbered(self.generator_version)
+        return read_mix(self.kernel_types, version.policies, "kernel type") if self.kernel_types else version.type_mix
+
+    @property
+    def _size_mix(self) -> Mapping[str, int]:
+        return read_mix(self.size.split(","), (*version_numbered(self.generator_version).sizes, "mixed"), "size")
+
+    def specs(self, positions: range) -> list[KernelSpec]:
+        """Type and size follow from the seed, so that it means the same kernel however a range is split into jobs."""
+        types, sizes, version = rotation(self._type_mix), self._size_mix, self.generator_version
+        seeds = (self.seed + position for position in positions)
+        return [KernelSpec(types[s % len(types)], s, Rng(f"sizes/{s}").weighted(sizes), version) for s in seeds]
 
     def make(self, database: Database, positions: range) -> list[Entry]:
-        return [self._entry(self.seed + position) for position in positions]
-
-    def _entry(self, seed: int) -> Entry:
-        """The type follows from the seed, so that a seed means the same kernel however a range is split into jobs."""
-        spec = KernelSpec(self.kernel_types[seed % len(self.kernel_types)], seed, self.size, self.generator_version)
-        origin = Origin(kind=OriginKind.GENERATED, license=OWN_LICENSE, spec=spec)
-        return Entry(kernel=KernelGenerator().generate(spec), origin=origin)
+        generate, kind = KernelGenerator().generate, OriginKind.GENERATED
+        return [
+            Entry(kernel=generate(spec), origin=Origin(kind=kind, license=OWN_LICENSE, spec=spec))
+            for spec in self.specs(positions)
+        ]
 
     @property
     def flags(self) -> str:

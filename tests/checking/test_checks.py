@@ -72,7 +72,7 @@ def test_a_reference_that_runs_out_of_work_calls_nothing_wrong(compiler, monkeyp
 
 
 def test_tiles_are_not_run_on_the_host(compiler):
-    kernel = generated(1, first=19)[0]
+    kernel = generated(1, types=("tile",))[0]
     assert checked(compiler, [kernel], "cpu")[0].forward_check == "passed"
     (sample,) = checked(compiler, [kernel], "cuda")
     assert (sample.decisive, sample.forward_check) == (False, "not_run")

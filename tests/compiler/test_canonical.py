@@ -36,7 +36,7 @@ for path in sorted(pathlib.Path().glob("kernel_*.py")):
         wp._src.build.build_cuda("again.cpp", 90, "again.ptx", pch_dir=None)
 """
 # Helpers, structs, tiles, random numbers and a kernel without a backward pass are among them.
-SEEDS = (0, 4, 10, 11, 12, 13, 16, 17, 18, 19, 32, 33)
+TYPES = ("vector", "matrix", "struct", "helper", "dynamic_loop", "integer", "random", "tile", "mesh", "static")
 
 
 def tokens(code):
@@ -47,7 +47,7 @@ def tokens(code):
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_stored_ir_is_unmodified_warps_and_compiles_from_its_columns(compiler, tmp_path, target):
-    kernels = [generated(1, seed)[0] for seed in SEEDS]
+    kernels = generated(len(TYPES), size="medium", types=TYPES)
     samples = checked(compiler, kernels, target, "none")
     assert any("@wp.struct" in kernel.source for kernel in kernels)
     assert any(sample.ir_backward is None for sample in samples)

@@ -1,11 +1,12 @@
 """Each kernel type shows what it is named for, as its syntax tree tells."""
 
 import ast
+from functools import cache
 
 import pytest
 
-from warpmill import KernelGenerator, KernelSpec
-from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
+from tests.support.kernels import generated
+from warpmill.kernels.generate.policies.versions import VERSIONS
 
 MATH = {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "exp", "log", "sqrt", "pow"}
 OF_VECTORS = {"dot", "cross", "length", "length_sq", "normalize", "cw_mul", "cw_div", "lerp", "min", "max", "abs"}
@@ -31,7 +32,12 @@ def uses_type(module, prefix):
 
 def is_unrolled(loop, module):
     constants = {node.targets[0].id for node in module.body if isinstance(node, ast.Assign)}
-    return all(isinstance(bound, ast.Constant) or name_of(bound) in constants for bound in loop.iter.args)
+    bounds = (getattr(bound, "operand", bound) for bound in getattr(loop.iter, "args", [loop.iter]))
+    return all(isinstance(bound, ast.Constant) or name_of(bound) in constants or is_static(bound) for bound in bounds)
+
+
+def is_static(node):
+    return isinstance(node, ast.Call) and name_of(node.func) == "static"
 
 
 def assignments(module):
@@ -82,7 +88,7 @@ SIGNATURES = {
     "loop": lambda m: any(is_unrolled(loop, m) for loop in within(m, ast.For)),
     "math": lambda m: calls(m) & MATH,
     "vector": lambda m: uses_type(m, "vec") and calls(m) & OF_VECTORS,
-    "atomic": lambda m: any(name.startswith("atomic_") for name in calls(m)),
+    "atomic": lambda m: any("atomic_" in name for name in calls(m)),
     "nested": lambda m: any(within(loop, ast.For) for loop in within(m, ast.For)),
     "multi_cond": lambda m: any(map(is_chain, within(m, ast.If))),
     "combined": lambda m: any(calls(arm) & MATH for loop in within(m, ast.For) for arm in within(loop, ast.If)),
@@ -100,17 +106,58 @@ SIGNATURES = {
 }
 
 
-@pytest.fixture(scope="module")
-def modules():
-    def module(kernel_type, seed):
-        return ast.parse(KernelGenerator().generate(KernelSpec(kernel_type, seed)).source)
-
-    return {kernel_type: [module(kernel_type, seed) for seed in range(40)] for kernel_type in KERNEL_TYPES}
+def has_call(*prefixes):
+    return lambda module: any(name.startswith(prefixes) for name in calls(module))
 
 
-@pytest.mark.parametrize("kernel_type", KERNEL_TYPES)
-def test_a_type_always_shows_its_feature_and_others_often_do_not(modules, kernel_type):
-    shows = SIGNATURES[kernel_type]
-    assert [ast.unparse(module) for module in modules[kernel_type] if not shows(module)] == []
-    others = [bool(shows(module)) for other in modules.values() for module in other[:10]]
-    assert sum(others) < 0.7 * len(others)
+def reads_either_side(module):
+    sums = (op for op in within(module, ast.BinOp) if getattr(op.right, "value", None) == 1 and name_of(op.left))
+    return {ast.Add, ast.Sub} <= {type(op.op) for op in sums}
+
+
+def scatters(module):
+    thread = {
+        name.id
+        for node in within(module.body[-1], ast.Assign)
+        if "tid" in calls(node)
+        for name in within(node, ast.Name)
+    }
+    atomics = [call for call in within(module, ast.Call) if name_of(call.func).startswith("atomic_")]
+    indices = (index for call in atomics for index in call.args[1:-1])
+    return any(not isinstance(index, ast.Constant) and name_of(index) not in thread for index in indices)
+
+
+def takes_a_float(module):
+    fields = (field for struct in within(module, ast.ClassDef) for field in within(struct, ast.AnnAssign))
+    return any(name_of(each.annotation).startswith("float") for each in (*module.body[-1].args.args, *fields))
+
+
+# Version 2 may keep in a helper or a struct what version 1 had in the kernel itself.
+SIGNATURES_2 = SIGNATURES | {
+    "scalar_param": takes_a_float,
+    "matrix": lambda m: uses_type(m, "mat") or calls(m) & {*OF_MATRICES, "transpose", "ddot", "trace"},
+    "struct": lambda m: any(struct.decorator_list for struct in within(m, ast.ClassDef)),
+    "stencil": reads_either_side,
+    "gather_scatter": scatters,
+    "vector": lambda m: calls(m) & {"dot", "cross", "length", "length_sq", "normalize", "cw_mul", "cw_div"},
+    "mesh": has_call("mesh_query"),
+    "hash_grid": has_call("hash_grid_query"),
+    "bvh": has_call("bvh_query"),
+    "tile_algebra": has_call("tile_matmul"),
+    "linalg": lambda m: uses_type(m, ("mat", "spatial_matrix")) or calls(m) & {"outer", "svd3", "eig3"},
+    "static": has_call("static"),
+}
+
+
+@cache
+def modules(kernel_type, version):
+    return [ast.parse(kernel.source) for kernel in generated(30, version=version, types=(kernel_type,))]
+
+
+@pytest.mark.parametrize(("version", "signatures"), [(1, SIGNATURES), (2, SIGNATURES_2)])
+def test_a_type_always_shows_its_feature_and_others_often_do_not(version, signatures):
+    assert signatures.keys() == VERSIONS[version].policies.keys()
+    for kernel_type, shows in signatures.items():
+        assert [ast.unparse(module) for module in modules(kernel_type, version) if not shows(module)] == [], kernel_type
+        others = [bool(shows(module)) for other in signatures for module in modules(other, version)[:10]]
+        assert sum(others) < 0.7 * len(others), kernel_type

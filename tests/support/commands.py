@@ -17,9 +17,9 @@ def environment(**settings):
     return inherited | {key: str(value) for key, value in settings.items()}
 
 
-def warpmill(*args, cwd=None, env=None, status=0):
+def warpmill(*args, cwd=None, env=None, status=0, timeout=900):
     done = subprocess.run(
-        [*WARPMILL, *map(str, args)], cwd=cwd, env=env or environment(), capture_output=True, text=True, timeout=900
+        [*WARPMILL, *map(str, args)], cwd=cwd, env=env or environment(), capture_output=True, text=True, timeout=timeout
     )
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr

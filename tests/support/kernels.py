@@ -4,19 +4,23 @@ import ast
 from pathlib import Path
 from types import SimpleNamespace
 
-from warpmill import KernelGenerator, KernelSpec
+from warpmill import KernelGenerator
 from warpmill.checking.checker import check_kernels
 from warpmill.kernels.fingerprint import describe
-from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
+from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
 from warpmill.models.records import CheckRequest
+from warpmill.models.sources import Generated
 from warpmill.models.states import CheckLevel
 from warpmill.targets import target_named
 
 CASES = Path(__file__).parents[1] / "cases"
 
 
-def generated(count, first=0, size="mixed"):
-    specs = (KernelSpec(KERNEL_TYPES[seed % len(KERNEL_TYPES)], seed, size) for seed in range(first, first + count))
+def generated(count, first=0, size="mixed", version=NEWEST_VERSION, types=()):
+    """As `warpmill run` gives them."""
+    specs = Generated(count=count, seed=first, kernel_types=types, size=size, generator_version=version).specs(
+        range(count)
+    )
     return [KernelGenerator().generate(spec) for spec in specs]
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def submit(
     count: o.Count,
     seed: o.Seed = 0,
-    types: o.Types = None,
+    types: o.TypeMix = None,
     size: o.Size = "mixed",
     generator_version: o.GeneratorVersion = None,
     derive: o.Derive = None,

@@ -11,7 +11,7 @@ from warpmill.cli import options as o
 def run(
     count: o.Count,
     seed: o.Seed = 0,
-    types: o.Types = None,
+    types: o.TypeMix = None,
     size: o.Size = "mixed",
     generator_version: o.GeneratorVersion = None,
     derive: o.Derive = None,
@@ -35,13 +35,16 @@ def run(
     source = o.seeded_from(count, seed, types, size, generator_version, derive)
     spec = o.spec_from(source, targets, arch, check, settings.optimize)
     from warpmill.cli import local
-    from warpmill.models.jobs import open_job
+    from warpmill.models.jobs import open_job, unfinished_job
     from warpmill.models.schema import open_database
 
     local.check_out(out, format_, spec, overwrite)
     gpus = local.gpus_for(spec, settings, device, no_device)
     database = open_database(settings.database_url, create=derive is None)
-    job = open_job(database, spec, jobs)
+    # The same command may have been stopped under a release whose default was another generator.
+    older = () if generator_version else o.older_sources(count, seed, types, size, derive)
+    stopped = (unfinished_job(database, replace(spec, source=each), jobs) for each in older)
+    job = next(filter(None, stopped), None) or open_job(database, spec, jobs)
     local.work_through(settings, database, job, jobs, gpus)
     local.export_job(database, job.id, out, format_, overwrite)
 

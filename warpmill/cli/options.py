@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -37,7 +38,8 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Count = Annotated[int, Option(metavar="N", help="How many kernels.")]
 Seed = Annotated[int, Option(metavar="S", help="The first seed.")]
 Types = Annotated[str | None, Option("--type", metavar="T,...", help="Kernel types. [default: all]")]
-Size = Annotated[str, Option(metavar="small|medium|large|mixed", help="How long the kernels are.")]
+TypeMix = Annotated[str | None, Option("--type", metavar="T[:N],...", help="Kernel types and weights. [default: all]")]
+Size = Annotated[str, Option(metavar="S[:N],...", help="small, medium, large, huge or mixed, with weights.")]
 Derive = Annotated[int | None, Option(metavar="JOB", help="Edit the kernels of this ingest or capture instead.")]
 GeneratorVersion = Annotated[int | None, Option(metavar="V", help="Which generator. [default: the newest]")]
 Targets = Annotated[str, Option("--target", metavar="cpu,cuda", help="Which IR.")]
@@ -91,7 +93,7 @@ def _arch_from(text: str) -> int:
 def seeded_from(
     count: int, seed: int, types: str | None, size: str, version: int | None, derive: int | None
 ) -> "Source":
-    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
+    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
     from warpmill.models.sources import Derived, Generated
 
     version = NEWEST_VERSION if version is None else version
@@ -99,8 +101,17 @@ def seeded_from(
         if types is not None or size != "mixed":
             raise UsageError("--type and --size choose among generated kernels, and do not go with --derive")
         return Derived(count=count, seed=seed, generator_version=version, parent_job=derive)
-    kernel_types = () if types is None else choices(types, version_numbered(version).policies, "kernel type")
+    kernel_types = () if types is None else tuple(types.split(","))
     return Generated(count=count, seed=seed, kernel_types=kernel_types, size=size, generator_version=version)
+
+
+def older_sources(count: int, seed: int, types: str | None, size: str, derive: int | None) -> Iterator["Source"]:
+    """What these options mean to each earlier generator that takes them."""
+    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
+
+    for version in range(1, NEWEST_VERSION):
+        with suppress(UsageError):
+            yield seeded_from(count, seed, types, size, version, derive)
 
 
 def spec_from(source: "Source", targets: str, arch: str, check: str, optimize: bool = False) -> "JobSpec":
