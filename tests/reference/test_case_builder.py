@@ -31,6 +31,7 @@ def designed(source):
         (["y[i] = wp.log(-wp.abs(x[i]))"], "not finite"),
         (["y[i] = 0.0", "if x[i] * x[i] < -1.0:", "    y[i] = 1.0"], "differ from zeros"),
         (["y[i] = x[i] + wp.atan2(0.0, wp.dot(wp.vec2(x[i] - x[i]), wp.vec2(-1.0)))"], "sign of a zero"),
+        (["y[i] = float(wp.cos(wp.float64(x[i] * x[i]) + wp.float64(1.0e9)))"], "angle so large"),
         (["y[i] = y[i]"], "changes an array"),
         (["y[i] = x[i] * float(wp.atomic_add(n, 0, 1))"], "order of threads"),
         # In step, threads come to the counter one at a time, so only another interleaving shows it.

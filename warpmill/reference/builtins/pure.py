@@ -15,8 +15,9 @@ from warpmill.reference.machine.types import BOOL, Data
 from warpmill.reference.machine.values import spread
 
 Unary = Callable[[Data], Data]
+_LARGEST_ANGLE = 1e4
 
-for _name in ("sin", "cos", "tan", "sinh", "cosh", "exp", "log", "log2", "log10", "sqrt", "cbrt", "degrees", "radians"):
+for _name in ("sinh", "cosh", "exp", "log", "log2", "log10", "sqrt", "cbrt", "degrees", "radians"):
     plain(_name, "x", "same", getattr(np, _name), "one")
 plain("atan", "x", "same", np.arctan, "one")
 plain("value", "x", "same", np.asarray, "one")
@@ -24,6 +25,21 @@ plain("lerp", "a b t", "same", lambda a, b, t: a * (1 - spread(t, a)) + b * spre
 plain("isfinite", "a", "bool", lambda a: np.isfinite(a).reshape(len(a), -1).all(axis=1), "one")
 plain("isnan", "a", "bool", lambda a: np.isnan(a).reshape(len(a), -1).any(axis=1), "one")
 plain("isinf", "a", "bool", lambda a: np.isinf(a).reshape(len(a), -1).any(axis=1), "one")
+
+
+def _periodic(name: str) -> None:
+    @formula(name, "x", "same", steps="one")
+    def evaluate(precision: Precision, x: Data) -> Data:
+        # In a narrower float the noisy runs show as much. In float64 they cannot, having no more digits themselves.
+        if precision.type.dtype.itemsize == 8:
+            precision.lanes.fault(
+                "an angle so large that a finite difference is lost in it", np.abs(x) > _LARGEST_ANGLE
+            )
+        return np.asarray(getattr(np, name)(x))
+
+
+for _name in ("sin", "cos", "tan"):
+    _periodic(_name)
 
 
 def _piecewise(name: str, function: Unary, distance: Unary) -> None:
