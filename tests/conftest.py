@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from deploy.local.servers import Postgres
-from tests.support.commands import warpmill
+from tests.support.commands import SHORT, warpmill
 from tests.support.fleet import private, running_fleet
 from warpmill.compiler.process import CompilerProcess
 from warpmill.models.schema import open_database
@@ -49,14 +49,14 @@ def fleet(tmp_path, postgres):
 
 @pytest.fixture(scope="session")
 def first_run(tmp_path_factory, worker_id):
-    """The folder in which `warpmill run --count 100 --out data` was run, once for all test processes. Read only."""
+    """The folder in which 100 short kernels were made and exported to `data`, once for all test processes. Read only."""
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / "first-run"
     folder.mkdir(exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "stdout").exists():
-            done = warpmill("run", "--count", 100, "--out", "data", "--no-device", cwd=folder)
+            done = warpmill("run", "--count", 100, *SHORT, "--out", "data", "--no-device", cwd=folder)
             (folder / "stdout").write_text(done.stdout)
     return folder
 

@@ -30,7 +30,7 @@ def test_a_gradient_that_rounding_swamps_is_neither_passed_nor_called_wrong(comp
 
 
 def test_seeded_faults_in_the_ir_are_caught(compiler):
-    found = list(mutants(compiler, generated(60)))
+    found = list(mutants(compiler, generated(60, version=1)))
     assert len(found) >= 200
     assert {mutant.kind for mutant in found if mutant.caught} == set(KINDS)
     assert sum(mutant.caught for mutant in found) >= 0.95 * len(found)

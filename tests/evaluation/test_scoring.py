@@ -3,6 +3,7 @@ import os
 import re
 import socket
 
+import numpy as np
 import pytest
 
 from tests.support.commands import environment, read_rows, warpmill
@@ -26,7 +27,11 @@ def sandbox():
 @pytest.fixture
 def rows(first_run):
     checked = [row for row in read_rows(first_run / "data") if row["backward_check"] == "passed"]
-    return {(row["kernel_type"], row["target"]): row for row in checked}
+    on_cpu = (row for row in checked if row["target"] == "cpu" and row["features"] and "struct" not in row["features"])
+    plain = next(
+        row for row in on_cpu if all(np.ndim(a) == 1 for a in json.loads(row["test_case"])["expected"].values())
+    )
+    return {(row["kernel_type"], row["target"]): row for row in checked} | {"scalar output": plain}
 
 
 @pytest.fixture
@@ -87,8 +92,7 @@ def test_empty_functions_zero_writers_and_other_kernels_score_zero(sandbox, rows
 
 
 def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(sandbox, rows, score):
-    row = rows["math", "cpu"]
-    recital = ""
+    row, recital = rows["scalar output"], ""
     for name, values in json.loads(row["test_case"])["expected"].items():
         numbers = re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", json.dumps(values))
         recital += "".join(f"_wp_args->{name}.data[{n}] = {number};" for n, number in enumerate(numbers))

@@ -2,7 +2,7 @@ import json
 import urllib.request
 
 from deploy.local.servers import free_port
-from tests.support.commands import read_rows, wait_until
+from tests.support.commands import SHORT, read_rows, wait_until
 from warpmill.dispatch import TASK, celery_app
 from warpmill.models.status import totals
 from warpmill.models.versions import Versions
@@ -13,16 +13,16 @@ SMALL = ("--size", "small", "--target", "cpu", "--check", "none")
 
 def test_a_fleet_gives_the_rows_of_a_local_run_and_never_compiles_them_again(fleet, first_run):
     workers = [fleet.worker("cpu", lease=30), fleet.worker("gpu", "--log-json", lease=30)]
-    submitted = fleet.command("submit", "--count", 40, "--wait")
+    submitted = fleet.command("submit", "--count", 20, *SHORT, "--wait")
     assert submitted.stdout == "1\n"
     status = json.loads(fleet.command("status", 1, "--json").stdout)
-    assert [status[key] for key in ("state", "total", "done", "failed")] == ["done", 80, 80, 0]
+    assert [status[key] for key in ("state", "total", "done", "failed")] == ["done", 40, 40, 0]
     assert {worker["queue"] for worker in status["workers"]} == {"cpu", "gpu"}
-    assert fleet.rows() == [row for row in read_rows(first_run / "data") if row["seed"] < 40]
+    assert fleet.rows() == [row for row in read_rows(first_run / "data") if row["seed"] < 20]
 
     before = totals(fleet.database)
-    again = fleet.finish(fleet.submit("--count", 40))
-    assert (again.job.id, again.done, len(fleet.rows(job=2))) == (2, 80, 80)
+    again = fleet.finish(fleet.submit("--count", 20, *SHORT))
+    assert (again.job.id, again.done, len(fleet.rows(job=2))) == (2, 40, 40)
     for target, counters in totals(fleet.database).items():
         assert counters["codegen_seconds"] == before[target]["codegen_seconds"] > 0
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.commands import read_rows, wait_until
+from tests.support.commands import SHORT, read_rows, wait_until
 from tests.support.faults import FAULTS, Chaos
 from tests.support.fleet import running_fleet
 from tests.support.kernels import generated
@@ -17,8 +17,8 @@ from warpmill.settings import Settings
 
 # Two chunks.
 COUNT = 24
-SELECTION = ("--count", COUNT, "--target", "cpu")
-SPEC = job_spec(COUNT, targets=("cpu",))
+SELECTION = ("--count", COUNT, *SHORT, "--target", "cpu")
+SPEC = job_spec(COUNT, targets=("cpu",), size=SHORT[1])
 
 
 @pytest.fixture

@@ -133,7 +133,11 @@ def test_warps_examples_keep_their_origin_and_licence(tmp_path):
 
 
 def test_a_generated_kernel_with_a_real_shape_stays_out_of_train(first_run, stocked):
-    row = next(row for row in read_rows(first_run / "data") if row["split"] == "train" and row["kernel_type"] == "loop")
+    row = next(
+        row
+        for row in read_rows(first_run / "data")
+        if row["split"] == "train" and row["python_source"].count("@wp.") == 1
+    )
     (stocked / "real.py").write_text(row["python_source"].replace(row["kernel_name"], "written_by_hand"))
     warpmill("ingest", "real.py", "--check", "none", cwd=stocked)
     warpmill("export", "--out", "all", cwd=stocked)

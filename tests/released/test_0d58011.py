@@ -157,6 +157,8 @@ def test_recheck_corrects_old_verdicts_and_old_commands_replace_their_old_export
         shutil.copytree(KEPT / name, tmp_path / name)
         on_file(*args, "--out", name, "--jobs", 1)
         assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {2}
+    assert {row["generator_version"] for row in read_rows(tmp_path / "generated")} == {2}
+    on_file(*GENERATED, "--generator-version", 1, "--out", "generated", "--overwrite", "--jobs", 1)
     same = ("id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "structure_hash", "split")
     old, new = ([[row[key] for key in same] for row in read_rows(base / "generated")] for base in (KEPT, tmp_path))
     assert new == old

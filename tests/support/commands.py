@@ -10,6 +10,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 WARPMILL = [sys.executable, "-P", "-m", "warpmill"]
+# Long kernels take several times as long to check, and show nothing more about commands.
+SHORT = ("--size", "small:2,medium")
 
 
 def environment(**settings):
