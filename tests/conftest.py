@@ -49,7 +49,7 @@ def fleet(tmp_path, postgres):
 
 @pytest.fixture(scope="session")
 def first_run(tmp_path_factory, worker_id):
-    """The folder in which 100 short kernels were made and exported to `data`, once for all test processes. Read only."""
+    """The folder in which 100 short kernels were made and exported to `data`, once for all processes. Read only."""
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / "first-run"
     folder.mkdir(exist_ok=True)

@@ -210,6 +210,7 @@ def _program(composer: Composer) -> Program:
         docstring=kernel_docstring(composer),
     )
     return Program(
+        switched_off=program.policy.switched_off,
         constants=tuple(program.constants.items()),
         enums=tuple(composer.enums.items()),
         structs=tuple((struct, tuple(fields)) for struct, fields in _held_first(program.structs)),

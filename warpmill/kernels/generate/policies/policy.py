@@ -104,6 +104,8 @@ class Policy:
     choices: Mapping[str, Mapping[Any, float]]
     # Traits of recipes that the type never has.
     barred: tuple[str, ...] = ()
+    # Options of Warp's that the module switches off.
+    switched_off: tuple[str, ...] = ()
 
     def reshuffled(self, rng: Rng) -> "Policy":
         """Each kernel gets tastes of its own, so that kernels differ in kind and not only in detail."""

@@ -122,6 +122,8 @@ class Style:
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
+    # Module options that are set to False.
+    switched_off: tuple[str, ...] = ()
     constants: tuple[tuple[str, Expr], ...]
     # Each with its members' names, which count from 0.
     enums: tuple[tuple[str, tuple[str, ...]], ...] = ()

@@ -38,7 +38,9 @@ def print_program(program: Program) -> str:
     constants = [printer.constant(name, value) for name, value in program.constants]
     aliases = [printer.alias(name, type_) for name, type_ in printer.aliases.items()]
     head = ["import enum", ""] * bool(program.enums) + ["import warp as wp"]
-    head += [line for lines in (aliases, constants) if lines for line in ("", *lines)]
+    off = ", ".join(f'"{name}": False' for name in program.switched_off)
+    options = [f"wp.set_module_options({{{off}}})"] * bool(off)
+    head += [line for lines in (options, aliases, constants) if lines for line in ("", *lines)]
     return "\n\n\n".join("\n".join(section) for section in (head, *sections)) + "\n"
 
 

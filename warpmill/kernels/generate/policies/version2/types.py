@@ -66,6 +66,8 @@ _TILED: dict[str, Any] = {
     "moves": dict.fromkeys(("formula", "choice", "option", "guard", "loop"), 0.0),
     "choices": _SINGLE,
 }
+# With these, CUDA code takes a library build of many seconds for each shape of tile, and cannot be read without it.
+_MATHDX = ("enable_mathdx_gemm", "enable_mathdx_solver")
 _STRUCTS = {"arrays_in_a_struct": 0.3, "arrays_of_structs": 0.45, "settings_in_a_struct": 0.5, "stores_a_struct": 0.3}
 
 _POLICIES = {
@@ -137,7 +139,7 @@ _POLICIES = {
     "mesh": _policy("mesh_query", {d.MESH: 1.0}, choices=_SINGLE, backward=0.7),
     "hash_grid": _policy("hash_grid_query", {d.HASH_GRID: 1.0}, choices=_SINGLE, ranks={0: 1.0}, backward=0.6),
     "bvh": _policy("bvh_query_aabb bvh_query_ray", {d.BVH: 1.0}, choices=_SINGLE, ranks={0: 1.0}, backward=0.5),
-    "tile_algebra": _policy("tile_matmul", {d.TILE_ALGEBRA: 1.0}, backward=0.6, **_TILED),
+    "tile_algebra": _policy("tile_matmul", {d.TILE_ALGEBRA: 1.0}, backward=0.6, switched_off=_MATHDX, **_TILED),
     "linalg": _policy("linalg decomposition", {d.LINALG: 5.0, d.ELEMENTS: 1.0}, backward=0.75),
     "static": _policy("static", {d.STATIC: 1.0}, choices=_SINGLE, chances={"static_constants": 0.6}),
 }
