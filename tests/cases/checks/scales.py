@@ -40,6 +40,14 @@ def right_with_a_direction_that_may_vanish(axis: wp.array[wp.vec3], gain: wp.arr
 
 
 @wp.kernel
+def right_with_a_steep_cube_at_zero(radius: wp.array[float], mass: wp.array[float]):
+    i = wp.tid()
+    if radius[i] == 0.0:
+        return
+    mass[i] = radius[i] + 1.0e7 * radius[i + 1] * radius[i + 1] * radius[i + 1]
+
+
+@wp.kernel
 def wrong_in_the_small_cells_of_one_array(x: wp.array[float], out: wp.array[float]):
     i = wp.tid()
     if i % 4 != 0:

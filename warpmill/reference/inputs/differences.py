@@ -100,26 +100,26 @@ class Differences:
         numbers = sum(data.size for data in self._candidate.args.values())
         lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
         batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
+        # With another step, the noisy runs also show what a difference is off by where the kernel curves sharply.
+        steps = self.scales * (STEP if noise is None else STEP / 2)
         sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
         for first in range(0, colours, batch):
-            results = self._run(range(first, min(colours, first + batch)), noise, runs)
+            results = self._run(range(first, min(colours, first + batch)), steps, noise, runs)
             (pairs,) = np.nonzero((pair_colours >= first) & (pair_colours < first + batch))
             trial, output = 2 * (pair_colours[pairs] - first) + 1, self.output[pairs]
             for side, sign in enumerate((1, -1)):
                 moved, unmoved = results[:, trial + side, output], results[:, 0, output]
                 change = np.where(moved == unmoved, 0.0, moved - unmoved)
-                sides[side][:, pairs] = sign * change / (STEP * self.scales[self.input[pairs]])
+                sides[side][:, pairs] = sign * change / steps[self.input[pairs]]
         return Slopes(above=sides[0], below=sides[1])
 
-    def _run(self, colours: range, noise: Random | None, runs: int) -> Data:
+    def _run(self, colours: range, steps: Data, noise: Random | None, runs: int) -> Data:
         """The outputs, by run and trial. A run's first trial is unmoved, and then each colour goes up and down."""
         args, count = self._candidate.args, 2 * len(colours) + 1
         moved = np.tile(self.inputs.joined(args), (count, 1))
         (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
         for side, sign in enumerate((1, -1)):
-            moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += (
-                sign * STEP * self.scales[positions]
-            )
+            moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += sign * steps[positions]
         moved = np.tile(moved, (runs, 1))
         trials = {path: np.broadcast_to(data, (len(moved), *data.shape)) for path, data in args.items()}
         trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
