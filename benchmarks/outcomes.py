@@ -20,7 +20,7 @@ def tabulate(rows):
 def main():
     given = options(__doc__, count=2_000, target="cpu,cuda")
     with temporary_folder() as folder:
-        print(warpmill("run", "--count", given.count, "--target", given.target, cwd=folder).stdout)
+        print(warpmill("run", "--count", given.count, "--target", given.target, cwd=folder, timeout=None).stdout)
         warpmill("export", "--out", "data", "--include-mismatches", cwd=folder)
         tabulate(read_rows(folder / "data"))
         print(warpmill("failures", "--not-run", cwd=folder).stdout)
