@@ -46,7 +46,7 @@ def profile_of(row):
     }
     return Profile(
         forms=forms_of(row),
-        traits={*row["features"], *filter(has.get, has)},
+        traits={*row["features"].split(), *filter(has.get, has)},
         shape=row["structure_hash"],
         lines=source.count("\n"),
         argument_names=[argument.arg for argument in kernel.args.args],

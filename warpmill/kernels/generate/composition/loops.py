@@ -39,6 +39,7 @@ def loop(composer: Composer, end: int, among: Sequence[Recipe] = ()) -> bool:
         return False
     (index,), is_unrolled = header.results, header.traits.isdisjoint(("dynamic_loop", "while"))
     is_final = composer.program.style.backward and not is_unrolled
+    may_skip = not is_unrolled and "steps_by_hand" not in header.traits
     terms = _terms(composer, index, end - header.lines - 1)
     recipe = composer.pick(
         each for each in terms if not is_final or composer.quantities[each.results[0]].joined_by == "sum"
@@ -73,7 +74,7 @@ def loop(composer: Composer, end: int, among: Sequence[Recipe] = ()) -> bool:
             composer.scope.values = {name: value for name, value in composer.scope.values.items() if name not in stale}
             composer.scope.values[index] = item
             composer.looping.append(index)
-            term = composer.inlined(_term(composer, recipe, terms, index, end, may_skip=not is_unrolled))
+            term = composer.inlined(_term(composer, recipe, terms, index, end, may_skip=may_skip))
             composer.looping.pop()
             if quantity.joined_by == "sum":
                 composer.emit(Assign(total, "+=", term))

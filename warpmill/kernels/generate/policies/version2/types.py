@@ -124,7 +124,7 @@ _POLICIES = {
     "stencil": _policy("stencil", _FIELDS),
     "gather_scatter": _policy("gather_scatter", choices={"store": CHOICES["store"] | {"atomic": 1.5}}),
     "dynamic_loop": _policy(
-        "dynamic_loop while", opening={"show": 1.0, "loop": 1.0}, moves={"loop": 4.0}, backward=0.55
+        "dynamic_loop while", opening={"show": 1.0, "loop": 1.0}, moves={"loop": 4.0}, backward=0.35
     ),
     "integer": _policy(
         "bit_operator bits",
@@ -145,6 +145,6 @@ _POLICIES = {
 }
 _TYPE_MIX = dict.fromkeys(_POLICIES, 2) | dict.fromkeys(("combined", "nested", "random", "tile", "tile_algebra"), 1)
 _TYPE_MIX |= dict.fromkeys(("mesh", "hash_grid", "bvh", "static"), 1)
-_TYPE_MIX |= dict.fromkeys(("arithmetic", "scalar_param", "dynamic_loop", "integer", "atomic", "transform"), 3)
+_TYPE_MIX |= dict.fromkeys(("arithmetic", "scalar_param", "integer", "atomic", "transform"), 3) | {"dynamic_loop": 5}
 
 VERSION_2 = GeneratorVersion(plan="composed", policies=_POLICIES, sizes=_SIZES, size_mix=_SIZE_MIX, type_mix=_TYPE_MIX)
