@@ -111,14 +111,18 @@ def test_help_loads_nothing_heavy():
 def test_show_prints_a_stored_kernel_and_an_unstored_one_alike(first_run, stocked):
     row = next(row for row in read_rows(first_run / "data") if row["target"] == "cuda")
     stored = warpmill("show", row["id"][:10], cwd=stocked).stdout
-    fresh = warpmill("show", "--type", row["kernel_type"], "--seed", row["seed"], cwd=stocked).stdout
+    fresh = warpmill(
+        "show", "--type", row["kernel_type"], "--seed", row["seed"], "--size", row["size"], cwd=stocked
+    ).stdout
     assert all(row[column] in text for column in ("python_source", "ir_forward") for text in (stored, fresh))
+    old = warpmill("show", "--type", "loop", "--generator-version", 1, "--target", "cpu", cwd=stocked).stdout
+    assert KernelGenerator().generate(KernelSpec("loop", 0, generator_version=1)).source in old
     assert "no stored kernel" in warpmill("show", "0" * 20, cwd=stocked, status=1).stderr
     assert "no job 9" in warpmill("failures", 9, cwd=stocked, status=1).stderr
     assert json.loads(warpmill("status", "--json", cwd=stocked).stdout)["jobs"][0]["state"] == "done"
 
 
-@pytest.mark.parametrize("feature", ["struct", "tile_load", "float16", "transform"])
+@pytest.mark.parametrize("feature", ["struct", "tile_load", "float64", "transform"])
 def test_a_stored_case_repeats_with_warp_and_numpy_alone(first_run, stocked, feature):
     row = next(
         row for row in read_rows(first_run / "data") if feature in row["features"] and row["backward_check"] == "passed"

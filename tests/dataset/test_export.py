@@ -41,7 +41,10 @@ def test_the_datasets_library_loads_it(exported, stocked, flags, monkeypatch):
 def test_the_same_rows_give_the_same_bytes_and_the_card_says_how(exported, stocked, first_run):
     exported("--job", 1)
     assert file_bytes(stocked / "out") == file_bytes(first_run / "data")
-    assert "warpmill run --count 100\nwarpmill export --out DIR\n" in (stocked / "out" / "README.md").read_text()
+    assert (
+        "warpmill run --count 100 --size small:2,medium\nwarpmill export --out DIR\n"
+        in (stocked / "out" / "README.md").read_text()
+    )
 
 
 def test_shards_keep_to_their_size(exported, stocked, everything):
@@ -72,7 +75,9 @@ def test_filters(exported, everything):
 
 def test_min_coverage_keeps_the_rows_known_to_reach_so_much(stocked, exported, everything):
     execute(open_database(str(stocked / "warpmill.db")), "UPDATE checks SET coverage = 0.5 WHERE target = 'cpu'")
-    assert exported("--min-coverage", 0.9) == [row for row in everything if row["target"] == "cuda" and row["coverage"]]
+    assert exported("--min-coverage", 0.9) == [
+        r for r in everything if r["target"] == "cuda" and (r["coverage"] or 0) >= 0.9
+    ]
     assert "from 0 to 1" in exported("--min-coverage", 90, out="percent", status=2)
 
 

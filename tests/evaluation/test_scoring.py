@@ -31,7 +31,7 @@ def rows(first_run):
     plain = next(
         row for row in on_cpu if all(np.ndim(a) == 1 for a in json.loads(row["test_case"])["expected"].values())
     )
-    return {(row["kernel_type"], row["target"]): row for row in checked} | {"scalar output": plain}
+    return {(row["kernel_type"], row["target"]): row for row in checked} | {("scalar output", "cpu"): plain}
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_empty_functions_zero_writers_and_other_kernels_score_zero(sandbox, rows
 
 
 def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(sandbox, rows, score):
-    row, recital = rows["scalar output"], ""
+    row, recital = rows["scalar output", "cpu"], ""
     for name, values in json.loads(row["test_case"])["expected"].items():
         numbers = re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", json.dumps(values))
         recital += "".join(f"_wp_args->{name}.data[{n}] = {number};" for n, number in enumerate(numbers))

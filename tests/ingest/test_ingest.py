@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.commands import environment, read_rows, warpmill
+from tests.support.commands import SHORT, environment, read_rows, warpmill
 from tests.support.kernels import CASES, case_sources, generated, kernel_source
 from warpmill import extract_ir
 from warpmill.errors import WarpmillError
@@ -170,7 +170,7 @@ print(warpmill.extract_ir(text, "cpu").forward, end="")
 
 def test_extract_ir_leaves_the_callers_warp_alone(tmp_path, first_run):
     shutil.copytree(CASES / "library", tmp_path / "library")
-    kernel = generated(1, first=13)[0]
+    kernel = generated(1, first=13, size=SHORT[1])[0]
     (tmp_path / "generated.py").write_text(kernel.source)
     done = subprocess.run([sys.executable, "-c", USER], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -11,6 +11,7 @@ from warpmill.errors import UsageError, WarpmillError
 from warpmill.targets import Target, target_named
 
 if TYPE_CHECKING:
+    from warpmill.kernels.spec import KernelSpec
     from warpmill.models.rows import Row
 
 
@@ -39,7 +40,8 @@ def show(
     kernel_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A stored kernel's id, or its start.")] = None,
     type_: Annotated[str | None, Option("--type", metavar="T", help="Generate a kernel of this type instead.")] = None,
     seed: Annotated[int | None, Option(metavar="S", help="With --type: the seed. [default: 0]")] = None,
-    size: o.Size = "mixed",
+    size: Annotated[str, Option(metavar="S", help="With --type: small, medium, large, huge or mixed.")] = "mixed",
+    generator_version: o.GeneratorVersion = None,
     targets: o.Targets = "cpu,cuda",
     repro: Annotated[
         bool, Option("--repro", help="Print a script that repeats the check with Warp and NumPy.")
@@ -51,6 +53,8 @@ def show(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Show a kernel's source and IR."""
+    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
+    from warpmill.kernels.spec import KernelSpec
     from warpmill.models.rows import reading
 
     wanted = o.targets_from(targets)
@@ -59,7 +63,8 @@ def show(
     if reduce and not repro:
         raise UsageError("--reduce shrinks the kernel in a repro script, so give --repro too")
     if kernel_id is None:
-        source, rows, problems = _made_now(str(type_), seed or 0, size, wanted, repro)
+        version = NEWEST_VERSION if generator_version is None else generator_version
+        source, rows, problems = _made_now(KernelSpec(str(type_), seed or 0, size, version), wanted, repro)
     else:
         with reading(o.existing_database(db)) as reader:
             kernel, rows, failed = reader.kernel(kernel_id)
@@ -85,18 +90,15 @@ def show(
         print(f"\n{problem}")
 
 
-def _made_now(
-    type_: str, seed: int, size: str, targets: tuple[Target, ...], check: bool
-) -> "tuple[str, list[Row], list[str]]":
+def _made_now(spec: "KernelSpec", targets: tuple[Target, ...], check: bool) -> "tuple[str, list[Row], list[str]]":
     from warpmill.checking.checker import check_kernels
     from warpmill.compiler.process import CompilerProcess
     from warpmill.kernels.generate.generator import KernelGenerator
-    from warpmill.kernels.spec import KernelSpec
     from warpmill.models.records import CheckRequest
     from warpmill.models.states import CheckLevel
 
     kernel, level = (
-        KernelGenerator().generate(KernelSpec(type_, seed, size)),
+        KernelGenerator().generate(spec),
         CheckLevel.RUN if check else CheckLevel.NONE,
     )
     rows, problems = [], []
