@@ -96,9 +96,10 @@ def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:
 
 def _input(composer: Composer, nouns: list[str], type_: Type, is_uniform: bool, end: int) -> Expr:
     nouns = [*nouns, *(f"{noun}_{suffix}" for suffix in "bcd" for noun in nouns)]
-    noun = next(
-        (each for each in nouns if f"operand/{each}" not in composer.quantities), f"{nouns[0]}{composer.program.lines}"
-    )
+    noun = next((each for each in nouns if f"operand/{each}" not in composer.quantities), None)
+    # So many formulas that their operands' names run out are no longer anything that a person would write.
+    if noun is None:
+        raise DeadEndError
     key, owner = f"operand/{noun}", LAUNCH if is_uniform else THREAD
     description = nouns[0].replace("_", " ")
     composer.quantities[key] = Quantity(key=key, type=type_, nouns=(noun,), description=description, owner=owner)

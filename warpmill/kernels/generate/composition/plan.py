@@ -24,6 +24,7 @@ from warpmill.kernels.generate.tree.types import INT, Type
 _PATIENCE = 8
 # Lines that the first step may take though the kernel was meant to be shorter, since some types' features need them.
 _LEAST_OPENING = 16
+_MOST_GENERIC = 100
 
 
 def _is_open(composer: Composer, recipe: Recipe) -> bool:
@@ -159,6 +160,9 @@ def _has_float_array(composer: Composer, params: list[Param]) -> bool:
 def compose(policy: Policy, size: Size, rng: Rng) -> Program:
     composer = _composer(policy, size, rng)
     program = composer.program
+    # A domain of any type has too few recipes to fill the longest kernels, which would be mostly formulas.
+    if composer.domain.start and size.least > _MOST_GENERIC:
+        raise DeadEndError
     lines = rng.between(size.least + 1, size.most)
     # Real kernels lean short.
     lines = lines if composer.is_small else min(lines, rng.between(size.least + 1, size.most))
