@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from warpmill.cli import datasets, fleet, ingesting, jobs, making, viewing
+from warpmill.cli import datasets, fleet, ingesting, jobs, making, scoring, viewing
 from warpmill.cli.doctor import doctor
 from warpmill.errors import UsageError, WarpmillError
 
@@ -32,7 +32,7 @@ for command in (
     app.command()(command)
 # What follows the program's name is the program's.
 app.command(context_settings={"allow_interspersed_args": False})(ingesting.capture)
-app.command("eval")(datasets.evaluate)
+app.command("eval")(scoring.evaluate)
 app.add_typer(fleet.database, name="db")
 
 
