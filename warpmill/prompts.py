@@ -1,16 +1,58 @@
 """The three things that a model can be asked to do with a row, as prompts and their right answers."""
 
+import ast
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from warpmill.errors import UsageError
+from warpmill.kernels.fingerprint import is_kernel
 from warpmill.targets import target_named
 
 TASKS = ("forward", "backward", "python")
 _ADJOINT_HELPER = re.compile(
     r"^(?:template<[^\n]*\n)?static [^\n(]*\b(adj_\w+_\d+)\(\n.*?^\}\n", re.MULTILINE | re.DOTALL
 )
+_ARGUMENT_STRUCT = re.compile(r"^struct wp_args_\w+ \{\n.*?^\};\n", re.MULTILINE | re.DOTALL)
+
+
+class _Wording(NamedTuple):
+    to_ir: str
+    to_python: str
+    # What stands between the question's code and the signature.
+    before_signature: str
+
+
+# Benchmarks are frozen by their prompts, so a wording is never changed: add another.
+_WORDINGS = (
+    _Wording(
+        "Write the {task} {language} function that {warp} generates for this kernel, "
+        "after the structs and helpers that it needs.",
+        "Write the Python module for which {warp} generates this forward {language} code.",
+        "",
+    ),
+    _Wording(
+        "Write the {task} {language} function of this {warp} kernel, after the structs and helpers that it needs. "
+        "Warp's headers are included already.",
+        "Write a Python module with one {warp} kernel that computes what this forward {language} code does.",
+        "{rules} It must have this signature:",
+    ),
+    _Wording(
+        "Translate the {task} pass of the kernel below from {warp} to {language}. "
+        "You may use Warp's native `wp::` library; define every other struct and helper first.",
+        "Translate the {language} below back to {warp}: a whole Python module, with its imports and one kernel.",
+        "Keep to the signature below. {rules}",
+    ),
+    _Wording(
+        "I have a kernel for {warp} and need its {task} pass in {language}, with any structs and helpers, "
+        "to compile after Warp's own headers.",
+        "I have the {language} that {warp} made of a kernel, and have lost the source. "
+        "Can you give me a Python module that does the same?",
+        "{rules} My launcher expects exactly this:",
+    ),
+)
+# All but 0 give the answer's signature and rules.
+WORDINGS = range(len(_WORDINGS))
 
 
 def task_named(name: str) -> str:
@@ -35,14 +77,43 @@ def answer(row: Mapping[str, Any], task: str) -> str | None:
     return None if row["ir_backward"] is None else str(row["ir_prelude"] + row["ir_backward"])
 
 
-def prompt(row: Mapping[str, Any], task: str) -> str:
-    """It ends in one newline. Tokenizers split two differently once an answer follows, which shifts the loss mask."""
-    language, warp = target_named(row["target"]).language, f"NVIDIA Warp {row['warp_version']}"
+def _signature(row: Mapping[str, Any], task: str) -> str:
     if task == "python":
-        question = f"Write the Python module for which {warp} generates this forward {language} code."
-        return f"{question}\n\n```cpp\n{answer(row, 'forward')}```\n"
-    question = (
-        f"Write the {task} {language} function that {warp} generates for this kernel, "
-        "after the structs and helpers that it needs."
+        body = ast.parse(row["python_source"]).body
+        kernel = next(node for node in body if isinstance(node, ast.FunctionDef) and is_kernel(node))
+        return f"@wp.kernel\ndef {kernel.name}({ast.unparse(kernel.args)}):\n"
+    if row[f"ir_{task}"] is None:
+        raise UsageError(f"the kernel {row['id']} has no backward pass to ask for")
+    head = row[f"ir_{task}"].partition("\n{")[0]
+    return "".join(_ARGUMENT_STRUCT.findall(row["ir_prelude"])) + f"{head}\n"
+
+
+def _rules(task: str, for_gpu: bool) -> str:
+    if task == "python":
+        return "Use Warp's Python alone, with no native snippets."
+    work = (
+        "Spread the work over the launch's threads, which run at once: no thread may do it all."
+        if for_gpu
+        else "One call does the work of one `task_index`."
     )
-    return f"{question}\n\n```python\n{row['python_source']}```\n"
+    return f"{work} Add exact derivatives to the gradients; never overwrite them." if task == "backward" else work
+
+
+def _fenced(code: str, is_python: bool) -> str:
+    return f"```{'python' if is_python else 'cpp'}\n{code}```\n"
+
+
+def prompt(row: Mapping[str, Any], task: str, wording: int = 0) -> str:
+    """It ends in one newline. Tokenizers split two differently once an answer follows, which shifts the loss mask."""
+    if wording not in WORDINGS:
+        raise UsageError(f"unknown wording {wording!r:.40}; choose from 0 to {WORDINGS[-1]}")
+    words, target, to_python = _WORDINGS[wording], target_named(row["target"]), task == "python"
+    question = (words.to_python if to_python else words.to_ir).format(
+        task=task, language=target.language, warp=f"NVIDIA Warp {row['warp_version']}"
+    )
+    code = answer(row, "forward") if to_python else row["python_source"]
+    text = f"{question}\n\n{_fenced(str(code), not to_python)}"
+    if not words.before_signature:
+        return text
+    demand = words.before_signature.format(rules=_rules(task, target.for_gpu))
+    return f"{text}\n{demand}\n\n{_fenced(_signature(row, task), to_python)}"
