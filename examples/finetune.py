@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 import torch
@@ -44,7 +45,10 @@ def train(data, given):
 
 
 def answer(model, tokenizer, prompt, max_tokens):
+    """None if the prompt leaves no room for one."""
     inputs = tokenizer(prompt, return_tensors="pt").to(model.device)
+    if inputs["input_ids"].shape[1] >= max_tokens:
+        return None
     output = model.generate(**inputs, max_length=max_tokens, do_sample=False, use_cache=True)
     return tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
@@ -56,6 +60,9 @@ def main():
     with given.out.open("w") as out:
         for row in data["test"].to_list()[: given.questions]:
             completion = answer(model, tokenizer, row["prompt"], given.max_tokens)
+            if completion is None:
+                print(f"skipped {row['id']}: its prompt alone fills --max-tokens", file=sys.stderr)
+                continue
             print(
                 json.dumps({key: row[key] for key in ("id", "target", "task")} | {"completion": completion}), file=out
             )

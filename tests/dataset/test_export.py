@@ -1,11 +1,13 @@
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
+import yaml
 from tokenizers import Tokenizer
 
 from tests.support.commands import file_bytes, read_rows, warpmill
 from tests.support.ledgers import complete, execute, job_spec
+from warpmill import prompts
 from warpmill.dataset.export import export
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.splits import split_of_shape
@@ -27,7 +29,9 @@ def everything(first_run):
     return read_rows(first_run / "data")
 
 
-@pytest.mark.parametrize("flags", [(), ("--format", "jsonl"), ("--task", "backward", "--chat"), ("--shard-mb", 1)])
+@pytest.mark.parametrize(
+    "flags", [(), ("--format", "jsonl"), ("--task", "backward,python", "--chat"), ("--shard-mb", 1)]
+)
 def test_the_datasets_library_loads_it(exported, stocked, flags, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     import datasets
@@ -103,7 +107,9 @@ def test_at_most_so_many_of_a_shape(stocked, exported):
     assert (len(rows), len({row["id"] for row in rows})) == (24, 12)
 
 
-def test_max_tokens_counts_prompt_and_completion(exported, stocked):
+@pytest.fixture
+def words(stocked):
+    """The flags for a tokenizer that counts words."""
     model = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
     cutting = {"direction": "Right", "max_length": 5, "strategy": "LongestFirst", "stride": 0}
     spec = {
@@ -114,10 +120,76 @@ def test_max_tokens_counts_prompt_and_completion(exported, stocked):
         "added_tokens": [],
     }
     Tokenizer.from_str(json.dumps(spec)).save(str(stocked / "tokenizer.json"))
+    return "--tokenizer", "."
+
+
+def texts(rows):
+    return [(row["id"], row["target"], row["task"], row["prompt"], row["completion"]) for row in rows]
+
+
+def test_max_tokens_counts_prompt_and_completion(exported, words):
     short = [row for row in exported("--task", "forward") if len((row["prompt"] + row["completion"]).split()) <= 400]
     assert 0 < len(short) < 200
-    assert exported("--task", "forward", "--max-tokens", 400, "--tokenizer", ".", out="short") == short
+    assert texts(exported("--task", "forward", "--max-tokens", 400, *words, out="short")) == texts(short)
     assert "go together" in exported("--max-tokens", 5, out="x", status=2)
+
+
+def test_a_budget_is_shared_by_tasks_targets_and_splits(exported, stocked, words):
+    def parts(out):
+        paths = (stocked / out).glob("*/*.jsonl")
+        lines = [(path, json.loads(line)) for path in paths for line in path.read_text().splitlines()]
+        return Counter((row["target"], path.name.partition("-")[0], row["task"]) for path, row in lines)
+
+    flags = ("--task", "python,forward", "--task", "backward", "--wording", "mixed", "--format", "jsonl", *words)
+    every = exported(*flags, out="every")
+    for row in every:
+        assert (row["prompt_tokens"], row["completion_tokens"]) == tuple(
+            len(row[name].split()) for name in ("prompt", "completion")
+        )
+    budget = sum(row["prompt_tokens"] + row["completion_tokens"] for row in every) // 3
+    rows = exported(*flags, "--token-budget", budget)
+    tokens = sum(row["prompt_tokens"] + row["completion_tokens"] for row in rows)
+    assert 0.97 * budget < tokens <= budget
+    assert all(row in every for row in rows)
+    assert {row["wording"] for row in rows} == set(prompts.WORDINGS)
+    kept = parts("out")
+    assert kept.keys() == parts("every").keys()
+    assert all(abs(kept[part] - count * len(rows) / len(every)) < 4 for part, count in parts("every").items())
+    card = (stocked / "out" / "README.md").read_text()
+    assert f"and have {tokens}." in card
+    assert f"--token-budget {budget} --tokenizer . --task forward,backward,python --wording mixed" in card
+
+
+def test_a_budget_that_is_too_small_says_so(exported, stocked, words):
+    flags = ("--target", "cuda", "--size", "small", *words, "--token-budget")
+    done = warpmill("export", "--out", "few", "--task", "forward", "--max-tokens", 400, *flags, 400, cwd=stocked)
+    assert "cuda/train 1" in done.stdout
+    assert "no room for a row of cuda/" in done.stderr
+    assert "too small" in exported(*flags, 5, status=2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (("--token-budget", 5), "--token-budget and --tokenizer go together"),
+        (("--tokenizer", "."), "--tokenizer needs"),
+        (("--wording", 1), "--wording needs --task"),
+        (("--task", "forward", "--wording", 99), "unknown wording '99'"),
+        (("--task", "forward,sideways"), "unknown task 'sideways'"),
+    ],
+)
+def test_options_that_do_not_fit(tmp_path, flags, said):
+    assert said in warpmill("export", "--out", "out", *flags, cwd=tmp_path, status=2).stderr
+
+
+def test_the_card_names_other_licences_and_warns_of_what_moves_a_split(exported, stocked):
+    real = "origin_kind = 'ingested', origin = 'theirs', license = 'MIT OR BSD-3-Clause'"
+    execute(open_database(str(stocked / "warpmill.db")), f"UPDATE kernels SET {real} WHERE seed = 0")
+    exported("--hold-out", "elif")
+    _, header, text = (stocked / "out" / "README.md").read_text().split("---\n", 2)
+    assert yaml.safe_load(header)["license_name"] == "apache-2.0-and-mit-or-bsd-3-clause"
+    assert "has most of those in `train`" in text
+    assert "Nothing is held out of `real`" in text
 
 
 @pytest.mark.parametrize("task", ["forward", "backward", "python"])
@@ -128,7 +200,9 @@ def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, 
     for row in rows:
         full = source[row["id"], row["target"]]
         question, answer = ("ir_forward", "python_source") if task == "python" else ("python_source", f"ir_{task}")
-        assert list(row) == ["id", "target", "task", "prompt", "completion"]
+        assert list(row)[:5] == ["id", "target", "task", "prompt", "completion"]
+        assert (row["kernel_type"], row["size"], row["prompt_tokens"]) == (full["kernel_type"], full["size"], None)
+        assert row["prompt"] == prompts.prompt(full, task)
         assert full[question] in row["prompt"]
         assert row["prompt"].endswith("\n```\n")
         assert row["completion"].endswith(full[answer])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from warpmill.cli import options as o
+from warpmill.errors import UsageError
 
 if TYPE_CHECKING:
     from warpmill.dataset.options import ExportOptions
@@ -21,7 +22,7 @@ def export(
     targets: o.Targets = "cpu,cuda",
     types: o.Types = None,
     sizes: Annotated[
-        str | None, Option("--size", metavar="S,...", help="Of small, medium, large. [default: all]")
+        str | None, Option("--size", metavar="S,...", help="Of small, medium, large, huge. [default: all]")
     ] = None,
     min_check: Annotated[
         Literal["none", "compile", "forward", "run", "gpu"],
@@ -36,13 +37,20 @@ def export(
     include_mismatches: Annotated[bool, Option("--include-mismatches", help="Keep rows that failed a check.")] = False,
     max_per_structure: Annotated[int | None, Option(metavar="N", min=1, help="At most N kernels of a shape.")] = None,
     max_tokens: Annotated[int | None, Option(metavar="N", min=1, help="Drop longer rows.")] = None,
-    tokenizer: Annotated[str | None, Option(metavar="NAME_OR_PATH", help="Counts for --max-tokens.")] = None,
+    token_budget: Annotated[
+        int | None, Option(metavar="N", min=1, help="Keep a random sample of at most N tokens in all.")
+    ] = None,
+    tokenizer: Annotated[str | None, Option(metavar="NAME_OR_PATH", help="What counts the tokens.")] = None,
     hold_out: Annotated[
         list[str] | None, Option(metavar="FEATURE", help="Move kernels with this feature to the test split.")
     ] = None,
-    task: Annotated[
-        Literal["forward", "backward", "python"] | None, Option(help="Write prompts and completions.")
+    tasks: Annotated[
+        list[str] | None,
+        Option("--task", metavar="T,...", help="Write prompts and completions. Of forward, backward, python."),
     ] = None,
+    wording: Annotated[
+        str, Option(metavar="N|mixed", help="The prompts' wording. All but 0 give the answer's signature.")
+    ] = "0",
     chat: Annotated[bool, Option("--chat", help="With --task, write messages.")] = False,
     shard_mb: Annotated[int, Option(metavar="MB", min=1, help="The most text in one file.")] = 256,
     overwrite: o.Overwrite = False,
@@ -53,6 +61,7 @@ def export(
     from warpmill.dataset.options import ExportOptions
     from warpmill.kernels.generate.policies.versions import KERNEL_TYPES, SIZES
     from warpmill.models.rows import RowFilter
+    from warpmill.prompts import TASKS, WORDINGS
 
     kernel_types = None if types is None else o.choices(types, KERNEL_TYPES, "kernel type")
     wanted_sizes = None if sizes in (None, "mixed") else o.choices(sizes, SIZES, "size")
@@ -67,15 +76,21 @@ def export(
     features = tuple(
         sorted({name.strip().removeprefix("wp.") for names in hold_out or () for name in names.split(",")})
     )
+    wanted_tasks = o.choices(",".join(tasks), TASKS, "task") if tasks else ()
+    wordings = {str(number): number for number in WORDINGS} | {"mixed": None}
+    if wording not in wordings:
+        raise UsageError(f"unknown wording {wording!r}; choose from {', '.join(wordings)}")
     options = ExportOptions(
         format=format_,
         targets=o.targets_from(targets),
         rows=rows,
         max_per_structure=max_per_structure,
         max_tokens=max_tokens,
+        token_budget=token_budget,
         tokenizer=tokenizer,
         hold_out=features,
-        task=task,
+        tasks=tuple(task for task in TASKS if task in wanted_tasks),
+        wording=wordings[wording],
         chat=chat,
         shard_mb=shard_mb,
     )
@@ -83,13 +98,17 @@ def export(
 
 
 def write_dataset(database: "Database", out: Path, options: "ExportOptions", overwrite: bool) -> None:
-    from warpmill.cli.display import progress_bar
+    from warpmill.cli.display import note, progress_bar
     from warpmill.dataset.export import export as write
 
     with progress_bar("rows") as update:
         tally = write(database, out, options, overwrite, update)
     parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(tally.rows.items()))
     print(f"exported {tally.rows.total():,} rows to {out}: {parts}")
+    if options.tokenizer:
+        print(f"{tally.tokens.total():,} tokens")
+    if tally.left_out:
+        note(f"warning: --token-budget has no room for a row of {', '.join(map(str, tally.left_out))}")
 
 
 def report(

@@ -1,6 +1,8 @@
 """The dataset card: a README whose front matter tells the `datasets` library the configs, splits and columns."""
 
+import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from importlib.resources import files
@@ -12,9 +14,11 @@ import yaml
 
 from warpmill.dataset.columns import Column
 from warpmill.dataset.options import ExportOptions
+from warpmill.dataset.records import Part, Record
 from warpmill.dataset.splits import SPLITS
 from warpmill.models.records import OWN_LICENSE
-from warpmill.models.rows import Row
+
+_LONGEST_LICENSE_NAME = 60
 
 
 @dataclass(kw_only=True)
@@ -24,15 +28,29 @@ class Tally:
     licenses: Counter[str] = field(default_factory=Counter)
     warp_versions: set[str] = field(default_factory=set)
     generator_versions: set[int] = field(default_factory=set)
-    features: set[str] = field(default_factory=set)
+    parts: Counter[Part] = field(default_factory=Counter)
+    tokens: Counter[Part] = field(default_factory=Counter)
+    # The parts of which a token budget had no room for a row.
+    left_out: list[Part] = field(default_factory=list)
 
-    def add(self, row: Row) -> None:
+    def add(self, record: Record) -> None:
+        row = record.row
+        self.parts[record.part] += 1
+        self.tokens[record.part] += record.tokens
         self.rows[row["target"], row["split"]] += 1
         self.checks[row["target"], row["checked_on"] or "not run", row["forward_check"], row["backward_check"]] += 1
         self.licenses[row["license"] or "unknown"] += 1
         self.warp_versions.add(row["warp_version"])
         self.generator_versions.update(filter(None, [row["generator_version"]]))
-        self.features.update(row["features"])
+
+
+def _license(names: Collection[str]) -> dict[str, str]:
+    """The Hub wants a name beside `other`, of lower-case letters, digits, dots and dashes."""
+    if set(names) == {OWN_LICENSE}:
+        return {"license": OWN_LICENSE.lower()}
+    each = {name for joined in names for name in joined.split(" AND ")}
+    name = re.sub(r"[^a-z0-9.]+", "-", " and ".join(sorted(each)).lower()).strip("-")
+    return {"license": "other", "license_name": name if 0 < len(name) <= _LONGEST_LICENSE_NAME else "mixed"}
 
 
 def _feature(type_: pa.DataType) -> dict[str, Any]:
@@ -60,7 +78,7 @@ def render_card(tally: Tally, options: ExportOptions, columns: dict[str, Column]
     configs[0]["default"] = True  # type: ignore[assignment]
     header = {
         "pretty_name": "NVIDIA Warp kernels with their generated C++ and CUDA",
-        "license": OWN_LICENSE.lower() if set(tally.licenses) == {OWN_LICENSE} else "other",
+        **_license(tally.licenses),
         "task_categories": ["text-generation"],
         "tags": ["code", "cuda", "nvidia-warp", "synthetic"],
         "configs": configs,
@@ -77,7 +95,7 @@ def render_card(tally: Tally, options: ExportOptions, columns: dict[str, Column]
             splits=[split for split in SPLITS if any(tally.rows[target, split] for target in targets)],
             columns=columns,
             commands=commands,
-            hold_out=options.hold_out,
+            options=options,
             version=version("warpmill"),
         )
     )

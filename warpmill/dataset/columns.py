@@ -29,7 +29,7 @@ ROW = {
     "test_case": Column(_TEXT, "JSON: the launch, its inputs and what it must give; null if not run"),
     "kernel_type": Column(_TEXT, "the generator's type; null for any other kernel, like `size`"),
     "seed": Column(pa.int64(), "the seed of a generated or derived kernel, or null"),
-    "size": Column(_TEXT, "`small`, `medium` or `large`"),
+    "size": Column(_TEXT, "`small`, `medium`, `large` or `huge`"),
     "generator_version": Column(pa.int32(), "the version that generated or derived it, or null"),
     "warp_version": Column(_TEXT, "the Warp that generated the IR"),
     "arch": Column(pa.int32(), "the SM version that CUDA was compiled for; null for `cpu`"),
@@ -48,8 +48,15 @@ ROW = {
 }
 
 _KEYS = {name: ROW[name] for name in ("id", "target")} | {"task": Column(_TEXT, "`forward`, `backward` or `python`")}
-PROMPT_COMPLETION = {**_KEYS, "prompt": Column(_TEXT, "the question"), "completion": Column(_TEXT, "the answer")}
-CHAT = {**_KEYS, "messages": Column(_MESSAGES, "the question from `user` and the answer from `assistant`")}
+_FOR_MIXING = {name: ROW[name] for name in ("kernel_type", "size")} | {
+    "wording": Column(pa.int32(), "which wording the prompt has; all but 0 give the answer's signature"),
+    "prompt_tokens": Column(pa.int32(), "the question's tokens; null if no tokenizer was given"),
+    "completion_tokens": Column(pa.int32(), "the tokens that the answer adds; null if no tokenizer was given"),
+}
+_PROMPT_COMPLETION = {"prompt": Column(_TEXT, "the question"), "completion": Column(_TEXT, "the answer")}
+_CHAT = {"messages": Column(_MESSAGES, "the question from `user` and the answer from `assistant`")}
+PROMPT_COMPLETION = _KEYS | _PROMPT_COMPLETION | _FOR_MIXING
+CHAT = _KEYS | _CHAT | _FOR_MIXING
 
 
 def schema(columns: dict[str, Column]) -> pa.Schema:

@@ -18,19 +18,25 @@ class ExportOptions:
     rows: RowFilter = field(default_factory=RowFilter)
     max_per_structure: int | None = None
     max_tokens: int | None = None
+    token_budget: int | None = None
     tokenizer: str | None = None
     hold_out: tuple[str, ...] = ()
-    task: str | None = None
+    tasks: tuple[str, ...] = ()
+    # None mixes them.
+    wording: int | None = 0
     chat: bool = False
     shard_mb: int = 256
 
     def __post_init__(self) -> None:
-        if (self.max_tokens is None) != (self.tokenizer is None):
-            raise UsageError("--max-tokens and --tokenizer go together")
+        for flag, limit in (("--max-tokens", self.max_tokens), ("--token-budget", self.token_budget)):
+            if limit is not None and not self.tokenizer:
+                raise UsageError(f"{flag} and --tokenizer go together")
+        if self.tokenizer is not None and not (self.max_tokens or self.token_budget or self.tasks):
+            raise UsageError("--tokenizer needs --max-tokens, --token-budget or --task")
         if not 0 <= (self.rows.min_coverage or 0) <= 1:
             raise UsageError(f"--min-coverage is a share from 0 to 1, not {self.rows.min_coverage}")
-        if self.chat and self.task is None:
-            raise UsageError("--chat needs --task")
+        if not self.tasks and (self.chat or self.wording != 0):
+            raise UsageError(f"{'--chat' if self.chat else '--wording'} needs --task")
 
     def request(self, spec: JobSpec | None, listed_ids: Iterable[str] = ()) -> str:
         """What tells a repeat of an export, which may replace it, from another export."""
@@ -52,9 +58,11 @@ class ExportOptions:
             "include-mismatches": rows.include_mismatches,
             "max-per-structure": self.max_per_structure,
             "max-tokens": self.max_tokens,
+            "token-budget": self.token_budget,
             "tokenizer": self.tokenizer,
             "hold-out": ",".join(self.hold_out),
-            "task": self.task,
+            "task": ",".join(self.tasks),
+            "wording": "mixed" if self.wording is None else self.wording,
             "chat": self.chat,
             "shard-mb": self.shard_mb != ExportOptions.shard_mb and self.shard_mb,
         }

@@ -11,7 +11,7 @@ def token_counter(name_or_path: str) -> Callable[[str], int]:
     try:
         from tokenizers import Tokenizer
     except ImportError:
-        raise WarpmillError('--max-tokens needs the `tokens` extra: pip install ".[tokens]" in the checkout') from None
+        raise WarpmillError('--tokenizer needs the `tokens` extra: pip install ".[tokens]" in the checkout') from None
     path = Path(name_or_path).expanduser()
     file = path / "tokenizer.json" if path.is_dir() else path
     if not file.exists() and (
