@@ -61,7 +61,7 @@ def test_an_illegal_access_costs_one_kernel(gpu_compiler, card):
     wild = sound.ir.forward.replace("var_0 = builtin_tid1d();", "var_0 = builtin_tid1d(); *(volatile int*)16 = 1;")
     faulty = dataclasses.replace(sound, ir=dataclasses.replace(sound.ir, forward=wild))
     check = oracle_for(source)
-    items = [(kernel, check.marshal.launch(on_gpu=True)) for kernel in (sound, faulty, sound)]
+    items = [(kernel, check.marshal.launch(for_gpu=True)) for kernel in (sound, faulty, sound)]
     before, fault, after = answer_each(gpu_compiler, Build(backend=GPU, arch=card[1].arch), items)
     assert isinstance(fault, Fault)
     assert fault.stage == "run"
@@ -102,7 +102,7 @@ def test_a_gpu_worker_upgrades_rows_that_were_run_on_the_host(fleet, card):
     fleet.worker("gpu", slots=2, lease=30, device=True)
     assert fleet.finish(fleet.submit(*selection)).outcomes["passed"] == 40
     on_card = fleet.rows()
-    assert {row["checked_on"] for row in on_host} == {"cuda-on-host", None}
+    assert {row["checked_on"] for row in on_host} == {"cuda-on-host"}
     assert {row["checked_on"] for row in on_card} == {card[1].name}
     assert [row["ir_forward"] for row in on_card] == [row["ir_forward"] for row in on_host]
 

@@ -55,7 +55,7 @@ class Backend:
     suffix: str
     # None if the code is only compiled.
     launcher: Launcher | None
-    # Whether it runs the code on another kind of device than it is for, one thread after another.
+    # Whether it runs the code on another kind of device than it is for.
     emulated: bool = False
 
     @property

@@ -71,11 +71,13 @@ def test_a_reference_that_runs_out_of_work_calls_nothing_wrong(compiler, monkeyp
     assert found == {("not_run", "not_run"), ("passed", "not_run")}
 
 
-def test_tiles_are_not_run_on_the_host(compiler):
-    kernel = generated(1, types=("tile",))[0]
-    assert checked(compiler, [kernel], "cpu")[0].forward_check == "passed"
-    (sample,) = checked(compiler, [kernel], "cuda")
-    assert (sample.decisive, sample.forward_check) == (False, "not_run")
+def test_cuda_tiles_run_on_the_host_with_a_blocks_threads_together(compiler):
+    params = "x: wp.array2d[float], y: wp.array2d[float]"
+    summed = kernel_source(params, "wp.tile_store(y[i], wp.tile_sum(wp.tile_load(x[i], shape=4)))")
+    sized = kernel_source(params, "wp.tile_store(y[i], wp.tile_load(x[i], shape=4) * float(wp.block_dim()))")
+    ran, unfit = checked(compiler, [summed, sized], "cuda")
+    assert (verdict(ran), ran.backend) == (("passed", "passed"), "cuda-on-host")
+    assert (unfit.decisive, unfit.forward_check) == (False, "not_run")
 
 
 def test_a_kernel_of_bfloat16_compiles_without_the_precompiled_header(compiler):

@@ -9,6 +9,7 @@ from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Launch, LaunchResult, Stage
 from warpmill.kernels.fingerprint import Kernel
+from warpmill.models.causes import headline
 from warpmill.models.records import Artifact, Check, CheckRequest, Failure, Results
 from warpmill.models.states import CheckLevel, Step, Verdict
 from warpmill.models.store import Known
@@ -88,8 +89,8 @@ def _generate(
 
 
 def _add_oracle(item: _Item, backend: Backend, stored_case: str | None) -> None:
-    if backend.emulated and needs_whole_blocks(item.generated.ir.text):
-        item.unfit_backend = "tiles need a block's threads to run together, which takes a GPU"
+    if backend.emulated and any(item.generated.links):
+        item.unfit_backend = "it links NVIDIA's library code for tile algebra, which takes a GPU"
     elif isinstance(oracle := oracle_for(item.kernel.source, stored_case, captured=item.captured), str):
         item.declined = oracle
     elif oracle.case.single_thread_blocks and backend.target.block_dim > 1:
@@ -118,7 +119,7 @@ def _build(compiler: CompilerProcess, build: Build, items: Sequence[_Item]) -> N
     def launch(item: _Item) -> Launch | None:
         if item.oracle is None or build.backend.launcher is None:
             return None
-        return item.oracle.marshal.launch(build.backend.on_gpu, backward=item.generated.ir.backward is not None)
+        return item.oracle.marshal.launch(build.target.for_gpu, backward=item.generated.ir.backward is not None)
 
     for batch in _modules(items):
         answers = answer_each(compiler, build, [(item.generated, launch(item)) for item in batch])
@@ -131,6 +132,9 @@ def _build(compiler: CompilerProcess, build: Build, items: Sequence[_Item]) -> N
             elif build.backend.emulated and answer.stage is Stage.COMPILE:
                 # Its own compiler took it, so it is sound code that uses something the host lacks.
                 item.unfit_backend = f"its {build.target.language} code does not compile for the host"
+            elif build.backend.emulated and needs_whole_blocks(item.generated.ir.text):
+                # Warp's tiles have other code for the host than for a GPU, and it is that which failed.
+                item.unfit_backend = f"its tiles cannot be run on the host: {headline(answer.message)}"
             else:
                 item.fault = answer
 

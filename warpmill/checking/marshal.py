@@ -110,10 +110,10 @@ class Marshal:
                 found[buffer] = tuple(cell * size + at for cell in range(math.prod(shape)) for at in offsets)
         return found
 
-    def launch(self, on_gpu: bool, backward: bool = True) -> Launch:
+    def launch(self, for_gpu: bool, backward: bool = True) -> Launch:
         case, params = self._case, self._module.params.items()
         # On the CPU a block is one thread. On a GPU all the threads of a block share one coordinate.
-        block = case.block_dim if on_gpu and case.block_dim else 1
+        block = case.block_dim if for_gpu and case.block_dim else 1
         threads = math.prod(case.dim) * block
         layout = np.dtype([("shape", "u4", (len(case.dim),)), ("size", "u8"), ("coord_mult", "u8")], align=True)
         bounds = Param(np.array((case.dim, threads, block), layout).tobytes(), ())
@@ -131,12 +131,12 @@ class Marshal:
             handles=self._handles() if case.geometry else {},
         )
 
-    def backward_launch(self, on_gpu: bool) -> Launch:
+    def backward_launch(self, for_gpu: bool) -> Launch:
         """For a backward kernel without its forward one, whose results the test case supplies."""
         case = self._case
         after = {**case.args, **case.expected}
         buffers = [self._buffer(path, case.args if path in case.reset else after) for path in self._arrays]
-        whole = self.launch(on_gpu)
+        whole = self.launch(for_gpu)
         return replace(whole, buffers=(*buffers, *whole.buffers[len(buffers) :]), forward=False)
 
     def _unpacked(self, buffers: list[bytes]) -> Arrays:

@@ -61,7 +61,7 @@ class Sandbox:
     def _start(self) -> None:
         limits, folder, prefix = self._limits, bubblewrap.SCRATCH, []
         if limits.sandboxed:
-            prefix = bubblewrap.wrapper(limits.header_dir.glob("*.pch"), [limits.dataset], self._gpu is not None)
+            prefix = bubblewrap.wrapper(limits.header_dir.glob("*/"), [limits.dataset], self._gpu is not None)
         else:
             folder = tempfile.mkdtemp(dir=limits.header_dir)
         environment = {

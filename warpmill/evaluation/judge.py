@@ -56,8 +56,6 @@ class Judge:
     def _make_oracles(self) -> tuple[list[Oracle], str]:
         """On the stored inputs, and on fresh ones that no model was trained on."""
         row = self._row
-        if self._target.backends(self._on_gpu)[-1].emulated and needs_whole_blocks(self._ir.text):
-            return [], "tiles need a GPU"
         if row.get(f"{self._direction}_check") == Verdict.MISMATCH:
             return [], "Warp's own code is wrong for this kernel"
         made = [oracle_for(row["python_source"], row["test_case"])]
@@ -72,8 +70,8 @@ class Judge:
 
     def _launch(self, oracle: Oracle) -> Launch:
         if self._direction == "backward":
-            return oracle.marshal.backward_launch(self._on_gpu)
-        return oracle.marshal.launch(self._on_gpu, backward=False)
+            return oracle.marshal.backward_launch(self._target.for_gpu)
+        return oracle.marshal.launch(self._target.for_gpu, backward=False)
 
     def _send(self, code: str) -> Reply:
         launches, shared = tuple(map(self._launch, self._oracles)), _SHARED_MEMORY * needs_whole_blocks(self._ir.text)

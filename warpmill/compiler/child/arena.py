@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,10 +17,11 @@ from warpmill.compiler.protocol import Launch, LaunchResult, Param
 _GUARD = b"\xa5" * 256
 
 
-class _Arena:
+class Arena:
     """All of a launch's buffers in one block of a device's memory. Handles are real ids there, and only there."""
 
     def __init__(self, launch: Launch, device: Any) -> None:
+        self._launch = launch
         self._lengths = [len(buffer) for buffer in launch.buffers]
         self._starts: list[int] = []
         self._scene = Scene(launch.geometry, device)
@@ -36,10 +38,10 @@ class _Arena:
             block += buffer + _GUARD + _GUARD[: -len(buffer) % len(_GUARD)]
         return np.frombuffer(block, np.uint8)
 
-    def write(self, buffers: Sequence[bytes]) -> None:
+    def _write(self, buffers: Sequence[bytes]) -> None:
         self._block.assign(self._packed(self._with_ids(buffers)))
 
-    def read(self) -> list[bytes]:
+    def _read(self) -> list[bytes]:
         block = self._block.numpy().tobytes()
         buffers = [block[start : start + length] for start, length in zip(self._starts, self._lengths, strict=True)]
         if self._packed(buffers).tobytes() != block:
@@ -47,7 +49,7 @@ class _Arena:
         return list(map(self._scene.with_handles, buffers, self._handles))
 
     @contextmanager
-    def pointers_to(self, params: Sequence[Param]) -> Iterator[Any]:
+    def _pointers_to(self, params: Sequence[Param]) -> Iterator[Any]:
         contents = [self._scene.with_ids(param.data, param.handles) for param in params]
         filled = [ctypes.create_string_buffer(data, len(data) + 8) for data in contents]
         for memory, param in zip(filled, params, strict=True):
@@ -55,16 +57,24 @@ class _Arena:
                 struct.pack_into("P", memory, offset, self._block.ptr + self._starts[buffer])
         yield (ctypes.c_void_p * len(filled))(*map(ctypes.addressof, filled))
 
+    def run(self, call: Callable[[str, Any], None]) -> LaunchResult:
+        """`call` launches a direction's kernel with a list of pointers to its arguments."""
+        launch = self._launch
+        if launch.forward:
+            with self._pointers_to(launch.params) as params:
+                call("forward", params)
+        forward = self._read()
+        if launch.adjoints is None:
+            return LaunchResult(forward=forward, backward=None)
+        self._write([launch.buffers[n] if n in launch.reset else buffer for n, buffer in enumerate(forward)])
+        with self._pointers_to(launch.params + launch.adjoints) as params:
+            call("backward", params)
+        return LaunchResult(forward=forward, backward=self._read())
 
-def run_launch(launch: Launch, device: Any, call: Callable[[str, Any], None]) -> LaunchResult:
-    arena = _Arena(launch, device)
-    if launch.forward:
-        with arena.pointers_to(launch.params) as params:
-            call("forward", params)
-    forward = arena.read()
-    if launch.adjoints is None:
-        return LaunchResult(forward=forward, backward=None)
-    arena.write([launch.buffers[n] if n in launch.reset else buffer for n, buffer in enumerate(forward)])
-    with arena.pointers_to(launch.params + launch.adjoints) as params:
-        call("backward", params)
-    return LaunchResult(forward=forward, backward=arena.read())
+    @property
+    def addresses(self) -> range:
+        return range(self._block.ptr, self._block.ptr + self._block.size)
+
+    def buffer_at(self, address: int) -> int | None:
+        """The buffer that holds an address, or whose guard does."""
+        return max(0, bisect_right(self._starts, address - self._block.ptr) - 1) if address in self.addresses else None

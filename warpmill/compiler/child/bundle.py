@@ -6,10 +6,11 @@ entry points named `entry(n, direction)`, which on the host take a list of point
 
 from collections.abc import Collection, Sequence
 
-from warpmill.compiler.child.launchers import RECIPES, entry
+from warpmill.compiler.child.launchers import RECIPES, entry, signature_check
+from warpmill.compiler.child.units import Unit, block_dim_for
 from warpmill.compiler.child.warp_private import module_header
-from warpmill.compiler.ir import Interface, block_dim, needs_whole_blocks
-from warpmill.targets import CPU, CUDA, Backend
+from warpmill.compiler.ir import Interface
+from warpmill.targets import Backend
 
 
 def _kernel(position: int, code: str, functions: Collection[Interface], backend: Backend) -> list[str]:
@@ -20,9 +21,7 @@ def _kernel(position: int, code: str, functions: Collection[Interface], backend:
             body = entry_body(code, function)
             parts.append(f'extern "C" WP_API void {entry(position, function.direction)}(void** p) {{\n{body}\n}}')
         else:
-            # Fails to compile unless the function is there and takes what a launch will pass it.
-            pointer = f"void (*)({', '.join(function.param_types)})"
-            parts.append(f'static_assert(sizeof(static_cast<{pointer}>(&{function.name})), "");')
+            parts.append(signature_check(function))
     parts.append("}")
     if not backend.target.for_gpu:
         return parts
@@ -32,25 +31,13 @@ def _kernel(position: int, code: str, functions: Collection[Interface], backend:
     return [*renames, *parts, *(f"#undef {function.name}" for function in functions)]
 
 
-def _block_dim(codes: Sequence[str], backend: Backend) -> int:
-    """Tiles need the very size that they are launched with. Any other code is content with a larger one."""
-    if backend.emulated or not backend.target.for_gpu:
-        return CPU.block_dim
-    sizes = {block_dim(code) if needs_whole_blocks(code) else CUDA.block_dim for code in codes}
-    if len(sizes) > 1:
-        # Like any error of a module, this has its kernels tried apart.
-        raise ValueError("kernels for blocks of different sizes cannot share a module")
-    return max(sizes, default=CUDA.block_dim)
-
-
-def bundle(kernels: Sequence[tuple[str, Collection[Interface]]], backend: Backend) -> str:
+def bundle(kernels: Sequence[tuple[str, Collection[Interface]]], backend: Backend) -> Unit:
     """Of each kernel's code, and the functions in it that are to be launched."""
-    parts = [] if any("bfloat16" in code for code, _ in kernels) else ["#define WP_NO_BFLOAT16"]
-    parts.append(module_header(backend.target, _block_dim([code for code, _ in kernels], backend)))
-    # NVRTC precompiles all that precedes the first declaration, and can reuse it only while that stays the same.
-    parts.append("namespace warpmill {}")
+    codes = [code for code, _ in kernels]
+    block_dim = block_dim_for(codes, backend)
+    parts = [module_header(backend.target, block_dim)]
     if backend.launcher:
         parts.append(RECIPES[backend.launcher].preamble)
     for position, (code, functions) in enumerate(kernels):
         parts += _kernel(position, code, functions, backend)
-    return "\n".join(parts) + "\n"
+    return Unit(body="\n".join(parts) + "\n", block_dim=block_dim, has_bfloat16=any("bfloat16" in c for c in codes))

@@ -9,24 +9,15 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child import warp_private
-from warpmill.compiler.child.arena import run_launch
-from warpmill.compiler.ir import Interface, block_dim, has_grid_stride
+from warpmill.compiler.child.arena import Arena
+from warpmill.compiler.child.units import include_path
+from warpmill.compiler.ir import Interface, block_dim, has_grid_stride, needs_whole_blocks
 from warpmill.compiler.protocol import Generated, Grid, Launch, LaunchResult
 from warpmill.targets import Launcher
 
 # Runs the kernel at a position in the binary.
 Runner = Callable[[int, Generated, Launch], LaunchResult]
 
-# Two blocks of three threads: every launch then spans blocks, and takes the grid-stride loop round more than once.
-_CUDA_ON_HOST = """
-#define __global__
-#define __launch_bounds__(...)
-struct warpmill_dim3 { unsigned x, y, z; };
-static warpmill_dim3 blockDim = {3, 1, 1}, gridDim = {2, 1, 1}, blockIdx, threadIdx;
-#define WARPMILL_EACH_THREAD \\
-    for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) \\
-        for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x)
-"""
 _TILE_STORAGE = """wp::tile_shared_storage_t tile_mem;
 #if defined(WP_ENABLE_TILES_IN_STACK_MEMORY)
 wp::shared_tile_storage = &tile_mem;
@@ -42,6 +33,15 @@ def _pointed(types: Sequence[str], first: int = 0) -> str:
     return ", ".join(f"*({type_}*)p[{first + n}]" for n, type_ in enumerate(types))
 
 
+def call_with_pointers(function: Interface) -> str:
+    return f"{function.name}({_pointed(function.param_types)})"
+
+
+def signature_check(function: Interface) -> str:
+    """Fails to compile unless the function is there and takes what a launch will pass it."""
+    return f'static_assert(sizeof(static_cast<void (*)({", ".join(function.param_types)})>(&{function.name})), "");'
+
+
 def _loop(code: str, function: Interface) -> str:
     (bounds, _, *structs), fields = function.param_types, function.field_types
     lines = [f"{bounds} dim = {_pointed([bounds])};"]
@@ -54,20 +54,26 @@ def _loop(code: str, function: Interface) -> str:
 
 def _emulated_grid(code: str, function: Interface) -> str:
     types = function.param_types
-    blocks = "2" if has_grid_stride(code) else f"(({types[0]}*)p[0])->size / blockDim.x + 1"
-    return f"gridDim.x = {blocks};\nWARPMILL_EACH_THREAD {function.name}({_pointed(types)});"
+    # Without tiles, two blocks of three threads: every launch then spans blocks, and goes round its loop again.
+    threads = block_dim(code) if needs_whole_blocks(code) else 3
+    covering = f"((({types[0]}*)p[0])->size + {threads - 1}) / {threads}"
+    blocks = "2" if has_grid_stride(code) and not needs_whole_blocks(code) else covering
+    return f"::warpmill::run_grid({blocks}, {threads}, [=] {{ {call_with_pointers(function)}; }});"
 
 
 @contextmanager
 def _on_host(binary: Path) -> Iterator[Runner]:
     with warp_private.loaded_on_host(binary) as lookup:
-        yield lambda n, _, launch: run_launch(
-            launch, "cpu", lambda direction, params: lookup(entry(n, direction))(params)
-        )
+
+        def run(position: int, kernel: Generated, launch: Launch) -> LaunchResult:
+            arena = Arena(launch.in_blocks_of(block_dim(kernel.ir.text)), "cpu")
+            return arena.run(lambda direction, params: lookup(entry(position, direction))(params))
+
+        yield run
 
 
 @contextmanager
-def _on_gpu(binary: Path) -> Iterator[Runner]:
+def on_gpu(binary: Path, name: Callable[[int, str], str] = entry) -> Iterator[Runner]:
     """The parent shows each process one card, so it is always the first."""
     device = wp.get_device("cuda:0")
     with warp_private.loaded_on_gpu(binary, device) as launch_kernel:
@@ -77,9 +83,9 @@ def _on_gpu(binary: Path) -> Iterator[Runner]:
             grid = Grid.of(kernel.ir.text, launch.threads)
 
             def call(direction: str, params: Any) -> None:
-                launch_kernel(entry(position, direction), params, grid, kernel.shared_memory[direction == "backward"])
+                launch_kernel(name(position, direction), params, grid, kernel.shared_memory[direction == "backward"])
 
-            return run_launch(launch, device, call)
+            return Arena(launch, device).run(call)
 
         yield run
 
@@ -96,6 +102,8 @@ class Recipe:
 
 RECIPES = {
     Launcher.LOOP: Recipe(load=_on_host, entry_body=_loop),
-    Launcher.EMULATED_GRID: Recipe(load=_on_host, preamble=_CUDA_ON_HOST, entry_body=_emulated_grid),
-    Launcher.DRIVER: Recipe(load=_on_gpu),
+    Launcher.EMULATED_GRID: Recipe(
+        load=_on_host, preamble=f'#include "{include_path("grid.h")}"', entry_body=_emulated_grid
+    ),
+    Launcher.DRIVER: Recipe(load=on_gpu),
 }

@@ -1,14 +1,23 @@
 """Compiling a translation unit with the compilers that Warp bundles."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.units import Unit
 from warpmill.compiler.protocol import Build, Links
 from warpmill.targets import Compiler
 
-_CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-passes -disable-llvm-verifier -discard-value-names -w"
+_CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
+# ThreadSanitizer's hooks without its runtime. Left alone, it would not report the load of a `+=`.
+_TRACING_FLAGS = (
+    "-fsanitize=thread -mllvm -tsan-instrument-read-before-write"
+    " -mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-instrument-atomics=0"
+)
+# On the host Warp's atomics are plain code, which would look like a race.
+_UNTRACED = "fun:_ZN2wp*atomic_*\n"
 # A debug build would add assertions, and so compile other code than a release build does.
 _WITHOUT_ASSERTIONS = "#undef _DEBUG\n#define NDEBUG\n"
 
@@ -19,32 +28,40 @@ class Toolchain:
     # Holds Clang's precompiled headers, which take seconds to make and outlive this process.
     header_dir: Path
 
-    def compile(self, code: str, build: Build, links: Links = ((), ())) -> Path:
+    def compile(self, unit: Unit, build: Build, links: Links = ((), ())) -> Path:
         """Diagnostics go to stderr, which the parent reads."""
         binary = self.folder / f"module{build.backend.suffix}"
         match build.backend.compiler:
             case Compiler.CLANG:
-                self._clang(code, binary, build.optimize)
+                self._clang(unit, binary, build.optimize)
             case Compiler.NVRTC:
                 # Code for a GPU is built as users build it. PTX is only made to show that it can be.
                 optimize = build.optimize or build.backend.on_gpu or any(links)
-                source = self._write(code if optimize else _WITHOUT_ASSERTIONS + code, "cu")
-                warp_private.compile_cuda(source, binary, build.arch, optimize, links)
+                source = self._write(("" if optimize else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
+                # NVRTC keeps one header, which a rare unit should not replace.
+                precompile = unit.has_usual_head and not any(links)
+                warp_private.compile_cuda(source, binary, build.arch, optimize, links, precompile)
         return binary
 
-    def _clang(self, code: str, binary: Path, optimize: bool) -> None:
+    def _clang(self, unit: Unit, binary: Path, optimize: bool) -> None:
         flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if optimize else (_CHEAP_FLAGS, 0)
-        if code.startswith("#define WP_NO_BFLOAT16"):
-            # The header is precompiled without that rare type, whose overloads slow every call's resolution.
-            flags += " -DWP_NO_BFLOAT16"
-            flags += f" -include-pch {self._header(self.header_dir / ('optimized' if optimize else ''), flags, level)}"
-        warp_private.compile_cpp(self._write(code, "cpp"), binary, flags, level, None)
+        if unit.traced:
+            flags += f" {_TRACING_FLAGS} -fsanitize-ignorelist={_keep(self.header_dir / 'untraced', _UNTRACED)}"
+        elif not optimize:
+            flags += " -disable-llvm-passes"
+        if unit.has_usual_head:
+            flags += f" -include-pch {self._precompiled(unit, flags, level)}"
+        source = self._write(unit.body if unit.has_usual_head else unit.head + unit.body, "cpp")
+        warp_private.compile_cpp(source, binary, flags, level, unit.block_dim, None)
 
-    def _header(self, folder: Path, flags: str, level: int) -> Path:
+    def _precompiled(self, unit: Unit, flags: str, level: int) -> Path:
         """Named by hand afterwards, since Warp would delete its header and compile again after every error."""
+        folder = self.header_dir / hashlib.sha256((flags + unit.head).encode()).hexdigest()[:16]
         if not any(folder.glob("*.pch")):
             folder.mkdir(exist_ok=True)
-            warp_private.compile_cpp(self._write("", "empty.cpp"), self.folder / "empty.o", flags, level, folder)
+            flags += f" -include {_keep(folder / 'head.h', unit.head)}"
+            empty = self._write("", "empty.cpp")
+            warp_private.compile_cpp(empty, empty.with_suffix(".o"), flags, level, unit.block_dim, folder)
         for header in folder.glob("*.pch"):
             return header
         raise OSError(f"the precompiled header could not be written to {folder}")
@@ -53,3 +70,10 @@ class Toolchain:
         path = self.folder / f"module.{suffix}"
         path.write_text(code, encoding="utf-8")
         return path
+
+
+def _keep(path: Path, text: str) -> Path:
+    """Written once, since Clang refuses a precompiled header whose sources are newer."""
+    if not path.exists():
+        path.write_text(text, encoding="utf-8")
+    return path

@@ -12,10 +12,14 @@ import warp as wp
 from warp._src import build, codegen, context, jet, types
 
 from warpmill.compiler.protocol import Grid, Links
-from warpmill.targets import CPU, Target
+from warpmill.targets import Target
 
 _handles = itertools.count()
 _FIRST_ARCH_WITH_CLUSTERS = 90
+
+
+class NativeSnippetError(BaseException):
+    """No Exception, which Warp would wrap in its own."""
 
 
 def remember_lookups() -> None:
@@ -67,6 +71,18 @@ def _without_native_compilers(links: list[Links]) -> Iterator[None]:
         yield
     finally:
         build.build_cpu, build.build_cuda = originals
+
+
+@contextmanager
+def without_native_snippets() -> Iterator[None]:
+    def refuse(*_: object, **__: object) -> None:
+        raise NativeSnippetError
+
+    original, codegen.codegen_snippet = codegen.codegen_snippet, refuse
+    try:
+        yield
+    finally:
+        codegen.codegen_snippet = original
 
 
 def block_dim_of(kernel: Any, target: Target) -> int:
@@ -186,11 +202,12 @@ def array_kind(value: object) -> str | None:
 
 def module_header(target: Target, block_dim: int) -> str:
     header = codegen.cuda_module_header if target.for_gpu else codegen.cpu_module_header
-    return str(header.format(block_dim=block_dim) + codegen.codegen_cast_macros)
+    # NVRTC precompiles all that precedes the first declaration, and can reuse it only while that stays the same.
+    return str(header.format(block_dim=block_dim) + codegen.codegen_cast_macros) + "\nnamespace warpmill {}\n"
 
 
-def compile_cpp(source: Path, output: Path, flags: str, level: int, header_dir: Path | None) -> None:
-    """With `header_dir`, Warp precompiles its header there, once for each set of flags."""
+def compile_cpp(source: Path, output: Path, flags: str, level: int, block_dim: int, header_dir: Path | None) -> None:
+    """With `header_dir`, Warp precompiles its header there, after any that the flags include."""
     build.build_cpu(
         str(output),
         str(source),
@@ -198,12 +215,12 @@ def compile_cpp(source: Path, output: Path, flags: str, level: int, header_dir: 
         optimization_level=level,
         use_precompiled_headers=header_dir is not None,
         pch_dir=header_dir and str(header_dir),
-        block_dim=CPU.block_dim,
+        block_dim=block_dim,
         enable_tiles_in_stack_memory=context.machine_architecture() == "aarch64",
     )
 
 
-def compile_cuda(source: Path, output: Path, arch: int, optimize: bool, links: Links) -> None:
+def compile_cuda(source: Path, output: Path, arch: int, optimize: bool, links: Links, precompile: bool) -> None:
     """The output's suffix chooses between PTX and CUBIN. Only a debug build turns NVRTC's optimizer off."""
     build.build_cuda(
         str(source),
@@ -213,6 +230,7 @@ def compile_cuda(source: Path, output: Path, arch: int, optimize: bool, links: L
         config="release" if optimize else "debug",
         ltoirs=links[0],
         fatbins=links[1],
+        use_precompiled_headers=precompile,
     )
 
 

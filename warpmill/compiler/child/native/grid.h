@@ -1,0 +1,49 @@
+// A CUDA grid on the host. Blocks run one after another, and a block's threads are fibers of Warp's runtime.
+#pragma once
+
+#define __global__
+#define __launch_bounds__(...)
+
+struct uint3 {
+    unsigned x, y, z;
+};
+
+struct dim3 {
+    unsigned x, y, z;
+    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+
+static dim3 blockDim, gridDim;
+static uint3 blockIdx;
+// Not a variable, since any barrier resumes another thread.
+#define threadIdx (::uint3 { ::warpmill::thread_in_block(), 0, 0 })
+
+namespace warpmill {
+
+// Whether the last thread and block go first.
+static bool reversed;
+
+inline unsigned thread_in_block() { return reversed ? blockDim.x - 1 - wp_cpu_get_thread_idx() : wp_cpu_get_thread_idx(); }
+
+template <class Thread> void run_grid(unsigned blocks, unsigned threads, Thread thread)
+{
+    gridDim.x = blocks;
+    blockDim.x = threads;
+    for (unsigned n = 0; n < blocks; ++n) {
+        blockIdx.x = reversed ? blocks - 1 - n : n;
+        wp::tile_shared_storage_t storage;
+        auto call = [](void*, size_t, int, void* thread) { (*(Thread*)thread)(); };
+        if (!wp_cpu_run_block(threads, threads, call, nullptr, n, &thread))
+            __builtin_trap();
+    }
+}
+
+}
+
+// On a GPU each thread sets up its own part of the tiles' storage. The host's constructor would reset all parts.
+namespace wp {
+struct tile_storage_of_thread {
+    static void init() { }
+};
+}
+#define tile_shared_storage_t tile_storage_of_thread
