@@ -1,67 +1,87 @@
-"""Finding the code in a completion, and telling whether two codes are the same."""
+"""Finding the code in a completion, and telling whether two codes are the same.
+
+Both run outside the sandbox, so both take time in proportion to the text, whatever it holds.
+"""
 
 import ast
 import re
-import textwrap
 import warnings
+from collections.abc import Iterator
 
+from warpmill.evaluation.replies import cpp, python
+from warpmill.evaluation.replies.assembly import assemble, final_kernels
+from warpmill.evaluation.replies.markup import answer_texts, sections
+from warpmill.evaluation.replies.pieces import Kind, Language, Passage, passages
 from warpmill.text import plain
 
-_FENCED = re.compile(r"(`{3,}|~{3,})[ \t]*[\w+#.-]*[ \t]*\n(.*?)(?:\1|\Z)", re.DOTALL)
-_MAIN = {True: re.compile(r"^\s*@[\w.]*kernel\b", re.MULTILINE), False: re.compile(r"_kernel_(forward|backward)\s*\(")}
-_START = {
-    True: re.compile(r"^[ \t]*(import \w+[\w., ]*$|from [\w.]+ import |@\w)", re.MULTILINE),
-    False: re.compile(r'^[ \t]*(struct \w+|static \w|template ?<|extern "C"|__global__ |#[a-z]+ )', re.MULTILINE),
-}
-_CPP_END = re.compile(r"\};?[ \t]*(//.*)?$", re.MULTILINE)
-_CPP_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|[\w.]+|\S)', re.DOTALL)
-_MAX_TRAILING_LINES = 100
+_CPP_TOKEN = re.compile(rf"{cpp.COMMENT}|({cpp.STRING}|[\w.]++|\S)", re.DOTALL)
+_PYTHON_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*+")
+_CODE_MARK = re.compile(r"\w[(\[]|[={]|;$", re.MULTILINE)
 
 
-def _parsed(code: str) -> ast.Module | None:
+def _readings(reply: str, language: Language) -> Iterator[list[Passage]]:
+    """The likeliest first."""
+    # What is code from end to end has no tags and no Markdown, whatever its strings and comments hold.
+    whole = passages(reply, language)
+    if len(whole) == 1 and "".join(piece.text for piece in whole[0]).split() == reply.split():
+        yield whole
+    for text in answer_texts(reply):
+        parts = sections(text)
+        yield [found for n, part in enumerate(parts) for found in passages(part, language, fenced=n % 2 == 1)]
+        if len(parts) > 1:
+            # A function may go on in the next block, and a docstring's fence may have ended a block too soon.
+            yield passages("".join(parts[1::2]), language)
+            yield passages(text, language)
+
+
+def _any_code(reply: str, readings: list[list[Passage]]) -> str:
+    """For a reply without a kernel, so that a compiler can say what it lacks."""
+    for reading in readings:
+        if found := [passage for passage in reading if any(p.kind not in (Kind.COMMENT, Kind.OTHER) for p in passage)]:
+            return "".join(piece.text for passage in found for piece in passage)
+    blocks = [block for text in answer_texts(reply) for block in sections(text)[1::2] if _CODE_MARK.search(block)]
+    return blocks[-1] if blocks else ""
+
+
+def _find(reply: str, language: Language) -> str:
+    readings = []
+    for reading in _readings(reply, language):
+        kernels = final_kernels(reading)
+        if any(not kernel.sketch for kernel in kernels):
+            return assemble(reading, kernels)
+        readings.append(reading)
+    for reading in readings:
+        if kernels := final_kernels(reading):
+            return assemble(reading, kernels)
+    return _any_code(reply, readings)
+
+
+def extract_code(completion: str, is_python: bool) -> str:
+    """The reply's last whole kernel and what that needs, without drafts or usage. Empty if it holds no code."""
+    code = _find(plain(completion), python.PYTHON if is_python else cpp.CPP).strip()
+    return code and code + "\n"
+
+
+def _python_tree(code: str) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
+            return ast.dump(ast.parse(code))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
-def _without_prose(text: str, is_python: bool) -> str:
-    start = _START[is_python].search(text)
-    text = text[start.start() :] if start else text
-    if not is_python:
-        ends = [match.end() for match in _CPP_END.finditer(text)]
-        return text[: ends[-1]] if ends else text
-    lines = text.split("\n")
-    for end in range(len(lines), max(0, len(lines) - _MAX_TRAILING_LINES), -1):
-        # Only what starts at the margin can be prose: a body that does not parse is the answer's own fault.
-        if end == len(lines) or lines[end][:1].strip():
-            tree = _parsed("\n".join(lines[:end]))
-            if tree is not None and tree.body and not isinstance(tree.body[-1], ast.Expr | ast.AnnAssign):
-                return "\n".join(lines[:end])
-    return text
-
-
-def extract_code(completion: str, is_python: bool) -> str:
-    """Of fenced blocks: the last that holds the kernel, after any that hold only declarations."""
-    text = plain(completion)
-    blocks = [textwrap.dedent(match[2]) for match in _FENCED.finditer(text)]
-    main = [block for block in blocks if _MAIN[is_python].search(block)]
-    if not main:
-        return _without_prose(re.sub(r"(?m)^[ \t]*```.*$", "", text), is_python).strip() + "\n"
-    # A draft of the kernel is dropped, but the other direction's function may come with the prelude.
-    kinds = _MAIN[is_python].findall(main[-1])
-    others = [
-        block
-        for block in blocks
-        if _START[is_python].match(block.lstrip("\n")) and not set(_MAIN[is_python].findall(block)) & set(kinds)
-    ]
-    return "\n".join((*others, main[-1])).strip() + "\n"
+def _same_python(a: str, b: str) -> bool:
+    # Some texts stall the parser, so it is only given one that has the other's words and about its size.
+    words = [_PYTHON_WORD.findall(python.INERT.sub(" ", code)) for code in (a, b)]
+    sizes = [len("".join(python.without_comments(code).split())) for code in (a, b)]
+    if words[0] != words[1] or max(sizes) > 2 * min(sizes):
+        return False
+    tree = _python_tree(a)
+    return tree is not None and tree == _python_tree(b)
 
 
 def same_code(a: str, b: str, is_python: bool) -> bool:
     """But for comments and layout."""
     if is_python:
-        trees = _parsed(a), _parsed(b)
-        return trees[0] is not None and trees[1] is not None and ast.dump(trees[0]) == ast.dump(trees[1])
+        return _same_python(a, b)
     return list(filter(None, _CPP_TOKEN.findall(a))) == list(filter(None, _CPP_TOKEN.findall(b)))

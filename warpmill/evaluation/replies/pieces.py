@@ -1,0 +1,125 @@
+"""The top-level pieces of code in a text that may also hold prose, for either language."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property
+from itertools import islice
+
+
+class Kind(Enum):
+    KERNEL = auto()
+    # A function or a type.
+    DEFINITION = auto()
+    # A variable or an import. Examples and explanations are full of these.
+    VALUE = auto()
+    # It acts on what follows without being named there, as `#include` does.
+    SETTING = auto()
+    # It launches the kernel, or is for the host in another way.
+    USAGE = auto()
+    COMMENT = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Piece:
+    text: str
+    kind: Kind
+    # Of two pieces with one key, the later corrects the earlier.
+    key: str = ""
+    defines: frozenset[str] = field(default_factory=frozenset)
+    uses: frozenset[str] = field(default_factory=frozenset)
+    # Whatever needs one of these names needs this piece too, as a function does its custom gradient.
+    extends: frozenset[str] = field(default_factory=frozenset)
+    # It has no body, or `...` in it, or stops halfway.
+    sketch: bool = False
+
+    @cached_property
+    def code(self) -> str:
+        return self.text.strip()
+
+
+# Pieces with no prose between them.
+Passage = list[Piece]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Language:
+    # Given a text and where a line's first word is: where the piece that starts there ends, and whether it is one.
+    # What is not is prose, and is never read again, which keeps reading linear.
+    span: Callable[[str, int], tuple[int, bool]]
+    describe: Callable[[str], Piece]
+    # Code that starts on a line of prose.
+    opening: re.Pattern[str]
+
+
+_WORD = re.compile(r"\S")
+# Far more than any answer has. It bounds the time that a reply of a million semicolons takes.
+_MAX_PIECES = 50_000
+_GLANCE = 200
+
+
+def _dedented(code: str, gap: str) -> str:
+    """With the blank lines before it."""
+    blank, newline, indent = gap.rpartition("\n")
+    if indent and newline:
+        # A lone space comes from a tokenizer, and only on the first line.
+        code = code if indent == " " else re.sub(rf"\n[ \t]{{1,{len(indent)}}}", "\n", code)
+        return blank + newline + code
+    return gap + code
+
+
+def _pieces(text: str, language: Language) -> Iterator[Piece | str]:
+    """And the prose between them."""
+    text, position = "\n" + text, 0
+    while word := _WORD.search(text, position):
+        end, is_code = language.span(text, word.start())
+        if is_code:
+            yield language.describe(_dedented(text[word.start() : end], text[position : word.start()]))
+        else:
+            opening = language.opening.search(text, word.start(), end)
+            # Only a line's one opening, or a long line would be read again for each.
+            if opening and not language.opening.search(text, opening.end(), end):
+                end = opening.end()
+            yield text[position:end]
+        position = end
+
+
+def passages(text: str, language: Language, fenced: bool = False) -> list[Passage]:
+    found: list[Passage] = [[]]
+    prose: list[str] = []
+    trusted = fenced and "```" not in text
+    for piece in islice(_pieces(text, language), _MAX_PIECES):
+        if isinstance(piece, str):
+            prose.append(piece)
+            continue
+        if prose and trusted and piece.kind in (Kind.KERNEL, Kind.DEFINITION):
+            # In a fence and before a definition, it is code in a form that was not foreseen.
+            piece = replace(piece, text="".join((*prose, piece.text)))
+        elif prose:
+            _drop_headings(found[-1])
+            found.append([])
+        prose = []
+        found[-1].append(piece if found[-1] else replace(piece, text="\n\n" + piece.text.lstrip()))
+    if prose:
+        _drop_headings(found[-1])
+    return [passage for passage in found if passage]
+
+
+def _drop_headings(passage: Passage) -> None:
+    """Before prose, what looks like a comment is a heading."""
+    while passage and passage[-1].kind is Kind.COMMENT:
+        passage.pop()
+
+
+def glance(text: str, start: int) -> str:
+    """Enough of a line to tell prose from code, however many statements share it."""
+    line = text[start : start + _GLANCE].partition("\n")[0]
+    # So that a line cut after `wp.` does not end like a sentence.
+    return line + "_" if len(line) == _GLANCE else line
+
+
+def line_end(text: str, position: int) -> int:
+    end = text.find("\n", position)
+    return len(text) if end < 0 else end
