@@ -37,13 +37,13 @@ def build_case(module: Module, source: str, salt: str = "", captured: str | None
     random = seeded(salt + source)
     with np.errstate(all="ignore"):
         found = search(module, random)
-    if module.has_custom_gradients:
-        found = [_roomier(module, candidate) for candidate in found]
-    return best_case(module, found, random)
+    return best_case(module, [roomier(module, candidate) for candidate in found], random)
 
 
-def _roomier(module: Module, candidate: Candidate) -> Candidate:
+def roomier(module: Module, candidate: Candidate) -> Candidate:
     """A custom gradient, which the reference does not run, may index arrays that the forward pass leaves alone."""
+    if not module.has_custom_gradients:
+        return candidate
     args, arrays = dict(candidate.args), [leaf for leaf in module.leaves if leaf.rank]
     touched = {leaf.array for leaf in arrays if candidate.memory.buffers[leaf.path].log}
     longest = max(len(args[leaf.path]) for leaf in arrays)
@@ -58,7 +58,7 @@ def seeded(text: str) -> Random:
     return Random(np.frombuffer(hashlib.sha256(text.encode()).digest(), "<u4"))
 
 
-def best_case(module: Module, candidates: Sequence[Candidate], random: Random) -> Case:
+def best_case(module: Module, candidates: Sequence[Candidate], random: Random, most_colours: int | None = None) -> Case:
     """Of the first that gives one; or of a later one that reaches as much, and gives a gradient too."""
     forward_only: Case | None = None
     reasons = []
@@ -75,7 +75,7 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random) -
             if not module.has_backward or case.note:
                 return case
             try:
-                case = with_gradients(module, candidate, case, random)
+                case = with_gradients(module, candidate, case, random, most_colours)
             except UnsupportedError as error:
                 case = replace(case, note=str(error))
             if not case.note:

@@ -51,7 +51,11 @@ class Slopes:
 
 
 class Differences:
-    def __init__(self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout) -> None:
+    """`most_colours` bounds the trials of a wide launch whose threads share an output, by skipping some inputs."""
+
+    def __init__(
+        self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout, most_colours: int | None
+    ) -> None:
         self._module, self._candidate, self.inputs, self.outputs = module, candidate, inputs, outputs
         # The size of each input, to a power of two. Steps are in proportion.
         sizes = np.abs(inputs.joined(candidate.args))
@@ -60,8 +64,10 @@ class Differences:
         # For each thread, as bits, the outputs that it writes.
         self._written_by: dict[int, int] = {}
         reach = self._reach()
-        self._colours = _colours(reach, inputs.size)
-        pairs = [(position, _set_bits(bits, outputs.size)) for position, bits in reach.items()]
+        colours = _colours(reach, inputs.size)
+        self._colours = colours if most_colours is None else _thinned(colours, most_colours)
+        self.skipped = (colours >= 0) & (self._colours < 0)
+        pairs = [(n, _set_bits(bits, outputs.size)) for n, bits in reach.items() if not self.skipped[n]]
         # The pairs.
         self.input = np.concatenate([np.full(len(found), position) for position, found in pairs] or [np.zeros(0, int)])
         self.output = np.concatenate([found for _, found in pairs] or [np.zeros(0, int)])
@@ -143,6 +149,12 @@ def _colours(reach: Mapping[int, int], size: int) -> Data:
         taken[colour] |= bits
         colours[position] = passed[bits] = colour
     return colours
+
+
+def _thinned(colours: Data, most: int) -> Data:
+    """Evenly spaced colours, the first and the last among them, numbered anew."""
+    kept = np.unique(np.linspace(0, max(0, colours.max()), most).round())
+    return np.where(np.isin(colours, kept), np.searchsorted(kept, colours), -1)
 
 
 def _set_bits(bits: int, size: int) -> Data:

@@ -102,12 +102,12 @@ def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, unit: float
     return atol, inputs.joined(scales)
 
 
-def with_gradients(module: Module, candidate: Candidate, case: Case, random: Random) -> Case:
+def with_gradients(module: Module, candidate: Candidate, case: Case, random: Random, most_colours: int | None) -> Case:
     floats = {path: buffer for path, buffer in candidate.memory.buffers.items() if buffer.type.is_float}
     read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
     inputs = Layout({path: case.args[path] for path in floats if read[path].any()})
     outputs = Layout({path: data for path, data in case.expected.items() if path in floats})
-    differences = Differences(module, candidate, inputs, outputs) if inputs.size and outputs.size else None
+    differences = Differences(module, candidate, inputs, outputs, most_colours) if inputs.size and outputs.size else None
     if differences is None or not differences.input.size:
         raise UnsupportedError("no float array is read that reaches a float output")
     overwritten = _overwritten(module, candidate, case)
@@ -127,7 +127,7 @@ def with_gradients(module: Module, candidate: Candidate, case: Case, random: Ran
     swamped = sharp.sum() < _LEAST_SHARP * moving.sum()
     if not swamped and not (moving & (np.abs(estimate.grads) > 10 * atol)).any():
         raise UnsupportedError("no inputs were found at which the gradients differ from zeros")
-    atols = {**case.atols, "expected_grads": inputs.split(atol)}
+    atols = {**case.atols, "expected_grads": inputs.split(np.where(differences.skipped, UNCHECKED, atol))}
     note = "rounding swamps the gradient on the inputs found" if swamped else None
     return replace(
         case, note=note, output_grads=output_grads, expected_grads=grads, atols=atols, overwritten=overwritten

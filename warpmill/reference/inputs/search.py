@@ -171,6 +171,13 @@ def _grown(candidate: Candidate) -> dict[str, tuple[int, ...]] | None:
     return {path: tuple(shape) for path, shape in shapes.items()}
 
 
+def search_at(module: Module, random: Random, dim: tuple[int, ...]) -> list[Candidate]:
+    """The best inputs found for a launch of this shape, if any."""
+    state = _Search(module, random)
+    state.at(dim, max(dim))
+    return state.found if state.has_result else []
+
+
 def search(module: Module, random: Random) -> list[Candidate]:
     """The best inputs found, best first."""
     if not any(leaf.rank for leaf in module.leaves):

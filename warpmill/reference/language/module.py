@@ -101,24 +101,24 @@ class Module:
             match node:
                 case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call(func=ast.Attribute(attr="tid"))):
                     return len(names)
-        return int("tid" in self._warp_names)
+        return int("tid" in self.warp_names)
 
     @cached_property
-    def _warp_names(self) -> set[str]:
+    def warp_names(self) -> set[str]:
         attributes = (node for node in self._nodes if isinstance(node, ast.Attribute))
         return {node.attr for node in attributes if isinstance(node.value, ast.Name) and node.value.id == "wp"}
 
     @cached_property
     def uses_tiles(self) -> bool:
-        return any(name in ("tile", "untile", "block_dim") or name.startswith("tile_") for name in self._warp_names)
+        return any(name in ("tile", "untile", "block_dim") or name.startswith("tile_") for name in self.warp_names)
 
     @cached_property
     def uses_atomics(self) -> bool:
-        return any(name.startswith("atomic_") for name in self._warp_names)
+        return any(name.startswith("atomic_") for name in self.warp_names)
 
     @cached_property
     def uses_geometry(self) -> bool:
-        return any(word in name for name in self._warp_names for word in ("mesh_", "bvh_", "hash_grid_"))
+        return any(word in name for name in self.warp_names for word in ("mesh_", "bvh_", "hash_grid_"))
 
     def type(self, annotation: ast.expr | None) -> Type:
         meaning = None if annotation is None else self.meaning(annotation)
