@@ -107,7 +107,9 @@ def with_gradients(module: Module, candidate: Candidate, case: Case, random: Ran
     read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
     inputs = Layout({path: case.args[path] for path in floats if read[path].any()})
     outputs = Layout({path: data for path, data in case.expected.items() if path in floats})
-    differences = Differences(module, candidate, inputs, outputs, most_colours) if inputs.size and outputs.size else None
+    differences = (
+        Differences(module, candidate, inputs, outputs, most_colours) if inputs.size and outputs.size else None
+    )
     if differences is None or not differences.input.size:
         raise UnsupportedError("no float array is read that reaches a float output")
     overwritten = _overwritten(module, candidate, case)
