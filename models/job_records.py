@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from warpmill.models.records import CheckRequest
-from warpmill.models.sources import Source, Unknown
+from warpmill.models.sources import Answers, Source, Unknown
 from warpmill.models.states import CheckLevel
 from warpmill.models.versions import Versions
 from warpmill.targets import DEFAULT_ARCH, TARGETS, Target
@@ -41,6 +41,10 @@ class Job:
     fleet: bool
     cancelled: bool
     chunk_size: int
+
+    @property
+    def is_scoring(self) -> bool:
+        return isinstance(self.spec.source, Answers)
 
     def suits(self, worker: Versions) -> bool:
         return worker.meet(self.needs) and not isinstance(self.spec.source, Unknown)

@@ -3,17 +3,17 @@
 Every change is one conditional UPDATE, so a doubled message or a worker that wakes too late changes nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, Update, case, func, insert, select, update
 
-from warpmill.models import store
+from warpmill.models import answers, store
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.job_records import Claim, Job
 from warpmill.models.jobs import load_job
 from warpmill.models.records import ChunkResult
-from warpmill.models.states import ChunkState
+from warpmill.models.states import ChunkState, Outcome
 from warpmill.models.tables import chunks, progress
 from warpmill.models.versions import Versions
 from warpmill.targets import CPU, Target, target_named
@@ -67,13 +67,19 @@ def _take(connection: Connection, chunk_id: int, worker: str, lease: float) -> C
 
 
 def claim(
-    database: Database, chunk_id: int, target: Target, versions: Versions, worker: str, lease: float
+    database: Database,
+    chunk_id: int,
+    target: Target,
+    versions: Versions,
+    worker: str,
+    lease: float,
+    scores: bool = False,
 ) -> Claim | None:
     """For a fleet worker. None if the chunk is taken, done, cancelled, or for other versions than the worker's."""
     with database.transaction() as connection:
         job_id = connection.scalar(select(chunks.c.job_id).filter_by(id=chunk_id, target=target.name))
         job = None if job_id is None else load_job(connection, job_id)
-        suitable = job is not None and job.fleet and not job.cancelled and job.suits(versions)
+        suitable = job and job.fleet and not job.cancelled and job.suits(versions) and (scores or not job.is_scoring)
         taken = _take(connection, chunk_id, worker, lease) if suitable else None
         if taken is None:
             # Its message is used up. If it still waits, let a worker that can do it publish it again.
@@ -122,14 +128,30 @@ def finish(database: Database, held: Claim, result: ChunkResult) -> store.Counts
         store.store_kernels(connection, result.entries)
         store.store_members(connection, held.job.id, held.target, held.positions.start, result.kernel_ids)
         counts = store.store_results(connection, held.target, result.kernel_ids, result)
-        outcomes = {outcome.value: count for outcome, count in counts.outcomes.items()}
-        connection.execute(update(chunks).filter_by(id=held.chunk_id).values(outcomes))
         seconds = {f"{step}_seconds": time for step, time in result.seconds.items()}
-        added = {**outcomes, **seconds, "changed": counts.changed, "remaining": -len(held.positions)}
-        # Last, because every worker of the job wants this row.
-        totals = {name: progress.c[name] + amount for name, amount in added.items()}
-        connection.execute(_progress_of(held.job.id, held.target.name).values(totals))
+        _count(connection, held, counts.outcomes, changed=counts.changed, **seconds)
         return counts
+
+
+def finish_scoring(
+    database: Database, held: Claim, judgements: Mapping[int, str], outcomes: Mapping[Outcome, int]
+) -> bool:
+    """As `finish`, for a chunk of answers."""
+    with database.transaction() as connection:
+        if not _while_held(connection, held, state=ChunkState.DONE, finished_at=now(connection)):
+            return False
+        answers.store_judgements(connection, held.job.id, held.target.name, judgements)
+        _count(connection, held, outcomes)
+        return True
+
+
+def _count(connection: Connection, held: Claim, outcomes: Mapping[Outcome, int], **more: float) -> None:
+    """Last in its transaction, because every worker of the job wants the row of `progress`."""
+    counts = {outcome.value: outcomes.get(outcome, 0) for outcome in Outcome}
+    connection.execute(update(chunks).filter_by(id=held.chunk_id).values(counts))
+    added = {**counts, **more, "remaining": -len(held.positions)}
+    totals = {name: progress.c[name] + amount for name, amount in added.items()}
+    connection.execute(_progress_of(held.job.id, held.target.name).values(totals))
 
 
 def expire(connection: Connection) -> None:

@@ -5,17 +5,18 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from warpmill.models import ledger
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from
+from warpmill.models.sources import SCORING
 from warpmill.models.states import ChunkState
 from warpmill.models.tables import chunks, jobs, progress
 from warpmill.models.versions import Versions
 from warpmill.models.workers import live_workers
-from warpmill.targets import Target, target_named
+from warpmill.targets import Queue, target_named
 
 # Messages kept waiting on a queue. More would not feed the workers better, and would make a new job wait longer.
 _WAITING_PER_SLOT = 2
@@ -28,12 +29,12 @@ _GRACE_SECONDS = 3.0
 class Ticket:
     chunk: int
     job: int
-    target: Target
+    queue: Queue
     # Positions, in a job that has no seeds.
     seeds: range
 
 
-def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dict[Target, int]]) -> list[Ticket]:
+def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dict[Queue, int]]) -> list[Ticket]:
     """Expire leases, and mark the chunks to publish as queued. Nothing if another process is doing the same."""
     with database.transaction() as connection:
         if not lock(connection, SWEEP_LOCK, wait=False):
@@ -41,28 +42,39 @@ def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dic
         ledger.expire(connection)
         live = live_workers(connection)
         ids = []
-        for target, length in queue_lengths().items():
-            _reopen_lost(connection, target.name, length)
-            slots = sum(worker.slots for worker in live if worker.target == target.name)
-            ids += _choose(connection, target.name, versions, max(_LEAST_WAITING, _WAITING_PER_SLOT * slots) - length)
+        for queue, length in queue_lengths().items():
+            _reopen_lost(connection, queue, length)
+            slots = sum(worker.slots for worker in live if worker.serves(queue))
+            ids += _choose(connection, queue, versions, max(_LEAST_WAITING, _WAITING_PER_SLOT * slots) - length)
         if not ids:
             return []
         waiting = update(chunks).where(chunks.c.id.in_(ids), chunks.c.state == ChunkState.PENDING)
         connection.execute(waiting.values(state=ChunkState.QUEUED, queued_at=now(connection)))
-        columns = (*chunks.c["id", "job_id", "target", "count"], func.coalesce(jobs.c.seed, 0) + chunks.c.start)
+        columns = (
+            *chunks.c["id", "job_id", "target", "count"],
+            SCORING,
+            func.coalesce(jobs.c.seed, 0) + chunks.c.start,
+        )
         found = connection.execute(select(*columns).where(jobs.c.id == chunks.c.job_id, chunks.c.id.in_(ids)))
         tickets = {
-            chunk: Ticket(chunk=chunk, job=job, target=target_named(name), seeds=range(first, first + count))
-            for chunk, job, name, count, first in found
+            chunk: Ticket(
+                chunk=chunk, job=job, queue=Queue(target_named(name), bool(scoring)), seeds=range(first, first + count)
+            )
+            for chunk, job, name, count, scoring, first in found
         }
         return [tickets[chunk] for chunk in ids]
 
 
-def _reopen_lost(connection: Connection, target: str, queue_length: int) -> None:
+def _feeds(queue: Queue) -> ColumnElement[bool]:
+    return SCORING if queue.scoring else ~SCORING
+
+
+def _reopen_lost(connection: Connection, queue: Queue, queue_length: int) -> None:
     """A queue is first in, first out: if it holds n messages, all but the n newest queued chunks have lost theirs."""
     queued = select(chunks.c.id, chunks.c.queued_at < now(connection) - _GRACE_SECONDS).filter_by(
-        state=ChunkState.QUEUED, target=target
+        state=ChunkState.QUEUED, target=queue.target.name
     )
+    queued = queued.where(jobs.c.id == chunks.c.job_id, _feeds(queue))
     older = connection.execute(queued.order_by(chunks.c.queued_at.desc(), chunks.c.id.desc()).offset(queue_length))
     if lost := [chunk for chunk, overdue in older if overdue]:
         connection.execute(
@@ -72,14 +84,15 @@ def _reopen_lost(connection: Connection, target: str, queue_length: int) -> None
         )
 
 
-def _choose(connection: Connection, target: str, versions: Versions, free_places: int) -> list[int]:
+def _choose(connection: Connection, queue: Queue, versions: Versions, free_places: int) -> list[int]:
     """Each place goes to the job with the fewest chunks under way, so that no job waits for another to end."""
     if free_places <= 0:
         return []
+    target = queue.target.name
     active = (
         select(jobs, (progress.c.total - progress.c.cut).label("uncut"))
         .join(progress)
-        .where(jobs.c.fleet, ~jobs.c.cancelled, progress.c.target == target, progress.c.remaining > 0)
+        .where(jobs.c.fleet, ~jobs.c.cancelled, _feeds(queue), progress.c.target == target, progress.c.remaining > 0)
     )
     open_chunks = select(chunks.c.job_id, chunks.c.id, chunks.c.state).where(
         chunks.c.target == target, chunks.c.state.in_((ChunkState.PENDING, ChunkState.QUEUED, ChunkState.RUNNING))

@@ -15,7 +15,7 @@ from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_
 from warpmill.kernels.generate.rng import Rng
 from warpmill.kernels.mix import read_mix, rotation, spelled
 from warpmill.kernels.spec import MAX_SEED, KernelSpec, check_seed
-from warpmill.models import store
+from warpmill.models import answers, store
 from warpmill.models.database import Database
 from warpmill.models.lineage import derived_entry
 from warpmill.models.records import OWN_LICENSE, CheckRequest, Derivation, Entry, Origin
@@ -211,6 +211,22 @@ class Stored(Source):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Answers(Source):
+    """A model's answers to score, by target. Such a job makes no rows."""
+
+    name = "answers"
+    chunk_sizes = (4, 16)
+    by_target: Mapping[str, Sequence[answers.Submitted]] = field(default_factory=dict, compare=False, repr=False)
+
+    def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
+        return answers.store(connection, job_id, request.target.name, self.by_target[request.target.name])
+
+    def is_of(self, connection: Connection, job_id: int, target: Target) -> bool:
+        """Never, since each caller removes its answers when it has their judgements."""
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Unknown(Source):
     """Of a job that another release opened. Its rows and counters can be read, but its work is left to others."""
 
@@ -220,4 +236,8 @@ class Unknown(Source):
         return "# and a job that only another version of warpmill can make"
 
 
-SOURCES: dict[str, type[Source]] = {source.name: source for source in (Generated, Ingested, Captured, Derived, Stored)}
+SOURCES: dict[str, type[Source]] = {
+    source.name: source for source in (Generated, Ingested, Captured, Derived, Stored, Answers)
+}
+# In SQL, whether a job scores answers.
+SCORING = jobs.c.source == Answers.name

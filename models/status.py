@@ -7,6 +7,7 @@ from sqlalchemy import Connection, distinct, func, select
 from warpmill.models.database import Database, now
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
+from warpmill.models.sources import SCORING
 from warpmill.models.states import ChunkState, JobState, Outcome, Step
 from warpmill.models.tables import chunks, jobs, members, progress
 from warpmill.models.workers import Worker, live_workers
@@ -82,7 +83,8 @@ def _job_status(connection: Connection, job: Job) -> JobStatus:
 
 
 def _backlog(connection: Connection) -> dict[str, int]:
-    left = select(progress.c.target, func.sum(progress.c.remaining)).join(jobs).where(jobs.c.fleet, ~jobs.c.cancelled)
+    left = select(progress.c.target, func.sum(progress.c.remaining)).join(jobs)
+    left = left.where(jobs.c.fleet, ~jobs.c.cancelled, ~SCORING)
     return dict.fromkeys(TARGET_NAMES, 0) | {row[0]: int(row[1]) for row in connection.execute(left.group_by("target"))}
 
 
@@ -110,9 +112,10 @@ def fleet_status(database: Database, job_id: int | None = None) -> FleetStatus:
 
 
 def totals(database: Database) -> dict[str, dict[str, float]]:
-    """Every counter of `progress` for each target, summed over all jobs."""
+    """Every counter of `progress` for each target, summed over all jobs that make rows."""
     names = (*Outcome, "expired_leases", *(f"{step}_seconds" for step in Step))
-    query = select(progress.c.target, *(func.sum(progress.c[name]) for name in names)).group_by("target")
+    query = select(progress.c.target, *(func.sum(progress.c[name]) for name in names))
+    query = query.join(jobs).where(~SCORING).group_by("target")
     with database.snapshot() as connection:
         found = {row[0]: row[1:] for row in connection.execute(query)}
     return {

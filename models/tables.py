@@ -222,6 +222,27 @@ failures = Table(
     _required("message", Text),
 )
 
+# These two hold JSON, and only while a scorer waits for the fleet.
+questions = Table(
+    "questions",
+    metadata,
+    Column("job_id", _Id, ForeignKey("jobs.id"), primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("question", Text),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("job_id", _Id, ForeignKey("jobs.id"), primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("position", BigInteger, primary_key=True),
+    _required("question_number", Integer),
+    _required("code", Text),
+    Column("judgement", Text),
+)
+
 workers = Table(
     "workers",
     metadata,
@@ -229,6 +250,7 @@ workers = Table(
     _required("target", Text),
     _required("slots", Integer),
     Column("device", Text),
+    _required("scores", Boolean),
     _required("generator_version", Integer),
     _required("checker_version", Integer),
     _required("warp_version", Text),

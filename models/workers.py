@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, func, select
 from warpmill.models.database import Database, now, upsert
 from warpmill.models.tables import workers
 from warpmill.models.versions import Versions
-from warpmill.targets import TARGETS
+from warpmill.targets import TARGETS, Queue
 
 SILENCE_SECONDS = 20.0
 _FORGET_SECONDS = 3600.0
@@ -20,6 +20,11 @@ class Worker:
     slots: int
     device: str | None
     versions: Versions
+    # Whether it takes a model's answers too.
+    scores: bool = False
+
+    def serves(self, queue: Queue) -> bool:
+        return self.target == queue.target.name and (self.scores or not queue.scoring)
 
 
 def heartbeat(database: Database, worker: Worker) -> int:
@@ -56,6 +61,7 @@ def live_workers(connection: Connection) -> list[Worker]:
             target=row.target,
             slots=row.slots,
             device=row.device,
+            scores=row.scores,
             versions=Versions(generator=row.generator_version, checker=row.checker_version, warp=row.warp_version),
         )
         for row in connection.execute(query)

@@ -13,18 +13,28 @@ from warpmill.models.status import FleetStatus, JobStatus, fleet_status
 from warpmill.settings import Settings
 
 
-def submit(settings: Settings, spec: JobSpec) -> tuple[Database, Job]:
-    """The job exists once its one transaction commits. From then on any worker's sweep can publish it."""
+def connect(settings: Settings) -> tuple[Dispatcher, Database]:
     dispatcher = Dispatcher(settings.broker)
     dispatcher.queue_lengths()
-    database = open_database(settings.database_url)
+    return dispatcher, open_database(settings.database_url)
+
+
+def queue_job(dispatcher: Dispatcher, database: Database, spec: JobSpec) -> Job:
+    """The job exists once its one transaction commits. From then on any worker's sweep can publish it."""
     job = jobs.open_job(database, spec, processes=None)
     with suppress(BrokerError, DatabaseError):
         dispatcher.sweep(database)
-    return database, job
+    return job
 
 
-def wait_for(database: Database, job_id: int, on_status: Callable[[FleetStatus], None]) -> JobStatus:
+def submit(settings: Settings, spec: JobSpec) -> tuple[Database, Job]:
+    dispatcher, database = connect(settings)
+    return database, queue_job(dispatcher, database, spec)
+
+
+def wait_for(
+    database: Database, job_id: int, on_status: Callable[[FleetStatus], None], pause: float = 0.5
+) -> JobStatus:
     """Until the job is done or cancelled, through any outage of the database."""
     while True:
         with suppress(DatabaseError):
@@ -32,4 +42,4 @@ def wait_for(database: Database, job_id: int, on_status: Callable[[FleetStatus],
             on_status(status)
             if status.jobs[0].state.is_over:
                 return status.jobs[0]
-        time.sleep(0.5)
+        time.sleep(pause)

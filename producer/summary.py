@@ -5,7 +5,7 @@ from typing import Any
 from warpmill.models.sources import Unknown
 from warpmill.models.states import Outcome
 from warpmill.models.status import FleetStatus, JobStatus
-from warpmill.targets import TARGETS
+from warpmill.targets import TARGETS, Queue, target_named
 
 _QUEUES = {target.name: target.queue for target in TARGETS}
 
@@ -21,9 +21,13 @@ def warnings(status: FleetStatus) -> list[str]:
             continue
         for target in [target for target, left in entry.remaining.items() if left]:
             queue = _QUEUES[target]
-            workers = [worker for worker in status.workers if worker.target == target]
+            workers = [w for w in status.workers if w.serves(Queue(target_named(target), job.is_scoring))]
             others = [worker for worker in workers if not job.suits(worker.versions)]
-            if not workers:
+            if job.is_scoring and not workers:
+                found.append(
+                    f"answers wait for a worker that scores; start one with `warpmill worker --queue {queue} --score`"
+                )
+            elif not workers:
                 found.append(f"queue {queue} has work and no worker; start one with `warpmill worker --queue {queue}`")
             elif others:
                 who = "every worker" if len(others) == len(workers) else f"worker {others[0].name}"
@@ -57,6 +61,7 @@ def document(status: FleetStatus, one_job: bool) -> dict[str, Any]:
     }
     workers = [
         {"name": w.name, "queue": _QUEUES.get(w.target, w.target), "concurrency": w.slots, "device": w.device}
+        | {"scores": w.scores}
         | {f"{part}_version": number for part, number in vars(w.versions).items()}
         for w in status.workers
     ]

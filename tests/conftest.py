@@ -1,4 +1,5 @@
 import fcntl
+import os
 import shutil
 
 import pytest
@@ -7,7 +8,10 @@ from hypothesis import settings
 from deploy.local.servers import Postgres
 from tests.support.commands import SHORT, warpmill
 from tests.support.fleet import private, running_fleet
+from tests.support.kernels import CASES
+from warpmill.compiler.bubblewrap import require_bubblewrap
 from warpmill.compiler.process import CompilerProcess
+from warpmill.errors import WarpmillError
 from warpmill.models.schema import open_database
 from warpmill.settings import Settings
 
@@ -47,18 +51,39 @@ def fleet(tmp_path, postgres):
         yield running
 
 
-@pytest.fixture(scope="session")
-def first_run(tmp_path_factory, worker_id):
-    """The folder in which 100 short kernels were made and exported to `data`, once for all processes. Read only."""
+def run_once(tmp_path_factory, worker_id, name, *command):
+    """The folder in which a command has run, once for all processes. Read only."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "first-run"
+    folder = (base if worker_id == "master" else base.parent) / name
     folder.mkdir(exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "stdout").exists():
-            done = warpmill("run", "--count", 100, *SHORT, "--out", "data", "--no-device", cwd=folder)
+            done = warpmill(*command, "--out", "data", "--no-device", cwd=folder)
             (folder / "stdout").write_text(done.stdout)
     return folder
+
+
+@pytest.fixture(scope="session")
+def first_run(tmp_path_factory, worker_id):
+    """100 short kernels, exported to `data`."""
+    return run_once(tmp_path_factory, worker_id, "first-run", "run", "--count", 100, *SHORT)
+
+
+@pytest.fixture(scope="session")
+def asked(tmp_path_factory, worker_id):
+    """An export of the kernels that the answers in cases/answers are to."""
+    return run_once(tmp_path_factory, worker_id, "asked", "ingest", CASES / "answers" / "kernels.py") / "data"
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    try:
+        require_bubblewrap()
+    except WarpmillError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture

@@ -1,20 +1,26 @@
 """Training data for language models: NVIDIA Warp kernels with their generated C++ and CUDA, checked by running.
 
-These three names are the public API. All else is private.
+These four names are the public API. All else is private.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from warpmill.evaluation.scorer import Scorer
     from warpmill.ingest.extract import extract_ir
     from warpmill.kernels.generate.generator import KernelGenerator
     from warpmill.kernels.spec import KernelSpec
 
-__all__ = ["KernelGenerator", "KernelSpec", "extract_ir"]
+__all__ = ["KernelGenerator", "KernelSpec", "Scorer", "extract_ir"]
 
 # Loaded on first use, since every module of the package passes through here.
-_HOMES = {"KernelGenerator": "kernels.generate.generator", "KernelSpec": "kernels.spec", "extract_ir": "ingest.extract"}
+_HOMES = {
+    "KernelGenerator": "kernels.generate.generator",
+    "KernelSpec": "kernels.spec",
+    "Scorer": "evaluation.scorer",
+    "extract_ir": "ingest.extract",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -20,7 +20,7 @@ from warpmill.models import queueing
 from warpmill.models.database import Database
 from warpmill.models.versions import installed_versions
 from warpmill.settings import masked
-from warpmill.targets import TARGETS, Target
+from warpmill.targets import QUEUES, Queue
 
 TASK = "warpmill.chunk"
 _SOCKET_TIMEOUT = 5.0
@@ -81,12 +81,12 @@ class Dispatcher:
         except (redis.RedisError, KombuError, OSError) as error:
             raise BrokerError(f"broker {masked(self._url)}: {masked(str(error))}") from None
 
-    def queue_lengths(self) -> dict[Target, int]:
+    def queue_lengths(self) -> dict[Queue, int]:
         with self._talking():
             pipeline = self._redis.pipeline()
-            for target in TARGETS:
-                pipeline.llen(target.queue)
-            return dict(zip(TARGETS, pipeline.execute(), strict=True))
+            for queue in QUEUES:
+                pipeline.llen(queue.name)
+            return dict(zip(QUEUES, pipeline.execute(), strict=True))
 
     def sweep(self, database: Database) -> int:
         """Recover expired leases and lost messages, and top the queues up. Returns how many messages were sent."""
@@ -97,6 +97,11 @@ class Dispatcher:
                 for ticket in tickets:
                     seeds = f"{ticket.seeds[0]}-{ticket.seeds[-1]}"
                     # In order of interest, since Flower shows only the start.
-                    message = {"seeds": seeds, "target": ticket.target.name, "job": ticket.job, "chunk": ticket.chunk}
-                    self._app.send_task(TASK, kwargs=message, queue=ticket.target.queue, connection=connection)
+                    message = {
+                        "seeds": seeds,
+                        "target": ticket.queue.target.name,
+                        "job": ticket.job,
+                        "chunk": ticket.chunk,
+                    }
+                    self._app.send_task(TASK, kwargs=message, queue=ticket.queue.name, connection=connection)
         return len(tickets)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from warpmill.errors import UsageError
 
@@ -80,6 +81,20 @@ CUDA_ON_HOST = Backend(
 )
 GPU = Backend(name="gpu", target=CUDA, compiler=Compiler.NVRTC, suffix=".cubin", launcher=Launcher.DRIVER)
 BACKENDS = (NATIVE, PTX, CUDA_ON_HOST, GPU)
+
+
+class Queue(NamedTuple):
+    """Answers have queues of their own, so that only the workers that score are offered them."""
+
+    target: Target
+    scoring: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.target.queue}-score" if self.scoring else self.target.queue
+
+
+QUEUES = tuple(Queue(target, scoring) for scoring in (False, True) for target in TARGETS)
 
 
 def target_named(name: str) -> Target:

@@ -12,38 +12,46 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index
 
+from warpmill.compiler.bubblewrap import require_bubblewrap
 from warpmill.compiler.protocol import Gpu
 from warpmill.dispatch import TASK, Dispatcher, celery_app
 from warpmill.models.schema import open_database
 from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker
 from warpmill.settings import Settings
-from warpmill.targets import Target
+from warpmill.targets import QUEUES, Target
 from warpmill.worker.sweeper import Sweeper
 from warpmill.worker.task import ChunkTask
 
 log = logging.getLogger(__name__)
 
 
-def run_worker(settings: Settings, target: Target, slots: int, gpus: Mapping[int, Gpu], lease: float) -> int:
+def run_worker(
+    settings: Settings, target: Target, slots: int, gpus: Mapping[int, Gpu], lease: float, scores: bool
+) -> int:
     """Until SIGTERM or Ctrl-C, after which it finishes the chunks in hand. Returns the exit status."""
+    if scores:
+        require_bubblewrap("; a worker scores only in the sandbox")
     # Fail now on a wrong address. Once started, a worker waits out any outage.
     Dispatcher(settings.broker).queue_lengths()
     open_database(settings.database_url).close()
 
-    queue, task = target.queue, ChunkTask(settings, target, list(gpus), lease)
+    queue, task = target.queue, ChunkTask(settings, target, gpus, lease, scores)
     name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
     device = ", ".join(gpu.name for gpu in gpus.values()) or None
-    sweeper = Sweeper(
-        settings, Worker(name=name, target=target.name, slots=slots, device=device, versions=installed_versions())
+    own = Worker(
+        name=name, target=target.name, slots=slots, device=device, versions=installed_versions(), scores=scores
     )
+    sweeper, queues = Sweeper(settings, own), [each.name for each in QUEUES if own.serves(each)]
     app = celery_app(settings.broker)
 
     def chunk(*args: Any, **kwargs: Any) -> dict[str, Any]:
         return task.run(args, kwargs)
 
     def ready(**_: Any) -> None:
-        log.info("worker %s is ready: %d processes on queue %s, GPU: %s", name, slots, queue, device or "none")
+        log.info(
+            "worker %s is ready: %d processes on queue %s, GPU: %s", name, slots, " and ".join(queues), device or "none"
+        )
         sweeper.start()
 
     app.task(name=TASK, typing=False)(chunk)
@@ -57,7 +65,7 @@ def run_worker(settings: Settings, target: Target, slots: int, gpus: Mapping[int
     # Celery's warning about root concerns pickle, and only JSON is accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     options = {"without_gossip": True, "without_mingle": True, "quiet": True, "pool": "prefork"}
-    worker = app.Worker(hostname=name, queues=[queue], concurrency=slots, **options)
+    worker = app.Worker(hostname=name, queues=queues, concurrency=slots, **options)
     # Celery exits on any error that it does not know, such as a message that is not JSON. Reconnect instead.
     worker.consumer.channel_errors += (Exception,)
     try:

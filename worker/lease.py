@@ -5,9 +5,10 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import MachineError
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # How long finished results wait for the database to come back. After that the lease runs out and the work is redone.
 _PATIENCE_SECONDS = 45.0
+Done = TypeVar("Done")
+Stored = TypeVar("Stored")
 
 
 def holder_name() -> str:
@@ -56,13 +59,12 @@ def _renewing(database: Database, claim: Claim, lease: float) -> Iterator[None]:
         thread.join()
 
 
-def work(
-    database: Database, claim: Claim, compiler: CompilerProcess, lease: float
-) -> tuple[ChunkResult, Counts] | None:
-    """None if the chunk had passed to another worker by the time it was done."""
+def under_lease(
+    database: Database, claim: Claim, lease: float, do: Callable[[], Done], finish: Callable[[Done], Stored]
+) -> Stored:
     try:
         with _renewing(database, claim, lease):
-            result = process_chunk(database, claim, compiler)
+            result = do()
     except (MachineError, DatabaseError):
         with suppress(DatabaseError):
             ledger.release(database, claim)
@@ -70,10 +72,21 @@ def work(
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
-            counts = ledger.finish(database, claim, result)
-            return None if counts is None else (result, counts)
+            return finish(result)
         except DatabaseError as error:
             if time.monotonic() > deadline:
                 raise
             log.warning("chunk %d waits to be stored: %s", claim.chunk_id, error)
             time.sleep(1.0)
+
+
+def work(
+    database: Database, claim: Claim, compiler: CompilerProcess, lease: float
+) -> tuple[ChunkResult, Counts] | None:
+    """None if the chunk had passed to another worker by the time it was done."""
+
+    def finish(result: ChunkResult) -> tuple[ChunkResult, Counts] | None:
+        counts = ledger.finish(database, claim, result)
+        return None if counts is None else (result, counts)
+
+    return under_lease(database, claim, lease, lambda: process_chunk(database, claim, compiler), finish)

@@ -1,56 +1,50 @@
 import json
-import os
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import environment, read_rows, warpmill
-from warpmill import prompts
-from warpmill.compiler.bubblewrap import require_bubblewrap
-from warpmill.compiler.sandbox import Reply
-from warpmill.errors import WarpmillError
-from warpmill.evaluation.judge import Judge
+from warpmill import Scorer, prompts
+from warpmill.checking.answers.judge import Judge
+from warpmill.checking.answers.question import Question
+from warpmill.checking.answers.trials import trials_for
+from warpmill.compiler.attempts import Report
+from warpmill.errors import UsageError, WarpmillError
 
 
 @pytest.fixture(scope="module")
-def sandbox():
-    try:
-        require_bubblewrap()
-    except WarpmillError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+def dataset(first_run, asked, tmp_path_factory):
+    """Generated kernels and those of cases/answers in one export, so that one warm scorer serves every test."""
+    folder = tmp_path_factory.mktemp("both")
+    for shard in (*first_run.glob("data/*/*.parquet"), *asked.glob("*/*.parquet")):
+        (folder / shard.parent.name).mkdir(exist_ok=True)
+        (folder / shard.parent.name / shard.name).symlink_to(shard)
+    return folder
 
 
-@pytest.fixture
-def rows(first_run):
-    checked = [row for row in read_rows(first_run / "data") if row["backward_check"] == "passed"]
-    on_cpu = (row for row in checked if row["target"] == "cpu" and row["features"] and "struct" not in row["features"])
-    plain = next(
-        row for row in on_cpu if all(np.ndim(a) == 1 for a in json.loads(row["test_case"])["expected"].values())
-    )
-    return {(row["kernel_type"], row["target"]): row for row in checked} | {("scalar output", "cpu"): plain}
+@pytest.fixture(scope="module")
+def scorer(sandbox, dataset):
+    with pytest.MonkeyPatch.context() as patch, Scorer(dataset, jobs=1, timeout=8, device=False) as warm:
+        patch.setenv("SECRET", "hunter2")
+        yield warm
 
 
-@pytest.fixture
-def score(first_run, tmp_path):
-    def run(answers, *flags, status=0, **settings):
-        lines = (
-            json.dumps({"id": r["id"], "target": r["target"], "task": task, "completion": text})
-            for r, task, text in answers
-        )
-        (tmp_path / "answers.jsonl").write_text("\n".join(lines))
-        command = ("eval", "answers.jsonl", "--dataset", first_run / "data", "--json", "--no-device", *flags)
-        done = warpmill(*command, cwd=tmp_path, env=environment(**settings), status=status)
-        return done.stderr if status else json.loads(done.stdout)
-
-    return run
+@pytest.fixture(scope="module")
+def rows(dataset):
+    checked = [row for row in read_rows(dataset) if row["backward_check"] == "passed"]
+    return {(row["kernel_type"] or row["kernel_name"], row["target"]): row for row in checked}
 
 
-def verdicts(scores):
-    return [result["verdict"] for result in scores["results"]]
+def answer(row, task, completion):
+    return {"id": row["id"], "target": row["target"], "task": task, "completion": completion}
+
+
+def verdicts(scorer, answers):
+    return [judgement.verdict for judgement in scorer.score(answer(*each) for each in answers)]
 
 
 def with_body(row, task, body):
@@ -58,79 +52,135 @@ def with_body(row, task, body):
     return f"{row['ir_prelude']}{function[: function.index(chr(10) + '{')]}\n{{\n{body}\n}}\n"
 
 
-def test_the_datasets_own_answers_score_one(sandbox, rows, score):
+def in_python(row, line):
+    return f"import os, socket\n{line}\n{row['python_source']}"
+
+
+@pytest.fixture
+def evaluate(dataset, tmp_path):
+    def run(answers, *flags, status=0, **settings):
+        (tmp_path / "answers.jsonl").write_text("\n".join(json.dumps(answer(*each)) for each in answers))
+        command = ("eval", "answers.jsonl", "--dataset", dataset, "--json", "--no-device", "--jobs", 1, *flags)
+        done = warpmill(*command, cwd=tmp_path, env=environment(**settings), status=status)
+        return done.stderr if status else json.loads(done.stdout) | {"stderr": done.stderr}
+
+    return run
+
+
+def test_every_case_gets_the_verdict_that_it_deserves(scorer, dataset):
+    answers = with_ids(cases(), dataset)
+    judgements = scorer.score(answers)
+    assert misjudged(answers, judgements) == []
+    assert all((judgement.reward == 1) == (judgement.verdict == "passed") for judgement in judgements)
+
+
+def test_the_datasets_own_answers_pass(scorer, rows):
     chosen = [row for (kind, _), row in rows.items() if kind in ("struct", "helper", "tile", "atomic")]
-    scores = score([(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.TASKS])
-    assert (scores["pass_at_1"], scores["compile_rate"], scores["exact_match"], scores["unscored_questions"]) == (
-        1,
-        1,
-        1,
-        0,
+    judgements = scorer.score(answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.TASKS)
+    assert len(judgements) == 24
+    assert {(judgement.verdict, judgement.exact, judgement.reward) for judgement in judgements} == {("passed", True, 1)}
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_empty_functions_and_other_kernels_fail(scorer, rows, target):
+    row, other = rows["arithmetic", target], rows["math", target]
+    assert (
+        verdicts(scorer, [(row, task, with_body(row, task, "")) for task in ("forward", "backward")]) == ["wrong"] * 2
     )
-    assert (scores["by_task"].keys(), scores["by_target"].keys()) == (set(prompts.TASKS), {"cpu", "cuda"})
+    renamed = {
+        task: prompts.answer(other, task).replace(other["kernel_name"], row["kernel_name"]) for task in prompts.TASKS
+    }
+    assert set(verdicts(scorer, [(row, *each) for each in renamed.items()])) <= {"wrong", "compile_error"}
 
 
-def test_empty_functions_zero_writers_and_other_kernels_score_zero(sandbox, rows, score):
-    answers = []
-    for target in ("cpu", "cuda"):
-        row, other = rows["arithmetic", target], rows["math", target]
-        prefix = "_wp_args->" if target == "cpu" else "var_"
-        outputs = [prefix + name for name in json.loads(row["test_case"])["expected"]]
-        zeros = "".join(
-            f"for (int n = 0; n < {a}.shape[0] * {a}.strides[0]; ++n) ((char*){a}.data)[n] = 0;" for a in outputs
-        )
-        answers += [(row, task, with_body(row, task, "")) for task in ("forward", "backward")]
-        answers += [(row, "forward", with_body(row, "forward", zeros))]
-        renamed = {
-            task: prompts.answer(other, task).replace(other["kernel_name"], row["kernel_name"])
-            for task in prompts.TASKS
-        }
-        answers += [(row, task, text) for task, text in renamed.items()] + [(row, "python", "")]
-    scores = score(answers)
-    assert (scores["pass_at_1"], scores["exact_match"]) == (0, 0)
-    assert verdicts(scores)[:3] == verdicts(scores)[7:10] == ["wrong"] * 3
+def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(scorer, rows):
+    row = rows["wave", "cpu"]
+    numbers = json.loads(row["test_case"])["expected"]["out"]
+    recital = f"float known[] = {{{str(numbers)[1:-1]}}}; _wp_args->out.data[task_index] = known[task_index % {len(numbers)}];"
+    (result,) = scorer.score([answer(row, "forward", with_body(row, "forward", recital))])
+    assert (result.verdict, result.reason[:16]) == ("wrong", "on fresh inputs,")
 
 
-def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(sandbox, rows, score):
-    row, recital = rows["scalar output", "cpu"], ""
-    for name, values in json.loads(row["test_case"])["expected"].items():
-        numbers = re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", json.dumps(values))
-        recital += "".join(f"_wp_args->{name}.data[{n}] = {number};" for n, number in enumerate(numbers))
-    (result,) = score([(row, "forward", with_body(row, "forward", recital))])["results"]
-    assert (result["verdict"], result["reason"][:16]) == ("wrong", "on fresh inputs,")
+def test_fresh_inputs_follow_the_seed(rows):
+    question = Question.of(rows["wave", "cpu"], "forward")
+    one, again, other = ([trial.case.args["x"] for trial in trials_for(question, seed)] for seed in (1, 1, 2))
+    assert list(map(np.array_equal, one, again)) == [True, True, True]
+    assert list(map(np.array_equal, one, other)) == [True, False, False]
 
 
-def test_answers_that_crash_hang_or_swell_fail_alone(sandbox, rows, score):
-    row = rows["arithmetic", "cpu"]
-    right, bodies = (
-        prompts.answer(row, "forward"),
-        ("nonsense", "*(volatile int*)0 = 1;", "for (volatile int n = 0;; n = n + 0);"),
-    )
-    answers = [
-        (row, "forward", text) for text in (*(with_body(row, "forward", body) for body in bodies), right + "// ok")
+def test_rewards_rise_with_how_far_an_answer_comes(scorer, rows):
+    row, sine = rows["wave", "cpu"], "_wp_args->out.data[task_index] = sinf(_wp_args->x.data[task_index]);"
+    bodies = ("nonsense", "*(volatile int*)0 = 1;", "", f"if (task_index < 32) {sine}", sine)
+    completions = ["I cannot say.", *(with_body(row, "forward", body) for body in bodies)]
+    columns = {"id": [row["id"]] * 6, "target": ["cpu"] * 6, "task": ["forward"] * 6, "prompts": [""] * 6}
+    rewards = scorer.reward(completions=completions, **columns)
+    assert rewards == pytest.approx([0, 0.05, 0.1, 0.3, 0.3 + 0.5 * 2 / 3, 1])
+    chats = [[{"role": "assistant", "content": text}] for text in completions]
+    assert scorer.reward(completions=chats, **columns) == rewards
+
+
+def test_null_and_malformed_completions_score_nothing(scorer, rows):
+    odd = [
+        None,
+        7,
+        b"x",
+        [],
+        {},
+        [{"role": "assistant", "content": None}],
+        "\ud83d",
+        "\0",
+        "~" * 100_000,
+        "x" * 2_000_001,
     ]
-    hostile = ("heap = b'x' * 2**33", "import os; os.kill(os.getppid(), 9); os._exit(0)", "pass")
-    answers += [(row, "python", f"import warp\n{line}\n{row['python_source']}") for line in hostile]
-    scores = score(answers, "--timeout", 8, "--jobs", 1)
-    assert verdicts(scores) == [
-        "compile_error",
-        "crashed",
-        "timeout",
-        "passed",
-        "compile_error",
-        "compile_error",
-        "passed",
+    count, row = len(odd), rows["wave", "cpu"]
+    assert scorer.reward(odd, [row["id"]] * count, ["cpu"] * count, ["forward"] * count) == [0] * count
+
+
+def test_a_question_that_cannot_be_run_gives_no_reward(scorer, dataset):
+    row = next(row for row in read_rows(dataset) if row["kernel_name"] == "any_negative")
+    completions = [prompts.answer(row, "backward"), None]
+    assert scorer.reward(completions, [row["id"]] * 2, [row["target"]] * 2, ["backward"] * 2) == [None, None]
+
+
+def test_verl_may_call_from_several_threads(scorer, rows):
+    row = rows["wave", "cpu"]
+    asked, right = {"id": row["id"], "target": "cpu", "task": "python"}, row["python_source"]
+    calls = [
+        (right, json.dumps(asked), None),
+        (right, asked, {"index": 1}),
+        (right, row["id"], asked),
+        ("", asked, None),
     ]
-    assert scores["by_task"]["forward"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lambda call: scorer.compute_score("warpmill", *call), calls)) == [1, 1, 1, 0]
 
 
-def test_an_error_without_a_message_is_named_by_its_type(sandbox, rows, score):
-    (result,) = score([(rows["arithmetic", "cpu"], "python", "import warp\nraise KeyboardInterrupt")])["results"]
-    assert (result["verdict"], result["reason"]) == ("compile_error", "KeyboardInterrupt")
+def test_a_callers_mistakes_are_named(scorer, rows):
+    right = answer(rows["wave", "cpu"], "forward", "")
+    with pytest.raises(UsageError, match="answer 1: unknown task 'sideways'"):
+        scorer.score([right, right | {"task": "sideways"}])
+    with pytest.raises(WarpmillError, match="no cpu row with the id 'feed'"):
+        scorer.score([right | {"id": "feed"}])
+    with pytest.raises(UsageError, match="equally long"):
+        scorer.reward(["", ""], [right["id"]], ["cpu"], ["forward"])
 
 
-def test_an_answer_has_no_network_files_secrets_or_processes(sandbox, rows, score, first_run, tmp_path):
-    row = rows["arithmetic", "cpu"]
+def test_answers_that_hang_swell_or_kill_fail_alone(scorer, rows):
+    row = rows["wave", "cpu"]
+    lines = ("heap = b'x' * 2**33", "os.kill(os.getppid(), 9); os._exit(0)", "pass")
+    answers = [(row, "forward", with_body(row, "forward", "for (volatile int n = 0;; n = n + 0);"))]
+    answers += [(row, "python", in_python(row, line)) for line in lines]
+    assert verdicts(scorer, answers) == ["timeout", "compile_error", "compile_error", "passed"]
+
+
+def test_an_error_without_a_message_is_named_by_its_type(scorer, rows):
+    row = rows["wave", "cpu"]
+    (result,) = scorer.score([answer(row, "python", in_python(row, "raise KeyboardInterrupt"))])
+    assert (result.verdict, result.reason) == ("compile_error", "KeyboardInterrupt")
+
+
+def test_an_answer_has_no_network_files_secrets_or_processes(scorer, rows, evaluate, first_run, tmp_path):
+    row = rows["wave", "cpu"]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         attempts = (
             f"socket.create_connection({listener.getsockname()!r}, 2)",
@@ -140,30 +190,32 @@ def test_an_answer_has_no_network_files_secrets_or_processes(sandbox, rows, scor
             "os.environ['SECRET']",
             "os.fork() or os._exit(0)",
         )
-        answers = [
-            (row, "python", f"import os, socket\n{line}\n{row['python_source']}")
-            for line in (*attempts, "open('own', 'w')")
-        ]
-        assert verdicts(score(answers, SECRET="hunter2")) == ["compile_error"] * len(attempts) + ["passed"]
+        answers = [(row, "python", in_python(row, line)) for line in (*attempts, "open('own', 'w')")]
+        assert verdicts(scorer, answers) == ["compile_error"] * len(attempts) + ["passed"]
         # The same answers do get out when there is no sandbox, so the refusals above were its doing.
-        assert verdicts(score(answers[:3], "--no-sandbox")) == ["passed"] * 3
+        assert "--no-sandbox" in evaluate(answers[:3], status=1, PATH="/nowhere")
+        assert evaluate(answers[:3], "--no-sandbox", PATH="/nowhere")["pass_at_1"] == 1
 
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_fault_that_the_datasets_own_answer_meets_too_is_not_held_against_a_model(rows, compiled):
-    row, broken = rows["arithmetic", "cuda"], Reply(started=True, compiled=compiled, error="the card is gone")
-    judgement = Judge(row, "forward", 90, False, lambda _: broken).judge(with_body(row, "forward", ""))
+    row, broken = rows["wave", "cuda"], Report(started=True, compiled=compiled, error="the card is gone")
+    judgement = Judge(Question.of(row, "forward"), 0, lambda *_: broken, False).judge(with_body(row, "forward", ""))
     assert (judgement.verdict, judgement.scored) == ("not_run", False)
     assert judgement.reason.endswith("the card is gone")
 
 
-def test_without_bubblewrap_it_runs_only_when_told_to(rows, score):
-    row = rows["arithmetic", "cpu"]
-    answers = [(row, "forward", prompts.answer(row, "forward"))]
-    assert "--no-sandbox" in score(answers, status=1, PATH="/nowhere")
-    assert score(answers, "--no-sandbox", PATH="/nowhere")["pass_at_1"] == 1
+def test_eval_gives_rates_for_a_split_and_warns_of_training_rows(sandbox, dataset, rows, evaluate):
+    trained = next(row for row in rows.values() if (row["split"], row["target"]) == ("train", "cpu"))
+    answers = [(trained, "forward", text) for text in (prompts.answer(trained, "forward"), None, "no", "idea")]
+    scores = evaluate([*answers, (rows["wave", "cpu"], "forward", "")], "--split", "train,test", "--seed", 5)
+    assert scores["by_task"]["forward"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
+    assert [result["reward"] for result in scores["results"]] == [1, 0, 0, 0]
+    assert (scores["compile_rate"], scores["exact_match"], scores["questions_in_train"]) == (0.25, 0.25, 1)
+    assert re.search(r"1 of 5 answers are to other splits.*warning: 1 of 1 .* `train`", scores["stderr"], re.DOTALL)
+    assert "none of the 4 answers" in evaluate(answers, "--split", "test", status=1)
 
 
-def test_an_unknown_id_is_named_by_its_line(rows, score):
-    row = rows["arithmetic", "cpu"]
-    assert "line 2: " in score([(row, "forward", ""), (row | {"id": "feed"}, "forward", "")], status=1)
+def test_an_unknown_id_is_named_by_its_line(rows, evaluate):
+    row = rows["wave", "cpu"]
+    assert "line 2: " in evaluate([(row, "forward", ""), (row | {"id": "feed"}, "forward", "")], status=1)

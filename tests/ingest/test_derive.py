@@ -1,11 +1,11 @@
 import json
 
 import pytest
+from warpmill.evaluation.questions import count_relatives
 
 from tests.support.commands import read_rows
 from tests.support.kernels import kernel_source
 from warpmill.errors import UsageError
-from warpmill.evaluation.questions import count_relatives
 from warpmill.kernels.fingerprint import describe
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
 from warpmill.models import lineage

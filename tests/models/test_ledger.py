@@ -10,7 +10,7 @@ from warpmill.models.records import Failure
 from warpmill.models.rows import reading
 from warpmill.models.status import duplicates, job_status
 from warpmill.models.versions import installed_versions
-from warpmill.targets import CPU
+from warpmill.targets import CPU, Queue
 
 
 def small(count, seed=0):
@@ -22,7 +22,7 @@ OURS = installed_versions()
 
 
 def plan(database, waiting=0, versions=OURS):
-    return queueing.plan(database, versions, lambda: {CPU: waiting})
+    return queueing.plan(database, versions, lambda: {Queue(CPU): waiting})
 
 
 def take(database, ticket, lease=60, versions=OURS):

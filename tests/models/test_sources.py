@@ -13,7 +13,7 @@ from warpmill.models.records import Entry, Origin
 from warpmill.models.sources import Ingested
 from warpmill.models.states import CheckLevel, OriginKind
 from warpmill.models.versions import installed_versions
-from warpmill.targets import CPU
+from warpmill.targets import CPU, Queue
 from warpmill.worker.lease import work
 
 
@@ -21,10 +21,10 @@ from warpmill.worker.lease import work
 def test_a_job_of_another_release_breaks_nothing_and_is_left_to_it(database, database_url, tmp_path, change):
     complete(database, job_spec(2))
     waiting = jobs.open_job(database, job_spec(2, 50), None)
-    (ticket,) = queueing.plan(database, installed_versions(), lambda: {CPU: 0})
+    (ticket,) = queueing.plan(database, installed_versions(), lambda: {Queue(CPU): 0})
     execute(database, f"UPDATE jobs SET {change}")
     assert ledger.claim(database, ticket.chunk, CPU, installed_versions(), "tester", 60) is None
-    assert queueing.plan(database, installed_versions(), lambda: {CPU: 0}) == []
+    assert queueing.plan(database, installed_versions(), lambda: {Queue(CPU): 0}) == []
     status = json.loads(warpmill("status", "--json", "--db", database_url).stdout)
     assert [(job["state"], job["total"]) for job in status["jobs"]] == [("done", 4), ("queued", 4)]
     assert f"job {waiting.id} waits for workers of the release that submitted it: unknown" in status["warnings"][0]

@@ -139,6 +139,10 @@ class Marshal:
         whole = self.launch(for_gpu)
         return replace(whole, buffers=(*buffers, *whole.buffers[len(buffers) :]), forward=False)
 
+    def name_of(self, buffer: int) -> str:
+        is_gradient, position = divmod(buffer, len(self._arrays))
+        return list(self._arrays)[position] + ".grad" * is_gradient
+
     def _unpacked(self, buffers: list[bytes]) -> Arrays:
         arrays: Arrays = {}
         for (path, (type_, shape)), buffer in zip(self._arrays.items(), buffers, strict=True):

@@ -54,6 +54,12 @@ def _ranges(lines: Sequence[int]) -> str:
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
+def why_not_judged(error: Exception) -> str:
+    """Any Python can reach the reference. What it trips over is unchecked, like what it declines."""
+    tripped = f"code that it cannot follow ({type(error).__name__}: {error})"
+    return f"the reference cannot judge it: {error if isinstance(error, UnsupportedError) else tripped}"
+
+
 def oracle_for(
     source: str, stored_case: str | None = None, salt: str = "", captured: str | None = None
 ) -> Oracle | str:
@@ -61,8 +67,5 @@ def oracle_for(
     try:
         module = Module(source)
         return Oracle(module, stored_case or to_json(module, build_case(module, source, salt, captured)))
-    except UnsupportedError as error:
-        return f"the reference cannot judge it: {error}"
     except Exception as error:
-        # Any Python can arrive here. What the reference trips over is unchecked, like what it declines.
-        return f"the reference cannot judge it: code that it cannot follow ({type(error).__name__}: {error})"
+        return why_not_judged(error)

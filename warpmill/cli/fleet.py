@@ -6,6 +6,7 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
+from warpmill.compiler.usage import cores
 from warpmill.errors import UsageError
 from warpmill.targets import TARGETS
 
@@ -24,6 +25,7 @@ def worker(
     lease: Annotated[
         float, Option(metavar="SECONDS", min=1, max=86400, help="How long a chunk waits for a worker that fell silent.")
     ] = 60.0,
+    score: Annotated[bool, Option("--score", help="Score models' answers too, in the sandbox.")] = False,
     optimize: o.Optimize = False,
     log_json: LogJson = False,
     db: o.Db = None,
@@ -39,8 +41,8 @@ def worker(
     from warpmill.worker.fleet import run_worker
 
     start_logging(settings.log_json)
-    slots = concurrency or max(o.cores(), len(gpus))
-    raise typer.Exit(run_worker(settings, target, slots, gpus, lease))
+    slots = concurrency or max(cores(), len(gpus))
+    raise typer.Exit(run_worker(settings, target, slots, gpus, lease, score))
 
 
 def flower(

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from warpmill.cli import options as o
+from warpmill.compiler.usage import cores
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def ingest(
     from warpmill.models.sources import Ingested
 
     o.check_submit(submit, device, no_device)
-    settings, jobs = o.settings_from(db, broker, optimize=optimize), jobs or o.cores()
+    settings, jobs = o.settings_from(db, broker, optimize=optimize), jobs or cores()
     spec = o.spec_from(Ingested(count=0), targets, arch, check, settings.optimize)
     files = [candidate for source in sources for candidate in candidates(source)]
     if submit:
@@ -122,7 +123,7 @@ def capture(
     from warpmill.models.schema import open_database
     from warpmill.models.sources import Captured
 
-    settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
+    settings, jobs = o.settings_from(db, optimize=optimize), jobs or cores()
     spec = o.spec_from(Captured(count=0), targets, arch, check, settings.optimize)
     local.check_out(out, format_, spec, overwrite, ids=None)
     gpus, database = local.gpus_for(spec, settings, device, no_device), open_database(settings.database_url)

@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
+from warpmill.compiler.usage import cores
 
 if TYPE_CHECKING:
     from warpmill.models.database import Database
@@ -127,7 +128,7 @@ def retry(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
         # Its files may have changed since, and then its command would open another job.
         print(f"job {job} is open, with {failures:,} failed kernels to try again")
         settings = o.settings_from(db)
-        local.work_on(settings, database, found, o.cores(), local.gpus_for(found.spec, settings, None, False))
+        local.work_on(settings, database, found, cores(), local.gpus_for(found.spec, settings, None, False))
     else:
         then = "workers will take it up" if found.fleet else "run its command again to do the work"
         print(f"job {job} is open, with {failures:,} failed kernels to try again; {then}")

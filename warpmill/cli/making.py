@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from warpmill.cli import options as o
+from warpmill.compiler.usage import cores
 
 
 def run(
@@ -31,7 +32,7 @@ def run(
 
     If it is stopped, the same command goes on from there.
     """
-    settings, jobs = o.settings_from(db, optimize=optimize), jobs or o.cores()
+    settings, jobs = o.settings_from(db, optimize=optimize), jobs or cores()
     source = o.seeded_from(count, seed, types, size, generator_version, derive)
     spec = o.spec_from(source, targets, arch, check, settings.optimize)
     from warpmill.cli import local
@@ -89,6 +90,6 @@ def recheck(
     if submit:
         queue_job(settings, spec, wait or out is not None)
     else:
-        jobs = jobs or o.cores()
+        jobs = jobs or cores()
         local.work_through(settings, database, open_job(database, spec, jobs), jobs, gpus)
     local.export_job(database, job, out, format_, overwrite)

@@ -129,19 +129,6 @@ def check_submit(submit: bool, *local_options: object) -> None:
         raise UsageError("with --submit the workers choose their processes and GPUs")
 
 
-def cores() -> int:
-    """Those that this process may use, within a container's quota."""
-    import math
-    import os
-
-    available = len(os.sched_getaffinity(0))
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(available, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
-        return available
-
-
 def gpus_from(settings: "Settings", device: str | None, no_device: bool, required: bool) -> "dict[int, Gpu]":
     from warpmill.compiler.devices import choose_gpus
 

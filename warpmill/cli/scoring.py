@@ -1,44 +1,87 @@
-"""The command that scores a model's answers."""
+"""The commands that score a model's answers."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from warpmill.cli import options as o
+from warpmill.errors import UsageError, WarpmillError
+
+if TYPE_CHECKING:
+    from warpmill.evaluation.scorer import Pool
+    from warpmill.settings import Settings
+
+NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run the answers with your own rights.")]
+Timeout = Annotated[float, Option(metavar="SECONDS", min=1, max=3600, help="For one answer.")]
+Submit = Annotated[bool, Option("--submit", help="Have the fleet's workers score, and wait for them.")]
+
+
+def _pool(
+    settings: "Settings",
+    jobs: int | None,
+    no_sandbox: bool,
+    submit: bool,
+    device: str | None,
+    no_device: bool,
+    hidden: Path,
+) -> "Pool":
+    from warpmill.evaluation.scorer import open_pool
+
+    if no_device and device is not None:
+        raise UsageError("--device and --no-device contradict each other")
+    card = not no_device if device is None else device
+    return open_pool(settings, jobs=jobs, sandbox=not no_sandbox, fleet=submit, device=card, hidden=hidden)
 
 
 def evaluate(
     predictions: Annotated[Path, Argument(metavar="PREDICTIONS", help="JSON Lines of id, target, task, completion.")],
     dataset: Annotated[Path, Option(metavar="DIR", help="A plain export that holds those kernels.")],
+    split: Annotated[str | None, Option(metavar="S,...", help="Score only the answers to these splits.")] = None,
+    seed: Annotated[int, Option(metavar="S", help="Decides the fresh inputs.")] = 0,
     as_json: o.Json = False,
-    no_sandbox: Annotated[bool, Option("--no-sandbox", help="Run the answers with your own rights.")] = False,
-    timeout: Annotated[float, Option(metavar="SECONDS", min=1, max=3600, help="For one answer.")] = 30.0,
+    no_sandbox: NoSandbox = False,
+    timeout: Timeout = 30.0,
     jobs: o.Jobs = None,
     device: o.Device = None,
     no_device: o.NoDevice = False,
+    submit: Submit = False,
+    db: o.Db = None,
+    broker: o.Broker = None,
 ) -> None:
     """Score a model's answers by compiling and running them in a sandbox."""
     import json
+    from contextlib import closing
 
+    from warpmill.checking.answers.examiner import Rules
     from warpmill.cli.display import note, progress_bar, scores_text
+    from warpmill.dataset.splits import SPLITS
+    from warpmill.evaluation.export import Export
     from warpmill.evaluation.predictions import read_predictions
-    from warpmill.evaluation.questions import count_relatives, read_questions
+    from warpmill.evaluation.scorer import judge_all
     from warpmill.evaluation.scores import scores
-    from warpmill.evaluation.session import Setup, judge_all
 
-    settings, answers = o.settings_from(None), read_predictions(predictions)
-    questions = read_questions(dataset, answers, predictions)
-    gpu = next(iter(o.gpus_from(settings, device, no_device, required=False).items()), None)
-    setup = Setup(
-        settings=settings, dataset=dataset, sandboxed=not no_sandbox, seconds=timeout, jobs=jobs or o.cores(), gpu=gpu
-    )
-    with progress_bar("answers") as update:
-        verdicts = judge_all(answers, questions, setup, update)
-    document = scores(answers, questions, verdicts, count_relatives(dataset, questions))
+    splits = None if split is None else o.choices(split, SPLITS, "split")
+    settings, given, export = o.settings_from(db, broker), read_predictions(predictions), Export(dataset)
+    for answer in given:
+        if complaint := export.lacks(answer.key):
+            raise WarpmillError(f"{predictions}, line {answer.line}: {complaint}")
+    rows = export.rows([answer.key for answer in given])
+    answers = [answer for answer in given if splits is None or rows[answer.key]["split"] in splits]
+    if not answers:
+        raise WarpmillError(f"none of the {len(given):,} answers in {predictions} is to a row of the split {split}")
+    if left_out := len(given) - len(answers):
+        note(f"{left_out:,} of {len(given):,} answers are to other splits, and are left out")
+    pool = _pool(settings, jobs, no_sandbox, submit, device, no_device, dataset)
+    with closing(pool), progress_bar("answers") as update:
+        judgements = judge_all(pool, answers, rows, Rules(seed=seed, seconds=timeout), update)
+    document = scores(answers, rows, judgements, export.count_relatives(rows.values()))
+    of_all = f"of {document['questions']:,} questions"
+    if trained := document["questions_in_train"]:
+        note(f"warning: {trained:,} {of_all} are in the split `train`; --split test scores only held-out rows")
     if related := document["questions_with_relatives"]:
         note(
-            f"warning: {related:,} of {document['questions']:,} questions have relatives in the split `derived`; "
+            f"warning: {related:,} {of_all} have relatives in the split `derived`; "
             "a model that was trained on it has seen some of their code"
         )
     print(json.dumps(document) if as_json else scores_text(document))

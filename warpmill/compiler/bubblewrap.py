@@ -12,10 +12,10 @@ from pathlib import Path
 from warpmill.errors import WarpmillError
 
 SCRATCH = "/tmp/scratch"
-_SCRATCH_BYTES = 256 << 20
+# Half of it holds the precompiled headers.
+_SCRATCH_BYTES = 512 << 20
 # ldconfig is how pyseccomp finds libseccomp.
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/sbin/ldconfig")
-_WITHOUT = "or add --no-sandbox if you trust the answers as you would your own code"
 
 
 def _python_paths() -> list[str]:
@@ -37,12 +37,12 @@ def import_roots() -> str:
     )
 
 
-def wrapper(readable: Iterable[Path], hidden: Iterable[Path], gpu: bool) -> list[str]:
+def wrapper(hidden: Iterable[Path], gpu: bool) -> list[str]:
     """`hidden` is covered over, should it lie within what the sandbox can see."""
     command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
     command += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
     command += ["--size", str(_SCRATCH_BYTES), "--tmpfs", SCRATCH, "--chdir", SCRATCH]
-    visible = [*_SYSTEM, *_python_paths(), *map(str, readable)]
+    visible = [*_SYSTEM, *_python_paths()]
     if gpu:
         visible += ["/sys", "/usr/local/nvidia"]
         command += [
@@ -57,14 +57,14 @@ def wrapper(readable: Iterable[Path], hidden: Iterable[Path], gpu: bool) -> list
     return command + [word for path in read_only for word in ("--remount-ro", path)]
 
 
-def require_bubblewrap() -> None:
+def require_bubblewrap(otherwise: str = "") -> None:
     if shutil.which("bwrap") is None:
-        raise WarpmillError(f"answers are run under bubblewrap, which is not installed; install it, {_WITHOUT}")
+        raise WarpmillError(f"answers are run under bubblewrap, which is not installed; install it{otherwise}")
     trial = subprocess.run(
-        [*wrapper([], [], gpu=False), sys.executable, "-c", ""], capture_output=True, text=True, env={}, check=False
+        [*wrapper([], gpu=False), sys.executable, "-c", ""], capture_output=True, text=True, env={}, check=False
     )
     if trial.returncode:
         reason = trial.stderr.strip().rpartition("\n")[2]
         raise WarpmillError(
-            f"bubblewrap does not work here ({reason}); it needs release 0.8 and user namespaces, {_WITHOUT}"
+            f"bubblewrap does not work here ({reason}); it needs release 0.8 and user namespaces{otherwise}"
         )

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Self
 
 from warpmill.compiler.protocol import (
@@ -62,12 +61,6 @@ class CompilerProcess:
     def platform(self) -> Platform:
         self._start()
         return self._platform
-
-    @property
-    def header_dir(self) -> Path:
-        """Where Clang's precompiled header is, once something has been compiled."""
-        assert self._scratch is not None
-        return self._scratch.path
 
     def _environment(self) -> dict[str, str]:
         private = {"TMPDIR": str(self._folder), "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from warpmill.compiler.ir import Interface, Ir, block_dim, cluster_dim, has_grid_stride
+from warpmill.compiler.ir import Ir, block_dim, cluster_dim, has_grid_stride
 from warpmill.errors import WarpmillError
 from warpmill.targets import DEFAULT_ARCH, Backend, Target
 
@@ -219,16 +219,3 @@ class Platform:
 
 class Describe(Request[None, Platform]):
     first_stage = Stage.START
-
-
-@dataclass(frozen=True, kw_only=True)
-class Attempt:
-    """What the sandbox gets for one of a model's answers: inputs, and nothing of what is expected or of the true IR."""
-
-    code: str
-    is_python: bool
-    target: Target
-    arch: int
-    interface: Interface
-    launches: tuple[Launch, ...]
-    shared_memory: tuple[int, int]

@@ -1,6 +1,5 @@
-"""Our side of a sandbox: sending it one answer, and reading the reply with suspicion."""
+"""Our side of a sandbox: sending it one step with an answer, and reading the report with suspicion."""
 
-import json
 import os
 import pickle
 import signal
@@ -8,62 +7,55 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from warpmill.compiler import bubblewrap
-from warpmill.compiler.process import visible_card
-from warpmill.compiler.protocol import Attempt, MachineError
+from pydantic import ValidationError
 
-_MAX_REPLY_BYTES = 32 << 20
-_START_SECONDS = 120.0
+from warpmill.compiler import bubblewrap
+from warpmill.compiler.attempts import Report, RunOnCard, Step, Toolset
+from warpmill.compiler.process import visible_card
+from warpmill.compiler.protocol import MachineError
+from warpmill.compiler.scratch import Scratch
+
+_MAX_REPORT_BYTES = 128 << 20
+_START_SECONDS = 180.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class Confines:
     sandboxed: bool
-    seconds: float
     memory_mb: int
-    # Holds Clang's precompiled header.
-    header_dir: Path
-    dataset: Path
+    # Used only without the sandbox, which has a folder in memory.
+    scratch_dir: Path
+    # Covered over, should they lie among Python's own files.
+    hidden: tuple[Path, ...] = ()
 
 
-@dataclass(kw_only=True)
-class Reply:
-    started: bool = False
-    compiled: bool = False
-    # The buffers after each launch.
-    results: list[list[bytes]] = field(default_factory=list)
-    error: str = ""
-    # `timeout`, or how the process died.
-    ending: str = ""
-
-
-def _parse(data: bytes, ending: str) -> Reply:
-    reply = Reply(ending=ending)
-    with suppress(ValueError, TypeError, AttributeError, RecursionError):
-        for message in map(json.loads, data.splitlines()):
-            reply.started |= "started" in message
-            reply.compiled |= "compiled" in message
-            reply.error = str(message.get("error", reply.error))
-            if "buffers" in message:
-                reply.results.append([bytes.fromhex(buffer) for buffer in message["buffers"]])
-    return reply
+def _last_report(data: bytes) -> Report:
+    """Each line holds all that went before. The process may have died within one."""
+    for line in reversed(data.splitlines()[-3:]):
+        with suppress(ValidationError):
+            return Report.model_validate_json(line)
+    return Report()
 
 
 class Sandbox:
-    def __init__(self, limits: Limits, gpu: int | None) -> None:
-        self._limits, self._gpu = limits, gpu
+    """It starts when it is first needed, and again whenever an answer has spoilt it."""
+
+    def __init__(self, confines: Confines, gpu: int | None = None) -> None:
+        self._confines, self._gpu = confines, gpu
         self._process: subprocess.Popen[bytes] | None = None
+        self._resources = ExitStack()
+        self._prepared: set[Toolset] = set()
 
     def _start(self) -> None:
-        limits, folder, prefix = self._limits, bubblewrap.SCRATCH, []
-        if limits.sandboxed:
-            prefix = bubblewrap.wrapper(limits.header_dir.glob("*/"), [limits.dataset], self._gpu is not None)
+        confines, folder, prefix = self._confines, bubblewrap.SCRATCH, []
+        if confines.sandboxed:
+            prefix = bubblewrap.wrapper(confines.hidden, self._gpu is not None)
         else:
-            folder = tempfile.mkdtemp(dir=limits.header_dir)
+            folder = tempfile.mkdtemp(dir=self._resources.enter_context(closing(Scratch(confines.scratch_dir))).path)
         environment = {
             "HOME": folder,
             "TMPDIR": folder,
@@ -73,58 +65,75 @@ class Sandbox:
             "CUDA_CACHE_DISABLE": "1",
             "CUDA_VISIBLE_DEVICES": visible_card(self._gpu),
         }
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        args = (theirs.fileno(), folder, limits.header_dir, self._gpu is not None, limits.seconds, limits.memory_mb)
-        with theirs, tempfile.TemporaryFile() as log:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._control = self._resources.enter_context(ours)
+        self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        args = (theirs.fileno(), folder, self._gpu is not None, confines.memory_mb)
+        with theirs:
             self._process = subprocess.Popen(
-                [*prefix, sys.executable, "-BP", "-m", "warpmill.compiler.child.sandboxed", *map(str, args)],
+                [*prefix, sys.executable, "-BP", "-m", "warpmill.compiler.child.answers.zygote", *map(str, args)],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=self._log,
+                stderr=self._log,
                 env={name: value for name, value in environment.items() if value or name.startswith("CUDA")},
-                cwd=limits.header_dir,
+                cwd="/" if confines.sandboxed else folder,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-            theirs.close()
-            self._control.settimeout(_START_SECONDS)
-            with suppress(OSError):
-                if self._control.recv(16) == b"ready":
-                    return
-            self.close()
-            log.seek(0)
-            raise MachineError(f"the sandbox did not start: {log.read().decode(errors='replace').strip()[-500:]}")
 
     def close(self) -> None:
         if self._process is not None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-            self._control.close()
             self._process = None
+        self._prepared.clear()
+        self._resources.close()
 
-    def run(self, attempt: Attempt) -> Reply:
+    def _broken(self, what: str) -> MachineError:
+        self._log.seek(0)
+        lines = self._log.read().decode(errors="replace").strip().splitlines() or [""]
+        # A compiler's first error, or the end of a traceback.
+        said = next((line for line in lines if "error:" in line), lines[-1])[:500]
+        self.close()
+        advice = "" if self._gpu is None else "; --no-device runs CUDA on the host"
+        return MachineError(f"{what} {said}".strip() + advice)
+
+    def prepare(self, toolset: Toolset | None) -> None:
+        """The first time, this takes seconds, which are not an answer's to pay."""
         if self._process is None or self._process.poll() is not None:
             self.close()
             self._start()
+        if toolset is None or toolset in self._prepared:
+            return
+        self._control.settimeout(_START_SECONDS)
+        with suppress(OSError):
+            self._control.send(pickle.dumps(toolset))
+            if self._control.recv(1):
+                self._prepared.add(toolset)
+                return
+        raise self._broken("even a sound kernel fails in the sandbox:")
+
+    def take(self, step: Step, seconds: float) -> Report:
+        self.prepare(None if isinstance(step, RunOnCard) else step.toolset)
         data, status = bytearray(), b""
         ours, theirs = socket.socketpair()
         with ours, theirs, suppress(OSError):
             # The sandbox keeps the time. This is for an answer that has stopped it from doing so.
             for end in (ours, self._control):
-                end.settimeout(self._limits.seconds + 10)
-            socket.send_fds(self._control, [b"answer"], [theirs.fileno()])
+                end.settimeout(seconds + 10)
+            socket.send_fds(self._control, [str(seconds).encode()], [theirs.fileno()])
             theirs.close()
-            ours.sendall(pickle.dumps(attempt))
-            while len(data) < _MAX_REPLY_BYTES and (received := ours.recv(1 << 20)):
+            ours.sendall(pickle.dumps(step))
+            while len(data) < _MAX_REPORT_BYTES and (received := ours.recv(1 << 20)):
                 data += received
             ours.close()
             status = self._control.recv(256)
+        report = _last_report(bytes(data))
+        report.ending = status[1:].decode() if status else "it brought down the sandbox"
+        # Only the first line is beyond an answer's reach.
+        if not data.startswith(b'{"started":true') and report.ending != "timeout":
+            raise self._broken(f"the sandbox could not take an answer: {report.error.strip() or report.ending}")
         if not status.startswith(b"+"):
             self.close()
-        reply = _parse(bytes(data), status[1:].decode() if status else "it brought down the sandbox")
-        if not reply.started:
-            why = reply.error.strip() or reply.ending or "its process ended at once"
-            advice = "" if self._gpu is None else "; --no-device runs CUDA on the host"
-            raise MachineError(f"the sandbox could not take an answer: {why}{advice}")
-        return reply
+        return report

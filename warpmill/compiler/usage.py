@@ -1,5 +1,6 @@
-"""How much memory a process uses."""
+"""How much memory a process uses, and how many cores it may."""
 
+import math
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -17,3 +18,13 @@ def memory_mb(pid: int) -> Memory:
     except OSError:
         return Memory(0, 0)
     return Memory(*(int(count) * os.sysconf("SC_PAGESIZE") >> 20 for count in pages))
+
+
+def cores() -> int:
+    """Those that this process may use, within a container's quota."""
+    available = len(os.sched_getaffinity(0))
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(available, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):
+        return available

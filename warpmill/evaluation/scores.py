@@ -5,9 +5,9 @@ from math import comb
 from statistics import fmean
 from typing import Any
 
-from warpmill.evaluation.judge import Grade, Judgement
+from warpmill.checking.answers.question import Grade, Judgement
+from warpmill.evaluation.export import Key, Row
 from warpmill.evaluation.predictions import Prediction
-from warpmill.evaluation.questions import Questions
 
 _USUAL_KS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 50, 100)
 Judged = tuple[Prediction, Judgement]
@@ -22,7 +22,11 @@ def _rates(judged: Sequence[Judged]) -> dict[str, Any]:
     by_question: dict[tuple[str, str, str], list[Judgement]] = {}
     for prediction, judgement in judged:
         by_question.setdefault(prediction.question, []).append(judgement)
-    scored = [answers for answers in by_question.values() if all(answer.scored for answer in answers)]
+    scored = [
+        answers
+        for answers in by_question.values()
+        if all(answer.scored and answer.verdict is not Grade.NOT_RUN for answer in answers)
+    ]
     counts = [(len(answers), sum(answer.verdict is Grade.PASSED for answer in answers)) for answers in scored]
     fewest = min((answers for answers, _ in counts), default=0)
     ks = sorted(k for k in {*_USUAL_KS, fewest} if 0 < k <= fewest)
@@ -42,17 +46,18 @@ def _rates(judged: Sequence[Judged]) -> dict[str, Any]:
 
 def scores(
     predictions: Sequence[Prediction],
-    questions: Questions,
+    rows: Mapping[Key, Row],
     judgements: Sequence[Judgement],
     relatives: Mapping[str, int],
 ) -> dict[str, Any]:
     judged = list(zip(predictions, judgements, strict=True))
     document = _rates(judged)
     document["questions_with_relatives"] = len({p.question for p in predictions if relatives.get(p.id)})
+    document["questions_in_train"] = len({p.question for p in predictions if rows[p.key].get("split") == "train"})
     for name, column in (("task", "task"), ("target", "target"), ("type", "kernel_type"), ("size", "size")):
         groups: dict[str, list[Judged]] = {}
         for prediction, judgement in judged:
-            facts = {**questions[prediction.id, prediction.target], "task": prediction.task}
+            facts = {**rows[prediction.key], "task": prediction.task}
             groups.setdefault(facts.get(column) or ("derived" if facts.get("parent_id") else "real"), []).append(
                 (prediction, judgement)
             )
@@ -60,7 +65,7 @@ def scores(
     document["results"] = [
         {"line": p.line, "id": p.id, "target": p.target, "task": p.task}
         | {"verdict": j.verdict, "reason": j.reason, "compiled": j.compiled, "exact_match": j.exact}
-        | {"relatives": relatives.get(p.id, 0)}
+        | {"reward": j.reward if j.scored else None, "relatives": relatives.get(p.id, 0)}
         for p, j in judged
     ]
     return document

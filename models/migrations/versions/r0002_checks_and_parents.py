@@ -1,4 +1,4 @@
-"""Checks apart from the IR, sources of jobs, and the parents and captured launches of kernels.
+"""Checks apart from the IR, sources of jobs, the parents and captured launches of kernels, and answers to score.
 
 The database itself moves every row, so memory does not grow with their number.
 """
@@ -25,6 +25,7 @@ def upgrade() -> None:
     _artifacts()
     for table in ("failures", "workers"):
         _add_required(table, checker_version=(sa.Integer(), "1"))
+    _scoring()
 
 
 def _on_sqlite() -> bool:
@@ -176,3 +177,23 @@ def _artifacts() -> None:
         batch.create_foreign_key("check_has_artifact", "artifacts", _KEY, _KEY)
         batch.create_foreign_key("check_has_test_case", "test_cases", ["test_case_id"], ["id"])
         batch.create_foreign_key("check_has_launch", "launches", ["launch_id"], ["id"])
+
+
+def _scoring() -> None:
+    _add_required("workers", scores=(sa.Boolean(), "FALSE"))
+    op.create_table(
+        "questions",
+        sa.Column("job_id", _ID, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("target", sa.Text(), primary_key=True),
+        sa.Column("number", sa.Integer(), primary_key=True),
+        sa.Column("question", sa.Text(), nullable=False),
+    )
+    op.create_table(
+        "answers",
+        sa.Column("job_id", _ID, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("target", sa.Text(), primary_key=True),
+        sa.Column("position", sa.BigInteger(), primary_key=True),
+        sa.Column("question_number", sa.Integer(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("judgement", sa.Text()),
+    )

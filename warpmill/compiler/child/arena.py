@@ -75,6 +75,6 @@ class Arena:
     def addresses(self) -> range:
         return range(self._block.ptr, self._block.ptr + self._block.size)
 
-    def buffer_at(self, address: int) -> int | None:
-        """The buffer that holds an address, or whose guard does."""
-        return max(0, bisect_right(self._starts, address - self._block.ptr) - 1) if address in self.addresses else None
+    def buffer_at(self, offset: int) -> int:
+        """The buffer that holds a byte of the block, or whose guard does."""
+        return max(0, bisect_right(self._starts, offset) - 1)

@@ -66,7 +66,9 @@ def generate(source: str, target: Target, arch: int, folder: Path) -> Generated 
     except (OSError, MemoryError):
         raise
     except Exception as error:
-        return Fault(stage=Stage.CODEGEN, message=f"{type(error).__name__}: {error}".replace(str(path), "kernel.py"))
+        # A KeyError's own text is its message in quotes.
+        said = error.args[0] if isinstance(error, KeyError) and error.args else error
+        return Fault(stage=Stage.CODEGEN, message=f"{type(error).__name__}: {said}".replace(str(path), "kernel.py"))
     finally:
         sys.modules.pop(name, None)
         linecache.cache.pop(str(path), None)

@@ -42,13 +42,13 @@ def signature_check(function: Interface) -> str:
     return f'static_assert(sizeof(static_cast<void (*)({", ".join(function.param_types)})>(&{function.name})), "");'
 
 
-def _loop(code: str, function: Interface) -> str:
+def loop(code: str, function: Interface, before_task: str = "") -> str:
     (bounds, _, *structs), fields = function.param_types, function.field_types
     lines = [f"{bounds} dim = {_pointed([bounds])};"]
     lines += [f"{type_} a{n} = {{{_pointed(fields, 1 + n * len(fields))}}};" for n, type_ in enumerate(structs)]
     args = ", ".join(f"&a{n}" for n in range(len(structs)))
     instance = f"{function.name}<{str(function.contiguous).lower()}>"
-    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {instance}(dim, i, {args});")
+    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {{ {before_task}{instance}(dim, i, {args}); }}")
     return (_TILE_STORAGE if "tile_" in code else "") + "\n".join(lines)
 
 
@@ -101,7 +101,7 @@ class Recipe:
 
 
 RECIPES = {
-    Launcher.LOOP: Recipe(load=_on_host, entry_body=_loop),
+    Launcher.LOOP: Recipe(load=_on_host, entry_body=loop),
     Launcher.EMULATED_GRID: Recipe(
         load=_on_host, preamble=f'#include "{include_path("grid.h")}"', entry_body=_emulated_grid
     ),

@@ -14,10 +14,11 @@ _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
 # ThreadSanitizer's hooks without its runtime. Left alone, it would not report the load of a `+=`.
 _TRACING_FLAGS = (
     "-fsanitize=thread -mllvm -tsan-instrument-read-before-write"
-    " -mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-instrument-atomics=0"
+    " -mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-instrument-atomics=0 -fno-threadsafe-statics"
 )
-# On the host Warp's atomics are plain code, which would look like a race.
-_UNTRACED = "fun:_ZN2wp*atomic_*\n"
+# On the host Warp's atomics are plain code, which would look like a race. So would the constructors of
+# variables in shared memory, which a GPU does not run.
+_UNTRACED = "fun:_ZN2wp*atomic_*\nfun:_ZN*C[12]Ev\n"
 # A debug build would add assertions, and so compile other code than a release build does.
 _WITHOUT_ASSERTIONS = "#undef _DEBUG\n#define NDEBUG\n"
 

@@ -16,7 +16,7 @@ class Unit:
     has_bfloat16: bool
     # Of ours, to follow Warp's.
     headers: tuple[str, ...] = ()
-    # Whether every load and store is to call a function of native/races.h.
+    # Whether every load and store is to call a function of native/tracing.h.
     traced: bool = False
 
     @property

@@ -5,6 +5,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -198,6 +199,11 @@ def array_kind(value: object) -> str | None:
     """The name in `warp` of the kind of array that an annotation stands for."""
     kinds = ("array", "indexedarray", "fabricarray", "indexedfabricarray")
     return next((kind for kind in kinds if types.matches_array_class(value, getattr(wp, kind))), None)
+
+
+@cache
+def header_names() -> frozenset[str]:
+    return frozenset(path.name for path in Path(wp.__file__).with_name("native").glob("*.h"))
 
 
 def module_header(target: Target, block_dim: int) -> str:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-import warpmill
 from warpmill.compiler.spool import Spool
 from warpmill.errors import UsageError
 from warpmill.models.versions import installed_versions
@@ -33,7 +32,7 @@ def run_program(command: Sequence[str], spool: Spool, settings: Settings, with_i
     seconds = math.ceil(min(settings.kernel_timeout, 86_400))
     options = {
         "versions": f"Python {sys.version_info[0]}.{sys.version_info[1]} and Warp {installed_versions().warp}",
-        "path": [str(Path(warpmill.__file__).parents[1]), *sys.path],
+        "path": [str(Path(__file__).parents[3]), *sys.path],
         "recorder": {"folder": str(spool.folder), "with_inputs": with_inputs, "seconds": seconds},
     }
     (site / "options.json").write_text(json.dumps(options))

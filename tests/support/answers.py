@@ -1,0 +1,57 @@
+"""Answers of the kinds that a model in training writes, with what each deserves."""
+
+import tomllib
+
+from tests.support.commands import read_rows
+from tests.support.kernels import CASES
+
+_FOLDER = CASES / "answers"
+_PARAMS = {
+    "scale_add": ("A x", "A y", "float a", "A out"),
+    "wave": ("A x", "A out"),
+    "cubic": ("A x", "A out"),
+    "soft_sign": ("A x", "A out"),
+    "sum_squares": ("A x", "A total"),
+    "gather": ("A x", "wp::array_t<int> where", "A out"),
+    "any_negative": ("A x", "wp::array_t<int> found"),
+}
+
+
+def _around(kernel, target, task, body, before="", **_):
+    """The function that has this body, in which `i` is the thread and `n` the count of threads."""
+    params = [param.replace("A ", "wp::array_t<float> ") for param in _PARAMS[kernel]]
+    names, name = [param.split()[-1] for param in params], f"{kernel}_{target}_kernel_{task}"
+    adjoints = [" adj_".join(param.split()) for param in params] * (task == "backward")
+    if target == "cuda":
+        head = f'extern "C" __global__ void {name}(wp::launch_bounds_t<1> dim, {", ".join(params + adjoints)})'
+        start = "const int i = blockIdx.x * blockDim.x + threadIdx.x, n = dim.size;"
+    else:
+        struct = f"wp_args_{kernel}"
+        head = f"struct {struct} {{ {'; '.join(params)}; }};\ntemplate <bool contiguous>\n"
+        head += f"static void {name}(wp::launch_bounds_t<1> dim, size_t task, {struct}* args"
+        head += f", {struct}* adj)" if adjoints else ")"
+        start = "const int i = task, n = dim.size;" + "".join(f" auto& {own} = args->{own};" for own in names)
+        start += "".join(f" auto& adj_{own} = adj->{own};" for own in names if adjoints)
+    return f"{before}\n{head}\n{{\n{start}\n{body}\n}}\n"
+
+
+def cases():
+    found = [case for path in sorted(_FOLDER.glob("*.toml")) for case in tomllib.loads(path.read_text())["answer"]]
+    return [case if "completion" in case else case | {"completion": _around(**case)} for case in found]
+
+
+def with_ids(answers, dataset):
+    ids = {row["kernel_name"]: row["id"] for row in read_rows(dataset)}
+    return [answer | {"id": ids[answer["kernel"]]} for answer in answers]
+
+
+def misjudged(answers, judgements, on_gpu=False):
+    """`expect` is "pass", "fail" or a verdict, and `on_gpu` replaces it there. The reason must hold `says`."""
+    wrongly = []
+    for answer, judgement in zip(answers, judgements, strict=True):
+        expect = answer.get("on_gpu", answer["expect"]) if on_gpu else answer["expect"]
+        deserved = {"pass": {"passed"}, "fail": {"wrong", "compile_error", "crashed"}}.get(expect, {expect})
+        says = "" if on_gpu else answer.get("says", "")
+        if judgement.verdict not in deserved or says not in judgement.reason or "warpmill" in judgement.reason:
+            wrongly.append(f"{answer['why']}: {judgement.verdict}: {judgement.reason}")
+    return wrongly

@@ -1,0 +1,1 @@
+"""Judging a model's answers: the launches that they face, what those show, and the reward."""

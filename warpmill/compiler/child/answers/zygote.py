@@ -1,0 +1,122 @@
+"""The process inside the sandbox. For each step with an answer it is handed a socket, and forks a child to serve it.
+
+The child alone reads the answer and writes the reports, so nothing of one answer is in memory for the next to find.
+"""
+
+import os
+import pickle
+import select
+import shutil
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import warp as wp
+
+from warpmill.compiler.attempts import Report, RunOnHost, Toolset, Translate
+from warpmill.compiler.child.answers.confinement import confine, forbid_inspection
+from warpmill.compiler.child.answers.steps import take
+from warpmill.compiler.child.server import start_warp
+from warpmill.compiler.child.toolchain import Toolchain
+from warpmill.compiler.isolation import CANARY
+from warpmill.compiler.usage import memory_mb
+
+_MOST_DIAGNOSTICS = 8000
+
+
+def _prepare(toolset: Toolset, toolchain: Toolchain) -> None:
+    """Compile a sound kernel, so that every child inherits the precompiled headers."""
+    report = Report()
+    list(take(Translate(toolset=toolset, source=CANARY, allows_native=False), toolchain, report))
+    assert report.translation is not None
+    kernel, function = report.translation
+    list(take(RunOnHost(toolset=toolset, kernel=kernel, function=function, launches=()), toolchain, report))
+
+
+def _serve(channel: socket.socket, toolchain: Toolchain, on_gpu: bool, limit_mb: int) -> None:
+    report, log = Report(), toolchain.folder / "log"
+
+    def send() -> None:
+        channel.sendall(report.model_dump_json().encode() + b"\n")
+
+    with log.open("w") as output:
+        for descriptor in (1, 2):
+            os.dup2(output.fileno(), descriptor)
+    try:
+        step = pickle.load(channel.makefile("rb"))
+        if on_gpu:
+            # A CUDA context does not survive a fork, so it is made here, while a failure is still the machine's.
+            start_warp(toolchain.folder)
+            wp.zeros(1, device="cuda:0").numpy()
+        # That context reserves far more address space than it uses.
+        confine(None if on_gpu else (memory_mb(os.getpid()).reserved + limit_mb) << 20)
+        report.started = True
+        send()
+        for _ in take(step, toolchain, report):
+            send()
+    except BaseException as error:
+        with log.open(errors="replace") as text:
+            message = f"{str(error) or type(error).__name__}\n{text.read(_MOST_DIAGNOSTICS)}"
+        report.error = message.encode(errors="replace").decode()
+        send()
+
+
+def _supervise(child: int, seconds: float, limit_mb: int) -> str:
+    """Why the child had to be stopped, or how it died; empty if it ended by itself."""
+    deadline, why, handle = time.monotonic() + seconds, "", os.pidfd_open(child)
+    while not why and not select.select([handle], [], [], 0.05)[0]:
+        if time.monotonic() > deadline:
+            why = "timeout"
+        elif memory_mb(child).resident > limit_mb:
+            why = f"it used more than {limit_mb} MB of memory"
+    os.kill(child, signal.SIGKILL)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    os.close(handle)
+    return why or (f"it crashed: {signal.strsignal(-code)}" if code < 0 else "")
+
+
+def _fingerprint(toolchain: Toolchain) -> dict[Path, int]:
+    """Of the precompiled headers. No process can set a file's time of change."""
+    tops = [*toolchain.folder.glob("__nvrtc*"), *toolchain.folder.glob(toolchain.header_dir.name)]
+    return {path: path.lstat().st_ctime_ns for top in tops for path in (top, *top.rglob("*"))}
+
+
+def _sweep(folder: Path, kept: dict[Path, int]) -> None:
+    for path in set(folder.iterdir()) - kept.keys():
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def main(descriptor: str, folder: str, on_gpu: str, limit_mb: str) -> None:
+    control = socket.socket(fileno=int(descriptor))
+    toolchain = Toolchain(folder=Path(folder), header_dir=Path(folder, "headers"))
+    toolchain.header_dir.mkdir()
+    forbid_inspection()
+    if on_gpu != "True":
+        start_warp(toolchain.folder)
+    while True:
+        message, channels, *_ = socket.recv_fds(control, 4096, 1)
+        if not message:
+            return
+        if not channels:
+            _prepare(pickle.loads(message), toolchain)
+            control.send(b"+")
+            continue
+        kept = _fingerprint(toolchain)
+        child = os.fork()
+        if child == 0:
+            try:
+                control.close()
+                _serve(socket.socket(fileno=channels[0]), toolchain, on_gpu == "True", int(limit_mb))
+            finally:
+                os._exit(0)
+        os.close(channels[0])
+        ending = _supervise(child, float(message), int(limit_mb))
+        _sweep(toolchain.folder, kept)
+        # If the answer touched what the next would inherit, this sandbox is spent.
+        control.send((b"+" if _fingerprint(toolchain) == kept else b"-") + ending.encode())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,156 @@
+"""Scoring a model's answers from Python, and the reward functions that trainers take."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from warpmill.checking.answers.examiner import Rules
+from warpmill.checking.answers.judge import MAX_ANSWER_CHARACTERS
+from warpmill.checking.answers.question import Answer, Judgement, Question
+from warpmill.compiler.bubblewrap import require_bubblewrap
+from warpmill.compiler.devices import choose_gpus
+from warpmill.compiler.sandbox import Confines
+from warpmill.compiler.usage import cores
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.evaluation.code import extract_code, same_code
+from warpmill.evaluation.export import Export, Key, Row
+from warpmill.evaluation.pool import LocalPool
+from warpmill.evaluation.predictions import Prediction, prediction_of
+from warpmill.producer.scoring import FleetPool
+from warpmill.settings import Settings, load_settings
+
+MAX_SECONDS = 3600
+_WITHOUT_SANDBOX = ", or give --no-sandbox (sandbox=False) if you trust the answers as you would your own code"
+Pool = LocalPool | FleetPool
+Progress = Callable[[int, int], None]
+
+
+def open_pool(
+    settings: Settings, *, jobs: int | None, sandbox: bool, fleet: bool, device: str | bool, hidden: Path
+) -> Pool:
+    """`device` names a card, or says whether to use any that there is."""
+    if fleet:
+        if not sandbox:
+            raise UsageError("the fleet scores only in the sandbox")
+        return FleetPool(settings)
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"jobs must be at least 1, not {jobs}")
+    if sandbox:
+        require_bubblewrap(_WITHOUT_SANDBOX)
+    gpus = {} if device is False else choose_gpus(settings, None if device is True else device, required=False)
+    confines = Confines(
+        sandboxed=sandbox, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir, hidden=(hidden,)
+    )
+    return LocalPool(confines, next(iter(gpus.items()), None), jobs or cores())
+
+
+def _is_exact(answer: Answer) -> bool:
+    question, code = answer
+    forms = [question.truth, question.ir.prelude + question.ir.forward if question.task == "forward" else None]
+    return len(code) <= MAX_ANSWER_CHARACTERS and any(
+        form and same_code(code, form, question.in_python) for form in forms
+    )
+
+
+def judge_all(
+    pool: Pool, predictions: Sequence[Prediction], rows: Mapping[Key, Row], rules: Rules, on_progress: Progress
+) -> list[Judgement]:
+    """In the order of the predictions. Those that hold the same code are judged once."""
+    questions = {p.question: Question.of(rows[p.key], p.task) for p in {p.question: p for p in predictions}.values()}
+    answers = []
+    for prediction in predictions:
+        question, text = questions[prediction.question], prediction.completion[: MAX_ANSWER_CHARACTERS + 1]
+        answers.append(
+            Answer(question, text if len(text) > MAX_ANSWER_CHARACTERS else extract_code(text, question.in_python))
+        )
+    distinct = list(dict.fromkeys(answers))
+    judged = pool.judge(distinct, rules, lambda done: on_progress(done, len(distinct))) if distinct else {}
+    judged = {answer: replace(judgement, exact=_is_exact(answer)) for answer, judgement in judged.items()}
+    return [judged[answer] for answer in answers]
+
+
+class Scorer:
+    """Compiles and runs answers to the rows of `dataset`, an export made without `--task`, and stays warm.
+
+    `seed` decides the fresh inputs, and `timeout` is the seconds that one answer may take. CUDA runs on a GPU if there
+    is one; `device` can name the card, as in "1", or be False. With `fleet`, workers started with `--score` do the
+    work, found through WARPMILL_DATABASE_URL and WARPMILL_BROKER_URL.
+    """
+
+    def __init__(
+        self,
+        dataset: str | os.PathLike[str],
+        *,
+        seed: int = 0,
+        jobs: int | None = None,
+        sandbox: bool = True,
+        timeout: float = 30,
+        fleet: bool = False,
+        device: str | bool = True,
+    ) -> None:
+        if not 1 <= timeout <= MAX_SECONDS:
+            raise UsageError(f"the timeout must be from 1 to {MAX_SECONDS} seconds, not {timeout}")
+        self._export, self._rules = Export(Path(dataset).resolve()), Rules(seed=int(seed), seconds=timeout)
+        self._pool: Pool | None = open_pool(
+            load_settings(),
+            jobs=jobs,
+            sandbox=sandbox,
+            fleet=fleet,
+            device=device if isinstance(device, bool) else str(device),
+            hidden=self._export.folder,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
+
+    def score(self, answers: Iterable[Mapping[str, Any]]) -> list[Judgement]:
+        """Each answer has an `id`, `target`, `task` and `completion`, and gets a `verdict`, `reason` and `reward`."""
+        if self._pool is None:
+            raise WarpmillError("the scorer is closed")
+        predictions = []
+        for position, answer in enumerate(answers):
+            try:
+                predictions.append(prediction_of(answer, position))
+            except UsageError as error:
+                raise UsageError(f"answer {position}: {error}") from None
+        rows = self._export.rows([prediction.key for prediction in predictions])
+        return judge_all(self._pool, predictions, rows, self._rules, lambda *_: None)
+
+    def reward(
+        self, completions: Sequence[Any], id: Sequence[str], target: Sequence[str], task: Sequence[str], **_: Any
+    ) -> list[float | None]:
+        """A reward function for TRL, which passes a dataset's columns by name. None where a question cannot be run."""
+        if len({len(column) for column in (completions, id, target, task)}) > 1:
+            raise UsageError("completions, id, target and task must be equally long")
+        names = ("completion", "id", "target", "task")
+        answers = (dict(zip(names, values, strict=True)) for values in zip(completions, id, target, task, strict=True))
+        return [judgement.reward if judgement.scored else None for judgement in self.score(answers)]
+
+    def compute_score(
+        self,
+        data_source: str,
+        solution_str: Any,
+        ground_truth: Any,
+        extra_info: Mapping[str, Any] | None = None,
+        **_: Any,
+    ) -> float:
+        """A reward function for verl, which has no None: a question that cannot be run gives 0.
+
+        `ground_truth` or `extra_info` holds the row's `id`, `target` and `task`; the first may be JSON.
+        """
+        if isinstance(ground_truth, str):
+            is_json = ground_truth.lstrip().startswith('{"')
+            ground_truth = json.loads(ground_truth) if is_json else {"id": (extra_info or {}).get("id", ground_truth)}
+        (judgement,) = self.score([{**(extra_info or {}), **(ground_truth or {}), "completion": solution_str}])
+        return judgement.reward if judgement.scored else 0.0

@@ -1,0 +1,40 @@
+"""From a claimed chunk of a model's answers to their judgements."""
+
+from collections import Counter
+
+from warpmill.checking.answers import wire
+from warpmill.checking.answers.examiner import Examiner
+from warpmill.checking.answers.question import Grade, Judgement
+from warpmill.compiler.sandbox import Confines
+from warpmill.models import answers, ledger
+from warpmill.models.database import Database
+from warpmill.models.job_records import Claim
+from warpmill.models.states import Outcome
+from warpmill.settings import Settings
+from warpmill.worker.lease import under_lease
+
+_OUTCOMES = {Grade.PASSED: Outcome.PASSED, Grade.NOT_RUN: Outcome.UNCHECKED}
+
+
+def confines_of(settings: Settings) -> Confines:
+    """A worker holds the fleet's passwords, so it never scores without the sandbox."""
+    return Confines(sandboxed=True, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir)
+
+
+def score(database: Database, claim: Claim, examiner: Examiner, lease: float) -> Counter[Grade] | None:
+    """None if the chunk had passed to another worker by the time it was done."""
+
+    def judge() -> dict[int, Judgement]:
+        judged = {}
+        for position, given in answers.load(database, claim.job.id, claim.target.name, claim.positions).items():
+            question, rules = wire.QUESTION.validate_json(given.question)
+            judged[position] = examiner.judge(question, wire.CODE.validate_json(given.code), rules)
+        return judged
+
+    def finish(judged: dict[int, Judgement]) -> Counter[Grade] | None:
+        texts = {position: wire.JUDGEMENT.dump_json(judgement).decode() for position, judgement in judged.items()}
+        verdicts = [judgement.verdict for judgement in judged.values()]
+        outcomes = Counter(_OUTCOMES.get(verdict, Outcome.MISMATCHED) for verdict in verdicts)
+        return Counter(verdicts) if ledger.finish_scoring(database, claim, texts, outcomes) else None
+
+    return under_lease(database, claim, lease, judge, finish)
