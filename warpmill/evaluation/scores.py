@@ -1,8 +1,8 @@
 """Rates over judged answers."""
 
 from collections.abc import Mapping, Sequence
-from math import comb
-from statistics import fmean
+from math import comb, sqrt
+from statistics import NormalDist, fmean
 from typing import Any
 
 from warpmill.checking.answers.question import Grade, Judgement
@@ -16,6 +16,13 @@ Judged = tuple[Prediction, Judgement]
 def pass_at(k: int, answers: int, passed: int) -> float:
     """The chance that k of the answers, drawn without replacement, hold one that passes."""
     return 1.0 - comb(answers - passed, k) / comb(answers, k)
+
+
+def wilson_interval(passed: int, asked: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a rate, which unlike the normal one holds near 0 and 1."""
+    z = NormalDist().inv_cdf(0.975)
+    middle, spread = passed + z**2 / 2, z * sqrt(passed * (asked - passed) / asked + z**2 / 4)
+    return max(0.0, (middle - spread) / (asked + z**2)), min(1.0, (middle + spread) / (asked + z**2))
 
 
 def _rates(judged: Sequence[Judged]) -> dict[str, Any]:
