@@ -53,7 +53,7 @@ def with_body(row, task, body):
 
 
 def in_python(row, line):
-    return f"import os, socket\n{line}\n{row['python_source']}"
+    return f"import os, socket\nexec({line!r})\n{row['python_source']}"
 
 
 @pytest.fixture
