@@ -59,9 +59,13 @@ def answer(given, name):
     tokenizer = AutoTokenizer.from_pretrained(given.model)
     tokenizer.pad_token = tokenizer.eos_token
     dtype = torch.bfloat16 if DEVICE == "cuda" else torch.float32
-    model = AutoModelForCausalLM.from_pretrained(given.work / f"model-{name}", dtype=dtype, attn_implementation="grouped")
+    model = AutoModelForCausalLM.from_pretrained(
+        given.work / f"model-{name}", dtype=dtype, attn_implementation="grouped"
+    )
     model.to(DEVICE).eval()
-    questions = sorted(pq.read_table(given.work / "questions.parquet").to_pylist(), key=lambda row: row["prompt_tokens"])
+    questions = sorted(
+        pq.read_table(given.work / "questions.parquet").to_pylist(), key=lambda row: row["prompt_tokens"]
+    )
     with (given.work / f"answers-{name}.jsonl").open("w") as out:
         for start in range(0, len(questions), QUESTIONS_AT_ONCE):
             asked = questions[start : start + QUESTIONS_AT_ONCE]

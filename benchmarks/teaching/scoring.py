@@ -26,7 +26,9 @@ def score(given, sets):
     rows = []
     for name in sets:
         facts = json.loads((given.work / f"training-{name}.json").read_text())
-        print(f"{name}: {facts['tokens']:,} tokens in {facts['rows']:,} rows, {facts['seconds']:.0f} s on {facts['device']}")
+        print(
+            f"{name}: {facts['tokens']:,} tokens in {facts['rows']:,} rows, {facts['seconds']:.0f} s on {facts['device']}"
+        )
         for questions, judgements in judged(given, name):
             count, passed = len(judgements), sum(judgement.verdict == "passed" for judgement in judgements)
             compiled, exact = sum(j.compiled for j in judgements), sum(j.exact for j in judgements)

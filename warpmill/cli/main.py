@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from warpmill.cli import datasets, fleet, ingesting, jobs, making, scoring, viewing
+from warpmill.cli.bench import bench
 from warpmill.cli.doctor import doctor
 from warpmill.errors import UsageError, WarpmillError
 
@@ -28,6 +29,7 @@ for command in (
     fleet.flower,
     fleet.metrics,
     doctor,
+    bench,
 ):
     app.command()(command)
 # What follows the program's name is the program's.

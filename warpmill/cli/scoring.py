@@ -17,7 +17,7 @@ Timeout = Annotated[float, Option(metavar="SECONDS", min=1, max=3600, help="For 
 Submit = Annotated[bool, Option("--submit", help="Have the fleet's workers score, and wait for them.")]
 
 
-def _pool(
+def pool_from(
     settings: "Settings",
     jobs: int | None,
     no_sandbox: bool,
@@ -72,7 +72,7 @@ def evaluate(
         raise WarpmillError(f"none of the {len(given):,} answers in {predictions} is to a row of the split {split}")
     if left_out := len(given) - len(answers):
         note(f"{left_out:,} of {len(given):,} answers are to other splits, and are left out")
-    pool = _pool(settings, jobs, no_sandbox, submit, device, no_device, dataset)
+    pool = pool_from(settings, jobs, no_sandbox, submit, device, no_device, dataset)
     with closing(pool), progress_bar("answers") as update:
         judgements = judge_all(pool, answers, rows, Rules(seed=seed, seconds=timeout), update)
     document = scores(answers, rows, judgements, export.count_relatives(rows.values()))

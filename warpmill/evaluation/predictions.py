@@ -19,7 +19,7 @@ _COMPLAINTS = {"missing": "is missing", "string_type": "is not a string"}
 _Key = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
-def _text_of(completion: object) -> str:
+def text_of(completion: object) -> str:
     """Of a plain completion, or of a chat's last reply. Empty for anything else."""
     parts = completion if isinstance(completion, list | tuple) else [completion]
     messages = [part for part in parts if isinstance(part, Mapping) and part.get("role", "assistant") == "assistant"]
@@ -38,7 +38,7 @@ class Prediction(BaseModel):
     id: _Key
     target: Annotated[_Key, AfterValidator(lambda name: target_named(name).name)]
     task: Annotated[_Key, AfterValidator(task_named)]
-    completion: Annotated[str, BeforeValidator(_text_of)]
+    completion: Annotated[str, BeforeValidator(text_of)]
 
     @property
     def key(self) -> tuple[str, str]:

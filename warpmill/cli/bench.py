@@ -1,0 +1,142 @@
+"""The command that puts the frozen questions to a model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from warpmill.cli import options as o
+from warpmill.cli.scoring import NoSandbox, Submit, pool_from
+from warpmill.compiler.usage import cores
+from warpmill.errors import UsageError, WarpmillError
+
+if TYPE_CHECKING:
+    from warpmill.evaluation.bench.questions import BenchQuestion, Example
+    from warpmill.evaluation.bench.server import Reply, Server
+    from warpmill.evaluation.bench.transcript import Transcript
+    from warpmill.kernels.fingerprint import Kernel
+    from warpmill.settings import Settings
+
+
+def bench(
+    model: Annotated[str, Option(metavar="NAME", help="As the server calls it.")],
+    base_url: Annotated[str, Option(metavar="URL", help="An OpenAI-compatible server: http://127.0.0.1:8000/v1.")],
+    answers: Annotated[
+        Path | None, Option(metavar="FILE", help="Where answers are kept. [default: bench-NAME-HASH.jsonl]")
+    ] = None,
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="Ask only the first N questions, as a trial.")] = None,
+    concurrency: Annotated[int, Option(metavar="N", min=1, max=1024, help="Requests at once.")] = 8,
+    temperature: Annotated[float, Option(metavar="T", min=0, max=2, help="Of the sampling.")] = 0.0,
+    max_tokens: Annotated[int | None, Option(metavar="N", min=1, help="Of an answer. [default: the server's]")] = None,
+    no_chat: Annotated[bool, Option("--no-chat", help="Ask for plain completions, as of a base model.")] = False,
+    request_timeout: Annotated[int, Option(metavar="SECONDS", min=1, max=86_400, help="For one request.")] = 600,
+    as_json: o.Json = False,
+    no_sandbox: NoSandbox = False,
+    jobs: o.Jobs = None,
+    device: o.Device = None,
+    no_device: o.NoDevice = False,
+    submit: Submit = False,
+    db: o.Db = None,
+    broker: o.Broker = None,
+) -> None:
+    """Ask a model the benchmark's frozen questions, and score its answers.
+
+    The server's key is read from OPENAI_API_KEY. If it is stopped, the same command goes on from there.
+    """
+    import json
+    from contextlib import closing
+    from math import isnan
+
+    from warpmill.cli.display import progress_bar
+    from warpmill.evaluation.bench.results import report
+    from warpmill.evaluation.bench.server import Sampling, Server
+    from warpmill.evaluation.bench.transcript import Transcript, usual_path
+
+    if isnan(temperature):
+        raise UsageError("--temperature must be a number from 0 to 2")
+    sampling = Sampling(model=model, chat=not no_chat, temperature=temperature, max_tokens=max_tokens)
+    settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
+    path = answers or usual_path(server)
+    with closing(pool_from(settings, jobs, no_sandbox, submit, device, no_device, path)) as pool:
+        transcript, questions = Transcript(path, sampling), _questions(settings, limit, jobs or cores())
+        _ask(server, questions, transcript)
+        with progress_bar("scored") as update:
+            document = report(questions, sampling, transcript, pool, update)
+    print(json.dumps(document) if as_json else _text(document))
+
+
+def lift_examples(paths: Sequence[Path], settings: "Settings", jobs: int) -> "dict[Example, Kernel]":
+    from warpmill.evaluation.bench.questions import Example
+    from warpmill.ingest.collect import collect
+    from warpmill.ingest.files import candidates
+
+    files = [candidate for path in paths for candidate in candidates(str(path))]
+    found = collect(files, settings, None, jobs, lambda *_: None).kernels
+    return {Example(file=place.rpartition(":")[0], name=entry.kernel.name): entry.kernel for place, entry in found}
+
+
+def _questions(settings: "Settings", limit: int | None, jobs: int) -> "list[BenchQuestion]":
+    from warpmill.cli.display import note
+    from warpmill.compiler.process import CompilerProcess
+    from warpmill.evaluation.bench.questions import Example, frozen, listing
+
+    listed = listing()[:limit]
+    note(f"making {len(listed):,} questions")
+    paths = sorted({each.source.path for each in listed if isinstance(each.source, Example)})
+    examples = lift_examples(paths, settings, jobs)
+    with CompilerProcess(settings) as compiler:
+        return frozen(listed, examples, compiler)
+
+
+def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Transcript") -> None:
+    from warpmill.cli.display import note, progress_bar
+
+    waiting = [question for question in questions if not transcript.reply_to(question)]
+    done = len(questions) - len(waiting)
+    note(
+        f"{done:,} answers are in {transcript.path}; delete it to ask anew"
+        if done
+        else f"answers go to {transcript.path}"
+    )
+    with progress_bar("answered") as update:
+
+        def keep(question: "BenchQuestion", reply: "Reply") -> None:
+            nonlocal done
+            transcript.add(question, reply)
+            update(done := done + 1, len(questions))
+
+        try:
+            faults = server.ask(waiting, keep)
+        except KeyboardInterrupt:
+            note("stopped; the same command goes on from here")
+            raise typer.Exit(1) from None
+    if faults:
+        # A server's words must not reach the terminal as control sequences.
+        why = ascii(Counter(faults).most_common(1)[0][0])[1:-1].replace("\\'", "'")
+        if not done:
+            raise WarpmillError(f"{server.base_url} answered no question: {why}")
+        note(f"warning: {len(questions) - done:,} questions got no answer, and the same command asks them again: {why}")
+
+
+def _text(document: dict[str, Any]) -> str:
+    from warpmill.cli.display import table
+    from warpmill.evaluation.bench.results import GROUPS
+
+    def line(label: str, rates: dict[str, Any]) -> tuple[object, ...]:
+        interval = "{:.3f} to {:.3f}".format(*rates["confidence_interval"])
+        return label, rates["questions"], f"{rates['compile_rate']:.3f}", f"{rates['pass_at_1']:.3f}", interval
+
+    groups = [line(f"{by} {name}", rates) for by in GROUPS for name, rates in document[f"by_{by}"].items()]
+    parts = [
+        "{model} on warpmill's benchmark, version {set_version}, hash {set_hash}, scored on {device}".format(
+            **document
+        ),
+        table([("", "questions", "compiled", "pass@1", "95% interval"), *groups, line("all", document)]),
+        "counted as failed: {unanswered:,} unanswered, {not_run:,} not run; {truncated:,} hit a token limit".format(
+            **document
+        ),
+    ]
+    return "\n\n".join(parts + ([] if document["whole_set"] else ["--limit left questions out, so do not cite this"]))

@@ -1,0 +1,1 @@
+"""The frozen benchmark: its questions, asking a server, and the results."""
