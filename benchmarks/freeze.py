@@ -84,7 +84,7 @@ def main():
     paths = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     paths = [path for path in paths if not any(f"import {name}" in path.read_text() for name in FRAMEWORKS)]
     examples = lift_examples(paths, settings, 2)
-    pool = open_pool(settings, jobs=2, sandbox=True, fleet=False, device=False, hidden=Path.cwd() / "nothing")
+    pool = open_pool(settings, jobs=2, sandbox=True, fleet=False, device=False)
     with closing(pool), CompilerProcess(settings) as compiler:
         chooser = Chooser(given, examples, compiler, pool)
         chosen = list(filter(None, chooser.real()))

@@ -9,9 +9,10 @@ import pytest
 
 from tests.compiler.test_blocks import BOUNDED
 from tests.reference.test_geometry import DISCRETE, NESTED, SMOOTH
+from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import environment, read_rows, warpmill
 from tests.support.kernels import CASES, case_sources, checked, generated, kernel_source, verdict
-from warpmill import prompts
+from warpmill import Scorer, prompts
 from warpmill.checking.oracle import Verdicts, oracle_for
 from warpmill.compiler.devices import NEEDS, usable_gpus
 from warpmill.compiler.isolation import answer_each
@@ -132,3 +133,23 @@ def test_answers_are_scored_on_the_card(tmp_path):
     (tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, lines)))
     scores = json.loads(warpmill("eval", "answers.jsonl", "--dataset", "data", "--json", cwd=tmp_path).stdout)
     assert [result["verdict"] for result in scores["results"]] == ["passed"] * len(rows) + ["wrong"], scores["results"]
+
+
+def test_every_cuda_case_gets_the_verdict_that_it_deserves_on_the_card(asked):
+    answers = with_ids([case for case in cases() if case["target"] == "cuda"], asked)
+    with Scorer(asked, jobs=4) as scorer:
+        assert misjudged(answers, scorer.score(answers), on_gpu=True) == []
+
+
+def test_every_types_own_answers_pass_on_the_card(tmp_path):
+    types = ("--type", ",".join(KERNEL_TYPES), "--count", len(KERNEL_TYPES), "--size", "small")
+    warpmill("run", *types, "--target", "cuda", "--out", "data", cwd=tmp_path)
+    asked = [
+        row | {"task": task, "completion": prompts.answer(row, task)}
+        for row in read_rows(tmp_path / "data")
+        for task in prompts.TASKS
+        if row["backward_check" if task == "backward" else "forward_check"] == "passed"
+    ]
+    with Scorer(tmp_path / "data", jobs=4) as scorer:
+        judged = zip(asked, scorer.score(asked), strict=True)
+    assert [(row["kernel_type"], row["task"], each.reason) for row, each in judged if each.verdict != "passed"] == []

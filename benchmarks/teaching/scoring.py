@@ -26,9 +26,7 @@ def score(given, sets):
     rows = []
     for name in sets:
         facts = json.loads((given.work / f"training-{name}.json").read_text())
-        print(
-            f"{name}: {facts['tokens']:,} tokens in {facts['rows']:,} rows, {facts['seconds']:.0f} s on {facts['device']}"
-        )
+        print(name, "read {tokens:,} tokens in {rows:,} rows, in {seconds:.0f} s on {device}".format(**facts))
         for questions, judgements in judged(given, name):
             count, passed = len(judgements), sum(judgement.verdict == "passed" for judgement in judgements)
             compiled, exact = sum(j.compiled for j in judgements), sum(j.exact for j in judgements)

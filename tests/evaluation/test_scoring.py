@@ -96,7 +96,8 @@ def test_empty_functions_and_other_kernels_fail(scorer, rows, target):
 def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(scorer, rows):
     row = rows["wave", "cpu"]
     numbers = json.loads(row["test_case"])["expected"]["out"]
-    recital = f"float known[] = {{{str(numbers)[1:-1]}}}; _wp_args->out.data[task_index] = known[task_index % {len(numbers)}];"
+    recital = f"float known[] = {{{str(numbers)[1:-1]}}};"
+    recital += f"_wp_args->out.data[task_index] = known[task_index % {len(numbers)}];"
     (result,) = scorer.score([answer(row, "forward", with_body(row, "forward", recital))])
     assert (result.verdict, result.reason[:16]) == ("wrong", "on fresh inputs,")
 

@@ -60,7 +60,7 @@ def bench(
     sampling = Sampling(model=model, chat=not no_chat, temperature=temperature, max_tokens=max_tokens)
     settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
     path = answers or usual_path(server)
-    with closing(pool_from(settings, jobs, no_sandbox, submit, device, no_device, path)) as pool:
+    with closing(pool_from(settings, jobs, no_sandbox, submit, device, no_device)) as pool:
         transcript, questions = Transcript(path, sampling), _questions(settings, limit, jobs or cores())
         _ask(server, questions, transcript)
         with progress_bar("scored") as update:

@@ -24,7 +24,7 @@ def pool_from(
     submit: bool,
     device: str | None,
     no_device: bool,
-    hidden: Path,
+    *hidden: Path,
 ) -> "Pool":
     from warpmill.evaluation.scorer import open_pool
 

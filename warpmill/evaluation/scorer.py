@@ -29,7 +29,13 @@ Progress = Callable[[int, int], None]
 
 
 def open_pool(
-    settings: Settings, *, jobs: int | None, sandbox: bool, fleet: bool, device: str | bool, hidden: Path
+    settings: Settings,
+    *,
+    jobs: int | None,
+    sandbox: bool,
+    fleet: bool,
+    device: str | bool,
+    hidden: tuple[Path, ...] = (),
 ) -> Pool:
     """`device` names a card, or says whether to use any that there is."""
     if fleet:
@@ -42,7 +48,7 @@ def open_pool(
         require_bubblewrap(_WITHOUT_SANDBOX)
     gpus = {} if device is False else choose_gpus(settings, None if device is True else device, required=False)
     confines = Confines(
-        sandboxed=sandbox, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir, hidden=(hidden,)
+        sandboxed=sandbox, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir, hidden=hidden
     )
     return LocalPool(confines, next(iter(gpus.items()), None), jobs or cores())
 
@@ -100,7 +106,7 @@ class Scorer:
             sandbox=sandbox,
             fleet=fleet,
             device=device if isinstance(device, bool) else str(device),
-            hidden=self._export.folder,
+            hidden=(self._export.folder,),
         )
 
     def __enter__(self) -> Self:

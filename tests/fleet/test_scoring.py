@@ -1,0 +1,38 @@
+import json
+import signal
+
+from tests.support.answers import cases, misjudged, with_ids
+from tests.support.commands import wait_until, warpmill
+from warpmill import Scorer
+from warpmill.models.status import fleet_status
+
+
+def test_only_workers_that_asked_to_score_get_answers(sandbox, fleet, asked, monkeypatch):
+    one_of_each = {(case["target"], case["expect"]): case for case in cases() if case["kernel"] == "scale_add"}
+    answers = with_ids(one_of_each.values(), asked)
+    (fleet.folder / "answers.jsonl").write_text("\n".join(map(json.dumps, answers)))
+    plain = fleet.worker("cpu")
+    evaluation = fleet.start("eval", "answers.jsonl", "--dataset", asked, "--submit", "--json")
+    wait_until(lambda: "warpmill worker --queue cpu --score" in fleet.log(evaluation))
+    # A later job of kernels passes the answers by.
+    assert fleet.finish(fleet.submit("--count", 1, "--target", "cpu", "--check", "none")).done == 1
+    assert fleet.status(1).done == 0
+    plain.send_signal(signal.SIGTERM)
+
+    fleet.worker("cpu", "--score", lease=30)
+    fleet.worker("gpu", "--score", lease=30)
+    assert evaluation.wait(300) == 0, fleet.log(evaluation)
+    results = json.loads(fleet.log(evaluation).splitlines()[-1])["results"]
+    for name in ("WARPMILL_DATABASE_URL", "WARPMILL_BROKER_URL"):
+        monkeypatch.setenv(name, fleet.env[name])
+    with Scorer(asked, fleet=True) as scorer:
+        judgements = scorer.score([*answers, answers[0] | {"completion": "\0\ud83d"}])
+    assert judgements.pop().reward == 0
+    assert misjudged(answers, judgements) == []
+    assert [(each["verdict"], each["reward"]) for each in results] == [(j.verdict, j.reward) for j in judgements]
+    assert [entry.job.id for entry in fleet_status(fleet.database).jobs] == [2]
+
+
+def test_a_worker_does_not_score_without_the_sandbox(tmp_path, fleet):
+    refusal = warpmill("worker", "--queue", "cpu", "--score", env=fleet.env | {"PATH": str(tmp_path)}, status=1)
+    assert "bubblewrap" in refusal.stderr
