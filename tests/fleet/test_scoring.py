@@ -4,7 +4,7 @@ import signal
 from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import wait_until, warpmill
 from warpmill import Scorer
-from warpmill.models.status import fleet_status
+from warpmill.models import answers as stored
 
 
 def test_only_workers_that_asked_to_score_get_answers(sandbox, fleet, asked, monkeypatch):
@@ -30,7 +30,7 @@ def test_only_workers_that_asked_to_score_get_answers(sandbox, fleet, asked, mon
     assert judgements.pop().reward == 0
     assert misjudged(answers, judgements) == []
     assert [(each["verdict"], each["reward"]) for each in results] == [(j.verdict, j.reward) for j in judgements]
-    assert [entry.job.id for entry in fleet_status(fleet.database).jobs] == [2]
+    assert [stored.judgements(fleet.database, job) for job in (1, 3)] == [{}, {}]
 
 
 def test_a_worker_does_not_score_without_the_sandbox(tmp_path, fleet):
