@@ -1,0 +1,83 @@
+"""What a warm scorer spends on an answer, against the plain Warp loop, and its rate here and on two workers.
+
+The answers are the rows' own `forward` functions of medium kernels, each with a comment of its own, so that every one
+is compiled and faces all its launches. A question's first answer also pays for the reference's fresh inputs.
+"""
+
+import os
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+from benchmarks.common import options, print_table, temporary_folder
+from benchmarks.scaling import cpu_seconds
+from benchmarks.speed import plain_seconds
+from tests.support.commands import read_rows, warpmill
+from tests.support.fleet import running_fleet
+from tests.support.kernels import generated
+from warpmill import Scorer, prompts
+from warpmill.targets import TARGET_NAMES
+
+WARM_UP = 8
+
+
+def family(pid):
+    children = (
+        child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    )
+    return [pid, *(member for child in children for member in family(child))]
+
+
+def score(scorer, rows, variants):
+    """The CPU seconds of an answer, over all our processes, and the answers a minute."""
+    answers = [
+        row | {"task": "forward", "completion": f"// variant {variant}\n{prompts.answer(row, 'forward')}"}
+        for row in rows
+        for variant in variants
+    ]
+    used, started = cpu_seconds(family(os.getpid())), time.monotonic()
+    judgements = scorer.score(answers)
+    assert all(each.verdict == "passed" for each in judgements), [each.reason for each in judgements if each.reward < 1]
+    return (cpu_seconds(family(os.getpid())) - used) / len(answers), 60 * len(answers) / (time.monotonic() - started)
+
+
+def costs(data, rows):
+    with Scorer(data, jobs=1, device=False) as scorer:
+        score(scorer, rows[:WARM_UP], [0])
+        return [score(scorer, rows[WARM_UP:], [variant])[0] for variant in (1, 2)]
+
+
+def rate(data, rows, group, **how):
+    with Scorer(data, device=False, **how) as scorer:
+        score(scorer, rows[:WARM_UP], range(group))
+        return score(scorer, rows[WARM_UP:], range(group))[1]
+
+
+def fleet_rate(data, rows, group, queue):
+    with temporary_folder() as folder, running_fleet(folder) as fleet, patch.dict(os.environ, fleet.env):
+        for _ in range(2):
+            fleet.worker(queue, "--score", lease=60)
+        return rate(data, rows, group, fleet=True)
+
+
+def main():
+    given, table = options(__doc__, count=64, group=8), []
+    kernels = generated(WARM_UP + given.count, 0, "medium")
+    with temporary_folder() as folder:
+        warpmill("run", "--count", len(kernels), "--size", "medium", "--no-device", "--out", "data", cwd=folder)
+        data = folder / "data"
+        passed = {(row["id"], row["target"]): row for row in read_rows(data) if row["forward_check"] == "passed"}
+        for target, queue in zip(TARGET_NAMES, ("cpu", "gpu"), strict=True):
+            usable = [kernel for kernel in kernels if (kernel.id, target) in passed]
+            rows = [passed[kernel.id, target] for kernel in usable]
+            # The plain loop leaves out its first kernel.
+            plain = plain_seconds(target, usable[WARM_UP - 1 :]) / len(rows[WARM_UP:])
+            spent = (f"{1000 * seconds:.0f} ({seconds / plain:.2f})" for seconds in costs(data, rows))
+            rates = (rate(data, rows, given.group, jobs=2), fleet_rate(data, rows, given.group, queue))
+            table.append((f"`{target}`", f"{1000 * plain:.0f}", *spent, *(f"{each:.0f}" for each in rates)))
+    head = ("first answer, ms (share)", "further answer", "answers a minute, 2 jobs", "on two workers")
+    print_table(("target", "plain loop, ms", *head), table)
+
+
+if __name__ == "__main__":
+    main()

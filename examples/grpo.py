@@ -1,0 +1,52 @@
+"""Reinforce a small model with TRL's GRPO trainer, on the reward that its answers earn by being run."""
+
+import argparse
+
+import torch
+from datasets import load_dataset
+from trl import GRPOConfig, GRPOTrainer
+
+import warpmill
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("questions", help="a folder made by `warpmill export --task ...`")
+    parser.add_argument("rows", help="an export of the same rows, made without --task")
+    parser.add_argument("--target", default="cuda")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a chat model")
+    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--group", type=int, default=8, help="answers to each question")
+    parser.add_argument("--max-tokens", type=int, default=2048, help="of an answer")
+    return parser.parse_args()
+
+
+def as_chat(row):
+    return {"prompt": [{"role": "user", "content": row["prompt"]}]}
+
+
+def main():
+    given, on_gpu = parse_arguments(), torch.cuda.is_available()
+    # TRL passes `id`, `target` and `task` on to the reward function.
+    questions = load_dataset(given.questions, given.target, split="train")
+    questions = questions.select_columns(["id", "target", "task", "prompt"]).map(as_chat)
+    config = GRPOConfig(
+        output_dir="model",
+        max_steps=given.steps,
+        per_device_train_batch_size=given.group,
+        num_generations=given.group,
+        max_completion_length=given.max_tokens,
+        logging_steps=max(1, given.steps // 20),
+        bf16=on_gpu,
+        gradient_checkpointing=on_gpu,
+        save_strategy="no",
+        report_to=[],
+    )
+    with warpmill.Scorer(given.rows) as scorer:
+        trainer = GRPOTrainer(given.model, reward_funcs=scorer.reward, args=config, train_dataset=questions)
+        trainer.train()
+    trainer.save_model()
+
+
+if __name__ == "__main__":
+    main()
