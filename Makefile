@@ -3,16 +3,38 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: run test lint fleet bench bench-all
+OLDEST_PYTHON ?= /usr/bin/python3.11
+NEWEST_PYTHON ?= python3.14
+
+.PHONY: run test test-versions test-oldest test-newest lint fleet bench bench-all
+
+# The tests start hundreds of Pythons, which may not be allowed to keep their bytecode.
+define run_tests
+$(1)/python -m deploy.local.programs
+$(1)/python -m compileall -q warpmill models producer worker
+$(1)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+endef
 
 run: .venv/installed
 	$(BIN)/warpmill run --count 100 --out data
 
 test: .venv/installed-dev
-	$(BIN)/python -m deploy.local.programs
-	@# The tests start hundreds of Pythons, which may not be allowed to keep their bytecode.
-	$(BIN)/python -m compileall -q warpmill models producer worker
-	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+	$(call run_tests,$(BIN))
+
+test-versions: test-oldest test-newest
+
+# With the lowest version that pyproject.toml allows of each dependency.
+test-oldest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) .venv/oldest
+	$(BIN)/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct --extra tokens --no-annotate \
+		pyproject.toml > .venv/oldest/lowest.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/oldest --constraints .venv/oldest/lowest.txt --editable '.[dev]'
+	$(call run_tests,.venv/oldest/bin)
+
+test-newest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv/newest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/newest --editable '.[dev]'
+	$(call run_tests,.venv/newest/bin)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -33,6 +55,9 @@ bench-all: bench
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error Python 3.11 or newer is needed; name it with PYTHON=/path/to/python))
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .

@@ -12,18 +12,23 @@ import multiprocessing
 import os
 import subprocess
 import time
+import urllib.request
 
 import psycopg
 
 from benchmarks.common import options, print_table, temporary_folder
 from benchmarks.scaling import cpu_seconds, servers
-from tests.support.commands import WARPMILL
+from deploy.local.servers import free_port
+from tests.support.commands import WARPMILL, wait_until
 from tests.support.fleet import running_fleet
 from tests.support.kernels import checked, generated
+from tests.support.ledgers import copy_job
 from warpmill import KernelSpec
+from warpmill.broker import KEY_PREFIX
 from warpmill.checking.checker import check_kernels
 from warpmill.compiler.process import CompilerProcess
 from warpmill.dispatch import Dispatcher
+from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
 from warpmill.models import ledger, store
 from warpmill.models.database import Database
 from warpmill.models.records import CheckRequest, ChunkResult, Entry, Origin
@@ -55,7 +60,7 @@ def simulate(fleet, real, name):
     while True:
         heartbeat(database, Worker(name=name, target=CPU.name, slots=4, device=None, versions=installed_versions()))
         dispatcher.sweep(database)
-        while popped := redis.brpop("cpu", timeout=0.2):
+        while popped := redis.brpop(f"{KEY_PREFIX}cpu", timeout=0.2):
             chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]
             if claim := ledger.claim(database, chunk, CPU, installed_versions(), name, 600):
                 result = replayed(claim, real)
@@ -64,7 +69,7 @@ def simulate(fleet, real, name):
 
 
 def timed(fleet, *args):
-    """Seconds, and peak memory in MB."""
+    """Seconds, CPU-seconds, and the peak memory of its largest process in MB."""
     start = time.monotonic()
     process = subprocess.Popen(
         [*WARPMILL, *map(str, args)],
@@ -75,12 +80,26 @@ def timed(fleet, *args):
     )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, args
-    return time.monotonic() - start, usage.ru_maxrss >> 10
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10
+
+
+def with_many_jobs(fleet, count):
+    """The CPU-seconds of `status` and of a scrape, with Postgres's."""
+    job = fleet.submit("--count", 1000, "--seed", 10**12)
+    copy_job(fleet.database, job, count)
+    postgres, port = servers(fleet)[1:], free_port()
+    before = cpu_seconds(postgres)
+    status = timed(fleet, "status")[1] + cpu_seconds(postgres) - before
+    metrics = fleet.start("metrics", "--port", port)
+    wait_until(lambda: "serving" in fleet.log(metrics))
+    before = cpu_seconds([*postgres, metrics.pid])
+    urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read()
+    return status, cpu_seconds([*postgres, metrics.pid]) - before
 
 
 def main():
-    given = options(__doc__, rows=1_000_000, workers=16)
-    kernels = generated(200)
+    given = options(__doc__, rows=1_000_000, workers=16, version=NEWEST_VERSION, jobs=10_000)
+    kernels = generated(200, version=given.version)
     with CompilerProcess(Settings()) as compiler:
         checked(compiler, generated(1, first=10**6))
         start = time.monotonic()
@@ -88,7 +107,7 @@ def main():
         real = list(zip(kernels, results.artifacts, results.checks, strict=True))
         core_rate = len(kernels) / (time.monotonic() - start)
     with temporary_folder() as folder, running_fleet(folder) as fleet:
-        submit_seconds, _ = timed(fleet, "submit", "--count", 10**8, "--target", "cpu")
+        submit_seconds, *_ = timed(fleet, "submit", "--count", 10**8, "--target", "cpu")
         context = multiprocessing.get_context("fork")
         workers = [
             context.Process(target=simulate, args=(fleet, real, f"w{n}"), daemon=True) for n in range(given.workers)
@@ -107,8 +126,9 @@ def main():
             size = connection.execute("SELECT pg_database_size(current_database())").fetchone()[0]
         redis_mb = fleet.redis.client().info("memory")["used_memory_peak"] / 2**20
         status_seconds = min(timed(fleet, "status")[0] for _ in range(3))
-        export_seconds, export_mb = timed(fleet, "export", "--out", "data")
+        export_seconds, _, export_mb = timed(fleet, "export", "--out", "data")
         exported = sum(path.stat().st_size for path in (folder / "data").rglob("*.parquet"))
+        busy_status, scrape = with_many_jobs(fleet, given.jobs)
     figures = [
         ("`submit` of 100 million kernels", f"{submit_seconds:.1f} s"),
         ("rows stored", f"{rows:,}, from {given.workers} workers"),
@@ -119,7 +139,8 @@ def main():
         ("Redis's peak memory", f"{redis_mb:.1f} MB"),
         ("Postgres's disk for a million rows", f"{size / rows / 1000:.1f} GB"),
         ("`status`", f"{status_seconds:.2f} s"),
-        ("`export`", f"{export_seconds:.0f} s, in {export_mb} MB of memory, to {exported / 1e9:.1f} GB"),
+        (f"`status` and a scrape, with {given.jobs:,} open jobs", f"{busy_status:.2f} and {scrape:.2f} CPU-s"),
+        ("`export`", f"{export_seconds:.0f} s, in at most {export_mb} MB a process, to {exported / 1e9:.1f} GB"),
     ]
     print_table(("figure", "measured"), figures)
 

@@ -1,5 +1,9 @@
-"""A fleet under a seeded random mix of faults, against a quiet local run of the same seeds."""
+"""A fleet under a seeded random mix of faults, against a quiet local run of the same jobs.
 
+Kernels are generated, derived, compiled and then rechecked, and answers to them are scored.
+"""
+
+import json
 import random
 import time
 from collections import Counter
@@ -8,41 +12,93 @@ from benchmarks.common import options, print_table, temporary_folder
 from tests.support.commands import read_rows, wait_until, warpmill
 from tests.support.faults import FAULTS, Chaos
 from tests.support.fleet import running_fleet
+from tests.support.ledgers import execute
+from warpmill import prompts
+from warpmill.models.schema import open_database
+from warpmill.models.status import fleet_status
+
+
+def selections(given):
+    """The last is only compiled, which leaves the recheck something to do."""
+    count, size = ("--count", given.count), ("--size", given.size)
+    return {
+        "generate": (*count, *size),
+        "derive": (*count, "--derive", 1),
+        "compile": (*count, *size, "--seed", 10**6, "--check", "compile"),
+    }
+
+
+def write_answers(path, rows, count):
+    """Each row's own IR, and every other one with its sums spoilt."""
+    lines = []
+    for number, row in enumerate(random.Random(0).sample(rows, min(count, len(rows)))):
+        own = prompts.answer(row, "forward")
+        completion = own.replace("wp::add(", "wp::sub(") if number % 2 else own
+        lines.append(
+            json.dumps({"id": row["id"], "target": row["target"], "task": "forward", "completion": completion})
+        )
+    path.write_text("\n".join(lines))
+
+
+def verdicts(output):
+    return [(each["id"], each["verdict"], each["reward"]) for each in json.loads(output.splitlines()[-1])["results"]]
+
+
+def quiet_run(given, folder):
+    for selection in selections(given).values():
+        warpmill("run", *selection, "--no-device", cwd=folder, timeout=None)
+    warpmill("recheck", "--job", 3, "--no-device", cwd=folder, timeout=None)
+    warpmill("export", "--out", "quiet", "--include-mismatches", cwd=folder)
+    rows = read_rows(folder / "quiet")
+    write_answers(folder / "answers.jsonl", rows, given.answers)
+    scoring = ("eval", folder / "answers.jsonl", "--dataset", folder / "quiet", "--json")
+    return rows, scoring, verdicts(warpmill(*scoring, "--no-device", timeout=None).stdout)
 
 
 def main():
-    given = options(__doc__, count=5_000, seed=0, pause=8.0, slots=1, check="run", size="small")
-    dice, suffered = random.Random(given.seed), Counter()
-    selection = ("--count", given.count, "--check", given.check, "--size", given.size)
+    given = options(__doc__, count=500, answers=400, seed=0, pause=8.0, slots=1, size="small")
+    dice, suffered, during = random.Random(given.seed), Counter(), Counter()
     with temporary_folder() as folder, running_fleet(folder / "fleet") as fleet:
-        chaos, job = Chaos(fleet, dice, ("cpu", "gpu"), slots=given.slots), fleet.submit(*selection)
-        while fleet.status(job).state != "done":
-            time.sleep(dice.uniform(0.5, 1.5) * given.pause)
-            fault = dice.choice(FAULTS)
-            getattr(chaos, fault)()
-            suffered[fault] += 1
-        survived = all(worker.poll() is None for worker in chaos.workers.values())
+        quiet, scoring, quiet_verdicts = quiet_run(given, folder)
+        chaos = Chaos(fleet, dice, ("cpu", "gpu"), given.slots, ["--score"])
+        commands = {name: ("submit", *selection, "--wait") for name, selection in selections(given).items()}
+        commands |= {"recheck": ("recheck", "--job", 3, "--submit", "--wait"), "score": (*scoring, "--submit")}
+        for number, (name, command) in enumerate(commands.items(), 1):
+            client = fleet.start(*command)
+            wait_until(lambda: len(fleet_status(fleet.database).jobs) == number)  # noqa: B023
+            while client.poll() is None:
+                time.sleep(dice.uniform(0.5, 1.5) * given.pause)
+                fault = dice.choice(FAULTS)
+                getattr(chaos, fault)()
+                suffered[fault] += 1
+                during[name] += 1
+            assert client.returncode == 0, fleet.log(client)
+        scored, survived = verdicts(fleet.log(client)), all(worker.poll() is None for worker in chaos.workers.values())
         for worker in chaos.workers.values():
             worker.terminate()
         wait_until(lambda: not fleet.processes())
-        leftovers, status, rows = fleet.leftovers(), fleet.status(job), fleet.rows()
-        warpmill("run", *selection, "--no-device", cwd=folder)
-        warpmill("export", "--out", "quiet", "--include-mismatches", cwd=folder)
-        quiet = read_rows(folder / "quiet")
+        leftovers, rows = fleet.leftovers(), fleet.rows()
+        ((checks,),) = execute(fleet.database, "SELECT count(*) FROM checks")
+        ((quiet_checks,),) = execute(open_database(str(folder / "warpmill.db")), "SELECT count(*) FROM checks")
     keys, quiet_keys = (Counter((row["id"], row["target"]) for row in some) for some in (rows, quiet))
     print_table(("fault", "times"), sorted(suffered.items()))
+    print_table(("job", "faults"), during.items())
     figures = {
         "faults": suffered.total(),
         "rows": len(rows),
         "lost": (quiet_keys - keys).total(),
         "doubled": (keys - quiet_keys).total(),
-        "recorded as failed": status.failed,
+        "checks stored, and by the quiet run": f"{checks}, {quiet_checks}",
         "equal to the quiet run's in every column": rows == quiet,
+        "answers": dict(Counter(verdict for _, verdict, _ in scored)),
+        "scored otherwise than in the quiet run": [
+            (a, b) for a, b in zip(scored, quiet_verdicts, strict=True) if a != b
+        ],
         "no worker died unasked": survived,
         "processes and folders left": len(leftovers),
     }
     print_table(("figure", "measured"), figures.items())
-    raise SystemExit(rows != quiet or bool(leftovers) or not survived)
+    raise SystemExit((rows, scored, checks) != (quiet, quiet_verdicts, quiet_checks) or bool(leftovers) or not survived)
 
 
 if __name__ == "__main__":

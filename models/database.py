@@ -1,5 +1,6 @@
 """Connecting to Postgres or SQLite, and the few things that the two do differently."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,9 +23,11 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.settings import check_url, masked
+from warpmill.urls import ESCAPES, split_url
 
-_POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 3}
+_POSTGRES_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 3}
+# Behind PgBouncer, a prepared statement would stay on a connection that goes to someone else.
+_POSTGRES_NEEDS = {"prepare_threshold": None, "client_encoding": "utf8"}
 # A worker that freezes inside a transaction would otherwise hold its locks against the whole fleet.
 _IDLE_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = '{}s'"
 _MAX_IDLE_SECONDS = 10
@@ -40,31 +43,61 @@ def _parse(text: str) -> URL:
         if any(mark in text for mark in ("@", ":/", "password=")) or not text.strip():
             raise UsageError("bad database URL: give a file's path, or postgresql://USER:PASSWORD@HOST:PORT/NAME")
         return URL.create("sqlite", database=str(Path(text).expanduser()))
-    check_url(text, "database", ("postgresql", "postgres", "postgresql+psycopg", "sqlite"))
+    split_url(text, "database", ("postgresql", "postgres", "postgresql+psycopg", "sqlite"))
     try:
         url = make_url(text)
     except (exc.ArgumentError, ValueError):
-        raise UsageError(f"bad database URL {masked(text)}") from None
-    if "@" in (url.host or ""):
-        raise UsageError(f"bad database URL {masked(text)}: write an @ in a password as %40")
+        raise UsageError(f"bad database URL: {ESCAPES}") from None
+    if url.password and "@" in f"{url.host}{url.database}{''.join(url.query)}":
+        raise UsageError(f"bad database URL: {ESCAPES}")
     if url.drivername == "sqlite" and url.database in (None, "", ":memory:"):
         raise UsageError("the database must be a file, since several processes share it")
     return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
 
 
+def _is_read_only(file: Path) -> bool:
+    """A writer needs the folder too, for its log."""
+    return file.exists() and not all(os.access(path, os.W_OK) for path in (file, file.resolve().parent))
+
+
+def _for_reading(file: Path) -> URL:
+    # Without a log nobody is writing. A reader could not make one, or would leave one that the owner cannot write.
+    mode = {"mode": "ro"} if Path(f"{file.resolve()}-wal").exists() else {"immutable": "1"}
+    return URL.create("sqlite", database=file.resolve().as_uri(), query={"uri": "true", **mode})
+
+
 class Database:
     """Holds one connection at most. Make a new one after a fork."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, read_only: bool = False) -> None:
         url = _parse(text)
-        self.label = masked(text)
-        self.file = Path(url.database or "") if url.drivername == "sqlite" else None
-        options = {"timeout": 120} if self.file else {k: v for k, v in _POSTGRES_OPTIONS.items() if k not in url.query}
+        self.url, self.file = text, Path(url.database or "") if url.drivername == "sqlite" else None
+        self.label = str(self.file or url.set(drivername="postgresql", query={}))
+        self.read_only = read_only or bool(self.file and _is_read_only(self.file))
+        defaults = {name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query}
+        options = {"timeout": 120} if self.file else defaults | _POSTGRES_NEEDS
+        if self.file and self.read_only:
+            url = _for_reading(self.file)
         self._engine = create_engine(
             url, pool_size=1, max_overflow=0, pool_pre_ping=not self.file, connect_args=options, hide_parameters=True
         )
         if self.file:
-            event.listen(self._engine, "connect", _prepare_sqlite)
+            event.listen(self._engine, "connect", self._prepare_sqlite)
+
+    def _prepare_sqlite(self, connection: Any, _: object) -> None:
+        # Transactions are opened by hand, so that a writer takes its lock before it reads.
+        connection.isolation_level = None
+        for pragma in () if self.read_only else ("journal_mode = WAL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise WarpmillError(f"database {self.label} is read-only, or its folder is")
+
+    def copy_to(self, path: Path) -> None:
+        """Of a SQLite file, with what its log holds."""
+        with self._begin() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
     def close(self) -> None:
         self._engine.dispose()
@@ -79,17 +112,19 @@ class Database:
         except exc.IntegrityError:
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            cause = masked(str(getattr(error, "orig", error))).strip().partition("\n")[0]
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise DatabaseError(f"database {self.label}: {cause}") from None
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        self.require_writable()
         with self._begin("BEGIN IMMEDIATE" if self.file else _IDLE_LIMIT.format(_MAX_IDLE_SECONDS)) as connection:
             yield connection
 
     @contextmanager
     def migration(self) -> Iterator[Connection]:
         """A transaction in which SQLite may rebuild a table that others refer to, as it must to alter one."""
+        self.require_writable()
         opening = ("PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE") if self.file else ()
         try:
             with self._begin(*opening) as connection:
@@ -105,15 +140,18 @@ class Database:
             yield connection
 
 
-def _prepare_sqlite(connection: Any, _: object) -> None:
-    # Transactions are opened by hand, so that a writer takes its lock before it reads.
-    connection.isolation_level = None
-    for pragma in ("journal_mode = WAL", "foreign_keys = ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
 def _is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
+
+
+def require_unicode(connection: Connection) -> None:
+    """SQL_ASCII stores whatever bytes it is given. Another encoding would refuse some kernel in mid-job."""
+    encoding = "UTF8" if _is_sqlite(connection) else connection.scalar(select(func.getdatabaseencoding()))
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise WarpmillError(
+            f"the database has the encoding {encoding}, which cannot hold every kernel's text; make one with "
+            "`createdb --encoding UTF8 --template template0 NAME`, and move any rows there with pg_dump"
+        )
 
 
 def now(connection: Connection) -> ColumnElement[float]:

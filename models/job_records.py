@@ -40,6 +40,8 @@ class Job:
     needs: Versions
     fleet: bool
     cancelled: bool
+    retried: bool
+    priority: int
     chunk_size: int
 
     @property

@@ -4,14 +4,14 @@ import math
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, Row, func, insert, select, update
 
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.models.database import SUBMIT_LOCK, Database, lock, now
+from warpmill.models.database import SUBMIT_LOCK, SWEEP_LOCK, Database, lock, now, require_unicode
 from warpmill.models.job_records import Job, JobSpec
 from warpmill.models.sources import SOURCES, Source, Unknown
 from warpmill.models.states import CheckLevel, ChunkState, Outcome
-from warpmill.models.tables import chunks, failures, jobs, members, progress
+from warpmill.models.tables import IS_OPEN, chunks, jobs, progress
 from warpmill.models.versions import CHECKER_VERSION, Versions, installed_versions
 from warpmill.targets import target_named
 
@@ -42,6 +42,8 @@ def job_from(row: Row[Any]) -> Job:
         needs=needs,
         fleet=row.fleet,
         cancelled=row.cancelled,
+        retried=row.retried,
+        priority=row.priority,
         chunk_size=row.chunk_size,
     )
 
@@ -62,7 +64,6 @@ def _chunk_size(source: Source, rows: int, processes: int) -> int:
 def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
     return {
         "fleet": processes is None,
-        "cancelled": False,
         "targets": tuple(target.name for target in spec.targets),
         "arch": spec.arch,
         "check_level": spec.level,
@@ -74,7 +75,7 @@ def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
 
 
 def _unfinished_id(connection: Connection, spec: JobSpec, processes: int | None) -> int | None:
-    unfinished = exists().where(progress.c.job_id == jobs.c.id, progress.c.remaining > 0)
+    unfinished = jobs.c.id.in_(select(progress.c.job_id).where(IS_OPEN))
     alike = connection.scalars(select(jobs.c.id).filter_by(**_identity(spec, processes)).where(unfinished)).all()
     return next((other for other in alike if spec.source.is_of(connection, other, spec.targets[0])), None)
 
@@ -85,25 +86,31 @@ def unfinished_job(database: Database, spec: JobSpec, processes: int | None) -> 
         return None if job_id is None else load_job(connection, job_id)
 
 
-def open_job(database: Database, spec: JobSpec, processes: int | None) -> Job:
+def open_job(database: Database, spec: JobSpec, processes: int | None, priority: int | None = None) -> Job:
     """The unfinished job with this very spec, so that a command run again goes on; or else a new one.
 
-    `processes` is how many will work on it on this machine, or None for a job of the fleet's.
+    `processes` is how many will work on it on this machine, or None for a job of the fleet's. A `priority` applies
+    to an unfinished job too.
     """
     source, values = spec.source, _identity(spec, processes)
     with database.transaction() as connection:
+        require_unicode(connection)
         if (parent := values.get("parent_job")) is not None:
             load_job(connection, parent)
         lock(connection, SUBMIT_LOCK)
         job_id = _unfinished_id(connection, spec, processes)
         if job_id is None:
             own = {"created_at": now(connection), "checker_version": CHECKER_VERSION, "chunk_size": 0}
+            own |= {"cancelled": False, "retried": False, "priority": 0}
             job_id = connection.execute(insert(jobs).values(own | values).returning(jobs.c.id)).scalar_one()
             totals = {target.name: source.enlist(connection, job_id, spec.request(target)) for target in spec.targets}
             for target, total in totals.items():
-                connection.execute(insert(progress).values(job_id=job_id, target=target, total=total, remaining=total))
+                part = insert(progress).values(job_id=job_id, target=target, total=total, remaining=total)
+                connection.execute(part.values(waiting_since=now(connection) if total else None))
             chunk_size = _chunk_size(source, sum(totals.values()), processes or _SMALL_FLEET)
             connection.execute(update(jobs).filter_by(id=job_id).values(chunk_size=chunk_size))
+        if priority is not None:
+            connection.execute(update(jobs).filter_by(id=job_id).values(priority=priority))
         return load_job(connection, job_id)
 
 
@@ -113,18 +120,21 @@ def cancel(database: Database, job_id: int) -> bool:
         load_job(connection, job_id)
         if not connection.scalar(select(func.sum(progress.c.remaining)).where(progress.c.job_id == job_id)):
             return False
-        connection.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled=True))
+        lock(connection, SWEEP_LOCK)
+        connection.execute(update(jobs).filter_by(id=job_id).values(cancelled=True))
+        connection.execute(update(progress).filter_by(job_id=job_id).values(waiting_since=None))
         return True
 
 
 def retry(database: Database, job_id: int) -> tuple[Job, int]:
-    """Lift a cancellation, and reopen the chunks with failures. Returns the job and how many failures there were."""
+    """Lift a cancellation, and reopen the chunks with failures. Returns the job and how many failures there were.
+
+    Other jobs may share those, so they stay until a success replaces them.
+    """
     with database.transaction() as connection:
-        job = load_job(connection, job_id)
-        connection.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled=False))
-        same_kernel = (members.c.kernel_id == failures.c.kernel_id, members.c.target == failures.c.target)
-        in_job = exists().where(members.c.job_id == job_id, *same_kernel)
-        connection.execute(delete(failures).where(in_job, failures.c.warp_version == job.needs.warp))
+        load_job(connection, job_id)
+        lock(connection, SWEEP_LOCK)
+        connection.execute(update(jobs).filter_by(id=job_id).values(cancelled=False, retried=True))
         failed = select(chunks).where(chunks.c.job_id == job_id, chunks.c.failed > 0).order_by(chunks.c.target)
         reopened = connection.execute(failed.with_for_update()).mappings().all()
         for chunk in reopened:
@@ -137,4 +147,6 @@ def retry(database: Database, job_id: int) -> tuple[Job, int]:
                 **dict.fromkeys(map(str, Outcome), 0),
             }
             connection.execute(update(chunks).where(chunks.c.id == chunk["id"]).values(fresh))
-        return job, sum(chunk["failed"] for chunk in reopened)
+        unfinished = update(progress).filter_by(job_id=job_id).where(progress.c.remaining > 0)
+        connection.execute(unfinished.values(waiting_since=now(connection)))
+        return load_job(connection, job_id), sum(chunk["failed"] for chunk in reopened)

@@ -14,7 +14,7 @@ from warpmill.models.job_records import Claim, Job
 from warpmill.models.jobs import load_job
 from warpmill.models.records import ChunkResult
 from warpmill.models.states import ChunkState, Outcome
-from warpmill.models.tables import chunks, progress
+from warpmill.models.tables import IS_PENDING, chunks, progress
 from warpmill.models.versions import Versions
 from warpmill.targets import CPU, Target, target_named
 
@@ -24,6 +24,13 @@ MAX_EXPIRED_LEASES = 10
 
 def _progress_of(job_id: int, target: str) -> Update:
     return update(progress).where(progress.c.job_id == job_id, progress.c.target == target)
+
+
+def _advance(job_id: int, target: str, finished: int, **added: float) -> Update:
+    totals = {name: progress.c[name] + amount for name, amount in added.items()}
+    left = progress.c.remaining - finished
+    still_waiting = case((left > 0, progress.c.waiting_since))
+    return _progress_of(job_id, target).values(remaining=left, waiting_since=still_waiting, **totals)
 
 
 def uncut_chunks(job: Job, uncut_kernels: int) -> int:
@@ -96,7 +103,7 @@ def claim_next(database: Database, job_id: int, worker: str, lease: float, head_
         job = load_job(connection, job_id)
         if job.cancelled:
             return None
-        chunk_id = connection.scalar(select(chunks.c.id).filter_by(job_id=job_id, state=ChunkState.PENDING).limit(1))
+        chunk_id = connection.scalar(select(chunks.c.id).filter_by(job_id=job_id).where(IS_PENDING).limit(1))
         behind = progress.c.cut + case((progress.c.target == CPU.name, 0), else_=head_start * job.chunk_size)
         uncut = select(progress.c.target).where(progress.c.job_id == job_id, progress.c.cut < progress.c.total)
         if chunk_id is None and (target := connection.scalar(uncut.order_by(behind).limit(1))):
@@ -149,9 +156,7 @@ def _count(connection: Connection, held: Claim, outcomes: Mapping[Outcome, int],
     """Last in its transaction, because every worker of the job wants the row of `progress`."""
     counts = {outcome.value: outcomes.get(outcome, 0) for outcome in Outcome}
     connection.execute(update(chunks).filter_by(id=held.chunk_id).values(counts))
-    added = {**counts, **more, "remaining": -len(held.positions)}
-    totals = {name: progress.c[name] + amount for name, amount in added.items()}
-    connection.execute(_progress_of(held.job.id, held.target.name).values(totals))
+    connection.execute(_advance(held.job.id, held.target.name, len(held.positions), **counts, **more))
 
 
 def expire(connection: Connection) -> None:
@@ -167,9 +172,7 @@ def expire(connection: Connection) -> None:
             "failed": lost,
         }
         connection.execute(update(chunks).filter_by(id=chunk["id"]).values(changes))
-        added = {"expired_leases": 1, "failed": lost, "remaining": -lost}
-        totals = {name: progress.c[name] + amount for name, amount in added.items()}
-        connection.execute(_progress_of(chunk["job_id"], chunk["target"]).values(totals))
+        connection.execute(_advance(chunk["job_id"], chunk["target"], lost, expired_leases=1, failed=lost))
 
 
 def take_back(database: Database, job: Job, has_ended: Callable[[str], bool]) -> int:
@@ -185,6 +188,6 @@ def take_back(database: Database, job: Job, has_ended: Callable[[str], bool]) ->
         )
         connection.execute(interrupted.values(state=ChunkState.PENDING))
         expire(connection)
-        pending = connection.execute(select(func.count(chunks.c.id)).filter_by(job_id=job.id, state=ChunkState.PENDING))
+        pending = connection.execute(select(func.count(chunks.c.id)).filter_by(job_id=job.id).where(IS_PENDING))
         uncut = connection.scalars(select(progress.c.total - progress.c.cut).filter_by(job_id=job.id))
         return pending.scalar_one() + sum(uncut_chunks(job, kernels) for kernels in uncut)

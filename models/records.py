@@ -48,6 +48,8 @@ class CheckRequest:
     arch: int = DEFAULT_ARCH
     optimize: bool = False
     has_gpu: bool = False
+    # Whether kernels that have failed are tried again.
+    retry: bool = False
 
     @property
     def backends(self) -> tuple[Backend, ...]:
@@ -96,6 +98,10 @@ class Failure:
     kernel_id: str
     stage: str
     message: str
+    # The weakest check that would have met it.
+    level: CheckLevel = CheckLevel.RUN
+    optimized: bool = False
+    on_gpu: bool = False
 
 
 @dataclass(kw_only=True)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, exists, func, literal, select, tuple_
@@ -18,7 +20,7 @@ from warpmill.models.ledger import MAX_EXPIRED_LEASES
 from warpmill.models.sources import Listed
 from warpmill.models.standing import checked_on, mismatched, outcome, same_row, with_standing_check
 from warpmill.models.states import CheckLevel, ChunkState, OriginKind, Verdict
-from warpmill.models.tables import artifacts, checks, chunks, failures, jobs, kernels, members, test_cases
+from warpmill.models.tables import artifacts, checks, chunks, failures, jobs, kernels, members, progress, test_cases
 from warpmill.targets import BACKENDS, Target
 
 Row = dict[str, Any]
@@ -88,21 +90,21 @@ def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElem
     return conditions + strength[wanted.min_check]
 
 
-def _rows() -> Select[*tuple[Any, ...]]:
+def _heads() -> Select[*tuple[Any, ...]]:
     other = kernels.alias("other").c
     real_shape = exists().where(
         other.structure_hash == kernels.c.structure_hash, other.origin_kind == OriginKind.INGESTED
     )
     return select(
-        kernels,
-        artifacts,
+        *(column for column in kernels.c if column is not kernels.c.python_source),
+        *artifacts.c["target", "warp_version"],
         *checks.c["checker_version", "device", "arch", "forward_check", "backward_check", "detail", "coverage"],
         (checks.c.level != CheckLevel.NONE).label("compiled"),
         checked_on(checks).label("checked_on"),
         outcome(checks).label("outcome"),
-        test_cases.c.test_case,
+        checks.c.test_case_id,
         real_shape.label("shape_is_real"),
-    ).select_from(_STANDING.outerjoin(test_cases, test_cases.c.id == checks.c.test_case_id))
+    ).select_from(_STANDING)
 
 
 class Reader:
@@ -116,27 +118,66 @@ class Reader:
             return [load_job(self._connection, job_id)]
         return [job_from(row) for row in self._connection.execute(select(jobs).order_by(jobs.c.id))]
 
+    def history(self) -> list[str]:
+        """What the jobs that made kernels asked for, oldest first and without repeats."""
+        asked = select(*jobs.c["source", "count", "seed", "kernel_types", "size", "generator_version", "targets"])
+        rows = self._connection.execute(asked.where(jobs.c["count"].is_not(None)).order_by(jobs.c.id))
+        return list(dict.fromkeys(json.dumps(list(row)) for row in rows))
+
+    def is_finished(self, job: Job) -> bool:
+        return not self._connection.scalar(select(func.sum(progress.c.remaining)).filter_by(job_id=job.id))
+
+    def has_checks(self, exported: Sequence[Row]) -> bool:
+        """Whether each of these rows is stored, with a check from where it was checked, if it says so."""
+        query = select(checks.c.kernel_id, checks.c.target, checked_on(checks))
+        found = self._connection.execute(query.where(checks.c.kernel_id.in_({row["id"] for row in exported})))
+        stored = {(kernel, target, each) for kernel, target, place in found for each in (place, None)}
+        return all((row["id"], row["target"], row.get("checked_on")) in stored for row in exported)
+
     def listed_ids(self, job: Job) -> list[str]:
         query = select(members.c.kernel_id).filter_by(job_id=job.id, target=job.spec.targets[0].name)
         return list(self._connection.scalars(query)) if isinstance(job.spec.source, Listed) else []
 
-    def count(self, targets: Sequence[Target], wanted: RowFilter) -> int:
-        query = select(func.count()).select_from(_STANDING).where(*_conditions(targets, wanted))
-        return self._connection.execute(query).scalar_one()
+    def at_most(self, targets: Sequence[Target], wanted: RowFilter) -> int:
+        """A bound on how many rows there are. To count them would take a good part of the time to read them."""
+        among = (artifacts.c.target.in_([target.name for target in targets]), *_in_job(artifacts, wanted.job))
+        return self._connection.execute(select(func.count()).select_from(artifacts).where(*among)).scalar_one()
 
     def rows(self, targets: Sequence[Target], wanted: RowFilter) -> Iterator[Row]:
-        """With the kernels of one shape together, in an order that depends on the rows alone.
+        return self.with_texts(self.heads(targets, wanted))
 
-        A page of ids at a time, off their index: asked for all at once, a database may sort every row's text on disk.
+    def with_texts(self, heads: Iterable[Row]) -> Iterator[Row]:
+        """Texts never change, so the heads may be those of an earlier moment."""
+        code = select(artifacts, kernels.c.python_source).join(kernels)
+        heads = iter(heads)
+        while page := list(islice(heads, _PAGE)):
+            ids, targets, case_ids = ({head[key] for head in page} for key in ("id", "target", "test_case_id"))
+            own = code.where(artifacts.c.kernel_id.in_(ids), kernels.c.id.in_(ids), artifacts.c.target.in_(targets))
+            texts = {tuple(row[:3]): row._asdict() for row in self._connection.execute(own)}
+            cases = select(test_cases).where(test_cases.c.id.in_(case_ids))
+            found = {row.id: row.test_case for row in self._connection.execute(cases)}
+            for head in page:
+                key = (head["id"], head["target"], head["warp_version"])
+                yield head | texts[key] | {"test_case": found.get(head["test_case_id"])}
+
+    def heads(self, targets: Sequence[Target], wanted: RowFilter) -> Iterator[Row]:
+        """Rows without their long texts, those of one shape together, in an order that depends on the rows alone.
+
+        A page of ids at a time, off their index: asked for all at once, a database may sort every row on disk.
         """
         order = (kernels.c.structure_hash, kernels.c.id)
-        query = _rows().where(*_conditions(targets, wanted))
+        query = _heads().where(*_conditions(targets, wanted))
         query = query.order_by(*order, artifacts.c.target, artifacts.c.warp_version)
         ids, last = select(*order).order_by(*order).limit(_PAGE), ("", "")
         while page := self._connection.execute(ids.where(tuple_(*order) > last)).all():
             last, on_page = (page[-1].structure_hash, page[-1].id), [row.id for row in page]
             own = query.where(kernels.c.id.in_(on_page), artifacts.c.kernel_id.in_(on_page))
-            yield from map(dict, self._connection.execute(own).mappings())
+            yield from self._dicts(own)
+
+    def _dicts(self, query: Select[*tuple[Any, ...]]) -> list[Row]:
+        result = self._connection.execute(query)
+        names = [str(name) for name in result.keys()]  # noqa: SIM118
+        return [dict(zip(names, row, strict=True)) for row in result.all()]
 
     def kernel(self, prefix: str) -> tuple[Row, list[Row], list[Problem]]:
         """The kernel whose id begins so, its rows, and its failures."""
@@ -150,8 +191,8 @@ class Reader:
                 f"{'more than one' if found else 'no'} stored kernel has an id that begins with {prefix}"
             )
         own = kernels.c.id == found[0]["id"]
-        rows = self._connection.execute(_rows().where(own).order_by(artifacts.c.target)).mappings()
-        return dict(found[0]), [dict(row) for row in rows], list(self._failures(own))
+        rows = self.with_texts(self._dicts(_heads().where(own).order_by(artifacts.c.target)))
+        return dict(found[0]), list(rows), list(self._failures(own))
 
     def _problems(self, query: Select[Any, Any], source: FromClause, table: Table) -> Iterator[Problem]:
         query = query.add_columns(table.c.target, table.c.kernel_id, kernels.c.kernel_name, kernels.c.origin)

@@ -3,13 +3,16 @@
 A SQLite file upgrades itself. A server waits for `db upgrade`, since a fleet of the older release may be at work on it.
 """
 
+import atexit
 import logging
+import shutil
+import tempfile
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
 from warpmill.errors import WarpmillError
-from warpmill.models.database import SCHEMA_LOCK, Database, lock
+from warpmill.models.database import SCHEMA_LOCK, Database, lock, require_unicode
 from warpmill.models.tables import metadata
 
 log = logging.getLogger(__name__)
@@ -39,9 +42,23 @@ def open_database(url: str, create: bool = True) -> Database:
         _refuse_if_newer(database, revision)
         if not database.file:
             raise WarpmillError(f"database {database.label} has the older schema {revision}; run `warpmill db upgrade`")
+        if database.read_only:
+            return _upgraded_copy(database)
         log.warning("upgrading %s from schema %s to %s", database.label, revision, REVISIONS[-1])
         upgrade(database)
     return database
+
+
+def _upgraded_copy(database: Database) -> Database:
+    folder = tempfile.mkdtemp(prefix="warpmill-copy-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    log.warning("%s is read-only and has an older schema, so a copy in %s is read", database.label, folder)
+    path = Path(folder, "warpmill.db")
+    database.copy_to(path)
+    upgrade(Database(str(path)))
+    copy = Database(str(path), read_only=True)
+    copy.label = database.label
+    return copy
 
 
 def _refuse_if_newer(database: Database, revision: str | None) -> None:
@@ -63,6 +80,8 @@ def upgrade(database: Database) -> str | None:
         _refuse_if_newer(database, before)
         if before is None and (taken := set(inspect(connection).get_table_names()) & set(metadata.tables)):
             raise WarpmillError(f"database {database.label} has a table `{min(taken)}` of something else; use another")
+        if before is None:
+            require_unicode(connection)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         command.upgrade(config, "head")

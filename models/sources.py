@@ -32,6 +32,8 @@ class Source:
     name: ClassVar[str]
     # The least and the most kernels in a chunk. Real ones can be a hundred times the size of generated ones.
     chunk_sizes: ClassVar[tuple[int, int]] = (8, 16)
+    # Whether it gives the same kernels in any database.
+    stands_alone: ClassVar[bool] = False
 
     def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
         """How many kernels a new job has on a target. Those that exist already are made its members now."""
@@ -87,6 +89,7 @@ class Seeded(Source):
 class Generated(Seeded):
     name = "generated"
     chunk_sizes = (16, 64)
+    stands_alone = True
     # Both are mixes. Without types, and with the size `mixed`, they are the version's own.
     kernel_types: tuple[str, ...] = ()
     size: str = "mixed"
@@ -162,6 +165,7 @@ class Derived(Seeded):
 class Listed(Source):
     """Kernels that are all at hand when the job is opened."""
 
+    stands_alone = True
     count: int
     entries: Sequence[Entry] = field(default=(), compare=False, repr=False)
 

@@ -1,4 +1,4 @@
-"""Which of an artifact's checks stands for its row, and whether a row needs another."""
+"""Which of an artifact's checks stands for its row, whether a row needs another, and what replaces a failure."""
 
 from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, func, or_, select, true
 
@@ -10,6 +10,14 @@ from warpmill.targets import BACKENDS
 
 _LEVELS = list(CheckLevel)
 _ON_GPU = [backend.name for backend in BACKENDS if backend.on_gpu]
+
+
+def _rank(level: ColumnElement[str]) -> ColumnElement[int]:
+    return case({each: rank for rank, each in enumerate(_LEVELS)}, value=level)
+
+
+def _is_on_gpu(check: FromClause) -> ColumnElement[bool]:
+    return func.coalesce(check.c.backend.in_(_ON_GPU), False)
 
 
 def same_row(a: FromClause, b: FromClause) -> ColumnElement[bool]:
@@ -42,14 +50,14 @@ def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Joi
     precedence = (
         # A check that only compiled, or whose backend could not run the kernel, takes no verdict away.
         rival.c.decisive,
-        case({level: rank for rank, level in enumerate(_LEVELS)}, value=rival.c.level),
+        _rank(rival.c.level),
         # A newer checker corrects an older one, even by declining to judge.
         rival.c.checker_version,
         # One checker's mismatch beats its passes, wherever either was found.
         mismatched(rival),
         rival.c.forward_check == Verdict.PASSED,
         has_latest_launch(rival),
-        func.coalesce(rival.c.backend.in_(_ON_GPU), False),
+        _is_on_gpu(rival),
         rival.c.optimized,
     )
     best = select(rival.c.id).where(same_row(rival, artifact)).order_by(*(key.desc() for key in precedence), rival.c.id)
@@ -73,4 +81,18 @@ def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
     failed = exists().where(same_row(failure, row))
     failed_today = failed.where(current(failure.c.checker_version))
     checked = exists().where(same_row(check, row), current(check.c.checker_version), as_strong | mismatched(check))
-    return failed_today | (checked & ~failed)
+    return checked & ~failed if request.retry else failed_today | (checked & ~failed)
+
+
+def comes_up_to(
+    failure: FromClause, level: ColumnElement[str], optimized: ColumnElement[bool], on_gpu: ColumnElement[bool]
+) -> ColumnElement[bool]:
+    """Whether a try of this kind would have met the failure, if its cause were still there."""
+    return and_(_rank(level) >= _rank(failure.c.level), optimized | ~failure.c.optimized, on_gpu | ~failure.c.on_gpu)
+
+
+def replaces(check: FromClause, failure: FromClause) -> ColumnElement[bool]:
+    """An older checker's failure gives way to any whole check by this one."""
+    newer = (check.c.checker_version > failure.c.checker_version) & (check.c.level == CheckLevel.RUN)
+    alike = comes_up_to(failure, check.c.level, check.c.optimized, _is_on_gpu(check))
+    return same_row(check, failure) & (newer | alike)

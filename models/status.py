@@ -1,15 +1,16 @@
 """How far the work has come. Reads counters, so it costs the same for a thousand rows as for a billion."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, distinct, func, select
+from sqlalchemy import ColumnElement, Connection, distinct, func, select
 
 from warpmill.models.database import Database, now
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
 from warpmill.models.sources import SCORING
 from warpmill.models.states import ChunkState, JobState, Outcome, Step
-from warpmill.models.tables import chunks, jobs, members, progress
+from warpmill.models.tables import IS_OPEN, chunks, jobs, members, progress
 from warpmill.models.workers import Worker, live_workers
 from warpmill.targets import TARGET_NAMES
 
@@ -64,51 +65,68 @@ class FleetStatus:
     backlog: dict[str, int]
 
 
-def _job_status(connection: Connection, job: Job) -> JobStatus:
-    parts = connection.execute(select(progress).filter_by(job_id=job.id)).mappings().all()
-    status = JobStatus(
-        job=job,
-        total=sum(part["total"] for part in parts),
-        outcomes={outcome: sum(part[outcome] for part in parts) for outcome in Outcome},
-        changed=sum(part["changed"] for part in parts),
-        remaining={part["target"]: part["remaining"] for part in parts},
+def _kernels_in_chunks(connection: Connection, *conditions: ColumnElement[bool]) -> dict[int, int]:
+    query = select(chunks.c.job_id, func.sum(chunks.c["count"])).where(*conditions).group_by(chunks.c.job_id)
+    return dict(connection.execute(query).all())
+
+
+def _statuses(connection: Connection, wanted: ColumnElement[bool]) -> list[JobStatus]:
+    """In four queries, however many jobs there are."""
+    listed, parts = select(jobs.c.id).where(wanted), defaultdict(list)
+    for part in connection.execute(select(progress).where(progress.c.job_id.in_(listed))).mappings():
+        parts[part["job_id"]].append(part)
+    own, lately = chunks.c.job_id.in_(listed), chunks.c.finished_at > now(connection) - _RATE_SECONDS
+    running = _kernels_in_chunks(connection, own, chunks.c.state == ChunkState.RUNNING)
+    finished = _kernels_in_chunks(connection, own, chunks.c.state == ChunkState.DONE, lately)
+    statuses = []
+    for row in connection.execute(
+        select(jobs, (now(connection) - jobs.c.created_at).label("age")).where(wanted).order_by("id")
+    ):
+        status = JobStatus(
+            job=job_from(row),
+            total=sum(part["total"] for part in parts[row.id]),
+            outcomes={outcome: sum(part[outcome] for part in parts[row.id]) for outcome in Outcome},
+            changed=sum(part["changed"] for part in parts[row.id]),
+            remaining={part["target"]: part["remaining"] for part in parts[row.id]},
+        )
+        if (row.id in running or row.id in finished) and not status.state.is_over:
+            rate = finished.get(row.id, 0) / max(1.0, min(row.age, _RATE_SECONDS))
+            status = replace(status, running=running.get(row.id, 0), rate=rate)
+        statuses.append(status)
+    return statuses
+
+
+def _one_status(connection: Connection, job_id: int) -> list[JobStatus]:
+    return _statuses(connection, jobs.c.id == load_job(connection, job_id).id)
+
+
+def _fleet(connection: Connection, statuses: list[JobStatus]) -> FleetStatus:
+    left = select(progress.c.target, func.sum(progress.c.remaining)).join(jobs).where(IS_OPEN, jobs.c.fleet, ~SCORING)
+    backlog = {target: int(kernels) for target, kernels in connection.execute(left.group_by("target"))}
+    return FleetStatus(
+        jobs=statuses, workers=live_workers(connection), backlog=dict.fromkeys(TARGET_NAMES, 0) | backlog
     )
-    if status.state.is_over:
-        return status
-    running = connection.scalar(select(func.sum(chunks.c["count"])).filter_by(state=ChunkState.RUNNING, job_id=job.id))
-    age = connection.execute(select(now(connection) - jobs.c.created_at).where(jobs.c.id == job.id)).scalar_one()
-    recent = select(func.sum(chunks.c["count"])).filter_by(state=ChunkState.DONE, job_id=job.id)
-    finished = connection.scalar(recent.where(chunks.c.finished_at > now(connection) - _RATE_SECONDS))
-    return replace(status, running=running or 0, rate=(finished or 0) / max(1.0, min(age, _RATE_SECONDS)))
-
-
-def _backlog(connection: Connection) -> dict[str, int]:
-    left = select(progress.c.target, func.sum(progress.c.remaining)).join(jobs)
-    left = left.where(jobs.c.fleet, ~jobs.c.cancelled, ~SCORING)
-    return dict.fromkeys(TARGET_NAMES, 0) | {row[0]: int(row[1]) for row in connection.execute(left.group_by("target"))}
 
 
 def job_status(database: Database, job_id: int) -> JobStatus:
     with database.snapshot() as connection:
-        return _job_status(connection, load_job(connection, job_id))
+        return _one_status(connection, job_id)[0]
 
 
 def fleet_status(database: Database, job_id: int | None = None) -> FleetStatus:
     """For one job; or for every unfinished job and the latest others."""
     with database.snapshot() as connection:
-        if job_id is None:
-            unfinished = jobs.c.id.in_(select(progress.c.job_id).where(progress.c.remaining > 0)) & ~jobs.c.cancelled
-            latest = jobs.c.id.in_(select(jobs.c.id).order_by(jobs.c.id.desc()).limit(_FINISHED_JOBS_LISTED))
-            listed = [
-                job_from(row) for row in connection.execute(select(jobs).where(unfinished | latest).order_by("id"))
-            ]
-        else:
-            listed = [load_job(connection, job_id)]
-        return FleetStatus(
-            jobs=[_job_status(connection, job) for job in listed],
-            workers=live_workers(connection),
-            backlog=_backlog(connection),
-        )
+        if job_id is not None:
+            return _fleet(connection, _one_status(connection, job_id))
+        unfinished = select(progress.c.job_id).where(IS_OPEN)
+        latest = select(jobs.c.id).order_by(jobs.c.id.desc()).limit(_FINISHED_JOBS_LISTED).subquery()
+        return _fleet(connection, _statuses(connection, jobs.c.id.in_(unfinished.union(select(latest)))))
+
+
+def queue_status(database: Database) -> FleetStatus:
+    """Without the jobs."""
+    with database.snapshot() as connection:
+        return _fleet(connection, [])
 
 
 def totals(database: Database) -> dict[str, dict[str, float]]:

@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, li
 from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.database import Database, upsert
 from warpmill.models.records import Artifact, CheckRequest, Entry, Origin, Results
-from warpmill.models.standing import has_latest_launch, is_settled, outcome, with_standing_check
-from warpmill.models.states import CheckLevel, OriginKind, Outcome
+from warpmill.models.standing import comes_up_to, has_latest_launch, is_settled, outcome, replaces, with_standing_check
+from warpmill.models.states import OriginKind, Outcome
 from warpmill.models.tables import artifacts, checks, failures, kernels, launches, members, test_cases
 from warpmill.models.versions import CHECKER_VERSION, installed_versions
 from warpmill.targets import Target
@@ -112,15 +112,18 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
             for failure in sorted(results.failures, key=lambda failure: failure.kernel_id)
         ]
         statement = upsert(connection, failures)
-        changes = {name: statement.excluded[name] for name in ("checker_version", "stage", "message")}
-        older = failures.c.checker_version < CHECKER_VERSION
+        new = statement.excluded
+        changes = {column.name: new[column.name] for column in failures.c if not column.primary_key}
+        # A failure that is easier to replace must not hide one that is harder.
+        wins = (failures.c.checker_version < CHECKER_VERSION) | comes_up_to(
+            failures, *new["level", "optimized", "on_gpu"]
+        )
         connection.execute(
-            statement.on_conflict_do_update(index_elements=failures.primary_key, set_=changes, where=older), rows
+            statement.on_conflict_do_update(index_elements=failures.primary_key, set_=changes, where=wins), rows
         )
     after = _verdicts(connection, key, kernel_ids)
-    # A kernel with neither a row nor a failure is one whose failure another job's retry has just forgotten.
-    outcomes = Counter(after[kernel_id][0] if kernel_id in after else Outcome.FAILED for kernel_id in kernel_ids)
-    changed = sum(after.get(kernel_id, verdict) != verdict for kernel_id, verdict in before.items())
+    outcomes = Counter(after[kernel_id][0] for kernel_id in kernel_ids)
+    changed = sum(after[kernel_id] != verdict for kernel_id, verdict in before.items())
     return Counts(outcomes={kind: outcomes[kind] for kind in Outcome}, changed=changed)
 
 
@@ -132,11 +135,9 @@ def _store_checks(connection: Connection, key: dict[str, str], results: Results)
         vars(check) | key | {"test_case_id": text_id(check.test_case), "launch_id": text_id(check.launch)}
         for check in results.checks
     ]
-    connection.execute(insert(checks), rows)
-    # An older checker's failure gives way to a whole check by this one.
-    through = [check.kernel_id for check in results.checks if check.level is CheckLevel.RUN]
-    outdated = delete(failures).filter_by(**key).where(failures.c.checker_version < CHECKER_VERSION)
-    connection.execute(outdated.where(failures.c.kernel_id.in_(through)))
+    added = connection.scalars(insert(checks).returning(checks.c.id), rows).all()
+    own = delete(failures).where(failures.c.kernel_id.in_([check.kernel_id for check in results.checks]))
+    connection.execute(own.where(exists().where(checks.c.id.in_(added), replaces(checks, failures))))
 
 
 def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str]) -> dict[str, tuple[str, ...]]:

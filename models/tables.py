@@ -1,5 +1,6 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
+import zlib
 from typing import Any
 
 from sqlalchemy import (
@@ -14,11 +15,13 @@ from sqlalchemy import (
     ForeignKeyConstraint,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
     TypeDecorator,
     UniqueConstraint,
+    literal_column,
     text,
 )
 
@@ -43,6 +46,19 @@ class _Names(TypeDecorator[tuple[str, ...]]):
         return None if value is None else tuple(value.split(","))
 
 
+class _Deflated(TypeDecorator[str]):
+    """In zlib's format, which packs digits half as tight again as Postgres can."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else zlib.compress(value.encode())
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
+        return None if value is None else zlib.decompress(value).decode()
+
+
 def _required(name: str, type_: Any, *more: Any, **options: Any) -> Column[Any]:
     return Column(name, type_, *more, nullable=False, **options)
 
@@ -59,6 +75,9 @@ jobs = Table(
     _required("created_at", Double),
     _required("fleet", Boolean),
     _required("cancelled", Boolean),
+    # Whether it has been retried, after which it tries the kernels that have failed.
+    _required("retried", Boolean),
+    _required("priority", Integer),
     _required("targets", _Names),
     _required("arch", Integer),
     _required("check_level", Text),
@@ -86,12 +105,16 @@ progress = Table(
     _required("total", BigInteger),
     _counter("cut"),
     _required("remaining", BigInteger),
+    # When it last had a turn. Null once it is done or cancelled, which takes it out of the index.
+    Column("waiting_since", Double),
     *(_counter(outcome.value) for outcome in Outcome),
     _counter("changed"),
     _counter("expired_leases"),
     *(_counter(f"{step}_seconds", Double) for step in Step),
     CheckConstraint("remaining >= 0", name="never_finished_twice"),
 )
+IS_OPEN = progress.c.waiting_since.is_not(None)
+Index("open_progress", progress.c.target, sqlite_where=IS_OPEN, postgresql_where=IS_OPEN)
 
 chunks = Table(
     "chunks",
@@ -114,6 +137,9 @@ chunks = Table(
     CheckConstraint("state IN ('pending', 'queued', 'running', 'done', 'abandoned')", name="known_state"),
     Index("chunks_by_state", "state", "finished_at"),
 )
+# With a bound parameter, a database would not see that the partial index fits.
+IS_PENDING = chunks.c.state == literal_column("'pending'")
+Index("pending_chunks", chunks.c.job_id, chunks.c.target, sqlite_where=IS_PENDING, postgresql_where=IS_PENDING)
 
 # What a program launched a kernel with, cut down: a test case's `dim` and `args`. The id is a hash of the text.
 launches = Table("launches", metadata, Column("id", Text, primary_key=True), _required("launch", Text))
@@ -167,7 +193,7 @@ artifacts = Table(
 )
 
 # The id is a hash of the text, so both targets' checks share one.
-test_cases = Table("test_cases", metadata, Column("id", Text, primary_key=True), _required("test_case", Text))
+test_cases = Table("test_cases", metadata, Column("id", Text, primary_key=True), _required("test_case", _Deflated))
 
 # Only ever added to. standing.py says which of an artifact's checks counts.
 checks = Table(
@@ -218,6 +244,10 @@ failures = Table(
     Column("target", Text, primary_key=True),
     Column("warp_version", Text, primary_key=True),
     _required("checker_version", Integer),
+    # What a success must come up to, to take its place.
+    _required("level", Text),
+    _required("optimized", Boolean),
+    _required("on_gpu", Boolean),
     _required("stage", Text),
     _required("message", Text),
 )

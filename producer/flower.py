@@ -33,7 +33,7 @@ def serve_flower(settings: Settings, address: str, port: int) -> None:
         raise UsageError("WARPMILL_FLOWER_AUTH must have the form USER:PASSWORD")
     if login is None and not _is_loopback(address):
         raise UsageError(f"Flower can stop workers, so to listen on {address} set WARPMILL_FLOWER_AUTH=USER:PASSWORD")
-    Dispatcher(settings.broker).queue_lengths()
+    Dispatcher(settings.broker).require_access()
     options = default_options
     options.address, options.port, options.basic_auth = address, port, [login] if login else []
     options.max_tasks, options.purge_offline_workers = _TASKS_KEPT, _FORGET_WORKERS_SECONDS

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from warpmill.errors import WarpmillError
 from warpmill.models.database import Database, DatabaseError
 from warpmill.models.states import Outcome, Step
-from warpmill.models.status import fleet_status, totals
+from warpmill.models.status import queue_status, totals
 from warpmill.targets import TARGETS
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class LedgerCollector(Collector):
         yield from figures
 
     def _figures(self) -> list[Metric]:
-        status, counters = fleet_status(self._database), totals(self._database)
+        status, counters = queue_status(self._database), totals(self._database)
         backlog = GaugeMetricFamily("warpmill_backlog_kernels", "Kernels that wait or run", labels=["queue"])
         workers = GaugeMetricFamily("warpmill_workers", "Live workers", labels=["queue"])
         # A gauge, because `retry` takes failures back.

@@ -19,17 +19,17 @@ def connect(settings: Settings) -> tuple[Dispatcher, Database]:
     return dispatcher, open_database(settings.database_url)
 
 
-def queue_job(dispatcher: Dispatcher, database: Database, spec: JobSpec) -> Job:
+def queue_job(dispatcher: Dispatcher, database: Database, spec: JobSpec, priority: int | None = None) -> Job:
     """The job exists once its one transaction commits. From then on any worker's sweep can publish it."""
-    job = jobs.open_job(database, spec, processes=None)
+    job = jobs.open_job(database, spec, processes=None, priority=priority)
     with suppress(BrokerError, DatabaseError):
         dispatcher.sweep(database)
     return job
 
 
-def submit(settings: Settings, spec: JobSpec) -> tuple[Database, Job]:
+def submit(settings: Settings, spec: JobSpec, priority: int | None = None) -> tuple[Database, Job]:
     dispatcher, database = connect(settings)
-    return database, queue_job(dispatcher, database, spec)
+    return database, queue_job(dispatcher, database, spec, priority)
 
 
 def wait_for(

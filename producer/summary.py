@@ -42,6 +42,7 @@ def job_document(status: JobStatus) -> dict[str, Any]:
     return {
         "id": status.job.id,
         "state": status.state,
+        "priority": status.job.priority,
         "total": status.total,
         "done": status.done,
         "failed": status.failed,

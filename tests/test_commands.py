@@ -1,18 +1,21 @@
 import json
+import os
 import signal
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from deploy.local.servers import free_port
 from tests.support.commands import SHORT, WARPMILL, environment, processes_marked, read_rows, wait_until, warpmill
 from warpmill import KernelGenerator, KernelSpec
+from warpmill.dispatch import Dispatcher
+from warpmill.errors import WarpmillError
 from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
 from warpmill.models.schema import open_database
 from warpmill.models.status import fleet_status
-from warpmill.settings import masked
 
 # Released: a column may be added, but none may go or change its meaning.
 CONTRACT = """id kernel_name python_source target ir_forward ir_backward ir_prelude compiled forward_check
@@ -76,6 +79,9 @@ CLOSED = f"127.0.0.1:{free_port()}"
         ("submit --count 1 --broker amqp://u:hunter2@h", 2, "bad broker URL"),
         ("submit --count 1 --broker CLOSED_BROKER", 1, "refused"),
         ("worker --queue cpu --broker CLOSED_BROKER", 1, "refused"),
+        ("submit --count 1 --broker redis://:hunter2@h?foo=1", 2, "'foo': there is no such option"),
+        ("submit --count 1 --broker redis://h?socket_timeout=soon", 2, "socket_timeout"),
+        ("submit --count 1 --broker redis://h?ssl_cert_reqs=none", 2, "needs rediss://"),
         ("run --count 1 --generator-version 99", 2, "unknown generator version"),
         ("run --count 1 --derive 1 --size small", 2, "do not go with --derive"),
         ("run --count 1 --derive 1", 1, "no database"),
@@ -96,9 +102,48 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, args, status, caus
     assert (done.stdout, list(tmp_path.iterdir())) == ("", [])
 
 
-@pytest.mark.parametrize("url", ["redis://:a@b/c@h/0", "postgresql://u:a@b@h/d", "postgresql://h/d?password=a@b&x=1"])
-def test_passwords_are_masked_whatever_they_hold(url):
-    assert "a@b" not in masked(f"cannot reach {url} now")
+@pytest.mark.parametrize(
+    "password", ["hunter 2", "hunter@2", "hunter/2", "hunter#2", "hunter?2", "[hunter]\t2", "hunter:2"]
+)
+def test_no_error_quotes_a_password_whatever_it_holds(password):
+    attempts = [
+        lambda: open_database(f"postgresql://u:{password}@{CLOSED}/d"),
+        lambda: open_database(f"postgresql://{CLOSED}/d?password={password}"),
+        lambda: open_database(f"host=127.0.0.1 password={password}"),
+        lambda: Dispatcher(f"redis://:{password}@{CLOSED}/0").queue_lengths(),
+        lambda: Dispatcher(f"redis://{CLOSED}/0?password={password}").queue_lengths(),
+        lambda: Dispatcher(f"amqp://u:{password}@{CLOSED}").queue_lengths(),
+    ]
+    for attempt in attempts:
+        with pytest.raises(WarpmillError) as refusal:
+            attempt()
+        assert "hunter" not in str(refusal.value)
+
+
+def test_an_endless_timeout_and_a_closed_stdout_give_no_traceback(tmp_path):
+    command = [
+        *WARPMILL,
+        "run",
+        "--count",
+        "1",
+        "--size",
+        "small",
+        "--target",
+        "cpu",
+        "--check",
+        "none",
+        "--out",
+        "data",
+    ]
+    env = environment(WARPMILL_KERNEL_TIMEOUT="inf")
+    done = subprocess.run(["sh", "-c", 'exec "$@" >&-', "sh", *command], cwd=tmp_path, env=env, capture_output=True)
+    assert (done.returncode, len(read_rows(tmp_path / "data"))) == (0, 1)
+    unread, pipe = os.pipe()
+    os.close(unread)
+    with Path("/dev/full").open("w") as full:
+        for stdout, complaint in ((pipe, ""), (full, "error: [Errno 28] No space left on device\n")):
+            done = subprocess.run([*WARPMILL, "status"], cwd=tmp_path, stdout=stdout, stderr=subprocess.PIPE, text=True)
+            assert (done.returncode, done.stderr) == (1, complaint)
 
 
 def test_help_loads_nothing_heavy():

@@ -4,7 +4,6 @@ A message only says that a chunk may be waiting. Any sweep sends it again if it 
 claim, so nothing here has to be reliable.
 """
 
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,15 +14,14 @@ from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from warpmill.errors import UsageError, WarpmillError
+from warpmill.broker import KEY_PREFIX, Broker
+from warpmill.errors import WarpmillError
 from warpmill.models import queueing
 from warpmill.models.database import Database
 from warpmill.models.versions import installed_versions
-from warpmill.settings import masked
 from warpmill.targets import QUEUES, Queue
 
 TASK = "warpmill.chunk"
-_SOCKET_TIMEOUT = 5.0
 
 
 class BrokerError(WarpmillError):
@@ -31,14 +29,14 @@ class BrokerError(WarpmillError):
 
 
 def celery_app(broker_url: str) -> Any:
-    app = Celery("warpmill", set_as_current=False)
-    timeouts = {"socket_timeout": _SOCKET_TIMEOUT, "socket_connect_timeout": _SOCKET_TIMEOUT, "socket_keepalive": True}
+    app, broker = Celery("warpmill", set_as_current=False), Broker(broker_url)
     app.conf.update(
         # Named for reading and writing too, because `broker_url` yields to a CELERY_BROKER_URL in the environment.
-        broker_url=broker_url,
-        broker_read_url=broker_url,
-        broker_write_url=broker_url,
-        broker_transport_options=timeouts,
+        broker_url=broker.plain_url,
+        broker_read_url=broker.plain_url,
+        broker_write_url=broker.plain_url,
+        broker_use_ssl=broker.tls or False,
+        broker_transport_options=broker.transport_options,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
@@ -55,38 +53,41 @@ def celery_app(broker_url: str) -> Any:
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
     )
-    if broker_url.startswith("rediss:") and "ssl_cert_reqs" not in broker_url:
-        # Left to itself, Celery would accept any certificate.
-        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
     return app
 
 
 class Dispatcher:
     def __init__(self, broker_url: str) -> None:
-        self._url, self._app = broker_url, celery_app(broker_url)
-        try:
-            self._redis = redis.Redis.from_url(
-                broker_url,
-                socket_timeout=_SOCKET_TIMEOUT,
-                socket_connect_timeout=_SOCKET_TIMEOUT,
-                retry=Retry(NoBackoff(), 1),
-            )
-        except ValueError:
-            raise UsageError(f"bad broker URL {masked(broker_url)}") from None
+        broker = Broker(broker_url)
+        self.label, self._app = broker.label, celery_app(broker_url)
+        self._redis = redis.Redis(**broker.redis_arguments, retry=Retry(NoBackoff(), 1))
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
         try:
             yield
-        except (redis.RedisError, KombuError, OSError) as error:
-            raise BrokerError(f"broker {masked(self._url)}: {masked(str(error))}") from None
+        except (redis.RedisError, KombuError, OSError, UnicodeError) as error:
+            raise BrokerError(f"broker {self.label}: {error}") from None
 
     def queue_lengths(self) -> dict[Queue, int]:
         with self._talking():
             pipeline = self._redis.pipeline()
             for queue in QUEUES:
-                pipeline.llen(queue.name)
+                pipeline.llen(KEY_PREFIX + queue.name)
             return dict(zip(QUEUES, pipeline.execute(), strict=True))
+
+    def require_access(self) -> None:
+        """To the queues, and to the channels: refused those, as a new user of Redis 7 is, Celery reconnects for ever."""
+        self.queue_lengths()
+        database = self._redis.connection_pool.connection_kwargs["db"]
+        with self._talking(), self._redis.pubsub() as listener:  # type: ignore[no-untyped-call]
+            listener.psubscribe(*(f"{KEY_PREFIX}/{database}.{name}" for name in ("celery.pidbox", "celeryev/*")))
+            try:
+                listener.get_message(timeout=5)
+            except redis.exceptions.NoPermissionError:
+                raise BrokerError(
+                    f"broker {self.label}: the user may not use Celery's channels; add &* to its ACL"
+                ) from None
 
     def sweep(self, database: Database) -> int:
         """Recover expired leases and lost messages, and top the queues up. Returns how many messages were sent."""

@@ -2,12 +2,13 @@
 
 import json
 import logging
+import re
 from datetime import UTC, datetime
-
-from warpmill.settings import masked
 
 # At INFO these repeat what warpmill logs itself.
 _CHATTY = ("alembic", "celery.app.trace", "celery.worker.strategy", "tornado.access")
+# Libraries are given URLs whose passwords are escaped, and may quote them.
+_PASSWORD = re.compile(r"(://[^:/\s]*:)\S*@")
 
 
 class _Formatter(logging.Formatter):
@@ -17,7 +18,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        message = masked(super().format(record))
+        message = _PASSWORD.sub(r"\1***@", super().format(record))
         if not self._as_json:
             return f"{time} {record.levelname} [{record.process}] {message}"
         fields = {"time": time, "level": record.levelname, "logger": record.name, "process": record.process}

@@ -1,21 +1,16 @@
-"""Settings, from WARPMILL_* variables, and the checking and masking of server URLs."""
+"""Settings, from WARPMILL_* variables."""
 
-import re
 from pathlib import Path
 from tempfile import gettempdir
-from urllib.parse import urlsplit
+from typing import Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from warpmill.errors import UsageError
 
-_PASSWORDS = re.compile(r"(://[^:/\s]*:)\S*(@)|([?&\s]password=)[^&\s]*()")
-
-
-def masked(text: str) -> str:
-    """The text, with the password of any URL in it hidden."""
-    return _PASSWORDS.sub(lambda match: f"{match[1] or match[3]}***{match[2] or ''}", text)
+# A longer wait overflows poll(2). It is 23 days, so `inf` means this too.
+_LONGEST_WAIT = 2e6
 
 
 class Settings(BaseSettings):
@@ -25,8 +20,8 @@ class Settings(BaseSettings):
     broker_url: str | None = Field(None, repr=False)
     scratch_dir: Path = Field(default_factory=lambda: Path(gettempdir()))
     # Seconds that the compiler process may take over one answer.
-    kernel_timeout: float = Field(120.0, gt=0)
-    memory_limit_mb: int = Field(4096, ge=512)
+    kernel_timeout: Annotated[float, Field(gt=0), AfterValidator(lambda seconds: min(seconds, _LONGEST_WAIT))] = 120.0
+    memory_limit_mb: int = Field(4096, ge=512, le=2**40)
     # Compile checks as Warp does by default, which is several times slower.
     optimize: bool = False
     log_json: bool = False
@@ -36,20 +31,7 @@ class Settings(BaseSettings):
     def broker(self) -> str:
         if self.broker_url is None:
             raise UsageError("no broker: give --broker or WARPMILL_BROKER_URL, such as redis://127.0.0.1:6379/0")
-        check_url(self.broker_url, "broker", ("redis", "rediss"))
-        if not re.fullmatch(r"/?\d*", urlsplit(self.broker_url).path):
-            raise UsageError(f"bad broker URL {masked(self.broker_url)}: the path must be a database number")
         return self.broker_url
-
-
-def check_url(url: str, role: str, schemes: tuple[str, ...]) -> None:
-    try:
-        parts = urlsplit(url)
-        _ = parts.port
-    except ValueError:
-        raise UsageError(f"bad {role} URL {masked(url)}: its host or port cannot be read") from None
-    if parts.scheme not in schemes:
-        raise UsageError(f"bad {role} URL {masked(url)}: it must start with {' or '.join(f'{s}://' for s in schemes)}")
 
 
 def load_settings(**given: object) -> Settings:

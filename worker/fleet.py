@@ -33,7 +33,7 @@ def run_worker(
     if scores:
         require_bubblewrap("; a worker scores only in the sandbox")
     # Fail now on a wrong address. Once started, a worker waits out any outage.
-    Dispatcher(settings.broker).queue_lengths()
+    Dispatcher(settings.broker).require_access()
     open_database(settings.database_url).close()
 
     queue, task = target.queue, ChunkTask(settings, target, gpus, lease, scores)

@@ -2,9 +2,6 @@
 
 import multiprocessing
 import os
-import signal
-import threading
-import time
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -12,6 +9,7 @@ from multiprocessing.process import BaseProcess
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.scratch import remove_abandoned
 from warpmill.errors import WarpmillError
+from warpmill.forking import follow
 from warpmill.models import ledger
 from warpmill.models.database import Database
 from warpmill.models.job_records import Job
@@ -24,16 +22,8 @@ _LEASE_SECONDS = 60.0
 _FAILURES_IN_A_ROW = 3
 
 
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
 def _pool_process(settings: Settings, job_id: int, gpu: int | None, size: int, parent: int, errors: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    follow(parent)
     database = Database(settings.database_url)
     try:
         with CompilerProcess(settings, gpu) as compiler:

@@ -15,7 +15,9 @@ def process_chunk(database: Database, claim: Claim, compiler: CompilerProcess) -
     """Kernels that are stored already, with a check as new and as strong, are not compiled again."""
     spec, making = claim.job.spec, Results()
     optimize = spec.optimize or compiler.settings.optimize
-    request = replace(spec.request(claim.target), optimize=optimize, has_gpu=compiler.gpu is not None)
+    request = replace(
+        spec.request(claim.target), optimize=optimize, has_gpu=compiler.gpu is not None, retry=claim.job.retried
+    )
     with making.timing(Step.GENERATE):
         entries = listed = spec.source.make(database, claim.positions)
         if not entries:

@@ -1,6 +1,6 @@
 from statistics import mean
 
-from warpmill.dataset.budget import Sample
+from warpmill.dataset.budget import Candidate, Sampler
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import Record
 
@@ -15,8 +15,13 @@ def made(count, count_tokens=len):
     return [Record(row, "", ExportOptions(), count_tokens) for row in rows]
 
 
-def chosen(records, budget):
-    sample = Sample(records, budget)
+def chosen(records, budget, page=50):
+    sampler = Sampler(budget)
+    for start in range(0, len(records), page):
+        cutoffs = sampler.so_far()
+        for record in records[start : start + page]:
+            sampler.add(Candidate.of(record, cutoffs))
+    sample, _ = sampler.sample()
     return [record for record in records if record in sample]
 
 
@@ -28,6 +33,7 @@ def test_a_sample_favours_no_length_and_no_order():
     assert 4700 < mean(int(record.row["id"]) for record in kept) < 5300
     assert abs(sum(record.row["split"] == "test" for record in kept) - len(kept) / 100) <= 1
     assert chosen(records[::-1], 100_000) == kept[::-1]
+    assert chosen(records, 100_000, page=1) == chosen(records, 100_000, page=10_000) == kept
 
 
 def test_an_exact_budget_keeps_all_and_a_small_one_keeps_a_test_row():
@@ -38,5 +44,5 @@ def test_an_exact_budget_keeps_all_and_a_small_one_keeps_a_test_row():
 
 def test_a_small_budget_tokenizes_few_rows():
     counted = []
-    Sample(made(10_000, lambda text: counted.append(text) or len(text)), 2000)
+    chosen(made(10_000, lambda text: counted.append(text) or len(text)), 2000)
     assert len(counted) < 500

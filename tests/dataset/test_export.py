@@ -59,10 +59,17 @@ def test_shards_keep_to_their_size(exported, stocked, everything):
     assert max(path.stat().st_size for path in shards) <= 2**20
 
 
-def test_reading_in_pages_misses_nothing(stocked, everything, monkeypatch):
+@pytest.mark.parametrize("form", [{}, {"format": "jsonl"}, {"max_per_structure": 1, "tasks": prompts.TASKS}])
+def test_pages_miss_nothing_and_any_number_of_processes_writes_the_same_bytes(stocked, form, monkeypatch):
+    database, options = open_database(str(stocked / "warpmill.db")), ExportOptions(shard_mb=1, **form)
+    execute(database, "UPDATE kernels SET structure_hash = substr(structure_hash, 1, 1) || '0000000'")
+    export(database, stocked / "whole", options)
     monkeypatch.setattr("warpmill.models.rows._PAGE", 7)
-    export(open_database(str(stocked / "warpmill.db")), stocked / "out", ExportOptions())
-    assert read_rows(stocked / "out") == everything
+    monkeypatch.setattr("warpmill.dataset.pages._ROWS", 9)
+    for processes in (1, 3):
+        export(database, stocked / str(processes), options, processes=processes)
+    assert read_rows(stocked / "1") == read_rows(stocked / "whole")
+    assert file_bytes(stocked / "1") == file_bytes(stocked / "3")
 
 
 def test_filters(exported, everything):
@@ -222,9 +229,41 @@ def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exp
     assert (out / "notes.txt").read_text() == "mine"
 
 
+def test_another_database_does_not_replace_an_export_but_one_that_has_grown_does(tmp_path):
+    first, second = (open_database(str(tmp_path / name)) for name in ("a.db", "b.db"))
+    complete(first, job_spec(5))
+    complete(second, job_spec(5, seed=100))
+    export(first, tmp_path / "out", ExportOptions())
+    before = file_bytes(tmp_path / "out")
+    with pytest.raises(WarpmillError, match="another database"):
+        export(second, tmp_path / "out", ExportOptions())
+    assert file_bytes(tmp_path / "out") == before
+    complete(first, job_spec(5, seed=100))
+    assert export(first, tmp_path / "out", ExportOptions()).rows.total() == 20
+
+
+@pytest.mark.parametrize("command", [("run", "--count", 10**6), ("ingest", "warp.examples"), ("recheck", "--optimize")])
+def test_a_folder_is_refused_before_the_work(stocked, command):
+    (stocked / "out").mkdir()
+    (stocked / "out" / "notes.txt").write_text("mine")
+    assert "not empty" in warpmill(*command, "--out", "out", cwd=stocked, status=1, timeout=60).stderr
+    assert execute(open_database(str(stocked / "warpmill.db")), "SELECT count(*) FROM jobs") == [(1,)]
+    assert file_bytes(stocked / "out") == {"notes.txt": b"mine"}
+
+
+def test_a_licence_of_several_lines_leaves_the_card_whole(tmp_path):
+    database = open_database(str(tmp_path / "a.db"))
+    complete(database, job_spec(1))
+    execute(database, "UPDATE kernels SET license = 'MIT\n---\n# Mine | yours'")
+    export(database, tmp_path / "out", ExportOptions())
+    _, header, body = (tmp_path / "out" / "README.md").read_text().split("---\n")
+    assert yaml.safe_load(header)["license_name"] == "mit-mine-yours"
+    assert "\n# Mine" not in body
+
+
 def test_an_interrupted_export_leaves_the_old_one_or_nothing(stocked):
     def interrupt(done, _):
-        if done == 150:
+        if done > 150:
             raise KeyboardInterrupt
 
     database = open_database(str(stocked / "warpmill.db"))
@@ -239,7 +278,7 @@ def test_an_interrupted_export_leaves_the_old_one_or_nothing(stocked):
 
 def test_an_export_is_one_snapshot_and_holds_its_folder(database, database_url, tmp_path):
     def meanwhile(done, _):
-        if done == 1:
+        if done == 5:
             writer = open_database(database_url)
             complete(writer, job_spec(5, seed=100))
             with pytest.raises(WarpmillError, match="another export"):

@@ -36,3 +36,5 @@ def test_only_an_earlier_report_is_replaced(stocked):
     (stocked / "mine.html").write_text("mine")
     assert "--overwrite" in warpmill("report", "--out", "mine.html", cwd=stocked, status=1).stderr
     assert (stocked / "mine.html").read_text() == "mine"
+    assert "is no file" in warpmill("report", "--out", ".", "--overwrite", cwd=stocked, status=1).stderr
+    assert not list(stocked.glob(".*"))

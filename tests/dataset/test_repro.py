@@ -90,3 +90,13 @@ def test_a_script_has_only_the_parts_that_its_case_needs():
 def test_results_for_blocks_of_one_thread_are_repeated_on_the_cpu():
     assert '"cuda"' in script(case_with(), "H100")
     assert '"cuda"' not in script(case_with(single_thread_blocks=True), "H100")
+
+
+def test_a_kernel_and_its_helpers_may_have_any_of_the_scripts_names(tmp_path):
+    taken = "".join(f"{name} = wp.constant(1)\n" for name in ("main", "repeat_check", "np", "json", "len", "print"))
+    source = SOURCE.replace("def probe(", "def case(").replace("@wp.struct", f"{taken}@wp.struct", 1)
+    row = {"test_case": json.dumps(case_with()), "forward_check": "passed", "backward_check": "passed", "device": None}
+    (tmp_path / "repeat.py").write_text(repro_script(source, [row]))
+    command, env = [sys.executable, "repeat.py"], environment(WARP_CACHE_PATH=tmp_path)
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (done.returncode, "x.grad" in done.stdout) == (0, True), done.stderr

@@ -38,14 +38,14 @@ def test_a_fleet_gives_the_rows_of_a_local_run_and_never_compiles_them_again(fle
 def test_a_small_job_overtakes_a_huge_one_which_can_be_cancelled(fleet):
     huge = fleet.submit("--count", 10**8, *SMALL)
     assert "queue cpu has work and no worker" in fleet.command("status").stdout
-    assert fleet.redis.client().llen("cpu") == 8
+    assert fleet.redis.client().llen("warpmill:cpu") == 8
     fleet.worker()
     assert fleet.finish(fleet.submit("--count", 5, "--seed", 10**9, *SMALL)).done == 5
     assert fleet.status(huge).state == "running"
     fleet.command("cancel", huge)
     assert json.loads(fleet.command("status", huge, "--json", "--watch").stdout)["state"] == "cancelled"
     assert "cancelled" in fleet.command("status", huge, "--watch").stdout
-    wait_until(lambda: fleet.redis.client().llen("cpu") == 0)
+    wait_until(lambda: fleet.redis.client().llen("warpmill:cpu") == 0)
     done = fleet.status(huge).done
     fleet.command("retry", huge)
     wait_until(lambda: fleet.status(huge).done > done + 64)
@@ -73,7 +73,7 @@ def test_malformed_messages_are_dropped_and_nothing_in_them_runs(fleet):
         app.send_task(TASK, args=[1], queue="cpu")
         app.send_task("os.system", args=[f"touch {fleet.folder}/executed"], queue="cpu")
     for junk in ("not json", "{}", "[1]"):
-        fleet.redis.client().lpush("cpu", junk)
+        fleet.redis.client().lpush("warpmill:cpu", junk)
     worker = fleet.worker()
     assert fleet.finish(fleet.submit("--count", 2, *SMALL), seconds=90).done == 2
     assert worker.poll() is None

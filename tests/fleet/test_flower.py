@@ -7,19 +7,11 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect
 
-from deploy.local.servers import free_port
 from tests.support.commands import wait_until
 
 
-def start_flower(fleet, **settings):
-    port = free_port()
-    flower = fleet.start("flower", "--port", port, **settings)
-    wait_until(lambda: "serving" in fleet.log(flower))
-    return f"http://127.0.0.1:{port}"
-
-
 def test_flower_shows_workers_both_queues_and_readable_tasks(fleet, page):
-    address, worker = start_flower(fleet), fleet.worker()
+    address, worker = fleet.flower(), fleet.worker()
     job = fleet.submit("--count", 16, "--seed", 100, "--size", "small", "--check", "none")
     wait_until(lambda: fleet.status(job).done == 16)
     page.goto(f"{address}/tasks")
@@ -35,7 +27,7 @@ def test_flower_shows_workers_both_queues_and_readable_tasks(fleet, page):
 
 def test_flower_leaves_loopback_only_with_a_login(fleet):
     assert "WARPMILL_FLOWER_AUTH" in fleet.command("flower", "--address", "0.0.0.0", status=2).stderr
-    address = start_flower(fleet, WARPMILL_FLOWER_AUTH="ops:pass,word")
+    address = fleet.flower(WARPMILL_FLOWER_AUTH="ops:pass,word")
     with pytest.raises(urllib.error.HTTPError, match="401"):
         urllib.request.urlopen(address)
     login = {"Authorization": f"Basic {base64.b64encode(b'ops:pass,word').decode()}"}

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from warpmill.evaluation.questions import count_relatives
 
 from tests.support.commands import read_rows
 from tests.support.kernels import kernel_source
 from warpmill.errors import UsageError
+from warpmill.evaluation.export import Export
 from warpmill.kernels.fingerprint import describe
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
 from warpmill.models import lineage
@@ -106,7 +106,7 @@ def test_relatives_are_found_by_parent_by_donor_and_by_shape(tmp_path):
     (tmp_path / "cpu" / "derived-0.jsonl").write_text("\n".join(map(json.dumps, derived)))
     real = [row(name, f"{name}.py:1") for name in "abc"]
     asked = [*real, derived[0], row("twin", "generated", shape="common"), row("other", "generated")]
-    found = count_relatives(tmp_path, {(each["id"], "cpu"): each for each in asked})
+    found = Export(tmp_path).count_relatives(asked)
     assert found == {"a": 2, "b": 1, "c": 0, "child": 1, "twin": 1, "other": 0}
 
 

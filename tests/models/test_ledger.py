@@ -96,7 +96,7 @@ def test_a_huge_job_is_cut_as_needed_and_shares_the_queue(database):
     for ticket in first[:4]:
         take(database, ticket)
     assert Counter(ticket.job for ticket in first) == {huge.id: 8}
-    assert [ticket.job for ticket in plan(database, waiting=4)] == [little.id] * 3 + [huge.id]
+    assert [ticket.job for ticket in plan(database, waiting=4)] == [huge.id, little.id] * 2
 
 
 def test_other_versions_neither_publish_nor_claim(database):
@@ -122,7 +122,7 @@ def test_an_unfinished_job_is_found_again_and_a_finished_one_is_not(database):
     assert jobs.open_job(database, FEW, 1).id != job.id
 
 
-def test_a_retry_forgets_failures_and_counts_each_kernel_once(database):
+def test_a_retry_replaces_failures_and_counts_each_kernel_once(database):
     job = jobs.open_job(database, FEW, 1)
     held = claim(database, job)
     result = result_for(held)

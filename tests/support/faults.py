@@ -5,6 +5,7 @@ import signal
 import time
 from contextlib import suppress
 
+from warpmill.broker import KEY_PREFIX
 from warpmill.dispatch import TASK, celery_app
 
 LEASE = 4
@@ -13,12 +14,12 @@ LEASE = 4
 class Chaos:
     """Keeps one worker on each queue, as a supervisor would. Only a fault that ends a worker replaces it."""
 
-    def __init__(self, fleet, dice, queues=("cpu",), slots=1):
-        self.fleet, self._dice, self._slots = fleet, dice, slots
+    def __init__(self, fleet, dice, queues=("cpu",), slots=1, options=()):
+        self.fleet, self._dice, self._slots, self._options = fleet, dice, slots, options
         self.workers = {queue: self._worker(queue) for queue in queues}
 
     def _worker(self, queue):
-        return self.fleet.worker(queue, lease=LEASE, slots=self._slots)
+        return self.fleet.worker(queue, *self._options, lease=LEASE, slots=self._slots)
 
     def _victim(self):
         return self._dice.choice(list(self.workers.items()))
@@ -82,8 +83,8 @@ class Chaos:
         client = self.fleet.redis.client()
         with celery_app(self.fleet.redis.url) as app:
             for queue in self.workers:
-                for message in client.lrange(queue, 0, -1):
-                    client.rpush(queue, message)
+                for message in client.lrange(KEY_PREFIX + queue, 0, -1):
+                    client.rpush(KEY_PREFIX + queue, message)
                 # The first chunks too, which are running or done.
                 for chunk in range(1, 5):
                     message = {"chunk": chunk, "job": 1, "target": "cpu", "seeds": "0-0"}

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from deploy.local.servers import Postgres, Redis
+from deploy.local.servers import Postgres, Redis, free_port
 from tests.support.commands import WARPMILL, environment, processes_marked, read_rows, wait_until, warpmill
 from warpmill.dataset.export import export
 from warpmill.dataset.options import ExportOptions
@@ -17,9 +17,9 @@ from warpmill.models.status import fleet_status
 
 
 @contextmanager
-def private(server):
+def private(server, *more):
     # Not under pytest's folders, which Postgres cannot enter when it runs as `nobody`.
-    with tempfile.TemporaryDirectory(prefix="warpmill-server-") as folder, server(Path(folder)) as running:
+    with tempfile.TemporaryDirectory(prefix="warpmill-server-") as folder, server(Path(folder), *more) as running:
         yield running
 
 
@@ -56,6 +56,12 @@ class Fleet:
     def worker(self, queue="cpu", *options, slots=1, lease=4, device=False, **more):
         host = ["--no-device"] if queue == "gpu" and not device else []
         return self.start("worker", "--queue", queue, "--concurrency", slots, "--lease", lease, *host, *options, **more)
+
+    def flower(self, **settings):
+        port = free_port()
+        flower = self.start("flower", "--port", port, **settings)
+        wait_until(lambda: "serving" in self.log(flower))
+        return f"http://127.0.0.1:{port}"
 
     def log(self, process):
         return (self.folder / f"process-{self.started.index(process)}.log").read_text()
@@ -98,8 +104,8 @@ class Fleet:
 
 
 @contextmanager
-def running_fleet(folder, postgres=None):
-    with private(Postgres) if postgres is None else nullcontext(postgres) as database_server, private(Redis) as redis:
+def running_fleet(folder, postgres=None, broker=Redis):
+    with private(Postgres) if postgres is None else nullcontext(postgres) as database_server, private(broker) as redis:
         fleet = Fleet(folder, database_server, redis)
         try:
             yield fleet

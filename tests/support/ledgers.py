@@ -1,6 +1,8 @@
 """Made-up results, for testing the ledger without a compiler."""
 
-from warpmill.models import jobs, ledger
+from sqlalchemy import func, insert, select
+
+from warpmill.models import jobs, ledger, tables
 from warpmill.models.job_records import JobSpec
 from warpmill.models.records import Artifact, Check, ChunkResult
 from warpmill.models.rows import RowFilter, reading
@@ -55,3 +57,15 @@ def execute(database, statement):
     with database.transaction() as connection:
         result = connection.exec_driver_sql(statement)
         return result.all() if result.returns_rows else None
+
+
+def copy_job(database, job_id, times):
+    """With its progress and chunks, under the ids that come next."""
+    with database.transaction() as connection:
+        first = connection.scalar(select(func.max(tables.jobs.c.id))) + 1
+        for table, key in ((tables.jobs, "id"), (tables.progress, "job_id"), (tables.chunks, "job_id")):
+            rows = connection.execute(select(table).where(table.c[key] == job_id)).mappings().all()
+            rows = [{name: value for name, value in row.items() if name != "id"} for row in rows]
+            keys = [{} if key == "id" else {key: first + n} for n in range(times)]
+            if rows:
+                connection.execute(insert(table), [row | each for each in keys for row in rows])

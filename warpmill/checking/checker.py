@@ -60,7 +60,7 @@ def check_kernels(
             )
     for item in items:
         if item.fault is not None:
-            results.failures.append(_failure(item.kernel, item.fault))
+            results.failures.append(_failure(item.kernel, item.fault, request))
             continue
         ir = item.generated.ir
         results.artifacts.append(
@@ -70,8 +70,17 @@ def check_kernels(
     return results
 
 
-def _failure(kernel: Kernel, fault: Fault) -> Failure:
-    return Failure(kernel_id=kernel.id, stage=fault.stage, message=fault.message)
+def _failure(kernel: Kernel, fault: Fault, request: CheckRequest) -> Failure:
+    level = {Stage.COMPILE: CheckLevel.COMPILE, Stage.RUN: CheckLevel.RUN}.get(fault.stage, CheckLevel.NONE)
+    weakest = replace(request, level=level)
+    return Failure(
+        kernel_id=kernel.id,
+        stage=fault.stage,
+        message=fault.message,
+        level=level,
+        optimized=weakest.optimize and bool(weakest.backends),
+        on_gpu=weakest.on_gpu,
+    )
 
 
 def _generate(
@@ -80,7 +89,7 @@ def _generate(
     generate = Generate(target=request.target, arch=request.arch)
     for kernel, answer in zip(kernels, answer_each(compiler, generate, [k.source for k in kernels]), strict=True):
         if isinstance(answer, Fault):
-            results.failures.append(_failure(kernel, answer))
+            results.failures.append(_failure(kernel, answer, request))
             continue
         if stored := known.artifacts.get(kernel.id):
             # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.

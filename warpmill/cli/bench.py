@@ -11,7 +11,7 @@ from typer import Option
 from warpmill.cli import options as o
 from warpmill.cli.scoring import NoSandbox, Submit, pool_from
 from warpmill.compiler.usage import cores
-from warpmill.errors import UsageError, WarpmillError
+from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
     from warpmill.evaluation.bench.questions import BenchQuestion, Example
@@ -29,7 +29,9 @@ def bench(
     ] = None,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Ask only the first N questions, as a trial.")] = None,
     concurrency: Annotated[int, Option(metavar="N", min=1, max=1024, help="Requests at once.")] = 8,
-    temperature: Annotated[float, Option(metavar="T", min=0, max=2, help="Of the sampling.")] = 0.0,
+    temperature: Annotated[
+        float, Option(metavar="T", min=0, max=2, callback=o.a_number, help="Of the sampling.")
+    ] = 0.0,
     max_tokens: Annotated[int | None, Option(metavar="N", min=1, help="Of an answer. [default: the server's]")] = None,
     no_chat: Annotated[bool, Option("--no-chat", help="Ask for plain completions, as of a base model.")] = False,
     request_timeout: Annotated[int, Option(metavar="SECONDS", min=1, max=86_400, help="For one request.")] = 600,
@@ -48,15 +50,12 @@ def bench(
     """
     import json
     from contextlib import closing
-    from math import isnan
 
     from warpmill.cli.display import progress_bar
     from warpmill.evaluation.bench.results import report
     from warpmill.evaluation.bench.server import Sampling, Server
     from warpmill.evaluation.bench.transcript import Transcript, usual_path
 
-    if isnan(temperature):
-        raise UsageError("--temperature must be a number from 0 to 2")
     sampling = Sampling(model=model, chat=not no_chat, temperature=temperature, max_tokens=max_tokens)
     settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
     path = answers or usual_path(server)

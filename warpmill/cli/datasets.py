@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from warpmill.cli import options as o
+from warpmill.compiler.usage import cores
 from warpmill.errors import UsageError
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def export(
     chat: Annotated[bool, Option("--chat", help="With --task, write messages.")] = False,
     shard_mb: Annotated[int, Option(metavar="MB", min=1, help="The most text in one file.")] = 256,
     overwrite: o.Overwrite = False,
+    jobs: o.Jobs = None,
     db: o.Db = None,
     broker: o.UnusedBroker = None,
 ) -> None:
@@ -94,15 +96,15 @@ def export(
         chat=chat,
         shard_mb=shard_mb,
     )
-    write_dataset(o.existing_database(db), out, options, overwrite)
+    write_dataset(o.existing_database(db), out, options, overwrite, jobs or cores())
 
 
-def write_dataset(database: "Database", out: Path, options: "ExportOptions", overwrite: bool) -> None:
+def write_dataset(database: "Database", out: Path, options: "ExportOptions", overwrite: bool, processes: int) -> None:
     from warpmill.cli.display import note, progress_bar
     from warpmill.dataset.export import export as write
 
     with progress_bar("rows") as update:
-        tally = write(database, out, options, overwrite, update)
+        tally = write(database, out, options, overwrite, update, processes)
     parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(tally.rows.items()))
     print(f"exported {tally.rows.total():,} rows to {out}: {parts}")
     if options.tokenizer:

@@ -87,6 +87,7 @@ def status_text(status: FleetStatus) -> str:
     facts = document(status, one_job=False)
     counts: tuple[str, ...] = ("state", "total", "done", "failed", "mismatched")
     counts += ("changed",) if any(isinstance(entry.job.spec.source, Stored) for entry in status.jobs) else ()
+    counts += ("priority",) if any(entry.job.priority for entry in status.jobs) else ()
     jobs = [
         (str(job["id"]), *(job[key] for key in counts), f"{job['rate']:.1f}/s", duration(job["seconds_left"]))
         for job in facts["jobs"]

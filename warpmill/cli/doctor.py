@@ -67,11 +67,12 @@ def _database(settings: "Settings") -> str:
 
 def _broker(settings: "Settings") -> str:
     from warpmill.dispatch import Dispatcher
-    from warpmill.settings import masked
 
     if settings.broker_url is None:
         return "not set; only a fleet needs one"
-    return f"{masked(settings.broker)}, {sum(Dispatcher(settings.broker).queue_lengths().values())} messages waiting"
+    dispatcher = Dispatcher(settings.broker)
+    dispatcher.require_access()
+    return f"{dispatcher.label}, {sum(dispatcher.queue_lengths().values())} messages waiting"
 
 
 def _kernel(target: Target, settings: "Settings") -> str:

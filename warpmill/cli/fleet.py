@@ -1,5 +1,7 @@
 """Commands that run the fleet's long-lived processes, and look after its database."""
 
+import os
+import signal
 from typing import Annotated, Literal
 
 import typer
@@ -23,7 +25,14 @@ def worker(
     device: o.Device = None,
     no_device: o.NoDevice = False,
     lease: Annotated[
-        float, Option(metavar="SECONDS", min=1, max=86400, help="How long a chunk waits for a worker that fell silent.")
+        float,
+        Option(
+            metavar="SECONDS",
+            min=1,
+            max=86400,
+            callback=o.a_number,
+            help="How long a chunk waits for a worker that fell silent.",
+        ),
     ] = 60.0,
     score: Annotated[bool, Option("--score", help="Score models' answers too, in the sandbox.")] = False,
     optimize: o.Optimize = False,
@@ -45,6 +54,11 @@ def worker(
     raise typer.Exit(run_worker(settings, target, slots, gpus, lease, score))
 
 
+def _end_at_once_on_sigterm() -> None:
+    """For a server that has nothing to finish, and threads that may be waiting for a frozen Redis."""
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+
+
 def flower(
     address: Address = "127.0.0.1",
     port: Port = 5555,
@@ -56,6 +70,7 @@ def flower(
 
     To listen beyond loopback it needs a login: WARPMILL_FLOWER_AUTH=USER:PASSWORD.
     """
+    _end_at_once_on_sigterm()
     from warpmill.logs import start_logging
     from warpmill.producer.flower import serve_flower
 
@@ -72,6 +87,7 @@ def metrics(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Serve Prometheus figures: backlog, rows, time by stage, expired leases."""
+    _end_at_once_on_sigterm()
     from warpmill.logs import start_logging
     from warpmill.producer.metrics import serve_metrics
 

@@ -16,7 +16,14 @@ if TYPE_CHECKING:
     from warpmill.ingest.collect import Harvest
     from warpmill.models.database import Database
 
-License = Annotated[str | None, Option("--license", help="[default: the installed package's]")]
+
+def _storable(text: str | None) -> str | None:
+    if text is not None and not "".join(text.split()).isprintable():
+        raise typer.BadParameter("it holds characters that are no text")
+    return text
+
+
+License = Annotated[str | None, Option("--license", callback=_storable, help="[default: the installed package's]")]
 Strict = Annotated[bool, Option("--strict", help="Exit with 1 if a kernel is wrong, or does not compile or run.")]
 StrictUnchecked = Annotated[
     bool, Option("--strict-unchecked", help="As --strict, and also if a kernel was skipped or not run.")
@@ -50,6 +57,7 @@ def ingest(
     for the fleet.
     """
     from warpmill.cli import local
+    from warpmill.cli.destination import Destination
     from warpmill.cli.display import progress_bar
     from warpmill.cli.jobs import queue_job
     from warpmill.dispatch import Dispatcher
@@ -63,8 +71,10 @@ def ingest(
     settings, jobs = o.settings_from(db, broker, optimize=optimize), jobs or cores()
     spec = o.spec_from(Ingested(count=0), targets, arch, check, settings.optimize)
     files = [candidate for source in sources for candidate in candidates(source)]
+    destination = Destination(out, format_, overwrite)
+    # Before the lifting, which can take minutes.
+    destination.check_for_new(settings.database_url, spec, ids=None)
     if submit:
-        # Before the lifting, which can take minutes.
         Dispatcher(settings.broker).queue_lengths()
     gpus = [] if submit else local.gpus_for(spec, settings, device, no_device)
     with progress_bar("files") as update:
@@ -75,7 +85,7 @@ def ingest(
     if not harvest.kernels:
         raise WarpmillError(f"no kernel could be taken from {', '.join(sources)}")
     spec = replace(spec, source=Ingested(count=len(harvest.entries), entries=harvest.entries))
-    local.check_out(out, format_, spec, overwrite, [entry.kernel.id for entry in harvest.entries])
+    destination.check_for_new(settings.database_url, spec, [entry.kernel.id for entry in harvest.entries])
     database, wait = open_database(settings.database_url), wait or strict or strict_unchecked or out is not None
     if submit:
         job = queue_job(settings, spec, wait)
@@ -83,7 +93,7 @@ def ingest(
         job = open_job(database, spec, jobs)
         local.work_through(settings, database, job, jobs, gpus)
     faulty = (wait or not submit) and _print_findings(database, job.id, harvest, strict, strict_unchecked)
-    local.export_job(database, job.id, out, format_, overwrite)
+    destination.export(database, job.id, jobs)
     if faulty or harvest.named_file_failed:
         raise typer.Exit(1)
 
@@ -114,6 +124,7 @@ def capture(
     stderr. The exit status is the program's, unless that is 0 and --strict finds a fault.
     """
     from warpmill.cli import local
+    from warpmill.cli.destination import Destination
     from warpmill.cli.display import note, progress_bar
     from warpmill.compiler.scratch import Scratch
     from warpmill.compiler.spool import Spool
@@ -125,7 +136,8 @@ def capture(
 
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or cores()
     spec = o.spec_from(Captured(count=0), targets, arch, check, settings.optimize)
-    local.check_out(out, format_, spec, overwrite, ids=None)
+    destination = Destination(out, format_, overwrite)
+    destination.check_for_new(settings.database_url, spec, ids=None)
     gpus, database = local.gpus_for(spec, settings, device, no_device), open_database(settings.database_url)
     database.close()
     with closing(Scratch(settings.scratch_dir)) as scratch:
@@ -144,7 +156,8 @@ def capture(
         job = open_job(database, spec, jobs)
         stored = local.work_on(settings, database, job, jobs, gpus)
         faulty = _print_findings(database, job.id, harvest, strict, strict_unchecked)
-        local.export_job(database, job.id, out if stored else None, format_, overwrite)
+        if stored:
+            destination.export(database, job.id, jobs)
     raise typer.Exit(ending.status or int(faulty))
 
 

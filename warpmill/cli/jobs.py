@@ -26,19 +26,25 @@ def submit(
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
+    priority: Annotated[
+        int | None, Option(metavar="P", min=-(10**9), max=10**9, help="Jobs with a higher one go first. [default: 0]")
+    ] = None,
     wait: o.Wait = False,
     db: o.Db = None,
     broker: o.Broker = None,
 ) -> None:
-    """Queue a job for the fleet, and print its id."""
+    """Queue a job for the fleet, and print its id.
+
+    The selection of an unfinished job names that job, so submit it again to change its priority.
+    """
     spec = o.spec_from(o.seeded_from(count, seed, types, size, generator_version, derive), targets, arch, check)
-    queue_job(o.settings_from(db, broker), spec, wait)
+    queue_job(o.settings_from(db, broker), spec, wait, priority)
 
 
-def queue_job(settings: "Settings", spec: "JobSpec", wait: bool) -> "Job":
+def queue_job(settings: "Settings", spec: "JobSpec", wait: bool, priority: int | None = None) -> "Job":
     from warpmill.producer import submit as producer
 
-    database, job = producer.submit(settings, spec)
+    database, job = producer.submit(settings, spec, priority)
     print(job.id, flush=True)
     if wait:
         _follow(database, job.id)

@@ -1,7 +1,9 @@
 """The `warpmill` command."""
 
 import os
+import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -55,14 +57,39 @@ def _warpmill(
     """Make training data for language models: NVIDIA Warp kernels with their C++ and CUDA, checked by running."""
 
 
+def _reopen_closed_streams() -> None:
+    """Or else the next file to be opened would take the number, and with it a child's output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
+
+
+def _flush_results() -> None:
+    """Here, where a failure can be put in words, and not as Python ends."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def main() -> None:
     # One thread each: the work is spread over processes, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # So that partial files are removed; and as process 1, one without a handler would never stop.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    _reopen_closed_streams()
     try:
-        app(prog_name="warpmill")
+        try:
+            app(prog_name="warpmill")
+        finally:
+            _flush_results()
     except WarpmillError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:
+        sys.exit(1)
     except OSError as error:
         print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -36,10 +36,12 @@ def run(
     source = o.seeded_from(count, seed, types, size, generator_version, derive)
     spec = o.spec_from(source, targets, arch, check, settings.optimize)
     from warpmill.cli import local
+    from warpmill.cli.destination import Destination
     from warpmill.models.jobs import open_job, unfinished_job
     from warpmill.models.schema import open_database
 
-    local.check_out(out, format_, spec, overwrite)
+    destination = Destination(out, format_, overwrite)
+    destination.check_for_new(settings.database_url, spec)
     gpus = local.gpus_for(spec, settings, device, no_device)
     database = open_database(settings.database_url, create=derive is None)
     # The same command may have been stopped under a release whose default was another generator.
@@ -47,7 +49,7 @@ def run(
     stopped = (unfinished_job(database, replace(spec, source=each), jobs) for each in older)
     job = next(filter(None, stopped), None) or open_job(database, spec, jobs)
     local.work_through(settings, database, job, jobs, gpus)
-    local.export_job(database, job.id, out, format_, overwrite)
+    destination.export(database, job.id, jobs)
 
 
 def recheck(
@@ -71,9 +73,9 @@ def recheck(
     If it is stopped, the same command goes on from there. --out exports all rows, or all of --job's.
     """
     from warpmill.cli import local
+    from warpmill.cli.destination import Destination
     from warpmill.cli.jobs import queue_job
     from warpmill.models.jobs import open_job
-    from warpmill.models.rows import reading
     from warpmill.models.sources import Stored
     from warpmill.models.workers import may_have_gpu
 
@@ -81,15 +83,12 @@ def recheck(
     settings = o.settings_from(db, broker, optimize=optimize)
     spec = o.spec_from(Stored(), targets, arch, "run", settings.optimize)
     database = o.existing_database(db)
-    with reading(database) as reader:
-        parent = None if job is None else reader.jobs(job)[0]
-        parent_spec, ids = (parent.spec, reader.listed_ids(parent)) if parent else (None, [])
-    local.check_out(out, format_, parent_spec, overwrite, ids)
+    destination, jobs = Destination(out, format_, overwrite), jobs or cores()
+    destination.check_for_stored(database, job)
     gpus = [] if submit else local.gpus_for(spec, settings, device, no_device)
     spec = replace(spec, source=Stored(parent_job=job, has_gpu=may_have_gpu(database) if submit else bool(gpus)))
     if submit:
         queue_job(settings, spec, wait or out is not None)
     else:
-        jobs = jobs or cores()
         local.work_through(settings, database, open_job(database, spec, jobs), jobs, gpus)
-    local.export_job(database, job, out, format_, overwrite)
+    destination.export(database, job, jobs)

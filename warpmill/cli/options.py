@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -55,6 +56,13 @@ Format = Annotated[Literal["parquet", "jsonl"], Option("--format", help="The fil
 Wait = Annotated[bool, Option("--wait", help="Follow the fleet's job until it ends.")]
 Submit = Annotated[bool, Option("--submit", help="Queue the checks for the fleet, and print their job's id.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the card and shards in a folder that is not empty.")]
+
+
+def a_number(value: float) -> float:
+    """A callback: NaN is within any range."""
+    if math.isnan(value):
+        raise typer.BadParameter("nan is not a number")
+    return value
 
 
 def settings_from(db: str | None, broker: str | None = None, **switches: bool) -> "Settings":

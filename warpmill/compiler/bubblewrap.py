@@ -1,12 +1,13 @@
 """The bubblewrap command line: no network, no credentials, and of the files only Python and the system's libraries."""
 
-import importlib.util
 import os
 import shutil
+import site
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterable
+from importlib.metadata import distribution
 from pathlib import Path
 
 from warpmill.errors import WarpmillError
@@ -23,18 +24,17 @@ def _python_paths() -> list[str]:
     interpreter = Path(sys.executable)
     paths = [interpreter, interpreter.resolve(), Path(sys.prefix, "pyvenv.cfg"), Path(sys.base_prefix, "lib")]
     paths += [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-    for package in ("warp", "numpy", "warpmill"):
-        spec = importlib.util.find_spec(package)
-        for folder in (spec and spec.submodule_search_locations) or ():
-            paths += [Path(folder).resolve(), Path(folder).with_name(f"{package}.libs")]
+    paths += map(Path, site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE))
+    # Wherever they were installed, as by `pip install --target`.
+    paths += [Path(str(distribution(name).locate_file(""))).absolute() for name in ("warp-lang", "numpy", "pydantic")]
+    paths += [Path(__file__).resolve().parents[1]]
     return [str(path) for path in dict.fromkeys(paths)]
 
 
-def import_roots() -> str:
-    """For PYTHONPATH, since the sandbox gets none of our environment."""
-    return os.pathsep.join(
-        filter(None, map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))))
-    )
+def import_environment() -> dict[str, str]:
+    """What lets Python find our packages in the sandbox, which has another home and nothing else of our environment."""
+    roots = map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    return {"PYTHONPATH": os.pathsep.join(roots), "PYTHONUSERBASE": site.getuserbase() if site.ENABLE_USER_SITE else ""}
 
 
 def wrapper(hidden: Iterable[Path], gpu: bool) -> list[str]:

@@ -59,7 +59,7 @@ class Sandbox:
         environment = {
             "HOME": folder,
             "TMPDIR": folder,
-            "PYTHONPATH": bubblewrap.import_roots(),
+            **bubblewrap.import_environment(),
             "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),
             "OPENBLAS_NUM_THREADS": "1",
             "CUDA_CACHE_DISABLE": "1",

@@ -6,7 +6,9 @@ does not fit: to pass over it for a shorter one would favour short rows.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from warpmill.dataset.records import Part, Record, draw
 from warpmill.dataset.splits import SPLITS
@@ -15,6 +17,29 @@ from warpmill.errors import UsageError
 
 def _place(record: Record) -> int:
     return draw("budget", record.row["id"], record.row["warp_version"])
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """The last place that is taken of each part. Of a part that is not named, all are."""
+
+    places: dict[Part, int] = field(default_factory=dict)
+
+    def __contains__(self, record: object) -> bool:
+        return isinstance(record, Record) and (
+            record.part not in self.places or _place(record) <= self.places[record.part]
+        )
+
+
+class Candidate(NamedTuple):
+    part: Part
+    place: int
+    # None if it is too far behind to be worth counting.
+    tokens: int | None
+
+    @classmethod
+    def of(cls, record: Record, cutoffs: Cutoffs) -> "Candidate":
+        return cls(record.part, _place(record), record.tokens if record in cutoffs else None)
 
 
 class _Front:
@@ -26,15 +51,18 @@ class _Front:
         # A heap of negated places, each with its tokens.
         self._last_first: list[tuple[int, int]] = []
 
-    def add(self, record: Record) -> None:
+    @property
+    def cutoff(self) -> int | None:
+        """It only ever moves forward, so one that is out of date lets too many be counted, never too few."""
+        return -self._last_first[0][0] if self._tokens > self._budget else None
+
+    def add(self, place: int, tokens: int | None) -> None:
         self.rows += 1
-        heap, place = self._last_first, _place(record)
-        if self._tokens > self._budget and place > -heap[0][0]:
-            return
-        heapq.heappush(heap, (-place, record.tokens))
-        self._tokens += record.tokens
-        while self._tokens - heap[0][1] > self._budget:
-            self._tokens -= heapq.heappop(heap)[1]
+        if tokens is not None:
+            heapq.heappush(self._last_first, (-place, tokens))
+            self._tokens += tokens
+            while self._tokens - self._last_first[0][1] > self._budget:
+                self._tokens -= heapq.heappop(self._last_first)[1]
 
     def turns(self) -> Iterator[tuple[float, int, int]]:
         """For each row: the share of the part that is before it, its place and its tokens."""
@@ -42,30 +70,35 @@ class _Front:
             yield before / self.rows, -negated, tokens
 
 
-class Sample:
-    def __init__(self, records: Iterable[Record], budget: int) -> None:
-        fronts: dict[Part, _Front] = defaultdict(lambda: _Front(budget))
-        for record in records:
-            fronts[record.part].add(record)
+class Sampler:
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._fronts: dict[Part, _Front] = defaultdict(lambda: _Front(budget))
+
+    def add(self, candidate: Candidate) -> None:
+        self._fronts[candidate.part].add(candidate.place, candidate.tokens)
+
+    def so_far(self) -> Cutoffs:
+        return Cutoffs({part: front.cutoff for part, front in self._fronts.items() if front.cutoff is not None})
+
+    def sample(self) -> tuple[Cutoffs, list[Part]]:
+        """With the parts that it has no room for."""
         turns = sorted(
             (share, SPLITS.index(part.split), part, place, tokens)
-            for part, front in fronts.items()
+            for part, front in self._fronts.items()
             for share, place, tokens in front.turns()
         )
-        self._last_places: dict[Part, int] = {}
-        left, refused = budget, dict[Part, int]()
+        left, taken, refused = self._budget, dict[Part, int](), dict[Part, int]()
         for _, _, part, place, tokens in turns:
             if part in refused or tokens > left:
                 refused.setdefault(part, tokens)
             else:
                 left -= tokens
-                self._last_places[part] = place
-        self.left_out = sorted(fronts.keys() - self._last_places.keys())
-        if fronts and not self._last_places:
+                taken[part] = place
+        if refused and not taken:
             least = sum(refused.values())
             raise UsageError(
-                f"--token-budget {budget} is too small: a row of each target, split and task takes {least}"
+                f"--token-budget {self._budget} is too small: a row of each target, split and task takes {least}"
             )
-
-    def __contains__(self, record: object) -> bool:
-        return isinstance(record, Record) and _place(record) <= self._last_places.get(record.part, -1)
+        left_out = sorted(refused.keys() - taken.keys())
+        return Cutoffs(taken | dict.fromkeys(left_out, -1)), left_out

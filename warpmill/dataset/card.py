@@ -12,7 +12,6 @@ import jinja2
 import pyarrow as pa
 import yaml
 
-from warpmill.dataset.columns import Column
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import Part, Record
 from warpmill.dataset.splits import SPLITS
@@ -43,6 +42,10 @@ class Tally:
         self.warp_versions.add(row["warp_version"])
         self.generator_versions.update(filter(None, [row["generator_version"]]))
 
+    def merge(self, other: "Tally") -> None:
+        for name in ("rows", "checks", "licenses", "warp_versions", "generator_versions", "parts", "tokens"):
+            getattr(self, name).update(getattr(other, name))
+
 
 def _license(names: Collection[str]) -> dict[str, str]:
     """The Hub wants a name beside `other`, of lower-case letters, digits, dots and dashes."""
@@ -61,9 +64,9 @@ def _feature(type_: pa.DataType) -> dict[str, Any]:
     return {"sequence": str(type_.value_type)}
 
 
-def render_card(tally: Tally, options: ExportOptions, columns: dict[str, Column], commands: list[str]) -> str:
+def render_card(tally: Tally, options: ExportOptions, commands: list[str]) -> str:
     targets = [target for target in map(str, options.targets) if any(tally.rows[target, split] for split in SPLITS)]
-    features = [{"name": name, **_feature(column.type)} for name, column in columns.items()]
+    features = [{"name": name, **_feature(column.type)} for name, column in options.columns.items()]
     configs = [
         {
             "config_name": target,
@@ -93,8 +96,9 @@ def render_card(tally: Tally, options: ExportOptions, columns: dict[str, Column]
             tally=tally,
             targets=targets,
             splits=[split for split in SPLITS if any(tally.rows[target, split] for target in targets)],
-            columns=columns,
+            columns=options.columns,
             commands=commands,
+            fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(commands)))]),
             options=options,
             version=version("warpmill"),
         )

@@ -1,4 +1,4 @@
-"""The exported columns. A new one is an entry in ROW, and a key of the stored row or of `to_row`."""
+"""The exported columns. A new one is an entry in ROW, and a key of the stored row or of `pages._to_row`."""
 
 from typing import NamedTuple
 

@@ -1,33 +1,27 @@
-"""Streaming one snapshot of the stored rows into a dataset folder."""
+"""Streaming one snapshot of the stored rows into a dataset folder.
+
+This process holds the snapshot, chooses the rows and writes the files. A pool reads their texts and encodes them.
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from warpmill.dataset import columns
-from warpmill.dataset.budget import Sample
+from warpmill.dataset.budget import Cutoffs, Sampler
 from warpmill.dataset.card import Tally, render_card
 from warpmill.dataset.folder import CARD, staging
 from warpmill.dataset.options import ExportOptions
-from warpmill.dataset.records import records
+from warpmill.dataset.pages import Page, PageMaker, paged
 from warpmill.dataset.shards import Shards
-from warpmill.dataset.splits import SPLITS, split_of
+from warpmill.dataset.splits import SPLITS
+from warpmill.dataset.succession import Successor
 from warpmill.dataset.tokens import token_counter
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.forking import Pool, forked_pool
 from warpmill.models.database import Database
-from warpmill.models.rows import Reader, Row, reading
+from warpmill.models.rows import Reader, reading
 from warpmill.targets import Target
 
 _MAX_COMMANDS = 50
-
-
-def to_row(stored: Row, held_out: tuple[str, ...] = ()) -> Row:
-    derived = {
-        "split": split_of(stored, held_out),
-        "features": stored["features"].split(),
-        "check_detail": stored["detail"],
-        "origin": stored["origin"] or stored["origin_kind"],
-    }
-    return {name: derived[name] if name in derived else stored[name] for name in columns.ROW}
 
 
 def _commands(reader: Reader, options: ExportOptions) -> list[str]:
@@ -37,52 +31,70 @@ def _commands(reader: Reader, options: ExportOptions) -> list[str]:
     return [*list(made)[:_MAX_COMMANDS], *more, f"warpmill export --out DIR{options.flags}"]
 
 
+class _Exporter:
+    def __init__(
+        self, reader: Reader, pool: Pool[PageMaker], options: ExportOptions, on_progress: Callable[[int, int], None]
+    ) -> None:
+        self._reader, self._pool, self._options, self._on_progress = reader, pool, options, on_progress
+        self._seen, self._features = 0, set[str]()
+        self._most = reader.at_most(options.targets, options.rows) * (2 if options.token_budget else 1)
+
+    def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs]) -> Iterator[Page]:
+        options = self._options
+        for heads in paged(self._reader.heads((target,), options.rows), options.max_per_structure is not None):
+            self._seen += len(heads)
+            self._on_progress(self._seen, self._most)
+            if options.hold_out:
+                self._features.update(name for head in heads for name in head["features"].split())
+            yield Page(heads, cutoffs())
+
+    def _sampler(self, budget: int) -> Sampler:
+        sampler = Sampler(budget)
+        for target in self._options.targets:
+            for candidates in self._pool.map(PageMaker.candidates, self._pages(target, sampler.so_far)):
+                for candidate in candidates:
+                    sampler.add(candidate)
+        return sampler
+
+    def write(self, folder: Path) -> Tally:
+        options, tally, sample = self._options, Tally(), Cutoffs()
+        if options.token_budget:
+            sample, tally.left_out = self._sampler(options.token_budget).sample()
+        for target in options.targets:
+            shards = {
+                split: Shards(folder / target.name, split, options.format, options.shard_mb << 20) for split in SPLITS
+            }
+            for page in self._pool.map(PageMaker.encode, self._pages(target, lambda: sample)):
+                tally.merge(page.tally)
+                for split, rows in page.by_split.items():
+                    shards[split].add(rows)
+            for each in shards.values():
+                each.close()
+        if self._seen < self._most:
+            self._on_progress(self._seen, self._seen)
+        if not tally.rows:
+            raise WarpmillError("no stored row fits, so nothing was exported; see `warpmill status` and the filters")
+        if unused := sorted(set(options.hold_out) - self._features):
+            raise UsageError(f"no exported kernel has the feature {unused[0]!r}; see the `features` column")
+        (folder / CARD).write_text(render_card(tally, options, _commands(self._reader, options)), encoding="utf-8")
+        return tally
+
+
 def export(
     database: Database,
     folder: Path,
     options: ExportOptions,
     overwrite: bool = False,
     on_progress: Callable[[int, int], None] = lambda *_: None,
+    processes: int = 1,
 ) -> Tally:
-    """`on_progress` is told how many stored rows have been read, and of how many. A budget reads each twice."""
-    count_tokens = token_counter(options.tokenizer) if options.tokenizer else None
-    form = columns.ROW if not options.tasks else columns.CHAT if options.chat else columns.PROMPT_COMPLETION
-    tally, seen, features = Tally(), 0, set[str]()
-    with reading(database) as reader:
-        job = None if options.rows.job is None else reader.jobs(options.rows.job)[0]
-        request = options.request(job.spec, reader.listed_ids(job)) if job else options.request(None)
-        total = reader.count(options.targets, options.rows) * (2 if options.token_budget else 1)
-
-        def rows(target: Target) -> Iterator[Row]:
-            nonlocal seen
-            for stored in reader.rows((target,), options.rows):
-                seen += 1
-                on_progress(seen, total)
-                features.update(stored["features"].split())
-                yield to_row(stored, options.hold_out)
-
-        with staging(folder, request, overwrite) as partial:
-            sample = None
-            if options.token_budget:
-                every = (
-                    record for target in options.targets for record in records(rows(target), options, count_tokens)
-                )
-                sample = Sample(every, options.token_budget)
-                tally.left_out = sample.left_out
-            for target in options.targets:
-                layout = (options.format, columns.schema(form), options.shard_mb << 20)
-                shards = {split: Shards(partial / target.name, split, *layout) for split in SPLITS}
-                for record in records(rows(target), options, count_tokens, sample):
-                    shards[record.part.split].add(record.columns())
-                    tally.add(record)
-                for split in shards.values():
-                    split.close()
-            if not tally.rows:
-                raise WarpmillError(
-                    "no stored row fits, so nothing was exported; see `warpmill status` and the filters"
-                )
-            if unused := sorted(set(options.hold_out) - features):
-                raise UsageError(f"no exported kernel has the feature {unused[0]!r}; see the `features` column")
-            card = render_card(tally, options, form, _commands(reader, options))
-            (partial / CARD).write_text(card, encoding="utf-8")
-    return tally
+    """`on_progress` is told how many rows have been read, and of how many at most. A budget reads each twice."""
+    maker = PageMaker(database, options, token_counter(options.tokenizer) if options.tokenizer else None)
+    # A connection must not cross a fork.
+    database.close()
+    with (
+        forked_pool(maker, processes) as pool,
+        reading(database) as reader,
+        staging(folder, Successor.of_stored(reader, options), overwrite, database.file) as partial,
+    ):
+        return _Exporter(reader, pool, options, on_progress).write(partial)

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from warpmill.dataset.succession import Successor
 from warpmill.errors import WarpmillError
 from warpmill.targets import TARGET_NAMES
 
@@ -32,24 +33,38 @@ def _dataset_files(folder: Path) -> list[Path]:
     return [path for path in (folder / CARD, *shards) if os.path.lexists(path)]
 
 
-def check_writable(folder: Path, request: str | None, overwrite: bool) -> None:
-    """The folder must be new or empty, or hold an untouched export made by the same request, if that is known."""
-    if any(
-        path.exists() and not path.is_dir() for path in (folder, *folder.parents, *(folder / t for t in TARGET_NAMES))
-    ):
-        raise WarpmillError(f"cannot export to {folder}: a file is in the way of a folder")
-    if overwrite or not folder.exists() or all(path.name == _STAGING for path in folder.iterdir()):
+def check_creatable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise WarpmillError(f"cannot write to {folder}: a file is in the way of a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise WarpmillError(f"cannot write to {folder}: {nearest} is read-only")
+
+
+def check_writable(folder: Path, successor: Successor, overwrite: bool, database: Path | None) -> None:
+    """The folder must be new, or hold nothing but the database, or hold an untouched export that this one repeats."""
+    for path in (folder, *(folder / target for target in TARGET_NAMES)):
+        check_creatable(path)
+    if not folder.exists():
+        return
+    if taken := [path for path in _dataset_files(folder) if path.is_dir() and not path.is_symlink()]:
+        raise WarpmillError(f"cannot export to {folder}: the folder {taken[0].name} is in the way of a file")
+    ours = {folder.resolve() / _STAGING}
+    ours |= {Path(f"{database.resolve()}{end}") for end in ("", "-wal", "-shm")} if database else set()
+    if overwrite or set(folder.resolve().iterdir()) <= ours:
         return
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
-        same_request, digests = request in (None, manifest["request"]), dict(manifest["files"])
+        objection, digests = successor.objection(manifest), dict(manifest["files"])
     except (OSError, ValueError, LookupError, TypeError):
-        raise WarpmillError(f"{folder} is not empty; choose another folder, or add --overwrite") from None
-    if not same_request:
-        raise WarpmillError(f"{folder} holds a different export; choose another folder, or add --overwrite")
+        objection = "is not empty"
+    if objection:
+        raise WarpmillError(f"{folder} {objection}; choose another folder, or add --overwrite")
     for path in _dataset_files(folder):
         if digests.get(path.relative_to(folder).as_posix()) != _digest(path):
             raise WarpmillError(f"{path} was changed since it was exported; move it away, or add --overwrite")
+    if successor.would_lose([path for path in _dataset_files(folder) if path.name != CARD]):
+        raise WarpmillError(f"{folder} holds rows of another database; choose another folder, or add --overwrite")
 
 
 @contextmanager
@@ -66,9 +81,9 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def staging(folder: Path, request: str, overwrite: bool) -> Iterator[Path]:
+def staging(folder: Path, successor: Successor, overwrite: bool, database: Path | None) -> Iterator[Path]:
     """Gives the folder to write into. Only an earlier card and earlier shards are ever replaced."""
-    check_writable(folder, request, overwrite)
+    check_writable(folder, successor, overwrite, database)
     created, partial = not folder.exists(), folder / _STAGING
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):
@@ -76,7 +91,7 @@ def staging(folder: Path, request: str, overwrite: bool) -> Iterator[Path]:
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             yield partial
-            _move_in(partial, folder, request)
+            _move_in(partial, folder, successor)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
             if created:
@@ -84,9 +99,9 @@ def staging(folder: Path, request: str, overwrite: bool) -> Iterator[Path]:
                     folder.rmdir()
 
 
-def _move_in(partial: Path, folder: Path, request: str) -> None:
+def _move_in(partial: Path, folder: Path, successor: Successor) -> None:
     files = {path.relative_to(partial).as_posix(): _digest(path) for path in _dataset_files(partial)}
-    (partial / _MANIFEST).write_text(json.dumps({"request": request, "files": files}, indent=1) + "\n")
+    (partial / _MANIFEST).write_text(json.dumps(successor.manifest | {"files": files}, indent=1) + "\n")
     for name in (_MANIFEST, *files):
         with (partial / name).open("rb") as file:
             os.fsync(file.fileno())

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from warpmill.dataset.columns import CHAT, PROMPT_COMPLETION, ROW, Column
 from warpmill.errors import UsageError
 from warpmill.models.job_records import JobSpec
 from warpmill.models.rows import RowFilter
@@ -43,6 +44,10 @@ class ExportOptions:
         ids = "".join(sorted(listed_ids))
         kernels = f" {hashlib.sha256(ids.encode()).hexdigest()}" if ids else ""
         return f"{spec.flags if spec else 'everything'}{kernels}{self.flags}"
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return ROW if not self.tasks else CHAT if self.chat else PROMPT_COMPLETION
 
     @property
     def flags(self) -> str:

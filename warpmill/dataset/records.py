@@ -1,7 +1,7 @@
 """The records that a row gives in an export: itself, or a prompt and its answer for each task."""
 
 import hashlib
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -78,7 +78,7 @@ class Record:
 
 
 def records(
-    rows: Iterator[Row],
+    rows: Iterable[Row],
     options: ExportOptions,
     count_tokens: Callable[[str], int] | None,
     sample: Container[Record] | None = None,

@@ -1,5 +1,6 @@
 """One self-contained HTML page about the stored rows."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +13,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from warpmill.dataset.folder import check_creatable
 from warpmill.dataset.survey import Survey, warp_builtins
 from warpmill.errors import WarpmillError
 from warpmill.models.causes import group_by_cause
@@ -39,6 +41,9 @@ def _histogram(values: Sequence[int]) -> dict[str, Any]:
 def write_report(
     database: Database, out: Path, job: int | None, overwrite: bool, on_progress: Callable[[int, int], None]
 ) -> None:
+    if out.exists() and not out.is_file():
+        raise WarpmillError(f"{out} is no file; give --out a file's name, such as report.html")
+    check_creatable(out.parent)
     if out.exists() and not overwrite:
         with out.open("rb") as earlier:
             if _MARK not in earlier.read(500):
@@ -46,10 +51,10 @@ def write_report(
     survey, wanted = Survey(), RowFilter(job=job, include_mismatches=True)
     with reading(database) as reader:
         reader.jobs(job)
-        total = reader.count(TARGETS, wanted)
-        for seen, row in enumerate(reader.rows(TARGETS, wanted), 1):
+        most, total = reader.at_most(TARGETS, wanted), 0
+        for total, row in enumerate(reader.rows(TARGETS, wanted), 1):
             survey.add(row)
-            on_progress(seen, total)
+            on_progress(total, most)
         causes = group_by_cause(reader.problems(job, not_run=True))
     if not total and not causes:
         raise WarpmillError("there are no stored rows to report on; make some with `warpmill run`")
@@ -73,6 +78,6 @@ def write_report(
         code_style=Markup(HtmlFormatter(style="friendly").get_style_defs("pre")),  # type: ignore[no-untyped-call]
     )
     out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(f".{out.name}.partial")
-    partial.write_text(page, encoding="utf-8")
-    partial.replace(out)
+    with tempfile.TemporaryDirectory(prefix=".warpmill-", dir=out.parent) as folder:
+        Path(folder, out.name).write_text(page, encoding="utf-8")
+        Path(folder, out.name).replace(out)

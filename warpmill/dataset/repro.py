@@ -1,7 +1,9 @@
 """A script that repeats a row's check with Warp and NumPy alone."""
 
+import builtins
 import json
-from collections.abc import Mapping, Sequence
+import symtable
+from collections.abc import Container, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -11,6 +13,10 @@ from warpmill.errors import WarpmillError
 from warpmill.kernels.fingerprint import describe
 from warpmill.models.states import Verdict
 from warpmill.reference.case import UNCHECKED
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
 
 
 def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
@@ -23,6 +29,9 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         )
     row = max(ran, key=lambda row: Verdict.MISMATCH in (row["forward_check"], row["backward_check"]))
     keys = {key for key, value in json.loads(row["test_case"]).items() if value}
+    # The script shares one module with the kernel, whose names may be any of ours or of Python's.
+    names = symtable.symtable(source, "kernel", "exec").get_symbols()
+    taken = {name.get_name() for name in names if name.is_assigned() or name.is_imported()}
     template = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
     return (
         jinja2.Environment(keep_trailing_newline=True, trim_blocks=True)
@@ -30,6 +39,9 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         .render(
             source=source.rstrip(),
             kernel=describe(source).name,
+            repeat_check=_unused("repeat_check", taken),
+            main=_unused("main", taken),
+            hidden=sorted(taken & vars(builtins).keys()),
             case=row["test_case"],
             keys=keys,
             unchecked=UNCHECKED,

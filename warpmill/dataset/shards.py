@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,26 +11,54 @@ from warpmill.models.rows import Row
 
 # Rows wait in memory until they fill one row group.
 _GROUP_BYTES = 16 << 20
+# To look for repeats among these would only cost time.
+_LONG_TEXTS = {"python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "prompt", "completion"}
+
+
+class Encoded(NamedTuple):
+    """Rows that are ready to be written, and the bytes of each."""
+
+    batch: pa.RecordBatch
+    sizes: list[int]
+
+
+def _text_size(values: Any) -> int:
+    if isinstance(values, dict):
+        values = values.values()
+    return sum(
+        len(each) if isinstance(each, str) else _text_size(each) if isinstance(each, list | dict) else 8
+        for each in values
+    )
 
 
 class _Parquet:
-    def __init__(self, path: Path, schema: pa.Schema) -> None:
-        # Statistics of long texts are of no use and would swell the footer.
-        self._writer = pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False)
+    @staticmethod
+    def encode(rows: list[Row], schema: pa.Schema) -> Encoded:
+        return Encoded(pa.RecordBatch.from_pylist(rows, schema), [_text_size(row) for row in rows])
 
-    def write(self, rows: list[Row]) -> None:
-        self._writer.write_table(pa.Table.from_pylist(rows, self._writer.schema))
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        short = [name for name in schema.names if name not in _LONG_TEXTS]
+        # Statistics of long texts are of no use and would swell the footer.
+        self._writer = pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=short, write_statistics=False)
+
+    def write(self, table: pa.Table) -> None:
+        self._writer.write_table(table)
 
     def close(self) -> None:
         self._writer.close()
 
 
 class _JsonLines:
-    def __init__(self, path: Path, _: pa.Schema) -> None:
-        self._file = path.open("w", encoding="utf-8", newline="\n")
+    @staticmethod
+    def encode(rows: list[Row], _: pa.Schema) -> Encoded:
+        lines = [f"{json.dumps(row)}\n".encode() for row in rows]
+        return Encoded(pa.record_batch({"line": lines}), [len(line) for line in lines])
 
-    def write(self, rows: list[Row]) -> None:
-        self._file.writelines(json.dumps(row) + "\n" for row in rows)
+    def __init__(self, path: Path, _: pa.Schema) -> None:
+        self._file = path.open("wb")
+
+    def write(self, table: pa.Table) -> None:
+        self._file.writelines(table["line"].to_pylist())
 
     def close(self) -> None:
         self._file.close()
@@ -39,43 +67,37 @@ class _JsonLines:
 FORMATS: dict[str, type[_Parquet | _JsonLines]] = {"parquet": _Parquet, "jsonl": _JsonLines}
 
 
-def _size(value: Any) -> int:
-    if isinstance(value, dict):
-        return sum(len(key) + _size(part) for key, part in value.items())
-    if isinstance(value, list):
-        return sum(map(_size, value))
-    # With room for what JSON adds: quotes, separators and an escape at each line's end.
-    return len(value) + value.count("\n") + 8 if isinstance(value, str) else 24
-
-
 class Shards:
     """A shard holds at most `limit` bytes before compression, or a single row."""
 
-    def __init__(self, folder: Path, split: str, format_: str, schema: pa.Schema, limit: int) -> None:
-        self._folder, self._split, self._format, self._schema, self._limit = folder, split, format_, schema, limit
+    def __init__(self, folder: Path, split: str, format_: str, limit: int) -> None:
+        self._folder, self._split, self._format, self._limit = folder, split, format_, limit
         self._paths: list[Path] = []
         self._writer: _Parquet | _JsonLines | None = None
-        self._waiting: list[Row] = []
+        self._waiting: list[pa.RecordBatch] = []
         self._waiting_bytes = self._shard_bytes = 0
 
-    def add(self, row: Row) -> None:
-        size = _size(row)
-        if self._shard_bytes + size > self._limit:
-            self._end_shard()
-        self._waiting.append(row)
-        self._waiting_bytes += size
-        self._shard_bytes += size
+    def add(self, rows: Encoded) -> None:
+        start = 0
+        for number, size in enumerate(rows.sizes):
+            if self._shard_bytes + size > self._limit:
+                self._waiting.append(rows.batch[start:number])
+                self._end_shard()
+                start = number
+            self._waiting_bytes += size
+            self._shard_bytes += size
+        self._waiting.append(rows.batch[start:])
         if self._waiting_bytes >= _GROUP_BYTES:
             self._flush()
 
     def _flush(self) -> None:
-        if not self._waiting:
-            return
-        if self._writer is None:
-            self._folder.mkdir(exist_ok=True)
-            self._paths.append(self._folder / f"{self._split}-{len(self._paths)}.part")
-            self._writer = FORMATS[self._format](self._paths[-1], self._schema)
-        self._writer.write(self._waiting)
+        if self._waiting_bytes:
+            table = pa.Table.from_batches(self._waiting)
+            if self._writer is None:
+                self._folder.mkdir(exist_ok=True)
+                self._paths.append(self._folder / f"{self._split}-{len(self._paths)}.part")
+                self._writer = FORMATS[self._format](self._paths[-1], table.schema)
+            self._writer.write(table)
         self._waiting, self._waiting_bytes = [], 0
 
     def _end_shard(self) -> None:

@@ -1,9 +1,10 @@
-"""Checks apart from the IR, sources of jobs, the parents and captured launches of kernels, and answers to score.
+"""Checks apart from the IR, sources and turns of jobs, parents and captured launches of kernels, answers to score.
 
-The database itself moves every row, so memory does not grow with their number.
+Rows are moved by the database itself, or a page at a time, so memory does not grow with their number.
 """
 
 import hashlib
+import zlib
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ down_revision = "0001"
 
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _KEY = ["kernel_id", "target", "warp_version"]
+_LEVEL = "CASE stage WHEN 'run' THEN 'run' WHEN 'compile' THEN 'compile' ELSE 'none' END"
 _MOMENTS = {"queued": "queued_at", "running": "lease_ends_at", "done": "finished_at"}
 
 
@@ -23,8 +25,11 @@ def upgrade() -> None:
     _kernels()
     _checks()
     _artifacts()
-    for table in ("failures", "workers"):
-        _add_required(table, checker_version=(sa.Integer(), "1"))
+    _compress_tighter()
+    _turns()
+    no = (sa.Boolean(), "FALSE")
+    _add_required("failures", checker_version=(sa.Integer(), "1"), level=(sa.Text(), _LEVEL), optimized=no, on_gpu=no)
+    _add_required("workers", checker_version=(sa.Integer(), "1"), scores=no)
     _scoring()
 
 
@@ -67,15 +72,30 @@ def _chunks() -> None:
     op.create_index("chunks_by_state", "chunks", ["state", "finished_at"])
 
 
-def _texts(table: str, column: str) -> None:
-    op.create_table(table, sa.Column("id", sa.Text(), primary_key=True), sa.Column(column, sa.Text(), nullable=False))
-    offered = "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
-    if not _on_sqlite() and op.get_bind().scalar(sa.text(offered)):
-        op.execute(f"ALTER TABLE {table} ALTER COLUMN {column} SET COMPRESSION lz4")
+def _turns() -> None:
+    _add_required("jobs", retried=(sa.Boolean(), "FALSE"), priority=(sa.Integer(), "0"))
+    op.add_column("progress", sa.Column("waiting_since", sa.Double()))
+    opened = "SELECT created_at FROM jobs WHERE id = job_id AND NOT cancelled"
+    op.execute(f"UPDATE progress SET waiting_since = ({opened}) WHERE remaining > 0")
+    for name, table, columns, rows in (
+        ("open_progress", "progress", ["target"], sa.text("waiting_since IS NOT NULL")),
+        ("pending_chunks", "chunks", ["job_id", "target"], sa.text("state = 'pending'")),
+    ):
+        op.create_index(name, table, columns, sqlite_where=rows, postgresql_where=rows)
+
+
+def _compress_tighter() -> None:
+    """New rows take a quarter less room under pglz than under lz4. Postgres 13 has no choice."""
+    if not _on_sqlite() and op.get_bind().scalar(sa.text("SELECT current_setting('default_toast_compression', TRUE)")):
+        op.execute("ALTER TABLE kernels ALTER python_source SET COMPRESSION pglz")
+        for column in ("ir_prelude", "ir_forward", "ir_backward"):
+            op.execute(f"ALTER TABLE artifacts ALTER {column} SET COMPRESSION pglz")
 
 
 def _kernels() -> None:
-    _texts("launches", "launch")
+    op.create_table(
+        "launches", sa.Column("id", sa.Text(), primary_key=True), sa.Column("launch", sa.Text(), nullable=False)
+    )
     with op.batch_alter_table("kernels") as batch:
         batch.add_column(sa.Column("origin_kind", sa.Text()))
         batch.add_column(sa.Column("parent_id", sa.Text()))
@@ -101,8 +121,19 @@ def _test_case_id() -> str:
     return "digest(test_case)"
 
 
+def _test_cases(case_id: str) -> None:
+    op.create_table(
+        "test_cases",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("test_case", sa.LargeBinary(), nullable=False),
+    )
+    old = sa.text(f"SELECT {case_id}, test_case FROM samples WHERE test_case IS NOT NULL")
+    new = sa.text("INSERT INTO test_cases VALUES (:id, :deflated) ON CONFLICT DO NOTHING")
+    for page in op.get_bind().execute(old.execution_options(yield_per=500)).partitions(500):
+        op.get_bind().execute(new, [{"id": key, "deflated": zlib.compress(text.encode())} for key, text in page])
+
+
 def _checks() -> None:
-    _texts("test_cases", "test_case")
     op.create_table(
         "checks",
         sa.Column("id", _ID, primary_key=True),
@@ -131,10 +162,7 @@ def _checks() -> None:
         ),
     )
     case_id = _test_case_id()
-    op.execute(
-        f"INSERT INTO test_cases SELECT {case_id}, test_case FROM samples"
-        " WHERE test_case IS NOT NULL ON CONFLICT DO NOTHING"
-    )
+    _test_cases(case_id)
     # Efforts 0 to 3 were none, compile, run, and run on a GPU. Only a GPU is known to have optimized.
     op.execute(f"""
         INSERT INTO checks (
@@ -180,7 +208,6 @@ def _artifacts() -> None:
 
 
 def _scoring() -> None:
-    _add_required("workers", scores=(sa.Boolean(), "FALSE"))
     op.create_table(
         "questions",
         sa.Column("job_id", _ID, sa.ForeignKey("jobs.id"), primary_key=True),

@@ -5,14 +5,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import openai
 
 from warpmill.errors import UsageError
 from warpmill.evaluation.bench.questions import BenchQuestion
 from warpmill.evaluation.predictions import text_of
-from warpmill.settings import check_url
+from warpmill.urls import split_url
 
 _RETRIES = 4
 # After this many failures without one answer, the other questions are not sent.
@@ -39,8 +38,7 @@ class Reply(NamedTuple):
 
 class Server:
     def __init__(self, base_url: str, sampling: Sampling, concurrency: int, seconds: float) -> None:
-        check_url(base_url, "server", ("http", "https"))
-        parts = urlsplit(base_url)
+        parts = split_url(base_url, "server", ("http", "https"))
         if not parts.hostname or parts.username or parts.password or parts.query or not base_url.isprintable():
             raise UsageError(
                 "--base-url is a host and a path, as in http://127.0.0.1:8000/v1; a key goes in OPENAI_API_KEY"

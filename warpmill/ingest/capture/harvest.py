@@ -1,15 +1,13 @@
 """From what a program left in its spool to kernels, each with the launch that its test case is to start from."""
 
-import multiprocessing
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from itertools import repeat
 from pathlib import Path
 
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Draft, Lifted, SourceFile, Verify
 from warpmill.compiler.spool import Snapshot, Spool
+from warpmill.forking import forked_pool
 from warpmill.ingest.collect import Found, Harvest, add_lifted
 from warpmill.ingest.files import Candidate, candidates
 from warpmill.ingest.lifting import Lifting
@@ -39,8 +37,8 @@ def harvest_of(
                 keys.setdefault(lifted.source, []).append(key)
     if not with_inputs:
         return harvest
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
-        for position, launch in enumerate(pool.map(_launch, repeat(spool), keys, keys.values())):
+    with forked_pool(spool, jobs) as pool:
+        for position, launch in enumerate(pool.map(_launch, keys.items())):
             place, entry = harvest.kernels[position]
             if isinstance(launch, str):
                 harvest.kernels[position] = Found(place, replace(entry, launch=launch))
@@ -62,7 +60,8 @@ def _candidate(path: Path) -> Candidate:
     return Candidate(file=SourceFile(path=str(path), root=str(path.parent), module=None), label=path.name, named=False)
 
 
-def _launch(spool: Spool, source: str, keys: Sequence[str]) -> str | UnsupportedError:
+def _launch(spool: Spool, kernel: tuple[str, Sequence[str]]) -> str | UnsupportedError:
+    source, keys = kernel
     recorded = [launch for key in keys[:_TWINS] for launch in spool.launches(key)]
     launches = [Launch(item.dim, dict(item.args)) for item in recorded if isinstance(item, Snapshot)]
     if not launches:
