@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 
 OLDEST_PYTHON ?= /usr/bin/python3.11
-NEWEST_PYTHON ?= python3.14
+NEWEST_PYTHON ?= python3.15
 
 .PHONY: run test test-versions test-oldest test-newest lint fleet bench bench-all
 

@@ -1,6 +1,6 @@
 """The peer: unmodified Warp at its default options, a fresh module for each kernel, compiling only.
 
-Takes a target and a folder of sources. Prints the CPU seconds for all but the first, which warms the process.
+Takes `cpu`, `ptx` or `cubin`, and a folder of sources. Prints the CPU seconds for all but the first.
 """
 
 import importlib
@@ -16,7 +16,7 @@ def build(name, target):
     if target == "cpu":
         wp.load_module(module, device="cpu")
     else:
-        wp.compile_aot_module(module, arch=90, use_ptx=True)
+        wp.compile_aot_module(module, arch=90, use_ptx=target == "ptx")
 
 
 if __name__ == "__main__":

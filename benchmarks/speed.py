@@ -2,57 +2,80 @@
 
 Our side is `warpmill run`, with every process counted from spec to stored row. Its start-up is the same command on
 one kernel, and is given apart, as the plain loop's first kernel is left out. The two sides take turns, in rounds,
-because a shared machine's speed drifts.
+because a shared machine's speed drifts. The path `gpu` is left out where there is none.
 """
 
 import statistics
 import subprocess
 import sys
+from typing import NamedTuple
 
 from benchmarks.common import children_cpu_seconds, options, print_table, temporary_folder
 from tests.support.commands import warpmill
 from tests.support.kernels import generated
+from warpmill.compiler.devices import usable_gpus
+from warpmill.settings import Settings
 
-PATHS = (("cpu", "compile", 6), ("cpu", "run", 4.5), ("cpu", "none", 25), ("cuda", "compile", 1.6), ("cuda", "run", 1))
+
+class Path(NamedTuple):
+    flags: str
+    # What the plain loop compiles to.
+    peer: str
+    floor: float
 
 
-def plain_seconds(target, kernels):
+PATHS = {
+    "gpu": Path("--target cuda --check run", "cubin", 1.5),
+    "cuda-run": Path("--target cuda --check run --no-device", "ptx", 2),
+    "cuda-compile": Path("--target cuda --check compile --no-device", "ptx", 3.5),
+    "cpu-compile": Path("--target cpu --check compile", "cpu", 7),
+    "cpu-run": Path("--target cpu --check run", "cpu", 5),
+    "none": Path("--target cpu --check none", "cpu", 25),
+}
+
+
+def plain_seconds(peer, kernels):
     with temporary_folder() as folder:
         for number, kernel in enumerate(kernels):
             (folder / f"kernel_{number:06}.py").write_text(kernel.source)
-        command = [sys.executable, "-m", "benchmarks.plain_loop", target, folder]
+        command = [sys.executable, "-m", "benchmarks.plain_loop", peer, folder]
         return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
 
 
-def our_seconds(target, check, first, count):
+def our_seconds(path, version, first, count):
     with temporary_folder() as folder:
         before = children_cpu_seconds()
-        selection = ("--seed", first, "--count", count, "--size", "medium", "--target", target, "--check", check)
-        summary = warpmill("run", *selection, "--jobs", 1, "--no-device", cwd=folder).stdout
+        selection = ("--seed", first, "--count", count, "--size", "medium", "--generator-version", version)
+        summary = warpmill("run", *selection, *path.flags.split(), "--jobs", 1, cwd=folder).stdout
         assert " 0 mismatched, 0 failed" in summary, summary
         return children_cpu_seconds() - before
 
 
-def one_round(first, count):
+def one_round(paths, version, first, count):
     """For each path, CPU seconds: the plain loop's and ours for one kernel, and our start-up."""
-    kernels, plain = generated(count + 1, first, "medium"), {}
-    for target, check, _ in PATHS:
-        plain[target] = plain.get(target) or plain_seconds(target, kernels) / count
-        start_up = our_seconds(target, check, first, 1)
-        yield plain[target], (our_seconds(target, check, first, count + 1) - start_up) / count, start_up
+    kernels, plain = generated(count + 1, first, "medium", version), {}
+    for path in paths:
+        plain[path.peer] = plain.get(path.peer) or plain_seconds(path.peer, kernels) / count
+        start_up = our_seconds(path, version, first, 1)
+        yield plain[path.peer], (our_seconds(path, version, first, count + 1) - start_up) / count, start_up
 
 
 def main():
-    given = options(__doc__, count=191, rounds=3)
-    rounds = [list(one_round(number * (given.count + 1), given.count)) for number in range(given.rounds)]
-    rows = []
-    for (target, check, goal), figures in zip(PATHS, zip(*rounds, strict=True), strict=True):
-        plain, ours, start_up = map(statistics.fmean, zip(*figures, strict=True))
-        ratios = [theirs / own for theirs, own, _ in figures]
-        times = (f"{plain / ours:.1f}", f"{min(ratios):.1f} to {max(ratios):.1f}", goal)
-        path = f"`--target {target} --check {check}`"
-        rows.append((path, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}"))
-    print_table(("path", "plain loop, ms", "warpmill, ms", "times", "by round", "goal", "start-up, s"), rows)
+    given, rows = options(__doc__, count=191, rounds=3, versions="1,2", paths=",".join(PATHS)), []
+    paths = [PATHS[name] for name in given.paths.split(",") if name != "gpu" or usable_gpus(Settings())]
+    for version in map(int, given.versions.split(",")):
+        firsts = range(0, given.rounds * (given.count + 1), given.count + 1)
+        rounds = [list(one_round(paths, version, first, given.count)) for first in firsts]
+        for path, figures in zip(paths, zip(*rounds, strict=True), strict=True):
+            plain, ours, start_up = map(statistics.fmean, zip(*figures, strict=True))
+            ratios = [theirs / own for theirs, own, _ in figures]
+            times = (f"{plain / ours:.1f}", f"{min(ratios):.1f} to {max(ratios):.1f}", path.floor)
+            rows.append(
+                (f"`{path.flags}`", version, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}")
+            )
+    print_table(
+        ("path", "generator", "plain loop, ms", "warpmill, ms", "times", "by round", "floor", "start-up, s"), rows
+    )
 
 
 if __name__ == "__main__":

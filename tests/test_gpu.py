@@ -50,6 +50,13 @@ def test_every_type_passes_forward_and_backward(gpu_compiler, card):
     assert with_backward >= set(KERNEL_TYPES) - {"integer", "dynamic_loop", "bvh", "hash_grid", "tile_algebra"}
 
 
+def test_a_library_is_ingested_and_checked_on_the_card(tmp_path, card):
+    warpmill("ingest", "warp.examples.core", "--target", "cuda", "--out", "data", cwd=tmp_path)
+    rows = [row for row in read_rows(tmp_path / "data") if row["forward_check"] != "not_run"]
+    assert len(rows) >= 20
+    assert {(row["forward_check"], row["checked_on"]) for row in rows} == {("passed", card[1].name)}
+
+
 def test_wrong_adjoints_are_caught(gpu_compiler):
     sources = case_sources("adjoints.py")
     verdicts = dict(zip(sources, map(verdict, checked(gpu_compiler, sources.values(), "cuda")), strict=True))

@@ -77,10 +77,10 @@ class Dispatcher:
             return dict(zip(QUEUES, pipeline.execute(), strict=True))
 
     def require_access(self) -> None:
-        """To the queues, and to the channels: refused those, as a new user of Redis 7 is, Celery reconnects for ever."""
+        """To the queues and the channels. Refused those, as a new user of Redis 7 is, Celery reconnects for ever."""
         self.queue_lengths()
         database = self._redis.connection_pool.connection_kwargs["db"]
-        with self._talking(), self._redis.pubsub() as listener:  # type: ignore[no-untyped-call]
+        with self._talking(), self._redis.pubsub() as listener:
             listener.psubscribe(*(f"{KEY_PREFIX}/{database}.{name}" for name in ("celery.pidbox", "celeryev/*")))
             try:
                 listener.get_message(timeout=5)

@@ -20,7 +20,8 @@ def test_every_case_gets_its_true_verdict(tmp_path):
     assert sorted(row["kernel_name"] for row in rows) == sorted(NAMES * 2), said
     for row in rows:
         forward, backward = VERDICTS[row["kernel_name"].partition("_")[0]]
-        if row["target"] == "cuda" and "wp.tile_" in row["python_source"]:
+        if row["target"] == "cuda" and "the size of a block" in (row["check_detail"] or ""):
+            assert "wp.tile_" in row["python_source"]
             forward = backward = "not_run"
         else:
             assert row["coverage"] == 1, row["kernel_name"]

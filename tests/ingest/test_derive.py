@@ -99,7 +99,14 @@ def test_a_parent_on_which_an_edit_fails_is_logged_and_passes_its_turn(ledger, m
 
 def test_relatives_are_found_by_parent_by_donor_and_by_shape(tmp_path):
     def row(name, origin, parent=None, shape=None):
-        return {"id": name, "parent_id": parent, "structure_hash": shape or f"{name}'s", "origin": origin}
+        code = dict.fromkeys(("python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "warp_version"))
+        return code | {
+            "id": name,
+            "target": "cpu",
+            "parent_id": parent,
+            "structure_hash": shape or f"{name}'s",
+            "origin": origin,
+        }
 
     derived = [row("child", "a.py:1", "a"), row("mixed", "a.py:1; b.py:1", "a", "common")]
     (tmp_path / "cpu").mkdir()

@@ -55,9 +55,7 @@ def check_kernels(
         for position, backend in enumerate(request.backends):
             # The first compiler's word counts. The others are only a way to run the code.
             wanted = [item for item in items if not position or (item.oracle and not item.fault)]
-            _build(
-                compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize or backend.on_gpu), wanted
-            )
+            _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
     for item in items:
         if item.fault is not None:
             results.failures.append(_failure(item.kernel, item.fault, request))

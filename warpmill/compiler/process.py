@@ -9,18 +9,20 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Self
+from typing import Any, Self
 
 from warpmill.compiler.protocol import (
     Aborted,
     Answer,
     Build,
+    Compile,
     Describe,
     Fault,
     Item,
     MachineError,
     Platform,
     Request,
+    Run,
     Stage,
 )
 from warpmill.compiler.scratch import Scratch
@@ -126,6 +128,8 @@ class CompilerProcess:
 
     def ask(self, request: Request[Item, Answer], items: Sequence[Item]) -> tuple[list[Answer], Fault | None]:
         """The answers, in order, up to the first item that could not be answered; and then why not."""
+        if isinstance(request, Build) and request.backend.on_gpu:
+            return self._build_for_gpu(request, items)
         self.check_disk()
         if self._process is not None and self._resident_mb() > self._started_mb + _MAX_GROWTH_MB:
             self.stop()
@@ -135,6 +139,14 @@ class CompilerProcess:
         except BaseException:
             self.stop()
             raise
+
+    def _build_for_gpu(self, build: Build, items: Sequence[Any]) -> tuple[list[Any], Fault | None]:
+        """A context takes much of a card's memory, so only a process that lives for one module's launches has one."""
+        binaries, fault = self.ask(Compile(build=build), [[kernel for kernel, _ in items]])
+        if fault is not None:
+            return [], fault
+        with CompilerProcess(self.settings, self.gpu) as launcher:
+            return launcher.ask(Run(backend=build.backend, binary=binaries[0]), items)
 
     def _exchange(
         self, request: Request[Item, Answer], items: Sequence[Item], timeout: float

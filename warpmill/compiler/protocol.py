@@ -1,7 +1,7 @@
 """What is said to a compiler process, and what it answers."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import ClassVar, Generic, NamedTuple, TypeVar
@@ -148,6 +148,23 @@ class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
     @property
     def target(self) -> Target:
         return self.backend.target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compile(Request[Sequence[Generated], bytes]):
+    """The first half of a build for a GPU, which needs no card: a binary of each list of kernels."""
+
+    first_stage = Stage.COMPILE
+    build: Build
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Request[tuple[Generated, Launch | None], LaunchResult | None]):
+    """The second half. The binary is loaded even if nothing is launched, since the driver may still refuse it."""
+
+    first_stage = Stage.RUN
+    backend: Backend
+    binary: bytes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,8 @@ def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
 
     with _reading(path), path.open("rb") as file:
         if path.suffix == ".parquet":
-            shard = pq.ParquetFile(file)
+            # By its path: Arrow's threads may let go of a Python file while Python ends, which aborts it.
+            shard = pq.ParquetFile(path)
             require_plain(shard.schema_arrow.names)
             for group in range(shard.num_row_groups):
                 yield from ((group, row) for row in shard.read_row_group(group, columns).to_pylist())
@@ -52,7 +53,7 @@ def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
 def _rows_at(path: Path, place: int, ids: list[str]) -> list[Row]:
     with _reading(path), path.open("rb") as file:
         if path.suffix == ".parquet":
-            group = pq.ParquetFile(file).read_row_group(place)
+            group = pq.ParquetFile(path).read_row_group(place)
             return list(group.take([n for n, own in enumerate(group["id"].to_pylist()) if own in ids]).to_pylist())
         file.seek(place)
         return [json.loads(file.readline())]

@@ -23,6 +23,7 @@ from warpmill.compiler.ir import interfaces
 from warpmill.compiler.protocol import (
     Aborted,
     Build,
+    Compile,
     Describe,
     Generate,
     Generated,
@@ -31,9 +32,11 @@ from warpmill.compiler.protocol import (
     Lift,
     Platform,
     Request,
+    Run,
     Stage,
     Verify,
 )
+from warpmill.targets import Backend
 
 
 def start_warp(folder: Path) -> None:
@@ -57,18 +60,25 @@ def _platform() -> Platform:
     )
 
 
-def _build(toolchain: Toolchain, request: Build, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[object]:
-    code = bundle([(kernel.ir.text, interfaces(kernel.ir).values()) for kernel, _ in items], request.backend)
-    binary = toolchain.compile(code, request, items[0][0].links)
-    launcher = request.backend.launcher
-    # Code for a GPU is loaded even if nothing is launched, since the driver may still refuse it.
-    if launcher is None or not (request.backend.on_gpu or any(launch for _, launch in items)):
-        yield from [None] * len(items)
-        return
-    yield Stage.RUN
-    with RECIPES[launcher].load(binary) as run:
+def _compile(toolchain: Toolchain, build: Build, kernels: Sequence[Generated]) -> Path:
+    code = bundle([(kernel.ir.text, interfaces(kernel.ir).values()) for kernel in kernels], build.backend)
+    return toolchain.compile(code, build, kernels[0].links)
+
+
+def _run(backend: Backend, binary: Path, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[object]:
+    assert backend.launcher is not None
+    with RECIPES[backend.launcher].load(binary) as run:
         for position, (kernel, launch) in enumerate(items):
             yield launch and run(position, kernel, launch)
+
+
+def _build(toolchain: Toolchain, build: Build, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[object]:
+    binary = _compile(toolchain, build, [kernel for kernel, _ in items])
+    if any(launch for _, launch in items):
+        yield Stage.RUN
+        yield from _run(build.backend, binary, items)
+    else:
+        yield from [None] * len(items)
 
 
 def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[Any]) -> Iterator[object]:
@@ -77,6 +87,12 @@ def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[A
             return (generate(source, target, arch, toolchain.folder) for source in items)
         case Build():
             return _build(toolchain, request, items)
+        case Compile(build=build):
+            return (_compile(toolchain, build, kernels).read_bytes() for kernels in items)
+        case Run(backend=backend, binary=binary):
+            path = toolchain.folder / f"module{backend.suffix}"
+            path.write_bytes(binary)
+            return _run(backend, path, items)
         case Lift():
             # LibCST takes a while to load, and most processes never lift.
             from warpmill.compiler.child.lifting.discovery import lift_file

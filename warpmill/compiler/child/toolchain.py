@@ -11,6 +11,8 @@ from warpmill.targets import Compiler
 
 _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
+# Level 2 is NVRTC's --Ofast-compile=min: optimized, but for a few costly phases.
+_WARP_CUDA_LEVEL, _GPU_LEVEL = 3, 2
 # ThreadSanitizer's hooks without its runtime. Left alone, it would not report the load of a `+=`.
 _TRACING_FLAGS = (
     "-fsanitize=thread -mllvm -tsan-instrument-read-before-write"
@@ -36,12 +38,14 @@ class Toolchain:
             case Compiler.CLANG:
                 self._clang(unit, binary, build.optimize)
             case Compiler.NVRTC:
-                # Code for a GPU is built as users build it. PTX is only made to show that it can be.
-                optimize = build.optimize or build.backend.on_gpu or any(links)
-                source = self._write(("" if optimize else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
+                # PTX is only made to show that it can be.
+                level = (
+                    _WARP_CUDA_LEVEL if build.optimize or any(links) else _GPU_LEVEL if build.backend.on_gpu else None
+                )
+                source = self._write(("" if level else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
                 # NVRTC keeps one header, which a rare unit should not replace.
                 precompile = unit.has_usual_head and not any(links)
-                warp_private.compile_cuda(source, binary, build.arch, optimize, links, precompile)
+                warp_private.compile_cuda(source, binary, build.arch, level, links, precompile)
         return binary
 
     def _clang(self, unit: Unit, binary: Path, optimize: bool) -> None:

@@ -226,14 +226,15 @@ def compile_cpp(source: Path, output: Path, flags: str, level: int, block_dim: i
     )
 
 
-def compile_cuda(source: Path, output: Path, arch: int, optimize: bool, links: Links, precompile: bool) -> None:
-    """The output's suffix chooses between PTX and CUBIN. Only a debug build turns NVRTC's optimizer off."""
+def compile_cuda(source: Path, output: Path, arch: int, level: int | None, links: Links, precompile: bool) -> None:
+    """The output's suffix chooses between PTX and CUBIN. No level means a debug build, the only unoptimized kind."""
     build.build_cuda(
         str(source),
         arch,
         str(output),
         pch_dir=context.runtime.get_nvrtc_pch_dir(),
-        config="release" if optimize else "debug",
+        config="debug" if level is None else "release",
+        optimization_level=3 if level is None else level,
         ltoirs=links[0],
         fatbins=links[1],
         use_precompiled_headers=precompile,
