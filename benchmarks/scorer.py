@@ -71,7 +71,7 @@ def main():
             usable = [kernel for kernel in kernels if (kernel.id, target) in passed]
             rows = [passed[kernel.id, target] for kernel in usable]
             # The plain loop leaves out its first kernel.
-            plain = plain_seconds(target, usable[WARM_UP - 1 :]) / len(rows[WARM_UP:])
+            plain = plain_seconds("cpu" if target == "cpu" else "ptx", usable[WARM_UP - 1 :]) / len(rows[WARM_UP:])
             spent = (f"{1000 * seconds:.0f} ({seconds / plain:.2f})" for seconds in costs(data, rows))
             rates = (rate(data, rows, given.group, jobs=2), fleet_rate(data, rows, given.group, queue))
             table.append((f"`{target}`", f"{1000 * plain:.0f}", *spent, *(f"{each:.0f}" for each in rates)))

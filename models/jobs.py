@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, insert, select, update
@@ -19,6 +20,7 @@ _CHUNKS_EACH = 3
 _SMALL_FLEET = 8
 
 
+@cache
 def _stored_fields(source: Source | type[Source]) -> list[str]:
     return [field.name for field in fields(source) if field.name in jobs.c]
 
@@ -27,7 +29,8 @@ def _spec_from(row: Row[Any]) -> JobSpec:
     try:
         if row.source not in SOURCES:
             raise UsageError(f"unknown source of kernels {row.source!r}")
-        source = SOURCES[row.source](**{name: row._mapping[name] for name in _stored_fields(SOURCES[row.source])})
+        kind, stored = SOURCES[row.source], row._mapping
+        source = kind(**{name: stored[name] for name in _stored_fields(kind)})
         targets, level = tuple(map(target_named, row.targets)), CheckLevel(row.check_level)
         return JobSpec(source=source, targets=targets, arch=row.arch, level=level, optimize=row.optimize)
     except ValueError as error:

@@ -5,6 +5,7 @@ A field that has a column's name in `jobs` is stored there. Any other serves onl
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import ClassVar
 
 from sqlalchemy import Connection, select
@@ -85,6 +86,21 @@ class Seeded(Source):
         return f"warpmill run {flags}"
 
 
+def _type_mix(number: int, types: tuple[str, ...]) -> Mapping[str, int]:
+    version = version_numbered(number)
+    return read_mix(types, version.policies, "kernel type") if types else version.type_mix
+
+
+def _size_mix(number: int, size: str) -> Mapping[str, int]:
+    return read_mix(size.split(","), (*version_numbered(number).sizes, "mixed"), "size")
+
+
+@lru_cache(maxsize=1024)
+def _spelled(number: int, types: tuple[str, ...], size: str) -> tuple[tuple[str, ...], str]:
+    """Both mixes in their one spelling. `status` reads thousands of jobs, most with the same."""
+    return spelled(_type_mix(number, types)), ",".join(spelled(_size_mix(number, size)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Generated(Seeded):
     name = "generated"
@@ -96,21 +112,14 @@ class Generated(Seeded):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "kernel_types", spelled(self._type_mix))
-        object.__setattr__(self, "size", ",".join(spelled(self._size_mix)))
-
-    @property
-    def _type_mix(self) -> Mapping[str, int]:
-        version = version_numbered(self.generator_version)
-        return read_mix(self.kernel_types, version.policies, "kernel type") if self.kernel_types else version.type_mix
-
-    @property
-    def _size_mix(self) -> Mapping[str, int]:
-        return read_mix(self.size.split(","), (*version_numbered(self.generator_version).sizes, "mixed"), "size")
+        types, size = _spelled(self.generator_version, tuple(self.kernel_types), self.size)
+        object.__setattr__(self, "kernel_types", types)
+        object.__setattr__(self, "size", size)
 
     def specs(self, positions: range) -> list[KernelSpec]:
         """Type and size follow from the seed, so that it means the same kernel however a range is split into jobs."""
-        types, sizes, version = rotation(self._type_mix), self._size_mix, self.generator_version
+        version = self.generator_version
+        types, sizes = rotation(_type_mix(version, self.kernel_types)), _size_mix(version, self.size)
         seeds = (self.seed + position for position in positions)
         return [KernelSpec(types[s % len(types)], s, Rng(f"sizes/{s}").weighted(sizes), version) for s in seeds]
 

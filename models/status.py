@@ -72,26 +72,31 @@ def _kernels_in_chunks(connection: Connection, *conditions: ColumnElement[bool])
 
 def _statuses(connection: Connection, wanted: ColumnElement[bool]) -> list[JobStatus]:
     """In four queries, however many jobs there are."""
-    listed, parts = select(jobs.c.id).where(wanted), defaultdict(list)
-    for part in connection.execute(select(progress).where(progress.c.job_id.in_(listed))).mappings():
-        parts[part["job_id"]].append(part)
+    listed = select(jobs.c.id).where(wanted)
+    counters = select(*progress.c["job_id", "target", "remaining", "total", "changed", *Outcome])
+    remaining: dict[int, dict[str, int]] = defaultdict(dict)
+    counts: dict[int, list[list[int]]] = defaultdict(list)
+    for job_id, target, left, *rest in connection.execute(counters.where(progress.c.job_id.in_(listed))).all():
+        remaining[job_id][target] = left
+        counts[job_id].append(rest)
     own, lately = chunks.c.job_id.in_(listed), chunks.c.finished_at > now(connection) - _RATE_SECONDS
     running = _kernels_in_chunks(connection, own, chunks.c.state == ChunkState.RUNNING)
     finished = _kernels_in_chunks(connection, own, chunks.c.state == ChunkState.DONE, lately)
-    statuses = []
-    for row in connection.execute(
-        select(jobs, (now(connection) - jobs.c.created_at).label("age")).where(wanted).order_by("id")
-    ):
+    statuses, kinds = [], tuple(Outcome)
+    aged = select(jobs, (now(connection) - jobs.c.created_at).label("age"))
+    for row in connection.execute(aged.where(wanted).order_by("id")).all():
+        job = job_from(row)
+        total, changed, *outcomes = map(sum, zip(*counts[job.id], strict=True))
         status = JobStatus(
-            job=job_from(row),
-            total=sum(part["total"] for part in parts[row.id]),
-            outcomes={outcome: sum(part[outcome] for part in parts[row.id]) for outcome in Outcome},
-            changed=sum(part["changed"] for part in parts[row.id]),
-            remaining={part["target"]: part["remaining"] for part in parts[row.id]},
+            job=job,
+            total=total,
+            outcomes=dict(zip(kinds, outcomes, strict=True)),
+            changed=changed,
+            remaining=remaining[job.id],
         )
-        if (row.id in running or row.id in finished) and not status.state.is_over:
-            rate = finished.get(row.id, 0) / max(1.0, min(row.age, _RATE_SECONDS))
-            status = replace(status, running=running.get(row.id, 0), rate=rate)
+        if (job.id in running or job.id in finished) and not status.state.is_over:
+            rate = finished.get(job.id, 0) / max(1.0, min(row.age, _RATE_SECONDS))
+            status = replace(status, running=running.get(job.id, 0), rate=rate)
         statuses.append(status)
     return statuses
 

@@ -1,16 +1,27 @@
 """The fleet's state as JSON, and in words where something holds it up."""
 
+from functools import cache
 from typing import Any
 
 from warpmill.models.sources import Unknown
 from warpmill.models.states import Outcome
 from warpmill.models.status import FleetStatus, JobStatus
+from warpmill.models.versions import Versions
+from warpmill.models.workers import Worker
 from warpmill.targets import TARGETS, Queue, target_named
 
 _QUEUES = {target.name: target.queue for target in TARGETS}
 
 
 def warnings(status: FleetStatus) -> list[str]:
+    @cache
+    def serving(target: str, scoring: bool) -> list[Worker]:
+        return [worker for worker in status.workers if worker.serves(Queue(target_named(target), scoring))]
+
+    @cache
+    def unfit(target: str, scoring: bool, needs: Versions) -> list[Worker]:
+        return [worker for worker in serving(target, scoring) if not worker.versions.meet(needs)]
+
     found = []
     for entry in status.jobs:
         job = entry.job
@@ -21,8 +32,7 @@ def warnings(status: FleetStatus) -> list[str]:
             continue
         for target in [target for target, left in entry.remaining.items() if left]:
             queue = _QUEUES[target]
-            workers = [w for w in status.workers if w.serves(Queue(target_named(target), job.is_scoring))]
-            others = [worker for worker in workers if not job.suits(worker.versions)]
+            workers, others = serving(target, job.is_scoring), unfit(target, job.is_scoring, job.needs)
             if job.is_scoring and not workers:
                 found.append(
                     f"answers wait for a worker that scores; start one with `warpmill worker --queue {queue} --score`"

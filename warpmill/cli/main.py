@@ -1,5 +1,6 @@
 """The `warpmill` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -79,12 +80,16 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # So that partial files are removed; and as process 1, one without a handler would never stop.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # Imports make many objects that live for good, and each collection would walk them.
+    gc.set_threshold(20_000)
     _reopen_closed_streams()
     try:
         try:
             app(prog_name="warpmill")
         finally:
             _flush_results()
+            # Or Python would walk them all once more as it ends.
+            gc.freeze()
     except WarpmillError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -4,8 +4,10 @@ This process holds the snapshot, chooses the rows and writes the files. A pool r
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
+from warpmill.compiler.scratch import Scratch
 from warpmill.dataset.budget import Cutoffs, Sampler
 from warpmill.dataset.card import Tally, render_card
 from warpmill.dataset.folder import CARD, staging
@@ -19,6 +21,7 @@ from warpmill.errors import UsageError, WarpmillError
 from warpmill.forking import Pool, forked_pool
 from warpmill.models.database import Database
 from warpmill.models.rows import Reader, reading
+from warpmill.settings import load_settings
 from warpmill.targets import Target
 
 _MAX_COMMANDS = 50
@@ -67,7 +70,7 @@ class _Exporter:
             for page in self._pool.map(PageMaker.encode, self._pages(target, lambda: sample)):
                 tally.merge(page.tally)
                 for split, rows in page.by_split.items():
-                    shards[split].add(rows)
+                    shards[split].add(rows.collect())
             for each in shards.values():
                 each.close()
         if self._seen < self._most:
@@ -89,11 +92,12 @@ def export(
     processes: int = 1,
 ) -> Tally:
     """`on_progress` is told how many rows have been read, and of how many at most. A budget reads each twice."""
-    maker = PageMaker(database, options, token_counter(options.tokenizer) if options.tokenizer else None)
+    count_tokens = token_counter(options.tokenizer) if options.tokenizer else None
     # A connection must not cross a fork.
     database.close()
     with (
-        forked_pool(maker, processes) as pool,
+        closing(Scratch(load_settings().scratch_dir)) as scratch,
+        forked_pool(PageMaker(database, options, count_tokens, scratch.path), processes) as pool,
         reading(database) as reader,
         staging(folder, Successor.of_stored(reader, options), overwrite, database.file) as partial,
     ):

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from warpmill.dataset import columns
 from warpmill.dataset.budget import Candidate, Cutoffs
 from warpmill.dataset.card import Tally
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import Record, records
-from warpmill.dataset.shards import FORMATS, Encoded
+from warpmill.dataset.shards import FORMATS, Parked
 from warpmill.dataset.splits import split_of
 from warpmill.models.database import Database
 from warpmill.models.rows import Row, reading
@@ -25,7 +26,7 @@ class Page:
 
 @dataclass(frozen=True)
 class EncodedPage:
-    by_split: dict[str, Encoded]
+    by_split: dict[str, Parked]
     tally: Tally
 
 
@@ -56,6 +57,7 @@ class PageMaker:
     database: Database
     options: ExportOptions
     count_tokens: Callable[[str], int] | None
+    scratch: Path
 
     def _records(self, heads: list[Row], sample: Cutoffs | None) -> Iterator[Record]:
         # All at once, so that no transaction waits while tokens are counted.
@@ -72,4 +74,4 @@ class PageMaker:
             by_split[record.part.split].append(record.columns())
             tally.add(record)
         encode, schema = FORMATS[self.options.format].encode, columns.schema(self.options.columns)
-        return EncodedPage({split: encode(rows, schema) for split, rows in by_split.items()}, tally)
+        return EncodedPage({split: encode(rows, schema).park(self.scratch) for split, rows in by_split.items()}, tally)

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,6 +21,24 @@ class Encoded(NamedTuple):
 
     batch: pa.RecordBatch
     sizes: list[int]
+
+    def park(self, folder: Path) -> "Parked":
+        path = folder / uuid4().hex
+        with pa.ipc.new_file(str(path), self.batch.schema) as file:
+            file.write(self.batch)
+        return Parked(path, self.sizes)
+
+
+class Parked(NamedTuple):
+    """Encoded rows on their way to another process. A pipe would cost as much as their compression does."""
+
+    path: Path
+    sizes: list[int]
+
+    def collect(self) -> Encoded:
+        batch = pa.ipc.open_file(pa.memory_map(str(self.path))).get_batch(0)
+        self.path.unlink()
+        return Encoded(batch, self.sizes)
 
 
 def _text_size(values: Any) -> int:

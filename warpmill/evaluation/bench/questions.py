@@ -25,7 +25,7 @@ from warpmill.targets import TARGETS
 
 # Papers cite these two, so a released list is never changed: add the next version beside it.
 VERSION = 1
-SET_HASH = ""
+SET_HASH = "d91ea4a7148b62dd72b485420b2ed43c"
 
 
 @dataclass(frozen=True, kw_only=True)

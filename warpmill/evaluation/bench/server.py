@@ -58,7 +58,9 @@ class Server:
             text, ending = chat.choices[0].message.content, chat.choices[0].finish_reason
         else:
             # Left out, the limit is 16 tokens. Null asks for the rest of the context.
-            plain = await client.completions.create(prompt=prompt, max_tokens=sampling.max_tokens, **options)
+            options |= {"prompt": prompt, "max_tokens": sampling.max_tokens}
+            # The client has deprecated its method for this path, which servers of base models still need.
+            plain = await client.post("/completions", body=options, cast_to=openai.types.Completion)
             text, ending = plain.choices[0].text, plain.choices[0].finish_reason
         return Reply(text_of(text), ending == "length")
 
