@@ -1,6 +1,6 @@
 """A fleet under a seeded random mix of faults, against a quiet local run of the same jobs.
 
-Kernels are generated, derived, compiled and then rechecked, and answers to them are scored.
+Kernels are ingested, generated, derived, compiled and then rechecked, and answers to them are scored.
 """
 
 import json
@@ -18,13 +18,19 @@ from warpmill.models.schema import open_database
 from warpmill.models.status import fleet_status
 
 
-def selections(given):
-    """The last is only compiled, which leaves the recheck something to do."""
+def jobs(given):
+    """Each with its command for this machine and for the fleet. The fourth leaves the recheck something to do."""
     count, size = ("--count", given.count), ("--size", given.size)
-    return {
+    seeded = {
         "generate": (*count, *size),
         "derive": (*count, "--derive", 1),
         "compile": (*count, *size, "--seed", 10**6, "--check", "compile"),
+    }
+    ingest, recheck = ("ingest", "warp.examples.core"), ("recheck", "--job", 4)
+    return {
+        "ingest": (ingest, (*ingest, "--submit")),
+        **{name: (("run", *selection), ("submit", *selection)) for name, selection in seeded.items()},
+        "recheck": (recheck, (*recheck, "--submit")),
     }
 
 
@@ -45,9 +51,8 @@ def verdicts(output):
 
 
 def quiet_run(given, folder):
-    for selection in selections(given).values():
-        warpmill("run", *selection, "--no-device", cwd=folder, timeout=None)
-    warpmill("recheck", "--job", 3, "--no-device", cwd=folder, timeout=None)
+    for command, _ in jobs(given).values():
+        warpmill(*command, "--no-device", cwd=folder, timeout=None)
     warpmill("export", "--out", "quiet", "--include-mismatches", cwd=folder)
     rows = read_rows(folder / "quiet")
     write_answers(folder / "answers.jsonl", rows, given.answers)
@@ -61,8 +66,8 @@ def main():
     with temporary_folder() as folder, running_fleet(folder / "fleet") as fleet:
         quiet, scoring, quiet_verdicts = quiet_run(given, folder)
         chaos = Chaos(fleet, dice, ("cpu", "gpu"), given.slots, ["--score"])
-        commands = {name: ("submit", *selection, "--wait") for name, selection in selections(given).items()}
-        commands |= {"recheck": ("recheck", "--job", 3, "--submit", "--wait"), "score": (*scoring, "--submit")}
+        commands = {name: (*command, "--wait") for name, (_, command) in jobs(given).items()}
+        commands["score"] = (*scoring, "--submit")
         for number, (name, command) in enumerate(commands.items(), 1):
             client = fleet.start(*command)
             wait_until(lambda: len(fleet_status(fleet.database).jobs) == number)  # noqa: B023

@@ -21,16 +21,16 @@ _SMALL_FLEET = 8
 
 
 @cache
-def _stored_fields(source: Source | type[Source]) -> list[str]:
-    return [field.name for field in fields(source) if field.name in jobs.c]
+def _stored_fields(source_name: str) -> list[str]:
+    return [field.name for field in fields(SOURCES[source_name]) if field.name in jobs.c]
 
 
 def _spec_from(row: Row[Any]) -> JobSpec:
     try:
         if row.source not in SOURCES:
             raise UsageError(f"unknown source of kernels {row.source!r}")
-        kind, stored = SOURCES[row.source], row._mapping
-        source = kind(**{name: stored[name] for name in _stored_fields(kind)})
+        stored = row._mapping
+        source = SOURCES[row.source](**{name: stored[name] for name in _stored_fields(row.source)})
         targets, level = tuple(map(target_named, row.targets)), CheckLevel(row.check_level)
         return JobSpec(source=source, targets=targets, arch=row.arch, level=level, optimize=row.optimize)
     except ValueError as error:
@@ -73,7 +73,7 @@ def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
         "optimize": spec.optimize,
         "warp_version": installed_versions().warp,
         "source": spec.source.name,
-        **{name: getattr(spec.source, name) for name in _stored_fields(spec.source)},
+        **{name: getattr(spec.source, name) for name in _stored_fields(spec.source.name)},
     }
 
 

@@ -82,6 +82,7 @@ class Check:
     backend: str | None = None
     device: str | None = None
     arch: int | None = None
+    compiler: str | None = None
     optimized: bool = False
     decisive: bool = False
     forward_check: Verdict

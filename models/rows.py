@@ -98,7 +98,9 @@ def _heads() -> Select[*tuple[Any, ...]]:
     return select(
         *(column for column in kernels.c if column is not kernels.c.python_source),
         *artifacts.c["target", "warp_version"],
-        *checks.c["checker_version", "device", "arch", "forward_check", "backward_check", "detail", "coverage"],
+        *checks.c[
+            "checker_version", "device", "arch", "compiler", "forward_check", "backward_check", "detail", "coverage"
+        ],
         (checks.c.level != CheckLevel.NONE).label("compiled"),
         checked_on(checks).label("checked_on"),
         outcome(checks).label("outcome"),

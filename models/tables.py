@@ -209,6 +209,8 @@ checks = Table(
     Column("backend", Text),
     Column("device", Text),
     Column("arch", Integer),
+    # The last that took the code. Null for checker 1, which had only Warp's own.
+    Column("compiler", Text),
     # Whether it is known to have been compiled at Warp's default level.
     _required("optimized", Boolean),
     # Whether the verdicts are the checker's own word: it ran the kernel, or found that it cannot judge it.

@@ -1,7 +1,7 @@
 """Targets, which are the languages that Warp generates, and backends, which are the ways to build and run one."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from warpmill.errors import UsageError
@@ -11,11 +11,13 @@ ARCHS = (75, 80, 86, 87, 88, 89, 90, 100, 103, 107, 110, 120, 121)
 DEFAULT_ARCH = 90
 
 
-class Compiler(Enum):
+class Compiler(StrEnum):
     """Each has its case in compiler/child/toolchain.py."""
 
-    CLANG = auto()
-    NVRTC = auto()
+    CLANG = "Warp's Clang"
+    # Stands in for that where the code is not optimized.
+    ZIG_CLANG = "Zig's Clang"
+    NVRTC = "NVRTC"
 
 
 class Launcher(Enum):

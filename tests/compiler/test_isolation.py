@@ -8,10 +8,11 @@ from tests.support.commands import processes_marked, wait_until
 from tests.support.kernels import checked, generated, kernel_source
 from warpmill.compiler import process as process_module
 from warpmill.compiler.process import CompilerProcess
-from warpmill.compiler.protocol import MachineError
+from warpmill.compiler.protocol import Build, MachineError
 from warpmill.compiler.scratch import Scratch
 from warpmill.models.records import Failure
 from warpmill.settings import Settings
+from warpmill.targets import NATIVE
 
 X = "x: wp.array[float]"
 
@@ -42,6 +43,13 @@ def test_bad_kernels_are_recorded_and_their_neighbours_stored(tmp_path):
         assert (type(result), result.stage) == (Failure, stage)
         assert message in result.message
     assert list(tmp_path.iterdir()) == []
+
+
+def test_code_that_only_warps_own_compiler_takes_is_judged_by_it(compiler):
+    picky = native("\n#ifndef __OPTIMIZE__\n#error refused\n#endif\nreturn a;")
+    plain, rescued = checked(compiler, [kernel_source(X, "x[i] = 1.0"), picky], check="compile")
+    assert (plain.compiler, plain.optimized) == (Build(backend=NATIVE).compiler, False)
+    assert (rescued.compiler, rescued.optimized) == ("Warp's Clang", True)
 
 
 def test_a_kill_from_outside_is_the_machines_fault(tmp_path):

@@ -13,7 +13,7 @@ from warpmill.models.causes import headline
 from warpmill.models.records import Artifact, Check, CheckRequest, Failure, Results
 from warpmill.models.states import CheckLevel, Step, Verdict
 from warpmill.models.store import Known
-from warpmill.targets import Backend
+from warpmill.targets import Backend, Compiler
 
 # Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
 _MODULE_SIZE = 1_500_000
@@ -32,8 +32,8 @@ class _Item:
     declined: str | None = None
     unfit_backend: str | None = None
     result: LaunchResult | None = None
-    # Whether it took Warp's default level to get that.
-    optimized: bool = False
+    # The last that went through.
+    build: Build | None = None
     fault: Fault | None = None
 
 
@@ -132,9 +132,9 @@ def _build(compiler: CompilerProcess, build: Build, items: Sequence[_Item]) -> N
         answers = answer_each(compiler, build, [(item.generated, launch(item)) for item in batch])
         for item, answer in zip(batch, answers, strict=True):
             if not isinstance(answer, Fault):
-                item.result, item.optimized = answer, build.optimize
-            elif answer.stage is Stage.RUN and not build.optimize:
-                # Some adjoints end only once their dead code is gone, as it is in the build that users get.
+                item.result, item.build = answer, build
+            elif build.compiler is Compiler.ZIG_CLANG or (answer.stage is Stage.RUN and not build.optimize):
+                # The build that users get has the last word. Some adjoints end only once their dead code is gone.
                 _build(compiler, replace(build, optimize=True), [item])
             elif build.backend.emulated and answer.stage is Stage.COMPILE:
                 # Its own compiler took it, so it is sound code that uses something the host lacks.
@@ -160,7 +160,8 @@ def _check(item: _Item, request: CheckRequest, device: str | None) -> Check:
         backend=request.backends[-1].name if request.backends else None,
         device=device,
         arch=request.arch if request.target.for_gpu else None,
-        optimized=item.optimized,
+        compiler=item.build.compiler if item.build else None,
+        optimized=bool(item.build and item.build.optimize),
         decisive=request.level is CheckLevel.RUN and not item.unfit_backend,
         forward_check=verdicts.forward,
         backward_check=verdicts.backward,

@@ -83,7 +83,8 @@ def show(
     _print_code(source, "python")
     for row in rows:
         checks = [f"forward {row['forward_check']}, backward {row['backward_check']}"] if kernel_id else []
-        notes = [row["target"], *checks, row.get("checked_on") and f"on {row['checked_on']}", row["detail"]]
+        place = row.get("checked_on") and f"on {row['checked_on']}"
+        notes = [row["target"], *checks, place, row["compiler"] and f"built by {row['compiler']}", row["detail"]]
         code = "\n".join(filter(None, (row["ir_prelude"], row["ir_forward"], row["ir_backward"])))
         _print_code(f"\n// {'; '.join(filter(None, notes))}\n{code}", target_named(row["target"]).language)
     for problem in problems:

@@ -26,7 +26,7 @@ from warpmill.compiler.protocol import (
     Stage,
 )
 from warpmill.compiler.scratch import Scratch
-from warpmill.compiler.usage import memory_mb
+from warpmill.compiler.usage import children, memory_mb
 from warpmill.settings import Settings
 
 # Warp and Clang keep a little of every kernel, so the process is replaced once it has grown by this much.
@@ -187,12 +187,13 @@ class CompilerProcess:
 
     def _kill(self) -> None:
         assert self._process is not None
-        self._process.kill()
+        os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
     def _resident_mb(self) -> int:
+        """With that of a compiler which it has started."""
         assert self._process is not None
-        return memory_mb(self._process.pid).resident
+        return sum(memory_mb(pid).resident for pid in (self._process.pid, *children(self._process.pid)))
 
     def _diagnostics(self) -> str:
         with suppress(OSError), (self._folder / "log").open(errors="replace") as log:

@@ -1,5 +1,6 @@
 """What is said to a compiler process, and what it answers."""
 
+import platform
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from warpmill.compiler.ir import Ir, block_dim, cluster_dim, has_grid_stride
 from warpmill.errors import WarpmillError
-from warpmill.targets import DEFAULT_ARCH, Backend, Target
+from warpmill.targets import DEFAULT_ARCH, Backend, Compiler, Target
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -148,6 +149,11 @@ class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
     @property
     def target(self) -> Target:
         return self.backend.target
+
+    @property
+    def compiler(self) -> Compiler:
+        is_quick = self.backend.compiler is Compiler.CLANG and not self.optimize and platform.machine() == "x86_64"
+        return Compiler.ZIG_CLANG if is_quick else self.backend.compiler
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,13 @@ def memory_mb(pid: int) -> Memory:
     return Memory(*(int(count) * os.sysconf("SC_PAGESIZE") >> 20 for count in pages))
 
 
+def children(pid: int) -> list[int]:
+    """Those of its main thread."""
+    with suppress(OSError):
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+    return []
+
+
 def _nested_quotas() -> Iterator[float]:
     """Of this process's cgroup and those above it, as under systemd or Slurm. loky reads only the topmost."""
     for line in Path("/proc/self/cgroup").read_text().splitlines():

@@ -143,6 +143,7 @@ def _checks() -> None:
         sa.Column("backend", sa.Text()),
         sa.Column("device", sa.Text()),
         sa.Column("arch", sa.Integer()),
+        sa.Column("compiler", sa.Text()),
         sa.Column("optimized", sa.Boolean(), nullable=False),
         sa.Column("decisive", sa.Boolean(), nullable=False),
         sa.Column("forward_check", sa.Text(), nullable=False),

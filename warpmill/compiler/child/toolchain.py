@@ -1,10 +1,10 @@
-"""Compiling a translation unit with the compilers that Warp bundles."""
+"""Compiling a translation unit."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpmill.compiler.child import warp_private
+from warpmill.compiler.child import warp_private, zig_clang
 from warpmill.compiler.child.units import Unit
 from warpmill.compiler.protocol import Build, Links
 from warpmill.targets import Compiler
@@ -30,11 +30,15 @@ class Toolchain:
     folder: Path
     # Holds Clang's precompiled headers, which take seconds to make and outlive this process.
     header_dir: Path
+    # For the sandbox, in which no program can be started.
+    in_process: bool = False
 
     def compile(self, unit: Unit, build: Build, links: Links = ((), ())) -> Path:
         """Diagnostics go to stderr, which the parent reads."""
         binary = self.folder / f"module{build.backend.suffix}"
-        match build.backend.compiler:
+        match build.backend.compiler if self.in_process else build.compiler:
+            case Compiler.ZIG_CLANG:
+                self._zig_clang(unit, binary)
             case Compiler.CLANG:
                 self._clang(unit, binary, build.optimize)
             case Compiler.NVRTC:
@@ -48,6 +52,15 @@ class Toolchain:
                 warp_private.compile_cuda(source, binary, build.arch, level, links, precompile)
         return binary
 
+    def _zig_clang(self, unit: Unit, binary: Path) -> None:
+        flags = f"{_CHEAP_FLAGS} -disable-llvm-passes"
+        if unit.has_usual_head:
+            header = self._header(unit, Compiler.ZIG_CLANG)
+            if not header.with_suffix(".pch").exists():
+                zig_clang.precompile(header, flags)
+            flags += f" -include-pch {header.with_suffix('.pch')}"
+        zig_clang.compile_cpp(self._source(unit), binary, flags)
+
     def _clang(self, unit: Unit, binary: Path, optimize: bool) -> None:
         flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if optimize else (_CHEAP_FLAGS, 0)
         if unit.traced:
@@ -56,20 +69,26 @@ class Toolchain:
             flags += " -disable-llvm-passes"
         if unit.has_usual_head:
             flags += f" -include-pch {self._precompiled(unit, flags, level)}"
-        source = self._write(unit.body if unit.has_usual_head else unit.head + unit.body, "cpp")
-        warp_private.compile_cpp(source, binary, flags, level, unit.block_dim, None)
+        warp_private.compile_cpp(self._source(unit), binary, flags, level, unit.block_dim, None)
 
     def _precompiled(self, unit: Unit, flags: str, level: int) -> Path:
         """Named by hand afterwards, since Warp would delete its header and compile again after every error."""
-        folder = self.header_dir / hashlib.sha256((flags + unit.head).encode()).hexdigest()[:16]
+        folder = (head := self._header(unit, flags)).parent
         if not any(folder.glob("*.pch")):
-            folder.mkdir(exist_ok=True)
-            flags += f" -include {_keep(folder / 'head.h', unit.head)}"
+            flags += f" -include {head}"
             empty = self._write("", "empty.cpp")
             warp_private.compile_cpp(empty, empty.with_suffix(".o"), flags, level, unit.block_dim, folder)
         for header in folder.glob("*.pch"):
             return header
         raise OSError(f"the precompiled header could not be written to {folder}")
+
+    def _header(self, unit: Unit, key: str) -> Path:
+        folder = self.header_dir / hashlib.sha256((key + unit.head).encode()).hexdigest()[:16]
+        folder.mkdir(exist_ok=True)
+        return _keep(folder / "head.h", unit.head)
+
+    def _source(self, unit: Unit) -> Path:
+        return self._write(unit.body if unit.has_usual_head else unit.head + unit.body, "cpp")
 
     def _write(self, code: str, suffix: str) -> Path:
         path = self.folder / f"module.{suffix}"

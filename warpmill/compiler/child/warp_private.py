@@ -15,6 +15,7 @@ from warp._src import build, codegen, context, jet, types
 from warpmill.compiler.protocol import Grid, Links
 from warpmill.targets import Target
 
+HEADER_FOLDER = Path(wp.__file__).with_name("native")
 _handles = itertools.count()
 _FIRST_ARCH_WITH_CLUSTERS = 90
 
@@ -203,7 +204,7 @@ def array_kind(value: object) -> str | None:
 
 @cache
 def header_names() -> frozenset[str]:
-    return frozenset(path.name for path in Path(wp.__file__).with_name("native").glob("*.h"))
+    return frozenset(path.name for path in HEADER_FOLDER.glob("*.h"))
 
 
 def module_header(target: Target, block_dim: int) -> str:

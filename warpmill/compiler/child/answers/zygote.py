@@ -90,7 +90,7 @@ def _sweep(folder: Path, kept: dict[Path, int]) -> None:
 
 def main(descriptor: str, folder: str, on_gpu: str, limit_mb: str) -> None:
     control = socket.socket(fileno=int(descriptor))
-    toolchain = Toolchain(folder=Path(folder), header_dir=Path(folder, "headers"))
+    toolchain = Toolchain(folder=Path(folder), header_dir=Path(folder, "headers"), in_process=True)
     toolchain.header_dir.mkdir()
     forbid_inspection()
     if on_gpu != "True":
