@@ -26,7 +26,7 @@ def jobs(given):
         "derive": (*count, "--derive", 1),
         "compile": (*count, *size, "--seed", 10**6, "--check", "compile"),
     }
-    ingest, recheck = ("ingest", "warp.examples.core"), ("recheck", "--job", 4)
+    ingest, recheck = ("ingest", given.library), ("recheck", "--job", 4)
     return {
         "ingest": (ingest, (*ingest, "--submit")),
         **{name: (("run", *selection), ("submit", *selection)) for name, selection in seeded.items()},
@@ -61,7 +61,7 @@ def quiet_run(given, folder):
 
 
 def main():
-    given = options(__doc__, count=500, answers=400, seed=0, pause=8.0, slots=1, size="small")
+    given = options(__doc__, count=500, answers=400, seed=0, pause=8.0, slots=1, size="small", library="warp.examples.core")
     dice, suffered, during = random.Random(given.seed), Counter(), Counter()
     with temporary_folder() as folder, running_fleet(folder / "fleet") as fleet:
         quiet, scoring, quiet_verdicts = quiet_run(given, folder)
@@ -70,7 +70,9 @@ def main():
         commands["score"] = (*scoring, "--submit")
         for number, (name, command) in enumerate(commands.items(), 1):
             client = fleet.start(*command)
-            wait_until(lambda: len(fleet_status(fleet.database).jobs) == number)  # noqa: B023
+            # A command needs both servers to start.
+            while client.poll() is None and len(fleet_status(fleet.database).jobs) < number:
+                time.sleep(0.2)
             while client.poll() is None:
                 time.sleep(dice.uniform(0.5, 1.5) * given.pause)
                 fault = dice.choice(FAULTS)
