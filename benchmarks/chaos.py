@@ -1,12 +1,13 @@
 """A fleet under a seeded random mix of faults, against a quiet local run of the same jobs.
 
-Kernels are ingested, generated, derived, compiled and then rechecked, and answers to them are scored.
+Kernels are ingested, derived, generated, compiled and then rechecked, and answers to them are scored.
 """
 
 import json
 import random
 import time
 from collections import Counter
+from itertools import chain
 
 from benchmarks.common import options, print_table, temporary_folder
 from tests.support.commands import read_rows, wait_until, warpmill
@@ -18,20 +19,25 @@ from warpmill.models.schema import open_database
 from warpmill.models.status import fleet_status
 
 
-def jobs(given):
-    """Each with its command for this machine and for the fleet. The fourth leaves the recheck something to do."""
+def commands(given, database):
+    """Each job's name, and its command for this machine and for the fleet. Run each before taking the next."""
     count, size = ("--count", given.count), ("--size", given.size)
-    seeded = {
-        "generate": (*count, *size),
-        "derive": (*count, "--derive", 1),
-        "compile": (*count, *size, "--seed", 10**6, "--check", "compile"),
-    }
-    ingest, recheck = ("ingest", given.library), ("recheck", "--job", 4)
-    return {
-        "ingest": (ingest, (*ingest, "--submit")),
-        **{name: (("run", *selection), ("submit", *selection)) for name, selection in seeded.items()},
-        "recheck": (recheck, (*recheck, "--submit")),
-    }
+
+    def latest():
+        # After a crash Postgres skips some numbers.
+        return fleet_status(open_database(database)).jobs[-1].job.id
+
+    def seeded(*selection):
+        return ("run", *count, *selection), ("submit", *count, *selection)
+
+    def submitted(*command):
+        return command, (*command, "--submit")
+
+    yield "ingest", *submitted("ingest", given.library)
+    yield "derive", *seeded("--derive", latest())
+    yield "generate", *seeded(*size)
+    yield "compile", *seeded(*size, "--seed", 10**6, "--check", "compile")
+    yield "recheck", *submitted("recheck", "--job", latest())
 
 
 def write_answers(path, rows, count):
@@ -51,7 +57,7 @@ def verdicts(output):
 
 
 def quiet_run(given, folder):
-    for command, _ in jobs(given).values():
+    for _, command, _ in commands(given, str(folder / "warpmill.db")):
         warpmill(*command, "--no-device", cwd=folder, timeout=None)
     warpmill("export", "--out", "quiet", "--include-mismatches", cwd=folder)
     rows = read_rows(folder / "quiet")
@@ -61,14 +67,15 @@ def quiet_run(given, folder):
 
 
 def main():
-    given = options(__doc__, count=500, answers=400, seed=0, pause=8.0, slots=1, size="small", library="warp.examples.core")
+    given = options(
+        __doc__, count=500, answers=400, seed=0, pause=8.0, slots=1, size="small", library="warp.examples.core"
+    )
     dice, suffered, during = random.Random(given.seed), Counter(), Counter()
     with temporary_folder() as folder, running_fleet(folder / "fleet") as fleet:
         quiet, scoring, quiet_verdicts = quiet_run(given, folder)
         chaos = Chaos(fleet, dice, ("cpu", "gpu"), given.slots, ["--score"])
-        commands = {name: (*command, "--wait") for name, (_, command) in jobs(given).items()}
-        commands["score"] = (*scoring, "--submit")
-        for number, (name, command) in enumerate(commands.items(), 1):
+        making = ((name, (*command, "--wait")) for name, _, command in commands(given, fleet.url))
+        for number, (name, command) in enumerate(chain(making, [("score", (*scoring, "--submit"))]), 1):
             client = fleet.start(*command)
             # A command needs both servers to start.
             while client.poll() is None and len(fleet_status(fleet.database).jobs) < number:

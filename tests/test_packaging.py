@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -39,3 +40,9 @@ def test_the_wheel_holds_the_whole_tree_and_runs_beside_a_users_models_py(tmp_pa
     command = [sys.executable, "-P", "-c", script, "run", "--count", "2", "--target", "cpu", "--out", "data"]
     subprocess.run(command, cwd=home, env=environment(PYTHONPATH=tmp_path / "site"), check=True, capture_output=True)
     assert [row["forward_check"] for row in read_rows(home / "data")] == ["passed", "passed"]
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Before Python 3.11.5, as in Debian 12, `(?:x)*+` can match wrongly. `(?>(?:x)*)` means the same."""
+    sources = [path for name in ("warpmill", *MAPPED) for path in (ROOT / name).rglob("*.py")]
+    assert [path.name for path in sources if re.search(r"(?<!\\)\)[*+?]\+", path.read_text())] == []

@@ -1,6 +1,7 @@
 """Kernels modelled on faults that people met. Each name gives the true verdict."""
 
 import ast
+import re
 import shutil
 
 from tests.support.commands import read_rows, warpmill
@@ -20,7 +21,7 @@ def test_every_case_gets_its_true_verdict(tmp_path):
     assert sorted(row["kernel_name"] for row in rows) == sorted(NAMES * 2), said
     for row in rows:
         forward, backward = VERDICTS[row["kernel_name"].partition("_")[0]]
-        if row["target"] == "cuda" and "the size of a block" in (row["check_detail"] or ""):
+        if row["target"] == "cuda" and re.search("the size of a block|takes a GPU", row["check_detail"] or ""):
             assert "wp.tile_" in row["python_source"]
             forward = backward = "not_run"
         else:

@@ -89,7 +89,8 @@ def test_a_kernel_of_bfloat16_compiles_without_the_precompiled_header(compiler):
 
 def test_checks_at_warps_default_level_give_the_same_rows(compiler):
     optimized, plain = (checked(compiler, generated(4), optimize=optimize) for optimize in (True, False))
-    assert [vars(row) for row in optimized] == [vars(row) | {"optimized": True} for row in plain]
+    own = {"optimized": True, "compiler": "Warp's Clang"}
+    assert [vars(row) for row in optimized] == [vars(row) | own for row in plain]
 
 
 def test_the_listed_architectures_are_nvrtcs(compiler):

@@ -19,7 +19,7 @@ PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 class PgBouncer(Server):
     """In transaction mode. Its few connections take turns, so that nothing can rely on getting the same one."""
 
-    _STOP = signal.SIGQUIT
+    _STOP = signal.SIGKILL
 
     def __init__(self, folder, postgres):
         super().__init__(folder)

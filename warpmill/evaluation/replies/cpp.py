@@ -6,10 +6,10 @@ from warpmill.evaluation.replies.pieces import Kind, Language, Piece, glance, li
 
 # A comment or a string that is never closed still matches, so that its text is not searched again.
 COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
-STRING = r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])'"""
+STRING = r""""(?>(?:\\.|[^"\\\n])*)"?|'(?:\\.|[^'\\\n])'"""
 _INERT = re.compile(f"{COMMENT}|{STRING}", re.DOTALL)
 _WHOLE_LINE = re.compile(
-    rf"{COMMENT}|#[ \t]*+(?:include|define|undef|if|ifdef|ifndef|elif|else|endif|pragma|line|error)\b(?:\\\n|[^\n])*+",
+    rf"{COMMENT}|#[ \t]*+(?:include|define|undef|if|ifdef|ifndef|elif|else|endif|pragma|line|error)\b(?>(?:\\\n|[^\n])*)",
     re.DOTALL,
 )
 _MACRO_CALL = re.compile(r"[A-Z][A-Z_0-9]++\([^(){};\n]*+\)(?=[ \t]*+\n[ \t]*+\n)")

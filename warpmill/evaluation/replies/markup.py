@@ -17,8 +17,8 @@ _ANSWER = "answer|final_answer|final|solution|output|code"
 # After a name, `<output>` is a template's argument.
 _ANSWER_TAG = re.compile(rf"(?<![\w`])<(?:{_ANSWER})(?: [^<>\n]*)?>|(?P<closes></(?:{_ANSWER})>)", re.IGNORECASE)
 _SPECIAL_TOKEN = re.compile(r"<[|\uff5c][\w\u2581]+[|\uff5c]>|</s>|<end_of_turn>|<eos>|</?pre>")
-_QUOTE = re.compile(r"(?:^[ \t]*+>.*+\n?)++", re.MULTILINE)
-_QUOTE_MARKS = re.compile(r"^(?:[ \t]*+> ?)++", re.MULTILINE)
+_QUOTE = re.compile(r"(?>(?:^[ \t]*+>.*+\n?)+)", re.MULTILINE)
+_QUOTE_MARKS = re.compile(r"^(?>(?:[ \t]*+> ?)+)", re.MULTILINE)
 _WORTH_UNQUOTING = re.compile(r"```|~~~|@\w+\.kernel|_kernel_(?:for|back)ward")
 _LANGUAGE = re.compile(r"\s*+[\w+#-]*+\s*+")
 

@@ -11,16 +11,16 @@ from warpmill.evaluation.replies.pieces import Kind, Language, Piece, glance, li
 # A string that is never closed still matches, so that its text is not searched again.
 _STRING = "|".join(
     [rf"{quote * 3}(?:\\.?|[^\\])*?(?:{quote * 3}|\Z)" for quote in "\"'"]
-    + [rf"{quote}(?:\\.|[^{quote}\\\n])*+{quote}?" for quote in "\"'"]
+    + [rf"{quote}(?>(?:\\.|[^{quote}\\\n])*){quote}?" for quote in "\"'"]
 )
 INERT = re.compile(rf"#[^\n]*+|{_STRING}", re.DOTALL)
 _TOKEN = re.compile(rf"{INERT.pattern}|\\\n|```|[()\[\]{{}}\n]", re.DOTALL)
-_NEXT_LINE = re.compile(r"(?:[ \t]*+(?:#[^\n]*+)?\n)*+([ \t]*+)")
-_INDENTED_COMMENTS = re.compile(r"(?:\s*\n[ \t]++#[^\n]*+)*+")
+_NEXT_LINE = re.compile(r"(?>(?:[ \t]*+(?:#[^\n]*+)?\n)*)([ \t]*+)")
+_INDENTED_COMMENTS = re.compile(r"(?>(?:\s*\n[ \t]++#[^\n]*+)*)")
 _STATEMENT = re.compile(
     r"@[\w.]++ *+(?:[(#\n]|$)|(?:async )?def \w++ *+\(|class \w++ *+[(:]|import [\w.]|from [\w.]++ import "
     r"|(?:if|for|while|with|try|assert|del)\b|[rRuU]?(?:\"\"\"|''')"
-    r"|\([\w, ]++\) *+=|[A-Za-z_][\w.]*+(?:[(\[]|(?:, *+\w++)*+ *+[-+*/|]?=|: *+[\w.]++(?:\[[^=\n]*+| *+)=)"
+    r"|\([\w, ]++\) *+=|[A-Za-z_][\w.]*+(?:[(\[]|(?>(?:, *+\w++)*) *+[-+*/|]?=|: *+[\w.]++(?:\[[^=\n]*+| *+)=)"
 )
 _PLAIN_WORD = rf"\b(?!(?:{'|'.join(keyword.kwlist)})\b)[A-Za-z]\w*+"
 _PROSE = re.compile(rf"`|(?:{_PLAIN_WORD}|[)\]]) ++{_PLAIN_WORD}|[A-Za-z)\]][.!?] *+$")
@@ -30,8 +30,8 @@ _STARTS_ANEW = re.compile(r"@\w|def |class |import ")
 
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*+")
 _DEFINED = re.compile(r"^(?:async )?(?:def|class) (\w++)", re.MULTILINE)
-_DECORATOR = re.compile(r"^@(?:\w++\.)*+(\w++)(?:\(\s*+(\w++))?", re.MULTILINE)
-_ASSIGNED = re.compile(r"^[ \t]*+(?:for )?(\w++(?:, *+\w++)*+) *+(?::[^=\n]*+)?(?:=(?!=)|in )", re.MULTILINE)
+_DECORATOR = re.compile(r"^@(?>(?:\w++\.)*)(\w++)(?:\(\s*+(\w++))?", re.MULTILINE)
+_ASSIGNED = re.compile(r"^[ \t]*+(?:for )?(\w++(?>(?:, *+\w++)*)) *+(?::[^=\n]*+)?(?:=(?!=)|in )", re.MULTILINE)
 _PARAMETER = re.compile(r"[(,]\s*+(\w++) *+:")
 _IMPORTED = re.compile(r"(?:\bimport\b|,)[\s(]*+(?:[\w.]++\s++as\s++)?(\w++)")
 _SETTING = re.compile(r"from __future__|from [\w.]++ import \*|[\w.]*?(?:set_module_options\(|config\.\w++ *+=)")

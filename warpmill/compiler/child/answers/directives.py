@@ -6,7 +6,9 @@ from itertools import count
 
 from warpmill.compiler.child.warp_private import header_names
 
-_STRING_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])')|//[^\n]*+|/\*.*?(?:\*/|\Z)""", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(
+    r"""("(?>(?:\\.|[^"\\\n])*)"?|'(?:\\.|[^'\\\n])')|//[^\n]*+|/\*.*?(?:\*/|\Z)""", re.DOTALL
+)
 _DIRECTIVE = r"^[ \t\f\v]*+(?:#|%:)[ \t\f\v]*+"
 _INCLUDE = re.compile(rf"{_DIRECTIVE}include\b[ \t]*+[<\"]?+([^>\"\n]*+).*+", re.MULTILINE)
 _CONDITION = re.compile(rf"{_DIRECTIVE}(el)?if(?:n?def)?\b.*+", re.MULTILINE)
