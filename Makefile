@@ -26,7 +26,7 @@ test-versions: test-oldest test-newest
 # With the lowest version that pyproject.toml allows of each dependency.
 test-oldest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) .venv/oldest
-	$(BIN)/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct --extra tokens --no-annotate \
+	$(BIN)/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct --extra tokens --no-deps \
 		pyproject.toml > .venv/oldest/lowest.txt
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/oldest --constraints .venv/oldest/lowest.txt --editable '.[dev]'
 	$(call run_tests,.venv/oldest/bin)

@@ -9,7 +9,8 @@ COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 STRING = r""""(?>(?:\\.|[^"\\\n])*)"?|'(?:\\.|[^'\\\n])'"""
 _INERT = re.compile(f"{COMMENT}|{STRING}", re.DOTALL)
 _WHOLE_LINE = re.compile(
-    rf"{COMMENT}|#[ \t]*+(?:include|define|undef|if|ifdef|ifndef|elif|else|endif|pragma|line|error)\b(?>(?:\\\n|[^\n])*)",
+    rf"{COMMENT}|#[ \t]*+(?:include|define|undef|if|ifdef|ifndef|elif|else|endif|pragma|line|error)\b"
+    r"(?>(?:\\\n|[^\n])*)",
     re.DOTALL,
 )
 _MACRO_CALL = re.compile(r"[A-Z][A-Z_0-9]++\([^(){};\n]*+\)(?=[ \t]*+\n[ \t]*+\n)")
