@@ -63,9 +63,12 @@ def _serve(channel: socket.socket, toolchain: Toolchain, on_gpu: bool, limit_mb:
         send()
 
 
-def _supervise(child: int, seconds: float, limit_mb: int) -> str:
-    """Why the child had to be stopped, or how it died; empty if it ended by itself."""
-    deadline, why, handle = time.monotonic() + seconds, "", os.pidfd_open(child)
+def _supervise(child: int, handle: int, seconds: float, limit_mb: int) -> str:
+    """Why the child had to be stopped, or how it died; empty if it ended by itself.
+
+    `handle` is a pipe that the child holds open. Conda's Python has no `pidfd_open`.
+    """
+    deadline, why = time.monotonic() + seconds, ""
     while not why and not select.select([handle], [], [], 0.05)[0]:
         if time.monotonic() > deadline:
             why = "timeout"
@@ -104,6 +107,7 @@ def main(descriptor: str, folder: str, on_gpu: str, limit_mb: str) -> None:
             control.send(b"+")
             continue
         kept = _fingerprint(toolchain)
+        handle, held = os.pipe()
         child = os.fork()
         if child == 0:
             try:
@@ -112,7 +116,8 @@ def main(descriptor: str, folder: str, on_gpu: str, limit_mb: str) -> None:
             finally:
                 os._exit(0)
         os.close(channels[0])
-        ending = _supervise(child, float(message), int(limit_mb))
+        os.close(held)
+        ending = _supervise(child, handle, float(message), int(limit_mb))
         _sweep(toolchain.folder, kept)
         # If the answer touched what the next would inherit, this sandbox is spent.
         control.send((b"+" if _fingerprint(toolchain) == kept else b"-") + ending.encode())
