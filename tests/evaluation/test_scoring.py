@@ -12,7 +12,8 @@ from warpmill import Scorer, prompts
 from warpmill.checking.answers.judge import Judge
 from warpmill.checking.answers.question import Question
 from warpmill.checking.answers.trials import trials_for
-from warpmill.compiler.attempts import Report
+from warpmill.compiler.attempts import SANDBOX_LOST, Report
+from warpmill.compiler.protocol import MachineError
 from warpmill.errors import UsageError, WarpmillError
 
 
@@ -172,6 +173,20 @@ def test_answers_that_hang_swell_or_kill_fail_alone(scorer, rows):
     answers = [(row, "forward", with_body(row, "forward", "for (volatile int n = 0;; n = n + 0);"))]
     answers += [(row, "python", in_python(row, line)) for line in lines]
     assert verdicts(scorer, answers) == ["timeout", "compile_error", "compile_error", "passed"]
+
+
+def test_a_sandbox_that_dies_under_the_datasets_own_answer_excuses_no_other(rows):
+    question, asked = Question.of(rows["wave", "cpu"], "forward"), []
+
+    def run(code, _):
+        asked.append(code)
+        return Report(compiled=True, ending=SANDBOX_LOST)
+
+    judge = Judge(question, 0, run, emulated=False)
+    for _ in range(2):
+        with pytest.raises(MachineError, match="sandbox was killed"):
+            judge.judge("an answer")
+    assert asked == ["an answer", question.truth] * 2
 
 
 def test_an_error_without_a_message_is_named_by_its_type(scorer, rows):

@@ -14,6 +14,8 @@ from warpmill.targets import Target
 # Among a trace's races, in the place of a buffer's number.
 SHARED_MEMORY = -1
 
+SANDBOX_LOST = "it brought down the sandbox"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Toolset:

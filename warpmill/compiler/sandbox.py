@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from warpmill.compiler import bubblewrap
-from warpmill.compiler.attempts import Report, RunOnCard, Step, Toolset
+from warpmill.compiler.attempts import SANDBOX_LOST, Report, RunOnCard, Step, Toolset
 from warpmill.compiler.process import visible_card
 from warpmill.compiler.protocol import MachineError
 from warpmill.compiler.scratch import Scratch
@@ -130,7 +130,7 @@ class Sandbox:
             ours.close()
             status = self._control.recv(256)
         report = _last_report(bytes(data))
-        report.ending = status[1:].decode() if status else "it brought down the sandbox"
+        report.ending = status[1:].decode() if status else SANDBOX_LOST
         # Only the first line is beyond an answer's reach.
         if not data.startswith(b'{"started":true') and report.ending != "timeout":
             raise self._broken(f"the sandbox could not take an answer: {report.error.strip() or report.ending}")

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from warpmill.checking.answers import conduct
 from warpmill.checking.answers.question import Grade, Judgement, Question
 from warpmill.checking.answers.trials import Trial, trials_for
-from warpmill.compiler.attempts import Report, Trace
+from warpmill.compiler.attempts import SANDBOX_LOST, Report, Trace
 from warpmill.compiler.ir import interfaces
-from warpmill.compiler.protocol import Launch
+from warpmill.compiler.protocol import Launch, MachineError
 from warpmill.models.causes import headline
 
 MAX_ANSWER_CHARACTERS = 2_000_000
@@ -21,6 +21,7 @@ _FIRST_ERROR = re.compile(r"^(?P<file>\S*?)[:(]\d+[^\n]*?\berror\b", re.MULTILIN
 _MODULE_NAME = re.compile(r"warpmill_kernel_\d+(\.py)?")
 # On a GPU these can order or share memory in ways that the host does not copy.
 _LOCKS, _LOCKSTEP = re.compile(r"\batomic(CAS|Exch|_cas|_exch)"), re.compile(r"\bvolatile\b")
+_KILLED = f"it crashed: {signal.strsignal(signal.SIGKILL)}"
 _DIVIDED_BY_ZERO = f"it crashed: {signal.strsignal(signal.SIGFPE)}"
 
 
@@ -51,7 +52,11 @@ class Judge:
     @cached_property
     def _own(self) -> Report:
         """How the dataset's own answer fares. No answer is blamed for what goes wrong with that one too."""
-        return self._run(self._question.truth or "")
+        report = self._run(self._question.truth or "")
+        # To keep such a report would excuse every later answer.
+        if report.ending in (SANDBOX_LOST, _KILLED):
+            raise MachineError("the sandbox was killed with the dataset's own answer; is the machine short of memory?")
+        return report
 
     def _differences(self, report: Report) -> list[str]:
         """For each launch that came to its end; empty if it is right."""
@@ -60,8 +65,10 @@ class Judge:
 
     @cached_property
     def _fair(self) -> list[int]:
-        """The positions of the trials that the dataset's own answer gets right."""
-        return [position for position, difference in enumerate(self._differences(self._own)) if not difference]
+        """The positions of the trials that the dataset's own answer gets right, or had no time left for."""
+        right = [position for position, difference in enumerate(self._differences(self._own)) if not difference]
+        was_slow = right and self._own.ending == "timeout"
+        return [*right, *range(len(self._own.runs), len(self._trials))] if was_slow else right
 
     def _why_unscored(self) -> str:
         if not self._trials:

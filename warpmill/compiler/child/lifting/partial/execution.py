@@ -43,7 +43,10 @@ def _with_deferred_annotations(namespace: Namespace, node: Any) -> Any:
     for label in ("annotation", "returns"):
         written = getattr(node, label, None)
         if written and any(_is_unknown(namespace, dotted(part)) for part in ast.walk(written)):
-            setattr(node, label, ast.copy_location(ast.Constant(ast.unparse(written)), written))
+            # `dataclasses` looks up the name that a string starts with, to see whether it is ClassVar.
+            head = written.value if isinstance(written, ast.Subscript) else written
+            text = f"({ast.unparse(written)})" if _is_unknown(namespace, dotted(head)) else ast.unparse(written)
+            setattr(node, label, ast.copy_location(ast.Constant(text), written))
     if isinstance(node, ast.ClassDef):
         # Warp reads a struct's fields at once.
         fields = {member for member in node.body if is_declaration(node) and isinstance(member, ast.AnnAssign)}
