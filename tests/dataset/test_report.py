@@ -15,7 +15,7 @@ def test_the_report_stands_alone_filters_and_keeps_text_as_text(stocked, page):
     page.on("pageerror", errors.append)
     page.goto((stocked / "report.html").as_uri())
     expect(page.locator("#rows")).to_have_text("200")
-    expect(page.locator("body")).to_contain_text("tiles need a block's threads")
+    expect(page.locator("body")).to_contain_text("its results depend on the size of a block")
     assert (page.locator("img").count(), page.locator("svg").count()) == (0, 4)
     page.select_option("[name=type]", "atomic")
     page.select_option("[name=target]", "cuda")
