@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.common import children_cpu_seconds, options, print_table, temporary_folder
 from tests.support.commands import wait_until, warpmill
 from tests.support.fleet import running_fleet
-from warpmill.compiler.usage import memory_mb
+from warpmill.compiler.usage import children, memory_mb
 
 SELECTION = ("--size", "small", "--target", "cpu")
 WARM_UP = ("--seed", 10**9, *SELECTION)
@@ -25,7 +25,7 @@ def cpu_seconds(pids):
 
 def servers(fleet):
     postgres = fleet.postgres.process.pid
-    return [fleet.redis.process.pid, postgres, *Path(f"/proc/{postgres}/task/{postgres}/children").read_text().split()]
+    return [fleet.redis.process.pid, postgres, *children(postgres)]
 
 
 def warm_workers(fleet, count):

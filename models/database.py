@@ -71,7 +71,7 @@ class Database:
 
     def __init__(self, text: str, read_only: bool = False) -> None:
         url = _parse(text)
-        self.url, self.file = text, Path(url.database or "") if url.drivername == "sqlite" else None
+        self.file = Path(url.database or "") if url.drivername == "sqlite" else None
         self.label = str(self.file or url.set(drivername="postgresql", query={}))
         self.read_only = read_only or bool(self.file and _is_read_only(self.file))
         defaults = {name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query}

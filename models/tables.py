@@ -47,7 +47,7 @@ class _Names(TypeDecorator[tuple[str, ...]]):
 
 
 class _Deflated(TypeDecorator[str]):
-    """In zlib's format, which packs digits half as tight again as Postgres can."""
+    """In zlib's format, which packs digits tighter than Postgres can."""
 
     impl = LargeBinary
     cache_ok = True
