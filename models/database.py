@@ -1,7 +1,7 @@
 """Connecting to Postgres or SQLite, and the few things that the two do differently."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,13 @@ from sqlalchemy import (
     Connection,
     Double,
     Table,
+    Text,
+    any_,
     create_engine,
     event,
     exc,
     func,
+    literal,
     literal_column,
     make_url,
     select,
@@ -163,6 +166,13 @@ def now(connection: Connection) -> ColumnElement[float]:
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     return sqlite.insert(table) if _is_sqlite(connection) else postgresql.insert(table)
+
+
+def among(connection: Connection, column: ColumnElement[str], texts: Iterable[str]) -> ColumnElement[bool]:
+    """For Postgres as one array, which costs far less to send and to plan than a parameter for each."""
+    if _is_sqlite(connection):
+        return column.in_(list(texts))
+    return column == any_(literal(list(texts), postgresql.ARRAY(Text)))
 
 
 def lock(connection: Connection, key: int, wait: bool = True) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, exists, func, literal, select, tuple_
 
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.models.database import Database
+from warpmill.models.database import Database, among
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
 from warpmill.models.ledger import MAX_EXPIRED_LEASES
@@ -154,10 +154,10 @@ class Reader:
         heads = iter(heads)
         while page := list(islice(heads, _PAGE)):
             ids, targets, case_ids = ({head[key] for head in page} for key in ("id", "target", "test_case_id"))
-            own = code.where(artifacts.c.kernel_id.in_(ids), kernels.c.id.in_(ids), artifacts.c.target.in_(targets))
-            texts = {tuple(row[:3]): row._asdict() for row in self._connection.execute(own)}
-            cases = select(test_cases).where(test_cases.c.id.in_(case_ids))
-            found = {row.id: row.test_case for row in self._connection.execute(cases)}
+            own = self._dicts(self._of_kernels(code, ids).where(artifacts.c.target.in_(targets)))
+            texts = {(row["kernel_id"], row["target"], row["warp_version"]): row for row in own}
+            cases = select(test_cases).where(among(self._connection, test_cases.c.id, filter(None, case_ids)))
+            found = {row.id: row.test_case for row in self._connection.execute(cases).all()}
             for head in page:
                 key = (head["id"], head["target"], head["warp_version"])
                 yield head | texts[key] | {"test_case": found.get(head["test_case_id"])}
@@ -172,9 +172,12 @@ class Reader:
         query = query.order_by(*order, artifacts.c.target, artifacts.c.warp_version)
         ids, last = select(*order).order_by(*order).limit(_PAGE), ("", "")
         while page := self._connection.execute(ids.where(tuple_(*order) > last)).all():
-            last, on_page = (page[-1].structure_hash, page[-1].id), [row.id for row in page]
-            own = query.where(kernels.c.id.in_(on_page), artifacts.c.kernel_id.in_(on_page))
-            yield from self._dicts(own)
+            last = page[-1].structure_hash, page[-1].id
+            yield from self._dicts(self._of_kernels(query, [row.id for row in page]))
+
+    def _of_kernels(self, query: Select[*tuple[Any, ...]], ids: Collection[str]) -> Select[*tuple[Any, ...]]:
+        """Said of both tables, or the planner may read all of one."""
+        return query.where(*(among(self._connection, key, ids) for key in (kernels.c.id, artifacts.c.kernel_id)))
 
     def _dicts(self, query: Select[*tuple[Any, ...]]) -> list[Row]:
         result = self._connection.execute(query)

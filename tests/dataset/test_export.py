@@ -5,7 +5,7 @@ import pytest
 import yaml
 from tokenizers import Tokenizer
 
-from tests.support.commands import file_bytes, read_rows, warpmill
+from tests.support.commands import environment, file_bytes, read_rows, warpmill
 from tests.support.ledgers import complete, execute, job_spec
 from warpmill import prompts
 from warpmill.dataset.export import export
@@ -287,3 +287,10 @@ def test_an_export_is_one_snapshot_and_holds_its_folder(database, database_url, 
     complete(database, job_spec(5))
     export(database, tmp_path / "out", ExportOptions(), False, meanwhile)
     assert sorted(row["seed"] for row in read_rows(tmp_path / "out")) == sorted([*range(5)] * 2)
+
+
+def test_only_a_compiler_minds_a_space_in_the_scratch_folder(stocked, everything):
+    env = environment(WARPMILL_SCRATCH_DIR=stocked / "my scratch")
+    warpmill("export", "--out", "out", cwd=stocked, env=env)
+    assert read_rows(stocked / "out") == everything
+    assert "set WARPMILL_SCRATCH_DIR" in warpmill("run", "--count", 101, cwd=stocked, env=env, status=1).stderr

@@ -103,7 +103,7 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
     from warpmill.cli.display import note, progress_bar
     from warpmill.dataset.export import export as write
 
-    with progress_bar("rows") as update:
+    with progress_bar("rows", total_is_bound=True) as update:
         tally = write(database, out, options, overwrite, update, processes)
     parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(tally.rows.items()))
     print(f"exported {tally.rows.total():,} rows to {out}: {parts}")
@@ -124,6 +124,6 @@ def report(
     from warpmill.cli.display import progress_bar
     from warpmill.dataset.report import write_report
 
-    with progress_bar("rows") as update:
+    with progress_bar("rows", total_is_bound=True) as update:
         write_report(o.existing_database(db), out, job, overwrite, update)
     print(f"wrote {out}")

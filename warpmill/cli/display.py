@@ -28,7 +28,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(label: str, total_is_bound: bool = False) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with how much is done and of how much. It has no thread, so forking stays safe."""
     console = Console(stderr=True)
     columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
@@ -37,13 +37,14 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
     def update(done: int, total: int) -> None:
         nonlocal first, shown
+        bar.update(task, completed=done, total=total)
         first, elapsed = done if first < 0 else first, time.monotonic() - started
         if elapsed - shown < (0.2 if console.is_terminal else _LINE_SECONDS) and done < total:
             return
         shown, rate = elapsed, (done - first) / max(elapsed, 1e-3)
         pace = f"{rate:,.1f}/s, {duration((total - done) / rate if rate else None)} left"
         if console.is_terminal:
-            bar.update(task, completed=done, total=total, description=pace, refresh=True)
+            bar.update(task, description=pace, refresh=True)
         else:
             note(f"{label} {done:,}/{total:,}, {pace}")
 
@@ -51,6 +52,8 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         bar.start()
     try:
         yield update
+        if total_is_bound and (done := int(bar.tasks[0].completed)) and done != bar.tasks[0].total:
+            update(done, done)
     finally:
         if console.is_terminal:
             bar.stop()

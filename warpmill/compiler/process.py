@@ -25,7 +25,7 @@ from warpmill.compiler.protocol import (
     Run,
     Stage,
 )
-from warpmill.compiler.scratch import Scratch
+from warpmill.compiler.scratch import Scratch, scratch_for_compiler
 from warpmill.compiler.usage import children, memory_mb
 from warpmill.settings import Settings
 
@@ -76,7 +76,7 @@ class CompilerProcess:
         self.stop()
         try:
             if self._scratch is None or not self._scratch.path.exists():
-                self._scratch = Scratch(self.settings.scratch_dir)
+                self._scratch = scratch_for_compiler(self.settings.scratch_dir)
             self._folder = self._scratch.path / "child"
             self._folder.mkdir()
             ours, theirs = socket.socketpair()

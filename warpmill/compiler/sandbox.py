@@ -17,7 +17,7 @@ from warpmill.compiler import bubblewrap
 from warpmill.compiler.attempts import SANDBOX_LOST, Report, RunOnCard, Step, Toolset
 from warpmill.compiler.process import visible_card
 from warpmill.compiler.protocol import MachineError
-from warpmill.compiler.scratch import Scratch
+from warpmill.compiler.scratch import scratch_for_compiler
 
 _MAX_REPORT_BYTES = 128 << 20
 _START_SECONDS = 180.0
@@ -55,7 +55,8 @@ class Sandbox:
         if confines.sandboxed:
             prefix = bubblewrap.wrapper(confines.hidden, self._gpu is not None)
         else:
-            folder = tempfile.mkdtemp(dir=self._resources.enter_context(closing(Scratch(confines.scratch_dir))).path)
+            scratch = self._resources.enter_context(closing(scratch_for_compiler(confines.scratch_dir)))
+            folder = tempfile.mkdtemp(dir=scratch.path)
         environment = {
             "HOME": folder,
             "TMPDIR": folder,

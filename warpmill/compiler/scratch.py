@@ -17,10 +17,6 @@ class Scratch:
     """The owner holds a lock on a file inside, which the kernel releases however the owner ends."""
 
     def __init__(self, parent: Path) -> None:
-        if any(character.isspace() for character in str(parent.resolve())):
-            raise UsageError(
-                f"Warp's compiler flags cannot hold the path {parent}: set WARPMILL_SCRATCH_DIR to another"
-            )
         parent.mkdir(parents=True, exist_ok=True)
         remove_abandoned(parent)
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).resolve()
@@ -32,6 +28,12 @@ class Scratch:
     def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
         self._lock.close()
+
+
+def scratch_for_compiler(parent: Path) -> Scratch:
+    if any(character.isspace() for character in str(parent.resolve())):
+        raise UsageError(f"Warp's compiler flags cannot hold the path {parent}: set WARPMILL_SCRATCH_DIR to another")
+    return Scratch(parent)
 
 
 def remove_abandoned(parent: Path) -> None:

@@ -13,8 +13,7 @@ from warpmill.dataset.card import Tally, render_card
 from warpmill.dataset.folder import CARD, staging
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.pages import Page, PageMaker, paged
-from warpmill.dataset.shards import Shards
-from warpmill.dataset.splits import SPLITS
+from warpmill.dataset.shards import SplitWriter
 from warpmill.dataset.succession import Successor
 from warpmill.dataset.tokens import token_counter
 from warpmill.errors import UsageError, WarpmillError
@@ -64,17 +63,10 @@ class _Exporter:
         if options.token_budget:
             sample, tally.left_out = self._sampler(options.token_budget).sample()
         for target in options.targets:
-            shards = {
-                split: Shards(folder / target.name, split, options.format, options.shard_mb << 20) for split in SPLITS
-            }
-            for page in self._pool.map(PageMaker.encode, self._pages(target, lambda: sample)):
-                tally.merge(page.tally)
-                for split, rows in page.by_split.items():
-                    shards[split].add(rows.collect())
-            for each in shards.values():
-                each.close()
-        if self._seen < self._most:
-            self._on_progress(self._seen, self._seen)
+            with SplitWriter(folder / target.name, options.format, options.shard_mb << 20) as writer:
+                for page in self._pool.map(PageMaker.encode, self._pages(target, lambda: sample)):
+                    tally.merge(page.tally)
+                    writer.add(page.by_split)
         if not tally.rows:
             raise WarpmillError("no stored row fits, so nothing was exported; see `warpmill status` and the filters")
         if unused := sorted(set(options.hold_out) - self._features):

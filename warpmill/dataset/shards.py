@@ -1,17 +1,23 @@
-"""Writing one split's rows into files of bounded size."""
+"""Writing each split's rows into files of bounded size."""
 
 import json
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from warpmill.dataset.splits import SPLITS
 from warpmill.models.rows import Row
 
 # Rows wait in memory until they fill one row group.
 _GROUP_BYTES = 16 << 20
+# Enough to keep the pool at work while a row group is compressed.
+_PAGES_BEHIND = 8
 # To look for repeats among these would only cost time.
 _LONG_TEXTS = {"python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "prompt", "completion"}
 
@@ -86,7 +92,7 @@ class _JsonLines:
 FORMATS: dict[str, type[_Parquet | _JsonLines]] = {"parquet": _Parquet, "jsonl": _JsonLines}
 
 
-class Shards:
+class _Shards:
     """A shard holds at most `limit` bytes before compression, or a single row."""
 
     def __init__(self, folder: Path, split: str, format_: str, limit: int) -> None:
@@ -129,3 +135,31 @@ class Shards:
         self._end_shard()
         for number, path in enumerate(self._paths):
             path.rename(self._folder / f"{self._split}-{number:05}-of-{len(self._paths):05}.{self._format}")
+
+
+class SplitWriter:
+    """Writes one target's pages in order. On a thread of its own, so that compression keeps no reader waiting."""
+
+    def __init__(self, folder: Path, format_: str, limit: int) -> None:
+        self._shards = {split: _Shards(folder, split, format_, limit) for split in SPLITS}
+        self._thread, self._behind = ThreadPoolExecutor(1), deque[Future[None]]()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def add(self, page: Mapping[str, Parked]) -> None:
+        self._behind.append(self._thread.submit(self._write, page))
+        if len(self._behind) > _PAGES_BEHIND:
+            self._behind.popleft().result()
+
+    def _write(self, page: Mapping[str, Parked]) -> None:
+        for split, rows in page.items():
+            self._shards[split].add(rows.collect())
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._thread.shutdown(cancel_futures=error is not None)
+        if error is None:
+            for written in self._behind:
+                written.result()
+            for shards in self._shards.values():
+                shards.close()
