@@ -18,6 +18,7 @@ from warpmill.settings import Settings
 from warpmill.worker.lease import has_ended, holder_name, work
 
 _LEASE_SECONDS = 60.0
+_POLL_SECONDS = 1.0
 # Pool processes that may fail in a row, for each place in the pool, before the run gives up.
 _FAILURES_IN_A_ROW = 3
 
@@ -74,7 +75,7 @@ def run_locally(
                     target=_pool_process, args=(settings, job.id, gpu, size, os.getpid(), error_sink)
                 )
                 pool[place].start()
-            wait([process.sentinel for process in pool.values()], timeout=0.5)
+            wait([process.sentinel for process in pool.values()], timeout=_POLL_SECONDS)
     finally:
         for process in pool.values():
             process.kill()

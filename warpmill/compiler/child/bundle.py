@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from warpmill.compiler.child.launchers import RECIPES, entry, signature_check
 from warpmill.compiler.child.units import Unit, block_dim_for
-from warpmill.compiler.child.warp_private import module_header
+from warpmill.compiler.child.warp_private.binaries import module_header
 from warpmill.compiler.ir import Interface
 from warpmill.targets import Backend
 

@@ -6,18 +6,22 @@ and blank lines; hash suffixes; and any trace of what else the process has compi
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from warpmill.compiler.ir import Ir
 
 _STRING = r'"(?:\\.|[^"\\\n])*"'
 _COMMENT = re.compile(rf"({_STRING}|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_WHOLE_LINE_COMMENT = re.compile(r"\n[^\S\n]*(?://|#line ).*")
 _END_OF_HEADER = "adj_cast_int(x, adj_x, adj_ret)\n"
-# No possessive quantifier: before Python 3.11.5, as in Debian 12, one around a lookahead matches wrongly.
-_KERNEL = re.compile(
-    r'^(?:template <bool wp_linear_contiguous>\nstatic void |extern "C" [^\n]*?)'
-    r"(\w+)_(?:cpu|cuda)_kernel_(forward|backward)\(\n(?:(?!\}$).*\n)*\}$",
-    re.MULTILINE,
+# Of the wrappers that follow each CPU kernel.
+_WRAPPERS_END = "} // extern C\n"
+_KERNEL_HEAD = re.compile(
+    r'\n((?:template <bool wp_linear_contiguous>\nstatic void |extern "C" [^\n]*?)'
+    r"(\w+)_(?:cpu|cuda)_kernel_(forward|backward)\(\n)"
 )
+_BEFORE_NAME = re.compile(r"(?:\W|\A)(?:adj_|replay_|wp_args_|)\Z")
+_AFTER_NAME = re.compile(r"\b|_(?:cpu|cuda)_")
 _STRUCT = re.compile(r"^struct (?!wp_args_)(\w+_[0-9a-f]{8})$", re.MULTILINE)
 _HELPER = re.compile(r"^static [^\n(]*?\b(?:adj_|replay_)?(\w+?)_(\d+)((?:_callable_[0-9a-f]{12})?)\($", re.MULTILINE)
 # Warp numbers these in the order in which the process made its jet spaces, so they go by their order in the code.
@@ -25,7 +29,7 @@ _JET_HELPER = re.compile(r"(jet_seed|jet_directional)_\d+|(_make_jet_space\w+)")
 
 
 def _without_comments(code: str) -> str:
-    code = "\n".join(line for line in code.split("\n") if not line.lstrip().startswith(("//", "#line ")))
+    code = _WHOLE_LINE_COMMENT.sub("", "\n" + code.replace(_WRAPPERS_END, "}\n"))
     if "//" in code or "/*" in code:
         code = _COMMENT.sub(lambda match: match[1] or "", code)
     return "\n".join(filter(None, map(str.rstrip, code.split("\n"))))
@@ -55,19 +59,33 @@ def _plain_names(code: str, kernel: str) -> dict[str, str]:
     return {old: new for old, new in names.items() if old != new}
 
 
-def _whole_name(name: str) -> str:
-    """A pattern that starts with the name and looks back for its prefix, which searches far faster than the reverse."""
-    prefixes = "|".join(rf"(?<=\b{prefix}{name})" for prefix in ("", "adj_", "replay_", "wp_args_"))
-    return rf"{name}(?:{prefixes})(?=\b|_(?:cpu|cuda)_)"
+def _places(name: str, code: str) -> Iterator[int]:
+    """Where it is a whole name, or the stem of one. A pattern would take longer to compile than this to search."""
+    start = -1
+    while (start := code.find(name, start + 1)) >= 0:
+        if _AFTER_NAME.match(code, start + len(name)) and _BEFORE_NAME.search(code, max(0, start - 9), start):
+            yield start
+
+
+def _renamed(code: str, names: dict[str, str]) -> str:
+    places = sorted((start, name) for name in names for start in _places(name, code))
+    parts, end = list[str](), 0
+    for start, name in places:
+        if start >= end:
+            parts += code[end:start], names[name]
+            end = start + len(name)
+    return "".join([*parts, code[end:]])
 
 
 def canonical_ir(generated: str) -> Ir:
-    code = _without_comments(generated.partition(_END_OF_HEADER)[2])
-    first = _KERNEL.search(code)
-    if first is None:
+    code = f"\n{_without_comments(generated.partition(_END_OF_HEADER)[2])}\n"
+    heads = {head[3]: head for head in _KERNEL_HEAD.finditer(code)}
+    if "forward" not in heads:
         raise ValueError("Warp generated no kernel function")
-    names = _plain_names(code[: first.start()], first[1])
-    code = re.sub("|".join(map(_whole_name, names)), lambda match: names[match[0]], code)
-    functions = {match[2]: match for match in _KERNEL.finditer(code)}
-    backward = functions.get("backward")
-    return Ir(code[: functions["forward"].start()], functions["forward"][0] + "\n", backward and backward[0] + "\n")
+    prelude = code[1 : heads["forward"].start(1)]
+    names = _plain_names(prelude, heads["forward"][2])
+    functions = {
+        direction: _renamed(code[head.start(1) : code.index("\n}\n", head.start(1)) + 3], names)
+        for direction, head in heads.items()
+    }
+    return Ir(_renamed(prelude, names), functions["forward"], functions.get("backward"))

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.canonical import canonical_ir
+from warpmill.compiler.child.warp_private.modules import forgetting_modules, generate_into_cache
 from warpmill.compiler.protocol import Fault, Generated, Stage
 from warpmill.targets import Target
 
@@ -56,8 +56,8 @@ def generate(source: str, target: Target, arch: int, folder: Path) -> Generated 
     # Warp reads a function's text from here. A file would be decoded anew, by any `coding` line that the source has.
     linecache.cache[str(path)] = (len(source), None, StringIO(source).readlines(), str(path))
     try:
-        with _default_settings(), warp_private.forgetting_modules():
-            cache, links = warp_private.generate_into_cache(_import_kernel(name, path, source), target, arch)
+        with _default_settings(), forgetting_modules():
+            cache, links = generate_into_cache(_import_kernel(name, path, source), target, arch)
         code = next(cache.glob(f"*{target.suffix}")).read_text(encoding="utf-8")
         shared = json.loads(next(cache.glob("*.meta")).read_text())
         shutil.rmtree(cache)

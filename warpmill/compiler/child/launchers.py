@@ -8,9 +8,9 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.units import include_path
+from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_on_host
 from warpmill.compiler.ir import Interface, block_dim, has_grid_stride, needs_whole_blocks
 from warpmill.compiler.protocol import Generated, Grid, Launch, LaunchResult
 from warpmill.targets import Launcher
@@ -63,7 +63,7 @@ def _emulated_grid(code: str, function: Interface) -> str:
 
 @contextmanager
 def _on_host(binary: Path) -> Iterator[Runner]:
-    with warp_private.loaded_on_host(binary) as lookup:
+    with loaded_on_host(binary) as lookup:
 
         def run(position: int, kernel: Generated, launch: Launch) -> LaunchResult:
             arena = Arena(launch.in_blocks_of(block_dim(kernel.ir.text)), "cpu")
@@ -76,7 +76,7 @@ def _on_host(binary: Path) -> Iterator[Runner]:
 def on_gpu(binary: Path, name: Callable[[int, str], str] = entry) -> Iterator[Runner]:
     """The parent shows each process one card, so it is always the first."""
     device = wp.get_device("cuda:0")
-    with warp_private.loaded_on_gpu(binary, device) as launch_kernel:
+    with loaded_on_gpu(binary, device) as launch_kernel:
 
         def run(position: int, kernel: Generated, launch: Launch) -> LaunchResult:
             launch = launch.in_blocks_of(block_dim(kernel.ir.text))

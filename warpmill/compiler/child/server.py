@@ -14,11 +14,11 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.bundle import bundle
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import RECIPES
 from warpmill.compiler.child.toolchain import Toolchain
+from warpmill.compiler.child.warp_private.shortcuts import take_shortcuts
 from warpmill.compiler.ir import interfaces
 from warpmill.compiler.protocol import (
     Aborted,
@@ -43,7 +43,7 @@ def start_warp(folder: Path) -> None:
     wp.config.kernel_cache_dir = str(folder / "cache")
     wp.config.log_level = wp.LOG_WARNING
     wp.init()
-    warp_private.remember_lookups()
+    take_shortcuts()
     # Warp's builtins are a great many objects that never die, and would be walked at every full collection.
     gc.freeze()
     gc.set_threshold(20_000)

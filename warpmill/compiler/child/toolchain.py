@@ -4,8 +4,9 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpmill.compiler.child import warp_private, zig_clang
+from warpmill.compiler.child import zig_clang
 from warpmill.compiler.child.units import Unit
+from warpmill.compiler.child.warp_private.binaries import compile_cpp, compile_cuda
 from warpmill.compiler.protocol import Build, Links
 from warpmill.targets import Compiler
 
@@ -49,7 +50,7 @@ class Toolchain:
                 source = self._write(("" if level else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
                 # NVRTC keeps one header, which a rare unit should not replace.
                 precompile = unit.has_usual_head and not any(links)
-                warp_private.compile_cuda(source, binary, build.arch, level, links, precompile)
+                compile_cuda(source, binary, build.arch, level, links, precompile)
         return binary
 
     def _zig_clang(self, unit: Unit, binary: Path) -> None:
@@ -69,7 +70,7 @@ class Toolchain:
             flags += " -disable-llvm-passes"
         if unit.has_usual_head:
             flags += f" -include-pch {self._precompiled(unit, flags, level)}"
-        warp_private.compile_cpp(self._source(unit), binary, flags, level, unit.block_dim, None)
+        compile_cpp(self._source(unit), binary, flags, level, unit.block_dim, None)
 
     def _precompiled(self, unit: Unit, flags: str, level: int) -> Path:
         """Named by hand afterwards, since Warp would delete its header and compile again after every error."""
@@ -77,7 +78,7 @@ class Toolchain:
         if not any(folder.glob("*.pch")):
             flags += f" -include {head}"
             empty = self._write("", "empty.cpp")
-            warp_private.compile_cpp(empty, empty.with_suffix(".o"), flags, level, unit.block_dim, folder)
+            compile_cpp(empty, empty.with_suffix(".o"), flags, level, unit.block_dim, folder)
         for header in folder.glob("*.pch"):
             return header
         raise OSError(f"the precompiled header could not be written to {folder}")

@@ -5,7 +5,7 @@ import subprocess
 from importlib.metadata import distribution
 from pathlib import Path
 
-from warpmill.compiler.child.warp_private import HEADER_FOLDER
+from warpmill.compiler.child.warp_private.binaries import HEADER_FOLDER
 
 _PROGRAM = "ziglang/zig"
 # What Warp gives its own. The one difference is the small code model, under which calls are cheaper to emit.

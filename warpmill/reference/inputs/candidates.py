@@ -17,6 +17,7 @@ from warpmill.reference.machine.types import Data, UnsupportedError
 _COMFORTABLE = 200.0
 _STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _DUBIOUS = 100.0, 100.0, 5.0, 300.0
 _ANY_CHANGE, _ANOTHER_THREAD = 10_000.0, 0.7
+_FAULT, _CRAMPED = 3000.0, 8.0
 
 
 class Survey:
@@ -42,6 +43,10 @@ class Survey:
         # By trial and thread. A longer array is no mutation's business.
         others = [hit for cause, hit in lanes.faults.items() if cause != BEYOND_END]
         self.faulty = np.any([nobody, *others], axis=0).reshape(lanes.trials, -1)
+        # As a parent. Every faulty thread costs more than any goal brings, but a trial that does nothing is worse yet.
+        self.merit = (
+            self.score - _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1)) - _CRAMPED * self.cramped
+        )
 
     def _score_outputs(self) -> None:
         lanes = self.memory.lanes
@@ -79,6 +84,10 @@ class Candidate:
     @property
     def score(self) -> float:
         return float(self.survey.score[self.trial])
+
+    @property
+    def merit(self) -> float:
+        return float(self.survey.merit[self.trial])
 
     @cached_property
     def args(self) -> dict[str, Data]:

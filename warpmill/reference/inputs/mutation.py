@@ -1,5 +1,6 @@
 """New trials that keep most of a good one."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -34,7 +35,7 @@ def mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Map
     for leaf in leaves:
         old, new = parent.args[leaf.path], fresh[leaf.path].copy()
         taken = random.random_sample(trials) < share * (1 if leaf.rank else 2)
-        replaced = np.repeat((taken & ~by_thread)[:, None], np.prod(old.shape[: leaf.rank], dtype=int), axis=1)
+        replaced = np.repeat((taken & ~by_thread)[:, None], math.prod(old.shape[: leaf.rank]), axis=1)
         if leaf.rank:
             cells, touching = parent.touches(leaf.path, ("load", "add"))
             trial, access = np.nonzero(threads[:, touching] & taken[:, None])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
@@ -16,8 +15,8 @@ Shapes = Mapping[str, tuple[int, ...]]
 Random = np.random.RandomState
 
 
-class Style(IntEnum):
-    """What a trial's arguments have in common."""
+class Style:
+    """What a trial's arguments have in common. No enum, since NumPy is slow to compare an array with one."""
 
     # Positive floats, and integers that are valid indices.
     POSITIVE = 0
@@ -29,7 +28,7 @@ class Style(IntEnum):
     MIXED = 3
 
 
-_STYLES = np.array([*Style, Style.MIXED, Style.MIXED, Style.MIXED])
+_STYLES = np.array([Style.POSITIVE, Style.DISTINCT, Style.RISING, *[Style.MIXED] * 4])
 
 
 @dataclass(frozen=True, kw_only=True)

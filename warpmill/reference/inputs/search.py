@@ -71,11 +71,11 @@ class _Search:
             # Stop in time for a round like this one to end.
             needed = before - module.work_left
             best, grown = self._most_promising(survey, may_grow=growths < _MAX_GROWTHS)
-            improved = parent is None or _merit(best) >= _merit(parent) + 1
+            improved = parent is None or best.merit >= parent.merit + 1
             if grown and (improved or _is_cramped(parent)):
                 space, parent, growths = replace(space, shapes=grown), best, growths + 1
                 continue
-            if not grown and (parent is None or _is_cramped(parent) or _merit(best) >= _merit(parent)):
+            if not grown and (parent is None or _is_cramped(parent) or best.merit >= parent.merit):
                 parent = best
             rounds, stalls = rounds + 1, 0 if improved else stalls + 1
             if self.found and self.found[0].is_complete:
@@ -105,8 +105,7 @@ class _Search:
 
     def _most_promising(self, survey: Survey, may_grow: bool) -> tuple[Candidate, dict[str, tuple[int, ...]] | None]:
         """With the shapes that its arrays need, if it overran some."""
-        trials = [Candidate(survey, trial) for trial in range(len(survey.score))]
-        trials.sort(key=lambda candidate: -_merit(candidate))
+        trials = [Candidate(survey, trial) for trial in np.argsort(-survey.merit, kind="stable").tolist()]
         for candidate in trials:
             if not _is_cramped(candidate):
                 return candidate, None
@@ -153,13 +152,6 @@ class _Search:
 
 def _is_cramped(candidate: Candidate | None) -> bool:
     return candidate is not None and bool(candidate.survey.cramped[candidate.trial])
-
-
-def _merit(candidate: Candidate) -> float:
-    """As a parent. Every faulty thread costs more than any goal brings, but a trial that does nothing is worse yet."""
-    survey, trial = candidate.survey, candidate.trial
-    faulty = survey.faulty[trial]
-    return float(candidate.score - 3000.0 * (faulty.any() + faulty.mean()) - 8.0 * survey.cramped[trial])
 
 
 def _grown(candidate: Candidate) -> dict[str, tuple[int, ...]] | None:

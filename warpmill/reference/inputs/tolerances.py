@@ -36,6 +36,6 @@ def typical(sizes: Data, default: float = 1.0) -> float:
 def rounded_up(tolerances: Data) -> Data:
     """To one digit, which is short as text."""
     exponents = np.floor(np.log10(np.maximum(tolerances, 1e-300)))
-    digits = np.ceil(tolerances / 10.0**exponents)
-    numbers = (f"{digit:.0f}e{exponent:.0f}" for digit, exponent in zip(digits.flat, exponents.flat, strict=True))
-    return np.fromiter(map(float, numbers), float).reshape(tolerances.shape)
+    pairs, which = np.unique(np.ceil(tolerances / 10.0**exponents) + 1j * exponents, return_inverse=True)
+    numbers = [float(f"{pair.real:.0f}e{pair.imag:.0f}") for pair in pairs.tolist()]
+    return np.array(numbers)[which].reshape(tolerances.shape)

@@ -4,8 +4,6 @@ import ast
 from collections.abc import Callable
 from functools import lru_cache
 
-import numpy as np
-
 from warpmill.reference.builtins.general import Range
 from warpmill.reference.builtins.library import find_overload
 from warpmill.reference.builtins.tiles.value import merge_tiles
@@ -17,7 +15,7 @@ from warpmill.reference.machine.arrays import Cell, View
 from warpmill.reference.machine.indexed import IndexedView
 from warpmill.reference.machine.numeric import Group, Numeric
 from warpmill.reference.machine.places import Part, Place
-from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, any_of
 from warpmill.reference.machine.values import NOTHING, Value, blend
 
 MAX_ITERATIONS = 300
@@ -87,7 +85,7 @@ class _Body:
                 lanes.active = self._nobody
 
     def _activate(self, lanes: Data) -> bool:
-        self._lanes.active = lanes if lanes.any() else self._nobody
+        self._lanes.active = lanes if any_of(lanes) else self._nobody
         return self._lanes.active is not self._nobody
 
     def _statement(self, node: ast.stmt) -> None:
@@ -176,7 +174,7 @@ class _Body:
 
     def _rejoin(self, entered: Data, remaining: Data) -> None:
         # Keeping the very same mask spares later assignments their blending.
-        self._activate(entered if np.array_equal(entered, remaining) else remaining)
+        self._activate(remaining if any_of(entered != remaining) else entered)
 
     def _for(self, node: ast.For, name: str) -> None:
         lanes, variables, rest = self._lanes, self._evaluator.variables, self._evaluator.evaluate(node.iter)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.places import Place
-from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.types import Data, any_of
 from warpmill.reference.machine.values import Value, blend
 
 
@@ -34,7 +34,7 @@ class Variables:
             self._defined.pop(name, None)
         elif old is None or type(old) is not type(value) or old.type != value.type:
             self._defined[name] = active
-        elif name in self._defined and not (self._defined[name] & ~active).any():
+        elif name in self._defined and not any_of(self._defined[name] & ~active):
             # No other lane has a value to keep, so a constant stays one and an array may be another.
             self._defined[name] = active
         else:

@@ -13,7 +13,7 @@ import numpy as np
 
 from warpmill.reference.machine.counters import Turns
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import Data, Tensor
+from warpmill.reference.machine.types import Data, Tensor, any_of
 
 # Closer than this to a branch's edge, another compiler's rounding might take the other side.
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
@@ -79,10 +79,10 @@ class Lanes:
         return np.asarray(lanes.reshape(self.trials, self.threads).any(axis=1))
 
     def fault(self, cause: str, where: Data) -> None:
-        if self.exact or not where.any():
+        if self.exact or not any_of(where):
             return
         hit = where.reshape(len(where), -1).any(axis=1) & self.active
-        if hit.any():
+        if any_of(hit):
             self.faults[cause] = hit | self.faults.get(cause, False)
 
     def reach(self, goal: Hashable, where: Data | None = None) -> None:
@@ -101,8 +101,9 @@ class Lanes:
 
     def decided(self, outcome: Data) -> None:
         if self._alike > 1:
-            differs = outcome != self._in_all(self._leading(outcome), outcome)
-            self.strayed |= self.active & differs.reshape(len(differs), -1).any(axis=1)
+            differs = self._grouped(outcome) != self._leading(outcome)
+            if any_of(differs):
+                self.strayed |= self.active & differs.reshape(len(outcome), -1).any(axis=1)
 
     def result(self, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
         """Round what an operation gave to its type."""
@@ -113,7 +114,7 @@ class Lanes:
         self.narrowest_float = min(self.narrowest_float, type_.dtype.itemsize)
         data = data.astype(type_.dtype).astype(np.float64)
         finite = np.isfinite(data)
-        if not finite.all():
+        if np.count_nonzero(finite) < finite.size:
             # An infinity that the source spells out, to start a search for a minimum, may be passed on.
             given = np.zeros(1, bool)
             for operand in operands:
@@ -140,14 +141,15 @@ class Lanes:
 
     def change(self, data: Data) -> Data:
         """From the first of the trials that share their noise, which is where finite differences start."""
-        return np.asarray(data - self._in_all(self._leading(data), data))
+        return np.asarray(self._grouped(data) - self._leading(data)).reshape(data.shape)
+
+    def _grouped(self, data: Data) -> Data:
+        """By group of trials that share their noise, by trial and by thread."""
+        return data if len(data) == 1 else data.reshape(-1, self._alike, self.threads, *data.shape[1:])
 
     def _leading(self, data: Data) -> Data:
-        """The lanes of the first of each group of trials that share their noise."""
-        return data if len(data) == 1 else data.reshape(-1, self._alike, self.threads, *data.shape[1:])[:, :1]
-
-    def _in_all(self, leading: Data, like: Data) -> Data:
-        return leading if len(like) == 1 else np.repeat(leading, self._alike, axis=1).reshape(like.shape)
+        """The lanes of each group's first trial."""
+        return data if len(data) == 1 else self._grouped(data)[:, :1]
 
     def _error_factors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
         assert self.noise is not None
@@ -157,7 +159,8 @@ class Lanes:
         """For a builtin of many steps, whose operands and partial results may each be off by a rounding error."""
         if self.noise is None or not type_.is_float:
             return data
-        return np.asarray(data * self._in_all(self._error_factors(type_, self._leading(data).shape), data))
+        factors = self._error_factors(type_, self._leading(data).shape)
+        return np.asarray(self._grouped(data) * factors).reshape(data.shape)
 
     def _misrounded(self, type_: Tensor, data: Data) -> Data:
         """What the type holds exactly stays as it is, so that ties, as after a `min`, stay ties."""
@@ -165,9 +168,11 @@ class Lanes:
             return data
         first = self._leading(data)
         inexact = (first.astype(type_.dtype) != first) & np.isfinite(first)
-        if not inexact.any():
+        if not any_of(inexact):
             return data
         factors = self._error_factors(type_, first.shape)
         rounded = (first * factors).astype(type_.dtype).astype(np.float64)
-        inexact, first, factors, rounded = (self._in_all(part, data) for part in (inexact, first, factors, rounded))
-        return np.where(inexact, rounded + (data - first) * factors, data)
+        if self._alike == 1:
+            return np.where(inexact, rounded, first).reshape(data.shape)
+        grouped = self._grouped(data)
+        return np.where(inexact, rounded + (grouped - first) * factors, grouped).reshape(data.shape)

@@ -1,6 +1,5 @@
 """The arrays of a run: loads, stores and atomics, with checks for bounds and races."""
 
-import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +7,17 @@ import numpy as np
 from warpmill.reference.machine.handles import is_handle
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Tensor, UnsupportedError, leaves, working_dtype
+from warpmill.reference.machine.types import (
+    Array,
+    Data,
+    Leaf,
+    Struct,
+    Tensor,
+    UnsupportedError,
+    any_of,
+    leaves,
+    working_dtype,
+)
 from warpmill.reference.machine.values import Value, spread
 
 BEYOND_END = "an index past the end of an array"
@@ -98,14 +107,15 @@ class Memory:
         lanes, shape = self.lanes, self.shape_of(path)
         if 0 in shape:
             raise UnsupportedError("an access to an array without cells")
-        flat = np.zeros(1, np.int64)
+        flat = lanes.trial
         for axis, (index, length) in enumerate(zip(indices, shape, strict=True)):
             index = index.astype(np.int64)
-            if index.min() < 0 or index.max() >= length:
+            # As unsigned, a negative index is too large as well.
+            if any_of(index.view(np.uint64) >= length):
                 self._overrun(path, axis, index, length)
                 index = np.clip(np.where(index < 0, index + length, index), 0, length - 1)
             flat = flat * length + index
-        return np.asarray(lanes.trial * math.prod(shape) + flat)
+        return flat
 
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:
         lanes = self.lanes
@@ -136,7 +146,7 @@ class Memory:
             self._note(buffer, "load", rows)
         if buffer.type.is_float:
             self.lanes.narrowest_float = min(self.lanes.narrowest_float, buffer.type.dtype.itemsize)
-        return np.asarray(buffer.cells[rows])
+        return buffer.cells.take(rows, axis=0)
 
     def _active(self, data: Data) -> Data:
         return data if len(data) == 1 else data[self.lanes.active]

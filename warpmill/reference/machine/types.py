@@ -61,6 +61,11 @@ UINT = Tensor("scalar", np.dtype("uint32"))
 BOOL = Tensor("scalar", np.dtype("bool"))
 
 
+def any_of(mask: Data) -> bool:
+    """On the small arrays of a run, several times as quick as `mask.any()`."""
+    return bool(np.count_nonzero(mask))
+
+
 def working_dtype(type_: Tensor) -> DType:
     """Floats of every width are held as float64, so that a run can leave out the rounding."""
     return np.dtype("float64") if type_.is_float else type_.dtype

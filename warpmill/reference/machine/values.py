@@ -111,7 +111,7 @@ def blend(mask: Data, chosen: Value, other: Value | None) -> Value:
 
 def spread(data: Data, like: Data) -> Data:
     """Give per-lane numbers trailing axes, so that they apply to each component of `like`."""
-    return data.reshape(data.shape + (1,) * (like.ndim - data.ndim))
+    return data if data.ndim >= like.ndim else data.reshape(data.shape + (1,) * (like.ndim - data.ndim))
 
 
 def join(parts: list[Data], axis: int = 1) -> Data:

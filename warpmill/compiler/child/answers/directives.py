@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import count
 
-from warpmill.compiler.child.warp_private import header_names
+from warpmill.compiler.child.warp_private.binaries import header_names
 
 _STRING_OR_COMMENT = re.compile(
     r"""("(?>(?:\\.|[^"\\\n])*)"?|'(?:\\.|[^'\\\n])')|//[^\n]*+|/\*.*?(?:\*/|\Z)""", re.DOTALL

@@ -6,13 +6,14 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from warpmill.compiler.attempts import Report, Run, RunOnCard, RunOnHost, Step, Translate
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.answers import directives, units
 from warpmill.compiler.child.answers.tracing import Tracer
 from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import on_gpu
 from warpmill.compiler.child.toolchain import Toolchain
+from warpmill.compiler.child.warp_private.binaries import loaded_on_host
+from warpmill.compiler.child.warp_private.modules import NativeSnippetError, without_native_snippets
 from warpmill.compiler.ir import block_dim, interfaces, needs_whole_blocks
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
@@ -20,9 +21,9 @@ from warpmill.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
 
 def _translate(step: Translate, toolchain: Toolchain, report: Report) -> Iterator[None]:
     try:
-        with nullcontext() if step.allows_native else warp_private.without_native_snippets():
+        with nullcontext() if step.allows_native else without_native_snippets():
             made = generate(step.source, step.toolset.target, step.toolset.arch, toolchain.folder)
-    except warp_private.NativeSnippetError:
+    except NativeSnippetError:
         raise ValueError("it has a native snippet, where Warp's Python was asked for") from None
     if isinstance(made, Fault):
         raise ValueError(made.message)
@@ -55,7 +56,7 @@ def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Itera
         yield
     unit = units.for_host(code, step.function, target)
     binary = toolchain.compile(unit, Build(backend=CUDA_ON_HOST if target.for_gpu else NATIVE))
-    with warp_private.loaded_on_host(binary) as lookup:
+    with loaded_on_host(binary) as lookup:
         entry, install = lookup(units.ENTRY), lookup("warpmill_trace")
         report.compiled = report.linked = True
         yield

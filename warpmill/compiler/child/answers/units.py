@@ -2,7 +2,7 @@
 
 from warpmill.compiler.child.launchers import call_with_pointers, loop, signature_check
 from warpmill.compiler.child.units import Unit
-from warpmill.compiler.child.warp_private import module_header
+from warpmill.compiler.child.warp_private.binaries import module_header
 from warpmill.compiler.ir import Interface, block_dim, needs_whole_blocks
 from warpmill.targets import CPU, CUDA, Target
 

@@ -6,8 +6,8 @@
 import re
 from typing import Any, NamedTuple
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.spelling import UnliftableError
+from warpmill.compiler.child.warp_private.modules import block_dim_of, generate_alone
 from warpmill.targets import CPU, CUDA
 
 _LARGEST_BLOCK = 1024
@@ -27,7 +27,7 @@ class Original(NamedTuple):
 def original_of(kernel: Any) -> Original:
     """Raises Warp's own error if it refuses the kernel at every size."""
     try:
-        original = Original(*warp_private.generate_alone(kernel, CPU.block_dim))
+        original = Original(*generate_alone(kernel, CPU.block_dim))
     except Exception as error:
         if "tile" in f"{kernel.adj.source}{error}" and (fitting := _for_a_gpu(kernel)):
             if fitting.block_dim > CUDA.block_dim:
@@ -41,16 +41,16 @@ def original_of(kernel: Any) -> Original:
 
 def _for_a_gpu(kernel: Any) -> Original | None:
     """At the usual size, or else at the largest that Warp accepts."""
-    usual = warp_private.block_dim_of(kernel, CUDA)
+    usual = block_dim_of(kernel, CUDA)
     try:
-        return Original(*warp_private.generate_alone(kernel, usual), usual)
+        return Original(*generate_alone(kernel, usual), usual)
     except Exception as error:
         # The message has the shapes that do not match.
         named = {int(number) for number in re.findall(r"\b\d{1,4}\b", str(error).rpartition("\n")[2])}
     sizes = (size for size in (named | _POWERS_OF_TWO) - {usual} if CPU.block_dim < size <= _LARGEST_BLOCK)
     for size in sorted(sizes, key=lambda size: (size > CUDA.block_dim, -size)):
         try:
-            return Original(*warp_private.generate_alone(kernel, size), size, size)
+            return Original(*generate_alone(kernel, size), size, size)
         except Exception:
             continue
     return None

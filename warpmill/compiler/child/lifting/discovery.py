@@ -15,12 +15,12 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.generics import Overload, chosen_overloads
 from warpmill.compiler.child.lifting.partial.loader import PartialImport, import_partially
 from warpmill.compiler.child.lifting.settings import DEFAULTS
 from warpmill.compiler.child.lifting.spelling import UnliftableError
 from warpmill.compiler.child.lifting.verified import drafted, verified
+from warpmill.compiler.child.warp_private.modules import live_kernels
 from warpmill.compiler.protocol import Fault, Lift, Lifted, LiftWithoutImport, SourceFile, Stage
 from warpmill.kernels.fingerprint import is_kernel
 
@@ -86,7 +86,7 @@ def _lift_module(
     by_name = {node.name: node for node in written if node.col_offset == 0}
     bound = {value: name for name, value in vars(module).items() if isinstance(value, wp.Kernel)}
     found, live = [], set()
-    for kernel in dict.fromkeys((*bound, *warp_private.live_kernels())):
+    for kernel in dict.fromkeys((*bound, *live_kernels())):
         code = kernel.func.__code__
         own = Path(code.co_filename).resolve() == path
         # Warp hands back another file's kernel for an equal one with `module="unique"`.

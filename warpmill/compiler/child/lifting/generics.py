@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.blocks import original_of
 from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type
+from warpmill.compiler.child.warp_private.annotations import array_kind, is_generic
 
 # With the letter that ends the names of their vectors.
 _FLOATS = {wp.float32: "f", wp.float64: "d", wp.float16: "h"}
@@ -96,7 +96,7 @@ def _neighbours(trial: _Trial) -> Iterator[Forms]:
 
 
 def _trial(kernel: Any, scalar: Any, forms: Forms) -> _Trial:
-    generic = {name: type_ for name, type_ in kernel.adj.arg_types.items() if warp_private.is_generic(type_)}
+    generic = {name: type_ for name, type_ in kernel.adj.arg_types.items() if is_generic(type_)}
     # A copy, so that the next file which imports the kernel does not take these overloads for declared ones.
     twin = copy.copy(kernel)
     twin.overloads = {}
@@ -112,11 +112,11 @@ def _trial(kernel: Any, scalar: Any, forms: Forms) -> _Trial:
 
 
 def _cell(type_: Any) -> Any:
-    return type_.dtype if warp_private.array_kind(type_) else type_
+    return type_.dtype if array_kind(type_) else type_
 
 
 def _concrete(type_: Any, scalar: Any, form: str) -> Any:
-    if kind := warp_private.array_kind(type_):
+    if kind := array_kind(type_):
         return getattr(wp, kind)(dtype=_concrete(type_.dtype, scalar, form), ndim=type_.ndim)
     if type_ is wp.Int or form == "int32":
         return wp.int32

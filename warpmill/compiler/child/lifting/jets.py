@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.spelling import Namer
+from warpmill.compiler.child.warp_private.annotations import is_struct, jet_spaces
 
 # All other members are shared by the spaces of one order, width and scalar type.
 _DEPEND_ON_SLOTS = ("seed", "directional")
@@ -25,7 +25,7 @@ class Space(NamedTuple):
 
     def spelled(self, name: Namer) -> str:
         maker = "wp.JetSpace2" if self.second_order else "wp.JetSpace"
-        live = warp_private.jet_spaces().get(self)
+        live = jet_spaces().get(self)
         width = f", width={self.width}" if live and live.slot_components != self.width else ""
         if live is None or set(self.slots) == {"scalar"}:
             dtype = "" if self.dtype is wp.float32 else f", dtype={name(self.dtype)}"
@@ -36,13 +36,13 @@ class Space(NamedTuple):
 
 
 def is_space(value: object) -> bool:
-    return any(value is live for live in warp_private.jet_spaces().values())
+    return any(value is live for live in jet_spaces().values())
 
 
 def space_of(value: object, known: Iterable[Space]) -> tuple[Space, str] | None:
     """The space that the value is, or the one that it is a helper or struct of, with its name there."""
-    declared = isinstance(value, wp.Function) or warp_private.is_struct(value)
-    for key, live in warp_private.jet_spaces().items():
+    declared = isinstance(value, wp.Function) or is_struct(value)
+    for key, live in jet_spaces().items():
         space = Space(*key)
         if value is live:
             return space, ""

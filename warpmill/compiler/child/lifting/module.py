@@ -16,11 +16,11 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting import jets
 from warpmill.compiler.child.lifting.rewriting import HeldNumber, Rewriter
 from warpmill.compiler.child.lifting.settings import DEFAULTS, Settings, changed_settings, setting, spell_settings
 from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type, public_name, spell_type, spell_value
+from warpmill.compiler.child.warp_private.annotations import is_struct
 from warpmill.errors import UsageError
 
 _TYPING = {
@@ -139,7 +139,7 @@ class _Module:
             return f"tuple[{', '.join(map(self._name, typing.get_args(value)))}]"
         if jet := jets.space_of(value, self._spaces):
             return self._jet(*jet, hint)
-        declared = isinstance(value, wp.Function) or warp_private.is_struct(value)
+        declared = isinstance(value, wp.Function) or is_struct(value)
         key = id(value), "" if declared or is_type(value) else hint
         if key in self._names:
             return self._names[key][0]

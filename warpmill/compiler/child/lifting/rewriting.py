@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.jets import is_space
 from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type, public_name
 from warpmill.compiler.child.lifting.splicing import spliced
+from warpmill.compiler.child.warp_private.annotations import is_struct
 
 # Gives an expression for an object, with the name that it had, if any, as a hint.
 Refer = Callable[[Any, str], str]
@@ -56,7 +56,7 @@ def _is_holder(value: object) -> bool:
     """Whether it only carries what a kernel uses, as a module, an enum or a settings object does."""
     if isinstance(value, types.ModuleType | enum.EnumType):
         return True
-    plain = isinstance(value, wp.Function | int | float | str | list | tuple | dict) or warp_private.is_struct(value)
+    plain = isinstance(value, wp.Function | int | float | str | list | tuple | dict) or is_struct(value)
     return not (plain or is_type(value) or is_type(type(value)) or public_name(value) or public_name(type(value)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from warpmill.compiler.child import warp_private
+from warpmill.compiler.child.warp_private.annotations import array_kind
 from warpmill.errors import WarpmillError
 
 # Gives the name under which a struct, a type or a function is known in the source that is being written.
@@ -40,11 +40,11 @@ def public_name(value: object) -> str | None:
 def is_type(value: object) -> bool:
     if isinstance(value, type):
         return hasattr(value, "_wp_scalar_type_")
-    return warp_private.array_kind(value) is not None and getattr(value, "ptr", None) is None
+    return array_kind(value) is not None and getattr(value, "ptr", None) is None
 
 
 def spell_type(type_: Any, name: Namer) -> str:
-    if (kind := warp_private.array_kind(type_)) is not None:
+    if (kind := array_kind(type_)) is not None:
         cell = name(type_.dtype)
         if kind == "array" and type_.ndim in (1, 2, 3, 4):
             return f"wp.array{'' if type_.ndim == 1 else f'{type_.ndim}d'}[{cell}]"

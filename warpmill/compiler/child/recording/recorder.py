@@ -15,15 +15,15 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.verified import drafted
 from warpmill.compiler.child.recording.arguments import leaves_of
+from warpmill.compiler.child.warp_private.launches import watch_launches
 from warpmill.compiler.protocol import Draft, Lifted
 from warpmill.compiler.spool import Sighting, Snapshot, Spool
 
 
 def start(folder: str, with_inputs: bool, seconds: int) -> None:
-    warp_private.watch_launches(_Recorder(Spool(Path(folder)), with_inputs, seconds).record)
+    watch_launches(_Recorder(Spool(Path(folder)), with_inputs, seconds).record)
 
 
 @contextmanager

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.partial.effects import EffectAnalysis
 from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Namespace, namespace_of
 from warpmill.compiler.child.lifting.partial.uses import WRITING, Access, Use
+from warpmill.compiler.child.warp_private.annotations import array_kind
 
 _READING_METHODS = {"get", "items", "keys", "values", "copy", "index", "count", "tolist", "astype", "sum", "min", "max"}
 _VALUES = (numbers.Number, np.generic, np.dtype, str, bytes, range, type(None), enum.Enum, pathlib.PurePath)
@@ -40,7 +40,7 @@ def _is_changeable(value: Any) -> bool:
     if inspect.isfunction(value):
         stores = (step.argval for step in dis.get_instructions(value) if step.opname == "STORE_DEREF")
         return bool(value.__closure__ and namespace_of(value) and {*stores} & {*value.__code__.co_freevars})
-    if isinstance(value, ctypes.Array | wp.array) and warp_private.array_kind(value) is None:
+    if isinstance(value, ctypes.Array | wp.array) and array_kind(value) is None:
         return True
     if isinstance(value, (*_VALUES, tuple, frozenset)) or inspect.isroutine(value) or inspect.ismodule(value):
         return False

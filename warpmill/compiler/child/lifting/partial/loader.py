@@ -13,7 +13,6 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import warp_private
 from warpmill.compiler.child.lifting.partial.effects import EffectAnalysis
 from warpmill.compiler.child.lifting.partial.interpreter import Interpreter
 from warpmill.compiler.child.lifting.partial.program import Program
@@ -22,6 +21,7 @@ from warpmill.compiler.child.lifting.partial.runner import Runner
 from warpmill.compiler.child.lifting.partial.search_path import installed_source, own_packages, root_and_name
 from warpmill.compiler.child.lifting.partial.statements import ParsedModule, Statement
 from warpmill.compiler.child.lifting.settings import DEFAULTS
+from warpmill.compiler.child.warp_private.modules import apart_from_earlier_modules, live_kernels
 from warpmill.compiler.protocol import SourceFile
 
 # Each module that imports another takes about twenty frames.
@@ -38,7 +38,7 @@ class PartialImport:
         """By the file's kernels."""
         names = vars(self.module)
         bound = {value.generic_parent or value for value in names.values() if isinstance(value, wp.Kernel)}
-        kernels = (each for each in warp_private.live_kernels() if each.func.__globals__ is names or each in bound)
+        kernels = (each for each in live_kernels() if each.func.__globals__ is names or each in bound)
         return {each for kernel in kernels for unknown in unknowns_of(kernel, self.runner) for each in unknown.skipped}
 
     def why_unresolved(self, kernel: Any) -> str | None:
@@ -70,7 +70,7 @@ def _undoing(root: Path) -> Iterator[None]:
     sys.path = [str(root), *path]
     sys.setrecursionlimit(_DEPTH)
     try:
-        with warp_private.apart_from_earlier_modules():
+        with apart_from_earlier_modules():
             yield
     finally:
         sys.path = path

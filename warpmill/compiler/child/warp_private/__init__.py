@@ -1,0 +1,1 @@
+"""Every use of Warp's internals. An upgrade of Warp starts here."""

@@ -1,0 +1,101 @@
+"""Warp's headers, compilers and loaders."""
+
+import ctypes
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+from warp._src import build, codegen, context
+
+from warpmill.compiler.protocol import Grid, Links
+from warpmill.targets import Target
+
+HEADER_FOLDER = Path(wp.__file__).with_name("native")
+_handles = itertools.count()
+_FIRST_ARCH_WITH_CLUSTERS = 90
+
+
+@cache
+def header_names() -> frozenset[str]:
+    return frozenset(path.name for path in HEADER_FOLDER.glob("*.h"))
+
+
+def module_header(target: Target, block_dim: int) -> str:
+    header = codegen.cuda_module_header if target.for_gpu else codegen.cpu_module_header
+    # NVRTC precompiles all that precedes the first declaration, and can reuse it only while that stays the same.
+    return str(header.format(block_dim=block_dim) + codegen.codegen_cast_macros) + "\nnamespace warpmill {}\n"
+
+
+def compile_cpp(source: Path, output: Path, flags: str, level: int, block_dim: int, header_dir: Path | None) -> None:
+    """With `header_dir`, Warp precompiles its header there, after any that the flags include."""
+    build.build_cpu(
+        str(output),
+        str(source),
+        extra_flags=flags,
+        optimization_level=level,
+        use_precompiled_headers=header_dir is not None,
+        pch_dir=header_dir and str(header_dir),
+        block_dim=block_dim,
+        enable_tiles_in_stack_memory=context.machine_architecture() == "aarch64",
+    )
+
+
+def compile_cuda(source: Path, output: Path, arch: int, level: int | None, links: Links, precompile: bool) -> None:
+    """The output's suffix chooses between PTX and CUBIN. No level means a debug build, the only unoptimized kind."""
+    build.build_cuda(
+        str(source),
+        arch,
+        str(output),
+        pch_dir=context.runtime.get_nvrtc_pch_dir(),
+        config="debug" if level is None else "release",
+        optimization_level=3 if level is None else level,
+        ltoirs=links[0],
+        fatbins=links[1],
+        use_precompiled_headers=precompile,
+    )
+
+
+@contextmanager
+def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
+    """Gives a way to look up functions that take a list of pointers."""
+    llvm, handle = context.runtime.llvm, f"warpmill_{next(_handles)}".encode()
+    if llvm.wp_load_obj(bytes(binary), handle, wp.config.legacy_cpu_linker):
+        raise RuntimeError("the compiled code could not be loaded")
+
+    def lookup(name: str) -> Any:
+        address = llvm.wp_lookup(handle, name.encode())
+        if not address:
+            raise RuntimeError("the compiled code could not be linked")
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+
+    try:
+        yield lookup
+    finally:
+        llvm.wp_unload_obj(handle)
+
+
+@contextmanager
+def loaded_on_gpu(binary: Path, device: Any) -> Iterator[Callable[[str, Any, Grid, int], None]]:
+    """Gives a way to launch a kernel by name and wait for it."""
+    core, module = context.runtime.core, build.load_cuda(str(binary), device)
+    if module is None:
+        raise RuntimeError(f"the module could not be loaded: {context.runtime.get_error_string()}")
+
+    def launch(name: str, params: Any, grid: Grid, shared_bytes: int) -> None:
+        kernel = core.wp_cuda_get_kernel(device.context, module, name.encode())
+        core.wp_cuda_configure_kernel_shared_memory(kernel, shared_bytes)
+        if grid.cluster_dim > 1 and device.arch >= _FIRST_ARCH_WITH_CLUSTERS:
+            core.wp_cuda_set_kernel_cluster_attrs(kernel, grid.cluster_dim, 1, 1)
+        shape = (grid.blocks * grid.block_dim, 0, grid.block_dim, int(grid.has_stride), grid.cluster_dim, shared_bytes)
+        refused = core.wp_cuda_launch_kernel(device.context, kernel, *shape, params, device.stream.cuda_stream, None)
+        if refused or core.wp_cuda_context_check(device.context):
+            raise RuntimeError(context.runtime.get_error_string())
+
+    try:
+        yield launch
+    finally:
+        core.wp_cuda_unload_module(device.context, module)
