@@ -209,7 +209,7 @@ checks = Table(
     Column("backend", Text),
     Column("device", Text),
     Column("arch", Integer),
-    # The last that took the code. Null for checker 1, which had only Warp's own.
+    # Those that took the code, in words. Null for checker 1, which had only Warp's own.
     Column("compiler", Text),
     # Whether it is known to have been compiled at Warp's default level.
     _required("optimized", Boolean),

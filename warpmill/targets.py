@@ -8,6 +8,8 @@ from warpmill.errors import UsageError
 
 # What the NVRTC in Warp's wheel compiles for.
 ARCHS = (75, 80, 86, 87, 88, 89, 90, 100, 103, 107, 110, 120, 121)
+# Those that the oldest NVRTC which pyproject.toml allows beside it does not.
+ARCHS_AFTER_13_0 = (107,)
 DEFAULT_ARCH = 90
 
 
@@ -15,9 +17,10 @@ class Compiler(StrEnum):
     """Each has its case in compiler/child/toolchain.py."""
 
     CLANG = "Warp's Clang"
-    # Stands in for that where the code is not optimized.
+    NVRTC = "Warp's NVRTC"
+    # These stand in for them where the code is not optimized.
     ZIG_CLANG = "Zig's Clang"
-    NVRTC = "NVRTC"
+    NVIDIA_NVRTC = "NVIDIA's NVRTC"
 
 
 class Launcher(Enum):

@@ -7,7 +7,7 @@ from tests.support.mutants import KINDS, mutants
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import CANARY, answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
-from warpmill.targets import ARCHS, CPU, NATIVE
+from warpmill.targets import ARCHS, ARCHS_AFTER_13_0, CPU, CUDA, NATIVE, PTX
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
@@ -36,9 +36,12 @@ def test_seeded_faults_in_the_ir_are_caught(compiler):
     assert sum(mutant.caught for mutant in found) >= 0.95 * len(found)
 
 
+def with_more(made, extra):
+    return dataclasses.replace(made, ir=dataclasses.replace(made.ir, forward=f"{made.ir.forward[:-2]}{extra}\n}}\n"))
+
+
 def tampered(compiler, extra):
-    (made,) = answer_each(compiler, Generate(target=CPU), [CANARY])
-    made = dataclasses.replace(made, ir=dataclasses.replace(made.ir, forward=f"{made.ir.forward[:-2]}{extra}\n}}\n"))
+    made = with_more(answer_each(compiler, Generate(target=CPU), [CANARY])[0], extra)
     check = oracle_for(CANARY)
     return check, answer_each(compiler, Build(backend=NATIVE), [(made, check.marshal.launch(False))])[0]
 
@@ -87,10 +90,33 @@ def test_a_kernel_of_bfloat16_compiles_without_the_precompiled_header(compiler):
     )
 
 
-def test_checks_at_warps_default_level_give_the_same_rows(compiler):
-    optimized, plain = (checked(compiler, generated(4), optimize=optimize) for optimize in (True, False))
-    own = {"optimized": True, "compiler": "Warp's Clang"}
-    assert [vars(row) for row in optimized] == [vars(row) | own for row in plain]
+@pytest.mark.parametrize(("target", "compilers"), [("cpu", "Warp's Clang"), ("cuda", "Warp's NVRTC and Warp's Clang")])
+def test_checks_at_warps_default_level_give_the_same_rows(compiler, target, compilers):
+    kernels = generated(3, size="small")
+    optimized, plain = (checked(compiler, kernels, target, optimize=optimize) for optimize in (True, False))
+    assert [vars(row) for row in optimized] == [vars(row) | {"optimized": True, "compiler": compilers} for row in plain]
+    assert all(("NVIDIA's NVRTC" in row.compiler) == (target == "cuda") for row in plain)
+
+
+@pytest.mark.parametrize(
+    ("extra", "complaint"),
+    [
+        ("int late = nothing;", '"nothing" is undefined'),
+        ('asm("mov.u32 %0, 1;" : "=r"(var_x.data));', "asm operand type size"),
+        ("}\n__global__ void big(wp::vec_t<9000, float> v) { v[0] = 1.0f;", "overflowed"),
+    ],
+)
+def test_both_nvrtcs_refuse_the_same_code(compiler, extra, complaint):
+    (made,) = answer_each(compiler, Generate(target=CUDA), [CANARY])
+    for optimize in (False, True):
+        _, fault = compiler.ask(Build(backend=PTX, optimize=optimize), [(with_more(made, extra), None)])
+        assert complaint in fault.message
+
+
+def test_the_oldest_and_the_newest_architectures_are_compiled_for(compiler):
+    (made,) = answer_each(compiler, Generate(target=CUDA), [CANARY])
+    for arch in {*ARCHS_AFTER_13_0, ARCHS[0], 88, ARCHS[-1]}:
+        assert compiler.ask(Build(backend=PTX, arch=arch), [(made, None)]) == ([None], None)
 
 
 def test_the_listed_architectures_are_nvrtcs(compiler):

@@ -1,7 +1,7 @@
 """Taking kernels through code generation, the reference, a compiler and a launch."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from warpmill.checking.oracle import Oracle, Verdicts, oracle_for
 from warpmill.compiler.ir import Ir, needs_whole_blocks
@@ -13,7 +13,7 @@ from warpmill.models.causes import headline
 from warpmill.models.records import Artifact, Check, CheckRequest, Failure, Results
 from warpmill.models.states import CheckLevel, Step, Verdict
 from warpmill.models.store import Known
-from warpmill.targets import Backend, Compiler
+from warpmill.targets import Backend
 
 # Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
 _MODULE_SIZE = 1_500_000
@@ -32,8 +32,8 @@ class _Item:
     declined: str | None = None
     unfit_backend: str | None = None
     result: LaunchResult | None = None
-    # The last that went through.
-    build: Build | None = None
+    # Those that went through.
+    builds: list[Build] = field(default_factory=list)
     fault: Fault | None = None
 
 
@@ -106,34 +106,35 @@ def _add_oracle(item: _Item, backend: Backend, stored_case: str | None) -> None:
         item.oracle = oracle
 
 
-def _modules(items: Sequence[_Item]) -> Iterator[list[_Item]]:
-    """A kernel that links library code gets a module to itself."""
+def _modules(items: Sequence[_Item], build: Build) -> Iterator[tuple[Build, list[_Item]]]:
+    """A kernel that links library code gets a module to itself, and the build that Warp made that code for."""
     batch, size = list[_Item](), 0
     for item in items:
         if any(item.generated.links):
-            yield [item]
+            yield replace(build, optimize=True), [item]
             continue
         length = len(item.generated.ir.text)
         if batch and size + length > _MODULE_SIZE:
-            yield batch
+            yield build, batch
             batch, size = [], 0
         batch.append(item)
         size += length
-    yield batch
+    yield build, batch
 
 
-def _build(compiler: CompilerProcess, build: Build, items: Sequence[_Item]) -> None:
+def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[_Item]) -> None:
     def launch(item: _Item) -> Launch | None:
-        if item.oracle is None or build.backend.launcher is None:
+        if item.oracle is None or wanted.backend.launcher is None:
             return None
-        return item.oracle.marshal.launch(build.target.for_gpu, backward=item.generated.ir.backward is not None)
+        return item.oracle.marshal.launch(wanted.target.for_gpu, backward=item.generated.ir.backward is not None)
 
-    for batch in _modules(items):
+    for build, batch in _modules(items, wanted):
         answers = answer_each(compiler, build, [(item.generated, launch(item)) for item in batch])
         for item, answer in zip(batch, answers, strict=True):
             if not isinstance(answer, Fault):
-                item.result, item.build = answer, build
-            elif build.compiler is Compiler.ZIG_CLANG or (answer.stage is Stage.RUN and not build.optimize):
+                item.result = answer
+                item.builds.append(build)
+            elif build.compiler is not build.backend.compiler or (answer.stage is Stage.RUN and not build.optimize):
                 # The build that users get has the last word. Some adjoints end only once their dead code is gone.
                 _build(compiler, replace(build, optimize=True), [item])
             elif build.backend.emulated and answer.stage is Stage.COMPILE:
@@ -160,8 +161,8 @@ def _check(item: _Item, request: CheckRequest, device: str | None) -> Check:
         backend=request.backends[-1].name if request.backends else None,
         device=device,
         arch=request.arch if request.target.for_gpu else None,
-        compiler=item.build.compiler if item.build else None,
-        optimized=bool(item.build and item.build.optimize),
+        compiler=" and ".join(build.compiler for build in item.builds) or None,
+        optimized=bool(item.builds and item.builds[-1].optimize),
         decisive=request.level is CheckLevel.RUN and not item.unfit_backend,
         forward_check=verdicts.forward,
         backward_check=verdicts.backward,

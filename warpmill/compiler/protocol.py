@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from warpmill.compiler.ir import Ir, block_dim, cluster_dim, has_grid_stride
 from warpmill.errors import WarpmillError
-from warpmill.targets import DEFAULT_ARCH, Backend, Compiler, Target
+from warpmill.targets import ARCHS_AFTER_13_0, DEFAULT_ARCH, PTX, Backend, Compiler, Target
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -152,8 +152,11 @@ class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
 
     @property
     def compiler(self) -> Compiler:
-        is_quick = self.backend.compiler is Compiler.CLANG and not self.optimize and platform.machine() == "x86_64"
-        return Compiler.ZIG_CLANG if is_quick else self.backend.compiler
+        if not self.optimize and self.backend.compiler is Compiler.CLANG and platform.machine() == "x86_64":
+            return Compiler.ZIG_CLANG
+        if not self.optimize and self.backend == PTX and self.arch not in ARCHS_AFTER_13_0:
+            return Compiler.NVIDIA_NVRTC
+        return self.backend.compiler
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpmill.compiler.child import zig_clang
+from warpmill.compiler.child import nvidia_nvrtc, zig_clang
 from warpmill.compiler.child.units import Unit
 from warpmill.compiler.child.warp_private.binaries import compile_cpp, compile_cuda
 from warpmill.compiler.protocol import Build, Links
@@ -14,6 +14,8 @@ _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-valu
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
 # Level 2 is NVRTC's --Ofast-compile=min: optimized, but for a few costly phases.
 _WARP_CUDA_LEVEL, _GPU_LEVEL = 3, 2
+# With a precompiled header NVRTC keeps its heap in a file, which costs a longer unit more than the header saves.
+_SHORT_UNIT = 400_000
 # ThreadSanitizer's hooks without its runtime. Left alone, it would not report the load of a `+=`.
 _TRACING_FLAGS = (
     "-fsanitize=thread -mllvm -tsan-instrument-read-before-write"
@@ -42,16 +44,19 @@ class Toolchain:
                 self._zig_clang(unit, binary)
             case Compiler.CLANG:
                 self._clang(unit, binary, build.optimize)
+            case Compiler.NVIDIA_NVRTC:
+                nvidia_nvrtc.compile_ptx(unit.head + unit.body, binary, build.arch)
             case Compiler.NVRTC:
-                # PTX is only made to show that it can be.
-                level = (
-                    _WARP_CUDA_LEVEL if build.optimize or any(links) else _GPU_LEVEL if build.backend.on_gpu else None
-                )
-                source = self._write(("" if level else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
-                # NVRTC keeps one header, which a rare unit should not replace.
-                precompile = unit.has_usual_head and not any(links)
-                compile_cuda(source, binary, build.arch, level, links, precompile)
+                self._nvrtc(unit, binary, build, links)
         return binary
+
+    def _nvrtc(self, unit: Unit, binary: Path, build: Build, links: Links) -> None:
+        # PTX is only made to show that it can be.
+        level = _WARP_CUDA_LEVEL if build.optimize or any(links) else _GPU_LEVEL if build.backend.on_gpu else None
+        source = self._write(("" if level else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
+        # NVRTC keeps one header, which a rare unit should not replace.
+        precompile = unit.has_usual_head and not any(links) and len(unit.body) < _SHORT_UNIT
+        compile_cuda(source, binary, build.arch, level, links, precompile)
 
     def _zig_clang(self, unit: Unit, binary: Path) -> None:
         flags = f"{_CHEAP_FLAGS} -disable-llvm-passes"
