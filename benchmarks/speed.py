@@ -2,7 +2,7 @@
 
 Our side is `warpmill run`, with every process counted from spec to stored row. Its start-up is the same command on
 one kernel, and is given apart, as the plain loop's first kernel is left out. The two sides take turns, in rounds,
-because a shared machine's speed drifts. The path `gpu` is left out where there is none.
+because a shared machine's speed drifts. Without a GPU, the path `gpu` is measured up to its launches.
 """
 
 import statistics
@@ -32,6 +32,7 @@ PATHS = {
     "cpu-run": Path("--target cpu --check run", "cpu", 5),
     "none": Path("--target cpu --check none", "cpu", 25),
 }
+WITHOUT_CARD = PATHS["gpu"]._replace(flags="the GPU path, without a card")
 
 
 def plain_seconds(peer, kernels):
@@ -43,6 +44,12 @@ def plain_seconds(peer, kernels):
 
 
 def our_seconds(path, version, first, count):
+    if path is WITHOUT_CARD:
+        before = children_cpu_seconds()
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.without_card", *map(str, (version, first, count))], check=True
+        )
+        return children_cpu_seconds() - before
     with temporary_folder() as folder:
         before = children_cpu_seconds()
         selection = ("--seed", first, "--count", count, "--size", "medium", "--generator-version", version)
@@ -62,7 +69,8 @@ def one_round(paths, version, first, count):
 
 def main():
     given, rows = options(__doc__, count=191, rounds=3, versions="1,2", paths=",".join(PATHS)), []
-    paths = [PATHS[name] for name in given.paths.split(",") if name != "gpu" or usable_gpus(Settings())]
+    known = PATHS if usable_gpus(Settings()) else PATHS | {"gpu": WITHOUT_CARD}
+    paths = [known[name] for name in given.paths.split(",")]
     for version in map(int, given.versions.split(",")):
         firsts = range(0, given.rounds * (given.count + 1), given.count + 1)
         rounds = [list(one_round(paths, version, first, given.count)) for first in firsts]
@@ -70,9 +78,7 @@ def main():
             plain, ours, start_up = map(statistics.fmean, zip(*figures, strict=True))
             ratios = [theirs / own for theirs, own, _ in figures]
             times = (f"{plain / ours:.1f}", f"{min(ratios):.1f} to {max(ratios):.1f}", path.floor)
-            rows.append(
-                (f"`{path.flags}`", version, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}")
-            )
+            rows.append((path.flags, version, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}"))
     print_table(
         ("path", "generator", "plain loop, ms", "warpmill, ms", "times", "by round", "floor", "start-up, s"), rows
     )
