@@ -7,9 +7,11 @@ with the servers, so the servers' own CPU time is given too.
 import base64
 import dataclasses
 import hashlib
+import itertools
 import json
 import multiprocessing
 import os
+import statistics
 import subprocess
 import time
 import urllib.request
@@ -26,16 +28,16 @@ from tests.support.ledgers import copy_job
 from warpmill import KernelSpec
 from warpmill.broker import KEY_PREFIX
 from warpmill.checking.checker import check_kernels
+from warpmill.cli.options import targets_from
 from warpmill.compiler.process import CompilerProcess
 from warpmill.dispatch import Dispatcher
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
-from warpmill.models import ledger, store
+from warpmill.models import ledger, lookup
 from warpmill.models.database import Database
 from warpmill.models.records import CheckRequest, ChunkResult, Entry, Origin
 from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker, heartbeat
 from warpmill.settings import Settings
-from warpmill.targets import CPU
 
 
 def replayed(claim, real):
@@ -55,16 +57,26 @@ def replayed(claim, real):
     return result
 
 
-def simulate(fleet, real, name):
+def real_results(kernels, target):
+    """And the rows a second that one core makes."""
+    with CompilerProcess(Settings()) as compiler:
+        checked(compiler, generated(1, first=10**6), target.name)
+        start = time.monotonic()
+        results = check_kernels(kernels, CheckRequest(target=target), compiler)
+        rate = len(kernels) / (time.monotonic() - start)
+    return list(zip(kernels, results.artifacts, results.checks, strict=True)), rate
+
+
+def simulate(fleet, target, real, name):
     database, dispatcher, redis = Database(fleet.url), Dispatcher(fleet.redis.url), fleet.redis.client()
     while True:
-        heartbeat(database, Worker(name=name, target=CPU.name, slots=4, device=None, versions=installed_versions()))
+        heartbeat(database, Worker(name=name, target=target.name, slots=4, device=None, versions=installed_versions()))
         dispatcher.sweep(database)
-        while popped := redis.brpop(f"{KEY_PREFIX}cpu", timeout=0.2):
+        while popped := redis.brpop(f"{KEY_PREFIX}{target.queue}", timeout=0.2):
             chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]
-            if claim := ledger.claim(database, chunk, CPU, installed_versions(), name, 600):
+            if claim := ledger.claim(database, chunk, target, installed_versions(), name, 600):
                 result = replayed(claim, real)
-                store.known(database, result.kernel_ids, CheckRequest(target=CPU))
+                lookup.known(database, result.kernel_ids, CheckRequest(target=target))
                 ledger.finish(database, claim, result)
 
 
@@ -98,19 +110,16 @@ def with_many_jobs(fleet, count):
 
 
 def main():
-    given = options(__doc__, rows=1_000_000, workers=16, version=NEWEST_VERSION, jobs=10_000)
+    given = options(__doc__, rows=1_000_000, workers=16, version=NEWEST_VERSION, jobs=10_000, target="cpu")
     kernels = generated(200, version=given.version)
-    with CompilerProcess(Settings()) as compiler:
-        checked(compiler, generated(1, first=10**6))
-        start = time.monotonic()
-        results = check_kernels(kernels, CheckRequest(target=CPU), compiler)
-        real = list(zip(kernels, results.artifacts, results.checks, strict=True))
-        core_rate = len(kernels) / (time.monotonic() - start)
+    real = {target: real_results(kernels, target) for target in targets_from(given.target)}
+    core_rate = statistics.harmonic_mean([rate for _, rate in real.values()])
     with temporary_folder() as folder, running_fleet(folder) as fleet:
-        submit_seconds, *_ = timed(fleet, "submit", "--count", 10**8, "--target", "cpu")
+        submit_seconds, *_ = timed(fleet, "submit", "--count", 10**8, "--target", given.target)
         context = multiprocessing.get_context("fork")
         workers = [
-            context.Process(target=simulate, args=(fleet, real, f"w{n}"), daemon=True) for n in range(given.workers)
+            context.Process(target=simulate, args=(fleet, target, real[target][0], f"w{n}"), daemon=True)
+            for n, target in zip(range(given.workers), itertools.cycle(real))
         ]
         start, before = time.monotonic(), (cpu_seconds(servers(fleet)[:1]), cpu_seconds(servers(fleet)[1:]))
         for worker in workers:

@@ -6,7 +6,7 @@ import time
 
 from benchmarks.common import options, print_table, temporary_folder
 from tests.support.commands import warpmill
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 
 _WATCH = "nvidia-smi --id=0 --query-gpu=name,utilization.gpu,memory.used --format=csv,noheader,nounits --loop-ms=200"
 

@@ -19,7 +19,7 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.dataset.splits import split_of_shape
 from warpmill.evaluation.bench import questions
 from warpmill.evaluation.bench.results import RULES
-from warpmill.evaluation.scorer import open_pool
+from warpmill.evaluation.judging import open_pool
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, VERSIONS
 from warpmill.settings import load_settings
 from warpmill.targets import TARGET_NAMES

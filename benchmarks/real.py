@@ -10,10 +10,10 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.common import options, print_table, temporary_folder
-from warpmill.cli.display import progress_bar
 from warpmill.cli.options import spec_from
+from warpmill.cli.progress import progress_bar
 from warpmill.compiler.devices import usable_gpus
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates, inspect_file
 from warpmill.kernels.fingerprint import is_kernel

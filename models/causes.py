@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from warpmill.models.rows import Finding, Problem
+from warpmill.models.problems import Finding, Problem
 
 _EXAMPLES = 5
 _MISMATCHES: dict[str, str] = {

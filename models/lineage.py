@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from warpmill.errors import UsageError
 from warpmill.kernels.edit.derive import Edited, derive
 from warpmill.kernels.fingerprint import describe
-from warpmill.models import store
+from warpmill.models import lookup
 from warpmill.models.records import PLACE_SEPARATOR, Derivation, Entry, Origin
 from warpmill.models.states import OriginKind
 from warpmill.models.tables import progress
@@ -36,7 +36,9 @@ def derived_entry(connection: Connection, job_id: int, spec: Derivation) -> Entr
     target, count = connection.execute(listed.limit(1)).one()
     for position in ((spec.seed + step) % count for step in range(count)):
         first = max(0, min(position - _RELATIVES // 2, count - _RELATIVES - 1))
-        relatives = store.member_entries(connection, job_id, target_named(target), range(first, first + _RELATIVES + 1))
+        relatives = lookup.member_entries(
+            connection, job_id, target_named(target), range(first, first + _RELATIVES + 1)
+        )
         parent = relatives.pop(position - first)
         if (made := _edited(parent, relatives, spec)) is not None:
             ancestors = [parent, *(relatives[donor] for donor in made.donors)]

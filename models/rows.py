@@ -1,4 +1,4 @@
-"""Reading stored rows and failures, for exports, reports and `show`."""
+"""Reading stored rows, for exports, reports and `show`."""
 
 from __future__ import annotations
 
@@ -6,26 +6,32 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import StrEnum
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, exists, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, and_, exists, func, select, tuple_
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database, among
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
-from warpmill.models.ledger import MAX_EXPIRED_LEASES
+from warpmill.models.problems import Problem, failures_where, never_run, problems_of
 from warpmill.models.sources import Listed
-from warpmill.models.standing import checked_on, mismatched, outcome, same_row, with_standing_check
-from warpmill.models.states import CheckLevel, ChunkState, OriginKind, Verdict
-from warpmill.models.tables import artifacts, checks, chunks, failures, jobs, kernels, members, progress, test_cases
+from warpmill.models.standing import (
+    STANDING_ROWS,
+    checked_on,
+    in_job,
+    mismatched,
+    outcome,
+    same_row,
+    with_standing_check,
+)
+from warpmill.models.states import CheckLevel, OriginKind, Verdict
+from warpmill.models.tables import artifacts, checks, failures, jobs, kernels, members, progress, test_cases
 from warpmill.targets import BACKENDS, Target
 
 Row = dict[str, Any]
 _PAGE = 250
-_STANDING = with_standing_check(artifacts).join(kernels, kernels.c.id == artifacts.c.kernel_id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,37 +44,12 @@ class RowFilter:
     include_mismatches: bool = False
 
 
-class Finding(StrEnum):
-    """What is the matter with a stored row."""
-
-    FORWARD_MISMATCH = "forward mismatch"
-    BACKWARD_MISMATCH = "backward mismatch"
-    NOT_RUN = "not run"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Problem:
-    # A Finding, or the stage at which the kernel failed.
-    stage: str
-    message: str
-    target: str
-    kernel_id: str | None = None
-    kernel_name: str | None = None
-    origin: str | None = None
-    kernels: int = 1
-
-
-def _in_job(table: FromClause, job_id: int | None) -> list[ColumnElement[bool]]:
-    same = (members.c.kernel_id == table.c.kernel_id, members.c.target == table.c.target)
-    return [] if job_id is None else [exists().where(members.c.job_id == job_id, *same)]
-
-
 def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElement[bool]]:
     check = checks.c
     forward = check.forward_check == Verdict.PASSED
     whole = and_(forward, check.backward_check.in_((Verdict.PASSED, Verdict.NO_BACKWARD)))
     failed = exists().where(same_row(failures, artifacts))
-    conditions = [artifacts.c.target.in_([t.name for t in targets]), ~failed, *_in_job(artifacts, wanted.job)]
+    conditions = [artifacts.c.target.in_([t.name for t in targets]), ~failed, *in_job(artifacts, wanted.job)]
     if not wanted.include_mismatches:
         # Both targets come from one code generator, so a row falls with either's mismatch, unless a checker at
         # least as new has passed it whole.
@@ -106,7 +87,7 @@ def _heads() -> Select[*tuple[Any, ...]]:
         outcome(checks).label("outcome"),
         checks.c.test_case_id,
         real_shape.label("shape_is_real"),
-    ).select_from(_STANDING)
+    ).select_from(STANDING_ROWS)
 
 
 class Reader:
@@ -142,7 +123,7 @@ class Reader:
 
     def at_most(self, targets: Sequence[Target], wanted: RowFilter) -> int:
         """A bound on how many rows there are. To count them would take a good part of the time to read them."""
-        among = (artifacts.c.target.in_([target.name for target in targets]), *_in_job(artifacts, wanted.job))
+        among = (artifacts.c.target.in_([target.name for target in targets]), *in_job(artifacts, wanted.job))
         return self._connection.execute(select(func.count()).select_from(artifacts).where(*among)).scalar_one()
 
     def rows(self, targets: Sequence[Target], wanted: RowFilter) -> Iterator[Row]:
@@ -197,46 +178,13 @@ class Reader:
             )
         own = kernels.c.id == found[0]["id"]
         rows = self.with_texts(self._dicts(_heads().where(own).order_by(artifacts.c.target)))
-        return dict(found[0]), list(rows), list(self._failures(own))
-
-    def _problems(self, query: Select[Any, Any], source: FromClause, table: Table) -> Iterator[Problem]:
-        query = query.add_columns(table.c.target, table.c.kernel_id, kernels.c.kernel_name, kernels.c.origin)
-        query = query.select_from(source).order_by(kernels.c.id, table.c.target).execution_options(yield_per=500)
-        return (Problem(**row) for row in self._connection.execute(query).mappings())
-
-    def _failures(self, *conditions: ColumnElement[bool]) -> Iterator[Problem]:
-        return self._problems(
-            select(failures.c.stage, failures.c.message).where(*conditions), failures.join(kernels), failures
-        )
+        return dict(found[0]), list(rows), list(failures_where(self._connection, own))
 
     def never_run(self, job_id: int) -> Iterator[Problem]:
-        """The rows of those kernels that ran on none of the job's targets."""
-        twin, its = artifacts.alias("twin"), checks.alias("twin_check")
-        ran = exists().select_from(with_standing_check(twin, its)).where(twin.c.kernel_id == artifacts.c.kernel_id)
-        ran = ran.where(its.c.forward_check != Verdict.NOT_RUN, *_in_job(twin, job_id))
-        why = func.coalesce(checks.c.detail, "no run was asked for").label("message")
-        query = select(literal(Finding.NOT_RUN.value).label("stage"), why).where(~ran, *_in_job(artifacts, job_id))
-        return self._problems(query, _STANDING, artifacts)
+        return never_run(self._connection, job_id)
 
     def problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
-        yield from self._failures(*_in_job(failures, job_id))
-        check = checks.c
-        findings = {
-            Finding.FORWARD_MISMATCH: check.forward_check == Verdict.MISMATCH,
-            Finding.BACKWARD_MISMATCH: check.backward_check == Verdict.MISMATCH,
-        }
-        if not_run:
-            unjudged = (check.forward_check == Verdict.NOT_RUN) | (check.backward_check == Verdict.NOT_RUN)
-            findings[Finding.NOT_RUN] = and_(unjudged, ~mismatched(checks), check.detail.is_not(None))
-        for finding, condition in findings.items():
-            query = select(literal(finding.value).label("stage"), check.detail.label("message"))
-            yield from self._problems(query.where(condition, *_in_job(artifacts, job_id)), _STANDING, artifacts)
-        given_up = select(*chunks.c["target", "count"]).filter_by(state=ChunkState.ABANDONED)
-        message = f"the chunk was given up after {MAX_EXPIRED_LEASES} workers vanished with it"
-        for target, count in self._connection.execute(
-            given_up if job_id is None else given_up.filter_by(job_id=job_id)
-        ):
-            yield Problem(stage="fleet", message=message, target=target, kernels=count)
+        return problems_of(self._connection, job_id, not_run)
 
 
 @contextmanager

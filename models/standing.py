@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, func
 
 from warpmill.models.records import CheckRequest
 from warpmill.models.states import CheckLevel, Outcome, Verdict
-from warpmill.models.tables import checks, failures, kernels
+from warpmill.models.tables import artifacts, checks, failures, kernels, members
 from warpmill.models.versions import CHECKER_VERSION
 from warpmill.targets import BACKENDS
 
@@ -22,6 +22,11 @@ def _is_on_gpu(check: FromClause) -> ColumnElement[bool]:
 
 def same_row(a: FromClause, b: FromClause) -> ColumnElement[bool]:
     return and_(*(a.c[name] == b.c[name] for name in ("kernel_id", "target", "warp_version")))
+
+
+def in_job(table: FromClause, job_id: int | None) -> list[ColumnElement[bool]]:
+    same = (members.c.kernel_id == table.c.kernel_id, members.c.target == table.c.target)
+    return [] if job_id is None else [exists().where(members.c.job_id == job_id, *same)]
 
 
 def mismatched(check: FromClause) -> ColumnElement[bool]:
@@ -62,6 +67,9 @@ def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Joi
     )
     best = select(rival.c.id).where(same_row(rival, artifact)).order_by(*(key.desc() for key in precedence), rival.c.id)
     return artifact.join(check, check.c.id == best.limit(1).correlate(artifact).scalar_subquery())
+
+
+STANDING_ROWS = with_standing_check(artifacts).join(kernels, kernels.c.id == artifacts.c.kernel_id)
 
 
 def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:

@@ -1,4 +1,4 @@
-"""Writing kernels, artifacts, checks and failures, and looking up what is stored already.
+"""Writing kernels, artifacts, checks and failures.
 
 Rows are written in the order of their ids, so that two transactions cannot wait for each other.
 """
@@ -6,14 +6,13 @@ Rows are written in the order of their ids, so that two transactions cannot wait
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union
 
-from warpmill.kernels.fingerprint import Kernel
-from warpmill.models.database import Database, upsert
-from warpmill.models.records import Artifact, CheckRequest, Entry, Origin, Results
-from warpmill.models.standing import comes_up_to, has_latest_launch, is_settled, outcome, replaces, with_standing_check
+from warpmill.models.database import upsert
+from warpmill.models.records import CheckRequest, Entry, Results
+from warpmill.models.standing import comes_up_to, is_settled, outcome, replaces, with_standing_check
 from warpmill.models.states import OriginKind, Outcome
 from warpmill.models.tables import artifacts, checks, failures, kernels, launches, members, test_cases
 from warpmill.models.versions import CHECKER_VERSION, installed_versions
@@ -22,7 +21,7 @@ from warpmill.targets import Target
 _SPEC = ("kernel_type", "seed", "size", "generator_version")
 
 
-def _key(target: Target) -> dict[str, str]:
+def artifact_key(target: Target) -> dict[str, str]:
     return {"target": target.name, "warp_version": installed_versions().warp}
 
 
@@ -78,7 +77,7 @@ def store_members(connection: Connection, job_id: int, target: Target, start: in
 
 def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, of_job: int | None) -> int:
     """Make a job's members of the rows and failures that the request would not find settled. Returns how many."""
-    key = _key(request.target)
+    key = artifact_key(request.target)
     rows = union(
         *(select(t.c.kernel_id, t.c.target, t.c.warp_version).filter_by(**key) for t in (artifacts, failures))
     ).subquery()
@@ -101,7 +100,7 @@ class Counts:
 
 def store_results(connection: Connection, target: Target, kernel_ids: Sequence[str], results: Results) -> Counts:
     """Returns how the kernels stand afterwards, which an earlier check may decide."""
-    key = _key(target)
+    key = artifact_key(target)
     before = _verdicts(connection, key, kernel_ids)
     if results.checks:
         _store_checks(connection, key, results)
@@ -148,58 +147,6 @@ def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str])
     failed = select(failures.c.kernel_id).filter_by(**key).where(failures.c.kernel_id.in_(ids))
     verdicts = {kernel_id: tuple(verdict) for kernel_id, *verdict in connection.execute(standing)}
     return verdicts | dict.fromkeys(connection.scalars(failed), (Outcome.FAILED,))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Known:
-    """What is stored about some kernels. All is by kernel id."""
-
-    # Those that need no more work.
-    settled: set[str] = field(default_factory=set)
-    artifacts: dict[str, Artifact] = field(default_factory=dict)
-    launches: dict[str, str] = field(default_factory=dict)
-    # Those that today's checker made, for the other target or for a weaker check.
-    test_cases: dict[str, str] = field(default_factory=dict)
-
-
-def known(database: Database, ids: Collection[str], request: CheckRequest) -> Known:
-    key = _key(request.target)
-    wanted = select(kernels.c.id.label("kernel_id"), *(literal(value).label(name) for name, value in key.items()))
-    rows = wanted.where(kernels.c.id.in_(ids)).subquery()
-    with database.snapshot() as connection:
-        settled = set(connection.scalars(select(rows.c.kernel_id).where(is_settled(rows, request))))
-        rest = set(ids) - settled
-        code = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
-        stored = connection.execute(code.where(artifacts.c.kernel_id.in_(rest))).mappings().all()
-        cases = select(checks.c.kernel_id, test_cases.c.test_case).select_from(checks.join(test_cases))
-        cases = cases.where(checks.c.kernel_id.in_(rest), checks.c.checker_version == CHECKER_VERSION)
-        cases = cases.where(has_latest_launch(checks))
-        captured = select(kernels.c.id, launches.c.launch).join(launches).where(kernels.c.id.in_(rest))
-        return Known(
-            settled=settled,
-            artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
-            launches={row.id: row.launch for row in connection.execute(captured)},
-            test_cases={row.kernel_id: row.test_case for row in connection.execute(cases)},
-        )
-
-
-def member_entries(connection: Connection, job_id: int, target: Target, positions: range) -> list[Entry]:
-    """Without their specs and launches."""
-    query = select(kernels).join(members).where(members.c.job_id == job_id, members.c.target == target.name)
-    query = query.where(members.c.position.between(positions[0], positions[-1])).order_by(members.c.position)
-    return [
-        Entry(
-            kernel=Kernel(
-                id=row.id,
-                name=row.kernel_name,
-                source=row.python_source,
-                structure_hash=row.structure_hash,
-                features=tuple(row.features.split()),
-            ),
-            origin=Origin(kind=OriginKind(row.origin_kind), license=row.license, place=row.origin),
-        )
-        for row in connection.execute(query)
-    ]
 
 
 def has_members(connection: Connection, job_id: int, target: Target, entries: Sequence[Entry]) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from warpmill.checking.checker import check_kernels
 from warpmill.compiler.process import CompilerProcess
-from warpmill.models import store
+from warpmill.models import lookup
 from warpmill.models.database import Database
 from warpmill.models.job_records import Claim
 from warpmill.models.records import ChunkResult, Results
@@ -22,10 +22,10 @@ def process_chunk(database: Database, claim: Claim, compiler: CompilerProcess) -
         entries = listed = spec.source.make(database, claim.positions)
         if not entries:
             with database.snapshot() as connection:
-                listed = store.member_entries(connection, claim.job.id, claim.target, claim.positions)
+                listed = lookup.member_entries(connection, claim.job.id, claim.target, claim.positions)
     kernels = [entry.kernel for entry in listed]
     distinct = {kernel.id: kernel for kernel in kernels}
-    known = store.known(database, distinct.keys(), request)
+    known = lookup.known(database, distinct.keys(), request)
     results = check_kernels(
         [kernel for kernel in distinct.values() if kernel.id not in known.settled], request, compiler, known
     )

@@ -8,7 +8,8 @@ from tests.support.kernels import checked, kernel_source
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.ir import block_dim
 from warpmill.compiler.isolation import answer_each
-from warpmill.compiler.protocol import Generate, Grid
+from warpmill.compiler.launch import Grid
+from warpmill.compiler.protocol import Generate
 from warpmill.targets import CUDA
 
 PARAMS = "x: wp.array[float], y: wp.array[float]"

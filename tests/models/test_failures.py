@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.ledgers import claim, complete, job_spec, result_for, stored
-from warpmill.models import jobs, ledger, store
+from warpmill.models import jobs, ledger, lookup
 from warpmill.models.records import CheckRequest, Failure
 from warpmill.models.rows import reading
 from warpmill.models.status import job_status
@@ -35,7 +35,7 @@ def test_a_retry_changes_only_its_own_job(database):
     before = job_status(database, second)
     assert [jobs.retry(database, job)[1] for job in (unchecked, first)] == [0, 1]
     assert (failures(database, second), stored(database), job_status(database, second)) == (["broken"], [], before)
-    settled = [store.known(database, ids, CheckRequest(target=CUDA, retry=retry)).settled for retry in (False, True)]
+    settled = [lookup.known(database, ids, CheckRequest(target=CUDA, retry=retry)).settled for retry in (False, True)]
     assert settled == [set(ids), set()]
     assert fail(database, "still broken")[0] == first
     assert failures(database, second) == ["still broken"]

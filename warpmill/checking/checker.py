@@ -6,13 +6,14 @@ from dataclasses import asdict, dataclass, field, replace
 from warpmill.checking.oracle import Oracle, Verdicts, oracle_for
 from warpmill.compiler.ir import Ir, needs_whole_blocks
 from warpmill.compiler.isolation import answer_each
+from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.compiler.process import CompilerProcess
-from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Launch, LaunchResult, Stage
+from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Stage
 from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.causes import headline
+from warpmill.models.lookup import Known
 from warpmill.models.records import Artifact, Check, CheckRequest, Failure, Results
 from warpmill.models.states import CheckLevel, Step, Verdict
-from warpmill.models.store import Known
 from warpmill.targets import Backend
 
 # Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from warpmill.compiler.protocol import Launch, LaunchResult, Param
+from warpmill.compiler.launch import Launch, LaunchResult, Param
 from warpmill.reference.case import Arrays, Case
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Tensor, Type, leaves

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from warpmill.checking.marshal import Marshal
-from warpmill.compiler.protocol import LaunchResult
+from warpmill.compiler.launch import LaunchResult
 from warpmill.models.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
 from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch

@@ -10,7 +10,7 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.cli.scoring import NoSandbox, Submit, pool_from
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def bench(
     import json
     from contextlib import closing
 
-    from warpmill.cli.display import progress_bar
+    from warpmill.cli.progress import progress_bar
     from warpmill.evaluation.bench.results import report
     from warpmill.evaluation.bench.server import Sampling, Server
     from warpmill.evaluation.bench.transcript import Transcript, usual_path
@@ -78,7 +78,7 @@ def lift_examples(paths: Sequence[Path], settings: "Settings", jobs: int) -> "di
 
 
 def _questions(settings: "Settings", limit: int | None, jobs: int) -> "list[BenchQuestion]":
-    from warpmill.cli.display import note
+    from warpmill.cli.progress import note
     from warpmill.compiler.process import CompilerProcess
     from warpmill.evaluation.bench.questions import Example, frozen, listing
 
@@ -91,7 +91,7 @@ def _questions(settings: "Settings", limit: int | None, jobs: int) -> "list[Benc
 
 
 def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Transcript") -> None:
-    from warpmill.cli.display import note, progress_bar
+    from warpmill.cli.progress import note, progress_bar
 
     waiting = [question for question in questions if not transcript.reply_to(question)]
     done = len(questions) - len(waiting)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from warpmill.cli import options as o
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 from warpmill.errors import UsageError
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def export(
 
 
 def write_dataset(database: "Database", out: Path, options: "ExportOptions", overwrite: bool, processes: int) -> None:
-    from warpmill.cli.display import note, progress_bar
+    from warpmill.cli.progress import note, progress_bar
     from warpmill.dataset.export import export as write
 
     with progress_bar("rows", total_is_bound=True) as update:
@@ -121,7 +121,7 @@ def report(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Write one self-contained page about the stored rows."""
-    from warpmill.cli.display import progress_bar
+    from warpmill.cli.progress import progress_bar
     from warpmill.dataset.report import write_report
 
     with progress_bar("rows", total_is_bound=True) as update:

@@ -1,4 +1,4 @@
-"""Commands that run the fleet's long-lived processes, and look after its database."""
+"""Commands that run the fleet's long-lived processes."""
 
 import os
 import signal
@@ -8,15 +8,13 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 from warpmill.errors import UsageError
 from warpmill.targets import TARGETS
 
 Address = Annotated[str, Option(help="Where to listen.")]
 Port = Annotated[int, Option(min=1, max=65535, help="The port.")]
 LogJson = Annotated[bool, Option("--log-json", help="Log one JSON object a line.")]
-
-database = typer.Typer(help="Look after the database.", no_args_is_help=True, rich_markup_mode=None)
 
 
 def worker(
@@ -93,13 +91,3 @@ def metrics(
 
     start_logging(o.settings_from(db, log_json=log_json).log_json)
     serve_metrics(o.existing_database(db), address, port)
-
-
-@database.command()
-def upgrade(db: o.Db = None, broker: o.UnusedBroker = None) -> None:
-    """Create the schema, or bring it up to this version's."""
-    from warpmill.models import schema
-    from warpmill.models.database import Database
-
-    before, latest = schema.upgrade(Database(o.settings_from(db).database_url)), schema.REVISIONS[-1]
-    print(f"the schema is at {latest} already" if before == latest else f"the schema is now at {latest}")

@@ -9,11 +9,11 @@ import typer
 from typer import Argument, Option
 
 from warpmill.cli import options as o
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
-    from warpmill.ingest.collect import Harvest
+    from warpmill.ingest.harvest import Harvest
     from warpmill.models.database import Database
 
 
@@ -58,8 +58,8 @@ def ingest(
     """
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
-    from warpmill.cli.display import progress_bar
     from warpmill.cli.jobs import queue_job
+    from warpmill.cli.progress import progress_bar
     from warpmill.dispatch import Dispatcher
     from warpmill.ingest.collect import collect
     from warpmill.ingest.files import candidates
@@ -125,7 +125,7 @@ def capture(
     """
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
-    from warpmill.cli.display import note, progress_bar
+    from warpmill.cli.progress import note, progress_bar
     from warpmill.compiler.scratch import Scratch
     from warpmill.compiler.spool import Spool
     from warpmill.ingest.capture.harvest import harvest_of

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 
 if TYPE_CHECKING:
     from warpmill.models.database import Database
@@ -52,7 +52,8 @@ def queue_job(settings: "Settings", spec: "JobSpec", wait: bool, priority: int |
 
 
 def _follow(database: "Database", job_id: int) -> None:
-    from warpmill.cli.display import note, progress_bar, summary
+    from warpmill.cli.display import summary
+    from warpmill.cli.progress import note, progress_bar
     from warpmill.models.status import FleetStatus, duplicates
     from warpmill.producer.submit import wait_for
     from warpmill.producer.summary import warnings
@@ -85,7 +86,8 @@ def status(
     """Show progress, the backlog of each queue, and the live workers."""
     from rich.console import Console
 
-    from warpmill.cli.display import note, status_text
+    from warpmill.cli.display import status_text
+    from warpmill.cli.progress import note
     from warpmill.models.database import DatabaseError
     from warpmill.models.status import fleet_status
     from warpmill.producer.summary import document

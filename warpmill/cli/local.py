@@ -2,8 +2,9 @@
 
 import typer
 
-from warpmill.cli.display import note, progress_bar, summary
+from warpmill.cli.display import summary
 from warpmill.cli.options import gpus_from
+from warpmill.cli.progress import note, progress_bar
 from warpmill.models.database import Database
 from warpmill.models.job_records import Job, JobSpec
 from warpmill.models.status import duplicates

@@ -11,6 +11,7 @@ import typer
 
 from warpmill.cli import datasets, fleet, ingesting, jobs, making, scoring, viewing
 from warpmill.cli.bench import bench
+from warpmill.cli.database import database
 from warpmill.cli.doctor import doctor
 from warpmill.errors import UsageError, WarpmillError
 
@@ -38,7 +39,7 @@ for command in (
 # What follows the program's name is the program's.
 app.command(context_settings={"allow_interspersed_args": False})(ingesting.capture)
 app.command("eval")(scoring.evaluate)
-app.add_typer(fleet.database, name="db")
+app.add_typer(database, name="db")
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from warpmill.cli import options as o
-from warpmill.compiler.usage import cores
+from warpmill.cores import cores
 
 
 def run(

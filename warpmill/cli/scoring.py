@@ -9,7 +9,7 @@ from warpmill.cli import options as o
 from warpmill.errors import UsageError, WarpmillError
 
 if TYPE_CHECKING:
-    from warpmill.evaluation.scorer import Pool
+    from warpmill.evaluation.judging import Pool
     from warpmill.settings import Settings
 
 NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run the answers with your own rights.")]
@@ -26,7 +26,7 @@ def pool_from(
     no_device: bool,
     *hidden: Path,
 ) -> "Pool":
-    from warpmill.evaluation.scorer import open_pool
+    from warpmill.evaluation.judging import open_pool
 
     if no_device and device is not None:
         raise UsageError("--device and --no-device contradict each other")
@@ -54,11 +54,12 @@ def evaluate(
     from contextlib import closing
 
     from warpmill.checking.answers.examiner import Rules
-    from warpmill.cli.display import note, progress_bar, scores_text
+    from warpmill.cli.display import scores_text
+    from warpmill.cli.progress import note, progress_bar
     from warpmill.dataset.splits import SPLITS
     from warpmill.evaluation.export import Export
+    from warpmill.evaluation.judging import judge_all
     from warpmill.evaluation.predictions import read_predictions
-    from warpmill.evaluation.scorer import judge_all
     from warpmill.evaluation.scores import scores
 
     splits = None if split is None else o.choices(split, SPLITS, "split")

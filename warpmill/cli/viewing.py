@@ -72,7 +72,7 @@ def show(
         problems = [f"{fault.target} failed at {fault.stage}: {fault.message}" for fault in failed]
     if reduce:
         from warpmill.checking.reduction import reduce_rows
-        from warpmill.cli.display import note
+        from warpmill.cli.progress import note
 
         source, rows = reduce_rows(source, rows, o.settings_from(None), note)
     if repro:
@@ -98,10 +98,7 @@ def _made_now(spec: "KernelSpec", targets: tuple[Target, ...], check: bool) -> "
     from warpmill.models.records import CheckRequest
     from warpmill.models.states import CheckLevel
 
-    kernel, level = (
-        KernelGenerator().generate(spec),
-        CheckLevel.RUN if check else CheckLevel.NONE,
-    )
+    kernel, level = KernelGenerator().generate(spec), CheckLevel.RUN if check else CheckLevel.NONE
     rows, problems = [], []
     with CompilerProcess(o.settings_from(None)) as compiler:
         for target in targets:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict
 
 from warpmill.compiler.ir import Interface
-from warpmill.compiler.protocol import Generated, Launch
+from warpmill.compiler.launch import Launch
+from warpmill.compiler.protocol import Generated
 from warpmill.targets import Target
 
 # Among a trace's races, in the place of a buffer's number.

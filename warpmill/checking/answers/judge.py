@@ -11,7 +11,8 @@ from warpmill.checking.answers.question import Grade, Judgement, Question
 from warpmill.checking.answers.trials import Trial, trials_for
 from warpmill.compiler.attempts import SANDBOX_LOST, Report, Trace
 from warpmill.compiler.ir import interfaces
-from warpmill.compiler.protocol import Launch, MachineError
+from warpmill.compiler.launch import Launch
+from warpmill.compiler.protocol import MachineError
 from warpmill.models.causes import headline
 
 MAX_ANSWER_CHARACTERS = 2_000_000

@@ -11,7 +11,8 @@ from dataclasses import replace
 from warpmill.checking.answers.question import Question
 from warpmill.compiler.attempts import Report, RunOnCard, RunOnHost, Toolset, Translate
 from warpmill.compiler.ir import Ir, interfaces, needs_whole_blocks
-from warpmill.compiler.protocol import Generated, Gpu, Launch
+from warpmill.compiler.launch import Launch
+from warpmill.compiler.protocol import Generated, Gpu
 from warpmill.compiler.sandbox import Confines, Sandbox
 from warpmill.targets import DEFAULT_ARCH, target_named
 

@@ -7,7 +7,7 @@ import numpy as np
 from warpmill.checking.answers.question import Question
 from warpmill.checking.marshal import Marshal
 from warpmill.checking.oracle import why_not_judged
-from warpmill.compiler.protocol import Launch, LaunchResult
+from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.reference.case import Case, from_json
 from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
 from warpmill.reference.inputs.case_builder import build_case, seeded

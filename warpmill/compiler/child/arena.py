@@ -11,7 +11,7 @@ import numpy as np
 import warp as wp
 
 from warpmill.compiler.child.geometry import Scene
-from warpmill.compiler.protocol import Launch, LaunchResult, Param
+from warpmill.compiler.launch import Launch, LaunchResult, Param
 
 # Lies around every buffer, to show stray writes. Its length keeps buffers aligned as an allocator would.
 _GUARD = b"\xa5" * 256

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import warp as wp
 
-from warpmill.compiler.protocol import Geometry
+from warpmill.compiler.launch import Geometry
 
 _ID = struct.Struct("Q")
 

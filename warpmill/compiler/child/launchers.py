@@ -12,7 +12,8 @@ from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.units import include_path
 from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_on_host
 from warpmill.compiler.ir import Interface, block_dim, has_grid_stride, needs_whole_blocks
-from warpmill.compiler.protocol import Generated, Grid, Launch, LaunchResult
+from warpmill.compiler.launch import Grid, Launch, LaunchResult
+from warpmill.compiler.protocol import Generated
 from warpmill.targets import Launcher
 
 # Runs the kernel at a position in the binary.

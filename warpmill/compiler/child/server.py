@@ -20,6 +20,7 @@ from warpmill.compiler.child.launchers import RECIPES
 from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.child.warp_private.shortcuts import take_shortcuts
 from warpmill.compiler.ir import interfaces
+from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import (
     Aborted,
     Build,
@@ -28,7 +29,6 @@ from warpmill.compiler.protocol import (
     Generate,
     Generated,
     Gpu,
-    Launch,
     Lift,
     Platform,
     Request,

@@ -11,8 +11,8 @@ from warpmill.checking.answers.question import Grade
 from warpmill.evaluation.bench.questions import SET_HASH, VERSION, BenchQuestion, Example, listing
 from warpmill.evaluation.bench.server import Sampling
 from warpmill.evaluation.bench.transcript import Transcript
+from warpmill.evaluation.judging import Pool, Progress, judge_all
 from warpmill.evaluation.predictions import prediction_of
-from warpmill.evaluation.scorer import Pool, Progress, judge_all
 from warpmill.evaluation.scores import wilson_interval
 from warpmill.models.versions import installed_versions
 

@@ -8,8 +8,8 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Draft, Lifted, SourceFile, Verify
 from warpmill.compiler.spool import Snapshot, Spool
 from warpmill.forking import forked_pool
-from warpmill.ingest.collect import Found, Harvest, add_lifted
 from warpmill.ingest.files import Candidate, candidates
+from warpmill.ingest.harvest import Found, Harvest, add_lifted
 from warpmill.ingest.lifting import Lifting
 from warpmill.reference.case import Launch
 from warpmill.reference.inputs.cutting import chosen_launch

@@ -8,16 +8,7 @@ import numpy as np
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Group, Numeric, fixed_shape, numeric, whole_number, zeros
-from warpmill.reference.machine.types import (
-    FLOAT,
-    Array,
-    DType,
-    Kind,
-    Struct,
-    Tensor,
-    UnsupportedError,
-    working_dtype,
-)
+from warpmill.reference.machine.types import FLOAT, Array, DType, Kind, Struct, Tensor, UnsupportedError, working_dtype
 from warpmill.reference.machine.values import Record, Static, Value, join
 
 _IDENTITY_ROTATION = np.array([[0.0, 0.0, 0.0, 1.0]])

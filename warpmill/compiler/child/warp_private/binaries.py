@@ -11,7 +11,8 @@ from typing import Any
 import warp as wp
 from warp._src import build, codegen, context
 
-from warpmill.compiler.protocol import Grid, Links
+from warpmill.compiler.launch import Grid
+from warpmill.compiler.protocol import Links
 from warpmill.targets import Target
 
 HEADER_FOLDER = Path(wp.__file__).with_name("native")

@@ -5,9 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from warpmill.kernels.generate.rng import Rng
-from warpmill.kernels.generate.tree.types import (
-    Type,
-)
+from warpmill.kernels.generate.tree.types import Type
 
 T = TypeVar("T")
 

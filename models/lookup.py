@@ -1,0 +1,68 @@
+"""What is stored already about a chunk's kernels."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, literal, select
+
+from warpmill.kernels.fingerprint import Kernel
+from warpmill.models.database import Database
+from warpmill.models.records import Artifact, CheckRequest, Entry, Origin
+from warpmill.models.standing import has_latest_launch, is_settled
+from warpmill.models.states import OriginKind
+from warpmill.models.store import artifact_key
+from warpmill.models.tables import artifacts, checks, kernels, launches, members, test_cases
+from warpmill.models.versions import CHECKER_VERSION
+from warpmill.targets import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """What is stored about some kernels. All is by kernel id."""
+
+    # Those that need no more work.
+    settled: set[str] = field(default_factory=set)
+    artifacts: dict[str, Artifact] = field(default_factory=dict)
+    launches: dict[str, str] = field(default_factory=dict)
+    # Those that today's checker made, for the other target or for a weaker check.
+    test_cases: dict[str, str] = field(default_factory=dict)
+
+
+def known(database: Database, ids: Collection[str], request: CheckRequest) -> Known:
+    key = artifact_key(request.target)
+    wanted = select(kernels.c.id.label("kernel_id"), *(literal(value).label(name) for name, value in key.items()))
+    rows = wanted.where(kernels.c.id.in_(ids)).subquery()
+    with database.snapshot() as connection:
+        settled = set(connection.scalars(select(rows.c.kernel_id).where(is_settled(rows, request))))
+        rest = set(ids) - settled
+        code = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
+        stored = connection.execute(code.where(artifacts.c.kernel_id.in_(rest))).mappings().all()
+        cases = select(checks.c.kernel_id, test_cases.c.test_case).select_from(checks.join(test_cases))
+        cases = cases.where(checks.c.kernel_id.in_(rest), checks.c.checker_version == CHECKER_VERSION)
+        cases = cases.where(has_latest_launch(checks))
+        captured = select(kernels.c.id, launches.c.launch).join(launches).where(kernels.c.id.in_(rest))
+        return Known(
+            settled=settled,
+            artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
+            launches={row.id: row.launch for row in connection.execute(captured)},
+            test_cases={row.kernel_id: row.test_case for row in connection.execute(cases)},
+        )
+
+
+def member_entries(connection: Connection, job_id: int, target: Target, positions: range) -> list[Entry]:
+    """Without their specs and launches."""
+    query = select(kernels).join(members).where(members.c.job_id == job_id, members.c.target == target.name)
+    query = query.where(members.c.position.between(positions[0], positions[-1])).order_by(members.c.position)
+    return [
+        Entry(
+            kernel=Kernel(
+                id=row.id,
+                name=row.kernel_name,
+                source=row.python_source,
+                structure_hash=row.structure_hash,
+                features=tuple(row.features.split()),
+            ),
+            origin=Origin(kind=OriginKind(row.origin_kind), license=row.license, place=row.origin),
+        )
+        for row in connection.execute(query)
+    ]
