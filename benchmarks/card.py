@@ -6,13 +6,17 @@ import time
 
 from benchmarks.common import options, print_table, temporary_folder
 from tests.support.commands import warpmill
+from warpmill.compiler.devices import usable_gpus
 from warpmill.cores import cores
+from warpmill.settings import Settings
 
 _WATCH = "nvidia-smi --id=0 --query-gpu=name,utilization.gpu,memory.used --format=csv,noheader,nounits --loop-ms=200"
 
 
 def main():
     given = options(__doc__, count=2_000, jobs=cores())
+    if not usable_gpus(Settings()):
+        raise SystemExit("this benchmark needs a GPU")
     with temporary_folder() as folder, (folder / "samples").open("w+") as log:
         with subprocess.Popen(_WATCH.split(), stdout=log) as watcher:
             start, selection = time.monotonic(), ("--count", given.count, "--target", "cuda")
