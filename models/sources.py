@@ -104,6 +104,7 @@ def _spelled(number: int, types: tuple[str, ...], size: str) -> tuple[tuple[str,
 @dataclass(frozen=True, kw_only=True)
 class Generated(Seeded):
     name = "generated"
+    # Larger chunks gain a few percent, and cost memory and more work to redo after a fault.
     chunk_sizes = (16, 64)
     stands_alone = True
     # Both are mixes. Without types, and with the size `mixed`, they are the version's own.

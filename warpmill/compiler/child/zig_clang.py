@@ -9,6 +9,7 @@ from warpmill.compiler.child.warp_private.binaries import HEADER_FOLDER
 
 _PROGRAM = "ziglang/zig"
 # What Warp gives its own. The one difference is the small code model, under which calls are cheaper to emit.
+# GlobalISel would be a little faster, but is experimental on x86-64, so it could fail sound kernels.
 _FLAGS = (
     "-cc1 -triple x86_64-unknown-linux-gnu -target-feature +f16c -mrelocation-model pic -pic-level 2"
     " -std=c++17 -fms-extensions -fdeclspec -DNDEBUG -O0 -disable-free"
