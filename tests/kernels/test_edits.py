@@ -115,6 +115,14 @@ def test_a_slice_computes_one_output_and_sheds_what_the_other_needed():
     assert not any(word in sliced["load"] for word in ("Penalty", "softened", "STIFFNESS", "Ground"))
 
 
+@pytest.mark.parametrize(("operator", "name"), [("+", "add"), ("//", "floordiv"), ("|", "bit_or"), ("<<", "lshift")])
+def test_a_helper_that_only_an_operator_calls_is_kept(operator, name):
+    overload = f"@wp.func\ndef {name}(a: wp.vec2, b: float):\n    return a[0] * b\n"
+    source = kernel_source("x: wp.array[float]", f"x[i] = wp.vec2(x[i]) {operator} 2.0", before=f"{overload}\n{TWICE}")
+    kept = without_unused_definitions(parse(source)).source
+    assert f"def {name}(" in kept and "twice" not in kept
+
+
 def test_a_swap_leaves_indices_divisors_and_limits_alone():
     body = "y[i + 1] = wp.sin(x[2 * i]) / (wp.abs(x[i]) + 1.0)", "z[i] = wp.max(x[i], 0.0)"
     source = kernel_source("x: wp.array[float], y: wp.array[float], z: wp.array[float]", *body)

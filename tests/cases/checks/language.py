@@ -24,6 +24,16 @@ def add(a: Dual, b: Dual):
 
 
 @wp.func
+def floordiv(a: Dual, b: float):
+    return Dual(a.value / b, a.slope / b)
+
+
+@wp.func
+def bit_or(a: Dual, b: Dual):
+    return a.value * b.slope
+
+
+@wp.func
 def bump(target: wp.ref[float], by: float = 0.5):
     target += by
 
@@ -39,6 +49,12 @@ def right_update_by_an_overload(x: wp.array[float], out: wp.array[float]):
     total = Dual(x[i], 1.0)
     total += Dual(2.0, x[i] * x[i])
     out[i] = total.value * total.slope + x[i]
+
+
+@wp.kernel
+def right_overloads_of_rarer_operators(x: wp.array[float], out: wp.array[float]):
+    i = wp.tid()
+    out[i] = (Dual(x[i], 1.0) // 4.0) | Dual(2.0, x[i] * x[i])
 
 
 @wp.kernel

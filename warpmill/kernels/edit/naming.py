@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 from warpmill.kernels.edit.analysis.function import Function
 from warpmill.kernels.edit.analysis.types import BOOL, Array, Struct, Type
 from warpmill.kernels.edit.syntax.expressions import flat
-from warpmill.kernels.edit.syntax.program import OPERATOR_NAMES, Kind, Program
+from warpmill.kernels.edit.syntax.program import Kind, Program
 from warpmill.kernels.generate.rng import Rng
+from warpmill.kernels.operators import OPERATOR_NAMES
 
 # Words that authors use for the same thing.
 _SAME = (

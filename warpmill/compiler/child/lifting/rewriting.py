@@ -5,7 +5,6 @@ import builtins
 import enum
 import types
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import warp as wp
@@ -14,21 +13,10 @@ from warpmill.compiler.child.lifting.jets import is_space
 from warpmill.compiler.child.lifting.spelling import UnliftableError, is_type, public_name
 from warpmill.compiler.child.lifting.splicing import spliced
 from warpmill.compiler.child.warp_private.annotations import is_struct
+from warpmill.kernels.operators import operators_among
 
 # Gives an expression for an object, with the name that it had, if any, as a hint.
 Refer = Callable[[Any, str], str]
-_OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.MatMult: "mul",
-    ast.Div: "div",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Subscript: "extract",
-}
 
 
 class HeldNumber(NamedTuple):
@@ -39,17 +27,9 @@ class HeldNumber(NamedTuple):
     value: float
 
 
-def operators_in(definition: ast.FunctionDef) -> list[str]:
-    kinds = {type(getattr(node, "op", node)) for node in ast.walk(definition)}
-    return [name for kind, name in _OPERATORS.items() if kind in kinds]
-
-
-def _outer_names(function: Any) -> dict[str, Any]:
-    names = dict(function.__globals__)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):
-            names[name] = cell.cell_contents
-    return names
+def closure_of(function: Any) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
 
 
 def _is_holder(value: object) -> bool:
@@ -63,7 +43,7 @@ def _is_holder(value: object) -> bool:
 class Rewriter:
     def __init__(self, owner: Any, refer: Refer) -> None:
         """`owner` is a Warp kernel or function."""
-        self._refer, self._outer = refer, _outer_names(owner.func)
+        self._refer, self._outer = refer, owner.func.__globals__ | closure_of(owner.func)
         self._source: str = owner.adj.source
         definition = ast.parse(self._source).body[0]
         if not isinstance(definition, ast.FunctionDef):
@@ -91,7 +71,7 @@ class Rewriter:
 
     def operator_overloads(self) -> dict[str, Any]:
         """The helpers that Warp would find by name for the operators in the function, such as `add` for `+`."""
-        found = {name: self._outer.get(name) for name in operators_in(self._definition)}
+        found = {name: self._outer.get(name) for name in operators_among(ast.walk(self._definition))}
         return {name: value for name, value in found.items() if isinstance(value, wp.Function) and value.func}
 
     def _annotation(self, annotation: ast.expr) -> bool:

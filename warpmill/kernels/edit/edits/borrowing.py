@@ -7,7 +7,8 @@ from dataclasses import replace
 from warpmill.kernels.edit.analysis.function import kernel_of
 from warpmill.kernels.edit.syntax.code import dotted
 from warpmill.kernels.edit.syntax.layout import in_unit
-from warpmill.kernels.edit.syntax.program import OPERATOR_NAMES, Definition, Kind, Program, definition
+from warpmill.kernels.edit.syntax.program import Definition, Kind, Program, definition
+from warpmill.kernels.operators import OPERATOR_NAMES
 
 
 def _united(own: Definition, other: Definition) -> Definition | None:

@@ -12,8 +12,9 @@ from warpmill.kernels.edit.syntax.code import Patch, code_of, dotted, is_literal
 from warpmill.kernels.edit.syntax.comments import dropping_about
 from warpmill.kernels.edit.syntax.expressions import SYMBOLS, binary, flat, substitution
 from warpmill.kernels.edit.syntax.parameters import declaring, parameters
-from warpmill.kernels.edit.syntax.program import OPERATOR_NAMES, Program
+from warpmill.kernels.edit.syntax.program import Program
 from warpmill.kernels.generate.rng import Rng
+from warpmill.kernels.operators import OPERATOR_NAMES
 
 _FLOAT_OPERATORS: dict[type, tuple[type[ast.operator], ...]] = {
     ast.Add: (ast.Sub, ast.Mult),

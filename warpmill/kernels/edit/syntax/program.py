@@ -9,22 +9,8 @@ from itertools import pairwise
 
 from warpmill.kernels.edit.syntax.code import Code, Patch, blocks, code_of, dotted, is_docstring, last_line
 from warpmill.kernels.fingerprint import is_kernel
+from warpmill.kernels.operators import operators_among
 from warpmill.text import plain
-
-# Warp looks for a helper of such a name wherever a function has the operator.
-_OVERLOADABLE: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.MatMult: "mul",
-    ast.Div: "div",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Subscript: "extract",
-}
-OPERATOR_NAMES = frozenset(_OVERLOADABLE.values())
 
 
 class Kind(Enum):
@@ -81,8 +67,7 @@ def definition(text: str) -> Definition:
     if isinstance(code.node, ast.FunctionDef):
         uses.difference_update(local_names(code))
         uses.update(name.id for name in code.find(ast.Name, code.node.args))
-        operators = (type(getattr(node, "op", node)) for node in code.find(ast.AST, *code.node.body))
-        uses.update(_OVERLOADABLE[operator] for operator in operators if operator in _OVERLOADABLE)
+        uses.update(operators_among(code.find(ast.AST, *code.node.body)))
     return Definition(text=text, kind=kind, names=tuple(names), uses=frozenset(uses), code=code)
 
 

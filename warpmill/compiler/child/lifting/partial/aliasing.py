@@ -8,7 +8,6 @@ import inspect
 import numbers
 import pathlib
 import sys
-import types
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +18,7 @@ import warp as wp
 from warpmill.compiler.child.lifting.partial.effects import EffectAnalysis
 from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Namespace, namespace_of
 from warpmill.compiler.child.lifting.partial.uses import WRITING, Access, Use
+from warpmill.compiler.child.lifting.rewriting import closure_of
 from warpmill.compiler.child.warp_private.annotations import array_kind
 
 _READING_METHODS = {"get", "items", "keys", "values", "copy", "index", "count", "tolist", "astype", "sum", "min", "max"}
@@ -70,11 +70,6 @@ def _parts(value: Any) -> Iterable[Any]:
         attributes = vars(value).items() if _is_own_class(value) else ()
         return [*(part for name, part in attributes if not name.startswith("__")), *value.__bases__]
     return [] if _is_of(value, "warp", "logging") else [*getattr(value, "__dict__", {}).values(), type(value)]
-
-
-def closure_of(function: Any) -> dict[str, Any]:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
 
 
 def contents(value: Any) -> dict[int, Any]:

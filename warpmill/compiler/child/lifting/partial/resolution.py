@@ -15,14 +15,15 @@ import warp as wp
 
 from warpmill.compiler.child.lifting.blocks import original_of
 from warpmill.compiler.child.lifting.module import written_overloads
-from warpmill.compiler.child.lifting.partial.aliasing import closure_of, contents
+from warpmill.compiler.child.lifting.partial.aliasing import contents
 from warpmill.compiler.child.lifting.partial.effects import CONFIG, options_of
 from warpmill.compiler.child.lifting.partial.execution import evaluate
 from warpmill.compiler.child.lifting.partial.namespace import ABSENT, Unknown, namespace_of
 from warpmill.compiler.child.lifting.partial.runner import Runner
 from warpmill.compiler.child.lifting.partial.statements import Statement
 from warpmill.compiler.child.lifting.partial.uses import Path, Scope, annotations_of, last_name, uses_when_called
-from warpmill.compiler.child.lifting.rewriting import operators_in
+from warpmill.compiler.child.lifting.rewriting import closure_of
+from warpmill.kernels.operators import operators_among
 
 
 @lru_cache(maxsize=4096)
@@ -31,7 +32,7 @@ def _names_in(source: str) -> tuple[list[Path], set[str]]:
     if not isinstance(definition, ast.FunctionDef):
         return [], set()
     uses = uses_when_called(definition, "") | Scope("", (*annotations_of(definition), *definition.args.defaults)).uses
-    return sorted({use.path for use in uses if use.path}), set(operators_in(definition))
+    return sorted({use.path for use in uses if use.path}), set(operators_among(ast.walk(definition)))
 
 
 def unknowns_of(kernel: Any, runner: Runner) -> list[Unknown]:
