@@ -137,9 +137,13 @@ def check_submit(submit: bool, *local_options: object) -> None:
         raise UsageError("with --submit the workers choose their processes and GPUs")
 
 
+def check_device(device: str | None, no_device: bool) -> None:
+    if no_device and device is not None:
+        raise UsageError("--device and --no-device contradict each other")
+
+
 def gpus_from(settings: "Settings", device: str | None, no_device: bool, required: bool) -> "dict[int, Gpu]":
     from warpmill.compiler.devices import choose_gpus
 
-    if no_device and device is not None:
-        raise UsageError("--device and --no-device contradict each other")
+    check_device(device, no_device)
     return {} if no_device else choose_gpus(settings, device, required)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from warpmill.cli import options as o
-from warpmill.errors import UsageError, WarpmillError
+from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
     from warpmill.evaluation.judging import Pool
@@ -28,8 +28,7 @@ def pool_from(
 ) -> "Pool":
     from warpmill.evaluation.judging import open_pool
 
-    if no_device and device is not None:
-        raise UsageError("--device and --no-device contradict each other")
+    o.check_device(device, no_device)
     card = not no_device if device is None else device
     return open_pool(settings, jobs=jobs, sandbox=not no_sandbox, fleet=submit, device=card, hidden=hidden)
 

@@ -51,7 +51,9 @@ def choose_among(composer: Composer, group: Sequence[Recipe], end: int) -> list[
     for key in (key for key, count in taken.items() if count == len(recipes)):
         composer.hold(key, supply(composer, key, composer.program.lines + end - lines))
     composer.pending = [key for key in composer.pending if key not in keys]
-    owner, about = (composer.looping[-1],) * 2 if composer.looping else (THREAD, keys[0])
+    # In a loop each item has a tag of its own.
+    owner = composer.looping[-1] if composer.looping else THREAD
+    about = keys[0] if owner == THREAD else owner
     noun = f"{about}_{composer.choose('tag_nouns')}"
     tag = _input(composer, noun, INT, f"which {about} applies".replace("_", " "), owner, end)
     labels, arms = _labels(composer, noun, recipes), list[tuple[Expr | None, tuple[Statement, ...]]]()

@@ -16,8 +16,8 @@ class Size(NamedTuple):
     most: int
     # Operations once loops are unrolled, which is what the IR's length follows.
     operations: int
-    # Past this many parameters, old ones are used again.
-    params: int
+    # Past this many parameters, random moves use old ones again.
+    params: int = 0
 
 
 # An array argument adds about as much to the IR as this many operations.

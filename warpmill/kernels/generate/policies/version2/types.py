@@ -9,10 +9,10 @@ from warpmill.kernels.generate.policies.version2.chances import CHANCES, CHOICES
 from warpmill.kernels.generate.policies.version2.domains import weights
 
 _SIZES = {
-    "small": Size(3, 8, 60, 0),
-    "medium": Size(10, 30, 450, 0),
-    "large": Size(31, 100, 1600, 0),
-    "huge": Size(101, 400, 6000, 0),
+    "small": Size(3, 8, 60),
+    "medium": Size(10, 30, 450),
+    "large": Size(31, 100, 1600),
+    "huge": Size(101, 400, 6000),
 }
 _SIZE_MIX = {"small": 0.1, "medium": 0.56, "large": 0.29, "huge": 0.05}
 
