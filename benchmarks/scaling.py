@@ -6,6 +6,7 @@ All on small `cpu` kernels with the full check, where overheads weigh most.
 import os
 import statistics
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.common import children_cpu_seconds, options, print_table, temporary_folder
@@ -19,8 +20,12 @@ WARM_UP = ("--seed", 10**9, *SELECTION)
 
 def cpu_seconds(pids):
     """Of these processes and the children that they have waited for."""
-    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:15] for pid in pids)
-    return sum(int(ticks) for four in fields for ticks in four) / os.sysconf("SC_CLK_TCK")
+    ticks = 0
+    for pid in pids:
+        # The time of one that has ended is its parent's now.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def servers(fleet):
