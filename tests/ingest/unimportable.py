@@ -42,6 +42,13 @@ SUPPORT = {
         def __getattr__(name):
             return getattr(importlib.import_module("package.numbers"), name)
         """,
+    "choosy": """
+        N, LATE = 7, {"numbers"}
+        def __getattr__(name):
+            if name not in LATE:
+                raise AttributeError(name)
+            return __import__("package.numbers")
+        """,
     "listed": "N = 7\n__all__ = [name for name in dir() if name.isupper()]",
     "broken": "def (:",
 }
@@ -55,6 +62,7 @@ SEVENS = {
     "dotted": ("package.spaced.inner.SEVEN", "import package.spaced.inner"),
     "cycle": ("C", "from .ping import C"),
     "lazy_export": ("SEVEN", "from .lazy import SEVEN"),
+    "beside_lazy_exports": ("choosy.N", "from . import choosy"),
     "foreign_star": ("N", "from math import *\nN = floor(pi) + 4"),
     "computed": ("N", "import numpy as np\nN = int(np.sum(np.arange(3))) + 4"),
     "enumerated": ("N", "import enum\nKind = enum.IntEnum('Kind', list('abcdefg'))\nN = Kind.g.value"),

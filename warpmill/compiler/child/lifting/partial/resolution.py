@@ -80,6 +80,13 @@ def _helpers(value: Any) -> Iterator[Any]:
             yield from filter(None, (overload, overload.custom_grad_func, overload.custom_replay_func))
 
 
+def _ask_for_absent_attribute(value: Any) -> None:
+    """As Warp will of each module on a path, which runs the module's own `__getattr__` if it has one."""
+    if inspect.ismodule(value) and (module := namespace_of(value)) and "__getattr__" in module.values | module.unknowns:
+        with suppress(Exception):
+            hasattr(value, "_absent")
+
+
 def _named_by(owner: Any, runner: Runner, met: list[Unknown]) -> Iterator[tuple[str, Any]]:
     namespace, closure = namespace_of(owner.func), closure_of(owner.func)
     if namespace is None:
@@ -94,6 +101,7 @@ def _named_by(owner: Any, runner: Runner, met: list[Unknown]) -> Iterator[tuple[
         for name in rest:
             if id(value) in runner.objects:
                 break
+            _ask_for_absent_attribute(value)
             try:
                 value = getattr(value, name)
             except Exception:
