@@ -25,14 +25,14 @@ from warpmill.targets import target_named
 
 OTHER_LINES, GOAL = 40, 10
 CAUSES = {
-    "wrong_in_place": r"x_b\[\w+\] = .*x_b\[",
-    "wrong_dynamic_product": r"power_b = power_b \*",
-    "wrong_sum_then_square": r"total_b \* total_b",
-    "wrong_component_overwrite": r"v_b\[0\] = ",
-    "wrong_component_changed_after_use": r"v_b\[0\] \+= ",
+    "wrong_in_place": r"x_own\[\w+\] = .*x_own\[",
+    "wrong_dynamic_product": r"power_own = power_own \*",
+    "wrong_sum_then_square": r"total_own \* total_own",
+    "wrong_component_overwrite": r"v_own\[0\] = ",
+    "wrong_component_changed_after_use": r"v_own\[0\] \+= ",
     "wrong_frac": r"wp\.frac",
     "wrong_remainder_by_variable": "%",
-    "wrong_tied_atomic_max": r"wp\.atomic_max\(peak_b",
+    "wrong_tied_atomic_max": r"wp\.atomic_max\(peak_own",
 }
 
 
@@ -45,7 +45,7 @@ class _Tying(ast.NodeTransformer):
 
     def __init__(self, fault, thread, floats):
         own = kernel_of(parse(fault))
-        self.names = {name: f"{name}_b" for name in own.locals} | {"i": thread}
+        self.names = {name: f"{name}_own" for name in own.locals} | {"i": thread}
         self.reads = {f"{name}[i]" for name, type_ in own.types.variables.items() if getattr(type_, "cell", 0) == FLOAT}
         self.first, self.last = f"wp.sin({floats[0]})", f"wp.sin({' + '.join(floats[-3:])})"
 
