@@ -6,6 +6,7 @@ All on small `cpu` kernels with the full check, where overheads weigh most.
 import os
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,6 +63,19 @@ def local_cost(count):
         return children_cpu_seconds() - before
 
 
+def local_cost_after_start_up(count):
+    start_up = local_cost(1)
+    return local_cost(count + 1) - start_up
+
+
+def costs_side_by_side(count):
+    """Local and one worker, a core each, so that both meet the same drift in the machine's speed."""
+    with ProcessPoolExecutor(1) as beside:
+        local = beside.submit(local_cost_after_start_up, count)
+        fleet, _ = fleet_cost(count, 1)
+        return local.result(), fleet
+
+
 def growth(count):
     """For each tenth of a long job: CPU time a kernel, and a worker's peak memory and disk."""
     with temporary_folder() as folder, running_fleet(folder) as fleet:
@@ -85,24 +99,27 @@ def growth(count):
         yield f"{(tenth + 1) * count // 10:,}", f"{1000 * slope:.0f}", max(memory), max(disk)
 
 
+def one_round(count):
+    """CPU ms a kernel, local and in a fleet; and kernels a second, with one worker and with two."""
+    costs = [1000 * seconds / count for seconds in costs_side_by_side(count)]
+    return *costs, *(count / fleet_cost(count, workers)[1] for workers in (1, 2))
+
+
+def compared(figure, firsts, seconds):
+    first, second = statistics.fmean(firsts), statistics.fmean(seconds)
+    ratios = [after / before for before, after in zip(firsts, seconds, strict=True)]
+    return figure, f"{first:.1f} and {second:.1f}", f"{second / first:.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"
+
+
 def main():
-    given = options(__doc__, count=1_536, long=20_000)
+    given = options(__doc__, count=768, rounds=3, long=20_000)
     if given.count:
-        local = local_cost(given.count + 1) - local_cost(1)
-        (one_cpu, one_clock), (_, two_clock) = (fleet_cost(given.count, workers) for workers in (1, 2))
+        local, fleet, one, two = zip(*(one_round(given.count) for _ in range(given.rounds)), strict=True)
         rows = [
-            ("CPU time a kernel, local", f"{1000 * local / given.count:.1f} ms"),
-            (
-                "the same through Celery, Redis and Postgres",
-                f"{1000 * one_cpu / given.count:.1f} ms ({one_cpu / local - 1:+.1%})",
-            ),
-            (
-                "kernels a second, one worker and two",
-                f"{given.count / one_clock:.1f} and {given.count / two_clock:.1f}",
-            ),
-            ("two workers against one", f"{one_clock / two_clock:.2f} times"),
+            compared("CPU ms a kernel, local and through Celery, Redis and Postgres", local, fleet),
+            compared("kernels a second, one worker and two", one, two),
         ]
-        print_table(("figure", "measured"), rows)
+        print_table(("figure", "measured", "times", "by round"), rows)
     if given.long:
         print_table(("up to kernel", "CPU ms a kernel", "peak memory, MB", "peak disk, MB"), growth(given.long))
 
