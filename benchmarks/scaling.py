@@ -112,7 +112,8 @@ def compared(figure, firsts, seconds):
 
 
 def main():
-    given = options(__doc__, count=768, rounds=3, long=20_000)
+    # Below this count a fleet's job has smaller chunks than a local one.
+    given = options(__doc__, count=1_536, rounds=3, long=20_000)
     if given.count:
         local, fleet, one, two = zip(*(one_round(given.count) for _ in range(given.rounds)), strict=True)
         rows = [
