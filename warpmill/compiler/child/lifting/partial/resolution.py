@@ -82,7 +82,8 @@ def _helpers(value: Any) -> Iterator[Any]:
 
 def _ask_for_absent_attribute(value: Any) -> None:
     """As Warp will of each module on a path, which runs the module's own `__getattr__` if it has one."""
-    if inspect.ismodule(value) and (module := namespace_of(value)) and "__getattr__" in module.values | module.unknowns:
+    module = namespace_of(value) if inspect.ismodule(value) else None
+    if module and ("__getattr__" in module.values or "__getattr__" in module.unknowns):
         with suppress(Exception):
             hasattr(value, "_absent")
 
