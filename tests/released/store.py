@@ -2,7 +2,9 @@
 
     python -m tests.released.store PATH/TO/THAT/RELEASES/warpmill tests/released/COMMIT
 
-Jobs 1 and 2 are generated and 3 is ingested. Job 4 was killed in mid-run, and job 5 waits for a fleet.
+Jobs 1 and 2 are generated and 3 is ingested. Job 4 was killed in mid-run, and job 5 waits for a fleet. Those are all
+that 0d58011 could make. Job 6 is captured, 7 is ingested, 8 is derived from 7, and 9 has gradients at kinks. Jobs 10
+and 11 derive and recheck, and wait for a fleet.
 """
 
 import gzip
@@ -26,6 +28,11 @@ UNCHECKED = ("run", "--count", "2", "--seed", "30", "--size", "small", "--check"
 INGESTED = ("ingest", "released.py", "--license", "MIT", "--no-device")
 KILLED = ("run", "--count", "20", "--seed", "100", "--size", "small", "--target", "cpu", "--check", "compile")
 SUBMITTED = ("submit", "--count", "3", "--seed", "200", "--size", "small")
+CAPTURED = ("capture", "--license", "BSD-3-Clause", "--no-device")
+PARENTS = ("ingest", "kernels.py", "--license", "MIT OR Apache-2.0", "--target", "cpu")
+DERIVED = ("run", "--derive", "7", "--count", "12", "--target", "cpu")
+KINKED = ("run", "--count", "8", "--seed", "7300", "--target", "cpu")
+CASES = Path(__file__).parents[1] / "cases"
 
 
 def fill(executable: str, folder: Path, url: str, broker: str) -> None:
@@ -34,7 +41,8 @@ def fill(executable: str, folder: Path, url: str, broker: str) -> None:
     def run(*args: str) -> str:
         return subprocess.run([executable, *args], cwd=folder, env=env, check=True, stdout=subprocess.PIPE).stdout
 
-    shutil.copy(Path(__file__).parents[1] / "cases" / "released.py", folder)
+    for name in ("released.py", "released_program.py", "answers/kernels.py"):
+        shutil.copy(CASES / name, folder)
     run(*GENERATED, "--out", "generated")
     run(*UNCHECKED)
     run(*INGESTED, "--out", "ingested")
@@ -43,6 +51,12 @@ def fill(executable: str, folder: Path, url: str, broker: str) -> None:
     while not kill_after_one_chunk(killed, url):
         assert killed.poll() is None, "the run ended before it could be killed"
     run(*SUBMITTED)
+    run(*CAPTURED, "--out", "captured", "--", str(Path(executable).with_name("python")), "released_program.py")
+    run(*PARENTS)
+    run(*DERIVED, "--out", "derived")
+    run(*KINKED)
+    run("submit", "--derive", "7", "--count", "3", "--seed", "50", "--target", "cpu")
+    run("recheck", "--job", "2", "--submit")
     run("export", "--out", "everything", "--include-mismatches")
     said = {"status": json.loads(run("status", "--json")), "failures": run("failures", "--not-run").decode()}
     (folder / "said.json").write_text(json.dumps(said, indent=1) + "\n")
@@ -60,6 +74,7 @@ def kill_after_one_chunk(process: subprocess.Popen, url: str) -> bool:
 
 def main(executable: str, out: str) -> None:
     kept = Path(out)
+    kept.mkdir()
     with tempfile.TemporaryDirectory() as name, private(Postgres) as postgres, private(Redis) as redis:
         file, server = Path(name, "file"), Path(name, "server")
         database, url = file / "warpmill.db", postgres.new_database()
@@ -71,7 +86,7 @@ def main(executable: str, out: str) -> None:
         (kept / "sqlite.db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
         (kept / "postgres.sql.gz").write_bytes(gzip.compress(dump, mtime=0))
         shutil.copy(file / "said.json", kept)
-        for export in ("generated", "ingested", "everything"):
+        for export in ("generated", "ingested", "captured", "derived", "everything"):
             shutil.copytree(file / export, kept / export)
 
 
