@@ -18,7 +18,7 @@ from warpmill.models.tables import metadata
 log = logging.getLogger(__name__)
 
 # Oldest first. Listed here so that opening a database need not import Alembic.
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 VERSION_TABLE = "warpmill_version"
 
 

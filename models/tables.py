@@ -21,6 +21,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
     literal_column,
     text,
 )
@@ -43,7 +44,7 @@ class _Names(TypeDecorator[tuple[str, ...]]):
         return None if value is None else ",".join(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...] | None:
-        return None if value is None else tuple(value.split(","))
+        return None if value is None else tuple(filter(None, value.split(",")))
 
 
 class _Deflated(TypeDecorator[str]):
@@ -82,6 +83,7 @@ jobs = Table(
     _required("arch", Integer),
     _required("check_level", Text),
     _required("optimize", Boolean),
+    _required("ptx", Boolean, server_default=false()),
     _required("chunk_size", Integer),
     # The oldest checker that may do the job.
     _required("checker_version", Integer),
@@ -94,6 +96,9 @@ jobs = Table(
     Column("size", Text),
     Column("generator_version", Integer),
     Column("parent_job", _Id, ForeignKey("jobs.id", name="job_has_parent")),
+    Column("mismatches", Boolean),
+    # So that a deleted job's id is never given to another.
+    sqlite_autoincrement=True,
 )
 
 # One row for each target of a job. Chunks are cut as they are needed, so a job of any size starts as these rows.
@@ -103,6 +108,8 @@ progress = Table(
     Column("job_id", _Id, ForeignKey("jobs.id"), primary_key=True),
     Column("target", Text, primary_key=True),
     _required("total", BigInteger),
+    # How many positions, from the first, hold kernels that warpmill generated. The rest need the sandbox.
+    _counter("trusted"),
     _counter("cut"),
     _required("remaining", BigInteger),
     # When it last had a turn. Null once it is done or cancelled, which takes it out of the index.
@@ -157,6 +164,7 @@ kernels = Table(
     # Where someone wrote the kernel or its ancestors.
     Column("origin", Text),
     Column("parent_id", Text, ForeignKey("kernels.id", name="kernel_has_parent")),
+    # Null for a derived kernel from schema 0003 on: its licence is read from its ancestors.
     Column("license", Text),
     # What its checks are to start from, if it was last captured with its arguments.
     Column("launch_id", Text, ForeignKey("launches.id", name="kernel_has_launch")),
@@ -165,8 +173,26 @@ kernels = Table(
     Column("seed", BigInteger),
     Column("size", Text),
     Column("generator_version", Integer),
+    Column("domain", Text),
     CheckConstraint("(origin_kind = 'derived') = (parent_id IS NOT NULL)", name="derived_from_parent"),
     Index("kernels_by_shape", "structure_hash", "id"),
+)
+
+# The kernels whose code a derived kernel has: its parent, and any relatives that it borrowed from.
+ancestors = Table(
+    "ancestors",
+    metadata,
+    Column("kernel_id", Text, ForeignKey("kernels.id"), primary_key=True),
+    Column("ancestor_id", Text, ForeignKey("kernels.id"), primary_key=True),
+)
+
+# Which job captured which launch, so that deleting a job deletes its launches.
+captures = Table(
+    "captures",
+    metadata,
+    Column("job_id", _Id, ForeignKey("jobs.id"), primary_key=True),
+    Column("kernel_id", Text, ForeignKey("kernels.id"), primary_key=True),
+    _required("launch_id", Text, ForeignKey("launches.id")),
 )
 
 # Which kernel each position of a job gave. A job whose kernels exist already has these from its start.
@@ -190,12 +216,33 @@ artifacts = Table(
     _required("ir_prelude", Text),
     _required("ir_forward", Text),
     Column("ir_backward", Text),
+    # JSON: for each line of the IR, the line of the source that it came from.
+    Column("line_map", Text),
 )
+
+
+def _beside_artifacts(name: str, *columns: Column[Any]) -> Table:
+    """Declare a table that has at most one row for each artifact."""
+    key = artifacts.primary_key.columns.keys()
+    link = ForeignKeyConstraint(key, list(artifacts.primary_key), name=f"{name}_has_artifact")
+    return Table(name, metadata, *(Column(part, Text, primary_key=True) for part in key), *columns, link)
+
+
+# A kernel as code that needs no Warp. A text is null unless it was run and passed, and `detail` then says why.
+standalone = _beside_artifacts(
+    "standalone",
+    _required("checker_version", Integer),
+    *(Column(name, Text) for name in ("prelude", "forward", "backward", "detail")),
+    # Whether a translation was made and was wrong, which is warpmill's fault and not the kernel's.
+    _required("failed", Boolean),
+)
+
+ptx = _beside_artifacts("ptx", _required("arch", Integer), _required("ptx", _Deflated), _required("registers", Integer))
 
 # The id is a hash of the text, so both targets' checks share one.
 test_cases = Table("test_cases", metadata, Column("id", Text, primary_key=True), _required("test_case", _Deflated))
 
-# Only ever added to. standing.py says which of an artifact's checks counts.
+# A check is never changed. standing.py says which of an artifact's checks counts.
 checks = Table(
     "checks",
     metadata,
@@ -225,6 +272,8 @@ checks = Table(
     Column("test_case_id", Text, ForeignKey("test_cases.id", name="check_has_test_case")),
     # The kernel's launch at the time.
     Column("launch_id", Text, ForeignKey("launches.id", name="check_has_launch")),
+    # The check whose mismatch `recheck --mismatches` tried to repeat with this one.
+    Column("repeat_of", _Id),
     ForeignKeyConstraint(
         ["kernel_id", "target", "warp_version"],
         ["artifacts.kernel_id", "artifacts.target", "artifacts.warp_version"],
@@ -283,8 +332,22 @@ workers = Table(
     _required("slots", Integer),
     Column("device", Text),
     _required("scores", Boolean),
+    # The queues that it consumes at this moment.
+    _required("queues", _Names, server_default=""),
+    _required("sandbox", Boolean, server_default=false()),
+    Column("cards_set_aside", _Names),
     _required("generator_version", Integer),
     _required("checker_version", Integer),
     _required("warp_version", Text),
     _required("seen_at", Double),
 )
+
+# Without these, deleting one row would read the whole of each table that may refer to it.
+for _column in (
+    *checks.c["test_case_id", "launch_id"],
+    *kernels.c["launch_id", "parent_id"],
+    ancestors.c.ancestor_id,
+    captures.c.kernel_id,
+):
+    _filled = _column.is_not(None)
+    Index(f"{_column.table}_by_{_column.name}", _column, sqlite_where=_filled, postgresql_where=_filled)
