@@ -5,7 +5,7 @@ from collections import Counter
 from warpmill.checking.answers import wire
 from warpmill.checking.answers.examiner import Examiner
 from warpmill.checking.answers.question import Grade, Judgement
-from warpmill.compiler.sandbox import Confines
+from warpmill.checking.answers.sandbox import Confines
 from warpmill.models import answers, ledger
 from warpmill.models.database import Database
 from warpmill.models.job_records import Claim

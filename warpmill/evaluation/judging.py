@@ -7,9 +7,9 @@ from pathlib import Path
 from warpmill.checking.answers.examiner import Rules
 from warpmill.checking.answers.judge import MAX_ANSWER_CHARACTERS
 from warpmill.checking.answers.question import Answer, Judgement, Question
+from warpmill.checking.answers.sandbox import Confines
 from warpmill.compiler.bubblewrap import require_bubblewrap
 from warpmill.compiler.devices import choose_gpus
-from warpmill.compiler.sandbox import Confines
 from warpmill.cores import cores
 from warpmill.errors import UsageError
 from warpmill.evaluation.code import extract_code, same_code

@@ -9,8 +9,8 @@ from queue import SimpleQueue
 
 from warpmill.checking.answers.examiner import Rules
 from warpmill.checking.answers.question import Answer, Judgement, Question
+from warpmill.checking.answers.sandbox import Confines
 from warpmill.compiler.protocol import Gpu, MachineError
-from warpmill.compiler.sandbox import Confines
 from warpmill.evaluation.slot import Slot
 
 

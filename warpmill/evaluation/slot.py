@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection
 
 from warpmill.checking.answers.examiner import Examiner, Rules
 from warpmill.checking.answers.question import Judgement, Question
+from warpmill.checking.answers.sandbox import Confines
 from warpmill.compiler.protocol import Gpu, MachineError
-from warpmill.compiler.sandbox import Confines
 from warpmill.errors import WarpmillError
 
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 from warpmill.checking.answers.judge import Judge
 from warpmill.checking.answers.question import Judgement, Question
 from warpmill.checking.answers.runner import Runner
+from warpmill.checking.answers.sandbox import Confines
 from warpmill.compiler.attempts import Report
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import Gpu
-from warpmill.compiler.sandbox import Confines
 
 _QUESTIONS_KEPT = 256
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from warpmill.checking.answers.question import Question
+from warpmill.checking.answers.sandbox import Confines, Sandbox
 from warpmill.compiler.attempts import Report, RunOnCard, RunOnHost, Toolset, Translate
 from warpmill.compiler.ir import Ir, interfaces, needs_whole_blocks
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import Generated, Gpu
-from warpmill.compiler.sandbox import Confines, Sandbox
 from warpmill.targets import DEFAULT_ARCH, target_named
 
 # Rows do not say how much shared memory their tiles take. Every card grants this much.
