@@ -35,7 +35,9 @@ def main() -> None:
     with Postgres(folder / "postgres") as postgres, Redis(folder / "redis") as redis:
         urls = {"WARPMILL_DATABASE_URL": postgres.url(), "WARPMILL_BROKER_URL": redis.url}
         ENV_FILE.parent.mkdir(exist_ok=True)
-        ENV_FILE.touch(mode=0o600)
+        # A file that is there already would keep its permissions.
+        ENV_FILE.unlink(missing_ok=True)
+        ENV_FILE.touch(mode=0o600, exist_ok=False)
         ENV_FILE.write_text("".join(f"export {name}={url}\n" for name, url in urls.items()))
         processes = [
             subprocess.Popen(

@@ -32,7 +32,9 @@ class Server:
     _STOP = signal.SIGTERM
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.mkdir(parents=True, exist_ok=True)
+        # Also if the folder was there before: the password is in it, and for Redis in its configuration too.
+        folder.chmod(0o700)
         self.folder, self.port = folder, free_port()
         self._password_file = folder / "password"
         if not self._password_file.exists():

@@ -11,6 +11,7 @@ import typer
 
 from warpmill.cli import datasets, fleet, ingesting, jobs, making, scoring, viewing
 from warpmill.cli.bench import bench
+from warpmill.cli.command_line import hide_passwords
 from warpmill.cli.database import database
 from warpmill.cli.doctor import doctor
 from warpmill.errors import UsageError, WarpmillError
@@ -77,6 +78,7 @@ def _flush_results() -> None:
 
 
 def main() -> None:
+    hide_passwords()
     # One thread each: the work is spread over processes, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # So that partial files are removed; and as process 1, one without a handler would never stop.
