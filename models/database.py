@@ -1,7 +1,7 @@
 """Connecting to Postgres or SQLite, and the few things that the two do differently."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,10 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.urls import ESCAPES, split_url
+from warpmill.models.checkpoint import note_use
+from warpmill.urls import split_url
 
-_POSTGRES_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 3}
-# Behind PgBouncer, a prepared statement would stay on a connection that goes to someone else.
-_POSTGRES_NEEDS = {"prepare_threshold": None, "client_encoding": "utf8"}
+_POSTGRES_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 # A worker that freezes inside a transaction would otherwise hold its locks against the whole fleet.
 _IDLE_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = '{}s'"
 _MAX_IDLE_SECONDS = 10
@@ -41,21 +40,31 @@ class DatabaseError(WarpmillError):
     """The database could not be reached, or refused. Nothing of the transaction was stored."""
 
 
-def _parse(text: str) -> URL:
+class OutageError(DatabaseError):
+    """Postgres is down or read-only, as it is during a restart or a failover."""
+
+
+def _sqlite_url(text: str) -> URL:
     if "://" not in text:
         if any(mark in text for mark in ("@", ":/", "password=")) or not text.strip():
             raise UsageError("bad database URL: give a file's path, or postgresql://USER:PASSWORD@HOST:PORT/NAME")
         return URL.create("sqlite", database=str(Path(text).expanduser()))
-    split_url(text, "database", ("postgresql", "postgres", "postgresql+psycopg", "sqlite"))
+    split_url(text, "database", (*_POSTGRES_SCHEMES, "sqlite"))
     try:
         url = make_url(text)
     except (exc.ArgumentError, ValueError):
-        raise UsageError(f"bad database URL: {ESCAPES}") from None
-    if url.password and "@" in f"{url.host}{url.database}{''.join(url.query)}":
-        raise UsageError(f"bad database URL: {ESCAPES}")
-    if url.drivername == "sqlite" and url.database in (None, "", ":memory:"):
+        url = None
+    if url is None or url.drivername != "sqlite" or url.host or url.username:
+        raise UsageError("bad database URL: it must start with postgresql:// or sqlite:///")
+    if url.database in (None, "", ":memory:"):
         raise UsageError("the database must be a file, since several processes share it")
-    return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
+    return url
+
+
+def _one_line(error: BaseException) -> str:
+    """The first line of a driver's message; or, if several hosts were tried, the first line about each."""
+    lines = str(error).strip().splitlines()
+    return "; ".join([line.removeprefix("- ") for line in lines if line.startswith("- host")] or lines[:1])
 
 
 def _is_read_only(file: Path) -> bool:
@@ -73,18 +82,22 @@ class Database:
     """Holds one connection at most. Make a new one after a fork."""
 
     def __init__(self, text: str, read_only: bool = False) -> None:
-        url = _parse(text)
-        self.file = Path(url.database or "") if url.drivername == "sqlite" else None
-        self.label = str(self.file or url.set(drivername="postgresql", query={}))
-        self.read_only = read_only or bool(self.file and _is_read_only(self.file))
-        defaults = {name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query}
-        options = {"timeout": 120} if self.file else defaults | _POSTGRES_NEEDS
-        if self.file and self.read_only:
-            url = _for_reading(self.file)
-        self._engine = create_engine(
-            url, pool_size=1, max_overflow=0, pool_pre_ping=not self.file, connect_args=options, hide_parameters=True
-        )
-        if self.file:
+        options: dict[str, Any] = {"pool_size": 1, "max_overflow": 0, "hide_parameters": True}
+        self.file: Path | None = None
+        self._is_outage: Callable[[BaseException], bool] = lambda _: False
+        if text.startswith(tuple(f"{scheme}://" for scheme in _POSTGRES_SCHEMES)):
+            # Imported here, because psycopg would slow the start of every command on SQLite.
+            from warpmill.models import postgres
+
+            parameters = postgres.parameters_from(text)
+            self.label, self.read_only = postgres.label_of(parameters), read_only
+            self._engine, self._is_outage = postgres.engine_for(parameters, **options), postgres.is_outage
+        else:
+            url = _sqlite_url(text)
+            self.file = Path(url.database or "")
+            self.label, self.read_only = str(self.file), read_only or _is_read_only(self.file)
+            url = _for_reading(self.file) if self.read_only else url
+            self._engine = create_engine(url, connect_args={"timeout": 120}, **options)
             event.listen(self._engine, "connect", self._prepare_sqlite)
 
     def _prepare_sqlite(self, connection: Any, _: object) -> None:
@@ -106,7 +119,9 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _begin(self, *statements: str) -> Iterator[Connection]:
+    def _begin(self, *statements: str, writes: bool = False) -> Iterator[Connection]:
+        if self.file and not self.read_only:
+            note_use(self, self.file.resolve(), writes)
         try:
             with self._engine.begin() as connection:
                 for statement in statements:
@@ -115,13 +130,16 @@ class Database:
         except exc.IntegrityError:
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise DatabaseError(f"database {self.label}: {cause}") from None
+            cause = getattr(error, "orig", error)
+            lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
+            kind = OutageError if lost or self._is_outage(cause) else DatabaseError
+            raise kind(f"database {self.label}: {_one_line(cause)}") from None
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         self.require_writable()
-        with self._begin("BEGIN IMMEDIATE" if self.file else _IDLE_LIMIT.format(_MAX_IDLE_SECONDS)) as connection:
+        opening = "BEGIN IMMEDIATE" if self.file else _IDLE_LIMIT.format(_MAX_IDLE_SECONDS)
+        with self._begin(opening, writes=True) as connection:
             yield connection
 
     @contextmanager
@@ -130,7 +148,7 @@ class Database:
         self.require_writable()
         opening = ("PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE") if self.file else ()
         try:
-            with self._begin(*opening) as connection:
+            with self._begin(*opening, writes=True) as connection:
                 yield connection
         finally:
             self.close()

@@ -89,8 +89,7 @@ def sandbox():
 @pytest.fixture
 def stocked(first_run, tmp_path):
     """A folder with its own copy of that run's database."""
-    for path in first_run.glob("warpmill.db*"):
-        shutil.copy(path, tmp_path)
+    shutil.copy(first_run / "warpmill.db", tmp_path)
     return tmp_path
 
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import MachineError
 from warpmill.models import ledger
-from warpmill.models.database import Database, DatabaseError
+from warpmill.models.database import Database, DatabaseError, OutageError
 from warpmill.models.job_records import Claim
 from warpmill.models.records import ChunkResult
 from warpmill.models.store import Counts
@@ -39,6 +39,19 @@ def has_ended(holder: str) -> bool:
     except OSError:
         state = "Z"
     return host == socket.gethostname() and state == "Z"
+
+
+def through_outage(action: Callable[[], Done]) -> Done:
+    """Call `action` again and again until Postgres is back from a restart or a failover, and return its result."""
+    trouble = ""
+    while True:
+        try:
+            return action()
+        except OutageError as error:
+            if str(error) != trouble:
+                log.warning("%s; trying again", error)
+            trouble = str(error)
+        time.sleep(1.0)
 
 
 @contextmanager

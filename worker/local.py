@@ -15,7 +15,7 @@ from warpmill.models.database import Database
 from warpmill.models.job_records import Job
 from warpmill.models.status import JobStatus, job_status
 from warpmill.settings import Settings
-from warpmill.worker.lease import has_ended, holder_name, work
+from warpmill.worker.lease import has_ended, holder_name, through_outage, work
 
 _LEASE_SECONDS = 60.0
 _POLL_SECONDS = 1.0
@@ -56,8 +56,8 @@ def run_locally(
                 failures += pool.pop(place).exitcode != 0
             while errors.poll():
                 cause = errors.recv()
-            waiting = ledger.take_back(database, job, has_ended)
-            status = job_status(database, job.id)
+            waiting = through_outage(lambda: ledger.take_back(database, job, has_ended))
+            status = through_outage(lambda: job_status(database, job.id))
             on_progress(status)
             if status.state.is_over:
                 for process in pool.values():

@@ -10,7 +10,7 @@ import subprocess
 import redis
 
 from deploy.local.programs import program
-from deploy.local.servers import Redis, Server
+from deploy.local.servers import Postgres, Redis, Server, free_port
 from warpmill.broker import KEY_PREFIX
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -44,6 +44,30 @@ class PgBouncer(Server):
     def _answers(self):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Standby(Postgres):
+    """A streaming replica of another Postgres."""
+
+    def __init__(self, folder, primary):
+        super().__init__(folder)
+        self.password = primary.password
+        copy = [program("pg_basebackup"), "-D", folder / "data", "-R", "--no-sync", "--checkpoint=fast"]
+        subprocess.run([*copy, "-d", primary.url()], check=True)
+        if os.geteuid() == 0:
+            subprocess.run(["chown", "-R", "nobody", folder], check=True)
+
+
+class ClusterRedis(Redis):
+    """One node of a Redis Cluster, with a restricted user `mill` beside the default one."""
+
+    def _spawn(self, **options):
+        (self.folder / "redis.conf").write_text(
+            f'bind 127.0.0.1\nport {self.port}\nsave ""\ncluster-enabled yes\ncluster-port {free_port()}\n'
+            f"user default on >{self.password} ~* &* +@all\n"
+            f"user mill on >{self.password} ~{KEY_PREFIX}* &* +@all -@dangerous\n"
+        )
+        return subprocess.Popen([program("redis-server"), "./redis.conf"], **options)
 
 
 class GuardedRedis(Redis):

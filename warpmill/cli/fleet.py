@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from typing import Annotated, Literal
 
 import typer
@@ -85,7 +86,7 @@ def metrics(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Serve Prometheus figures: backlog, rows, time by stage, expired leases."""
-    _end_at_once_on_sigterm()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from warpmill.logs import start_logging
     from warpmill.producer.metrics import serve_metrics
 

@@ -15,6 +15,7 @@ from warpmill.cli.command_line import hide_passwords
 from warpmill.cli.database import database
 from warpmill.cli.doctor import doctor
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.models.checkpoint import checkpoint_all
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -77,6 +78,14 @@ def _flush_results() -> None:
         raise
 
 
+def _leave_databases_whole() -> None:
+    """However the command ended. It takes seconds at most, so a second Ctrl-C or SIGTERM is ignored meanwhile."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    checkpoint_all()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
 def main() -> None:
     hide_passwords()
     # One thread each: the work is spread over processes, and idle BLAS threads spin.
@@ -90,6 +99,7 @@ def main() -> None:
         try:
             app(prog_name="warpmill")
         finally:
+            _leave_databases_whole()
             _flush_results()
             # Or Python would walk them all once more as it ends.
             gc.freeze()
