@@ -12,6 +12,7 @@ import redis
 from celery import Celery
 from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, ResponseError
 from redis.retry import Retry
 
 from warpmill.broker import KEY_PREFIX, Broker
@@ -22,10 +23,17 @@ from warpmill.models.versions import installed_versions
 from warpmill.targets import QUEUES, Queue
 
 TASK = "warpmill.chunk"
+_NO_CLUSTER = "this is a Redis Cluster, which warpmill cannot use; give it a Redis with `cluster-enabled no`"
 
 
 class BrokerError(WarpmillError):
     """Redis could not be reached, or refused."""
+
+
+def _is_from_cluster(error: Exception) -> bool:
+    """Whether only a cluster gives this error. Asking with INFO would need a right that a restricted user lacks."""
+    refused_database = isinstance(error, ResponseError) and "cluster mode" in str(error)
+    return refused_database or isinstance(error, AskError | ClusterCrossSlotError | ClusterDownError)
 
 
 def celery_app(broker_url: str) -> Any:
@@ -67,9 +75,11 @@ class Dispatcher:
         try:
             yield
         except (redis.RedisError, KombuError, OSError, UnicodeError) as error:
-            raise BrokerError(f"broker {self.label}: {error}") from None
+            cause = _NO_CLUSTER if _is_from_cluster(error) else error
+            raise BrokerError(f"broker {self.label}: {cause}") from None
 
     def queue_lengths(self) -> dict[Queue, int]:
+        """Count each queue's messages, in one transaction. A Redis Cluster always refuses that, and is found out."""
         with self._talking():
             pipeline = self._redis.pipeline()
             for queue in QUEUES:

@@ -8,10 +8,12 @@ import psycopg
 import pytest
 from celery import Celery
 
+from deploy.local.servers import Redis
 from tests.support.commands import wait_until, warpmill
 from tests.support.fleet import private, running_fleet
 from tests.support.ledgers import complete, execute, job_spec, stored
-from tests.support.servers import PGBOUNCER, GuardedRedis, PgBouncer
+from tests.support.servers import PGBOUNCER, ClusterRedis, GuardedRedis, PgBouncer
+from warpmill.dispatch import BrokerError, Dispatcher
 from warpmill.models.database import SWEEP_LOCK, Database, lock
 from warpmill.models.schema import open_database
 
@@ -84,3 +86,26 @@ def test_sql_ascii_keeps_any_text(postgres):
 
 def test_latin1_is_refused_by_name(postgres):
     assert "LATIN1" in warpmill("run", "--count", 1, "--db", database_in(postgres, "latin1"), status=1).stderr
+
+
+def test_redis_cluster_is_refused_by_name(tmp_path):
+    with private(ClusterRedis) as cluster:
+        restricted = cluster.url.replace("//:", "//mill:")
+        for command, url in [
+            (("worker", "--queue", "cpu"), cluster.url),
+            (("submit", "--count", 1), restricted),
+            (("flower",), restricted.removesuffix("0") + "3"),
+        ]:
+            (line,) = warpmill(*command, "--broker", url, cwd=tmp_path, status=1, timeout=60).stderr.splitlines()
+            assert ("is a Redis Cluster" in line, cluster.password in line) == (True, False)
+        # A cluster that is ready for work gives other errors. This is the call that `doctor` makes.
+        cluster.client().execute_command("CLUSTER", "ADDSLOTS", *range(16384))
+        wait_until(lambda: b"cluster_state:ok" in cluster.client().execute_command("CLUSTER", "INFO"))
+        with pytest.raises(BrokerError, match="is a Redis Cluster"):
+            Dispatcher(restricted).require_access()
+
+
+def test_a_local_servers_password_is_private_even_in_a_folder_that_was_there(tmp_path):
+    tmp_path.chmod(0o755)
+    Redis(tmp_path)
+    assert tmp_path.stat().st_mode & 0o077 == 0
