@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+from typing import Any
 
 from flower.app import Flower
 from flower.options import default_options
@@ -27,6 +28,12 @@ def _is_loopback(address: str) -> bool:
         return address == "localhost"
 
 
+def _with_reason_as_result(task: Any) -> Any:
+    """Show why a task failed or was retried in the list's Result column, since there is no room for another."""
+    task.result = task.result or task.exception
+    return task
+
+
 def serve_flower(settings: Settings, address: str, port: int) -> None:
     login = settings.flower_auth
     if login is not None and not all(login.partition(":")):
@@ -38,6 +45,7 @@ def serve_flower(settings: Settings, address: str, port: int) -> None:
     options.address, options.port, options.basic_auth = address, port, [login] if login else []
     options.max_tasks, options.purge_offline_workers = _TASKS_KEPT, _FORGET_WORKERS_SECONDS
     options.tasks_columns = "name,state,kwargs,result,received,runtime,worker"
+    options.format_task = _with_reason_as_result
     flower = Flower(capp=celery_app(settings.broker), options=options, **flower_settings)
     # Flower would hide a queue that no worker consumes, which is just when its length matters.
     BaseHandler.get_active_queue_names = lambda _: [target.queue for target in TARGETS]

@@ -8,7 +8,13 @@ from datetime import UTC, datetime
 # At INFO these repeat what warpmill logs itself.
 _CHATTY = ("alembic", "celery.app.trace", "celery.worker.strategy", "tornado.access")
 # Libraries are given URLs whose passwords are escaped, and may quote them.
-_PASSWORD = re.compile(r"(://[^:/\s]*:)\S*@")
+_IN_LOGIN = re.compile(r"(://[^:/\s]*:)\S*@")
+_IN_OPTION = re.compile(r"([?&]\w*password=)[^&\s]*")
+
+
+def without_passwords(text: str) -> str:
+    """Mask the password of any URL in the text."""
+    return _IN_LOGIN.sub(r"\1***@", _IN_OPTION.sub(r"\1***", text))
 
 
 class _Formatter(logging.Formatter):
@@ -18,7 +24,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        message = _PASSWORD.sub(r"\1***@", super().format(record))
+        message = without_passwords(super().format(record))
         if not self._as_json:
             return f"{time} {record.levelname} [{record.process}] {message}"
         fields = {"time": time, "level": record.levelname, "logger": record.name, "process": record.process}

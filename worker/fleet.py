@@ -21,7 +21,7 @@ from warpmill.models.workers import Worker
 from warpmill.settings import Settings
 from warpmill.targets import QUEUES, Target
 from warpmill.worker.sweeper import Sweeper
-from warpmill.worker.task import ChunkTask
+from warpmill.worker.task import ChunkTask, TaskFailedError
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def run_worker(
         )
         sweeper.start()
 
-    app.task(name=TASK, typing=False)(chunk)
+    app.task(name=TASK, typing=False, throws=(TaskFailedError,))(chunk)
     # With a receiver here, Celery leaves the logging set-up alone.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_process_init.connect(lambda **_: task.start(current_process_index(base=0) or 0), weak=False)

@@ -5,14 +5,17 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from celery.exceptions import Retry
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from warpmill.checking.answers.examiner import Examiner
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Gpu
 from warpmill.errors import WarpmillError
+from warpmill.logs import without_passwords
 from warpmill.models import ledger
 from warpmill.models.database import Database
+from warpmill.models.states import Outcome
 from warpmill.models.versions import installed_versions
 from warpmill.settings import Settings
 from warpmill.targets import Target
@@ -23,7 +26,28 @@ log = logging.getLogger(__name__)
 
 # A process whose machine is at fault sits out, for longer each time, so that others get the work.
 _LONGEST_PAUSE = 20.0
-_OVERTAKEN = {"skipped": "the lease ran out, and the chunk passed to another worker"}
+_LEASE_LOST = "lease lost: the chunk passed to another worker"
+
+
+class _ShownError(Exception):
+    """Celery sends Flower an exception's repr, so that is the plain message here."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class TaskFailedError(_ShownError):
+    """Flower shows the task as failed. Celery must be told to expect it, or it logs a traceback."""
+
+
+class _NothingStoredError(_ShownError):
+    """Why the chunk was left as the ledger has it."""
+
+
+def _retry(reason: str) -> Exception:
+    """Make the exception that has Flower show a task as retried. Unlike `Task.retry`, it publishes no message."""
+    retry: Exception = Retry(exc=_NothingStoredError(without_passwords(reason)))
+    return retry
 
 
 class Message(BaseModel):
@@ -56,23 +80,33 @@ class ChunkTask:
         self._database.close()
 
     def run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The result is what Flower shows."""
+        """Work on the message's chunk, and tell Celery, and so Flower, how that went.
+
+        Returns a summary if every kernel was stored or every answer judged, whatever the verdicts. Raises
+        `TaskFailedError` if a kernel failed or the message is malformed, and `Retry` if this task stored nothing.
+        """
         try:
             message = Message.model_validate(args or kwargs)
         except ValidationError as error:
             log.warning("dropped a malformed message: %s", error.errors(include_input=False)[0]["msg"])
-            return {"skipped": "malformed message"}
+            raise TaskFailedError("malformed message") from None
+        chunk = f"chunk {message.chunk} of job {message.job}, {message.target} seeds {message.seeds}"
         try:
             summary = self._work(message)
+        except _NothingStoredError as reason:
+            self._pause = 0.0
+            log.info("%s: %s", chunk, reason)
+            raise _retry(str(reason)) from None
         except WarpmillError as error:
             self._pause = min(_LONGEST_PAUSE, 2 * self._pause or 0.5)
             log.error("chunk %d is left for another try: %s", message.chunk, error)
             time.sleep(self._pause)
-            return {"handed_back": str(error)}
+            raise _retry(f"handed back: {error}") from None
         self._pause = 0.0
-        log.info(
-            "chunk %d of job %d, %s seeds %s: %s", message.chunk, message.job, message.target, message.seeds, summary
-        )
+        log.info("%s: %s", chunk, summary)
+        if failed := summary.get(Outcome.FAILED):
+            total = sum(summary[outcome] for outcome in Outcome)
+            raise TaskFailedError(f"{failed} of {total} kernels failed: {summary}")
         return summary
 
     def _work(self, message: Message) -> dict[str, Any]:
@@ -81,13 +115,15 @@ class ChunkTask:
             self._database, message.chunk, self._target, installed_versions(), holder_name(), self._lease, self._scores
         )
         if claim is None:
-            return {"skipped": "taken, done, cancelled, or for another version"}
+            raise _NothingStoredError("not claimed: taken, done, cancelled, or for another version")
         if claim.job.is_scoring:
             verdicts = score(self._database, claim, self._examiner, self._lease)
-            return _OVERTAKEN if verdicts is None else {verdict.value: count for verdict, count in verdicts.items()}
+            if verdicts is None:
+                raise _NothingStoredError(_LEASE_LOST)
+            return {verdict.value: count for verdict, count in verdicts.items()}
         finished = work(self._database, claim, self._compiler, self._lease)
         if finished is None:
-            return _OVERTAKEN
+            raise _NothingStoredError(_LEASE_LOST)
         result, counts = finished
         outcomes = {outcome.value: count for outcome, count in counts.outcomes.items()}
         return {**outcomes, "new": len(result.checks), "seconds": round(sum(result.seconds.values()), 1)}
