@@ -69,8 +69,11 @@ def real_results(kernels, target):
 
 def simulate(fleet, target, real, name):
     database, dispatcher, redis = Database(fleet.url), Dispatcher(fleet.redis.url), fleet.redis.client()
+    own = Worker(
+        name=name, target=target.name, slots=4, device=None, versions=installed_versions(), queues=(target.queue,)
+    )
     while True:
-        heartbeat(database, Worker(name=name, target=target.name, slots=4, device=None, versions=installed_versions()))
+        heartbeat(database, own)
         dispatcher.sweep(database)
         while popped := redis.brpop(f"{KEY_PREFIX}{target.queue}", timeout=0.2):
             chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]

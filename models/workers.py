@@ -22,9 +22,16 @@ class Worker:
     versions: Versions
     # Whether it takes a model's answers too.
     scores: bool = False
+    # The names of the queues that it consumes now.
+    queues: tuple[str, ...]
+
+    def is_for(self, queue: Queue) -> bool:
+        """Whether it was started for the queue, and so can do its chunks."""
+        return self.target == queue.target.name and (self.scores or not queue.scoring)
 
     def serves(self, queue: Queue) -> bool:
-        return self.target == queue.target.name and (self.scores or not queue.scoring)
+        """Whether it takes the queue's chunks now."""
+        return self.is_for(queue) and queue.name in self.queues and self.slots > 0
 
 
 def heartbeat(database: Database, worker: Worker) -> int:
@@ -62,6 +69,7 @@ def live_workers(connection: Connection) -> list[Worker]:
             slots=row.slots,
             device=row.device,
             scores=row.scores,
+            queues=row.queues,
             versions=Versions(generator=row.generator_version, checker=row.checker_version, warp=row.warp_version),
         )
         for row in connection.execute(query)

@@ -11,7 +11,8 @@ from warpmill.errors import WarpmillError
 from warpmill.models.database import Database, DatabaseError
 from warpmill.models.states import Outcome, Step
 from warpmill.models.status import queue_status, totals
-from warpmill.targets import TARGETS
+from warpmill.producer.summary import workers_on
+from warpmill.targets import QUEUES, TARGETS
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +33,15 @@ class LedgerCollector(Collector):
     def _figures(self) -> list[Metric]:
         status, counters = queue_status(self._database), totals(self._database)
         backlog = GaugeMetricFamily("warpmill_backlog_kernels", "Kernels that wait or run", labels=["queue"])
-        workers = GaugeMetricFamily("warpmill_workers", "Live workers", labels=["queue"])
+        workers = GaugeMetricFamily("warpmill_workers", "Workers that consume the queue", labels=["queue"])
         # A gauge, because `retry` takes failures back.
         rows = GaugeMetricFamily("warpmill_rows", "Kernels that jobs have finished", labels=["target", "outcome"])
         seconds = CounterMetricFamily("warpmill_stage_seconds", "Workers' time", labels=["target", "stage"])
         expired = CounterMetricFamily("warpmill_expired_leases", "Chunks taken back from workers", labels=["queue"])
+        for each in QUEUES:
+            workers.add_metric([each.name], len(workers_on(status, each)))
         for target, queue in ((target.name, target.queue) for target in TARGETS):
             backlog.add_metric([queue], status.backlog[target])
-            workers.add_metric([queue], sum(worker.target == target for worker in status.workers))
             expired.add_metric([queue], counters[target]["expired_leases"])
             for outcome in Outcome:
                 rows.add_metric([target, outcome], counters[target][outcome])

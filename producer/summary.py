@@ -1,5 +1,6 @@
 """The fleet's state as JSON, and in words where something holds it up."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -8,21 +9,42 @@ from warpmill.models.states import Outcome
 from warpmill.models.status import FleetStatus, JobStatus
 from warpmill.models.versions import Versions
 from warpmill.models.workers import Worker
-from warpmill.targets import TARGETS, Queue, target_named
+from warpmill.targets import QUEUES, TARGETS, Queue, target_named
 
 _QUEUES = {target.name: target.queue for target in TARGETS}
+
+
+def workers_on(status: FleetStatus, queue: Queue) -> list[Worker]:
+    """Return the workers that take the queue's chunks now."""
+    return [worker for worker in status.workers if worker.serves(queue)]
+
+
+def _about_consumers(worker: Worker) -> Iterator[str]:
+    """Warn of a live worker that does not consume the queues it was started for, or consumes others."""
+    dropped = [queue.name for queue in QUEUES if queue.name not in worker.queues and worker.is_for(queue)]
+    if dropped:
+        other_causes = "" if worker.queues else ", or else it is shutting down or has lost the broker: see its log"
+        yield (
+            f"worker {worker.name} is there but has stopped consuming {' and '.join(dropped)}; "
+            f"if its consumer was cancelled, add it again in Flower or restart the worker{other_causes}"
+        )
+    if not worker.slots:
+        yield f"worker {worker.name} is there but has no processes; grow its pool in Flower, or restart it"
+    for queue in QUEUES:
+        if queue.name in worker.queues and not worker.is_for(queue):
+            yield f"worker {worker.name} consumes {queue.name}, which it cannot work on; cancel that consumer in Flower"
 
 
 def warnings(status: FleetStatus) -> list[str]:
     @cache
     def serving(target: str, scoring: bool) -> list[Worker]:
-        return [worker for worker in status.workers if worker.serves(Queue(target_named(target), scoring))]
+        return workers_on(status, Queue(target_named(target), scoring))
 
     @cache
     def unfit(target: str, scoring: bool, needs: Versions) -> list[Worker]:
         return [worker for worker in serving(target, scoring) if not worker.versions.meet(needs)]
 
-    found = []
+    found = [warning for worker in status.workers for warning in _about_consumers(worker)]
     for entry in status.jobs:
         job = entry.job
         if not job.fleet or entry.state.is_over:
@@ -67,12 +89,12 @@ def job_document(status: JobStatus) -> dict[str, Any]:
 
 def document(status: FleetStatus, one_job: bool) -> dict[str, Any]:
     queues = {
-        queue: {"backlog": status.backlog[target], "workers": sum(worker.target == target for worker in status.workers)}
-        for target, queue in _QUEUES.items()
+        target.queue: {"backlog": status.backlog[target.name], "workers": len(workers_on(status, Queue(target)))}
+        for target in TARGETS
     }
     workers = [
         {"name": w.name, "queue": _QUEUES.get(w.target, w.target), "concurrency": w.slots, "device": w.device}
-        | {"scores": w.scores}
+        | {"scores": w.scores, "consuming": list(w.queues)}
         | {f"{part}_version": number for part, number in vars(w.versions).items()}
         for w in status.workers
     ]

@@ -20,6 +20,7 @@ from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker
 from warpmill.settings import Settings
 from warpmill.targets import QUEUES, Target
+from warpmill.worker.consuming import as_it_is_now
 from warpmill.worker.sweeper import Sweeper
 from warpmill.worker.task import ChunkTask, TaskFailedError
 
@@ -39,10 +40,10 @@ def run_worker(
     queue, task = target.queue, ChunkTask(settings, target, gpus, lease, scores)
     name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
     device = ", ".join(gpu.name for gpu in gpus.values()) or None
-    own = Worker(
-        name=name, target=target.name, slots=slots, device=device, versions=installed_versions(), scores=scores
-    )
-    sweeper, queues = Sweeper(settings, own), [each.name for each in QUEUES if own.serves(each)]
+    versions = installed_versions()
+    own = Worker(name=name, target=target.name, slots=slots, device=device, versions=versions, scores=scores, queues=())
+    queues = [each.name for each in QUEUES if own.is_for(each)]
+    sweeper = Sweeper(settings, name, lambda: as_it_is_now(own, worker))
     app = celery_app(settings.broker)
 
     def chunk(*args: Any, **kwargs: Any) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from warpmill.compiler.scratch import remove_abandoned
-from warpmill.dispatch import Dispatcher
+from warpmill.dispatch import BrokerError, Dispatcher
 from warpmill.errors import WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.workers import Worker, heartbeat, sign_off
@@ -21,9 +23,9 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 6.0
 
 
 class Sweeper(threading.Thread):
-    def __init__(self, settings: Settings, worker: Worker) -> None:
+    def __init__(self, settings: Settings, name: str, describe: Callable[[], Worker]) -> None:
         super().__init__(name="sweeper", daemon=True)
-        self._settings, self._worker, self._over = settings, worker, threading.Event()
+        self._settings, self._worker_name, self._describe, self._over = settings, name, describe, threading.Event()
 
     def run(self) -> None:
         database, dispatcher = Database(self._settings.database_url), Dispatcher(self._settings.broker)
@@ -33,7 +35,7 @@ class Sweeper(threading.Thread):
             with suppress(OSError):
                 (self._settings.scratch_dir / ALIVE_FILE).touch()
             try:
-                alive = heartbeat(database, self._worker)
+                alive = self._beat(database, dispatcher)
                 dispatcher.sweep(database)
             except Exception as error:
                 # Whatever went wrong, the fleet stalls if this thread ends.
@@ -45,8 +47,18 @@ class Sweeper(threading.Thread):
                 log.info("the database and the broker answer again")
             pause, trouble = min(max(alive / _SWEEPS_A_SECOND, _SHORTEST_PAUSE), _LONGEST_PAUSE), ""
         with suppress(WarpmillError):
-            sign_off(database, self._worker.name)
+            sign_off(database, self._worker_name)
         database.close()
+
+    def _beat(self, database: Database, dispatcher: Dispatcher) -> int:
+        """Record what the worker consumes now, and return how many workers are alive."""
+        try:
+            # Celery can take long to notice a broker that has fallen silent.
+            dispatcher.queue_lengths()
+        except BrokerError:
+            heartbeat(database, replace(self._describe(), queues=()))
+            raise
+        return heartbeat(database, self._describe())
 
     def stop(self) -> None:
         self._over.set()

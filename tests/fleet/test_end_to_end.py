@@ -56,7 +56,12 @@ def test_status_says_why_a_worker_of_another_version_leaves_a_job(fleet):
     heartbeat(
         fleet.database,
         Worker(
-            name="old@host", target="cpu", slots=1, device=None, versions=Versions(generator=1, checker=2, warp="1.0.0")
+            name="old@host",
+            target="cpu",
+            slots=1,
+            device=None,
+            versions=Versions(generator=1, checker=2, warp="1.0.0"),
+            queues=("cpu",),
         ),
     )
     assert "old@host has generator 1, checker 2 and Warp 1.0.0" in fleet.command("status").stdout

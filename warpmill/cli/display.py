@@ -51,8 +51,10 @@ def status_text(status: FleetStatus) -> str:
         queues = [(name, queue["backlog"], queue["workers"]) for name, queue in facts["queues"].items()]
         parts.append(table([("queue", "backlog", "workers"), *queues]))
     if status.workers:
-        workers = [(w.name, w.slots, w.device or "-", w.versions) for w in status.workers]
-        parts.append(table([("worker", "processes", "GPU", "versions"), *workers]))
+        workers = [
+            (w.name, ",".join(w.queues) or "nothing", w.slots, w.device or "-", w.versions) for w in status.workers
+        ]
+        parts.append(table([("worker", "consuming", "processes", "GPU", "versions"), *workers]))
     if facts["warnings"]:
         parts.append("\n".join(f"warning: {warning}" for warning in facts["warnings"]))
     return "\n\n".join(parts)
