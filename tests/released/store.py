@@ -9,7 +9,9 @@ and 11 derive and recheck, and wait for a fleet.
 
 import gzip
 import json
+import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -46,7 +48,8 @@ def fill(executable: str, folder: Path, url: str, broker: str) -> None:
     run(*GENERATED, "--out", "generated")
     run(*UNCHECKED)
     run(*INGESTED, "--out", "ingested")
-    killed = subprocess.Popen([executable, *KILLED, "--jobs", "1"], cwd=folder, env=env, stderr=subprocess.PIPE)
+    command = [executable, *KILLED, "--jobs", "1"]
+    killed = subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.PIPE, start_new_session=True)
     next(line for line in killed.stderr if b"kernels" in line)
     while not kill_after_one_chunk(killed, url):
         assert killed.poll() is None, "the run ended before it could be killed"
@@ -68,7 +71,8 @@ def kill_after_one_chunk(process: subprocess.Popen, url: str) -> bool:
         states = connection.exec_driver_sql("SELECT state FROM chunks WHERE job_id = 4 ORDER BY id").scalars().all()
     engine.dispose()
     if states == ["done", "running"]:
-        process.kill()
+        # With its pool, which could otherwise finish the chunk.
+        os.killpg(process.pid, signal.SIGKILL)
     return states == ["done", "running"]
 
 
