@@ -9,8 +9,8 @@ from deploy.local.servers import Postgres
 from tests.support.commands import SHORT, warpmill
 from tests.support.fleet import private, running_fleet
 from tests.support.kernels import CASES
-from warpmill.compiler.bubblewrap import require_bubblewrap
 from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.sandbox.entry import require_sandbox
 from warpmill.errors import WarpmillError
 from warpmill.models.schema import open_database
 from warpmill.settings import Settings
@@ -79,11 +79,17 @@ def asked(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def sandbox():
     try:
-        require_bubblewrap()
+        require_sandbox("This test needs it")
     except WarpmillError as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def without_landlock():
+    """The variables under which a Python, and all that it starts, finds a kernel that has no Landlock."""
+    return {"PYTHONPATH": str(CASES / "without_landlock")}
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from deploy.local.servers import free_port
 from tests.support.commands import WARPMILL, environment, file_bytes, read_rows, wait_until
 from warpmill import prompts
 
-pytestmark = pytest.mark.usefixtures("sandbox")
+pytestmark = pytest.mark.skipif(shutil.which("bwrap") is None, reason="bubblewrap stands in for containers here")
 CONTAINER = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/"]
 
 
@@ -63,13 +64,24 @@ def test_a_read_only_file_is_exported_and_not_written(stocked, first_run, tmp_pa
     assert command("retry", "1").stderr == "error: database warpmill.db is read-only, or its folder is\n"
 
 
-def test_eval_works_from_an_install_in_the_home_folder(tmp_path, asked):
+def scored(folder, asked, *python, **variables):
+    """The verdicts on two right answers, one for each target."""
+    rows = [row for row in read_rows(asked) if row["kernel_name"] == "scale_add"]
+    answers = [{"task": "forward", "completion": prompts.answer(row, "forward")} | row for row in rows]
+    (folder / "answers.jsonl").write_text("\n".join(map(json.dumps, answers)))
+    command = [*python, "-m", "warpmill", "eval", "answers.jsonl", "--dataset", asked, "--json", "--jobs", "1"]
+    scores = json.loads(subprocess.check_output(command, cwd=folder, env=environment(**variables)))
+    return [result["verdict"] for result in scores["results"]]
+
+
+def test_eval_works_in_a_bare_container_from_an_install_in_the_home_folder(sandbox, tmp_path, asked):
+    """It has no privileges, cannot make namespaces, and has Ubuntu's ldconfig, which is a shell script."""
     packages = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": tmp_path / ".local"}))
     packages.parent.mkdir(parents=True)
     packages.symlink_to(sysconfig.get_path("purelib"))
-    row = next(row for row in read_rows(asked) if (row["target"], row["kernel_name"]) == ("cpu", "scale_add"))
-    answer = {"id": row["id"], "target": "cpu", "task": "forward", "completion": prompts.answer(row, "forward")}
-    (tmp_path / "answers.jsonl").write_text(json.dumps(answer))
-    command = [sys._base_executable, "-m", "warpmill", "eval", "answers.jsonl", "--dataset", asked, "--json"]
-    scores = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment(HOME=tmp_path)))
-    assert [result["verdict"] for result in scores["results"]] == ["passed"]
+    script = tmp_path / "ldconfig"
+    script.write_text(f'#!/bin/sh\nexec {shutil.copy("/sbin/ldconfig", tmp_path / "ldconfig.real")} "$@"\n')
+    script.chmod(0o755)
+    bare = ["--unshare-user", "--disable-userns", "--uid", "10001", "--cap-drop", "ALL"]
+    container = [*CONTAINER, *bare, "--ro-bind", script, Path("/sbin/ldconfig").resolve()]
+    assert scored(tmp_path, asked, *container, sys._base_executable, HOME=tmp_path) == ["passed"] * 2

@@ -5,7 +5,7 @@ from collections import Counter
 from warpmill.checking.answers import wire
 from warpmill.checking.answers.examiner import Examiner
 from warpmill.checking.answers.question import Grade, Judgement
-from warpmill.checking.answers.sandbox import Confines
+from warpmill.compiler.attempts import Limits
 from warpmill.models import answers, ledger
 from warpmill.models.database import Database
 from warpmill.models.job_records import Claim
@@ -16,9 +16,9 @@ from warpmill.worker.lease import under_lease
 _OUTCOMES = {Grade.PASSED: Outcome.PASSED, Grade.NOT_RUN: Outcome.UNCHECKED}
 
 
-def confines_of(settings: Settings) -> Confines:
+def limits_of(settings: Settings) -> Limits:
     """A worker holds the fleet's passwords, so it never scores without the sandbox."""
-    return Confines(sandboxed=True, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir)
+    return Limits(sandboxed=True, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir)
 
 
 def score(database: Database, claim: Claim, examiner: Examiner, lease: float) -> Counter[Grade] | None:

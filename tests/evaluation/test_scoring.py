@@ -16,6 +16,8 @@ from warpmill.compiler.attempts import SANDBOX_LOST, Report
 from warpmill.compiler.protocol import MachineError
 from warpmill.errors import UsageError, WarpmillError
 
+FILL_THE_DISK = "import time; [open(str(n), 'wb').write(b'x' * 2**27) for n in range(6)]; time.sleep(1)"
+
 
 @pytest.fixture(scope="module")
 def dataset(first_run, asked, tmp_path_factory):
@@ -169,10 +171,10 @@ def test_a_callers_mistakes_are_named(scorer, rows):
 
 def test_answers_that_hang_swell_or_kill_fail_alone(scorer, rows):
     row = rows["wave", "cpu"]
-    lines = ("heap = b'x' * 2**33", "os.kill(os.getppid(), 9); os._exit(0)", "pass")
+    lines = ("heap = b'x' * 2**33", "os.kill(os.getppid(), 9); os._exit(0)", FILL_THE_DISK, "pass")
     answers = [(row, "forward", with_body(row, "forward", "for (volatile int n = 0;; n = n + 0);"))]
     answers += [(row, "python", in_python(row, line)) for line in lines]
-    assert verdicts(scorer, answers) == ["timeout", "compile_error", "compile_error", "passed"]
+    assert verdicts(scorer, answers) == ["timeout", *["compile_error"] * 3, "passed"]
 
 
 def test_a_sandbox_that_dies_under_the_datasets_own_answer_excuses_no_other(rows):
@@ -195,7 +197,9 @@ def test_an_error_without_a_message_is_named_by_its_type(scorer, rows):
     assert (result.verdict, result.reason) == ("compile_error", "KeyboardInterrupt")
 
 
-def test_an_answer_has_no_network_files_secrets_or_processes(scorer, rows, evaluate, first_run, tmp_path):
+def test_an_answer_has_no_network_files_secrets_or_processes(
+    scorer, rows, evaluate, first_run, tmp_path, without_landlock
+):
     row = rows["wave", "cpu"]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         attempts = (
@@ -209,8 +213,8 @@ def test_an_answer_has_no_network_files_secrets_or_processes(scorer, rows, evalu
         answers = [(row, "python", in_python(row, line)) for line in (*attempts, "open('own', 'w')")]
         assert verdicts(scorer, answers) == ["compile_error"] * len(attempts) + ["passed"]
         # The same answers do get out when there is no sandbox, so the refusals above were its doing.
-        assert "--no-sandbox" in evaluate(answers[:3], status=1, PATH="/nowhere")
-        assert evaluate(answers[:3], "--no-sandbox", PATH="/nowhere")["pass_at_1"] == 1
+        assert "--no-sandbox" in evaluate(answers[:3], status=1, **without_landlock)
+        assert evaluate(answers[:3], "--no-sandbox", **without_landlock)["pass_at_1"] == 1
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -4,6 +4,7 @@ Each step has a new process. So an answer in Python, which can do as it likes wh
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,6 +17,17 @@ from warpmill.targets import Target
 SHARED_MEMORY = -1
 
 SANDBOX_LOST = "it brought down the sandbox"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a model's answers may use."""
+
+    sandboxed: bool
+    memory_mb: int
+    scratch_dir: Path
+    # Kept unreadable, should they lie among Python's own files.
+    hidden: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from warpmill.compiler.ir import Ir
 from warpmill.compiler.launch import Launch, LaunchResult
@@ -50,6 +50,8 @@ class Request(Generic[Item, Answer]):
     """Sent with some items, each of which gets an answer."""
 
     first_stage: ClassVar[Stage]
+    # What an answer from the sandbox is validated as. Requests that never go there have none.
+    answer_type: ClassVar[Any] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +69,7 @@ class Generate(Request[str, Generated | Fault]):
     """Generate the IR of each source."""
 
     first_stage = Stage.CODEGEN
+    answer_type = Generated | Fault
     target: Target
     arch: int = DEFAULT_ARCH
 
@@ -76,6 +79,7 @@ class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
     """Compile the kernels as one module, and run those that come with a launch."""
 
     first_stage = Stage.COMPILE
+    answer_type = LaunchResult | None
     backend: Backend
     arch: int = DEFAULT_ARCH
     optimize: bool = False
@@ -98,6 +102,7 @@ class Compile(Request[Sequence[Generated], bytes]):
     """The first half of a build for a GPU, which needs no card: a binary of each list of kernels."""
 
     first_stage = Stage.COMPILE
+    answer_type = bytes
     build: Build
 
 
@@ -106,6 +111,7 @@ class Run(Request[tuple[Generated, Launch | None], LaunchResult | None]):
     """The second half. The binary is loaded even if nothing is launched, since the driver may still refuse it."""
 
     first_stage = Stage.RUN
+    answer_type = LaunchResult | None
     backend: Backend
     binary: bytes
 
@@ -179,3 +185,4 @@ class Platform:
 
 class Describe(Request[None, Platform]):
     first_stage = Stage.START
+    answer_type = Platform

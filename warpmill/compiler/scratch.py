@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,16 @@ from warpmill.errors import UsageError
 
 _PREFIX = "warpmill-scratch-"
 _LOCK = "lock"
+# In a compiler process's scratch folder: what ends with the process, and the precompiled headers that outlive it.
+WORK_FOLDER, HEADER_FOLDER = "child", "headers"
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove what can be removed of a folder that untrusted code may have filled."""
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+    except RecursionError:
+        subprocess.run(["rm", "-rf", "--", folder], env={"PATH": os.defpath}, check=False)
 
 
 class Scratch:
@@ -26,7 +37,7 @@ class Scratch:
         (self.path / "new").rename(self.path / _LOCK)
 
     def close(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        remove_tree(self.path)
         self._lock.close()
 
 
@@ -41,4 +52,4 @@ def remove_abandoned(parent: Path) -> None:
         with suppress(OSError), (folder / _LOCK).open() as lock:
             if folder.stat().st_uid == os.getuid():
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(folder)
+                remove_tree(folder)

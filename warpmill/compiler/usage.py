@@ -1,9 +1,14 @@
-"""A process's memory and children, from /proc."""
+"""Measuring what a child process uses: memory, disk, and processes of its own."""
 
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
+
+# What an empty file counts as, so that a limit on bytes also limits the number of files.
+_LEAST_FILE_BYTES = 64 << 10
 
 
 class Memory(NamedTuple):
@@ -20,8 +25,40 @@ def memory_mb(pid: int) -> Memory:
     return Memory(*(int(count) * os.sysconf("SC_PAGESIZE") >> 20 for count in pages))
 
 
-def children(pid: int) -> list[int]:
-    """Those of its main thread."""
+def process_tree(pid: int) -> list[int]:
+    """The process and all its descendants."""
+    found = [pid]
+    for parent in found:
+        with suppress(OSError):
+            for thread in Path(f"/proc/{parent}/task").iterdir():
+                found += map(int, (thread / "children").read_text().split())
+    return found
+
+
+def _file_sizes(folder: str) -> Iterator[int]:
+    waiting = [folder]
+    while waiting:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                waiting += [entry.path] * entry.is_dir(follow_symlinks=False)
+                with suppress(FileNotFoundError):
+                    yield max(_LEAST_FILE_BYTES, entry.stat(follow_symlinks=False).st_blocks * 512)
+
+
+def _deleted_file_sizes(pid: int) -> Iterator[int]:
     with suppress(OSError):
-        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
-    return []
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                # Output and errors go to one file.
+                if descriptor.name != "2" and (status := descriptor.stat()).st_nlink == 0:
+                    yield status.st_blocks * 512
+
+
+def exceeds_disk(folder: Path, pids: Iterable[int], limit_mb: int) -> bool:
+    """Whether the folder, with the deleted files that these processes keep open, holds more than the limit."""
+    sizes = chain(_file_sizes(str(folder)), *map(_deleted_file_sizes, pids))
+    try:
+        return any(total > limit_mb << 20 for total in accumulate(sizes))
+    except OSError:
+        # Such as folders nested so deep that their paths are too long to measure.
+        return True

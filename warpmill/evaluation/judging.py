@@ -7,9 +7,9 @@ from pathlib import Path
 from warpmill.checking.answers.examiner import Rules
 from warpmill.checking.answers.judge import MAX_ANSWER_CHARACTERS
 from warpmill.checking.answers.question import Answer, Judgement, Question
-from warpmill.checking.answers.sandbox import Confines
-from warpmill.compiler.bubblewrap import require_bubblewrap
+from warpmill.compiler.attempts import Limits
 from warpmill.compiler.devices import choose_gpus
+from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.cores import cores
 from warpmill.errors import UsageError
 from warpmill.evaluation.code import extract_code, same_code
@@ -19,7 +19,6 @@ from warpmill.evaluation.predictions import Prediction
 from warpmill.producer.scoring import FleetPool
 from warpmill.settings import Settings
 
-_WITHOUT_SANDBOX = ", or give --no-sandbox (sandbox=False) if you trust the answers as you would your own code"
 Pool = LocalPool | FleetPool
 Progress = Callable[[int, int], None]
 
@@ -41,12 +40,12 @@ def open_pool(
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs must be at least 1, not {jobs}")
     if sandbox:
-        require_bubblewrap(_WITHOUT_SANDBOX)
+        require_sandbox(f"{WITHOUT_SANDBOX}; for a Scorer it is sandbox=False")
     gpus = {} if device is False else choose_gpus(settings, None if device is True else device, required=False)
-    confines = Confines(
+    limits = Limits(
         sandboxed=sandbox, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir, hidden=hidden
     )
-    return LocalPool(confines, next(iter(gpus.items()), None), jobs or cores())
+    return LocalPool(limits, next(iter(gpus.items()), None), jobs or cores())
 
 
 def _is_exact(answer: Answer) -> bool:

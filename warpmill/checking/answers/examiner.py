@@ -7,8 +7,7 @@ from functools import lru_cache
 from warpmill.checking.answers.judge import Judge
 from warpmill.checking.answers.question import Judgement, Question
 from warpmill.checking.answers.runner import Runner
-from warpmill.checking.answers.sandbox import Confines
-from warpmill.compiler.attempts import Report
+from warpmill.compiler.attempts import Limits, Report
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import Gpu
 
@@ -24,8 +23,8 @@ class Rules:
 
 
 class Examiner:
-    def __init__(self, confines: Confines, gpu: tuple[int, Gpu] | None) -> None:
-        self._runner = Runner(confines, gpu)
+    def __init__(self, limits: Limits, gpu: tuple[int, Gpu] | None) -> None:
+        self._runner = Runner(limits, gpu)
         self._judge_for = lru_cache(_QUESTIONS_KEPT)(self._new_judge)
 
     def _new_judge(self, question: Question, rules: Rules) -> Judge:

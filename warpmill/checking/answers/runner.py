@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from warpmill.checking.answers.question import Question
-from warpmill.checking.answers.sandbox import Confines, Sandbox
-from warpmill.compiler.attempts import Report, RunOnCard, RunOnHost, Toolset, Translate
+from warpmill.checking.answers.sandbox import Sandbox
+from warpmill.compiler.attempts import Limits, Report, RunOnCard, RunOnHost, Toolset, Translate
 from warpmill.compiler.ir import Ir, interfaces, needs_whole_blocks
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import Generated, Gpu
@@ -34,8 +34,8 @@ def _quotes_cpp(code: str) -> bool:
 class Runner:
     """With a card, CUDA's results come from the card, and only its trace from the host."""
 
-    def __init__(self, confines: Confines, gpu: tuple[int, Gpu] | None) -> None:
-        self._host, self._card = Sandbox(confines), gpu and Sandbox(confines, gpu[0])
+    def __init__(self, limits: Limits, gpu: tuple[int, Gpu] | None) -> None:
+        self._host, self._card = Sandbox(limits), gpu and Sandbox(limits, gpu[0])
         self._arch = gpu[1].arch if gpu else DEFAULT_ARCH
 
     def close(self) -> None:

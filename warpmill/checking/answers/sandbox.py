@@ -8,29 +8,18 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from warpmill.compiler import bubblewrap
-from warpmill.compiler.attempts import SANDBOX_LOST, Report, RunOnCard, Step, Toolset
-from warpmill.compiler.process import visible_card
+from warpmill.compiler.attempts import SANDBOX_LOST, Limits, Report, RunOnCard, Step, Toolset
+from warpmill.compiler.process import visible_card, warp_environment
 from warpmill.compiler.protocol import MachineError
+from warpmill.compiler.sandbox import access
 from warpmill.compiler.scratch import scratch_for_compiler
 
 _MAX_REPORT_BYTES = 128 << 20
 _START_SECONDS = 180.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Confines:
-    sandboxed: bool
-    memory_mb: int
-    # Used only without the sandbox, which has a folder in memory.
-    scratch_dir: Path
-    # Covered over, should they lie among Python's own files.
-    hidden: tuple[Path, ...] = ()
 
 
 def _last_report(data: bytes) -> Report:
@@ -44,40 +33,28 @@ def _last_report(data: bytes) -> Report:
 class Sandbox:
     """It starts when it is first needed, and again whenever an answer has spoilt it."""
 
-    def __init__(self, confines: Confines, gpu: int | None = None) -> None:
-        self._confines, self._gpu = confines, gpu
+    def __init__(self, limits: Limits, gpu: int | None = None) -> None:
+        self._limits, self._gpu = limits, gpu
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = ExitStack()
         self._prepared: set[Toolset] = set()
 
     def _start(self) -> None:
-        confines, folder, prefix = self._confines, bubblewrap.SCRATCH, []
-        if confines.sandboxed:
-            prefix = bubblewrap.wrapper(confines.hidden, self._gpu is not None)
-        else:
-            scratch = self._resources.enter_context(closing(scratch_for_compiler(confines.scratch_dir)))
-            folder = tempfile.mkdtemp(dir=scratch.path)
-        environment = {
-            "HOME": folder,
-            "TMPDIR": folder,
-            **bubblewrap.import_environment(),
-            "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),
-            "OPENBLAS_NUM_THREADS": "1",
-            "CUDA_CACHE_DISABLE": "1",
-            "CUDA_VISIBLE_DEVICES": visible_card(self._gpu),
-        }
+        scratch = self._resources.enter_context(closing(scratch_for_compiler(self._limits.scratch_dir)))
+        folder = Path(tempfile.mkdtemp(dir=scratch.path))
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control = self._resources.enter_context(ours)
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        args = (theirs.fileno(), folder, self._gpu is not None, confines.memory_mb)
+        ours.send(pickle.dumps(self._limits))
+        args = (theirs.fileno(), folder, self._gpu is not None)
         with theirs:
             self._process = subprocess.Popen(
-                [*prefix, sys.executable, "-BP", "-m", "warpmill.compiler.child.answers.zygote", *map(str, args)],
+                [sys.executable, "-P", "-m", "warpmill.compiler.child.answers.zygote", *map(str, args)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env={name: value for name, value in environment.items() if value or name.startswith("CUDA")},
-                cwd="/" if confines.sandboxed else folder,
+                env=access.environment(folder) | warp_environment(folder, visible_card(self._gpu)),
+                cwd=folder,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

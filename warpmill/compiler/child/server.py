@@ -8,12 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import warp as wp
 
+from warpmill.compiler.child import zig_clang
 from warpmill.compiler.child.bundle import bundle
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import RECIPES
@@ -36,6 +38,9 @@ from warpmill.compiler.protocol import (
     Stage,
     Verify,
 )
+from warpmill.compiler.sandbox import replies
+from warpmill.compiler.sandbox.entry import enter_sandbox, limit_resources
+from warpmill.compiler.scratch import HEADER_FOLDER, WORK_FOLDER
 from warpmill.targets import Backend
 
 
@@ -47,6 +52,12 @@ def start_warp(folder: Path) -> None:
     # Warp's builtins are a great many objects that never die, and would be walked at every full collection.
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def start_gpu(folder: Path) -> None:
+    """Start Warp, and make a CUDA context on the one card that this process sees."""
+    start_warp(folder)
+    wp.zeros(1, device="cuda:0").numpy()
 
 
 def _platform() -> Platform:
@@ -115,26 +126,38 @@ def _die_with_parent(parent: int, scratch: Path) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def main(descriptor: str, parent: str, scratch: str, folder: str) -> None:
-    watchdog = threading.Thread(target=_die_with_parent, args=(int(parent), Path(scratch)), daemon=True)
-    watchdog.start()
-    connection = Connection(int(descriptor))
-    toolchain = Toolchain(folder=Path(folder), header_dir=Path(scratch))
-    start_warp(toolchain.folder)
-    try:
+def _serve(connection: Connection, toolchain: Toolchain, sandboxed: bool) -> None:
+    def send(reply: object) -> None:
+        connection.send_bytes(replies.encode(request, reply)) if sandboxed else connection.send(reply)
+
+    with suppress(EOFError, OSError):
         while True:
             request, items = connection.recv()
             try:
                 for answer in _answers(toolchain, request, items):
-                    connection.send(answer)
+                    send(answer)
             except Exception as error:
-                connection.send(
-                    Aborted(
-                        message=str(error) or type(error).__name__, machine=isinstance(error, OSError | MemoryError)
-                    )
-                )
-    except (EOFError, OSError):
-        watchdog.join()
+                is_machines = isinstance(error, OSError | MemoryError)
+                send(Aborted(message=str(error) or type(error).__name__, machine=is_machines))
+
+
+def main(descriptor: str, parent: str, scratch: str, sandboxed: str) -> None:
+    connection = Connection(int(descriptor))
+    toolchain = Toolchain(folder=Path(scratch, WORK_FOLDER), header_dir=Path(scratch, HEADER_FOLDER))
+    if sandboxed == "True":
+        limit_resources()
+        if os.environ["CUDA_VISIBLE_DEVICES"]:
+            enter_sandbox([toolchain.folder], start_gpu=lambda: start_gpu(toolchain.folder))
+        else:
+            enter_sandbox([toolchain.folder, toolchain.header_dir], programs=zig_clang.programs())
+            start_warp(toolchain.folder)
+        _serve(connection, toolchain, sandboxed=True)
+        return
+    watchdog = threading.Thread(target=_die_with_parent, args=(int(parent), Path(scratch)), daemon=True)
+    watchdog.start()
+    start_warp(toolchain.folder)
+    _serve(connection, toolchain, sandboxed=False)
+    watchdog.join()
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 import signal
 import subprocess
-from importlib.metadata import distribution
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 
 from warpmill.compiler.child.warp_private.binaries import HEADER_FOLDER
@@ -16,8 +17,14 @@ _FLAGS = (
 )
 
 
+@cache
+def programs() -> list[Path]:
+    """Zig's program, or nothing on an architecture for which it is not installed."""
+    return [Path(str(found.locate_file(_PROGRAM))) for found in distributions(name="ziglang")][:1]
+
+
 def _run(flags: str, *arguments: str | Path) -> None:
-    program = str(distribution("ziglang").locate_file(_PROGRAM))
+    (program,) = programs()
     status = subprocess.run([program, *_FLAGS.split(), *flags.split(), "-I", HEADER_FOLDER, *arguments]).returncode
     if status == -signal.SIGKILL:
         raise OSError("Clang was killed by SIGKILL")

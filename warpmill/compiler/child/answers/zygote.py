@@ -1,27 +1,27 @@
-"""The process inside the sandbox. For each step with an answer it is handed a socket, and forks a child to serve it.
+"""A warm process that is handed a socket for each step with an answer, and forks a child to serve it.
 
-The child alone reads the answer and writes the reports, so nothing of one answer is in memory for the next to find.
+The child enters the sandbox, and it alone reads the answer and writes the reports. So nothing of one answer is in
+memory for the next to find.
 """
 
 import os
 import pickle
 import select
-import shutil
 import signal
 import socket
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
-import warp as wp
-
-from warpmill.compiler.attempts import Report, RunOnHost, Toolset, Translate
-from warpmill.compiler.child.answers.confinement import confine, forbid_inspection
+from warpmill.compiler.attempts import Limits, Report, RunOnHost, Toolset, Translate
 from warpmill.compiler.child.answers.steps import take
-from warpmill.compiler.child.server import start_warp
+from warpmill.compiler.child.server import start_gpu, start_warp
 from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.isolation import CANARY
-from warpmill.compiler.usage import memory_mb
+from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB, enter_sandbox, limit_resources, load_sandbox
+from warpmill.compiler.scratch import remove_tree
+from warpmill.compiler.usage import exceeds_disk, memory_mb
 
 _MOST_DIAGNOSTICS = 8000
 
@@ -35,7 +35,18 @@ def _prepare(toolset: Toolset, toolchain: Toolchain) -> None:
     list(take(RunOnHost(toolset=toolset, kernel=kernel, function=function, launches=()), toolchain, report))
 
 
-def _serve(channel: socket.socket, toolchain: Toolchain, on_gpu: bool, limit_mb: int) -> None:
+def _confine(limits: Limits, folder: Path, on_gpu: bool) -> None:
+    # A CUDA context reserves far more address space than it uses.
+    limit_resources(None if on_gpu else (memory_mb(os.getpid()).reserved + limits.memory_mb) << 20)
+    # A context does not survive a fork, so it is made here, while a failure is still the machine's.
+    start = partial(start_gpu, folder) if on_gpu else None
+    if limits.sandboxed:
+        enter_sandbox([folder], hidden=limits.hidden, start_gpu=start)
+    elif start:
+        start()
+
+
+def _serve(channel: socket.socket, toolchain: Toolchain, on_gpu: bool, limits: Limits) -> None:
     report, log = Report(), toolchain.folder / "log"
 
     def send() -> None:
@@ -46,12 +57,7 @@ def _serve(channel: socket.socket, toolchain: Toolchain, on_gpu: bool, limit_mb:
             os.dup2(output.fileno(), descriptor)
     try:
         step = pickle.load(channel.makefile("rb"))
-        if on_gpu:
-            # A CUDA context does not survive a fork, so it is made here, while a failure is still the machine's.
-            start_warp(toolchain.folder)
-            wp.zeros(1, device="cuda:0").numpy()
-        # That context reserves far more address space than it uses.
-        confine(None if on_gpu else (memory_mb(os.getpid()).reserved + limit_mb) << 20)
+        _confine(limits, toolchain.folder, on_gpu)
         report.started = True
         send()
         for _ in take(step, toolchain, report):
@@ -63,7 +69,7 @@ def _serve(channel: socket.socket, toolchain: Toolchain, on_gpu: bool, limit_mb:
         send()
 
 
-def _supervise(child: int, handle: int, seconds: float, limit_mb: int) -> str:
+def _supervise(child: int, handle: int, seconds: float, limit_mb: int, folder: Path) -> str:
     """Why the child had to be stopped, or how it died; empty if it ended by itself.
 
     `handle` is a pipe that the child holds open. Conda's Python has no `pidfd_open`.
@@ -74,6 +80,8 @@ def _supervise(child: int, handle: int, seconds: float, limit_mb: int) -> str:
             why = "timeout"
         elif memory_mb(child).resident > limit_mb:
             why = f"it used more than {limit_mb} MB of memory"
+        elif exceeds_disk(folder, [child], SCRATCH_LIMIT_MB):
+            why = f"it wrote more than {SCRATCH_LIMIT_MB} MB of files"
     os.kill(child, signal.SIGKILL)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     os.close(handle)
@@ -88,14 +96,16 @@ def _fingerprint(toolchain: Toolchain) -> dict[Path, int]:
 
 def _sweep(folder: Path, kept: dict[Path, int]) -> None:
     for path in set(folder.iterdir()) - kept.keys():
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
-def main(descriptor: str, folder: str, on_gpu: str, limit_mb: str) -> None:
+def main(descriptor: str, folder: str, on_gpu: str) -> None:
     control = socket.socket(fileno=int(descriptor))
     toolchain = Toolchain(folder=Path(folder), header_dir=Path(folder, "headers"), in_process=True)
     toolchain.header_dir.mkdir()
-    forbid_inspection()
+    limits: Limits = pickle.loads(control.recv(1 << 16))
+    if limits.sandboxed:
+        load_sandbox(limits.hidden)
     if on_gpu != "True":
         start_warp(toolchain.folder)
     while True:
@@ -112,12 +122,12 @@ def main(descriptor: str, folder: str, on_gpu: str, limit_mb: str) -> None:
         if child == 0:
             try:
                 control.close()
-                _serve(socket.socket(fileno=channels[0]), toolchain, on_gpu == "True", int(limit_mb))
+                _serve(socket.socket(fileno=channels[0]), toolchain, on_gpu == "True", limits)
             finally:
                 os._exit(0)
         os.close(channels[0])
         os.close(held)
-        ending = _supervise(child, handle, float(message), int(limit_mb))
+        ending = _supervise(child, handle, float(message), limits.memory_mb, toolchain.folder)
         _sweep(toolchain.folder, kept)
         # If the answer touched what the next would inherit, this sandbox is spent.
         control.send((b"+" if _fingerprint(toolchain) == kept else b"-") + ending.encode())
