@@ -45,7 +45,9 @@ def main():
         try:
             with progress_bar("kernels") as update:
                 gpus = list(usable_gpus(settings))
-                run_locally(settings, database, job, jobs, gpus, lambda now: update(now.done + now.failed, now.total))
+                run_locally(
+                    settings, database, job, jobs, gpus, False, lambda now: update(now.done + now.failed, now.total)
+                )
         except KeyboardInterrupt:
             print("Stopped early: what was not reached counts as not stored.\n")
         with reading(database) as reader:

@@ -115,6 +115,12 @@ class Database:
         with self._begin() as connection:
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
+    def erase_deleted(self) -> None:
+        """Write a SQLite file anew, since its free pages and its log still hold what was deleted."""
+        if self.file:
+            with self._begin("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)", writes=True):
+                pass
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -199,3 +205,9 @@ def lock(connection: Connection, key: int, wait: bool = True) -> bool:
         return True
     function = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
     return connection.scalar(select(function(key))) is not False
+
+
+def lock_table(connection: Connection, table: Table) -> None:
+    """Keep other transactions from changing the table until this one ends."""
+    if not _is_sqlite(connection):
+        connection.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")

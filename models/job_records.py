@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from warpmill.models.records import CheckRequest
-from warpmill.models.sources import Answers, Source, Unknown
+from warpmill.models.sources import Answers, Source, Stored, Unknown
 from warpmill.models.states import CheckLevel
 from warpmill.models.versions import Versions
 from warpmill.targets import DEFAULT_ARCH, TARGETS, Target
@@ -20,7 +20,10 @@ class JobSpec:
     optimize: bool = False
 
     def request(self, target: Target) -> CheckRequest:
-        return CheckRequest(target=target, level=self.level, arch=self.arch, optimize=self.optimize)
+        mismatches = isinstance(self.source, Stored) and self.source.mismatches
+        return CheckRequest(
+            target=target, level=self.level, arch=self.arch, optimize=self.optimize, mismatches=mismatches
+        )
 
     @property
     def flags(self) -> str:

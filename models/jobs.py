@@ -106,12 +106,15 @@ def open_job(database: Database, spec: JobSpec, processes: int | None, priority:
             own = {"created_at": now(connection), "checker_version": CHECKER_VERSION, "chunk_size": 0}
             own |= {"cancelled": False, "retried": False, "priority": 0}
             job_id = connection.execute(insert(jobs).values(own | values).returning(jobs.c.id)).scalar_one()
-            totals = {target.name: source.enlist(connection, job_id, spec.request(target)) for target in spec.targets}
+            totals = {target: source.enlist(connection, job_id, spec.request(target)) for target in spec.targets}
             for target, total in totals.items():
-                part = insert(progress).values(job_id=job_id, target=target, total=total, remaining=total)
+                part = insert(progress).values(job_id=job_id, target=target.name, total=total, remaining=total)
+                part = part.values(trusted=source.count_trusted(connection, job_id, target))
                 connection.execute(part.values(waiting_since=now(connection) if total else None))
             chunk_size = _chunk_size(source, sum(totals.values()), processes or _SMALL_FLEET)
             connection.execute(update(jobs).filter_by(id=job_id).values(chunk_size=chunk_size))
+        else:
+            source.resume(connection)
         if priority is not None:
             connection.execute(update(jobs).filter_by(id=job_id).values(priority=priority))
         return load_job(connection, job_id)

@@ -14,7 +14,7 @@ from warpmill.models.job_records import Claim, Job
 from warpmill.models.jobs import load_job
 from warpmill.models.records import ChunkResult
 from warpmill.models.states import ChunkState, Outcome
-from warpmill.models.tables import IS_PENDING, chunks, progress
+from warpmill.models.tables import IS_PENDING, IS_TRUSTED, chunks, progress
 from warpmill.models.versions import Versions
 from warpmill.targets import CPU, Target, target_named
 
@@ -40,8 +40,10 @@ def uncut_chunks(job: Job, uncut_kernels: int) -> int:
 def cut(connection: Connection, job: Job, target: str, wanted: int) -> list[int]:
     """Make up to `wanted` more chunks, pending. The caller holds SWEEP_LOCK."""
     size = job.chunk_size
-    first, total = connection.execute(select(*progress.c["cut", "total"]).filter_by(job_id=job.id, target=target)).one()
-    end = min(total, first + wanted * size)
+    marks = select(*progress.c["cut", "trusted", "total"]).filter_by(job_id=job.id, target=target)
+    first, trusted, total = connection.execute(marks).one()
+    # No chunk holds both kernels that need the sandbox and kernels that do not.
+    end = min(trusted if first < trusted else total, first + wanted * size)
     if end == first:
         return []
     connection.execute(_progress_of(job.id, target).values(cut=end))
@@ -50,7 +52,7 @@ def cut(connection: Connection, job: Job, target: str, wanted: int) -> list[int]
             "job_id": job.id,
             "target": target,
             "start": start,
-            "count": min(size, total - start),
+            "count": min(size, end - start),
             "state": ChunkState.PENDING,
         }
         for start in range(first, end, size)
@@ -81,10 +83,12 @@ def claim(
     worker: str,
     lease: float,
     scores: bool = False,
+    sandbox: bool = False,
 ) -> Claim | None:
-    """For a fleet worker. None if the chunk is taken, done, cancelled, or for other versions than the worker's."""
+    """Claim a chunk for a fleet worker. None if it is taken, done or cancelled, or needs what the worker lacks."""
     with database.transaction() as connection:
-        job_id = connection.scalar(select(chunks.c.job_id).filter_by(id=chunk_id, target=target.name))
+        wanted = select(chunks.c.job_id).filter_by(id=chunk_id, target=target.name)
+        job_id = connection.scalar(wanted if sandbox else wanted.join(progress).where(IS_TRUSTED))
         job = None if job_id is None else load_job(connection, job_id)
         suitable = job and job.fleet and not job.cancelled and job.suits(versions) and (scores or not job.is_scoring)
         taken = _take(connection, chunk_id, worker, lease) if suitable else None
@@ -113,6 +117,8 @@ def claim_next(database: Database, job_id: int, worker: str, lease: float, head_
 
 def _while_held(connection: Connection, held: Claim, **values: Any) -> bool:
     own = update(chunks).filter_by(id=held.chunk_id, attempt=held.attempt, state=ChunkState.RUNNING)
+    # A chunk's id can be given out again: by SQLite after a deletion, or by a standby that had missed some commits.
+    own = own.filter_by(job_id=held.job.id, target=held.target.name, start=held.positions.start)
     return connection.execute(own.values(values)).rowcount == 1
 
 
@@ -132,8 +138,9 @@ def finish(database: Database, held: Claim, result: ChunkResult) -> store.Counts
     with database.transaction() as connection:
         if not _while_held(connection, held, state=ChunkState.DONE, finished_at=now(connection)):
             return None
-        store.store_kernels(connection, result.entries)
-        store.store_members(connection, held.job.id, held.target, held.positions.start, result.kernel_ids)
+        if result.entries:
+            store.store_kernels(connection, result.entries)
+            store.store_members(connection, held.job.id, held.target, held.positions.start, result.kernel_ids)
         counts = store.store_results(connection, held.target, result.kernel_ids, result)
         seconds = {f"{step}_seconds": time for step, time in result.seconds.items()}
         _count(connection, held, counts.outcomes, changed=counts.changed, **seconds)

@@ -1,4 +1,4 @@
-"""Deriving kernels from the members of another job, each with its ancestors' origins and licences."""
+"""Deriving kernels from the members of another job, each with its ancestors' origins."""
 
 import logging
 from collections.abc import Sequence
@@ -48,18 +48,5 @@ def derived_entry(connection: Connection, job_id: int, spec: Derivation) -> Entr
 
 def _origin(ancestors: Sequence[Entry], spec: Derivation) -> Origin:
     places = dict.fromkeys(ancestor.origin.place or ancestor.origin.kind for ancestor in ancestors)
-    return Origin(
-        kind=OriginKind.DERIVED,
-        license=joint_license([ancestor.origin.license for ancestor in ancestors]),
-        spec=spec,
-        place=PLACE_SEPARATOR.join(places),
-        parent_id=ancestors[0].kernel.id,
-    )
-
-
-def joint_license(licenses: Sequence[str | None]) -> str | None:
-    """As an SPDX expression. Unknown if any of them is."""
-    if None in licenses:
-        return None
-    known = list(dict.fromkeys(map(str, licenses)))
-    return " AND ".join(f"({name})" if " OR " in name and known[1:] else name for name in known)
+    ids = tuple(ancestor.kernel.id for ancestor in ancestors)
+    return Origin(kind=OriginKind.DERIVED, spec=spec, place=PLACE_SEPARATOR.join(places), ancestor_ids=ids)

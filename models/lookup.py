@@ -1,19 +1,19 @@
 """What is stored already about a chunk's kernels."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection, literal, select
 
 from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.database import Database
 from warpmill.models.records import Artifact, CheckRequest, Entry, Origin
-from warpmill.models.standing import has_latest_launch, is_settled
+from warpmill.models.standing import has_latest_launch, is_settled, is_to_be_retested
 from warpmill.models.states import OriginKind
 from warpmill.models.store import artifact_key
 from warpmill.models.tables import artifacts, checks, kernels, launches, members, test_cases
 from warpmill.models.versions import CHECKER_VERSION
-from warpmill.targets import Target
+from warpmill.targets import GPU, Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +23,13 @@ class Known:
     # Those that need no more work.
     settled: set[str] = field(default_factory=set)
     artifacts: dict[str, Artifact] = field(default_factory=dict)
-    launches: dict[str, str] = field(default_factory=dict)
+    launches: dict[str, str | None] = field(default_factory=dict)
     # Those that today's checker made, for the other target or for a weaker check.
     test_cases: dict[str, str] = field(default_factory=dict)
+    # For a kernel with a mismatch, the request that can overrule it.
+    requests: dict[str, CheckRequest] = field(default_factory=dict)
+    # The ids of the mismatches that are being repeated.
+    repeats: dict[str, int] = field(default_factory=dict)
 
 
 def known(database: Database, ids: Collection[str], request: CheckRequest) -> Known:
@@ -41,16 +45,32 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
         cases = cases.where(checks.c.kernel_id.in_(rest), checks.c.checker_version == CHECKER_VERSION)
         cases = cases.where(has_latest_launch(checks))
         captured = select(kernels.c.id, launches.c.launch).join(launches).where(kernels.c.id.in_(rest))
-        return Known(
+        found = Known(
             settled=settled,
             artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
             launches={row.id: row.launch for row in connection.execute(captured)},
             test_cases={row.kernel_id: row.test_case for row in connection.execute(cases)},
         )
+        _add_mismatches(connection, found, rest, request)
+        return found
+
+
+def _add_mismatches(connection: Connection, found: Known, ids: Collection[str], request: CheckRequest) -> None:
+    """Have each mismatched kernel checked as hard as its mismatch was, or for a repeat in the very same way."""
+    query = select(checks, launches.c.launch).filter_by(**artifact_key(request.target)).outerjoin(launches)
+    query = query.where(checks.c.kernel_id.in_(ids), is_to_be_retested(checks, request)).order_by(checks.c.id)
+    for mismatch in connection.execute(query):
+        kernel_id = mismatch.kernel_id
+        found.requests[kernel_id] = replace(request, optimize=request.optimize or mismatch.optimized)
+        if request.mismatches:
+            found.requests[kernel_id] = replace(found.requests[kernel_id], has_gpu=mismatch.backend == GPU.name)
+            found.launches[kernel_id], found.repeats[kernel_id] = mismatch.launch, mismatch.id
+            # The faulty machine may have made the test case too.
+            found.test_cases.pop(kernel_id, None)
 
 
 def member_entries(connection: Connection, job_id: int, target: Target, positions: range) -> list[Entry]:
-    """Without their specs and launches."""
+    """Load the kernels at these positions of a job, without their specs, licences and launches."""
     query = select(kernels).join(members).where(members.c.job_id == job_id, members.c.target == target.name)
     query = query.where(members.c.position.between(positions[0], positions[-1])).order_by(members.c.position)
     return [
@@ -62,7 +82,7 @@ def member_entries(connection: Connection, job_id: int, target: Target, position
                 structure_hash=row.structure_hash,
                 features=tuple(row.features.split()),
             ),
-            origin=Origin(kind=OriginKind(row.origin_kind), license=row.license, place=row.origin),
+            origin=Origin(kind=OriginKind(row.origin_kind), place=row.origin),
         )
         for row in connection.execute(query)
     ]

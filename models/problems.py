@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, exists, func, literal, select
 
 from warpmill.models.ledger import MAX_EXPIRED_LEASES
+from warpmill.models.privacy import without_values
 from warpmill.models.standing import STANDING_ROWS, in_job, mismatched, with_standing_check
 from warpmill.models.states import ChunkState, Verdict
-from warpmill.models.tables import artifacts, checks, chunks, failures, kernels
+from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels
+from warpmill.models.warp_versions import is_newest
 
 
 class Finding(StrEnum):
@@ -33,32 +35,42 @@ class Problem:
     kernel_name: str | None = None
     origin: str | None = None
     kernels: int = 1
+    # Whether it was met on a captured program's arguments, which the message may then quote.
+    captured: bool = False
+
+    def without_captured_values(self) -> Problem:
+        is_mismatch = self.stage in (Finding.FORWARD_MISMATCH, Finding.BACKWARD_MISMATCH)
+        ran = is_mismatch or self.message.startswith("backward: ")
+        return replace(self, message=without_values(self.message, ran)) if self.captured else self
 
 
-def _listed(connection: Connection, query: Select[Any, Any], source: FromClause, table: Table) -> Iterator[Problem]:
+def _listed(
+    connection: Connection, query: Select[*tuple[Any, ...]], source: FromClause, table: Table
+) -> Iterator[Problem]:
     query = query.add_columns(table.c.target, table.c.kernel_id, kernels.c.kernel_name, kernels.c.origin)
     query = query.select_from(source).order_by(kernels.c.id, table.c.target).execution_options(yield_per=500)
     return (Problem(**row) for row in connection.execute(query).mappings())
 
 
 def failures_where(connection: Connection, *conditions: ColumnElement[bool]) -> Iterator[Problem]:
-    return _listed(
-        connection, select(failures.c.stage, failures.c.message).where(*conditions), failures.join(kernels), failures
-    )
+    captured = (failures.c.stage == "run") & exists().where(captures.c.kernel_id == failures.c.kernel_id)
+    query = select(failures.c.stage, failures.c.message, captured.label("captured")).where(*conditions)
+    return _listed(connection, query, failures.join(kernels), failures)
 
 
-def never_run(connection: Connection, job_id: int) -> Iterator[Problem]:
+def never_run(connection: Connection, job_id: int, versions: list[str]) -> Iterator[Problem]:
     """The rows of those kernels that ran on none of the job's targets."""
     twin, its = artifacts.alias("twin"), checks.alias("twin_check")
     ran = exists().select_from(with_standing_check(twin, its)).where(twin.c.kernel_id == artifacts.c.kernel_id)
-    ran = ran.where(its.c.forward_check != Verdict.NOT_RUN, *in_job(twin, job_id))
+    ran = ran.where(its.c.forward_check != Verdict.NOT_RUN, *in_job(twin, job_id), is_newest(twin, versions))
     why = func.coalesce(checks.c.detail, "no run was asked for").label("message")
     query = select(literal(Finding.NOT_RUN.value).label("stage"), why).where(~ran, *in_job(artifacts, job_id))
-    return _listed(connection, query, STANDING_ROWS, artifacts)
+    return _listed(connection, query.where(is_newest(artifacts, versions)), STANDING_ROWS, artifacts)
 
 
-def problems_of(connection: Connection, job_id: int | None, not_run: bool) -> Iterator[Problem]:
-    yield from failures_where(connection, *in_job(failures, job_id))
+def problems_of(connection: Connection, job_id: int | None, not_run: bool, versions: list[str]) -> Iterator[Problem]:
+    """List what is wrong, leaving out what a later one of Warp's `versions` has a row for."""
+    yield from failures_where(connection, *in_job(failures, job_id), is_newest(failures, versions))
     check = checks.c
     findings = {
         Finding.FORWARD_MISMATCH: check.forward_check == Verdict.MISMATCH,
@@ -68,8 +80,10 @@ def problems_of(connection: Connection, job_id: int | None, not_run: bool) -> It
         unjudged = (check.forward_check == Verdict.NOT_RUN) | (check.backward_check == Verdict.NOT_RUN)
         findings[Finding.NOT_RUN] = and_(unjudged, ~mismatched(checks), check.detail.is_not(None))
     for finding, condition in findings.items():
-        query = select(literal(finding.value).label("stage"), check.detail.label("message"))
-        yield from _listed(connection, query.where(condition, *in_job(artifacts, job_id)), STANDING_ROWS, artifacts)
+        query: Select[*tuple[Any, ...]] = select(literal(finding.value).label("stage"), check.detail.label("message"))
+        query = query.add_columns(check.launch_id.is_not(None).label("captured"))
+        query = query.where(condition, *in_job(artifacts, job_id), is_newest(artifacts, versions))
+        yield from _listed(connection, query, STANDING_ROWS, artifacts)
     given_up = select(*chunks.c["target", "count"]).filter_by(state=ChunkState.ABANDONED)
     message = f"the chunk was given up after {MAX_EXPIRED_LEASES} workers vanished with it"
     for target, count in connection.execute(given_up if job_id is None else given_up.filter_by(job_id=job_id)):

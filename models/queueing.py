@@ -40,9 +40,10 @@ def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dic
         ids = []
         for queue, length in queue_lengths().items():
             _reopen_lost(connection, queue, length)
-            slots = sum(worker.slots for worker in live if worker.serves(queue))
-            places = max(_LEAST_WAITING, _WAITING_PER_SLOT * slots)
-            ids += turns.choose(connection, queue, versions, places, free=places - length)
+            serving = [worker for worker in live if worker.serves(queue)]
+            places = max(_LEAST_WAITING, _WAITING_PER_SLOT * sum(worker.slots for worker in serving))
+            abilities = turns.Abilities(versions, sandbox=not serving or any(worker.sandbox for worker in serving))
+            ids += turns.choose(connection, queue, abilities, places, free=places - length)
         if not ids:
             return []
         waiting = update(chunks).where(chunks.c.id.in_(ids), chunks.c.state == ChunkState.PENDING)

@@ -25,12 +25,18 @@ class Derivation:
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     kind: OriginKind
-    license: str | None
+    # None if it is unknown, and for a derived kernel, which is under its ancestors' licences.
+    license: str | None = None
     # What a generated or derived kernel was made from.
     spec: KernelSpec | Derivation | None = None
     # Where someone wrote the kernel or its ancestors: package, version, file and line.
     place: str | None = None
-    parent_id: str | None = None
+    # Those whose code a derived kernel has, its parent first.
+    ancestor_ids: tuple[str, ...] = ()
+
+    @property
+    def parent_id(self) -> str | None:
+        return next(iter(self.ancestor_ids), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +56,8 @@ class CheckRequest:
     has_gpu: bool = False
     # Whether kernels that have failed are tried again.
     retry: bool = False
+    # Whether only mismatches are checked, each in the way in which it was found.
+    mismatches: bool = False
 
     @property
     def backends(self) -> tuple[Backend, ...]:
@@ -92,6 +100,7 @@ class Check:
     coverage: float | None = None
     test_case: str | None = None
     launch: str | None = None
+    repeat_of: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +128,12 @@ class Results:
         start = time.perf_counter()
         yield
         self.seconds[step] = time.perf_counter() - start
+
+    def add(self, other: "Results") -> None:
+        self.artifacts += other.artifacts
+        self.checks += other.checks
+        self.failures += other.failures
+        self.seconds |= {step: self.seconds.get(step, 0.0) + seconds for step, seconds in other.seconds.items()}
 
 
 @dataclass(kw_only=True)

@@ -6,12 +6,14 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, and_, distinct, exists, func, select, tuple_
 
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.licenses import joint_license
 from warpmill.models.database import Database, among
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
@@ -21,14 +23,17 @@ from warpmill.models.standing import (
     STANDING_ROWS,
     checked_on,
     in_job,
+    is_open_mismatch,
     mismatched,
     outcome,
     same_row,
     with_standing_check,
 )
 from warpmill.models.states import CheckLevel, OriginKind, Verdict
-from warpmill.models.tables import artifacts, checks, failures, jobs, kernels, members, progress, test_cases
-from warpmill.targets import BACKENDS, Target
+from warpmill.models.store import artifact_key
+from warpmill.models.tables import ancestors, artifacts, checks, failures, jobs, kernels, members, progress, test_cases
+from warpmill.models.warp_versions import is_newest, stored_versions
+from warpmill.targets import BACKENDS, CUDA, GPU, Target
 
 Row = dict[str, Any]
 _PAGE = 250
@@ -42,6 +47,8 @@ class RowFilter:
     min_check: str = "none"
     min_coverage: float | None = None
     include_mismatches: bool = False
+    # None takes each kernel's newest.
+    warp_version: str | None = None
 
 
 def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElement[bool]]:
@@ -54,7 +61,8 @@ def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElem
         # Both targets come from one code generator, so a row falls with either's mismatch, unless a checker at
         # least as new has passed it whole.
         twin, its = artifacts.alias("twin"), checks.alias("twin_check")
-        suspect = exists().select_from(with_standing_check(twin, its)).where(twin.c.kernel_id == artifacts.c.kernel_id)
+        suspect = exists().select_from(with_standing_check(twin, its))
+        suspect = suspect.where(*(twin.c[name] == artifacts.c[name] for name in ("kernel_id", "warp_version")))
         conditions.append(~suspect.where(mismatched(its), ~whole | (its.c.checker_version > check.checker_version)))
     for column, values in ((kernels.c.kernel_type, wanted.kernel_types), (kernels.c.size, wanted.sizes)):
         if values is not None:
@@ -86,6 +94,7 @@ def _heads() -> Select[*tuple[Any, ...]]:
         checked_on(checks).label("checked_on"),
         outcome(checks).label("outcome"),
         checks.c.test_case_id,
+        checks.c.launch_id.label("launch_id_of_check"),
         real_shape.label("shape_is_real"),
     ).select_from(STANDING_ROWS)
 
@@ -121,6 +130,28 @@ class Reader:
         query = select(members.c.kernel_id).filter_by(job_id=job.id, target=job.spec.targets[0].name)
         return list(self._connection.scalars(query)) if isinstance(job.spec.source, Listed) else []
 
+    def count_gpu_mismatches(self, job_id: int | None) -> int:
+        """Count the installed Warp's rows that have a mismatch from a GPU which nothing has overruled."""
+        query = select(func.count(distinct(checks.c.kernel_id))).filter_by(backend=GPU.name, **artifact_key(CUDA))
+        return self._connection.execute(query.where(is_open_mismatch(checks), *in_job(checks, job_id))).scalar_one()
+
+    @cached_property
+    def _warp_versions(self) -> list[str]:
+        return stored_versions(self._connection)
+
+    def _of_version(self, version: str | None) -> ColumnElement[bool]:
+        if version is None:
+            return is_newest(artifacts, self._warp_versions)
+        if version not in self._warp_versions:
+            stored = ", ".join(self._warp_versions) or "none"
+            raise UsageError(f"no stored row is of Warp {version!r:.40}; the stored versions are: {stored}")
+        return artifacts.c.warp_version == version
+
+    def _ranked_for(self, job_id: int | None) -> list[str]:
+        """Order the versions so that a job's own comes last, and so counts as the newest."""
+        own = None if job_id is None else load_job(self._connection, job_id).needs.warp
+        return sorted(self._warp_versions, key=lambda version: version == own)
+
     def at_most(self, targets: Sequence[Target], wanted: RowFilter) -> int:
         """A bound on how many rows there are. To count them would take a good part of the time to read them."""
         among = (artifacts.c.target.in_([target.name for target in targets]), *in_job(artifacts, wanted.job))
@@ -139,9 +170,17 @@ class Reader:
             texts = {(row["kernel_id"], row["target"], row["warp_version"]): row for row in own}
             cases = select(test_cases).where(among(self._connection, test_cases.c.id, filter(None, case_ids)))
             found = {row.id: row.test_case for row in self._connection.execute(cases).all()}
+            licenses = self._derived_licenses({head["id"] for head in page if head["parent_id"] is not None})
             for head in page:
-                key = (head["id"], head["target"], head["warp_version"])
-                yield head | texts[key] | {"test_case": found.get(head["test_case_id"])}
+                key, case = (head["id"], head["target"], head["warp_version"]), found.get(head["test_case_id"])
+                yield head | texts[key] | {"test_case": case, "license": licenses.get(head["id"], head["license"])}
+
+    def _derived_licenses(self, ids: Collection[str]) -> dict[str, str | None]:
+        """Join the licences that the ancestors have now, so that a correction reaches what was derived before it."""
+        query = select(ancestors.c.kernel_id, kernels.c.license).join(kernels, kernels.c.id == ancestors.c.ancestor_id)
+        query = query.where(among(self._connection, ancestors.c.kernel_id, ids)).order_by(ancestors.c.kernel_id)
+        by_kernel = groupby(self._connection.execute(query).all() if ids else (), lambda row: row.kernel_id)
+        return {kernel_id: joint_license([row.license for row in rows]) for kernel_id, rows in by_kernel}
 
     def heads(self, targets: Sequence[Target], wanted: RowFilter) -> Iterator[Row]:
         """Rows without their long texts, those of one shape together, in an order that depends on the rows alone.
@@ -149,7 +188,7 @@ class Reader:
         A page of ids at a time, off their index: asked for all at once, a database may sort every row on disk.
         """
         order = (kernels.c.structure_hash, kernels.c.id)
-        query = _heads().where(*_conditions(targets, wanted))
+        query = _heads().where(*_conditions(targets, wanted), self._of_version(wanted.warp_version))
         query = query.order_by(*order, artifacts.c.target, artifacts.c.warp_version)
         ids, last = select(*order).order_by(*order).limit(_PAGE), ("", "")
         while page := self._connection.execute(ids.where(tuple_(*order) > last)).all():
@@ -177,14 +216,14 @@ class Reader:
                 f"{'more than one' if found else 'no'} stored kernel has an id that begins with {prefix}"
             )
         own = kernels.c.id == found[0]["id"]
-        rows = self.with_texts(self._dicts(_heads().where(own).order_by(artifacts.c.target)))
+        rows = self.with_texts(self._dicts(_heads().where(own).order_by(artifacts.c.target, artifacts.c.warp_version)))
         return dict(found[0]), list(rows), list(failures_where(self._connection, own))
 
     def never_run(self, job_id: int) -> Iterator[Problem]:
-        return never_run(self._connection, job_id)
+        return never_run(self._connection, job_id, self._ranked_for(job_id))
 
     def problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
-        return problems_of(self._connection, job_id, not_run)
+        return problems_of(self._connection, job_id, not_run, self._ranked_for(job_id))
 
 
 @contextmanager

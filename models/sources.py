@@ -40,6 +40,13 @@ class Source:
         """How many kernels a new job has on a target. Those that exist already are made its members now."""
         raise NotImplementedError
 
+    def count_trusted(self, connection: Connection, job_id: int, target: Target) -> int:
+        """How many of a new job's kernels, from the first, warpmill generated. The rest run in the sandbox."""
+        return 0
+
+    def resume(self, connection: Connection) -> None:
+        """Store what is new in a command that goes on with an unfinished job."""
+
     def is_of(self, connection: Connection, job_id: int, target: Target) -> bool:
         """Whether a job that has the same stored fields has the same kernels."""
         return True
@@ -47,6 +54,11 @@ class Source:
     def make(self, database: Database, positions: range) -> list[Entry]:
         """A chunk's kernels, unless they are members already."""
         return []
+
+    @property
+    def description(self) -> str:
+        """What the job has, in a few words."""
+        return self.name if (count := getattr(self, "count", None)) is None else f"{count:,} {self.name} kernels"
 
     @property
     def flags(self) -> str:
@@ -117,6 +129,9 @@ class Generated(Seeded):
         object.__setattr__(self, "kernel_types", types)
         object.__setattr__(self, "size", size)
 
+    def count_trusted(self, connection: Connection, job_id: int, target: Target) -> int:
+        return self.count
+
     def specs(self, positions: range) -> list[KernelSpec]:
         """Type and size follow from the seed, so that it means the same kernel however a range is split into jobs."""
         version = self.generator_version
@@ -182,7 +197,12 @@ class Listed(Source):
     def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
         store.store_kernels(connection, self.entries)
         store.store_members(connection, job_id, request.target, 0, [entry.kernel.id for entry in self.entries])
+        store.store_captures(connection, job_id, self.entries)
         return self.count
+
+    def resume(self, connection: Connection) -> None:
+        # The command may have another licence this time.
+        store.store_kernels(connection, self.entries)
 
     def is_of(self, connection: Connection, job_id: int, target: Target) -> bool:
         return store.has_members(connection, job_id, target, self.entries)
@@ -214,14 +234,20 @@ class Stored(Source):
     """The stored rows, or those of one job, that lack the check which is asked for."""
 
     name = "stored"
+    description = "a recheck"
     chunk_sizes = (8, 32)
     parent_job: int | None = None
     checker_version: int = CHECKER_VERSION
+    # Whether it takes the mismatched rows instead.
+    mismatches: bool = False
     # Whether the work will find a GPU, which makes a check on the host the weaker one.
     has_gpu: bool = field(default=False, compare=False)
 
     def enlist(self, connection: Connection, job_id: int, request: CheckRequest) -> int:
         return store.enlist_outdated(connection, job_id, replace(request, has_gpu=self.has_gpu), self.parent_job)
+
+    def count_trusted(self, connection: Connection, job_id: int, target: Target) -> int:
+        return store.count_generated(connection, job_id, target)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -244,6 +270,7 @@ class Answers(Source):
 class Unknown(Source):
     """Of a job that another release opened. Its rows and counters can be read, but its work is left to others."""
 
+    name = "from another release"
     reason: str
 
     def command(self, flags: str) -> str:

@@ -1,6 +1,6 @@
 """Which of an artifact's checks stands for its row, whether a row needs another, and what replaces a failure."""
 
-from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, func, or_, select, true
+from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, false, func, or_, select, true
 
 from warpmill.models.records import CheckRequest
 from warpmill.models.states import CheckLevel, Outcome, Verdict
@@ -49,20 +49,40 @@ def has_latest_launch(check: FromClause) -> ColumnElement[bool]:
     return check.c.launch_id.is_not_distinct_from(latest)
 
 
+def _is_overruled(check: FromClause) -> ColumnElement[bool]:
+    """Whether a later check has taken this one's verdict away."""
+    later = checks.alias()
+    # Some faults show only on a card, or only in optimized code.
+    as_strong = (_is_on_gpu(later) | ~_is_on_gpu(check)) & (later.c.optimized | ~check.c.optimized)
+    agrees = and_(*(later.c[name] == check.c[name] for name in ("forward_check", "backward_check")))
+    only_confirms_a_card = agrees & _is_on_gpu(check) & ~_is_on_gpu(later)
+    # A newer checker corrects an older one, even by declining to judge.
+    corrects = (later.c.checker_version > check.c.checker_version) & case(
+        (mismatched(check), as_strong), else_=~only_confirms_a_card
+    )
+    repeats = (later.c.repeat_of == check.c.id) & (later.c.forward_check != Verdict.NOT_RUN)
+    return exists().where(same_row(later, check), later.c.decisive, corrects | repeats).correlate(check)
+
+
+def is_open_mismatch(check: FromClause) -> ColumnElement[bool]:
+    """Whether the check is a mismatch that nothing has overruled."""
+    return mismatched(check) & ~_is_overruled(check)
+
+
 def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Join:
-    """Each artifact, joined to the one check that stands for it."""
+    """Join each artifact to the one check that stands for it. docs/checks.md has the rules."""
     rival = checks.alias()
     precedence = (
         # A check that only compiled, or whose backend could not run the kernel, takes no verdict away.
         rival.c.decisive,
         _rank(rival.c.level),
-        # A newer checker corrects an older one, even by declining to judge.
-        rival.c.checker_version,
-        # One checker's mismatch beats its passes, wherever either was found.
-        mismatched(rival),
+        ~_is_overruled(rival),
+        rival.c.forward_check == Verdict.MISMATCH,
+        rival.c.backward_check == Verdict.MISMATCH,
         rival.c.forward_check == Verdict.PASSED,
         has_latest_launch(rival),
         _is_on_gpu(rival),
+        rival.c.checker_version,
         rival.c.optimized,
     )
     best = select(rival.c.id).where(same_row(rival, artifact)).order_by(*(key.desc() for key in precedence), rival.c.id)
@@ -72,9 +92,20 @@ def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Joi
 STANDING_ROWS = with_standing_check(artifacts).join(kernels, kernels.c.id == artifacts.c.kernel_id)
 
 
+def is_to_be_retested(check: FromClause, request: CheckRequest) -> ColumnElement[bool]:
+    """Whether the check is a mismatch that the request should try to overrule, and has the hardware to."""
+    if request.level is not CheckLevel.RUN:
+        return false()
+    is_due = true() if request.mismatches else check.c.checker_version < CHECKER_VERSION
+    return is_open_mismatch(check) & is_due & (true() if request.on_gpu else ~_is_on_gpu(check))
+
+
 def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
     """Whether what is stored for a kernel, target and Warp version leaves nothing for the request to find."""
     check, failure = checks.alias(), failures.alias()
+    to_retest = exists().where(same_row(check, row), is_to_be_retested(check, request))
+    if request.mismatches:
+        return ~to_retest
 
     def current(version: ColumnElement[int]) -> ColumnElement[bool]:
         # Whether code compiles does not depend on the checker.
@@ -87,9 +118,12 @@ def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
         has_latest_launch(check) if request.level is CheckLevel.RUN else true(),
     )
     failed = exists().where(same_row(failure, row))
-    failed_today = failed.where(current(failure.c.checker_version))
-    checked = exists().where(same_row(check, row), current(check.c.checker_version), as_strong | mismatched(check))
-    return checked & ~failed if request.retry else failed_today | (checked & ~failed)
+    # The host cannot replace a failure on a card, whichever checker met it.
+    beyond_reach = false() if request.on_gpu else failure.c.on_gpu
+    failed_for_good = failed.where(current(failure.c.checker_version) | beyond_reach)
+    is_enough = current(check.c.checker_version) & (as_strong | is_open_mismatch(check))
+    checked = exists().where(same_row(check, row), is_enough) & ~to_retest & ~failed
+    return checked if request.retry else failed_for_good | checked
 
 
 def comes_up_to(
@@ -100,7 +134,8 @@ def comes_up_to(
 
 
 def replaces(check: FromClause, failure: FromClause) -> ColumnElement[bool]:
-    """An older checker's failure gives way to any whole check by this one."""
+    """Whether a check replaces a failure. An older checker's gives way to any whole check on the same hardware."""
     newer = (check.c.checker_version > failure.c.checker_version) & (check.c.level == CheckLevel.RUN)
+    newer &= _is_on_gpu(check) | ~failure.c.on_gpu
     alike = comes_up_to(failure, check.c.level, check.c.optimized, _is_on_gpu(check))
     return same_row(check, failure) & (newer | alike)

@@ -27,6 +27,8 @@ class JobStatus:
     outcomes: dict[Outcome, int]
     changed: int
     remaining: dict[str, int]
+    # Whether it has kernels that warpmill did not generate, for each target.
+    needs_sandbox: dict[str, bool]
     running: int = 0
     # A second, over the last minute.
     rate: float = 0.0
@@ -73,11 +75,12 @@ def _kernels_in_chunks(connection: Connection, *conditions: ColumnElement[bool])
 def _statuses(connection: Connection, wanted: ColumnElement[bool]) -> list[JobStatus]:
     """In four queries, however many jobs there are."""
     listed = select(jobs.c.id).where(wanted)
-    counters = select(*progress.c["job_id", "target", "remaining", "total", "changed", *Outcome])
+    counters = select(*progress.c["job_id", "target", "remaining", "trusted", "total", "changed", *Outcome])
     remaining: dict[int, dict[str, int]] = defaultdict(dict)
+    needs_sandbox: dict[int, dict[str, bool]] = defaultdict(dict)
     counts: dict[int, list[list[int]]] = defaultdict(list)
-    for job_id, target, left, *rest in connection.execute(counters.where(progress.c.job_id.in_(listed))).all():
-        remaining[job_id][target] = left
+    for job_id, target, left, trusted, *rest in connection.execute(counters.where(progress.c.job_id.in_(listed))).all():
+        remaining[job_id][target], needs_sandbox[job_id][target] = left, trusted < rest[0]
         counts[job_id].append(rest)
     own, lately = chunks.c.job_id.in_(listed), chunks.c.finished_at > now(connection) - _RATE_SECONDS
     running = _kernels_in_chunks(connection, own, chunks.c.state == ChunkState.RUNNING)
@@ -93,6 +96,7 @@ def _statuses(connection: Connection, wanted: ColumnElement[bool]) -> list[JobSt
             outcomes=dict(zip(kinds, outcomes, strict=True)),
             changed=changed,
             remaining=remaining[job.id],
+            needs_sandbox=needs_sandbox[job.id],
         )
         if (job.id in running or job.id in finished) and not status.state.is_over:
             rate = finished.get(job.id, 0) / max(1.0, min(row.age, _RATE_SECONDS))

@@ -14,7 +14,17 @@ from warpmill.models.database import upsert
 from warpmill.models.records import CheckRequest, Entry, Results
 from warpmill.models.standing import comes_up_to, is_settled, outcome, replaces, with_standing_check
 from warpmill.models.states import OriginKind, Outcome
-from warpmill.models.tables import artifacts, checks, failures, kernels, launches, members, test_cases
+from warpmill.models.tables import (
+    ancestors,
+    artifacts,
+    captures,
+    checks,
+    failures,
+    kernels,
+    launches,
+    members,
+    test_cases,
+)
 from warpmill.models.versions import CHECKER_VERSION, installed_versions
 from warpmill.targets import Target
 
@@ -61,9 +71,21 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
     preferred = and_(
         new.origin_kind == old.origin_kind, or_(new.seed < old.seed, new.origin_kind == OriginKind.INGESTED)
     )
-    provenance = {name: new[name] for name in (*_SPEC, "origin", "license", "parent_id", "launch_id")}
+    provenance: dict[str, object] = {name: new[name] for name in (*_SPEC, "origin", "parent_id", "launch_id")}
+    # An ingest that knows no licence does not make one that was given unknown.
+    provenance["license"] = func.coalesce(new.license, old.license)
     statement = statement.on_conflict_do_update(index_elements=["id"], set_=provenance, where=preferred)
     connection.execute(statement, [rows[key] for key in sorted(rows)])
+    if pairs := sorted({(entry.kernel.id, other) for entry in entries for other in entry.origin.ancestor_ids}):
+        links = [{"kernel_id": kernel_id, "ancestor_id": other} for kernel_id, other in pairs]
+        connection.execute(upsert(connection, ancestors).on_conflict_do_nothing(), links)
+
+
+def store_captures(connection: Connection, job_id: int, entries: Sequence[Entry]) -> None:
+    """Record that these kernels' launches are this job's."""
+    rows = [{"job_id": job_id, "kernel_id": e.kernel.id, "launch_id": text_id(e.launch)} for e in entries if e.launch]
+    if rows:
+        connection.execute(upsert(connection, captures).on_conflict_do_nothing(), rows)
 
 
 def store_members(connection: Connection, job_id: int, target: Target, start: int, kernel_ids: Sequence[str]) -> None:
@@ -76,19 +98,29 @@ def store_members(connection: Connection, job_id: int, target: Target, start: in
 
 
 def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, of_job: int | None) -> int:
-    """Make a job's members of the rows and failures that the request would not find settled. Returns how many."""
+    """Make a job's members of the rows and failures that the request would not find settled. Returns how many.
+
+    Generated kernels come first, so that workers without a sandbox can take those.
+    """
     key = artifact_key(request.target)
     rows = union(
         *(select(t.c.kernel_id, t.c.target, t.c.warp_version).filter_by(**key) for t in (artifacts, failures))
     ).subquery()
-    position = func.row_number().over(order_by=rows.c.kernel_id) - 1
-    outdated = select(literal(job_id), rows.c.target, position, rows.c.kernel_id).where(~is_settled(rows, request))
+    position = func.row_number().over(order_by=(kernels.c.origin_kind != OriginKind.GENERATED, rows.c.kernel_id)) - 1
+    outdated = select(literal(job_id), rows.c.target, position, rows.c.kernel_id)
+    outdated = outdated.where(kernels.c.id == rows.c.kernel_id, ~is_settled(rows, request))
     if of_job is not None:
         same = (members.c.kernel_id == rows.c.kernel_id, members.c.target == rows.c.target)
         outdated = outdated.where(exists().where(members.c.job_id == of_job, *same))
     connection.execute(insert(members).from_select(["job_id", "target", "position", "kernel_id"], outdated))
     enlisted = select(func.count()).select_from(members).filter_by(job_id=job_id, target=request.target.name)
     return connection.execute(enlisted).scalar_one()
+
+
+def count_generated(connection: Connection, job_id: int, target: Target) -> int:
+    """Count a job's members that warpmill generated."""
+    own = select(func.count()).select_from(members).filter_by(job_id=job_id, target=target.name)
+    return connection.execute(own.join(kernels).filter_by(origin_kind=OriginKind.GENERATED)).scalar_one()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,9 +146,8 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
         new = statement.excluded
         changes = {column.name: new[column.name] for column in failures.c if not column.primary_key}
         # A failure that is easier to replace must not hide one that is harder.
-        wins = (failures.c.checker_version < CHECKER_VERSION) | comes_up_to(
-            failures, *new["level", "optimized", "on_gpu"]
-        )
+        is_newer = (failures.c.checker_version < CHECKER_VERSION) & (new.on_gpu | ~failures.c.on_gpu)
+        wins = is_newer | comes_up_to(failures, *new["level", "optimized", "on_gpu"])
         connection.execute(
             statement.on_conflict_do_update(index_elements=failures.primary_key, set_=changes, where=wins), rows
         )

@@ -147,6 +147,8 @@ chunks = Table(
 # With a bound parameter, a database would not see that the partial index fits.
 IS_PENDING = chunks.c.state == literal_column("'pending'")
 Index("pending_chunks", chunks.c.job_id, chunks.c.target, sqlite_where=IS_PENDING, postgresql_where=IS_PENDING)
+# Whether a chunk, joined to its progress, may be done without the sandbox.
+IS_TRUSTED = chunks.c.start < progress.c.trusted
 
 # What a program launched a kernel with, cut down: a test case's `dim` and `args`. The id is a hash of the text.
 launches = Table("launches", metadata, Column("id", Text, primary_key=True), _required("launch", Text))

@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, case, func, select, true, update
 
 from warpmill.models import ledger
 from warpmill.models.database import now
@@ -16,13 +16,20 @@ from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from
 from warpmill.models.sources import SCORING
 from warpmill.models.states import ChunkState
-from warpmill.models.tables import IS_OPEN, IS_PENDING, chunks, jobs, progress
+from warpmill.models.tables import IS_OPEN, IS_PENDING, IS_TRUSTED, chunks, jobs, progress
 from warpmill.models.versions import Versions
 from warpmill.targets import Queue
 
 _PLACES_FOR_ONE_KEPT = 8
 # Keeps the order of the turns that one sweep gives.
 _TICK_SECONDS = 1e-6
+
+
+class Abilities(NamedTuple):
+    """What the workers of a queue are taken to have. Chunks that need more are not published."""
+
+    versions: Versions
+    sandbox: bool
 
 
 class _Waiting(NamedTuple):
@@ -35,13 +42,14 @@ def feeds(queue: Queue) -> ColumnElement[bool]:
 
 
 def _waiting(
-    connection: Connection, queue: Queue, versions: Versions, most: int, below: int | None = None
+    connection: Connection, queue: Queue, abilities: Abilities, most: int, below: int | None = None
 ) -> list[_Waiting]:
     """The first jobs that have a chunk to give: by priority, or of those below a priority, by their wait alone."""
     same = (chunks.c.job_id == progress.c.job_id, chunks.c.target == progress.c.target)
-    pending = select(func.count()).where(*same, IS_PENDING).scalar_subquery()
-    uncut = progress.c.total - progress.c.cut
-    query = select(jobs, uncut.label("uncut"), pending.label("pending")).join(progress)
+    pending = select(func.count()).where(*same, IS_PENDING, true() if abilities.sandbox else IS_TRUSTED)
+    end = progress.c.total if abilities.sandbox else progress.c.trusted
+    uncut = case((end > progress.c.cut, end - progress.c.cut), else_=0)
+    query = select(jobs, uncut.label("uncut"), pending.scalar_subquery().label("pending")).join(progress)
     query = query.where(IS_OPEN, progress.c.target == queue.target.name, jobs.c.fleet, feeds(queue))
     query = query.order_by(jobs.c.priority.desc()) if below is None else query.where(jobs.c.priority < below)
     query = query.order_by(progress.c.waiting_since, jobs.c.id).execution_options(yield_per=most)
@@ -50,7 +58,7 @@ def _waiting(
         suitable = (
             _Waiting(job, row.pending + ledger.uncut_chunks(job, row.uncut))
             for job, row in found
-            if job.suits(versions)
+            if job.suits(abilities.versions)
         )
         return list(islice(suitable, most))
 
@@ -60,15 +68,15 @@ def _in_turns(waiting: list[_Waiting], places: int) -> list[Job]:
     return list(islice(rounds, places))
 
 
-def _order(connection: Connection, queue: Queue, versions: Versions, places: int, free: int) -> list[Job]:
-    waiting = _waiting(connection, queue, versions, free)
+def _order(connection: Connection, queue: Queue, abilities: Abilities, places: int, free: int) -> list[Job]:
+    waiting = _waiting(connection, queue, abilities, free)
     if not waiting:
         return []
     top = waiting[0].job.priority
     lower = select(func.count()).where(chunks.c.job_id == jobs.c.id, jobs.c.priority < top, feeds(queue))
     lower = lower.where(chunks.c.state == ChunkState.QUEUED, chunks.c.target == queue.target.name)
     owed = min(free, places // _PLACES_FOR_ONE_KEPT - connection.execute(lower).scalar_one())
-    kept = _in_turns(_waiting(connection, queue, versions, owed, below=top), owed) if owed > 0 else []
+    kept = _in_turns(_waiting(connection, queue, abilities, owed, below=top), owed) if owed > 0 else []
     order: list[Job] = []
     for _, equals in groupby(waiting, lambda each: each.job.priority):
         rest = [_Waiting(job, left - kept.count(job)) for job, left in equals]
@@ -76,9 +84,9 @@ def _order(connection: Connection, queue: Queue, versions: Versions, places: int
     return order + kept
 
 
-def choose(connection: Connection, queue: Queue, versions: Versions, places: int, free: int) -> list[int]:
+def choose(connection: Connection, queue: Queue, abilities: Abilities, places: int, free: int) -> list[int]:
     """Pending chunks for the free ones of a queue's places, in order. The caller holds SWEEP_LOCK."""
-    order = _order(connection, queue, versions, places, free) if free > 0 else []
+    order = _order(connection, queue, abilities, places, free) if free > 0 else []
     target, shares, ready = queue.target.name, Counter(job.id for job in order), {}
     moment = connection.execute(select(now(connection))).scalar_one()
     for position, job in {job.id: (position, job) for position, job in enumerate(order)}.values():

@@ -22,6 +22,8 @@ class Worker:
     versions: Versions
     # Whether it takes a model's answers too.
     scores: bool = False
+    # Whether its machine has the sandbox, which kernels that warpmill did not generate need.
+    sandbox: bool = False
     # The names of the queues that it consumes now.
     queues: tuple[str, ...]
 
@@ -69,6 +71,7 @@ def live_workers(connection: Connection) -> list[Worker]:
             slots=row.slots,
             device=row.device,
             scores=row.scores,
+            sandbox=row.sandbox,
             queues=row.queues,
             versions=Versions(generator=row.generator_version, checker=row.checker_version, warp=row.warp_version),
         )

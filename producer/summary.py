@@ -67,6 +67,12 @@ def warnings(status: FleetStatus) -> list[str]:
                     f"{who} on queue {queue} leaves job {job.id} to others: "
                     f"the job needs {job.needs}, and {others[0].name} has {others[0].versions}"
                 )
+            if entry.needs_sandbox[target] and (unconfined := [worker for worker in workers if not worker.sandbox]):
+                who = "every worker" if len(unconfined) == len(workers) else f"worker {unconfined[0].name}"
+                found.append(
+                    f"{who} on queue {queue} has no sandbox, and leaves to others the kernels of job {job.id} "
+                    "that warpmill did not generate; `warpmill doctor` there says why"
+                )
     return list(dict.fromkeys(found))
 
 
@@ -94,7 +100,7 @@ def document(status: FleetStatus, one_job: bool) -> dict[str, Any]:
     }
     workers = [
         {"name": w.name, "queue": _QUEUES.get(w.target, w.target), "concurrency": w.slots, "device": w.device}
-        | {"scores": w.scores, "consuming": list(w.queues)}
+        | {"scores": w.scores, "sandbox": w.sandbox, "consuming": list(w.queues)}
         | {f"{part}_version": number for part, number in vars(w.versions).items()}
         for w in status.workers
     ]

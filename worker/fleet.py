@@ -12,8 +12,8 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index
 
-from warpmill.compiler.bubblewrap import require_bubblewrap
 from warpmill.compiler.protocol import Gpu
+from warpmill.compiler.sandbox.entry import require_sandbox, why_no_sandbox
 from warpmill.dispatch import TASK, Dispatcher, celery_app
 from warpmill.models.schema import open_database
 from warpmill.models.versions import installed_versions
@@ -32,16 +32,28 @@ def run_worker(
 ) -> int:
     """Until SIGTERM or Ctrl-C, after which it finishes the chunks in hand. Returns the exit status."""
     if scores:
-        require_bubblewrap("; a worker scores only in the sandbox")
+        require_sandbox("A worker scores only in the sandbox")
     # Fail now on a wrong address. Once started, a worker waits out any outage.
     Dispatcher(settings.broker).require_access()
     open_database(settings.database_url).close()
 
-    queue, task = target.queue, ChunkTask(settings, target, gpus, lease, scores)
+    if reason := why_no_sandbox():
+        log.warning("%s. This worker takes only kernels that warpmill generated", reason)
+    queue = target.queue
     name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
     device = ", ".join(gpu.name for gpu in gpus.values()) or None
     versions = installed_versions()
-    own = Worker(name=name, target=target.name, slots=slots, device=device, versions=versions, scores=scores, queues=())
+    own = Worker(
+        name=name,
+        target=target.name,
+        slots=slots,
+        device=device,
+        versions=versions,
+        scores=scores,
+        sandbox=reason is None,
+        queues=(),
+    )
+    task = ChunkTask(settings, target, gpus, lease, own)
     queues = [each.name for each in QUEUES if own.is_for(each)]
     sweeper = Sweeper(settings, name, lambda: as_it_is_now(own, worker))
     app = celery_app(settings.broker)

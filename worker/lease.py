@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import MachineError
 from warpmill.models import ledger
 from warpmill.models.database import Database, DatabaseError, OutageError
 from warpmill.models.job_records import Claim
 from warpmill.models.records import ChunkResult
 from warpmill.models.store import Counts
+from warpmill.worker.compilers import Compilers
 from warpmill.worker.pipeline import process_chunk
 
 log = logging.getLogger(__name__)
@@ -93,13 +93,11 @@ def under_lease(
             time.sleep(1.0)
 
 
-def work(
-    database: Database, claim: Claim, compiler: CompilerProcess, lease: float
-) -> tuple[ChunkResult, Counts] | None:
+def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -> tuple[ChunkResult, Counts] | None:
     """None if the chunk had passed to another worker by the time it was done."""
 
     def finish(result: ChunkResult) -> tuple[ChunkResult, Counts] | None:
         counts = ledger.finish(database, claim, result)
         return None if counts is None else (result, counts)
 
-    return under_lease(database, claim, lease, lambda: process_chunk(database, claim, compiler), finish)
+    return under_lease(database, claim, lease, lambda: process_chunk(database, claim, compilers), finish)

@@ -3,10 +3,10 @@
 import multiprocessing
 import os
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.scratch import remove_abandoned
 from warpmill.errors import WarpmillError
 from warpmill.forking import follow
@@ -15,6 +15,7 @@ from warpmill.models.database import Database
 from warpmill.models.job_records import Job
 from warpmill.models.status import JobStatus, job_status
 from warpmill.settings import Settings
+from warpmill.worker.compilers import Compilers
 from warpmill.worker.lease import has_ended, holder_name, through_outage, work
 
 _LEASE_SECONDS = 60.0
@@ -23,13 +24,13 @@ _POLL_SECONDS = 1.0
 _FAILURES_IN_A_ROW = 3
 
 
-def _pool_process(settings: Settings, job_id: int, gpu: int | None, size: int, parent: int, errors: Connection) -> None:
+def _pool_process(compilers: Compilers, job_id: int, size: int, parent: int, errors: Connection) -> None:
     follow(parent)
-    database = Database(settings.database_url)
+    database = Database(compilers.trusted.settings.database_url)
     try:
-        with CompilerProcess(settings, gpu) as compiler:
+        with closing(compilers):
             while claim := ledger.claim_next(database, job_id, holder_name(), _LEASE_SECONDS, head_start=size):
-                work(database, claim, compiler, _LEASE_SECONDS)
+                work(database, claim, compilers, _LEASE_SECONDS)
     except WarpmillError as error:
         errors.send(str(error)[:2000])
         raise SystemExit(1) from None
@@ -43,6 +44,7 @@ def run_locally(
     job: Job,
     size: int,
     gpus: Sequence[int],
+    sandbox: bool,
     on_progress: Callable[[JobStatus], None],
 ) -> JobStatus:
     """Returns when the job is done or cancelled. Stopped at any moment, it loses only the chunks in hand."""
@@ -70,9 +72,9 @@ def run_locally(
             for place in [place for place in range(size) if place not in pool][:waiting]:
                 # A connection must not cross a fork.
                 database.close()
-                gpu = gpus[place % len(gpus)] if gpus else None
+                compilers = Compilers(settings, gpus[place % len(gpus)] if gpus else None, sandbox)
                 pool[place] = context.Process(
-                    target=_pool_process, args=(settings, job.id, gpu, size, os.getpid(), error_sink)
+                    target=_pool_process, args=(compilers, job.id, size, os.getpid(), error_sink)
                 )
                 pool[place].start()
             wait([process.sentinel for process in pool.values()], timeout=_POLL_SECONDS)

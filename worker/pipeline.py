@@ -1,33 +1,38 @@
 """From a claimed chunk to its results. The Celery task and the local pool both come here."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from warpmill.checking.checker import check_kernels
-from warpmill.compiler.process import CompilerProcess
+from warpmill.kernels.fingerprint import Kernel
 from warpmill.models import lookup
 from warpmill.models.database import Database
 from warpmill.models.job_records import Claim
-from warpmill.models.records import ChunkResult, Results
-from warpmill.models.states import Step
+from warpmill.models.records import CheckRequest, ChunkResult
+from warpmill.models.states import OriginKind, Step
+from warpmill.worker.compilers import Compilers
 
 
-def process_chunk(database: Database, claim: Claim, compiler: CompilerProcess) -> ChunkResult:
-    """Kernels that are stored already, with a check as new and as strong, are not compiled again."""
-    spec, making = claim.job.spec, Results()
-    optimize = spec.optimize or compiler.settings.optimize
+def process_chunk(database: Database, claim: Claim, compilers: Compilers) -> ChunkResult:
+    """Make a chunk's kernels and check them. Those that are stored with a check as new and as strong are skipped."""
+    spec, result, trusted = claim.job.spec, ChunkResult(), compilers.trusted
+    optimize = spec.optimize or trusted.settings.optimize
     request = replace(
-        spec.request(claim.target), optimize=optimize, has_gpu=compiler.gpu is not None, retry=claim.job.retried
+        spec.request(claim.target), optimize=optimize, has_gpu=trusted.gpu is not None, retry=claim.job.retried
     )
-    with making.timing(Step.GENERATE):
-        entries = listed = spec.source.make(database, claim.positions)
+    with result.timing(Step.GENERATE):
+        result.entries = entries = spec.source.make(database, claim.positions)
         if not entries:
             with database.snapshot() as connection:
-                listed = lookup.member_entries(connection, claim.job.id, claim.target, claim.positions)
-    kernels = [entry.kernel for entry in listed]
-    distinct = {kernel.id: kernel for kernel in kernels}
-    known = lookup.known(database, distinct.keys(), request)
-    results = check_kernels(
-        [kernel for kernel in distinct.values() if kernel.id not in known.settled], request, compiler, known
-    )
-    results.seconds |= making.seconds
-    return ChunkResult(**vars(results), kernel_ids=[kernel.id for kernel in kernels], entries=entries)
+                entries = lookup.member_entries(connection, claim.job.id, claim.target, claim.positions)
+    result.kernel_ids = [entry.kernel.id for entry in entries]
+    known = lookup.known(database, result.kernel_ids, request)
+
+    batches = defaultdict[tuple[bool, CheckRequest], list[Kernel]](list)
+    for entry in {entry.kernel.id: entry for entry in entries if entry.kernel.id not in known.settled}.values():
+        is_generated = entry.origin.kind is OriginKind.GENERATED
+        batches[is_generated, known.requests.get(entry.kernel.id, request)].append(entry.kernel)
+    for (is_generated, wanted), kernels in batches.items():
+        compiler = trusted if is_generated else compilers.for_foreign_code(claim.job.id)
+        result.add(check_kernels(kernels, wanted, compiler, known))
+    return result

@@ -9,18 +9,18 @@ from celery.exceptions import Retry
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from warpmill.checking.answers.examiner import Examiner
-from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Gpu
 from warpmill.errors import WarpmillError
 from warpmill.logs import without_passwords
 from warpmill.models import ledger
 from warpmill.models.database import Database
 from warpmill.models.states import Outcome
-from warpmill.models.versions import installed_versions
+from warpmill.models.workers import Worker
 from warpmill.settings import Settings
 from warpmill.targets import Target
+from warpmill.worker.compilers import Compilers
 from warpmill.worker.lease import holder_name, work
-from warpmill.worker.scoring import confines_of, score
+from warpmill.worker.scoring import limits_of, score
 
 log = logging.getLogger(__name__)
 
@@ -64,18 +64,20 @@ class Message(BaseModel):
 class ChunkTask:
     """Made before the pool forks. Each pool process then opens a connection and a compiler process of its own."""
 
-    def __init__(self, settings: Settings, target: Target, gpus: Mapping[int, Gpu], lease: float, scores: bool) -> None:
+    def __init__(
+        self, settings: Settings, target: Target, gpus: Mapping[int, Gpu], lease: float, worker: Worker
+    ) -> None:
         self._settings, self._target, self._gpus, self._lease = settings, target, list(gpus.items()), lease
-        self._scores, self._pause = scores, 0.0
+        self._worker, self._pause = worker, 0.0
 
     def start(self, place: int) -> None:
         self._database = Database(self._settings.database_url)
         gpu = self._gpus[place % len(self._gpus)] if self._gpus else None
-        self._compiler = CompilerProcess(self._settings, gpu[0] if gpu else None)
-        self._examiner = Examiner(confines_of(self._settings), gpu)
+        self._compilers = Compilers(self._settings, gpu[0] if gpu else None)
+        self._examiner = Examiner(limits_of(self._settings), gpu)
 
     def stop(self) -> None:
-        self._compiler.close()
+        self._compilers.close()
         self._examiner.close()
         self._database.close()
 
@@ -110,18 +112,26 @@ class ChunkTask:
         return summary
 
     def _work(self, message: Message) -> dict[str, Any]:
-        self._compiler.check_disk()
+        self._compilers.trusted.check_disk()
+        worker = self._worker
         claim = ledger.claim(
-            self._database, message.chunk, self._target, installed_versions(), holder_name(), self._lease, self._scores
+            self._database,
+            message.chunk,
+            self._target,
+            worker.versions,
+            holder_name(),
+            self._lease,
+            worker.scores,
+            worker.sandbox,
         )
         if claim is None:
-            raise _NothingStoredError("not claimed: taken, done, cancelled, or for another version")
+            raise _NothingStoredError("not claimed: taken, done, cancelled, or for other workers")
         if claim.job.is_scoring:
             verdicts = score(self._database, claim, self._examiner, self._lease)
             if verdicts is None:
                 raise _NothingStoredError(_LEASE_LOST)
             return {verdict.value: count for verdict, count in verdicts.items()}
-        finished = work(self._database, claim, self._compiler, self._lease)
+        finished = work(self._database, claim, self._compilers, self._lease)
         if finished is None:
             raise _NothingStoredError(_LEASE_LOST)
         result, counts = finished

@@ -33,6 +33,6 @@ def test_only_workers_that_asked_to_score_get_answers(sandbox, fleet, asked, mon
     assert [stored.judgements(fleet.database, job) for job in (1, 3)] == [{}, {}]
 
 
-def test_a_worker_does_not_score_without_the_sandbox(tmp_path, fleet):
-    refusal = warpmill("worker", "--queue", "cpu", "--score", env=fleet.env | {"PATH": str(tmp_path)}, status=1)
-    assert "bubblewrap" in refusal.stderr
+def test_a_worker_does_not_score_without_the_sandbox(fleet, without_landlock):
+    refusal = warpmill("worker", "--queue", "cpu", "--score", env=fleet.env | without_landlock, status=1)
+    assert "Landlock is not available" in refusal.stderr

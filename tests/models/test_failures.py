@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.ledgers import claim, complete, job_spec, result_for, stored
+from tests.support.ledgers import claim, complete, execute, job_spec, result_for, stored
 from warpmill.models import jobs, ledger, lookup
 from warpmill.models.records import CheckRequest, Failure
 from warpmill.models.rows import reading
@@ -56,4 +56,15 @@ def test_a_failure_stays_until_a_success_gets_past_it(database, failure, too_wea
     assert job_status(database, complete(database, ONE, **too_weak).id).failed == 1
     assert (failures(database), stored(database)) == (["broken"], [])
     complete(database, ONE, **enough)
+    assert (failures(database), len(stored(database))) == ([], 1)
+
+
+def test_a_newer_checker_on_the_host_does_not_replace_a_failure_on_a_card(database):
+    _, ids = fail(database, on_gpu=True)
+    execute(database, "UPDATE failures SET checker_version = 1")
+    assert lookup.known(database, ids, CheckRequest(target=CUDA)).settled == set(ids)
+    fail(database, "on the host")
+    complete(database, ONE, **HOST)
+    assert (failures(database), stored(database)) == (["broken"], [])
+    complete(database, ONE, **GPU)
     assert (failures(database), len(stored(database))) == ([], 1)

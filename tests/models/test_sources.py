@@ -13,7 +13,9 @@ from warpmill.models.records import Entry, Origin
 from warpmill.models.sources import Ingested
 from warpmill.models.states import CheckLevel, OriginKind
 from warpmill.models.versions import installed_versions
+from warpmill.settings import Settings
 from warpmill.targets import CPU, Queue
+from warpmill.worker.compilers import Compilers
 from warpmill.worker.lease import work
 
 
@@ -48,10 +50,13 @@ def test_an_unfinished_ingest_goes_on_if_its_kernels_are_the_same_and_retry_ends
     assert f"job {first.id} done: 2 kernel-targets" in warpmill("retry", first.id, "--db", database_url).stdout
 
 
-def test_a_kernel_is_checked_again_on_each_new_launch_and_shows_the_latest(database, compiler):
+def test_a_kernel_is_checked_again_on_each_new_launch_and_shows_the_latest(database, request):
+    compilers = Compilers(Settings(), None, sandbox=False)
+    request.addfinalizer(compilers.close)
+
     def checked_on(launch):
         job = jobs.open_job(database, listed(1.0, launch=launch and json.dumps(launch)), 1)
-        assert work(database, ledger.claim_next(database, job.id, "tester", 60, 0), compiler, 60)
+        assert work(database, ledger.claim_next(database, job.id, "tester", 60, 0), compilers, 60)
         (row,) = stored(database)
         return json.loads(row["test_case"])["args"]["x"]
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 
 from tests.support.ledgers import claim, complete, execute, job_spec, result_of, stored
-from warpmill.models import jobs, ledger
+from warpmill.models import jobs, ledger, lookup
 from warpmill.models.job_records import JobSpec
+from warpmill.models.records import CheckRequest
 from warpmill.models.sources import Stored
 from warpmill.models.states import CheckLevel
 from warpmill.models.status import job_status
 from warpmill.models.versions import CHECKER_VERSION
+from warpmill.targets import CUDA
 
 DECLINED = {"forward": "not_run", "backward": "not_run"}
 UNFIT = DECLINED | {"decisive": False}
@@ -36,7 +38,13 @@ def cuda(seed=0):
         (HOST | WRONG, GPU),
         (GPU | WRONG, HOST),
         (HOST, GPU | DECLINED),
-        (HOST, GPU | WRONG | OLD),
+        (GPU | WRONG | OLD, HOST),
+        (GPU | WRONG | OLD, OPTIMIZED | DECLINED),
+        (GPU, GPU | WRONG | OLD),
+        (GPU | OLD, HOST),
+        (OPTIMIZED | WRONG | OLD, HOST),
+        (OPTIMIZED, OPTIMIZED | WRONG | OLD),
+        (HOST | {"forward": "mismatch", "backward": "not_run"}, GPU | WRONG | OLD),
         (HOST | WRONG, GPU | OLD),
         (HOST | DECLINED, HOST | WRONG | OLD),
         (HOST | WRONG | OLD, COMPILED),
@@ -98,3 +106,34 @@ def test_a_recheck_goes_on_where_it_stopped_and_counts_each_change_once(database
     status = job_status(database, job.id)
     assert (status.total, status.changed, status.outcomes["passed"]) == (20, 20, 20)
     assert job_status(database, jobs.open_job(database, spec, 1).id).total == 0
+
+
+@pytest.mark.parametrize(
+    ("mismatch", "mismatches", "has_gpu", "then"),
+    [
+        (HOST, True, True, (False, False)),
+        (OPTIMIZED, True, False, (False, True)),
+        (GPU, True, True, (True, True)),
+        (GPU, True, False, None),
+        (OPTIMIZED | OLD, False, False, (False, True)),
+        (HOST | OLD, False, True, (True, False)),
+    ],
+)
+def test_a_mismatch_is_checked_again_in_a_way_that_could_show_it(database, mismatch, mismatches, has_gpu, then):
+    complete(database, cuda(), **mismatch | WRONG)
+    (row,) = stored(database, include_mismatches=True)
+    known = lookup.known(database, [row["id"]], CheckRequest(target=CUDA, has_gpu=has_gpu, mismatches=mismatches))
+    assert [(request.on_gpu, request.optimize) for request in known.requests.values()] == [then] * bool(then)
+    assert (bool(known.settled), bool(known.repeats)) == (not then, bool(then) and mismatches)
+
+
+def test_a_repeat_clears_only_the_mismatch_that_it_repeated_and_only_by_a_verdict(database):
+    def outcome_after(**verdict):
+        complete(database, cuda(), **verdict)
+        return [(row["outcome"], row["checked_on"]) for row in stored(database, include_mismatches=True)]
+
+    outcome_after(**HOST | WRONG)
+    assert outcome_after(**GPU | WRONG) == [("mismatched", "card")]
+    assert outcome_after(**GPU, repeat_of=2) == [("mismatched", "cuda-on-host")]
+    assert outcome_after(**HOST | DECLINED, repeat_of=1) == [("mismatched", "cuda-on-host")]
+    assert outcome_after(**HOST, repeat_of=1) == [("passed", "card")]

@@ -21,7 +21,13 @@ def environment(**settings):
 
 def warpmill(*args, cwd=None, env=None, status=0, timeout=900):
     done = subprocess.run(
-        [*WARPMILL, *map(str, args)], cwd=cwd, env=env or environment(), capture_output=True, text=True, timeout=timeout
+        [*WARPMILL, *map(str, args)],
+        input="",
+        cwd=cwd,
+        env=env or environment(),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
     )
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr

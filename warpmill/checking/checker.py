@@ -44,7 +44,7 @@ def check_kernels(
     results = Results()
     if not kernels:
         return results
-    gpu = compiler.platform.gpus[0] if request.has_gpu and request.target.for_gpu else None
+    gpu = compiler.card if request.has_gpu and request.target.for_gpu else None
     request = replace(request, arch=gpu.arch) if gpu else request
     with results.timing(Step.CODEGEN):
         items = list(_generate(kernels, request, compiler, known, results))
@@ -65,7 +65,8 @@ def check_kernels(
         results.artifacts.append(
             Artifact(kernel_id=item.kernel.id, ir_prelude=ir.prelude, ir_forward=ir.forward, ir_backward=ir.backward)
         )
-        results.checks.append(_check(item, request, gpu.name if gpu and request.on_gpu else None))
+        check = _check(item, request, gpu.name if gpu and request.on_gpu else None)
+        results.checks.append(replace(check, repeat_of=known.repeats.get(item.kernel.id)))
     return results
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from warpmill.checking.checker import check_kernels
 from warpmill.compiler.devices import usable_gpus
 from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.errors import WarpmillError
 from warpmill.kernels.edit.reduce import BUDGET, Reduction, line_count, reduce
 from warpmill.kernels.fingerprint import describe
@@ -84,12 +85,14 @@ def reduce_mismatch(
 
 
 def reduce_rows(
-    source: str, rows: Sequence[Row], settings: Settings, note: Callable[[str], None]
+    source: str, rows: Sequence[Row], settings: Settings, sandboxed: bool, note: Callable[[str], None]
 ) -> tuple[str, list[Row]]:
     """The reduced source and its own check; or the whole kernel, if its mismatch cannot be repeated."""
     wrong = [row for row in rows if Verdict.MISMATCH in (row["forward_check"], row["backward_check"])]
     if not wrong:
         raise WarpmillError("this kernel has no mismatch to reduce; `warpmill failures` lists those that have one")
+    if sandboxed:
+        require_sandbox(WITHOUT_SANDBOX)
     # The CPU's checks are the quickest.
     row = min(wrong, key=lambda row: target_named(row["target"]).for_gpu)
     gpu = next(iter(usable_gpus(settings)), None) if row["device"] else None
@@ -97,7 +100,7 @@ def reduce_rows(
     is_forward = row["forward_check"] == Verdict.MISMATCH
     fault = f"wrong {'result' if is_forward else 'gradient'} on {row['target']}"
     note(f"reducing {line_count(source):,} lines with a {fault}, in at most {BUDGET} checks")
-    with CompilerProcess(settings, gpu) as compiler:
+    with CompilerProcess(settings, gpu, sandboxed=sandboxed) as compiler:
         reduced = reduce_mismatch(source, request, compiler, is_forward=is_forward, note=note)
     if reduced is None:
         where = f"the inputs that are searched for now{' without a GPU' if row['device'] and gpu is None else ''}"

@@ -36,6 +36,10 @@ def export(
         Option(metavar="F", help="Only rows whose test case reaches this share of statements, from 0 to 1."),
     ] = None,
     include_mismatches: Annotated[bool, Option("--include-mismatches", help="Keep rows that failed a check.")] = False,
+    captured_inputs: o.CapturedInputs = False,
+    warp_version: Annotated[
+        str | None, Option(metavar="V", help="Only the rows that this Warp generated. [default: each kernel's newest]")
+    ] = None,
     max_per_structure: Annotated[int | None, Option(metavar="N", min=1, help="At most N kernels of a shape.")] = None,
     max_tokens: Annotated[int | None, Option(metavar="N", min=1, help="Drop longer rows.")] = None,
     token_budget: Annotated[
@@ -74,6 +78,7 @@ def export(
         min_check=min_check,
         min_coverage=min_coverage,
         include_mismatches=include_mismatches,
+        warp_version=warp_version,
     )
     features = tuple(
         sorted({name.strip().removeprefix("wp.") for names in hold_out or () for name in names.split(",")})
@@ -95,6 +100,7 @@ def export(
         wording=wordings[wording],
         chat=chat,
         shard_mb=shard_mb,
+        captured_inputs=captured_inputs,
     )
     write_dataset(o.existing_database(db), out, options, overwrite, jobs or cores())
 
@@ -109,6 +115,8 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
     print(f"exported {tally.rows.total():,} rows to {out}: {parts}")
     if options.tokenizer:
         print(f"{tally.tokens.total():,} tokens")
+    if tally.like_real:
+        print(f"left {tally.like_real:,} rows out of train, because a real kernel has their shape")
     if tally.left_out:
         note(f"warning: --token-budget has no room for a row of {', '.join(map(str, tally.left_out))}")
 
@@ -117,6 +125,7 @@ def report(
     out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
     job: JobFilter = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is not an earlier report.")] = False,
+    captured_inputs: o.CapturedInputs = False,
     db: o.Db = None,
     broker: o.UnusedBroker = None,
 ) -> None:
@@ -125,5 +134,5 @@ def report(
     from warpmill.dataset.report import write_report
 
     with progress_bar("rows", total_is_bound=True) as update:
-        write_report(o.existing_database(db), out, job, overwrite, update)
+        write_report(o.existing_database(db), out, job, overwrite, captured_inputs, update)
     print(f"wrote {out}")

@@ -20,9 +20,10 @@ class Destination:
     folder: Path | None
     format: str
     overwrite: bool
+    captured_inputs: bool = False
 
     def _options(self, job_id: int | None = None) -> ExportOptions:
-        return ExportOptions(format=self.format, rows=RowFilter(job=job_id))
+        return ExportOptions(format=self.format, rows=RowFilter(job=job_id), captured_inputs=self.captured_inputs)
 
     def check_for_new(self, database_url: str, spec: JobSpec, ids: Sequence[str] | None = ()) -> None:
         """No `ids` if an ingest's or a capture's kernels are not yet known."""

@@ -8,7 +8,7 @@ import typer
 
 from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
-from warpmill.targets import TARGETS, Target
+from warpmill.targets import NATIVE, TARGETS, Target
 
 if TYPE_CHECKING:
     from warpmill.settings import Settings
@@ -18,11 +18,12 @@ _MEND_THE_GPU = "mend the above first; then check `nvidia-smi`"
 
 
 def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
-    """Check Warp, the GPUs, the database and the broker, and take a kernel through each target."""
+    """Check Warp, the GPUs, the sandbox, the database and the broker, and take a kernel through each target."""
     settings = o.settings_from(db, broker)
     checks: list[tuple[str, Callable[[Settings], str], str]] = [
         ("Warp", _warp, _REINSTALL),
         ("GPU", _gpus, _REINSTALL),
+        ("sandbox", _sandbox, _REINSTALL),
         ("database", _database, "start the server, or correct --db or WARPMILL_DATABASE_URL"),
         ("broker", _broker, "start Redis, or correct --broker or WARPMILL_BROKER_URL"),
         *((f"{t} kernel", partial(_kernel, t), _MEND_THE_GPU if t.for_gpu else _REINSTALL) for t in TARGETS),
@@ -51,6 +52,19 @@ def _gpus(settings: "Settings") -> str:
 
     cards = ", ".join(f"{index}: {gpu.name} (sm_{gpu.arch})" for index, gpu in usable_gpus(settings).items())
     return cards or f"none, so CUDA is run on the host and a gpu worker needs --no-device. {NEEDS}"
+
+
+def _sandbox(settings: "Settings") -> str:
+    from warpmill.compiler.isolation import pass_canary
+    from warpmill.compiler.process import CompilerProcess
+    from warpmill.compiler.protocol import Build
+    from warpmill.compiler.sandbox.entry import why_no_sandbox
+
+    if reason := why_no_sandbox():
+        return f"none, so a worker here takes only generated kernels, and scores nothing; {reason}"
+    with CompilerProcess(settings, sandboxed=True) as compiler:
+        pass_canary(compiler, Build(backend=NATIVE))
+    return "Landlock and seccomp"
 
 
 def _database(settings: "Settings") -> str:

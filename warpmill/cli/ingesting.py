@@ -11,19 +11,23 @@ from typer import Argument, Option
 from warpmill.cli import options as o
 from warpmill.cores import cores
 from warpmill.errors import WarpmillError
+from warpmill.licenses import checked_license
 
 if TYPE_CHECKING:
     from warpmill.ingest.harvest import Harvest
     from warpmill.models.database import Database
 
 
-def _storable(text: str | None) -> str | None:
-    if text is not None and not "".join(text.split()).isprintable():
-        raise typer.BadParameter("it holds characters that are no text")
-    return text
+def _spdx(text: str | None) -> str | None:
+    return None if text is None else checked_license(text)
 
 
-License = Annotated[str | None, Option("--license", callback=_storable, help="[default: the installed package's]")]
+License = Annotated[
+    str | None,
+    Option(
+        "--license", metavar="SPDX", callback=_spdx, help="Such as 'MIT OR Apache-2.0'. [default: the package's own]"
+    ),
+]
 Strict = Annotated[bool, Option("--strict", help="Exit with 1 if a kernel is wrong, or does not compile or run.")]
 StrictUnchecked = Annotated[
     bool, Option("--strict-unchecked", help="As --strict, and also if a kernel was skipped or not run.")
@@ -52,9 +56,9 @@ def ingest(
 ) -> None:
     """Extract and check the kernels of existing code.
 
-    The code is imported, and so runs with your rights: use this only on code that you trust. A file may be up to
-    2 MB, and may take up to WARPMILL_KERNEL_TIMEOUT seconds (120) to import. With --submit, --strict and --out wait
-    for the fleet.
+    The code is imported here, with your rights, as by Python's own import; workers run it only in the sandbox. A file
+    may be up to 2 MB, and may take up to WARPMILL_KERNEL_TIMEOUT seconds (120) to import. With --submit, --strict and
+    --out wait for the fleet.
     """
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
@@ -91,7 +95,8 @@ def ingest(
         job = queue_job(settings, spec, wait)
     else:
         job = open_job(database, spec, jobs)
-        local.work_through(settings, database, job, jobs, gpus)
+        # The user's own code, which has just been imported with the user's rights.
+        local.work_through(settings, database, job, jobs, gpus, sandbox=False)
     faulty = (wait or not submit) and _print_findings(database, job.id, harvest, strict, strict_unchecked)
     destination.export(database, job.id, jobs)
     if faulty or harvest.named_file_failed:
@@ -103,6 +108,7 @@ def capture(
     no_inputs: Annotated[
         bool, Option("--no-inputs", help="Keep none of the program's data, and search for inputs as ingest does.")
     ] = False,
+    captured_inputs: o.CapturedInputs = False,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
@@ -120,8 +126,8 @@ def capture(
 ) -> None:
     """Run a program, and check the kernels that it launches on its own arguments.
 
-    Those arguments, cut down to at most 256 threads and 20,000 numbers, are stored and exported. The report goes to
-    stderr. The exit status is the program's, unless that is 0 and --strict finds a fault.
+    Those arguments, cut down to at most 256 threads and 20,000 numbers, are stored until `warpmill delete` removes
+    the job. The report goes to stderr. The exit status is the program's, unless that is 0 and --strict finds a fault.
     """
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
@@ -136,7 +142,7 @@ def capture(
 
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or cores()
     spec = o.spec_from(Captured(count=0), targets, arch, check, settings.optimize)
-    destination = Destination(out, format_, overwrite)
+    destination = Destination(out, format_, overwrite, captured_inputs)
     destination.check_for_new(settings.database_url, spec, ids=None)
     gpus, database = local.gpus_for(spec, settings, device, no_device), open_database(settings.database_url)
     database.close()
@@ -154,7 +160,7 @@ def capture(
             raise typer.Exit(ending.status or int(strict or strict_unchecked))
         spec = replace(spec, source=Captured(count=len(harvest.entries), entries=harvest.entries))
         job = open_job(database, spec, jobs)
-        stored = local.work_on(settings, database, job, jobs, gpus)
+        stored = local.work_on(settings, database, job, jobs, gpus, sandbox=False)
         faulty = _print_findings(database, job.id, harvest, strict, strict_unchecked)
         if stored:
             destination.export(database, job.id, jobs)

@@ -117,7 +117,7 @@ def cancel(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
     print(f"job {job} cancelled; `warpmill retry {job}` resumes it" if cancelled else f"job {job} is done already")
 
 
-def retry(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
+def retry(job: o.Job, no_sandbox: o.NoSandbox = False, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
     """Resume a cancelled job, and try its failed kernels again.
 
     The work of an ingest or a capture on this machine is done at once, on the kernels that it stored.
@@ -136,7 +136,28 @@ def retry(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
         # Its files may have changed since, and then its command would open another job.
         print(f"job {job} is open, with {failures:,} failed kernels to try again")
         settings = o.settings_from(db)
-        local.work_on(settings, database, found, cores(), local.gpus_for(found.spec, settings, None, False))
+        gpus = local.gpus_for(found.spec, settings, None, False)
+        local.work_on(settings, database, found, cores(), gpus, not no_sandbox)
     else:
         then = "workers will take it up" if found.fleet else "run its command again to do the work"
         print(f"job {job} is open, with {failures:,} failed kernels to try again; {then}")
+
+
+def delete(
+    job: o.Job,
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
+    """Remove a job for good, with its captured launches and the kernels that no other job has."""
+    from warpmill.models.deletion import deletable_job, delete_job
+
+    database = o.existing_database(db)
+    database.require_writable()
+    with database.snapshot() as connection:
+        source = deletable_job(connection, job).spec.source
+    question = f"Delete job {job} ({source.description}) from {database.label} for good? (--yes skips this question)"
+    if not yes:
+        typer.confirm(question, abort=True, err=True)
+    deleted = delete_job(database, job)
+    print(f"job {job} deleted, with {deleted.kernels:,} kernels and {deleted.launches:,} captured launches")

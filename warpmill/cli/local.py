@@ -5,9 +5,10 @@ import typer
 from warpmill.cli.display import summary
 from warpmill.cli.options import gpus_from
 from warpmill.cli.progress import note, progress_bar
+from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.models.database import Database
 from warpmill.models.job_records import Job, JobSpec
-from warpmill.models.status import duplicates
+from warpmill.models.status import duplicates, job_status
 from warpmill.settings import Settings
 from warpmill.worker.local import run_locally
 
@@ -17,17 +18,19 @@ def gpus_for(spec: JobSpec, settings: Settings, device: str | None, no_device: b
     return list(gpus_from(settings, device, no_device or not wanted, required=False))
 
 
-def work_through(settings: Settings, database: Database, job: Job, jobs: int, gpus: list[int]) -> None:
-    if not work_on(settings, database, job, jobs, gpus):
+def work_through(settings: Settings, database: Database, job: Job, jobs: int, gpus: list[int], sandbox: bool) -> None:
+    if not work_on(settings, database, job, jobs, gpus, sandbox):
         raise typer.Exit(1)
 
 
-def work_on(settings: Settings, database: Database, job: Job, jobs: int, gpus: list[int]) -> bool:
-    """Until the job is over. Returns whether it succeeded."""
+def work_on(settings: Settings, database: Database, job: Job, jobs: int, gpus: list[int], sandbox: bool) -> bool:
+    """Work until the job is over, and return whether it succeeded."""
+    if sandbox and any(job_status(database, job.id).needs_sandbox.values()):
+        require_sandbox(WITHOUT_SANDBOX)
     try:
         with progress_bar("kernels") as update:
             status = run_locally(
-                settings, database, job, jobs, gpus, lambda now: update(now.done + now.failed, now.total)
+                settings, database, job, jobs, gpus, sandbox, lambda now: update(now.done + now.failed, now.total)
             )
     except KeyboardInterrupt:
         note("stopped; the same command goes on from here")

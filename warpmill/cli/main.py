@@ -27,6 +27,7 @@ for command in (
     jobs.status,
     jobs.cancel,
     jobs.retry,
+    jobs.delete,
     viewing.failures,
     viewing.show,
     datasets.export,

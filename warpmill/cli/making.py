@@ -7,6 +7,7 @@ import typer
 
 from warpmill.cli import options as o
 from warpmill.cores import cores
+from warpmill.targets import CUDA
 
 
 def run(
@@ -26,6 +27,7 @@ def run(
     device: o.Device = None,
     no_device: o.NoDevice = False,
     optimize: o.Optimize = False,
+    no_sandbox: o.NoSandbox = False,
     db: o.Db = None,
 ) -> None:
     """Make kernels on this machine, with no server.
@@ -48,12 +50,15 @@ def run(
     older = () if generator_version else o.older_sources(count, seed, types, size, derive)
     stopped = (unfinished_job(database, replace(spec, source=each), jobs) for each in older)
     job = next(filter(None, stopped), None) or open_job(database, spec, jobs)
-    local.work_through(settings, database, job, jobs, gpus)
+    local.work_through(settings, database, job, jobs, gpus, not no_sandbox)
     destination.export(database, job.id, jobs)
 
 
 def recheck(
     job: Annotated[int | None, typer.Option("--job", metavar="JOB", help="Only this job's rows.")] = None,
+    mismatches: Annotated[
+        bool, typer.Option("--mismatches", help="Check the mismatched rows again, each on its own kind of backend.")
+    ] = False,
     submit: o.Submit = False,
     wait: o.Wait = False,
     targets: o.Targets = "cpu,cuda",
@@ -65,6 +70,7 @@ def recheck(
     device: o.Device = None,
     no_device: o.NoDevice = False,
     optimize: o.Optimize = False,
+    no_sandbox: o.NoSandbox = False,
     db: o.Db = None,
     broker: o.Broker = None,
 ) -> None:
@@ -75,20 +81,26 @@ def recheck(
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
     from warpmill.cli.jobs import queue_job
+    from warpmill.cli.progress import note
     from warpmill.models.jobs import open_job
+    from warpmill.models.rows import reading
     from warpmill.models.sources import Stored
     from warpmill.models.workers import may_have_gpu
 
-    o.check_submit(submit, jobs, device, no_device)
+    o.check_submit(submit, jobs, device, no_device, no_sandbox)
     settings = o.settings_from(db, broker, optimize=optimize)
     spec = o.spec_from(Stored(), targets, arch, "run", settings.optimize)
     database = o.existing_database(db)
     destination, jobs = Destination(out, format_, overwrite), jobs or cores()
     destination.check_for_stored(database, job)
     gpus = [] if submit else local.gpus_for(spec, settings, device, no_device)
-    spec = replace(spec, source=Stored(parent_job=job, has_gpu=may_have_gpu(database) if submit else bool(gpus)))
+    has_gpu = may_have_gpu(database) if submit else bool(gpus)
+    spec = replace(spec, source=Stored(parent_job=job, mismatches=mismatches, has_gpu=has_gpu))
+    with reading(database) as reader:
+        if not has_gpu and CUDA in spec.targets and (left := reader.count_gpu_mismatches(job)):
+            note(f"{left:,} {'mismatch' if left == 1 else 'mismatches'} from a GPU can be cleared only on a GPU")
     if submit:
         queue_job(settings, spec, wait or out is not None)
     else:
-        local.work_through(settings, database, open_job(database, spec, jobs), jobs, gpus)
+        local.work_through(settings, database, open_job(database, spec, jobs), jobs, gpus, not no_sandbox)
     destination.export(database, job, jobs)

@@ -55,6 +55,12 @@ Out = Annotated[Path | None, Option(metavar="DIR", help="Export the job's rows t
 Format = Annotated[Literal["parquet", "jsonl"], Option("--format", help="The files' format.")]
 Wait = Annotated[bool, Option("--wait", help="Follow the fleet's job until it ends.")]
 Submit = Annotated[bool, Option("--submit", help="Queue the checks for the fleet, and print their job's id.")]
+NoSandbox = Annotated[
+    bool, Option("--no-sandbox", help="Run code that warpmill did not generate with your own rights.")
+]
+CapturedInputs = Annotated[
+    bool, Option("--captured-inputs", help="Include the arguments that `capture` took from a program.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the card and shards in a folder that is not empty.")]
 
 
@@ -134,7 +140,7 @@ def spec_from(source: "Source", targets: str, arch: str, check: str, optimize: b
 
 def check_submit(submit: bool, *local_options: object) -> None:
     if submit and any(local_options):
-        raise UsageError("with --submit the workers choose their processes and GPUs")
+        raise UsageError("with --submit the workers choose their processes and GPUs, and always use the sandbox")
 
 
 def check_device(device: str | None, no_device: bool) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from warpmill.evaluation.judging import Pool
     from warpmill.settings import Settings
 
-NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run the answers with your own rights.")]
+NoSandbox = o.NoSandbox
 Timeout = Annotated[float, Option(metavar="SECONDS", min=1, max=3600, callback=o.a_number, help="For one answer.")]
 Submit = Annotated[bool, Option("--submit", help="Have the fleet's workers score, and wait for them.")]
 

@@ -49,6 +49,7 @@ def show(
     reduce: Annotated[
         bool, Option("--reduce", help="With --repro: first shrink the kernel to the lines that cause its mismatch.")
     ] = False,
+    no_sandbox: o.NoSandbox = False,
     db: o.Db = None,
     broker: o.UnusedBroker = None,
 ) -> None:
@@ -73,8 +74,10 @@ def show(
     if reduce:
         from warpmill.checking.reduction import reduce_rows
         from warpmill.cli.progress import note
+        from warpmill.models.states import OriginKind
 
-        source, rows = reduce_rows(source, rows, o.settings_from(None), note)
+        sandboxed = kernel_id is not None and kernel["origin_kind"] != OriginKind.GENERATED and not no_sandbox
+        source, rows = reduce_rows(source, rows, o.settings_from(None), sandboxed, note)
     if repro:
         from warpmill.dataset.repro import repro_script
 
@@ -84,7 +87,9 @@ def show(
     for row in rows:
         checks = [f"forward {row['forward_check']}, backward {row['backward_check']}"] if kernel_id else []
         place = row.get("checked_on") and f"on {row['checked_on']}"
-        notes = [row["target"], *checks, place, row["compiler"] and f"built by {row['compiler']}", row["detail"]]
+        warp = f"Warp {row['warp_version']}" if kernel_id else None
+        built = row["compiler"] and f"built by {row['compiler']}"
+        notes = [row["target"], *checks, place, built, warp, row["detail"]]
         code = "\n".join(filter(None, (row["ir_prelude"], row["ir_forward"], row["ir_backward"])))
         _print_code(f"\n// {'; '.join(filter(None, notes))}\n{code}", target_named(row["target"]).language)
     for problem in problems:

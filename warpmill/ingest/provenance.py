@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warpmill.compiler.protocol import SourceFile
+from warpmill.licenses import as_expression
 
 # The License field may hold a licence's whole text.
 _LONGEST_NAME = 80
@@ -24,7 +25,7 @@ def _license(distribution: metadata.Distribution) -> str | None:
         entry.rpartition(" :: ")[2] for entry in fields.get_all("Classifier", []) if entry.startswith("License ::")
     ]
     names = (*fields.get_all("License-Expression", []), *fields.get_all("License", []), *classifiers)
-    return next((name for name in names if 0 < len(name) <= _LONGEST_NAME and name != "UNKNOWN"), None)
+    return next((as_expression(name) for name in names if 0 < len(name) <= _LONGEST_NAME and name != "UNKNOWN"), None)
 
 
 @cache
