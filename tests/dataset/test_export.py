@@ -1,5 +1,6 @@
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -12,7 +13,9 @@ from warpmill.dataset.export import export
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.splits import split_of_shape
 from warpmill.errors import WarpmillError
+from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
+from warpmill.models.versions import installed_versions
 
 
 @pytest.fixture
@@ -40,6 +43,51 @@ def test_the_datasets_library_loads_it(exported, stocked, flags, monkeypatch):
     loaded = datasets.load_dataset(str(stocked / "out"), "cuda", cache_dir=str(stocked / "cache"))
     assert set(loaded) == {"train", "validation", "test"}
     assert [row for split in sorted(loaded) for row in loaded[split].to_list()] == rows
+
+
+@pytest.mark.parametrize("format_", ["parquet", "jsonl"])
+def test_a_changed_export_is_not_loaded_from_the_cache(tmp_path, format_, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    import datasets
+
+    def loaded():
+        export(database, tmp_path / "out", ExportOptions(format=format_))
+        train = datasets.load_dataset(str(tmp_path / "out"), "cpu", split="train", cache_dir=str(tmp_path / "cache"))
+        return list(train["ir_forward"])
+
+    database = open_database(str(tmp_path / "a.db"))
+    complete(database, job_spec(5))
+    before = loaded()
+    complete(database, job_spec(5, seed=5))
+    assert len(loaded()) > len(before)
+    # The same count of rows, and the same card but for its digest.
+    execute(database, "UPDATE artifacts SET ir_forward = 'changed'")
+    assert set(loaded()) == {"changed"}
+
+
+def test_each_kernel_is_exported_under_its_newest_warp(database, tmp_path, monkeypatch):
+    def versions(**wanted):
+        export(database, tmp_path / "out", ExportOptions(rows=RowFilter(**wanted)), overwrite=True)
+        return sorted((row["seed"], row["warp_version"]) for row in read_rows(tmp_path / "out"))
+
+    def under(warp, count, seed=0, **verdict):
+        for module in ("jobs", "store"):
+            installed = replace(installed_versions(), warp=warp)
+            monkeypatch.setattr(f"warpmill.models.{module}.installed_versions", lambda own=installed: own)
+        return complete(database, job_spec(count, seed, targets=("cpu",)), **verdict).id
+
+    wrong = {"backward": "mismatch", "detail": "wrong"}
+    under("1.10.0", 2)
+    under("1.10.0", 1, seed=2, **wrong)
+    old = under("1.9.0", 1, **wrong)
+    under("1.9.0", 3, seed=1)
+    assert versions() == [(0, "1.10.0"), (1, "1.10.0"), (3, "1.9.0")]
+    assert versions(warp_version="1.9.0") == [(1, "1.9.0"), (2, "1.9.0"), (3, "1.9.0")]
+    with pytest.raises(WarpmillError, match=r"the stored versions are: 1\.9\.0, 1\.10\.0"):
+        versions(warp_version="2")
+    # A fault that a newer Warp has mended is listed only for the job that met it.
+    with reading(database) as reader:
+        assert [len(list(reader.problems(job))) for job in (None, 1, old)] == [1, 0, 1]
 
 
 def test_the_same_rows_give_the_same_bytes_and_the_card_says_how(exported, stocked, first_run):

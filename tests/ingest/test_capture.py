@@ -11,6 +11,7 @@ from tests.support.commands import WARPMILL, environment, read_rows, warpmill
 
 PROGRAM = Path(__file__).parents[1] / "cases" / "simulation.py"
 CHEAP = ("--target", "cpu", "--jobs", 1)
+EXPORTING = (*CHEAP, "--out", "data", "--captured-inputs")
 SMALL = """import sys, time
 import warp as wp
 @wp.kernel
@@ -29,7 +30,7 @@ def run(command, folder):
 
 def test_a_program_runs_as_ever_and_its_kernels_are_checked_on_its_own_arguments(tmp_path):
     alone = run([sys.executable, PROGRAM, "crash"], tmp_path)
-    done = run([*WARPMILL, "capture", *CHEAP, "--out", "data", "--", sys.executable, PROGRAM, "crash"], tmp_path)
+    done = run([*WARPMILL, "capture", *EXPORTING, "--", sys.executable, PROGRAM, "crash"], tmp_path)
     assert (done.returncode, done.stdout) == (128 + signal.SIGABRT, alone.stdout)
     assert "typed" in done.stdout and done.stderr.startswith(alone.stderr)
     assert "8 kernel-targets, 7 passed, 0 not run, 1 mismatched" in done.stderr
@@ -62,13 +63,17 @@ def test_the_latest_capture_decides_which_inputs_are_stored(tmp_path):
     env = environment(WARP_CACHE_PATH=tmp_path / "cache")
 
     def stored(*options):
-        warpmill("capture", *CHEAP, "--out", "data", *options, 0, cwd=tmp_path, env=env)
+        warpmill("capture", *EXPORTING, *options, 0, cwd=tmp_path, env=env)
         (row,) = read_rows(tmp_path / "data")
         return json.loads(row["test_case"])["args"]["x"]
 
     assert 0.4375 not in stored("--no-inputs", sys.executable, "small.py", 0.4375)
     assert not any(b"0.4375" in path.read_bytes() for path in tmp_path.glob("warpmill.db*"))
     assert stored("--strict", sys.executable, "small.py", 0.5625) == [0.5625]
+    warpmill("export", "--out", "public", cwd=tmp_path)
+    assert "0.5625" not in str(read_rows(tmp_path / "public"))
+    warpmill("delete", 2, "--yes", cwd=tmp_path)
+    assert not any(b"0.5625" in path.read_bytes() for path in tmp_path.glob("warpmill.db*"))
 
 
 def test_a_stopped_program_of_several_processes_is_still_checked(tmp_path):

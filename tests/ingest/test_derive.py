@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.commands import read_rows
 from tests.support.kernels import kernel_source
+from tests.support.ledgers import execute
 from warpmill.errors import UsageError
 from warpmill.evaluation.export import Export
 from warpmill.kernels.fingerprint import describe
@@ -11,7 +12,6 @@ from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
 from warpmill.models import lineage
 from warpmill.models.job_records import JobSpec
 from warpmill.models.jobs import open_job
-from warpmill.models.lineage import joint_license
 from warpmill.models.records import Entry, Origin
 from warpmill.models.schema import open_database
 from warpmill.models.sources import Derived, Generated, Ingested
@@ -60,6 +60,9 @@ def test_a_fleet_checks_an_ingest_and_derives_the_kernels_that_one_machine_does(
     assert {row["id"] for row in read_rows(folder / "local")} == {row["id"] for row in derived[2:]}
     assert "`derived` holds edits" in (folder / "local" / "README.md").read_text()
 
+    fleet.command("ingest", "library.py", *CPU, "--license", "bsd-3-clause or mit", "--submit")
+    assert {row["license"] for row in fleet.rows()} == {"BSD-3-Clause OR MIT"}
+
     question = real[derived[0]["parent_id"]]
     answer = {"id": question["id"], "target": "cpu", "task": "python", "completion": "no code"}
     (folder / "answers.jsonl").write_text(json.dumps(answer))
@@ -76,9 +79,9 @@ def ledger(tmp_path):
     opened.close()
 
 
-def take_in(database, *bodies):
+def take_in(database, *bodies, license_=None):
     kernels = [describe(kernel_source("x: wp.array[float], y: wp.array[float]", body)) for body in bodies]
-    entries = [Entry(kernel=kernel, origin=Origin(kind=OriginKind.INGESTED, license=None)) for kernel in kernels]
+    entries = [Entry(kernel=kernel, origin=Origin(kind=OriginKind.INGESTED, license=license_)) for kernel in kernels]
     return open_job(database, JobSpec(source=Ingested(count=len(entries), entries=entries)), 1).id, kernels
 
 
@@ -117,13 +120,7 @@ def test_relatives_are_found_by_parent_by_donor_and_by_shape(tmp_path):
     assert found == {"a": 2, "b": 1, "c": 0, "child": 1, "twin": 1, "other": 0}
 
 
-@pytest.mark.parametrize(
-    ("licenses", "whole"),
-    [
-        (["MIT", "MIT"], "MIT"),
-        (["MIT OR BSD-3-Clause", "Zlib"], "(MIT OR BSD-3-Clause) AND Zlib"),
-        (["MIT", None], None),
-    ],
-)
-def test_a_derived_kernel_is_under_the_licences_of_all_its_ancestors(licenses, whole):
-    assert joint_license(licenses) == whole
+def test_an_unfinished_ingest_takes_a_corrected_licence_and_keeps_a_known_one(ledger):
+    for license_ in ("MIT", "Zlib", None):
+        job, _ = take_in(ledger, "y[i] = x[i]", license_=license_)
+    assert (job, execute(ledger, "SELECT license FROM kernels")) == (1, [("Zlib",)])

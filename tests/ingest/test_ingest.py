@@ -132,7 +132,7 @@ def test_warps_examples_keep_their_origin_and_licence(tmp_path):
     assert all(row["check_detail"] for row in rows if row["forward_check"] == "not_run")
 
 
-def test_a_generated_kernel_with_a_real_shape_stays_out_of_train(first_run, stocked):
+def test_a_generated_kernel_with_a_real_shape_leaves_train_and_never_enters_test(first_run, stocked):
     row = next(
         row
         for row in read_rows(first_run / "data")
@@ -140,9 +140,10 @@ def test_a_generated_kernel_with_a_real_shape_stays_out_of_train(first_run, stoc
     )
     (stocked / "real.py").write_text(row["python_source"].replace(row["kernel_name"], "written_by_hand"))
     warpmill("ingest", "real.py", "--check", "none", cwd=stocked)
-    warpmill("export", "--out", "all", cwd=stocked)
+    assert "left 2 rows out of train" in warpmill("export", "--out", "all", cwd=stocked).stdout
     alike = [other for other in read_rows(stocked / "all") if other["structure_hash"] == row["structure_hash"]]
-    assert sorted(other["split"] for other in alike) == ["real", "real", "test", "test"]
+    assert sorted(other["split"] for other in alike) == ["real", "real"]
+    assert "is left out of `train` (2 rows here)" in (stocked / "all" / "README.md").read_text()
 
 
 USER = """

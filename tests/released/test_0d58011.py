@@ -1,79 +1,44 @@
 """What that release stored, under today's code. store.py made the files."""
 
-import gzip
 import json
-import re
 import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
-from deploy.local.programs import program
+from tests.released.restoring import Release
 from tests.released.store import GENERATED, INGESTED, KILLED
-from tests.support.commands import environment, read_rows, warpmill
+from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import CASES
 from tests.support.ledgers import execute, stored
 from warpmill import prompts
 from warpmill.models import schema
 from warpmill.models.database import Database
-from warpmill.models.tables import metadata
 
-KEPT = Path(__file__).with_name("0d58011")
-SAID = json.loads((KEPT / "said.json").read_text())
-ROWS = read_rows(KEPT / "everything")
+RELEASE = Release("0d58011")
+KEPT, ROWS = RELEASE.folder, RELEASE.rows
 NEW_COLUMNS = {"checker_version": 1, "coverage": None, "parent_id": None}
-
-
-def restore(url):
-    if "://" not in url:
-        Path(url).write_bytes(gzip.decompress((KEPT / "sqlite.db.gz").read_bytes()))
-        return
-    # Older releases of psql do not know the command that guards a dump.
-    dump = re.sub(rb"(?m)^\\(un)?restrict .*", b"", gzip.decompress((KEPT / "postgres.sql.gz").read_bytes()))
-    subprocess.run([program("psql"), "-q", "-v", "ON_ERROR_STOP=1", url], input=dump, check=True, capture_output=True)
-
-
-def command_on(url, folder):
-    restore(url)
-    env = environment(WARPMILL_DATABASE_URL=url, WARPMILL_KERNEL_TIMEOUT=10)
-    return lambda *args, status=0: warpmill(*args, cwd=folder, env=env, status=status)
 
 
 @pytest.fixture
 def command(database_url, tmp_path):
-    return command_on(database_url, tmp_path)
+    return RELEASE.command_on(database_url, tmp_path)
 
 
 @pytest.fixture
 def on_file(tmp_path):
-    return command_on(str(tmp_path / "warpmill.db"), tmp_path)
-
-
-def counts(job):
-    return {key: job[key] for key in ("id", "state", "total", "done", "failed", "passed", "unchecked", "mismatched")}
+    return RELEASE.command_on(str(tmp_path / "warpmill.db"), tmp_path)
 
 
 def test_an_upgrade_keeps_every_row_failure_and_job(command, database_url, tmp_path):
-    if "://" in database_url:
-        assert "warpmill db upgrade" in command("status", status=1).stderr
-        assert "is now at" in command("db", "upgrade").stdout
-    status = json.loads(command("status", "--json").stdout)
-    assert list(map(counts, status["jobs"])) == list(map(counts, SAID["status"]["jobs"]))
-    assert (status["queues"], status["warnings"]) == (SAID["status"]["queues"], SAID["status"]["warnings"])
-    assert command("failures", "--not-run").stdout == SAID["failures"]
+    RELEASE.assert_upgrade_keeps_jobs_and_failures(command, database_url)
     command("export", "--out", "everything", "--include-mismatches")
     assert read_rows(tmp_path / "everything") == [row | NEW_COLUMNS for row in ROWS]
 
     database = Database(database_url)
     assert execute(database, "SELECT count(*) FROM test_cases") == [(len({row["test_case"] for row in ROWS} - {None}),)]
-    with database.snapshot() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, metadata) == []
 
     assert "job 4 done: 20 kernel-targets" in command(*KILLED).stdout
     assert sorted(row["seed"] for row in stored(database, job=4)) == list(range(100, 120))
@@ -99,7 +64,7 @@ def test_an_upgrade_that_is_killed_changes_nothing(database_url):
         names = ("warpmill_version", "jobs", "progress", "chunks", "kernels", "members", "samples", "failures")
         return {name: set(execute(database, f"SELECT * FROM {name}")) for name in names}
 
-    restore(database_url)
+    RELEASE.restore(database_url)
     database = Database(database_url)
     before = contents()
     assert subprocess.run([sys.executable, "-c", INTERRUPTED, database_url]).returncode == -signal.SIGKILL
@@ -165,7 +130,7 @@ def test_recheck_corrects_old_verdicts_and_old_commands_replace_their_old_export
 
 
 def test_a_fleet_finishes_the_waiting_job_and_rechecks(fleet):
-    restore(fleet.url)
+    RELEASE.restore(fleet.url)
     fleet.command("db", "upgrade")
     fleet.worker("cpu"), fleet.worker("gpu")
     assert fleet.finish(5).outcomes["passed"] == 6

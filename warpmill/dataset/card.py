@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from importlib.resources import files
@@ -31,6 +31,8 @@ class Tally:
     tokens: Counter[Part] = field(default_factory=Counter)
     # The parts of which a token budget had no room for a row.
     left_out: list[Part] = field(default_factory=list)
+    # Rows that were kept out of `train` because a real kernel has their shape.
+    like_real: int = 0
 
     def add(self, record: Record) -> None:
         row = record.row
@@ -64,12 +66,14 @@ def _feature(type_: pa.DataType) -> dict[str, Any]:
     return {"sequence": str(type_.value_type)}
 
 
-def render_card(tally: Tally, options: ExportOptions, commands: list[str]) -> str:
+def render_card(tally: Tally, options: ExportOptions, commands: list[str], digests: Mapping[str, str]) -> str:
     targets = [target for target in map(str, options.targets) if any(tally.rows[target, split] for split in SPLITS)]
     features = [{"name": name, **_feature(column.type)} for name, column in options.columns.items()]
     configs = [
         {
             "config_name": target,
+            # `datasets` finds its cache by this header and not by the files, so the header must change when they do.
+            "description": f"Rows for {target}, with the digest {digests[target]}",
             "data_files": [
                 {"split": split, "path": f"{target}/{split}-*.{options.format}"}
                 for split in SPLITS

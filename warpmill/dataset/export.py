@@ -3,6 +3,7 @@
 This process holds the snapshot, chooses the rows and writes the files. A pool reads their texts and encodes them.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -10,16 +11,17 @@ from pathlib import Path
 from warpmill.compiler.scratch import Scratch
 from warpmill.dataset.budget import Cutoffs, Sampler
 from warpmill.dataset.card import Tally, render_card
-from warpmill.dataset.folder import CARD, staging
+from warpmill.dataset.folder import CARD, digest_of_shards, staging
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.pages import Page, PageMaker, paged
 from warpmill.dataset.shards import SplitWriter
+from warpmill.dataset.splits import is_left_out
 from warpmill.dataset.succession import Successor
 from warpmill.dataset.tokens import token_counter
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.forking import Pool, forked_pool
 from warpmill.models.database import Database
-from warpmill.models.rows import Reader, reading
+from warpmill.models.rows import Reader, Row, reading
 from warpmill.settings import load_settings
 from warpmill.targets import Target
 
@@ -38,12 +40,20 @@ class _Exporter:
         self, reader: Reader, pool: Pool[PageMaker], options: ExportOptions, on_progress: Callable[[int, int], None]
     ) -> None:
         self._reader, self._pool, self._options, self._on_progress = reader, pool, options, on_progress
-        self._seen, self._features = 0, set[str]()
+        self._seen, self._features, self._like_real = 0, set[str](), Counter[str]()
         self._most = reader.at_most(options.targets, options.rows) * (2 if options.token_budget else 1)
+
+    def _heads(self, target: Target) -> Iterator[Row]:
+        self._like_real[target.name] = 0
+        for head in self._reader.heads((target,), self._options.rows):
+            if is_left_out(head, self._options.hold_out):
+                self._like_real[target.name] += 1
+            else:
+                yield head
 
     def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs]) -> Iterator[Page]:
         options = self._options
-        for heads in paged(self._reader.heads((target,), options.rows), options.max_per_structure is not None):
+        for heads in paged(self._heads(target), options.max_per_structure is not None):
             self._seen += len(heads)
             self._on_progress(self._seen, self._most)
             if options.hold_out:
@@ -67,11 +77,14 @@ class _Exporter:
                 for page in self._pool.map(PageMaker.encode, self._pages(target, lambda: sample)):
                     tally.merge(page.tally)
                     writer.add(page.by_split)
+        tally.like_real = self._like_real.total()
         if not tally.rows:
             raise WarpmillError("no stored row fits, so nothing was exported; see `warpmill status` and the filters")
         if unused := sorted(set(options.hold_out) - self._features):
             raise UsageError(f"no exported kernel has the feature {unused[0]!r}; see the `features` column")
-        (folder / CARD).write_text(render_card(tally, options, _commands(self._reader, options)), encoding="utf-8")
+        digests = {target.name: digest_of_shards(folder / target.name) for target in options.targets}
+        card = render_card(tally, options, _commands(self._reader, options), digests)
+        (folder / CARD).write_text(card, encoding="utf-8")
         return tally
 
 

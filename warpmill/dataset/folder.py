@@ -27,6 +27,11 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def digest_of_shards(folder: Path) -> str:
+    """Hash the files of one target's folder."""
+    return hashlib.sha256(" ".join(f"{p.name} {_digest(p)}" for p in sorted(folder.glob("*"))).encode()).hexdigest()
+
+
 def _dataset_files(folder: Path) -> list[Path]:
     """Those that an export would replace, or that would be read as part of it."""
     shards = [path for target in TARGET_NAMES for path in sorted((folder / target).glob("*-?????-of-?????.*"))]
@@ -64,7 +69,8 @@ def check_writable(folder: Path, successor: Successor, overwrite: bool, database
         if digests.get(path.relative_to(folder).as_posix()) != _digest(path):
             raise WarpmillError(f"{path} was changed since it was exported; move it away, or add --overwrite")
     if successor.would_lose([path for path in _dataset_files(folder) if path.name != CARD]):
-        raise WarpmillError(f"{folder} holds rows of another database; choose another folder, or add --overwrite")
+        whose = "another database, or of a deleted job"
+        raise WarpmillError(f"{folder} holds rows of {whose}; choose another folder, or add --overwrite")
 
 
 @contextmanager

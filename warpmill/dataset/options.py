@@ -27,6 +27,7 @@ class ExportOptions:
     wording: int | None = 0
     chat: bool = False
     shard_mb: int = 256
+    captured_inputs: bool = False
 
     def __post_init__(self) -> None:
         for flag, limit in (("--max-tokens", self.max_tokens), ("--token-budget", self.token_budget)):
@@ -61,6 +62,8 @@ class ExportOptions:
             "min-check": rows.min_check != "none" and rows.min_check,
             "min-coverage": rows.min_coverage,
             "include-mismatches": rows.include_mismatches,
+            "captured-inputs": self.captured_inputs,
+            "warp-version": rows.warp_version,
             "max-per-structure": self.max_per_structure,
             "max-tokens": self.max_tokens,
             "token-budget": self.token_budget,

@@ -43,13 +43,11 @@ def paged(heads: Iterable[Row], whole_shapes: bool) -> Iterator[list[Row]]:
 
 
 def _to_row(stored: Row, held_out: tuple[str, ...]) -> Row:
-    row = stored | {
+    return stored | {
         "split": split_of(stored, held_out),
         "features": stored["features"].split(),
-        "check_detail": stored["detail"],
         "origin": stored["origin"] or stored["origin_kind"],
     }
-    return {name: row[name] for name in columns.ROW}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from warpmill import prompts
+from warpmill.dataset.cases import shown_check
 from warpmill.dataset.options import ExportOptions
 from warpmill.models.rows import Row
 
@@ -59,7 +60,8 @@ class Record:
 
     def columns(self) -> Row:
         if not self.task:
-            return self.row
+            row = self.row | shown_check(self.row, self.options.captured_inputs)
+            return {name: row[name] for name in self.options.columns}
         prompt, answer = self._texts
         messages = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
         prompt_tokens = self.count_tokens(prompt) if self.count_tokens else None

@@ -18,6 +18,7 @@ from warpmill.dataset.survey import Survey, warp_builtins
 from warpmill.errors import WarpmillError
 from warpmill.models.causes import group_by_cause
 from warpmill.models.database import Database
+from warpmill.models.problems import Problem
 from warpmill.models.rows import RowFilter, reading
 from warpmill.prompts import answer
 from warpmill.targets import TARGET_NAMES, TARGETS
@@ -39,7 +40,12 @@ def _histogram(values: Sequence[int]) -> dict[str, Any]:
 
 
 def write_report(
-    database: Database, out: Path, job: int | None, overwrite: bool, on_progress: Callable[[int, int], None]
+    database: Database,
+    out: Path,
+    job: int | None,
+    overwrite: bool,
+    captured_inputs: bool,
+    on_progress: Callable[[int, int], None],
 ) -> None:
     if out.exists() and not out.is_file():
         raise WarpmillError(f"{out} is no file; give --out a file's name, such as report.html")
@@ -55,7 +61,8 @@ def write_report(
         for total, row in enumerate(reader.rows(TARGETS, wanted), 1):
             survey.add(row)
             on_progress(total, most)
-        causes = group_by_cause(reader.problems(job, not_run=True))
+        problems = reader.problems(job, not_run=True)
+        causes = group_by_cause(problems if captured_inputs else map(Problem.without_captured_values, problems))
     if not total and not causes:
         raise WarpmillError("there are no stored rows to report on; make some with `warpmill run`")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)

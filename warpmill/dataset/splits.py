@@ -20,5 +20,12 @@ def split_of(row: Row, held_out: Collection[str] = ()) -> str:
         return "real"
     if any(feature in held_out for feature in row["features"].split()):
         return "test"
-    split = split_of_shape(row["structure_hash"])
-    return "test" if split == "train" and row["shape_is_real"] else split
+    return split_of_shape(row["structure_hash"])
+
+
+def is_left_out(row: Row, held_out: Collection[str]) -> bool:
+    """Whether a row of `train` has the shape of a real kernel, so that training on it would give `real` away.
+
+    It cannot move to `test`, since a model may have been trained on an earlier export that had it.
+    """
+    return bool(row["shape_is_real"]) and split_of(row, held_out) == "train"

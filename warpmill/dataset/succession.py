@@ -15,6 +15,7 @@ from warpmill.dataset.options import ExportOptions
 from warpmill.models.rows import Reader
 
 _KEYS, _AT_ONCE = ("id", "target", "checked_on"), 500
+_OF_ANOTHER = "holds the export of another database, or of this one before a job was deleted"
 
 
 def _digest(jobs: Sequence[str]) -> str:
@@ -61,9 +62,9 @@ class Successor:
             return "holds a different export"
         # The first release did not record them.
         count, digest = manifest.get("jobs", (0, _digest(())))
-        return None if _digest(self.history[:count]) == digest else "holds the export of another database"
+        return None if _digest(self.history[:count]) == digest else _OF_ANOTHER
 
     def would_lose(self, shards: Sequence[Path]) -> bool:
-        """Rows and checks are only ever added, so the database that a shard came from still has all of it."""
+        """Whether the shards hold a row or a check that the database lacks."""
         reader = self.reader
         return reader is not None and not all(reader.has_checks(rows) for shard in shards for rows in _batches(shard))

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 from warpmill.checking.answers.examiner import Rules
 from warpmill.checking.answers.question import Answer, Judgement, Question
-from warpmill.checking.answers.sandbox import Confines
+from warpmill.compiler.attempts import Limits
 from warpmill.compiler.protocol import Gpu, MachineError
 from warpmill.evaluation.slot import Slot
 
@@ -45,9 +45,9 @@ class _Backlog:
 class LocalPool:
     """Several threads may call it at once. A slot starts when it is first needed."""
 
-    def __init__(self, confines: Confines, gpu: tuple[int, Gpu] | None, jobs: int) -> None:
+    def __init__(self, limits: Limits, gpu: tuple[int, Gpu] | None, jobs: int) -> None:
         self.device = gpu and gpu[1].name
-        self._slots = [Slot(confines, gpu) for _ in range(jobs)]
+        self._slots = [Slot(limits, gpu) for _ in range(jobs)]
         self._idle, self._returned = list(self._slots), threading.Condition()
 
     @contextmanager

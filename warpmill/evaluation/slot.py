@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from warpmill.checking.answers.examiner import Examiner, Rules
 from warpmill.checking.answers.question import Judgement, Question
-from warpmill.checking.answers.sandbox import Confines
+from warpmill.compiler.attempts import Limits
 from warpmill.compiler.protocol import Gpu, MachineError
 from warpmill.errors import WarpmillError
 
@@ -18,8 +18,8 @@ from warpmill.errors import WarpmillError
 class Slot:
     """Our side of it. It is no child of `multiprocessing`, which would import the caller's script again."""
 
-    def __init__(self, confines: Confines, gpu: tuple[int, Gpu] | None) -> None:
-        self._setup = confines, gpu
+    def __init__(self, limits: Limits, gpu: tuple[int, Gpu] | None) -> None:
+        self._setup = limits, gpu
         self._process: subprocess.Popen[bytes] | None = None
         # Whose launches it has made already.
         self.last_question: Question | None = None

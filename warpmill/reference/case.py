@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -115,13 +115,13 @@ def _nested(module: Module, arrays: Arrays) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _text(document: Mapping[str, Any]) -> str:
+def case_text(document: Mapping[str, Any]) -> str:
     # JSON has no word for an infinity, but every reader takes this number for one.
     return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", json.dumps(document, separators=(",", ":")))
 
 
 def launch_to_json(module: Module, launch: Launch) -> str:
-    return _text({"dim": launch.dim, "args": _nested(module, launch.args)})
+    return case_text({"dim": launch.dim, "args": _nested(module, launch.args)})
 
 
 def launch_from_json(module: Module, text: str) -> Launch:
@@ -139,7 +139,20 @@ def to_json(module: Module, case: Case) -> str:
         "atols": {section: _nested(module, arrays) for section, arrays in case.atols.items() if arrays},
         **{key: value for key in _OPTIONAL if (value := getattr(case, key))},
     }
-    return _text(document)
+    return case_text(document)
+
+
+def move_to_partial(document: dict[str, Any], names: Collection[str]) -> None:
+    """Move these gradients of a case's JSON to `partial_grads`, where a kink has null for its tolerance."""
+    for part in (document, document["atols"]):
+        part["partial_grads"] = {name: part["expected_grads"].pop(name) for name in names}
+    document["atols"]["partial_grads"] = _replaced(document["atols"]["partial_grads"], UNCHECKED, None)
+
+
+def _replaced(value: Any, old: float | None, new: float | None) -> Any:
+    if isinstance(value, dict):
+        return {name: _replaced(part, old, new) for name, part in value.items()}
+    return [_replaced(part, old, new) for part in value] if isinstance(value, list) else new if value == old else value
 
 
 def _tuples(value: Any) -> Any:
@@ -148,6 +161,9 @@ def _tuples(value: Any) -> Any:
 
 def from_json(module: Module, text: str) -> Case:
     document = json.loads(text)
+    if "partial_grads" in document:
+        document["expected_grads"] |= document["partial_grads"]
+        document["atols"]["expected_grads"] |= _replaced(document["atols"]["partial_grads"], None, UNCHECKED)
     fields: dict[str, Any] = {section: _flatten(document[section], module.leaves) for section in _SECTIONS}
     atols = {}
     for section in ("expected", "expected_grads"):

@@ -1,0 +1,111 @@
+"""The test case that an exported row shows: without a program's data, and with one `atol` that can judge it.
+
+A check gives each float a tolerance of its own. The single `atol` must be the widest of those, so one float at a kink,
+or swamped by rounding, would let any output pass. Gradients with such floats are moved out of `expected_grads`.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpmill.checking.oracle import oracle_for
+from warpmill.models.privacy import without_values
+from warpmill.models.rows import Row
+from warpmill.reference.case import case_text, move_to_partial
+from warpmill.reference.machine.types import Data
+
+# A case must be able to show an error of this share.
+_VISIBLE_ERROR = 0.1
+# A gradient may widen `atol` to this share of the largest number of any output, or of all the gradients.
+_WIDEST_SHARE = 0.01
+# Each gives the search other inputs.
+_SALTS = ("", "1", "2", "3")
+
+
+class _Floats(NamedTuple):
+    """The magnitudes of an argument's expected floats, and the tolerance of each."""
+
+    sizes: Data
+    atols: Data
+
+
+def _pairs(values: Any, atols: Any) -> Iterator[tuple[Any, Any]]:
+    """Walk through structs, down to nested lists of floats."""
+    first = atols
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(atols, dict):
+        yield from (pair for name in atols for pair in _pairs(values[name], atols[name]))
+    elif isinstance(first, dict):
+        yield from (pair for cell in zip(values, atols, strict=True) for pair in _pairs(*cell))
+    else:
+        yield values, atols
+
+
+def _floats(case: dict[str, Any], section: str) -> dict[str, _Floats]:
+    found = {}
+    for name, tolerances in case["atols"].get(section, {}).items():
+        parts = zip(*_pairs(case[section][name], tolerances), strict=True)
+        values, atols = (np.concatenate([np.array(each, float).ravel() for each in part]) for part in parts)
+        found[name] = _Floats(np.where(np.isfinite(values), np.abs(values), 0.0), atols)
+    return found
+
+
+def _widest(arrays: Iterable[_Floats]) -> float:
+    return max((float(array.atols.max(initial=0.0)) for array in arrays), default=0.0)
+
+
+def _shows_errors(arrays: Iterable[_Floats], rtol: float, atol: float | None = None) -> bool:
+    """Whether a visible error in every float would be noticed: under `atol`, or else under their own tolerances."""
+    return any(((_VISIBLE_ERROR - rtol) * sizes > (atols if atol is None else atol)).any() for sizes, atols in arrays)
+
+
+def with_one_tolerance(text: str) -> str | None:
+    """Return the case in a form that `atol` and `rtol` alone can judge, or None if its outputs allow none."""
+    case = json.loads(text)
+    if "atols" not in case:
+        return text
+    outputs, grads, rtol = _floats(case, "expected").values(), _floats(case, "expected_grads"), case["rtol"]
+    forward_atol = _widest(outputs)
+    if not _shows_errors(outputs, rtol, forward_atol) and _shows_errors(outputs, rtol):
+        return None
+    largest_grad = max((array.sizes.max(initial=0.0) for array in grads.values()), default=0.0)
+    smallest = min([largest_grad, *filter(None, (array.sizes.max(initial=0.0) for array in outputs))])
+    kept = {name: a for name, a in grads.items() if _widest([a]) <= max(forward_atol, _WIDEST_SHARE * smallest)}
+    if not _shows_errors(kept.values(), rtol, max(forward_atol, _widest(kept.values()))):
+        kept = {}
+    if kept.keys() == grads.keys():
+        return text
+    move_to_partial(case, [name for name in grads if name not in kept])
+    return case_text(case | {"atol": max(forward_atol, _widest(kept.values()))})
+
+
+def _searched_case(source: str) -> str | None:
+    for salt in _SALTS:
+        oracle = oracle_for(source, salt=salt)
+        if isinstance(oracle, str):
+            return None
+        if text := with_one_tolerance(oracle.text):
+            return text
+    return None
+
+
+def shown_check(row: Row, captured_inputs: bool) -> Row:
+    """Return the columns `test_case` and `check_detail` of a stored row."""
+    text, detail = row["test_case"], row["detail"]
+    is_private = row["launch_id_of_check"] is not None and not captured_inputs
+    if is_private and detail:
+        detail = without_values(detail, ran=text is not None)
+    if text is None:
+        return {"test_case": None, "check_detail": detail}
+    if is_private and json.loads(text).get("captured"):
+        why = "it was checked on a program's own arguments, which are left out"
+    elif shown := with_one_tolerance(text):
+        return {"test_case": shown, "check_detail": detail}
+    else:
+        why = "it was checked on inputs that one atol cannot judge"
+    shown = _searched_case(row["python_source"])
+    instead = "the test case has searched inputs" if shown else "no others were found"
+    return {"test_case": shown, "check_detail": "; ".join(filter(None, (detail, f"{why}, and {instead}")))}
