@@ -1,28 +1,37 @@
-"""Choose the questions for a version of `warpmill bench`, and print their hash.
+"""Choose the questions for a version of `warpmill bench`, write them into the package, and print their hash.
+
+Raise VERSION in warpmill/evaluation/bench/questions.py first, and put the printed hash beside it afterwards.
 
 Each kernel gives one question, so that the questions are independent. A question is kept if its own answer passes,
 an empty function fails, and neither it nor its answer is longer than --characters.
 """
 
-import json
 import random
+import re
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from importlib.metadata import distribution
 from itertools import count, cycle, islice, product
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.common import options
 from warpmill import KernelGenerator, KernelSpec, prompts
 from warpmill.checking.answers.question import Answer, Question
-from warpmill.cli.bench import lift_examples
+from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Fault, Generate
 from warpmill.dataset.splits import split_of_shape
-from warpmill.evaluation.bench import questions
+from warpmill.evaluation.bench.questions import SET_FILE, BenchQuestion, write_set
 from warpmill.evaluation.bench.results import RULES
 from warpmill.evaluation.judging import open_pool
+from warpmill.ingest.collect import collect
+from warpmill.ingest.files import candidates
+from warpmill.kernels.fingerprint import Kernel
 from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, VERSIONS
+from warpmill.models.versions import installed_versions
 from warpmill.settings import load_settings
-from warpmill.targets import TARGET_NAMES
+from warpmill.targets import TARGET_NAMES, target_named
 
 # Those whose examples start no other framework, and need no tile algebra, which takes minutes to compile.
 FOLDERS = ("core", "fem", "geometry", "optim")
@@ -30,20 +39,67 @@ FRAMEWORKS = ("torch", "cupy", "jax")
 FIRST_SEED = 10**12
 
 
-def held_out_specs(kernel_type):
+class Candidate(NamedTuple):
+    """A kernel that a question may be about. `origin` and `source` are as in BenchQuestion."""
+
+    kernel: Kernel
+    origin: str
+    source: dict
+
+
+def installed(file):
+    return Path(str(distribution("warp-lang").locate_file(file)))
+
+
+def credit(file):
+    """The copyright and the licence that the header of one of Warp's files states."""
+    header = dict(re.findall(r"^# SPDX-([\w-]+): (.*)$", installed(file).read_text(), re.MULTILINE))
+    return {"copyright": header["FileCopyrightText"], "license": header["License-Identifier"]}
+
+
+def examples(settings):
+    """The kernels of Warp's own examples."""
+    paths = [path for name in FOLDERS for path in sorted(installed(f"warp/examples/{name}").glob("*.py"))]
+    paths = [path for path in paths if not any(f"import {name}" in path.read_text() for name in FRAMEWORKS)]
+    files = [candidate for path in paths for candidate in candidates(str(path))]
+    for place, entry in collect(files, settings, None, 2, lambda *_: None).kernels:
+        file = place.rpartition(":")[0]
+        yield Candidate(entry.kernel, "real", {"file": file, "name": entry.kernel.name, **credit(file)})
+
+
+def held_out(kernel_type):
+    """Generated kernels whose shapes are in the `test` split."""
     for seed in count(FIRST_SEED):
         spec = KernelSpec(kernel_type, seed, "medium" if seed % 3 == 0 else "small")
-        if split_of_shape(KernelGenerator().generate(spec).structure_hash) == "test":
-            yield spec
+        kernel = KernelGenerator().generate(spec)
+        if split_of_shape(kernel.structure_hash) == "test":
+            yield Candidate(kernel, "generated", asdict(spec))
+
+
+def row_of(kernel, target, compiler):
+    """What prompts and scoring need of a kernel, or None if Warp refuses it."""
+    (answer,) = answer_each(compiler, Generate(target=target_named(target)), [kernel.source])
+    if isinstance(answer, Fault):
+        return None
+    return {
+        "id": kernel.id,
+        "target": target,
+        "python_source": kernel.source,
+        "ir_prelude": answer.ir.prelude,
+        "ir_forward": answer.ir.forward,
+        "ir_backward": answer.ir.backward,
+        "test_case": None,
+        "warp_version": installed_versions().warp,
+    }
 
 
 class Chooser:
-    def __init__(self, given, examples, compiler, pool):
-        self.given, self.examples, self.compiler, self.pool = given, examples, compiler, pool
+    def __init__(self, given, compiler, pool):
+        self.given, self.compiler, self.pool = given, compiler, pool
         self.kinds, self.shapes = cycle(product(prompts.WORDINGS[1:], TARGET_NAMES, prompts.TASKS)), set()
 
     def is_fair(self, question):
-        task, row = question.listed.task, question.row
+        task, row = question.task, question.row
         truth = prompts.answer(row, task)
         if truth is None or max(len(truth), len(question.prompt)) > self.given.characters:
             return False
@@ -54,47 +110,45 @@ class Chooser:
         judged = self.pool.judge([own, idle], RULES, lambda _: None)
         return (judged[own].verdict, judged[idle].verdict) == ("passed", "wrong")
 
-    def choose(self, sources, kinds):
-        """The first fair question of a shape that none has yet."""
-        for source, (wording, target, task) in product(sources, kinds):
-            shape = (self.examples.get(source) or KernelGenerator().generate(source)).structure_hash
-            listed = questions.Listed(source=source, target=target, task=task, wording=wording)
-            (question,) = [None] if shape in self.shapes else questions.make([listed], self.examples, self.compiler)
-            if question and self.is_fair(question):
-                self.shapes.add(shape)
-                return replace(listed, digest=question.digest)
+    def choose(self, candidate, kinds):
+        """The first fair question about the kernel, or None. Also None if another question has its shape."""
+        kernel, origin, source = candidate
+        if kernel.structure_hash in self.shapes:
+            return None
+        for wording, target, task in kinds:
+            if row := row_of(kernel, target, self.compiler):
+                question = BenchQuestion(origin=origin, source=source, task=task, wording=wording, row=row)
+                if self.is_fair(question):
+                    self.shapes.add(kernel.structure_hash)
+                    return question
         return None
 
-    def real(self):
-        for example in self.examples:
+    def real(self, examples):
+        for example in examples:
             wording, target, task = next(self.kinds)
-            yield self.choose([example], dict.fromkeys([(wording, target, task), (wording, target, "forward")]))
+            yield self.choose(example, dict.fromkeys([(wording, target, task), (wording, target, "forward")]))
 
     def generated(self):
-        types = [held_out_specs(name) for name in VERSIONS[NEWEST_VERSION].policies]
+        types = [held_out(name) for name in VERSIONS[NEWEST_VERSION].policies]
         for turn in count():
-            for specs in random.Random(turn).sample(types, len(types)):
+            for kernels in random.Random(turn).sample(types, len(types)):
                 kind = next(self.kinds)
-                yield next(filter(None, (self.choose([spec], [kind]) for spec in islice(specs, 4))), None)
+                yield next(filter(None, (self.choose(each, [kind]) for each in islice(kernels, 4))), None)
 
 
 def main():
     given, settings = options(__doc__, questions=300, characters=24_000), load_settings()
-    folders = [questions.Example(file=f"warp/examples/{name}", name="").path for name in FOLDERS]
-    paths = [path for folder in folders for path in sorted(folder.glob("*.py"))]
-    paths = [path for path in paths if not any(f"import {name}" in path.read_text() for name in FRAMEWORKS)]
-    examples = lift_examples(paths, settings, 2)
+    if SET_FILE.exists():
+        raise SystemExit(f"{SET_FILE.name} exists, and a released set never changes; raise VERSION first")
+    real = list(examples(settings))
     pool = open_pool(settings, jobs=2, sandbox=True, fleet=False, device=False)
     with closing(pool), CompilerProcess(settings) as compiler:
-        chooser = Chooser(given, examples, compiler, pool)
-        chosen = list(filter(None, chooser.real()))
-        print(f"{len(chosen)} of {len(examples)} examples", flush=True)
+        chooser = Chooser(given, compiler, pool)
+        chosen = list(filter(None, chooser.real(real)))
+        print(f"{len(chosen)} of {len(real)} examples", flush=True)
         chosen += islice(filter(None, chooser.generated()), given.questions - len(chosen))
     random.Random(0).shuffle(chosen)
-    listing = Path(questions.__file__).with_name(f"version{questions.VERSION}.jsonl")
-    with listing.open("x") as file:
-        file.writelines(json.dumps(asdict(each)) + "\n" for each in chosen)
-    print(f"SET_HASH = {questions.hash_of(each.digest for each in chosen)!r}")
+    print(f"SET_HASH = {write_set(SET_FILE, chosen)!r}")
 
 
 if __name__ == "__main__":

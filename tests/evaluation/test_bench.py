@@ -7,27 +7,21 @@ import pytest
 
 from tests.support.commands import environment, warpmill
 from tests.support.model_server import model_server
-from warpmill import KernelGenerator, KernelSpec, prompts
-from warpmill.cli.bench import lift_examples
+from warpmill import prompts
 from warpmill.dataset.splits import split_of_shape
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.evaluation.bench.questions import SET_HASH, Example, frozen, listing
+from warpmill.evaluation.bench.questions import SET_FILE, SET_HASH, frozen_questions, read_set, write_set
 from warpmill.evaluation.bench.server import Reply, Sampling, Server
 from warpmill.evaluation.bench.transcript import Transcript, usual_path
 from warpmill.evaluation.scores import wilson_interval
-from warpmill.settings import Settings
+from warpmill.kernels.fingerprint import describe
 
 SAMPLING = Sampling(model="org/tiny", chat=True, temperature=0.0, max_tokens=None)
 
 
-def made(listed, compiler):
-    paths = sorted({each.source.path for each in listed if isinstance(each.source, Example)})
-    return frozen(listed, lift_examples(paths, Settings(), 1), compiler)
-
-
-@pytest.fixture(scope="module")
-def some(compiler):
-    return made([each for each in listing() if isinstance(each.source, KernelSpec)][:20], compiler)
+@pytest.fixture
+def some():
+    return frozen_questions()[:20]
 
 
 def asked(url, questions, sampling=SAMPLING, concurrency=2, seconds=30):
@@ -36,23 +30,47 @@ def asked(url, questions, sampling=SAMPLING, concurrency=2, seconds=30):
     return replies, faults
 
 
-def test_the_whole_set_is_made_again_and_is_never_in_train(compiler):
-    questions = made(listing(), compiler)
+def test_the_whole_set_is_stored_and_is_never_in_train():
+    questions = frozen_questions()
+    assert SET_HASH == "d91ea4a7148b62dd72b485420b2ed43c"
     assert len({question.row["id"] for question in questions}) == 300
-    specs = [each.source for each in listing() if isinstance(each.source, KernelSpec)]
-    assert {split_of_shape(KernelGenerator().generate(spec).structure_hash) for spec in specs} == {"test"}
-    assert len({(each.target, each.task, each.wording) for each in listing()}) == 2 * 3 * 3
+    assert Counter(question.origin for question in questions) == {"generated": 223, "real": 77}
+    kernels = [describe(each.row["python_source"]) for each in questions if each.origin == "generated"]
+    assert {split_of_shape(kernel.structure_hash) for kernel in kernels} == {"test"}
+    assert len({(each.row["target"], each.task, each.wording) for each in questions}) == 2 * 3 * 3
 
 
-def test_a_question_that_comes_out_otherwise_is_refused(compiler, some):
-    changed = replace(some[0].listed, wording=0)
-    with pytest.raises(WarpmillError, match="does not match its hash"):
-        frozen([changed], {}, compiler)
+def test_each_of_warps_examples_keeps_its_credit():
+    sources = [question.source for question in frozen_questions() if question.origin == "real"]
+    assert {source["license"] for source in sources} == {"Apache-2.0"}
+    assert all("NVIDIA" in each["copyright"] and each["file"].startswith("warp/examples/") for each in sources)
 
 
-def test_bench_counts_the_unanswered_as_failed_and_asks_only_them_again(sandbox, compiler, tmp_path):
-    questions = made(listing()[:5], compiler)
-    right = {q.prompt: f"Here it is:\n```\n{prompts.answer(q.row, q.listed.task)}```\n" for q in questions}
+def test_a_set_is_read_as_it_was_written_and_is_never_overwritten(tmp_path, some):
+    path = tmp_path / "set.jsonl.xz"
+    assert read_set(path, write_set(path, some)) == some
+    with pytest.raises(FileExistsError):
+        write_set(path, some[:1])
+
+
+@pytest.mark.parametrize("column", ["python_source", "ir_forward", "warp_version"])
+def test_a_set_with_a_changed_text_is_refused(tmp_path, some, column):
+    question = next(each for each in some if each.task == "forward")
+    set_hash = write_set(tmp_path / "true.xz", [question])
+    write_set(tmp_path / "changed.xz", [replace(question, row=question.row | {column: question.row[column] + " "})])
+    with pytest.raises(WarpmillError, match="do not match their hash"):
+        read_set(tmp_path / "changed.xz", set_hash)
+
+
+def test_a_set_that_is_cut_short_is_refused(tmp_path):
+    (tmp_path / "cut.xz").write_bytes(SET_FILE.read_bytes()[:1000])
+    with pytest.raises(WarpmillError, match="cannot read the benchmark's questions"):
+        read_set(tmp_path / "cut.xz", SET_HASH)
+
+
+def test_bench_counts_the_unanswered_as_failed_and_asks_only_them_again(sandbox, tmp_path):
+    questions = frozen_questions()[:5]
+    right = {q.prompt: f"Here it is:\n```\n{prompts.answer(q.row, q.task)}```\n" for q in questions}
     odd = {questions[0].prompt: 400, questions[1].prompt: "I cannot."}
     with model_server(lambda prompt: odd.get(prompt) or right[prompt]) as (url, requests):
         command = ("bench", "--model", "org/tiny", "--base-url", url, "--limit", 5, "--jobs", 1, "--no-device")

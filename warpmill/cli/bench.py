@@ -10,15 +10,12 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.cli.scoring import NoSandbox, Submit, pool_from
-from warpmill.cores import cores
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
-    from warpmill.evaluation.bench.questions import BenchQuestion, Example
+    from warpmill.evaluation.bench.questions import BenchQuestion
     from warpmill.evaluation.bench.server import Reply, Server
     from warpmill.evaluation.bench.transcript import Transcript
-    from warpmill.kernels.fingerprint import Kernel
-    from warpmill.settings import Settings
 
 
 def bench(
@@ -52,6 +49,7 @@ def bench(
     from contextlib import closing
 
     from warpmill.cli.progress import progress_bar
+    from warpmill.evaluation.bench.questions import frozen_questions
     from warpmill.evaluation.bench.results import report
     from warpmill.evaluation.bench.server import Sampling, Server
     from warpmill.evaluation.bench.transcript import Transcript, usual_path
@@ -60,34 +58,11 @@ def bench(
     settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
     path = answers or usual_path(server)
     with closing(pool_from(settings, jobs, no_sandbox, submit, device, no_device)) as pool:
-        transcript, questions = Transcript(path, sampling), _questions(settings, limit, jobs or cores())
+        transcript, questions = Transcript(path, sampling), frozen_questions()[:limit]
         _ask(server, questions, transcript)
         with progress_bar("scored") as update:
             document = report(questions, sampling, transcript, pool, update)
     print(json.dumps(document) if as_json else _text(document))
-
-
-def lift_examples(paths: Sequence[Path], settings: "Settings", jobs: int) -> "dict[Example, Kernel]":
-    from warpmill.evaluation.bench.questions import Example
-    from warpmill.ingest.collect import collect
-    from warpmill.ingest.files import candidates
-
-    files = [candidate for path in paths for candidate in candidates(str(path))]
-    found = collect(files, settings, None, jobs, lambda *_: None).kernels
-    return {Example(file=place.rpartition(":")[0], name=entry.kernel.name): entry.kernel for place, entry in found}
-
-
-def _questions(settings: "Settings", limit: int | None, jobs: int) -> "list[BenchQuestion]":
-    from warpmill.cli.progress import note
-    from warpmill.compiler.process import CompilerProcess
-    from warpmill.evaluation.bench.questions import Example, frozen, listing
-
-    listed = listing()[:limit]
-    note(f"making {len(listed):,} questions")
-    paths = sorted({each.source.path for each in listed if isinstance(each.source, Example)})
-    examples = lift_examples(paths, settings, jobs)
-    with CompilerProcess(settings) as compiler:
-        return frozen(listed, examples, compiler)
 
 
 def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Transcript") -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from warpmill.checking.answers.examiner import Rules
 from warpmill.checking.answers.question import Grade
-from warpmill.evaluation.bench.questions import SET_HASH, VERSION, BenchQuestion, Example, listing
+from warpmill.evaluation.bench.questions import SET_HASH, VERSION, BenchQuestion, frozen_questions
 from warpmill.evaluation.bench.server import Sampling
 from warpmill.evaluation.bench.transcript import Transcript
 from warpmill.evaluation.judging import Pool, Progress, judge_all
@@ -25,13 +25,11 @@ Result = dict[str, Any]
 def _results(questions: Sequence[BenchQuestion], transcript: Transcript, pool: Pool, update: Progress) -> list[Result]:
     results = []
     for question in questions:
-        origin, reply = (
-            "real" if isinstance(question.listed.source, Example) else "generated",
-            transcript.reply_to(question),
-        )
+        reply = transcript.reply_to(question)
         results.append(
             dict(zip(("id", "target", "task"), question.key, strict=True))
-            | {"origin": origin, "verdict": UNANSWERED, "reason": "the server gave no answer", "compiled": False}
+            | {"origin": question.origin}
+            | {"verdict": UNANSWERED, "reason": "the server gave no answer", "compiled": False}
             | (reply._asdict() if reply else {"truncated": False})
         )
     answered = [result for result in results if "completion" in result]
@@ -64,7 +62,7 @@ def report(
     document = {
         "set_version": VERSION,
         "set_hash": SET_HASH,
-        "whole_set": len(questions) == len(listing()),
+        "whole_set": len(questions) == len(frozen_questions()),
         **asdict(sampling),
         "device": pool.device or "cpu",
         "warpmill_version": version("warpmill"),
