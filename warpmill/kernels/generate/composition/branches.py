@@ -55,7 +55,8 @@ def choose_among(composer: Composer, group: Sequence[Recipe], end: int) -> list[
     owner = composer.looping[-1] if composer.looping else THREAD
     about = keys[0] if owner == THREAD else owner
     noun = f"{about}_{composer.choose('tag_nouns')}"
-    tag = _input(composer, noun, INT, f"which {about} applies".replace("_", " "), owner, end)
+    description = f"which {about} applies" if owner == THREAD else f"which formula applies to each {owner}"
+    tag = _input(composer, noun, INT, description.replace("_", " "), owner, end)
     labels, arms = _labels(composer, noun, recipes), list[tuple[Expr | None, tuple[Statement, ...]]]()
     nouns = [[f"new_{composer.noun(key)}"] * (key in taken) + composer.nouns(key) for key in keys]
     results = [

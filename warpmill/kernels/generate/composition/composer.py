@@ -4,7 +4,7 @@ import keyword
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from warpmill.kernels.generate.builders.scope import Scope, Site
 from warpmill.kernels.generate.composition.wording import uncapitalized
 from warpmill.kernels.generate.policies.policy import Domain
 from warpmill.kernels.generate.recipes.menu import menu_of
-from warpmill.kernels.generate.recipes.model import Quantity, Recipe, type_for
+from warpmill.kernels.generate.recipes.model import Quantity, Recipe, Use, type_for
 from warpmill.kernels.generate.recipes.reading import library_of
 from warpmill.kernels.generate.tree.nodes import Assign, Comment, Expr, Param, Statement
 from warpmill.kernels.generate.tree.types import OPAQUE, Type
@@ -88,6 +88,15 @@ class Composer(FunctionBuilder):
         # For the docstring: what each parameter holds, and the quantities that were stored.
         self.descriptions: dict[str, str] = {}
         self.stored: list[Quantity] = []
+        # False once a guard skips some entries, or a result is joined over threads or has an optional array.
+        self.writes_every_cell = True
+        # The descriptions that recipes have replaced, by quantity.
+        self.redescribed: dict[str, str] = {}
+        # The expressions that test whether an array was given, each with the array's name.
+        self.presence_tests: list[tuple[Expr, str]] = []
+        # The comments that stand above recipes, and those comments that are known to be false.
+        self.headings: list[tuple[Comment, Recipe]] = []
+        self.withdrawn: list[Comment] = []
         # For each result of a formula: the quantity that it began with, its range, and the operation that gave it.
         self.formula_results: dict[str, tuple[str, str, str]] = {}
         # The statements that only load, since the last paragraph began.
@@ -97,6 +106,12 @@ class Composer(FunctionBuilder):
         self._decided: dict[str, Any] = {}
         self._open: list[Scope] = []
         self._last_definition: Statement | None = None
+        self._last_heading: Comment | None = None
+
+    @property
+    def writers(self) -> list[Recipe]:
+        """The steps so far that write arrays of their own."""
+        return [recipe for recipe in self.applied if recipe.use is Use.STEP and not recipe.results]
 
     def habit(self, name: str) -> bool:
         """A choice that an author makes once for a whole kernel."""
@@ -139,6 +154,15 @@ class Composer(FunctionBuilder):
     def nouns(self, key: str) -> list[str]:
         return [self.noun(key), *self.quantities[key].nouns, *[key] * key.isidentifier()]
 
+    def as_computed(self, key: str) -> Quantity:
+        """The quantity, with a description that holds for the way in which this kernel computes it."""
+        quantity = self.quantities[key]
+        return replace(quantity, description=self.redescribed[key]) if key in self.redescribed else quantity
+
+    def wording_holds(self, recipe: Recipe) -> bool:
+        """Whether the recipe's summaries are true in this kernel. Ask only when the kernel is complete."""
+        return recipe.rests_on.isdisjoint(self.redescribed)
+
     def local(self, candidates: Sequence[str], type_: Type) -> Expr:
         variable = Expr("name", fresh(self.names, candidates), (), type_)
         self.scope.mutable.append(variable.text)
@@ -149,9 +173,9 @@ class Composer(FunctionBuilder):
         self.define_as(variable, value)
         return variable
 
-    def define_as(self, variable: Expr, value: Expr) -> None:
-        """The first and only assignment of a variable so far."""
-        self._last_definition = Assign(variable, "=", value)
+    def define_as(self, variable: Expr, value: Expr, heading: Comment | None = None) -> None:
+        """The first and only assignment of a variable so far. `heading` is the comment that describes the value."""
+        self._last_definition, self._last_heading = Assign(variable, "=", value), heading
         self.emit(self._last_definition)
 
     def inlined(self, variable: Expr) -> Expr:
@@ -163,6 +187,13 @@ class Composer(FunctionBuilder):
         self.program.lines -= 1
         self.scope.values = {key: value for key, value in self.scope.values.items() if value is not variable}
         return last.value._replace(type=variable.type) if last.value.form not in ("new", "number") else last.value
+
+    def inlined_for_change(self, variable: Expr) -> Expr:
+        """As `inlined`, for a caller that turns the value into another. The comment on the old value is withdrawn."""
+        value = self.inlined(variable)
+        if value is not variable:
+            self.withdraw(self._last_heading)
+        return value
 
     def is_mutable(self, value: Expr) -> bool:
         return value.form == "name" and value.text in self.scope.mutable
@@ -188,17 +219,30 @@ class Composer(FunctionBuilder):
                 raise DeadEndError
         self._open.pop()
 
-    def paragraph(self, *wordings: str) -> None:
-        """Set what follows apart, with the loads made for it, under a comment if the author writes them."""
-        body, heading = self.scope.body, [Comment()] * self.habit("blank_lines")
+    def paragraph(self, *wordings: str) -> Comment | None:
+        """Set what follows apart, with the loads made for it. Returns the comment above it, if it gets one."""
+        body, heading, comment = self.scope.body, [Comment()] * self.habit("blank_lines"), None
         if wordings and self.habit("comments") and self.chance("step_has_a_comment"):
-            heading.append(self.comment(self.rng.pick(wordings)))
+            heading.append(comment := self.comment(self.rng.pick(wordings)))
         start = len(body)
         while start and any(body[start - 1] is load for load in self.loads):
             start -= 1
         # Those at the top of a block stay there.
         start = start if start > 1 else len(body)
         body[start:start], self.loads = heading, []
+        return comment
+
+    def paragraph_for(self, recipe: Recipe) -> Comment | None:
+        """As `paragraph`, with one of the recipe's summaries as the comment."""
+        comment = self.paragraph(*recipe.summaries)
+        if comment is not None:
+            self.headings.append((comment, recipe))
+        return comment
+
+    def withdraw(self, comment: Comment | None) -> None:
+        """Mark a comment as false, so that it is not printed."""
+        if comment is not None:
+            self.withdrawn.append(comment)
 
     def comment(self, text: str) -> Comment:
         if self.habit("lowercase_comments"):

@@ -30,6 +30,8 @@ class _Value:
     range: str = ""
     last: str = ""
     naming: str = "{}"
+    # Whether that name is also a true description of it.
+    is_described: bool = False
 
 
 def _slot(signature: Signature, operation: Operation, type_: Type) -> int:
@@ -138,6 +140,17 @@ def _fitted(composer: Composer, value: _Value, need: str) -> Expr:
     return call("min", 4) if need == "small" and value.last and value.range != "unit" else expr
 
 
+def _name_is_true(signature: Signature, operation: Operation, naming: str, subject: Type) -> bool:
+    """Whether a name such as `scaled_{}` says what this overload does to a value of the type `subject`."""
+    if naming in operation.loose_names:
+        return False
+    # A product of two matrices or rotations scales neither.
+    if signature.name == "mul" and all(type_.kind != "scalar" for _, type_ in signature.params):
+        return False
+    # A "rotated orientation" must still be an orientation, and not a vector that the orientation has turned.
+    return not naming.endswith("{}") or signature.result is subject or signature.name in ("cast", "transpose")
+
+
 def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
     if not (options := _options(composer, value)):
         return None
@@ -152,6 +165,7 @@ def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
     ]
     if signature.name == "cast" and subject.is_float and result.scalar.startswith("u") and value.range != "nonnegative":
         args = [plain("call", "wp.abs", args[0], type_=subject)]
+    is_direct = not value.last and args[slot] is value.expr
     if signature.name in ("mul", "add") and len({type_.kind for _, type_ in signature.params} - {"scalar"}) < 2:
         commutes = signature.name == "add" or any(type_.kind == "scalar" for _, type_ in signature.params)
         args = composer.rng.shuffled(args) if commutes else args
@@ -166,7 +180,9 @@ def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
         expr = plain("call", f"wp.{signature.name}", *args, type_=result)
     composer.traits |= {signature.name, operation.group}
     naming = composer.rng.pick(operation.result.split())
-    return _Value(expr=expr, range=operation.range, last=signature.name, naming=naming)
+    # A name tells of one operation, so it is no description of a chain of them, or of one on a wrapped operand.
+    is_described = is_direct and _name_is_true(signature, operation, naming, subject)
+    return _Value(expr=expr, range=operation.range, last=signature.name, naming=naming, is_described=is_described)
 
 
 def _start(composer: Composer) -> str:
@@ -184,7 +200,9 @@ def formula(composer: Composer, end: int) -> bool:
     start = supply(composer, key, composer.program.lines, is_named=False)
     # A result is named for its last operation and for the quantity that the first formula began with.
     root, known, last = composer.formula_results.get(key, (key, "", ""))
-    value = first = _Value(expr=composer.inlined(start) if composer.is_small else start, range=known, last=last)
+    value = first = _Value(
+        expr=composer.inlined_for_change(start) if composer.is_small else start, range=known, last=last
+    )
     for _ in range(composer.choose("formula_length")):
         if not _is_narrowed(composer, value.expr):
             value = _applied(composer, value, end) or value
@@ -192,11 +210,13 @@ def formula(composer: Composer, end: int) -> bool:
         raise DeadEndError
     key, noun = f"formula/{len(composer.formula_results)}", value.naming.format(composer.noun(root))
     composer.formula_results[key] = root, value.range, value.last
+    origin = "" if value.is_described and root not in composer.redescribed else composer.as_computed(root).description
     composer.quantities[key] = Quantity(
         key=key,
         type=value.expr.type,
         nouns=(noun,),
-        description=value.naming.format(root).replace("_", " "),
+        description=f"result derived from the {origin}" if origin else value.naming.format(root).replace("_", " "),
+        derived_from=origin,
         joined_by="any" if describes("linear", value.expr.type) else "",
     )
     composer.hold(key, composer.assign([noun, value.naming.format(root)], value.expr))

@@ -6,7 +6,7 @@ from warpmill.kernels.generate.builders.scope import Site
 from warpmill.kernels.generate.composition.composer import Composer, Storage
 from warpmill.kernels.generate.composition.declarations import add_field, array_names, declare, new_struct, parameter
 from warpmill.kernels.generate.composition.expansion import VIEW, infix, literal, plain
-from warpmill.kernels.generate.composition.wording import owned_by, plural
+from warpmill.kernels.generate.composition.wording import owned_by, plural, without_width
 from warpmill.kernels.generate.recipes.model import THREAD, Quantity
 from warpmill.kernels.generate.tree.nodes import Assign, Branch, Expr, Param, type_value
 from warpmill.kernels.generate.tree.types import BOOL, INT, REAL, Type, tensor
@@ -94,9 +94,8 @@ def _new_storage(composer: Composer, quantity: Quantity) -> Storage:
     elif layout == "converted":
         held = stored_as(composer, type_)
     like = Param("", held, rank + (layout == "columns"), indexed=layout == "indexed")
-    array = declare(
-        composer, "state" if is_own else "model", array_names(composer, quantity), like, quantity.description
-    )
+    description = quantity.description if held.scalar == type_.scalar else without_width(quantity.description)
+    array = declare(composer, "state" if is_own else "model", array_names(composer, quantity), like, description)
     return Storage(array=array, layout=layout, cell=held, is_batched=is_batched)
 
 
@@ -126,9 +125,12 @@ def _read(composer: Composer, storage: Storage, site: Site, type_: Type) -> Expr
 
 def is_given(composer: Composer, array: Expr) -> Expr:
     """Whether the caller passed an optional array."""
-    composer.descriptions[array.text] = composer.descriptions.get(array.text, "") + ", optional"
     is_null_test = not composer.chance("tests_length_not_null")
-    return array if is_null_test else infix(extent(composer, array, 0), ">", literal(0, INT))
+    test = array if is_null_test else infix(extent(composer, array, 0), ">", literal(0, INT))
+    # A struct's field may have the same name as a parameter.
+    if array.form == "name":
+        composer.presence_tests.append((test, array.text))
+    return test
 
 
 def _optional(composer: Composer, quantity: Quantity, storage: Storage, value: Expr) -> Expr:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from warpmill.kernels.generate.builders.function import DeadEndError
 from warpmill.kernels.generate.builders.program import ProgramBuilder
 from warpmill.kernels.generate.composition import branches
+from warpmill.kernels.generate.composition.comments import true_body, true_helpers
 from warpmill.kernels.generate.composition.composer import AXES, Composer
 from warpmill.kernels.generate.composition.docstrings import kernel_docstring, kernel_name
 from warpmill.kernels.generate.composition.expansion import plain
@@ -210,7 +211,7 @@ def _program(composer: Composer) -> Program:
     kernel = Function(
         name=kernel_name(composer),
         params=(*composer.inputs, *outputs),
-        body=tuple(composer.scope.body),
+        body=true_body(composer),
         docstring=kernel_docstring(composer),
     )
     return Program(
@@ -218,7 +219,7 @@ def _program(composer: Composer) -> Program:
         constants=tuple(program.constants.items()),
         enums=tuple(composer.enums.items()),
         structs=tuple((struct, tuple(fields)) for struct, fields in _held_first(program.structs)),
-        helpers=tuple(entry[0] for entry in program.helpers),
+        helpers=true_helpers(composer),
         kernel=kernel,
         style=replace(program.style, backward=program.style.backward and has_gradient),
     )

@@ -175,6 +175,7 @@ def apply(
     position = len(composer.applied)
     composer.applied.append(recipe)
     composer.traits |= recipe.shows
+    composer.redescribed |= {**recipe.descriptions, **({} if composer.looping else recipe.term_descriptions)}
     inline, depth = _Inline(composer, recipe, end - recipe.lines), len(composer.pending)
     inline.fill = fill
     for key in recipe.changes:
@@ -193,8 +194,7 @@ def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
     end = inline.end + recipe.lines - 1
     args = [inline.known.get(name) or _argument(inline, recipe.params[name], end, 1) for name in helper.params]
     call = plain("call", helper.name, *args)
-    if composer.chance("call_is_set_apart"):
-        composer.paragraph(*recipe.summaries)
+    heading = composer.paragraph_for(recipe) if composer.chance("call_is_set_apart") else None
     if helper.record is not None:
         record = composer.assign([recipe.name, "result"], call._replace(type=helper.record))
         types = (composer.type_of(composer.quantities[key].type) for key in recipe.results)
@@ -204,7 +204,7 @@ def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
         return list(into) or fields
     results = list(into) or [_variable_for(composer, recipe, key, inline.known.get(key)) for key in recipe.results]
     if len(results) == 1 and not into and results[0] not in inline.known.values():
-        composer.define_as(results[0], call)
+        composer.define_as(results[0], call, heading)
     else:
         composer.emit(Assign(group(*results), "=", call) if results else Do(call))
     return results
@@ -229,7 +229,12 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
     statements = inline.block(recipe.body)
     # The kernel's docstring says what a writer does.
     is_documented = recipe.use is Use.STEP and not recipe.results and composer.habit("docstrings")
-    composer.paragraph(*(() if is_documented else recipe.summaries))
+    heading = composer.paragraph() if is_documented else composer.paragraph_for(recipe)
+    if recipe.use is Use.GUARD and not composer.looping and "padding" not in recipe.traits:
+        composer.writes_every_cell = False
+        # Its comment says that the entry is skipped, which is false if something was written for it already.
+        if composer.outputs:
+            composer.withdraw(heading)
     composer.scope.body += [*copies, *statements]
     composer.program.lines += len(copies)
     pairs = [
@@ -242,5 +247,5 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
         if into or variable in old.values():
             composer.emit(Assign(variable, "=", value))
         else:
-            composer.define_as(variable, value)
+            composer.define_as(variable, value, heading)
     return results

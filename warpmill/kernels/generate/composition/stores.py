@@ -1,17 +1,20 @@
 """Writing a quantity that nothing uses. A write is to the thread's own cell or atomic, so nothing races."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from warpmill.kernels.generate.composition.composer import Composer
 from warpmill.kernels.generate.composition.declarations import add_field, declare, new_struct, output_names
 from warpmill.kernels.generate.composition.expansion import literal, plain
 from warpmill.kernels.generate.composition.loads import MAX_RANK, cell, is_given, load, stored_as
-from warpmill.kernels.generate.composition.wording import plural
+from warpmill.kernels.generate.composition.wording import plural, without_width
 from warpmill.kernels.generate.recipes.model import Quantity, describes
 from warpmill.kernels.generate.tree.nodes import Assign, Branch, Do, Expr, Param
 from warpmill.kernels.generate.tree.types import INT, Type, tensor
 
 _JOINED = {"add": "total", "sub": "net", "min": "min", "max": "max", "or": "any", "and": "all", "xor": "parity"}
+# Where the word in an array's name is too loose for its description.
+_DESCRIBED = _JOINED | {"sub": "negated total"} | {op: f"bitwise {op.upper()} of the" for op in ("or", "and", "xor")}
 
 
 def _output(composer: Composer, quantity: Quantity, type_: Type, more_axes: int = 0, indexed: bool = False) -> Expr:
@@ -46,7 +49,7 @@ def _scatter(composer: Composer, quantity: Quantity, value: Expr) -> None:
         names, description = [f"{group}_{noun}" if name == "add" else f"{group}_{names[0]}", *names], f"of each {group}"
         composer.traits |= {"gather_scatter"} if "gather" in composer.traits else set()
     like = Param("", value.type, len(site))
-    array = declare(composer, "outputs", names, like, f"{_JOINED[name]} {quantity.description} {description}")
+    array = declare(composer, "outputs", names, like, f"{_DESCRIBED[name]} {quantity.description} {description}")
     composer.emit(Do(plain("call", f"wp.atomic_{name}", array, *site, value)))
     composer.traits.add("atomic")
 
@@ -73,12 +76,15 @@ def _ways(composer: Composer, quantity: Quantity, value: Expr, is_last: bool) ->
 
 
 def store(composer: Composer, key: str, is_last: bool) -> None:
-    quantity, value, site = composer.quantities[key], composer.take(key), composer.thread
+    quantity, value, site = composer.as_computed(key), composer.take(key), composer.thread
     assert value is not None
     way, type_ = composer.choose("store", _ways(composer, quantity, value, is_last)), value.type
     composer.stored.append(quantity)
+    composer.writes_every_cell &= way not in ("atomic", "optional")
     if way not in ("columns", "optional") and (composer.is_small or composer.chance("stores_an_expression")):
-        value = composer.inlined(value)
+        # Another integer type may not hold the value that a comment describes.
+        may_be_cut = way == "converted" and "int" in type_.scalar
+        value = composer.inlined_for_change(value) if may_be_cut else composer.inlined(value)
     elif is_last and len(composer.stored) == 1:
         composer.paragraph()
     match way:
@@ -103,6 +109,7 @@ def store(composer: Composer, key: str, is_last: bool) -> None:
         case _:
             if way == "converted" and (held := stored_as(composer, type_)) is not type_:
                 value = plain("new", "", value, type_=held)
+                quantity = replace(quantity, description=without_width(quantity.description))
             array = _output(composer, quantity, value.type, indexed=way == "indexed")
             composer.emit(Assign(cell(array, site, value.type), "+=" if way == "added" else "=", value))
 
@@ -119,12 +126,13 @@ def _records(composer: Composer) -> Expr:
 def store_together(composer: Composer, keys: Sequence[str]) -> None:
     """As the fields of one struct, which no other statement may write."""
     array = _records(composer)
-    composer.paragraph("Pack the results.", "Write all results at once.")
+    is_all = not (composer.stored or composer.writers)
+    composer.paragraph("Pack the results.", f"Write {'all' if is_all else 'the remaining'} results at once.")
     record = composer.assign(["result", "record", "entry"], plain("new", "", type_=array.type))
     for key in keys:
         value = composer.take(key)
         assert value is not None
         field = add_field(composer, array.type, composer.nouns(key), Param("", value.type))
         composer.emit(Assign(plain("member", field, record), "=", value))
-        composer.stored.append(composer.quantities[key])
+        composer.stored.append(composer.as_computed(key))
     composer.emit(Assign(cell(array, composer.thread, array.type), "=", record))

@@ -49,8 +49,13 @@ def capitalized(text: str) -> str:
 def uncapitalized(text: str) -> str:
     """Unless it begins with a symbol or somebody's name."""
     first = re.split(r"[ ,.:']", text)[0]
-    is_plain = first[1:].islower() or (first == "A" and text[2].islower())
+    is_plain = first[1:].islower() or bool(re.match(r"A [a-z][\w-]*[ ,.]", text))
     return text[0].lower() + text[1:] if is_plain and first not in _PROPER_NAMES.split() else text
+
+
+def without_width(description: str) -> str:
+    """For a value that is stored in another type than its own: "64-bit key" becomes "key"."""
+    return re.sub(r"\d+-bit ", "", description)
 
 
 def listed(items: Sequence[str]) -> str:

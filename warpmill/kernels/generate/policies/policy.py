@@ -39,6 +39,8 @@ class Operation:
     group: str
     # Names for its result, in which `{}` stands for its operand's.
     result: str
+    # Those of these names that must not be used to describe the result in a docstring.
+    loose_names: frozenset[str] = frozenset()
     # By parameter: a precondition, and names for an input that is made for it.
     needs: Mapping[str, str]
     nouns: Mapping[str, str]

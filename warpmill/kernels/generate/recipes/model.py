@@ -31,6 +31,8 @@ class Quantity:
     is_index: bool = False
     # As a tile is: no array can hold it, and no helper is passed it.
     is_transient: bool = False
+    # For a formula's result that no name describes: the description of the quantity that it was computed from.
+    derived_from: str = ""
 
 
 class Role(Enum):
@@ -86,6 +88,12 @@ class Recipe:
     # Conditions on the element type, of which one must hold.
     elements: tuple[str, ...]
     weight: float
+    # By quantity: a description to use in place of the usual one, which is false once this recipe is applied.
+    descriptions: Mapping[str, str]
+    # The same, unless a loop joins this recipe's result over all items.
+    term_descriptions: Mapping[str, str]
+    # The quantities that must keep their usual descriptions for its summaries to be true.
+    rests_on: frozenset[str]
     takes: tuple[str, ...] = field(init=False)
     changes: tuple[str, ...] = field(init=False)
 

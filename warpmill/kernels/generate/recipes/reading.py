@@ -99,7 +99,8 @@ def _recipe(node: ast.FunctionDef, lines: Sequence[str]) -> Recipe:
     statements = [inner for inner in nodes if isinstance(inner, ast.stmt)]
     returns = [inner for inner in statements if isinstance(inner, ast.Return)]
     options = {last_name(each): list(map(ast.literal_eval, getattr(each, "args", ()))) for each in node.decorator_list}
-    declared = {*options.get("shows", ()), *(name for name, args in options.items() if not args)}
+    words = (each.id for each in node.decorator_list if isinstance(each, ast.Name))
+    declared = {*options.get("shows", ()), *words}
     traits = {*_traits(nodes), *declared}
     if any(each.value and each is not body[-1] for each in returns):
         traits.add("returns_early")
@@ -126,7 +127,15 @@ def _recipe(node: ast.FunctionDef, lines: Sequence[str]) -> Recipe:
         tests=frozenset(_tested(nodes)) & {arg.arg for arg in node.args.args},
         elements=tuple(options.get("only", [""])),
         weight=options.get("weight", [1.0])[0],
+        descriptions=_keywords(node, "describes"),
+        term_descriptions=_keywords(node, "describes_one_term"),
+        rests_on=frozenset(options.get("rests_on", ())),
     )
+
+
+def _keywords(node: ast.FunctionDef, decorator: str) -> dict[str, str]:
+    calls = (each for each in node.decorator_list if isinstance(each, ast.Call) and last_name(each) == decorator)
+    return {str(keyword.arg): ast.literal_eval(keyword.value) for call in calls for keyword in call.keywords}
 
 
 def _lines(statement: ast.stmt) -> int:

@@ -4,13 +4,18 @@ from typing import Any
 
 from warpmill.kernels.generate.policies.policy import Operation
 
+# Good names for a variable, but they claim more than the operation does: a cross product need not be a normal.
+_LOOSE_NAMES = """{}_sum {}_error normalized_{} signed_{} {}_magnitude min_{} max_{} nearest_{} {}_fraction smooth_{}
+{}_growth {}_angle {}_phase {}_moment {}_normal world_{} local_{} point_velocity {}_rate {}_bias {}_adjoint"""
+
 
 def _op(group: str, result: str, known: str = "", /, **options: Any) -> Operation:
     """`known` has a word for each parameter of note: its name, need and nouns, as in `b:divisor:count,size`."""
     params = [word.split(":") for word in known.split()]
     needs = {name: need for name, need, *_ in params if need}
     nouns = {name: rest[0].replace(",", " ") for name, _, *rest in params if rest}
-    return Operation(group=group, result=result, needs=needs, nouns=nouns, **options)
+    loose = frozenset(result.split()) & frozenset(_LOOSE_NAMES.split())
+    return Operation(group=group, result=result, loose_names=loose, needs=needs, nouns=nouns, **options)
 
 
 _REAL, _INTEGER = ("real",), ("integer",)
