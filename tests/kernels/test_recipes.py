@@ -26,6 +26,9 @@ def test_recipes_take_and_give_only_quantities_of_their_domain(name):
         names = {node.id for statement in recipe.body for node in ast.walk(statement) if isinstance(node, ast.Name)}
         assert recipe.params.keys() <= names, recipe.name
         assert all(recipe.summaries), recipe.name
+        assert {*recipe.descriptions, *recipe.term_descriptions} <= known, recipe.name
+        replaced = {key for each in recipes for key in (*each.descriptions, *each.term_descriptions)}
+        assert recipe.rests_on <= replaced, recipe.name
 
 
 def test_every_domain_serves_a_type_and_every_operation_has_an_overload():
