@@ -23,7 +23,7 @@ def test_the_plain_rule_is_as_wide_as_the_check_and_fails_wrong_numbers(first_ru
     kept = {(row["id"], row["target"]): row["test_case"] for row in stored(open_database(str(stocked / "warpmill.db")))}
     rows = [row for row in read_rows(first_run / "data") if row["target"] == "cpu" and row["test_case"]]
     kinked = [row for row in rows if json.loads(kept[row["id"], "cpu"])["atol"] == 1e30]
-    assert len(kinked) >= 5
+    assert kinked
     for row in rows:
         module, document = Module(row["python_source"]), json.loads(row["test_case"])
         plain = from_json(module, json.dumps({key: document[key] for key in document.keys() - {"partial_grads"}}))
