@@ -26,18 +26,18 @@ from tests.support.fleet import running_fleet
 from tests.support.kernels import checked, generated
 from tests.support.ledgers import copy_job
 from warpmill import KernelSpec
-from warpmill.broker import KEY_PREFIX
 from warpmill.checking.checker import check_kernels
 from warpmill.cli.options import targets_from
 from warpmill.compiler.process import CompilerProcess
-from warpmill.dispatch import Dispatcher
-from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
+from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.models import ledger, lookup
 from warpmill.models.database import Database
-from warpmill.models.records import CheckRequest, ChunkResult, Entry, Origin
-from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker, heartbeat
-from warpmill.settings import Settings
+from warpmill.producer.broker import KEY_PREFIX
+from warpmill.producer.dispatch import Dispatcher
+from warpmill.records.results import CheckRequest, ChunkResult, Entry, Origin
+from warpmill.records.versions import installed_versions
+from warpmill.system.settings import Settings
 
 
 def replayed(claim, real):

@@ -15,10 +15,10 @@ from tests.support.commands import warpmill
 from tests.support.kernels import checked
 from warpmill.compiler.process import CompilerProcess
 from warpmill.models.causes import headline
-from warpmill.models.records import Failure
 from warpmill.models.schema import open_database
 from warpmill.models.sources import Derived
-from warpmill.settings import Settings
+from warpmill.records.results import Failure
+from warpmill.system.settings import Settings
 
 BATCH = 16
 
@@ -30,7 +30,7 @@ def share(part, whole):
 def derived(url, job, count, seed):
     """The entries that `run --derive` makes, and how often an edit failed."""
     warnings, database = BufferingHandler(count * 100), open_database(url, create=False)
-    logging.getLogger("warpmill.models.lineage").addHandler(warnings)
+    logging.getLogger("warpmill.derive.lineage").addHandler(warnings)
     return Derived(parent_job=job, count=count, seed=seed).make(database, range(count)), len(warnings.buffer)
 
 

@@ -1,6 +1,6 @@
 """Choose the questions for a version of `warpmill bench`, write them into the package, and print their hash.
 
-Raise VERSION in warpmill/evaluation/bench/questions.py first, and put the printed hash beside it afterwards.
+Raise VERSION in warpmill/scoring/bench/questions.py first, and put the printed hash beside it afterwards.
 
 Each kernel gives one question, so that the questions are independent. A question is kept if its own answer passes,
 an empty function fails, and neither it nor its answer is longer than --characters.
@@ -17,21 +17,21 @@ from typing import NamedTuple
 
 from benchmarks.common import options
 from warpmill import KernelGenerator, KernelSpec, prompts
-from warpmill.checking.answers.question import Answer, Question
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Fault, Generate
 from warpmill.dataset.splits import split_of_shape
-from warpmill.evaluation.bench.questions import SET_FILE, BenchQuestion, write_set
-from warpmill.evaluation.bench.results import RULES
-from warpmill.evaluation.judging import open_pool
+from warpmill.generate.policies.versions import NEWEST_VERSION, VERSIONS
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates
-from warpmill.kernels.fingerprint import Kernel
-from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, VERSIONS
-from warpmill.models.versions import installed_versions
-from warpmill.settings import load_settings
-from warpmill.targets import TARGET_NAMES, target_named
+from warpmill.records.fingerprint import Kernel
+from warpmill.records.targets import TARGET_NAMES, target_named
+from warpmill.records.versions import installed_versions
+from warpmill.scoring.bench.questions import SET_FILE, BenchQuestion, write_set
+from warpmill.scoring.bench.results import RULES
+from warpmill.scoring.judge.question import Answer, Question
+from warpmill.scoring.judging import open_pool
+from warpmill.system.settings import load_settings
 
 # Those whose examples start no other framework, and need no tile algebra, which takes minutes to compile.
 FOLDERS = ("core", "fem", "geometry", "optim")

@@ -22,9 +22,9 @@ from warpmill.compiler.ir import interfaces
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
+from warpmill.records.targets import CPU, NATIVE
 from warpmill.reference.compare import backward_mismatch
 from warpmill.reference.language.module import Module
-from warpmill.targets import CPU, NATIVE
 
 COPYING_COMPONENTS = "import warp as wp\nwp.config.enable_vector_component_overwrites = True\n"
 TRAPS = {

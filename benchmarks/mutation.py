@@ -4,8 +4,8 @@ from benchmarks.common import options, print_table
 from tests.support.kernels import generated
 from tests.support.mutants import KINDS, ever_shows, mutants
 from warpmill.compiler.process import CompilerProcess
-from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
-from warpmill.settings import Settings
+from warpmill.generate.policies.versions import NEWEST_VERSION
+from warpmill.system.settings import Settings
 
 
 def main():

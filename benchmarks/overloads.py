@@ -5,7 +5,7 @@ import sys
 
 from tests.reference.differential import claimed_builtins, compare, warp_overloads
 from warpmill.compiler.process import CompilerProcess
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 
 def main():

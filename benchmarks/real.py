@@ -13,17 +13,17 @@ from benchmarks.common import options, print_table, temporary_folder
 from warpmill.cli.options import spec_from
 from warpmill.cli.progress import progress_bar
 from warpmill.compiler.devices import usable_gpus
-from warpmill.cores import cores
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates, inspect_file
-from warpmill.kernels.fingerprint import is_kernel
 from warpmill.models.causes import group_by_cause
 from warpmill.models.jobs import open_job
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 from warpmill.models.sources import Ingested
-from warpmill.settings import Settings
-from warpmill.targets import DEFAULT_ARCH
+from warpmill.records.fingerprint import is_kernel
+from warpmill.records.targets import DEFAULT_ARCH
+from warpmill.system.cores import cores
+from warpmill.system.settings import Settings
 from warpmill.worker.local import run_locally
 
 

@@ -13,15 +13,15 @@ from itertools import count
 
 from benchmarks.common import options, print_table
 from tests.support.kernels import case_sources, checked, generated, verdict
-from warpmill.checking.reduction import reduce_mismatch
 from warpmill.compiler.process import CompilerProcess
-from warpmill.kernels.edit.analysis.function import kernel_of
-from warpmill.kernels.edit.analysis.types import FLOAT
-from warpmill.kernels.edit.reduce import line_count
-from warpmill.kernels.edit.syntax.program import parse
-from warpmill.models.records import CheckRequest
-from warpmill.settings import Settings
-from warpmill.targets import target_named
+from warpmill.derive.analysis.function import kernel_of
+from warpmill.derive.analysis.types import FLOAT
+from warpmill.derive.reduce import line_count
+from warpmill.derive.reduction import reduce_mismatch
+from warpmill.derive.syntax.program import parse
+from warpmill.records.results import CheckRequest
+from warpmill.records.targets import target_named
+from warpmill.system.settings import Settings
 
 OTHER_LINES, GOAL = 40, 10
 CAUSES = {

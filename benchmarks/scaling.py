@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.common import children_cpu_seconds, options, print_table, temporary_folder
 from tests.support.commands import wait_until, warpmill
 from tests.support.fleet import running_fleet
-from warpmill.compiler.usage import children, memory_mb
+from warpmill.system.usage import children, memory_mb
 
 SELECTION = ("--size", "small", "--target", "cpu")
 WARM_UP = ("--seed", 10**9, *SELECTION)

@@ -16,7 +16,7 @@ from tests.support.commands import read_rows, warpmill
 from tests.support.fleet import running_fleet
 from tests.support.kernels import generated
 from warpmill import Scorer, prompts
-from warpmill.targets import TARGET_NAMES
+from warpmill.records.targets import TARGET_NAMES
 
 WARM_UP = 8
 

@@ -14,7 +14,7 @@ from benchmarks.common import children_cpu_seconds, options, print_table, tempor
 from tests.support.commands import warpmill
 from tests.support.kernels import generated
 from warpmill.compiler.devices import usable_gpus
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 
 class Path(NamedTuple):

@@ -19,7 +19,7 @@ from tests.support.kernels import generated
 from warpmill.dataset.tokens import token_counter
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
-from warpmill.targets import CPU
+from warpmill.records.targets import CPU
 
 BUILTIN_USES = json.loads(Path(__file__).with_name("builtin_uses.json").read_text())["builtin_uses"]
 WITHOUT_CHECKS = ("--target", "cpu", "--check", "none")

@@ -11,8 +11,8 @@ from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Compile, Generate
 from warpmill.models.sources import Generated
-from warpmill.settings import Settings
-from warpmill.targets import CUDA, GPU
+from warpmill.records.targets import CUDA, GPU
+from warpmill.system.settings import Settings
 
 
 def prepare(compiler, sources):

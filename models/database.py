@@ -27,7 +27,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.checkpoint import note_use
-from warpmill.urls import split_url
+from warpmill.system.urls import split_url
 
 _POSTGRES_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 # A worker that freezes inside a transaction would otherwise hold its locks against the whole fleet.

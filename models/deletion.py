@@ -12,9 +12,9 @@ from warpmill.models.job_records import Job
 from warpmill.models.jobs import load_job
 from warpmill.models.sources import Captured, Stored
 from warpmill.models.standing import same_row
-from warpmill.models.states import CheckLevel, ChunkState, Verdict
 from warpmill.models.tables import ancestors, artifacts, captures, checks, failures, jobs, kernels, launches, members
-from warpmill.models.versions import CHECKER_VERSION
+from warpmill.records.states import CheckLevel, ChunkState, Verdict
+from warpmill.records.versions import CHECKER_VERSION
 
 _PAGE = 1000
 _WITHOUT_CHECK = "its check was deleted with the capture that made it; `warpmill recheck` makes another"

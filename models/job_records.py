@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from warpmill.models.records import CheckRequest
 from warpmill.models.sources import Answers, Source, Stored, Unknown
-from warpmill.models.states import CheckLevel
-from warpmill.models.versions import Versions
-from warpmill.targets import DEFAULT_ARCH, TARGETS, Target
+from warpmill.records.results import CheckRequest
+from warpmill.records.states import CheckLevel
+from warpmill.records.targets import DEFAULT_ARCH, TARGETS, Target
+from warpmill.records.versions import Versions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,10 @@ from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import SUBMIT_LOCK, SWEEP_LOCK, Database, lock, now, require_unicode
 from warpmill.models.job_records import Job, JobSpec
 from warpmill.models.sources import SOURCES, Source, Unknown
-from warpmill.models.states import CheckLevel, ChunkState, Outcome
 from warpmill.models.tables import IS_OPEN, chunks, jobs, progress
-from warpmill.models.versions import CHECKER_VERSION, Versions, installed_versions
-from warpmill.targets import target_named
+from warpmill.records.states import CheckLevel, ChunkState, Outcome
+from warpmill.records.targets import target_named
+from warpmill.records.versions import CHECKER_VERSION, Versions, installed_versions
 
 _CHUNKS_EACH = 3
 _SMALL_FLEET = 8

@@ -12,11 +12,11 @@ from warpmill.models import answers, store
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.job_records import Claim, Job
 from warpmill.models.jobs import load_job
-from warpmill.models.records import ChunkResult
-from warpmill.models.states import ChunkState, Outcome
 from warpmill.models.tables import IS_PENDING, IS_TRUSTED, chunks, progress
-from warpmill.models.versions import Versions
-from warpmill.targets import CPU, Target, target_named
+from warpmill.records.results import ChunkResult
+from warpmill.records.states import ChunkState, Outcome
+from warpmill.records.targets import CPU, Target, target_named
+from warpmill.records.versions import Versions
 
 # A chunk that has outlasted this many workers is given up, in case it is what kills them.
 MAX_EXPIRED_LEASES = 10

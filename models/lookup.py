@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection, literal, select
 
-from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.database import Database
-from warpmill.models.records import Artifact, CheckRequest, Entry, Origin
 from warpmill.models.standing import has_latest_launch, is_settled, is_to_be_retested
-from warpmill.models.states import OriginKind
 from warpmill.models.store import artifact_key
 from warpmill.models.tables import artifacts, checks, kernels, launches, members, test_cases
-from warpmill.models.versions import CHECKER_VERSION
-from warpmill.targets import GPU, Target
+from warpmill.records.fingerprint import Kernel
+from warpmill.records.results import Artifact, CheckRequest, Entry, Origin
+from warpmill.records.states import OriginKind
+from warpmill.records.targets import GPU, Target
+from warpmill.records.versions import CHECKER_VERSION
 
 
 @dataclass(frozen=True, kw_only=True)

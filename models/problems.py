@@ -12,9 +12,9 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and
 from warpmill.models.ledger import MAX_EXPIRED_LEASES
 from warpmill.models.privacy import without_values
 from warpmill.models.standing import STANDING_ROWS, in_job, mismatched, with_standing_check
-from warpmill.models.states import ChunkState, Verdict
 from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels
 from warpmill.models.warp_versions import is_newest
+from warpmill.records.states import ChunkState, Verdict
 
 
 class Finding(StrEnum):

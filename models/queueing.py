@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select, update
 
-from warpmill.models import ledger, turns
+from warpmill.models import ledger
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.sources import SCORING
-from warpmill.models.states import ChunkState
 from warpmill.models.tables import chunks, jobs
-from warpmill.models.versions import Versions
 from warpmill.models.workers import live_workers
-from warpmill.targets import Queue, target_named
+from warpmill.producer import scheduler as turns
+from warpmill.records.states import ChunkState
+from warpmill.records.targets import Queue, target_named
+from warpmill.records.versions import Versions
 
 # Messages kept waiting on a queue. More would not feed the workers better, and would make a new job wait longer.
 _WAITING_PER_SLOT = 2

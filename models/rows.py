@@ -13,7 +13,6 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, and_, distinct, exists, func, select, tuple_
 
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.licenses import joint_license
 from warpmill.models.database import Database, among
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
@@ -29,11 +28,12 @@ from warpmill.models.standing import (
     same_row,
     with_standing_check,
 )
-from warpmill.models.states import CheckLevel, OriginKind, Verdict
 from warpmill.models.store import artifact_key
 from warpmill.models.tables import ancestors, artifacts, checks, failures, jobs, kernels, members, progress, test_cases
 from warpmill.models.warp_versions import is_newest, stored_versions
-from warpmill.targets import BACKENDS, CUDA, GPU, Target
+from warpmill.records.licenses import joint_license
+from warpmill.records.states import CheckLevel, OriginKind, Verdict
+from warpmill.records.targets import BACKENDS, CUDA, GPU, Target
 
 Row = dict[str, Any]
 _PAGE = 250

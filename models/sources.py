@@ -10,20 +10,20 @@ from typing import ClassVar
 
 from sqlalchemy import Connection, select
 
+from warpmill.derive.lineage import derived_entry
 from warpmill.errors import UsageError
-from warpmill.kernels.generate.generator import KernelGenerator
-from warpmill.kernels.generate.policies.versions import NEWEST_VERSION, version_numbered
-from warpmill.kernels.generate.rng import Rng
-from warpmill.kernels.mix import read_mix, rotation, spelled
-from warpmill.kernels.spec import MAX_SEED, KernelSpec, check_seed
+from warpmill.generate.generator import KernelGenerator
+from warpmill.generate.policies.versions import NEWEST_VERSION, version_numbered
 from warpmill.models import answers, store
 from warpmill.models.database import Database
-from warpmill.models.lineage import derived_entry
-from warpmill.models.records import OWN_LICENSE, CheckRequest, Derivation, Entry, Origin
-from warpmill.models.states import OriginKind
 from warpmill.models.tables import jobs
-from warpmill.models.versions import CHECKER_VERSION
-from warpmill.targets import Target
+from warpmill.records.mix import read_mix, rotation, spelled
+from warpmill.records.results import OWN_LICENSE, CheckRequest, Derivation, Entry, Origin
+from warpmill.records.rng import Rng
+from warpmill.records.spec import MAX_SEED, KernelSpec, check_seed
+from warpmill.records.states import OriginKind
+from warpmill.records.targets import Target
+from warpmill.records.versions import CHECKER_VERSION
 
 MAX_COUNT = 10**12
 

@@ -2,11 +2,11 @@
 
 from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, false, func, or_, select, true
 
-from warpmill.models.records import CheckRequest
-from warpmill.models.states import CheckLevel, Outcome, Verdict
 from warpmill.models.tables import artifacts, checks, failures, kernels, members
-from warpmill.models.versions import CHECKER_VERSION
-from warpmill.targets import BACKENDS
+from warpmill.records.results import CheckRequest
+from warpmill.records.states import CheckLevel, Outcome, Verdict
+from warpmill.records.targets import BACKENDS
+from warpmill.records.versions import CHECKER_VERSION
 
 _LEVELS = list(CheckLevel)
 _ON_GPU = [backend.name for backend in BACKENDS if backend.on_gpu]

@@ -9,10 +9,10 @@ from warpmill.models.database import Database, now
 from warpmill.models.job_records import Job
 from warpmill.models.jobs import job_from, load_job
 from warpmill.models.sources import SCORING
-from warpmill.models.states import ChunkState, JobState, Outcome, Step
 from warpmill.models.tables import IS_OPEN, chunks, jobs, members, progress
 from warpmill.models.workers import Worker, live_workers
-from warpmill.targets import TARGET_NAMES
+from warpmill.records.states import ChunkState, JobState, Outcome, Step
+from warpmill.records.targets import TARGET_NAMES
 
 _RATE_SECONDS = 60.0
 _FINISHED_JOBS_LISTED = 20

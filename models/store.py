@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union
 
 from warpmill.models.database import upsert
-from warpmill.models.records import CheckRequest, Entry, Results
 from warpmill.models.standing import comes_up_to, is_settled, outcome, replaces, with_standing_check
-from warpmill.models.states import OriginKind, Outcome
 from warpmill.models.tables import (
     ancestors,
     artifacts,
@@ -25,8 +23,10 @@ from warpmill.models.tables import (
     members,
     test_cases,
 )
-from warpmill.models.versions import CHECKER_VERSION, installed_versions
-from warpmill.targets import Target
+from warpmill.records.results import CheckRequest, Entry, Results
+from warpmill.records.states import OriginKind, Outcome
+from warpmill.records.targets import Target
+from warpmill.records.versions import CHECKER_VERSION, installed_versions
 
 _SPEC = ("kernel_type", "seed", "size", "generator_version")
 

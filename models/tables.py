@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-from warpmill.models.states import Outcome, Step
+from warpmill.records.states import Outcome, Step
 
 metadata = MetaData()
 

@@ -6,8 +6,8 @@ from sqlalchemy import Connection, delete, func, select
 
 from warpmill.models.database import Database, now, upsert
 from warpmill.models.tables import workers
-from warpmill.models.versions import Versions
-from warpmill.targets import TARGETS, Queue
+from warpmill.records.targets import TARGETS, Queue
+from warpmill.records.versions import Versions
 
 SILENCE_SECONDS = 20.0
 _FORGET_SECONDS = 3600.0

@@ -9,10 +9,10 @@ from flower.options import default_options
 from flower.urls import settings as flower_settings
 from flower.views import BaseHandler
 
-from warpmill.dispatch import Dispatcher, celery_app
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.settings import Settings
-from warpmill.targets import TARGETS
+from warpmill.producer.dispatch import Dispatcher, celery_app
+from warpmill.records.targets import TARGETS
+from warpmill.system.settings import Settings
 
 log = logging.getLogger(__name__)
 

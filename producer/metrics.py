@@ -9,10 +9,10 @@ from prometheus_client.registry import Collector
 
 from warpmill.errors import WarpmillError
 from warpmill.models.database import Database, DatabaseError
-from warpmill.models.states import Outcome, Step
 from warpmill.models.status import queue_status, totals
 from warpmill.producer.summary import workers_on
-from warpmill.targets import QUEUES, TARGETS
+from warpmill.records.states import Outcome, Step
+from warpmill.records.targets import QUEUES, TARGETS
 
 log = logging.getLogger(__name__)
 

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from warpmill.dispatch import BrokerError, Dispatcher
 from warpmill.models import jobs
 from warpmill.models.database import Database, DatabaseError
 from warpmill.models.job_records import Job, JobSpec
 from warpmill.models.schema import open_database
 from warpmill.models.status import FleetStatus, JobStatus, fleet_status
-from warpmill.settings import Settings
+from warpmill.producer.dispatch import BrokerError, Dispatcher
+from warpmill.system.settings import Settings
 
 
 def connect(settings: Settings) -> tuple[Dispatcher, Database]:

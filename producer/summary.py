@@ -5,11 +5,11 @@ from functools import cache
 from typing import Any
 
 from warpmill.models.sources import Unknown
-from warpmill.models.states import Outcome
 from warpmill.models.status import FleetStatus, JobStatus
-from warpmill.models.versions import Versions
 from warpmill.models.workers import Worker
-from warpmill.targets import QUEUES, TARGETS, Queue, target_named
+from warpmill.records.states import Outcome
+from warpmill.records.targets import QUEUES, TARGETS, Queue, target_named
+from warpmill.records.versions import Versions
 
 _QUEUES = {target.name: target.queue for target in TARGETS}
 

@@ -13,7 +13,7 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.sandbox.entry import require_sandbox
 from warpmill.errors import WarpmillError
 from warpmill.models.schema import open_database
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

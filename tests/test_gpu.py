@@ -19,9 +19,9 @@ from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.dataset.repro import repro_script
-from warpmill.kernels.generate.policies.versions import KERNEL_TYPES
-from warpmill.settings import Settings
-from warpmill.targets import CUDA, GPU
+from warpmill.generate.policies.versions import KERNEL_TYPES
+from warpmill.records.targets import CUDA, GPU
+from warpmill.system.settings import Settings
 
 pytestmark = pytest.mark.gpu
 

@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from warpmill.evaluation.scorer import Scorer
+    from warpmill.generate.generator import KernelGenerator
     from warpmill.ingest.extract import extract_ir
-    from warpmill.kernels.generate.generator import KernelGenerator
-    from warpmill.kernels.spec import KernelSpec
+    from warpmill.records.spec import KernelSpec
+    from warpmill.scoring.scorer import Scorer
 
 __all__ = ["KernelGenerator", "KernelSpec", "Scorer", "extract_ir"]
 
 # Loaded on first use, since every module of the package passes through here.
 _HOMES = {
-    "KernelGenerator": "kernels.generate.generator",
-    "KernelSpec": "kernels.spec",
-    "Scorer": "evaluation.scorer",
+    "KernelGenerator": "generate.generator",
+    "KernelSpec": "records.spec",
+    "Scorer": "scoring.scorer",
     "extract_ir": "ingest.extract",
 }
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from warpmill.errors import UsageError
-from warpmill.kernels.fingerprint import is_kernel
-from warpmill.targets import target_named
+from warpmill.records.fingerprint import is_kernel
+from warpmill.records.targets import target_named
 
 TASKS = ("forward", "backward", "python")
 _ADJOINT_HELPER = re.compile(

@@ -1,7 +1,7 @@
 """The compiler processes of one pool process: one for generated kernels, and one in the sandbox for all others."""
 
 from warpmill.compiler.process import CompilerProcess
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 
 class Compilers:

@@ -7,7 +7,7 @@ from celery.bootsteps import RUN
 from celery.worker import state
 
 from warpmill.models.workers import Worker
-from warpmill.targets import QUEUES
+from warpmill.records.targets import QUEUES
 
 
 def as_it_is_now(worker: Worker, controller: Any) -> Worker:

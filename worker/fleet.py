@@ -14,12 +14,12 @@ from celery.utils.log import current_process_index
 
 from warpmill.compiler.protocol import Gpu
 from warpmill.compiler.sandbox.entry import require_sandbox, why_no_sandbox
-from warpmill.dispatch import TASK, Dispatcher, celery_app
 from warpmill.models.schema import open_database
-from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker
-from warpmill.settings import Settings
-from warpmill.targets import QUEUES, Target
+from warpmill.producer.dispatch import TASK, Dispatcher, celery_app
+from warpmill.records.targets import QUEUES, Target
+from warpmill.records.versions import installed_versions
+from warpmill.system.settings import Settings
 from warpmill.worker.consuming import as_it_is_now
 from warpmill.worker.sweeper import Sweeper
 from warpmill.worker.task import ChunkTask, TaskFailedError

@@ -14,8 +14,8 @@ from warpmill.compiler.protocol import MachineError
 from warpmill.models import ledger
 from warpmill.models.database import Database, DatabaseError, OutageError
 from warpmill.models.job_records import Claim
-from warpmill.models.records import ChunkResult
 from warpmill.models.store import Counts
+from warpmill.records.results import ChunkResult
 from warpmill.worker.compilers import Compilers
 from warpmill.worker.pipeline import process_chunk
 

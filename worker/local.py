@@ -7,14 +7,14 @@ from contextlib import closing
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from warpmill.compiler.scratch import remove_abandoned
 from warpmill.errors import WarpmillError
-from warpmill.forking import follow
 from warpmill.models import ledger
 from warpmill.models.database import Database
 from warpmill.models.job_records import Job
 from warpmill.models.status import JobStatus, job_status
-from warpmill.settings import Settings
+from warpmill.system.forking import follow
+from warpmill.system.scratch import remove_abandoned
+from warpmill.system.settings import Settings
 from warpmill.worker.compilers import Compilers
 from warpmill.worker.lease import has_ended, holder_name, through_outage, work
 

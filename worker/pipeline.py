@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import replace
 
 from warpmill.checking.checker import check_kernels
-from warpmill.kernels.fingerprint import Kernel
 from warpmill.models import lookup
 from warpmill.models.database import Database
 from warpmill.models.job_records import Claim
-from warpmill.models.records import CheckRequest, ChunkResult
-from warpmill.models.states import OriginKind, Step
+from warpmill.records.fingerprint import Kernel
+from warpmill.records.results import CheckRequest, ChunkResult
+from warpmill.records.states import OriginKind, Step
 from warpmill.worker.compilers import Compilers
 
 

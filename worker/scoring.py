@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from warpmill.checking.answers import wire
-from warpmill.checking.answers.examiner import Examiner
-from warpmill.checking.answers.question import Grade, Judgement
-from warpmill.compiler.attempts import Limits
 from warpmill.models import answers, ledger
 from warpmill.models.database import Database
 from warpmill.models.job_records import Claim
-from warpmill.models.states import Outcome
-from warpmill.settings import Settings
+from warpmill.records.states import Outcome
+from warpmill.scoring.judge import wire
+from warpmill.scoring.judge.attempts import Limits
+from warpmill.scoring.judge.examiner import Examiner
+from warpmill.scoring.judge.question import Grade, Judgement
+from warpmill.system.settings import Settings
 from warpmill.worker.lease import under_lease
 
 _OUTCOMES = {Grade.PASSED: Outcome.PASSED, Grade.NOT_RUN: Outcome.UNCHECKED}

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from warpmill.compiler.scratch import remove_abandoned
-from warpmill.dispatch import BrokerError, Dispatcher
 from warpmill.errors import WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.workers import Worker, heartbeat, sign_off
-from warpmill.settings import Settings
+from warpmill.producer.dispatch import BrokerError, Dispatcher
+from warpmill.system.scratch import remove_abandoned
+from warpmill.system.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -8,16 +8,16 @@ from typing import Any
 from celery.exceptions import Retry
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from warpmill.checking.answers.examiner import Examiner
 from warpmill.compiler.protocol import Gpu
 from warpmill.errors import WarpmillError
-from warpmill.logs import without_passwords
 from warpmill.models import ledger
 from warpmill.models.database import Database
-from warpmill.models.states import Outcome
 from warpmill.models.workers import Worker
-from warpmill.settings import Settings
-from warpmill.targets import Target
+from warpmill.records.states import Outcome
+from warpmill.records.targets import Target
+from warpmill.scoring.judge.examiner import Examiner
+from warpmill.system.logs import without_passwords
+from warpmill.system.settings import Settings
 from warpmill.worker.compilers import Compilers
 from warpmill.worker.lease import holder_name, work
 from warpmill.worker.scoring import limits_of, score

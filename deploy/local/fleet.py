@@ -10,7 +10,7 @@ from pathlib import Path
 from deploy.local.programs import install
 from deploy.local.servers import Postgres, Redis
 from warpmill.compiler.devices import usable_gpus
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 ENV_FILE = Path(".fleet/env")
 

@@ -6,7 +6,7 @@ import shutil
 
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import CASES
-from warpmill.kernels.fingerprint import is_kernel
+from warpmill.records.fingerprint import is_kernel
 
 FILES = sorted((CASES / "checks").glob("*.py"))
 NAMES = [node.name for path in FILES for node in ast.parse(path.read_text()).body if is_kernel(node)]

@@ -7,7 +7,7 @@ from tests.support.mutants import KINDS, mutants
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import CANARY, answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
-from warpmill.targets import ARCHS, ARCHS_AFTER_13_0, CPU, CUDA, NATIVE, PTX
+from warpmill.records.targets import ARCHS, ARCHS_AFTER_13_0, CPU, CUDA, NATIVE, PTX
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])

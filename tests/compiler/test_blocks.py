@@ -10,7 +10,7 @@ from warpmill.compiler.ir import block_dim
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import Grid
 from warpmill.compiler.protocol import Generate
-from warpmill.targets import CUDA
+from warpmill.records.targets import CUDA
 
 PARAMS = "x: wp.array[float], y: wp.array[float]"
 

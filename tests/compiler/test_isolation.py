@@ -9,10 +9,10 @@ from tests.support.kernels import checked, generated, kernel_source
 from warpmill.compiler import process as process_module
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, MachineError
-from warpmill.compiler.scratch import Scratch
-from warpmill.models.records import Failure
-from warpmill.settings import Settings
-from warpmill.targets import NATIVE
+from warpmill.records.results import Failure
+from warpmill.records.targets import NATIVE
+from warpmill.system.scratch import Scratch
+from warpmill.system.settings import Settings
 
 X = "x: wp.array[float]"
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.commands import environment
 from tests.support.kernels import checked, generated, kernel_source
 from warpmill.compiler.process import CompilerProcess
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 

@@ -15,7 +15,7 @@ from warpmill.dataset.splits import split_of_shape
 from warpmill.errors import WarpmillError
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
-from warpmill.models.versions import installed_versions
+from warpmill.records.versions import installed_versions
 
 
 @pytest.fixture

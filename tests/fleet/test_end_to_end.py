@@ -3,10 +3,10 @@ import urllib.request
 
 from deploy.local.servers import free_port
 from tests.support.commands import SHORT, read_rows, wait_until
-from warpmill.dispatch import TASK, celery_app
 from warpmill.models.status import totals
-from warpmill.models.versions import Versions
 from warpmill.models.workers import Worker, heartbeat
+from warpmill.producer.dispatch import TASK, celery_app
+from warpmill.records.versions import Versions
 
 SMALL = ("--size", "small", "--target", "cpu", "--check", "none")
 

@@ -13,7 +13,7 @@ from tests.support.ledgers import job_spec
 from warpmill.models import jobs
 from warpmill.models.status import totals
 from warpmill.producer.submit import submit
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 # Two chunks.
 COUNT = 24

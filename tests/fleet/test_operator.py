@@ -17,15 +17,15 @@ from deploy.local.servers import free_port
 from tests.support.commands import wait_until
 from tests.support.kernels import generated
 from tests.support.ledgers import execute, job_spec
-from warpmill.dispatch import TASK, celery_app
 from warpmill.models import jobs, queueing
 from warpmill.models.schema import open_database
-from warpmill.models.states import CheckLevel
 from warpmill.models.status import fleet_status
-from warpmill.models.versions import installed_versions
 from warpmill.models.workers import Worker, heartbeat
+from warpmill.producer.dispatch import TASK, celery_app
 from warpmill.producer.summary import document
-from warpmill.targets import QUEUES
+from warpmill.records.states import CheckLevel
+from warpmill.records.targets import QUEUES
+from warpmill.records.versions import installed_versions
 
 LOGIN = "ops:word"
 # While a file of that name holds a kernel's source, compiling the kernel fails or waits.

@@ -13,9 +13,9 @@ from tests.support.commands import wait_until, warpmill
 from tests.support.fleet import private, running_fleet
 from tests.support.ledgers import complete, execute, job_spec, stored
 from tests.support.servers import PGBOUNCER, ClusterRedis, GuardedRedis, PgBouncer
-from warpmill.dispatch import BrokerError, Dispatcher
 from warpmill.models.database import SWEEP_LOCK, Database, lock
 from warpmill.models.schema import open_database
+from warpmill.producer.dispatch import BrokerError, Dispatcher
 
 QUICK = ("--count", 40, "--size", "small", "--target", "cpu", "--check", "none")
 

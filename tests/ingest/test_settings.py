@@ -7,7 +7,7 @@ from tests.support.commands import environment
 from tests.support.kernels import CASES, checked, kernel_source, verdict
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Lift, SourceFile
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 OVERWRITES = "wp.config.enable_vector_component_overwrites = True"
 PARAMS = "x: wp.array[float], out: wp.array[float]"
@@ -101,7 +101,7 @@ assert "gridDim.x" in plain.forward and "for (" not in changed.forward
 vars(wp.config).update(defaults)
 assert extract_ir(probe, "cuda") == plain
 
-from warpmill.compiler.child.lifting.settings import DEFAULTS
+from warpmill.ingest.child.lifting.settings import DEFAULTS
 assert DEFAULTS == {name: defaults[name] for name in DEFAULTS}
 """
 

@@ -4,7 +4,7 @@ from textwrap import dedent
 
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 KERNEL = """
 @wp.kernel

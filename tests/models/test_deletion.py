@@ -9,15 +9,15 @@ from tests.support.commands import warpmill
 from tests.support.kernels import kernel_source
 from tests.support.ledgers import claim, complete, execute, job_spec, result_for, result_of, stored
 from warpmill.errors import WarpmillError
-from warpmill.kernels.fingerprint import describe
 from warpmill.models import jobs, ledger
 from warpmill.models.deletion import delete_job
 from warpmill.models.job_records import JobSpec
-from warpmill.models.records import Entry, Origin
 from warpmill.models.sources import Captured, Derived, Ingested, Stored
-from warpmill.models.states import OriginKind
 from warpmill.models.tables import metadata
-from warpmill.targets import CPU
+from warpmill.records.fingerprint import describe
+from warpmill.records.results import Entry, Origin
+from warpmill.records.states import OriginKind
+from warpmill.records.targets import CPU
 
 KERNEL = describe(kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = wp.sin(x[i]) + x[i]"))
 

@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.ledgers import claim, complete, execute, job_spec, result_for, stored
 from warpmill.models import jobs, ledger, lookup
-from warpmill.models.records import CheckRequest, Failure
 from warpmill.models.rows import reading
 from warpmill.models.status import job_status
-from warpmill.targets import CUDA
+from warpmill.records.results import CheckRequest, Failure
+from warpmill.records.targets import CUDA
 
 ONE = job_spec(1, targets=("cuda",), size="small")
 NOT_RUN = {"forward": "not_run", "backward": "not_run", "decisive": False}

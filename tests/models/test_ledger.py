@@ -6,11 +6,11 @@ from sqlalchemy.exc import IntegrityError
 
 from tests.support.ledgers import claim, complete, job_spec, result_for, result_of, stored
 from warpmill.models import jobs, ledger, queueing
-from warpmill.models.records import Failure
 from warpmill.models.rows import reading
 from warpmill.models.status import duplicates, job_status
-from warpmill.models.versions import installed_versions
-from warpmill.targets import CPU, Queue
+from warpmill.records.results import Failure
+from warpmill.records.targets import CPU, Queue
+from warpmill.records.versions import installed_versions
 
 
 def small(count, seed=0):

@@ -6,15 +6,15 @@ import pytest
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import kernel_source
 from tests.support.ledgers import complete, execute, job_spec, stored
-from warpmill.kernels.fingerprint import describe
 from warpmill.models import jobs, ledger, queueing
 from warpmill.models.job_records import JobSpec
-from warpmill.models.records import Entry, Origin
 from warpmill.models.sources import Ingested
-from warpmill.models.states import CheckLevel, OriginKind
-from warpmill.models.versions import installed_versions
-from warpmill.settings import Settings
-from warpmill.targets import CPU, Queue
+from warpmill.records.fingerprint import describe
+from warpmill.records.results import Entry, Origin
+from warpmill.records.states import CheckLevel, OriginKind
+from warpmill.records.targets import CPU, Queue
+from warpmill.records.versions import installed_versions
+from warpmill.system.settings import Settings
 from warpmill.worker.compilers import Compilers
 from warpmill.worker.lease import work
 

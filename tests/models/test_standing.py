@@ -7,12 +7,12 @@ import pytest
 from tests.support.ledgers import claim, complete, execute, job_spec, result_of, stored
 from warpmill.models import jobs, ledger, lookup
 from warpmill.models.job_records import JobSpec
-from warpmill.models.records import CheckRequest
 from warpmill.models.sources import Stored
-from warpmill.models.states import CheckLevel
 from warpmill.models.status import job_status
-from warpmill.models.versions import CHECKER_VERSION
-from warpmill.targets import CUDA
+from warpmill.records.results import CheckRequest
+from warpmill.records.states import CheckLevel
+from warpmill.records.targets import CUDA
+from warpmill.records.versions import CHECKER_VERSION
 
 DECLINED = {"forward": "not_run", "backward": "not_run"}
 UNFIT = DECLINED | {"decisive": False}

@@ -19,13 +19,13 @@ from tests.support.kernels import kernel_source
 from warpmill.checking.marshal import Marshal
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
+from warpmill.records.targets import CPU, NATIVE
 from warpmill.reference.builtins.library import OVERLOADS
 from warpmill.reference.case import Case
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.types import Tensor, UnsupportedError
-from warpmill.targets import CPU, NATIVE
 
 THREADS = 128
 CALLS_PER_KERNEL = 50

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.reference.differential import Probe, claimed_builtins, compare, expected, warp_overloads, with_constant
-from warpmill.kernels.generate.policies.catalogue import CATALOGUE
+from warpmill.generate.policies.catalogue import CATALOGUE
 from warpmill.reference.machine.types import NAMED_TYPES
 
 VARIABLES = {

@@ -14,11 +14,11 @@ from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Generate
 from warpmill.dataset.repro import repro_script
+from warpmill.records.targets import CPU, NATIVE
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import FIRST_HANDLE
 from warpmill.reference.machine.lanes import Mode
-from warpmill.targets import CPU, NATIVE
 
 PARAMS = "g: wp.uint64, p: wp.array[wp.vec3], d: wp.array[wp.vec3], out: wp.array[wp.vec3], n: wp.array[int]"
 FORWARD_ONLY = "@wp.kernel(enable_backward=False)"

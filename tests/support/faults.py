@@ -5,8 +5,8 @@ import signal
 import time
 from contextlib import suppress
 
-from warpmill.broker import KEY_PREFIX
-from warpmill.dispatch import TASK, celery_app
+from warpmill.producer.broker import KEY_PREFIX
+from warpmill.producer.dispatch import TASK, celery_app
 
 LEASE = 4
 

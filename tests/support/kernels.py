@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 from warpmill import KernelGenerator
 from warpmill.checking.checker import check_kernels
-from warpmill.kernels.fingerprint import describe
-from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
-from warpmill.models.records import CheckRequest
+from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.models.sources import Generated
-from warpmill.models.states import CheckLevel
-from warpmill.targets import target_named
+from warpmill.records.fingerprint import describe
+from warpmill.records.results import CheckRequest
+from warpmill.records.states import CheckLevel
+from warpmill.records.targets import target_named
 
 CASES = Path(__file__).parents[1] / "cases"
 

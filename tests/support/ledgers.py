@@ -4,11 +4,11 @@ from sqlalchemy import func, insert, select
 
 from warpmill.models import jobs, ledger, tables
 from warpmill.models.job_records import JobSpec
-from warpmill.models.records import Artifact, Check, ChunkResult
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.sources import Generated
-from warpmill.models.states import CheckLevel
-from warpmill.targets import TARGETS, target_named
+from warpmill.records.results import Artifact, Check, ChunkResult
+from warpmill.records.states import CheckLevel
+from warpmill.records.targets import TARGETS, target_named
 
 
 def job_spec(count, seed=0, targets=("cpu", "cuda"), **source):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
-from warpmill.targets import CPU, NATIVE
+from warpmill.records.targets import CPU, NATIVE
 
 _SWAPS = {"add": "sub", "sub": "add", "min": "max", "max": "min", "sin": "cos", "cos": "sin"}
 _FLIPS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}

@@ -11,7 +11,7 @@ import redis
 
 from deploy.local.programs import program
 from deploy.local.servers import Postgres, Redis, Server, free_port
-from warpmill.broker import KEY_PREFIX
+from warpmill.producer.broker import KEY_PREFIX
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 

@@ -9,12 +9,12 @@ from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Stage
-from warpmill.kernels.fingerprint import Kernel
 from warpmill.models.causes import headline
 from warpmill.models.lookup import Known
-from warpmill.models.records import Artifact, Check, CheckRequest, Failure, Results
-from warpmill.models.states import CheckLevel, Step, Verdict
-from warpmill.targets import Backend
+from warpmill.records.fingerprint import Kernel
+from warpmill.records.results import Artifact, Check, CheckRequest, Failure, Results
+from warpmill.records.states import CheckLevel, Step, Verdict
+from warpmill.records.targets import Backend
 
 # Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
 _MODULE_SIZE = 1_500_000

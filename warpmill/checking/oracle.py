@@ -6,7 +6,7 @@ from itertools import groupby
 
 from warpmill.checking.marshal import Marshal
 from warpmill.compiler.launch import LaunchResult
-from warpmill.models.states import Verdict
+from warpmill.records.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
 from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
 from warpmill.reference.inputs.case_builder import build_case

@@ -13,9 +13,9 @@ from warpmill.cli.scoring import NoSandbox, Submit, pool_from
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
-    from warpmill.evaluation.bench.questions import BenchQuestion
-    from warpmill.evaluation.bench.server import Reply, Server
-    from warpmill.evaluation.bench.transcript import Transcript
+    from warpmill.scoring.bench.questions import BenchQuestion
+    from warpmill.scoring.bench.server import Reply, Server
+    from warpmill.scoring.bench.transcript import Transcript
 
 
 def bench(
@@ -49,10 +49,10 @@ def bench(
     from contextlib import closing
 
     from warpmill.cli.progress import progress_bar
-    from warpmill.evaluation.bench.questions import frozen_questions
-    from warpmill.evaluation.bench.results import report
-    from warpmill.evaluation.bench.server import Sampling, Server
-    from warpmill.evaluation.bench.transcript import Transcript, usual_path
+    from warpmill.scoring.bench.questions import frozen_questions
+    from warpmill.scoring.bench.results import report
+    from warpmill.scoring.bench.server import Sampling, Server
+    from warpmill.scoring.bench.transcript import Transcript, usual_path
 
     sampling = Sampling(model=model, chat=not no_chat, temperature=temperature, max_tokens=max_tokens)
     settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
@@ -97,7 +97,7 @@ def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Tr
 
 def _text(document: dict[str, Any]) -> str:
     from warpmill.cli.display import table
-    from warpmill.evaluation.bench.results import GROUPS
+    from warpmill.scoring.bench.results import GROUPS
 
     def line(label: str, rates: dict[str, Any]) -> tuple[object, ...]:
         interval = "{:.3f} to {:.3f}".format(*rates["confidence_interval"])

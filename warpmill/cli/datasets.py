@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from warpmill.cli import options as o
-from warpmill.cores import cores
 from warpmill.errors import UsageError
+from warpmill.system.cores import cores
 
 if TYPE_CHECKING:
     from warpmill.dataset.options import ExportOptions
@@ -65,7 +65,7 @@ def export(
 ) -> None:
     """Write the stored rows as a Hugging Face dataset folder."""
     from warpmill.dataset.options import ExportOptions
-    from warpmill.kernels.generate.policies.versions import KERNEL_TYPES, SIZES
+    from warpmill.generate.policies.versions import KERNEL_TYPES, SIZES
     from warpmill.models.rows import RowFilter
     from warpmill.prompts import TASKS, WORDINGS
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from warpmill.cli.progress import duration
 from warpmill.models.sources import Stored
-from warpmill.models.states import CheckLevel, Outcome
 from warpmill.models.status import FleetStatus, JobStatus
 from warpmill.producer.summary import document
+from warpmill.records.states import CheckLevel, Outcome
 
 
 def summary(status: JobStatus, duplicates: int = 0) -> str:

@@ -8,10 +8,10 @@ import typer
 
 from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
-from warpmill.targets import NATIVE, TARGETS, Target
+from warpmill.records.targets import NATIVE, TARGETS, Target
 
 if TYPE_CHECKING:
-    from warpmill.settings import Settings
+    from warpmill.system.settings import Settings
 
 _REINSTALL = "install warpmill again in a fresh virtual environment, on Linux, with room in WARPMILL_SCRATCH_DIR"
 _MEND_THE_GPU = "mend the above first; then check `nvidia-smi`"
@@ -80,7 +80,7 @@ def _database(settings: "Settings") -> str:
 
 
 def _broker(settings: "Settings") -> str:
-    from warpmill.dispatch import Dispatcher
+    from warpmill.producer.dispatch import Dispatcher
 
     if settings.broker_url is None:
         return "not set; only a fleet needs one"
@@ -94,9 +94,9 @@ def _kernel(target: Target, settings: "Settings") -> str:
     from warpmill.compiler.devices import usable_gpus
     from warpmill.compiler.isolation import CANARY
     from warpmill.compiler.process import CompilerProcess
-    from warpmill.kernels.fingerprint import describe
-    from warpmill.models.records import CheckRequest
-    from warpmill.models.states import Verdict
+    from warpmill.records.fingerprint import describe
+    from warpmill.records.results import CheckRequest
+    from warpmill.records.states import Verdict
 
     gpu = next(iter(usable_gpus(settings)), None) if target.for_gpu else None
     request = CheckRequest(target=target, optimize=settings.optimize, has_gpu=gpu is not None)

@@ -9,9 +9,9 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
-from warpmill.cores import cores
 from warpmill.errors import UsageError
-from warpmill.targets import TARGETS
+from warpmill.records.targets import TARGETS
+from warpmill.system.cores import cores
 
 Address = Annotated[str, Option(help="Where to listen.")]
 Port = Annotated[int, Option(min=1, max=65535, help="The port.")]
@@ -45,7 +45,7 @@ def worker(
         raise UsageError("--device is for --queue gpu")
     settings = o.settings_from(db, broker, optimize=optimize, log_json=log_json)
     gpus = o.gpus_from(settings, device, no_device or not target.for_gpu, required=True)
-    from warpmill.logs import start_logging
+    from warpmill.system.logs import start_logging
     from warpmill.worker.fleet import run_worker
 
     start_logging(settings.log_json)
@@ -70,8 +70,8 @@ def flower(
     To listen beyond loopback it needs a login: WARPMILL_FLOWER_AUTH=USER:PASSWORD.
     """
     _end_at_once_on_sigterm()
-    from warpmill.logs import start_logging
     from warpmill.producer.flower import serve_flower
+    from warpmill.system.logs import start_logging
 
     settings = o.settings_from(db, broker, log_json=log_json)
     start_logging(settings.log_json)
@@ -87,8 +87,8 @@ def metrics(
 ) -> None:
     """Serve Prometheus figures: backlog, rows, time by stage, expired leases."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    from warpmill.logs import start_logging
     from warpmill.producer.metrics import serve_metrics
+    from warpmill.system.logs import start_logging
 
     start_logging(o.settings_from(db, log_json=log_json).log_json)
     serve_metrics(o.existing_database(db), address, port)

@@ -9,9 +9,9 @@ import typer
 from typer import Argument, Option
 
 from warpmill.cli import options as o
-from warpmill.cores import cores
 from warpmill.errors import WarpmillError
-from warpmill.licenses import checked_license
+from warpmill.records.licenses import checked_license
+from warpmill.system.cores import cores
 
 if TYPE_CHECKING:
     from warpmill.ingest.harvest import Harvest
@@ -64,12 +64,12 @@ def ingest(
     from warpmill.cli.destination import Destination
     from warpmill.cli.jobs import queue_job
     from warpmill.cli.progress import progress_bar
-    from warpmill.dispatch import Dispatcher
     from warpmill.ingest.collect import collect
     from warpmill.ingest.files import candidates
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
     from warpmill.models.sources import Ingested
+    from warpmill.producer.dispatch import Dispatcher
 
     o.check_submit(submit, device, no_device)
     settings, jobs = o.settings_from(db, broker, optimize=optimize), jobs or cores()
@@ -132,13 +132,13 @@ def capture(
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
     from warpmill.cli.progress import note, progress_bar
-    from warpmill.compiler.scratch import Scratch
-    from warpmill.compiler.spool import Spool
     from warpmill.ingest.capture.harvest import harvest_of
     from warpmill.ingest.capture.program import run_program
+    from warpmill.ingest.spool import Spool
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
     from warpmill.models.sources import Captured
+    from warpmill.system.scratch import Scratch
 
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or cores()
     spec = o.spec_from(Captured(count=0), targets, arch, check, settings.optimize)

@@ -8,12 +8,12 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
-from warpmill.cores import cores
+from warpmill.system.cores import cores
 
 if TYPE_CHECKING:
     from warpmill.models.database import Database
     from warpmill.models.job_records import Job, JobSpec
-    from warpmill.settings import Settings
+    from warpmill.system.settings import Settings
 
 
 def submit(
@@ -126,7 +126,7 @@ def retry(job: o.Job, no_sandbox: o.NoSandbox = False, db: o.Db = None, broker: 
     from warpmill.models import jobs
     from warpmill.models.sources import Listed
     from warpmill.models.status import job_status
-    from warpmill.models.versions import installed_versions
+    from warpmill.records.versions import installed_versions
 
     database = o.existing_database(db)
     found, failures = jobs.retry(database, job)

@@ -9,7 +9,7 @@ from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.models.database import Database
 from warpmill.models.job_records import Job, JobSpec
 from warpmill.models.status import duplicates, job_status
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 from warpmill.worker.local import run_locally
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from warpmill.cli import options as o
-from warpmill.cores import cores
-from warpmill.targets import CUDA
+from warpmill.records.targets import CUDA
+from warpmill.system.cores import cores
 
 
 def run(

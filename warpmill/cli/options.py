@@ -10,14 +10,14 @@ import typer
 from typer import Option
 
 from warpmill.errors import UsageError
-from warpmill.targets import ARCHS, TARGET_NAMES, TARGETS, Target
+from warpmill.records.targets import ARCHS, TARGET_NAMES, TARGETS, Target
 
 if TYPE_CHECKING:
     from warpmill.compiler.protocol import Gpu
     from warpmill.models.database import Database
     from warpmill.models.job_records import JobSpec
     from warpmill.models.sources import Source
-    from warpmill.settings import Settings
+    from warpmill.system.settings import Settings
 
 Db = Annotated[
     str | None,
@@ -72,7 +72,7 @@ def a_number(value: float) -> float:
 
 
 def settings_from(db: str | None, broker: str | None = None, **switches: bool) -> "Settings":
-    from warpmill.settings import load_settings
+    from warpmill.system.settings import load_settings
 
     return load_settings(database_url=db, broker_url=broker, **{name: True for name, on in switches.items() if on})
 
@@ -107,7 +107,7 @@ def _arch_from(text: str) -> int:
 def seeded_from(
     count: int, seed: int, types: str | None, size: str, version: int | None, derive: int | None
 ) -> "Source":
-    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
+    from warpmill.generate.policies.versions import NEWEST_VERSION
     from warpmill.models.sources import Derived, Generated
 
     version = NEWEST_VERSION if version is None else version
@@ -121,7 +121,7 @@ def seeded_from(
 
 def older_sources(count: int, seed: int, types: str | None, size: str, derive: int | None) -> Iterator["Source"]:
     """What these options mean to each earlier generator that takes them."""
-    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
+    from warpmill.generate.policies.versions import NEWEST_VERSION
 
     for version in range(1, NEWEST_VERSION):
         with suppress(UsageError):
@@ -130,7 +130,7 @@ def older_sources(count: int, seed: int, types: str | None, size: str, derive: i
 
 def spec_from(source: "Source", targets: str, arch: str, check: str, optimize: bool = False) -> "JobSpec":
     from warpmill.models.job_records import JobSpec
-    from warpmill.models.states import CheckLevel
+    from warpmill.records.states import CheckLevel
 
     if check not in tuple(CheckLevel):
         raise UsageError(f"unknown check {check!r}; choose from {', '.join(CheckLevel)}")

@@ -9,8 +9,8 @@ from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
-    from warpmill.evaluation.judging import Pool
-    from warpmill.settings import Settings
+    from warpmill.scoring.judging import Pool
+    from warpmill.system.settings import Settings
 
 NoSandbox = o.NoSandbox
 Timeout = Annotated[float, Option(metavar="SECONDS", min=1, max=3600, callback=o.a_number, help="For one answer.")]
@@ -26,7 +26,7 @@ def pool_from(
     no_device: bool,
     *hidden: Path,
 ) -> "Pool":
-    from warpmill.evaluation.judging import open_pool
+    from warpmill.scoring.judging import open_pool
 
     o.check_device(device, no_device)
     card = not no_device if device is None else device
@@ -52,14 +52,14 @@ def evaluate(
     import json
     from contextlib import closing
 
-    from warpmill.checking.answers.examiner import Rules
     from warpmill.cli.display import scores_text
     from warpmill.cli.progress import note, progress_bar
     from warpmill.dataset.splits import SPLITS
-    from warpmill.evaluation.export import Export
-    from warpmill.evaluation.judging import judge_all
-    from warpmill.evaluation.predictions import read_predictions
-    from warpmill.evaluation.scores import scores
+    from warpmill.scoring.export import Export
+    from warpmill.scoring.judge.examiner import Rules
+    from warpmill.scoring.judging import judge_all
+    from warpmill.scoring.predictions import read_predictions
+    from warpmill.scoring.scores import scores
 
     splits = None if split is None else o.choices(split, SPLITS, "split")
     settings, given, export = o.settings_from(db, broker), read_predictions(predictions), Export(dataset)

@@ -8,11 +8,11 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.targets import Target, target_named
+from warpmill.records.targets import Target, target_named
 
 if TYPE_CHECKING:
-    from warpmill.kernels.spec import KernelSpec
     from warpmill.models.rows import Row
+    from warpmill.records.spec import KernelSpec
 
 
 def failures(
@@ -54,9 +54,9 @@ def show(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Show a kernel's source and IR."""
-    from warpmill.kernels.generate.policies.versions import NEWEST_VERSION
-    from warpmill.kernels.spec import KernelSpec
+    from warpmill.generate.policies.versions import NEWEST_VERSION
     from warpmill.models.rows import reading
+    from warpmill.records.spec import KernelSpec
 
     wanted = o.targets_from(targets)
     if (kernel_id is None) == (type_ is None) or (kernel_id is not None and seed is not None):
@@ -72,9 +72,9 @@ def show(
         source, rows = kernel["python_source"], [row for row in rows if row["target"] in map(str, wanted)]
         problems = [f"{fault.target} failed at {fault.stage}: {fault.message}" for fault in failed]
     if reduce:
-        from warpmill.checking.reduction import reduce_rows
         from warpmill.cli.progress import note
-        from warpmill.models.states import OriginKind
+        from warpmill.derive.reduction import reduce_rows
+        from warpmill.records.states import OriginKind
 
         sandboxed = kernel_id is not None and kernel["origin_kind"] != OriginKind.GENERATED and not no_sandbox
         source, rows = reduce_rows(source, rows, o.settings_from(None), sandboxed, note)
@@ -99,9 +99,9 @@ def show(
 def _made_now(spec: "KernelSpec", targets: tuple[Target, ...], check: bool) -> "tuple[str, list[Row], list[str]]":
     from warpmill.checking.checker import check_kernels
     from warpmill.compiler.process import CompilerProcess
-    from warpmill.kernels.generate.generator import KernelGenerator
-    from warpmill.models.records import CheckRequest
-    from warpmill.models.states import CheckLevel
+    from warpmill.generate.generator import KernelGenerator
+    from warpmill.records.results import CheckRequest
+    from warpmill.records.states import CheckLevel
 
     kernel, level = KernelGenerator().generate(spec), CheckLevel.RUN if check else CheckLevel.NONE
     rows, problems = [], []

@@ -5,8 +5,8 @@ import ctypes
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Gpu
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.settings import Settings
-from warpmill.targets import ARCHS
+from warpmill.records.targets import ARCHS
+from warpmill.system.settings import Settings
 
 NEEDS = "Warp needs an NVIDIA driver of release 580 or newer and a card of compute capability 7.5 or newer"
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from warpmill.targets import CUDA
+from warpmill.records.targets import CUDA
 
 _SIGNATURE = re.compile(r"(\w+_kernel_(?:forward|backward))\(\n(.*?)\)\n\{", re.DOTALL)
 _FIELDS = re.compile(r"^struct wp_args_\w+ \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)

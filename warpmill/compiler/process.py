@@ -34,9 +34,9 @@ from warpmill.compiler.protocol import (
 )
 from warpmill.compiler.sandbox import access, replies
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB
-from warpmill.compiler.scratch import HEADER_FOLDER, WORK_FOLDER, Scratch, remove_tree, scratch_for_compiler
-from warpmill.compiler.usage import exceeds_disk, memory_mb, process_tree
-from warpmill.settings import Settings
+from warpmill.system.scratch import HEADER_FOLDER, WORK_FOLDER, Scratch, remove_tree, scratch_for_compiler
+from warpmill.system.settings import Settings
+from warpmill.system.usage import exceeds_disk, memory_mb, process_tree
 
 # Warp and Clang keep a little of every kernel, so the process is replaced once it has grown by this much.
 _MAX_GROWTH_MB = 400

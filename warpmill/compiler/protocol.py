@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from warpmill.compiler.ir import Ir
 from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.errors import WarpmillError
-from warpmill.targets import ARCHS_AFTER_13_0, DEFAULT_ARCH, PTX, Backend, Compiler, Target
+from warpmill.records.targets import ARCHS_AFTER_13_0, DEFAULT_ARCH, PTX, Backend, Compiler, Target
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

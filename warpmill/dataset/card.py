@@ -15,7 +15,7 @@ import yaml
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import Part, Record
 from warpmill.dataset.splits import SPLITS
-from warpmill.models.records import OWN_LICENSE
+from warpmill.records.results import OWN_LICENSE
 
 _LONGEST_LICENSE_NAME = 60
 

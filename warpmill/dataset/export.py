@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from warpmill.compiler.scratch import Scratch
 from warpmill.dataset.budget import Cutoffs, Sampler
 from warpmill.dataset.card import Tally, render_card
 from warpmill.dataset.folder import CARD, digest_of_shards, staging
@@ -19,11 +18,12 @@ from warpmill.dataset.splits import is_left_out
 from warpmill.dataset.succession import Successor
 from warpmill.dataset.tokens import token_counter
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.forking import Pool, forked_pool
 from warpmill.models.database import Database
 from warpmill.models.rows import Reader, Row, reading
-from warpmill.settings import load_settings
-from warpmill.targets import Target
+from warpmill.records.targets import Target
+from warpmill.system.forking import Pool, forked_pool
+from warpmill.system.scratch import Scratch
+from warpmill.system.settings import load_settings
 
 _MAX_COMMANDS = 50
 

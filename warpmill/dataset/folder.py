@@ -15,7 +15,7 @@ from pathlib import Path
 
 from warpmill.dataset.succession import Successor
 from warpmill.errors import WarpmillError
-from warpmill.targets import TARGET_NAMES
+from warpmill.records.targets import TARGET_NAMES
 
 CARD = "README.md"
 _MANIFEST = ".warpmill-export.json"

@@ -9,7 +9,7 @@ from warpmill.dataset.columns import CHAT, PROMPT_COMPLETION, ROW, Column
 from warpmill.errors import UsageError
 from warpmill.models.job_records import JobSpec
 from warpmill.models.rows import RowFilter
-from warpmill.targets import TARGETS, Target
+from warpmill.records.targets import TARGETS, Target
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ from warpmill.models.database import Database
 from warpmill.models.problems import Problem
 from warpmill.models.rows import RowFilter, reading
 from warpmill.prompts import answer
-from warpmill.targets import TARGET_NAMES, TARGETS
+from warpmill.records.targets import TARGET_NAMES, TARGETS
 
 _MARK = b'<meta name="generator" content="warpmill">'
 _BARS = 24

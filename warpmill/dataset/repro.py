@@ -10,8 +10,8 @@ from typing import Any
 import jinja2
 
 from warpmill.errors import WarpmillError
-from warpmill.kernels.fingerprint import describe
-from warpmill.models.states import Verdict
+from warpmill.records.fingerprint import describe
+from warpmill.records.states import Verdict
 from warpmill.reference.case import UNCHECKED
 
 

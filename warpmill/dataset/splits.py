@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from warpmill.models.rows import Row
-from warpmill.models.states import OriginKind
+from warpmill.records.states import OriginKind
 
 SPLITS = ("train", "validation", "test", "real", "derived")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.text import read_json_text
+from warpmill.system.text import read_json_text
 
 
 def token_counter(name_or_path: str) -> Callable[[str], int]:

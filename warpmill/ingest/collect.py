@@ -9,7 +9,7 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.ingest.files import Candidate, inspect_file
 from warpmill.ingest.harvest import Harvest, add_lifted
 from warpmill.ingest.lifting import Lifting, lift_file
-from warpmill.settings import Settings
+from warpmill.system.settings import Settings
 
 
 def collect(

@@ -11,9 +11,9 @@ from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Fault, Generate
 from warpmill.errors import WarpmillError
-from warpmill.settings import load_settings
-from warpmill.targets import target_named
-from warpmill.text import plain
+from warpmill.records.targets import target_named
+from warpmill.system.settings import load_settings
+from warpmill.system.text import plain
 
 _turn = threading.Lock()
 
@@ -36,7 +36,7 @@ def extract_ir(kernel_or_source: Any, target: str) -> Ir:
     if isinstance(kernel_or_source, str):
         source = plain(kernel_or_source)
     else:
-        from warpmill.compiler.child.lifting.module import lift_only
+        from warpmill.ingest.child.lifting.module import lift_only
 
         source = lift_only(kernel_or_source)
     with _turn:

@@ -9,11 +9,11 @@ from warpmill.compiler.protocol import Fault, Lifted
 from warpmill.ingest.files import Candidate
 from warpmill.ingest.lifting import Lifting
 from warpmill.ingest.provenance import package_of
-from warpmill.kernels.fingerprint import describe
 from warpmill.models.causes import headline
 from warpmill.models.problems import Finding, Problem
-from warpmill.models.records import Entry, Origin
-from warpmill.models.states import OriginKind
+from warpmill.records.fingerprint import describe
+from warpmill.records.results import Entry, Origin
+from warpmill.records.states import OriginKind
 
 _FINDINGS: dict[str, str] = {
     Finding.NOT_RUN: "not run",

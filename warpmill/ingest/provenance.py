@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warpmill.compiler.protocol import SourceFile
-from warpmill.licenses import as_expression
+from warpmill.records.licenses import as_expression
 
 # The License field may hold a licence's whole text.
 _LONGEST_NAME = 80

@@ -10,7 +10,7 @@ from warpmill.compiler.child.launchers import RECIPES, entry, signature_check
 from warpmill.compiler.child.units import Unit, block_dim_for
 from warpmill.compiler.child.warp_private.binaries import module_header
 from warpmill.compiler.ir import Interface
-from warpmill.targets import Backend
+from warpmill.records.targets import Backend
 
 
 def _kernel(position: int, code: str, functions: Collection[Interface], backend: Backend) -> list[str]:

@@ -19,7 +19,7 @@ import warp as wp
 from warpmill.compiler.child.canonical import canonical_ir
 from warpmill.compiler.child.warp_private.modules import forgetting_modules, generate_into_cache
 from warpmill.compiler.protocol import Fault, Generated, Stage
-from warpmill.targets import Target
+from warpmill.records.targets import Target
 
 # A name used again would keep the earlier kernels in its module.
 _module_numbers = itertools.count()

@@ -14,7 +14,7 @@ from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_
 from warpmill.compiler.ir import Interface, block_dim, has_grid_stride, needs_whole_blocks
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
 from warpmill.compiler.protocol import Generated
-from warpmill.targets import Launcher
+from warpmill.records.targets import Launcher
 
 # Runs the kernel at a position in the binary.
 Runner = Callable[[int, Generated, Launch], LaunchResult]

@@ -40,8 +40,8 @@ from warpmill.compiler.protocol import (
 )
 from warpmill.compiler.sandbox import replies
 from warpmill.compiler.sandbox.entry import enter_sandbox, limit_resources
-from warpmill.compiler.scratch import HEADER_FOLDER, WORK_FOLDER
-from warpmill.targets import Backend
+from warpmill.records.targets import Backend
+from warpmill.system.scratch import HEADER_FOLDER, WORK_FOLDER
 
 
 def start_warp(folder: Path) -> None:
@@ -106,11 +106,11 @@ def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[A
             return _run(backend, path, items)
         case Lift():
             # LibCST takes a while to load, and most processes never lift.
-            from warpmill.compiler.child.lifting.discovery import lift_file
+            from warpmill.ingest.child.lifting.discovery import lift_file
 
             return (answer for file in items for answer in lift_file(file, request, toolchain.folder))
         case Verify():
-            from warpmill.compiler.child.lifting.verified import verified
+            from warpmill.ingest.child.lifting.verified import verified
 
             return (verified(draft, toolchain.folder) for draft in items)
         case Describe():

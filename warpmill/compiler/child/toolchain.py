@@ -8,7 +8,7 @@ from warpmill.compiler.child import nvidia_nvrtc, zig_clang
 from warpmill.compiler.child.units import Unit
 from warpmill.compiler.child.warp_private.binaries import compile_cpp, compile_cuda
 from warpmill.compiler.protocol import Build, Links
-from warpmill.targets import Compiler
+from warpmill.records.targets import Compiler
 
 _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpmill.compiler.ir import block_dim, needs_whole_blocks
-from warpmill.targets import CPU, CUDA, Backend
+from warpmill.records.targets import CPU, CUDA, Backend
 
 
 @dataclass(frozen=True, kw_only=True)

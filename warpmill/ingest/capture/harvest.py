@@ -6,15 +6,15 @@ from pathlib import Path
 
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Draft, Lifted, SourceFile, Verify
-from warpmill.compiler.spool import Snapshot, Spool
-from warpmill.forking import forked_pool
 from warpmill.ingest.files import Candidate, candidates
 from warpmill.ingest.harvest import Found, Harvest, add_lifted
 from warpmill.ingest.lifting import Lifting
+from warpmill.ingest.spool import Snapshot, Spool
 from warpmill.reference.case import Launch
 from warpmill.reference.inputs.cutting import chosen_launch
 from warpmill.reference.machine.types import UnsupportedError
-from warpmill.settings import Settings
+from warpmill.system.forking import forked_pool
+from warpmill.system.settings import Settings
 
 Progress = Callable[[int, int], None]
 # A factory that is called again makes another kernel of the same source. The launches of so many are looked at.

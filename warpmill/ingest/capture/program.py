@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from warpmill.compiler.spool import Spool
 from warpmill.errors import UsageError
-from warpmill.models.versions import installed_versions
-from warpmill.settings import Settings
+from warpmill.ingest.spool import Spool
+from warpmill.records.versions import installed_versions
+from warpmill.system.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

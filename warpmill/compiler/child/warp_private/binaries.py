@@ -13,7 +13,7 @@ from warp._src import build, codegen, context
 
 from warpmill.compiler.launch import Grid
 from warpmill.compiler.protocol import Links
-from warpmill.targets import Target
+from warpmill.records.targets import Target
 
 HEADER_FOLDER = Path(wp.__file__).with_name("native")
 _handles = itertools.count()

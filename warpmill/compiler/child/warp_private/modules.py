@@ -10,7 +10,7 @@ import warp as wp
 from warp._src import build, codegen, context
 
 from warpmill.compiler.protocol import Links
-from warpmill.targets import Target
+from warpmill.records.targets import Target
 
 
 class NativeSnippetError(BaseException):

@@ -1,0 +1,241 @@
+import json
+import re
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.support.answers import cases, misjudged, with_ids
+from tests.support.commands import environment, read_rows, warpmill
+from warpmill import Scorer, prompts
+from warpmill.compiler.protocol import MachineError
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.scoring.judge.attempts import SANDBOX_LOST, Report
+from warpmill.scoring.judge.judge import Judge
+from warpmill.scoring.judge.question import Question
+from warpmill.scoring.judge.trials import trials_for
+
+FILL_THE_DISK = "import time; [open(str(n), 'wb').write(b'x' * 2**27) for n in range(6)]; time.sleep(1)"
+
+
+@pytest.fixture(scope="module")
+def dataset(first_run, asked, tmp_path_factory):
+    """Generated kernels and those of cases/answers in one export, so that one warm scorer serves every test."""
+    folder = tmp_path_factory.mktemp("both")
+    for shard in (*first_run.glob("data/*/*.parquet"), *asked.glob("*/*.parquet")):
+        (folder / shard.parent.name).mkdir(exist_ok=True)
+        (folder / shard.parent.name / shard.name).symlink_to(shard)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def scorer(sandbox, dataset):
+    with pytest.MonkeyPatch.context() as patch, Scorer(dataset, jobs=1, timeout=8, device=False) as warm:
+        patch.setenv("SECRET", "hunter2")
+        yield warm
+
+
+@pytest.fixture(scope="module")
+def rows(dataset):
+    checked = [row for row in read_rows(dataset) if row["backward_check"] == "passed"]
+    return {(row["kernel_type"] or row["kernel_name"], row["target"]): row for row in checked}
+
+
+def answer(row, task, completion):
+    return {"id": row["id"], "target": row["target"], "task": task, "completion": completion}
+
+
+def verdicts(scorer, answers):
+    return [judgement.verdict for judgement in scorer.score(answer(*each) for each in answers)]
+
+
+def with_body(row, task, body):
+    function = row[f"ir_{task}"]
+    return f"{row['ir_prelude']}{function[: function.index(chr(10) + '{')]}\n{{\n{body}\n}}\n"
+
+
+def in_python(row, line):
+    return f"import os, socket\nexec({line!r})\n{row['python_source']}"
+
+
+@pytest.fixture
+def evaluate(dataset, tmp_path):
+    def run(answers, *flags, status=0, **settings):
+        (tmp_path / "answers.jsonl").write_text("\n".join(json.dumps(answer(*each)) for each in answers))
+        command = ("eval", "answers.jsonl", "--dataset", dataset, "--json", "--no-device", "--jobs", 1, *flags)
+        done = warpmill(*command, cwd=tmp_path, env=environment(**settings), status=status)
+        return done.stderr if status else json.loads(done.stdout) | {"stderr": done.stderr}
+
+    return run
+
+
+def test_every_case_gets_the_verdict_that_it_deserves(scorer, dataset):
+    answers = with_ids(cases(), dataset)
+    judgements = scorer.score(answers)
+    assert misjudged(answers, judgements) == []
+    assert all((judgement.reward == 1) == (judgement.verdict == "passed") for judgement in judgements)
+
+
+def test_the_datasets_own_answers_pass(scorer, rows):
+    chosen = [row for (kind, _), row in rows.items() if kind in ("struct", "helper", "tile", "atomic")]
+    judgements = scorer.score(answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.TASKS)
+    assert len(judgements) == 24
+    assert {(judgement.verdict, judgement.exact, judgement.reward) for judgement in judgements} == {("passed", True, 1)}
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_empty_functions_and_other_kernels_fail(scorer, rows, target):
+    row, other = rows["arithmetic", target], rows["math", target]
+    assert (
+        verdicts(scorer, [(row, task, with_body(row, task, "")) for task in ("forward", "backward")]) == ["wrong"] * 2
+    )
+    renamed = {
+        task: prompts.answer(other, task).replace(other["kernel_name"], row["kernel_name"]) for task in prompts.TASKS
+    }
+    assert set(verdicts(scorer, [(row, *each) for each in renamed.items()])) <= {"wrong", "compile_error"}
+
+
+def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(scorer, rows):
+    row = rows["wave", "cpu"]
+    numbers = json.loads(row["test_case"])["expected"]["out"]
+    recital = f"float known[] = {{{str(numbers)[1:-1]}}};"
+    recital += f"_wp_args->out.data[task_index] = known[task_index % {len(numbers)}];"
+    (result,) = scorer.score([answer(row, "forward", with_body(row, "forward", recital))])
+    assert (result.verdict, result.reason[:16]) == ("wrong", "on fresh inputs,")
+
+
+def test_fresh_inputs_follow_the_seed(rows):
+    question = Question.of(rows["wave", "cpu"], "forward")
+    one, again, other = ([trial.case.args["x"] for trial in trials_for(question, seed)] for seed in (1, 1, 2))
+    assert list(map(np.array_equal, one, again)) == [True, True, True]
+    assert list(map(np.array_equal, one, other)) == [True, False, False]
+
+
+def test_rewards_rise_with_how_far_an_answer_comes(scorer, rows):
+    row, sine = rows["wave", "cpu"], "_wp_args->out.data[task_index] = sinf(_wp_args->x.data[task_index]);"
+    bodies = ("nonsense", "*(volatile int*)0 = 1;", "", f"if (task_index < 32) {sine}", sine)
+    completions = ["I cannot say.", *(with_body(row, "forward", body) for body in bodies)]
+    columns = {"id": [row["id"]] * 6, "target": ["cpu"] * 6, "task": ["forward"] * 6, "prompts": [""] * 6}
+    rewards = scorer.reward(completions=completions, **columns)
+    assert rewards == pytest.approx([0, 0.05, 0.1, 0.3, 0.3 + 0.5 * 2 / 3, 1])
+    chats = [[{"role": "assistant", "content": text}] for text in completions]
+    assert scorer.reward(completions=chats, **columns) == rewards
+
+
+def test_null_and_malformed_completions_score_nothing(scorer, rows):
+    odd = [
+        None,
+        7,
+        b"x",
+        [],
+        {},
+        [{"role": "assistant", "content": None}],
+        "\ud83d",
+        "\0",
+        "~" * 100_000,
+        "x" * 2_000_001,
+    ]
+    count, row = len(odd), rows["wave", "cpu"]
+    assert scorer.reward(odd, [row["id"]] * count, ["cpu"] * count, ["forward"] * count) == [0] * count
+
+
+def test_a_question_that_cannot_be_run_gives_no_reward(scorer, dataset):
+    row = next(row for row in read_rows(dataset) if row["kernel_name"] == "any_negative")
+    completions = [prompts.answer(row, "backward"), None]
+    assert scorer.reward(completions, [row["id"]] * 2, [row["target"]] * 2, ["backward"] * 2) == [None, None]
+
+
+def test_verl_may_call_from_several_threads(scorer, rows):
+    row = rows["wave", "cpu"]
+    asked, right = {"id": row["id"], "target": "cpu", "task": "python"}, row["python_source"]
+    calls = [
+        (right, json.dumps(asked), None),
+        (right, asked, {"index": 1}),
+        (right, row["id"], asked),
+        ("", asked, None),
+    ]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lambda call: scorer.compute_score("warpmill", *call), calls)) == [1, 1, 1, 0]
+
+
+def test_a_callers_mistakes_are_named(scorer, rows):
+    right = answer(rows["wave", "cpu"], "forward", "")
+    with pytest.raises(UsageError, match="answer 1: unknown task 'sideways'"):
+        scorer.score([right, right | {"task": "sideways"}])
+    with pytest.raises(WarpmillError, match="no cpu row with the id 'feed'"):
+        scorer.score([right | {"id": "feed"}])
+    with pytest.raises(UsageError, match="equally long"):
+        scorer.reward(["", ""], [right["id"]], ["cpu"], ["forward"])
+
+
+def test_answers_that_hang_swell_or_kill_fail_alone(scorer, rows):
+    row = rows["wave", "cpu"]
+    lines = ("heap = b'x' * 2**33", "os.kill(os.getppid(), 9); os._exit(0)", FILL_THE_DISK, "pass")
+    answers = [(row, "forward", with_body(row, "forward", "for (volatile int n = 0;; n = n + 0);"))]
+    answers += [(row, "python", in_python(row, line)) for line in lines]
+    assert verdicts(scorer, answers) == ["timeout", *["compile_error"] * 3, "passed"]
+
+
+def test_a_sandbox_that_dies_under_the_datasets_own_answer_excuses_no_other(rows):
+    question, asked = Question.of(rows["wave", "cpu"], "forward"), []
+
+    def run(code, _):
+        asked.append(code)
+        return Report(compiled=True, ending=SANDBOX_LOST)
+
+    judge = Judge(question, 0, run, emulated=False)
+    for _ in range(2):
+        with pytest.raises(MachineError, match="sandbox was killed"):
+            judge.judge("an answer")
+    assert asked == ["an answer", question.truth] * 2
+
+
+def test_an_error_without_a_message_is_named_by_its_type(scorer, rows):
+    row = rows["wave", "cpu"]
+    (result,) = scorer.score([answer(row, "python", in_python(row, "raise KeyboardInterrupt"))])
+    assert (result.verdict, result.reason) == ("compile_error", "KeyboardInterrupt")
+
+
+def test_an_answer_has_no_network_files_secrets_or_processes(
+    scorer, rows, evaluate, first_run, tmp_path, without_landlock
+):
+    row = rows["wave", "cpu"]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        attempts = (
+            f"socket.create_connection({listener.getsockname()!r}, 2)",
+            f"open({str(first_run / 'data' / 'README.md')!r})",
+            f"open({str(tmp_path / 'escaped')!r}, 'w')",
+            "open(os.path.join(os.path.dirname(os.__file__), 'escaped'), 'w')",
+            "os.environ['SECRET']",
+            "os.fork() or os._exit(0)",
+        )
+        answers = [(row, "python", in_python(row, line)) for line in (*attempts, "open('own', 'w')")]
+        assert verdicts(scorer, answers) == ["compile_error"] * len(attempts) + ["passed"]
+        # The same answers do get out when there is no sandbox, so the refusals above were its doing.
+        assert "--no-sandbox" in evaluate(answers[:3], status=1, **without_landlock)
+        assert evaluate(answers[:3], "--no-sandbox", **without_landlock)["pass_at_1"] == 1
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_fault_that_the_datasets_own_answer_meets_too_is_not_held_against_a_model(rows, compiled):
+    row, broken = rows["wave", "cuda"], Report(started=True, compiled=compiled, error="the card is gone")
+    judgement = Judge(Question.of(row, "forward"), 0, lambda *_: broken, False).judge(with_body(row, "forward", ""))
+    assert (judgement.verdict, judgement.scored) == ("not_run", False)
+    assert judgement.reason.endswith("the card is gone")
+
+
+def test_eval_gives_rates_for_a_split_and_warns_of_training_rows(sandbox, dataset, rows, evaluate):
+    trained = next(row for row in rows.values() if (row["split"], row["target"]) == ("train", "cpu"))
+    answers = [(trained, "forward", text) for text in (prompts.answer(trained, "forward"), None, "no", "idea")]
+    scores = evaluate([*answers, (rows["wave", "cpu"], "forward", "")], "--split", "train,test", "--seed", 5)
+    assert scores["by_task"]["forward"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
+    assert [result["reward"] for result in scores["results"]] == [1, 0, 0, 0]
+    assert (scores["compile_rate"], scores["exact_match"], scores["questions_in_train"]) == (0.25, 0.25, 1)
+    assert re.search(r"1 of 5 answers are to other splits.*warning: 1 of 1 .* `train`", scores["stderr"], re.DOTALL)
+    assert "none of the 4 answers" in evaluate(answers, "--split", "test", status=1)
+
+
+def test_an_unknown_id_is_named_by_its_line(rows, evaluate):
+    row = rows["wave", "cpu"]
+    assert "line 2: " in evaluate([(row, "forward", ""), (row | {"id": "feed"}, "forward", "")], status=1)

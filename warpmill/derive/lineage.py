@@ -1,0 +1,52 @@
+"""Deriving kernels from the members of another job, each with its ancestors' origins."""
+
+import logging
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select
+
+from warpmill.derive.derive import Edited, derive
+from warpmill.errors import UsageError
+from warpmill.models import lookup
+from warpmill.models.tables import progress
+from warpmill.records.fingerprint import describe
+from warpmill.records.results import PLACE_SEPARATOR, Derivation, Entry, Origin
+from warpmill.records.states import OriginKind
+from warpmill.records.targets import target_named
+
+# A job lists its kernels by file and line, so those nearest to a parent are the most like it.
+_RELATIVES = 8
+
+_log = logging.getLogger(__name__)
+
+
+def _edited(parent: Entry, relatives: Sequence[Entry], spec: Derivation) -> Edited | None:
+    sources = [relative.kernel.source for relative in relatives]
+    try:
+        return derive(parent.kernel.source, spec.seed, sources, spec.generator_version)
+    except Exception as error:
+        # Any library's code can arrive here, and one kernel must not stop a job. It is a bug all the same.
+        _log.warning("seed %d passes over kernel %s, on which an edit failed: %r", spec.seed, parent.kernel.id, error)
+        return None
+
+
+def derived_entry(connection: Connection, job_id: int, spec: Derivation) -> Entry:
+    """The seed chooses the parent, in turn. One to which no edit applies passes its turn to the next."""
+    listed = select(progress.c.target, progress.c.total).filter_by(job_id=job_id).order_by(progress.c.target)
+    target, count = connection.execute(listed.limit(1)).one()
+    for position in ((spec.seed + step) % count for step in range(count)):
+        first = max(0, min(position - _RELATIVES // 2, count - _RELATIVES - 1))
+        relatives = lookup.member_entries(
+            connection, job_id, target_named(target), range(first, first + _RELATIVES + 1)
+        )
+        parent = relatives.pop(position - first)
+        if (made := _edited(parent, relatives, spec)) is not None:
+            ancestors = [parent, *(relatives[donor] for donor in made.donors)]
+            return Entry(kernel=describe(made.source), origin=_origin(ancestors, spec))
+    raise UsageError(f"no edit applies to any kernel of job {job_id}")
+
+
+def _origin(ancestors: Sequence[Entry], spec: Derivation) -> Origin:
+    places = dict.fromkeys(ancestor.origin.place or ancestor.origin.kind for ancestor in ancestors)
+    ids = tuple(ancestor.kernel.id for ancestor in ancestors)
+    return Origin(kind=OriginKind.DERIVED, spec=spec, place=PLACE_SEPARATOR.join(places), ancestor_ids=ids)

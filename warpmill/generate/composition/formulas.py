@@ -1,0 +1,223 @@
+"""The move that applies a few of Warp's overloads to a value, each on operands that meet its preconditions."""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import sqrt
+
+from warpmill.generate.builders.function import DeadEndError
+from warpmill.generate.composition.composer import Composer
+from warpmill.generate.composition.expansion import compared, infix, literal, plain
+from warpmill.generate.composition.steps import supply
+from warpmill.generate.policies.policy import Operation
+from warpmill.generate.recipes.model import LAUNCH, THREAD, Quantity, describes
+from warpmill.generate.recipes.signatures import Signature, signatures_on
+from warpmill.generate.tree.nodes import Expr
+from warpmill.generate.tree.types import BOOL, Type
+
+# Needs that only a literal or an argument meets.
+_CHOSEN = ("shift", "index", "column", "low", "high", "fraction", "exponent", "small_positive", "divisor")
+_ALSO_CALLED = ("add", "sub", "mul", "div", "mod")
+# How much rarer it is to add or scale a rotation, and to meet a type that a field of work has no use for.
+_ON_A_ROTATION, _FOREIGN = 0.1, 0.05
+# Formulas on one quantity. A longer chain means nothing, and is mostly rounding error.
+_MOST_IN_A_ROW = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Value:
+    expr: Expr
+    # What is known of its range, the operation that gave it, and how that names its results.
+    range: str = ""
+    last: str = ""
+    naming: str = "{}"
+    # Whether that name is also a true description of it.
+    is_described: bool = False
+
+
+def _slot(signature: Signature, operation: Operation, type_: Type) -> int:
+    slots = enumerate(signature.params)
+    return next((n for n, (name, own) in slots if own is type_ and operation.needs.get(name) not in _CHOSEN), -1)
+
+
+def _is_sound_cast(composer: Composer, value: _Value, wanted: Type) -> bool:
+    """A hash has more digits than a float can hold, and a value of size 1 or less has none for an integer."""
+    given = value.expr.type
+    if given.is_float:
+        return wanted.is_float or not value.range
+    return not wanted.is_float or given.scalar not in ("uint32", "int64", "uint64") or bool(composer.domain.start)
+
+
+def _is_narrowed(composer: Composer, value: Expr) -> bool:
+    """To float16, which is done in order to store a value and not to compute with it."""
+    return value.type.scalar == "float16" and composer.element.scalar != "float16"
+
+
+def _options(composer: Composer, value: _Value) -> dict[Signature, float]:
+    program, type_ = composer.program, value.expr.type
+    operations, commonness = composer.domain.operations, program.policy.values
+    options = {}
+    for signature in signatures_on(composer.domain.package, type_, program.style.precision):
+        operation = operations.get(signature.name)
+        if operation is None or signature.name == value.last or value.range in operation.idle_on:
+            continue
+        if program.style.backward and not (operation.has_gradient and signature.result.is_float):
+            continue
+        if not any(describes(each, type_) for each in operation.types) or _slot(signature, operation, type_) < 0:
+            continue
+        if signature.name == "cast" and not _is_sound_cast(composer, value, signature.result):
+            continue
+        weight = (operation.weight or sqrt(1 + signature.uses) / 4) * program.policy.groups[operation.group]
+        if type_.kind in ("quat", "transform") and operation.group in ("arithmetic", "limits"):
+            weight *= (
+                1 if signature.name == "mul" and signature.params[0][1] is signature.params[1][1] else _ON_A_ROTATION
+            )
+        if signature.result.components > max(type_.components, 3) and not composer.domain.start:
+            weight *= _FOREIGN
+        for other in {signature.result: None} | {own: None for _, own in signature.params}:
+            if other is not type_ and other.kind != "scalar":
+                weight *= 0.3 * sqrt(commonness.get(other.of("real") if other.is_float else other, 0.02))
+        if weight:
+            options[signature] = weight
+    return options
+
+
+def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:
+    rng, bits = composer.rng, int(type_.scalar.lstrip("uint")) if "int" in type_.scalar else 0
+    if need in ("index", "column"):
+        return literal(rng.between(0, subject.shape[-1 if need == "column" else 0] - 1), type_)
+    if need in ("shift", "mask"):
+        # The top bits of a signed number stay clear, so that nothing overflows.
+        most = bits - 1 if type_.scalar.startswith("u") else bits // 2
+        width = rng.between(1, most) if composer.chance("odd_bit_count") else 1 << rng.between(0, most.bit_length() - 1)
+        value: float = width if need == "shift" else (1 << width) - 1
+    else:
+        value = composer.choose(f"{need}_{'floats' if type_.is_float else 'integers'}")
+    scalar = literal(value, type_.of(type_.scalar))
+    return scalar if type_.kind == "scalar" else plain("new", "", scalar, type_=type_)
+
+
+def _input(composer: Composer, nouns: list[str], type_: Type, is_uniform: bool, end: int) -> Expr:
+    nouns = [*nouns, *(f"{noun}_{suffix}" for suffix in "bcd" for noun in nouns)]
+    noun = next((each for each in nouns if f"operand/{each}" not in composer.quantities), None)
+    # So many formulas that their operands' names run out are no longer anything that a person would write.
+    if noun is None:
+        raise DeadEndError
+    key, owner = f"operand/{noun}", LAUNCH if is_uniform else THREAD
+    description = nouns[0].replace("_", " ")
+    composer.quantities[key] = Quantity(key=key, type=type_, nouns=(noun,), description=description, owner=owner)
+    return supply(composer, key, end, is_named=not composer.is_small and composer.habit("names_loads"))
+
+
+def _operand(composer: Composer, operation: Operation, name: str, type_: Type, subject: Type, end: int) -> Expr:
+    need = operation.needs.get(name, "any")
+    nouns = composer.rng.shuffled(operation.nouns.get(name, name if len(name) > 2 else "other rhs").split())
+    has_literal = type_.kind == "scalar" and type_ is not BOOL
+    if need in ("shift", "index", "column") or (need in _CHOSEN and not type_.is_float and need != "high"):
+        return _literal(composer, need, type_, subject)
+    if has_literal and need not in ("positive", "varying") and composer.chance("operand_is_a_literal"):
+        return _literal(composer, need, type_, subject)
+    is_uniform = need in _CHOSEN or (need != "varying" and type_ is not BOOL and composer.chance("operand_is_uniform"))
+    given = _input(composer, nouns, type_, is_uniform, end)
+    return given if is_uniform else _fitted(composer, _Value(expr=given), need)
+
+
+def _fitted(composer: Composer, value: _Value, need: str) -> Expr:
+    """Wrapped as a careful author would wrap it."""
+    expr, type_ = value.expr, value.expr.type
+
+    def call(name: str, *numbers: float) -> Expr:
+        return plain("call", f"wp.{name}", expr, *(literal(each, type_) for each in numbers), type_=type_)
+
+    if need == "direction":
+        return call("normalize")
+    if type_.kind != "scalar" or not type_.is_float:
+        return expr
+    if need == "positive" and value.range != "positive":
+        floor = literal(composer.choose("small_positive_floats"), type_)
+        return infix(expr if value.range == "nonnegative" else call("abs"), "+", floor, type_)
+    if need == "inside_unit":
+        return infix(literal(0.9, type_), "*", expr, type_) if value.range == "unit" else call("clamp", -0.9, 0.9)
+    return call("min", 4) if need == "small" and value.last and value.range != "unit" else expr
+
+
+def _name_is_true(signature: Signature, operation: Operation, naming: str, subject: Type) -> bool:
+    """Whether a name such as `scaled_{}` says what this overload does to a value of the type `subject`."""
+    if naming in operation.loose_names:
+        return False
+    # A product of two matrices or rotations scales neither.
+    if signature.name == "mul" and all(type_.kind != "scalar" for _, type_ in signature.params):
+        return False
+    # A "rotated orientation" must still be an orientation, and not a vector that the orientation has turned.
+    return not naming.endswith("{}") or signature.result is subject or signature.name in ("cast", "transpose")
+
+
+def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
+    if not (options := _options(composer, value)):
+        return None
+    signature = composer.rng.weighted(options)
+    operation, subject, result = composer.domain.operations[signature.name], value.expr.type, signature.result
+    slot = _slot(signature, operation, subject)
+    args = [
+        _fitted(composer, value, operation.needs.get(name, ""))
+        if position == slot
+        else _operand(composer, operation, name, type_, subject, end)
+        for position, (name, type_) in enumerate(signature.params)
+    ]
+    if signature.name == "cast" and subject.is_float and result.scalar.startswith("u") and value.range != "nonnegative":
+        args = [plain("call", "wp.abs", args[0], type_=subject)]
+    is_direct = not value.last and args[slot] is value.expr
+    if signature.name in ("mul", "add") and len({type_.kind for _, type_ in signature.params} - {"scalar"}) < 2:
+        commutes = signature.name == "add" or any(type_.kind == "scalar" for _, type_ in signature.params)
+        args = composer.rng.shuffled(args) if commutes else args
+    if operation.syntax in ("new", "index"):
+        expr = plain(operation.syntax, "", *args, type_=result)  # type: ignore[arg-type]
+    elif operation.syntax and not (signature.name in _ALSO_CALLED and composer.habit("calls_operators")):
+        is_binary = len(args) == 2
+        args = list(map(compared, args)) if signature.name in ("equal", "unequal") else args
+        expr = infix(args[0], operation.syntax, args[1]) if is_binary else plain("prefix", operation.syntax, *args)
+        expr = expr._replace(type=result)
+    else:
+        expr = plain("call", f"wp.{signature.name}", *args, type_=result)
+    composer.traits |= {signature.name, operation.group}
+    naming = composer.rng.pick(operation.result.split())
+    # A name tells of one operation, so it is no description of a chain of them, or of one on a wrapped operand.
+    is_described = is_direct and _name_is_true(signature, operation, naming, subject)
+    return _Value(expr=expr, range=operation.range, last=signature.name, naming=naming, is_described=is_described)
+
+
+def _start(composer: Composer) -> str:
+    """The latest unused number, vector or matrix; or else where the field of work lets a formula begin."""
+    values = reversed(composer.scope.unused.items())
+    unused = (key for key, value in values if value.type.kind != "other" and not _is_narrowed(composer, value))
+    roots = Counter(root for root, *_ in composer.formula_results.values())
+    free = (key for key in unused if roots[composer.formula_results.get(key, [key])[0]] < _MOST_IN_A_ROW)
+    return next((key for key in free if not composer.quantities[key].is_index), composer.domain.start)
+
+
+def formula(composer: Composer, end: int) -> bool:
+    if not (key := _start(composer)):
+        return False
+    start = supply(composer, key, composer.program.lines, is_named=False)
+    # A result is named for its last operation and for the quantity that the first formula began with.
+    root, known, last = composer.formula_results.get(key, (key, "", ""))
+    value = first = _Value(
+        expr=composer.inlined_for_change(start) if composer.is_small else start, range=known, last=last
+    )
+    for _ in range(composer.choose("formula_length")):
+        if not _is_narrowed(composer, value.expr):
+            value = _applied(composer, value, end) or value
+    if value is first:
+        raise DeadEndError
+    key, noun = f"formula/{len(composer.formula_results)}", value.naming.format(composer.noun(root))
+    composer.formula_results[key] = root, value.range, value.last
+    origin = "" if value.is_described and root not in composer.redescribed else composer.as_computed(root).description
+    composer.quantities[key] = Quantity(
+        key=key,
+        type=value.expr.type,
+        nouns=(noun,),
+        description=f"result derived from the {origin}" if origin else value.naming.format(root).replace("_", " "),
+        derived_from=origin,
+        joined_by="any" if describes("linear", value.expr.type) else "",
+    )
+    composer.hold(key, composer.assign([noun, value.naming.format(root)], value.expr))
+    return True

@@ -1,0 +1,225 @@
+"""A whole kernel: one step that shows its type, more steps on what is in hand, and stores for what is left."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from warpmill.generate.builders.function import DeadEndError
+from warpmill.generate.builders.program import ProgramBuilder
+from warpmill.generate.composition import branches
+from warpmill.generate.composition.comments import true_body, true_helpers
+from warpmill.generate.composition.composer import AXES, Composer
+from warpmill.generate.composition.docstrings import kernel_docstring, kernel_name
+from warpmill.generate.composition.expansion import plain
+from warpmill.generate.composition.formulas import formula
+from warpmill.generate.composition.loads import MAX_RANK
+from warpmill.generate.composition.loops import loop
+from warpmill.generate.composition.steps import fits, produce
+from warpmill.generate.composition.stores import store, store_together
+from warpmill.generate.policies.policy import Domain, Policy, Size
+from warpmill.generate.recipes.model import Quantity, Recipe, Use
+from warpmill.generate.tree.nodes import Assign, Function, Param, Program, Style, group
+from warpmill.generate.tree.types import INT, Type
+from warpmill.records.rng import Rng
+
+# Moves that may fail in a row before the recipes count as used up.
+_PATIENCE = 8
+# Lines that the first step may take though the kernel was meant to be shorter, since some types' features need them.
+_LEAST_OPENING = 16
+_MOST_GENERIC = 100
+
+
+def _is_open(composer: Composer, recipe: Recipe) -> bool:
+    """Whether each of its results is new, a change to what it takes, or a term of a sum that is still open."""
+    scope, quantities = composer.scope, composer.quantities
+    is_term = len(recipe.results) == 1 and quantities[recipe.results[0]].joined_by == "sum"
+    return all(
+        key not in scope.values or key in recipe.changes or (is_term and key in scope.unused) for key in recipe.results
+    )
+
+
+def _step(composer: Composer, end: int, boosts: Mapping[Recipe, float]) -> bool:
+    recipe = composer.pick((each for each in boosts if fits(composer, each, end) and _is_open(composer, each)), boosts)
+    if recipe is not None:
+        produce(composer, recipe, end)
+    return recipe is not None
+
+
+def _follow(composer: Composer, end: int) -> bool:
+    """A step that takes an unused value. The latest is the likeliest."""
+    consumers = composer.menu.consumers
+    unused = enumerate(composer.scope.unused, 1)
+    return _step(composer, end, {recipe: float(age) for age, key in unused for recipe in consumers.get(key, ())})
+
+
+def _begin(composer: Composer, end: int) -> bool:
+    """Any step, but rather one that shares its inputs with those before."""
+    known = composer.scope.values.keys() - set(AXES)
+    return _step(composer, end, {each: 1.0 + 6 * len(known.intersection(each.takes)) for each in composer.menu.steps})
+
+
+def _show(composer: Composer, end: int) -> bool:
+    """A recipe with a trait that the kernel's type is named for."""
+    wanted = composer.program.policy.signature
+    showing = (each for each in (*composer.menu.steps, *composer.menu.loops) if not each.shows.isdisjoint(wanted))
+    recipe = composer.pick(each for each in showing if fits(composer, each, end))
+    if recipe is not None and recipe.use is Use.LOOP:
+        return loop(composer, end, [recipe])
+    return recipe is not None and _step(composer, end, {recipe: 1.0})
+
+
+MOVES: dict[str, Callable[[Composer, int], bool]] = {
+    "show": _show,
+    "begin": _begin,
+    "follow": _follow,
+    "formula": formula,
+    "choice": branches.choice,
+    "option": branches.option,
+    "guard": branches.guard,
+    "loop": loop,
+}
+
+
+def _finish(composer: Composer, is_last: bool) -> None:
+    """Every unused value goes to an output; one that no array can hold, to a recipe that writes it."""
+    unused = composer.scope.unused
+    while key := next((key for key in unused if composer.quantities[key].is_transient), None):
+        recipe = composer.pick(each for each in composer.menu.consumers.get(key, ()) if not each.results)
+        if recipe is None:
+            raise DeadEndError
+        produce(composer, recipe, composer.program.lines)
+        unused = composer.scope.unused
+    if is_last and len(unused) > 1 and "results" not in composer.structs and composer.habit("stores_a_struct"):
+        store_together(composer, list(unused))
+    # The latest first, since its statement may be merged with its store.
+    for key in reversed(list(unused)):
+        store(composer, key, is_last)
+
+
+def _start_afresh(composer: Composer) -> None:
+    """The same recipes may then be applied to other arrays."""
+    _finish(composer, is_last=False)
+    composer.scope.values = {key: value for key, value in composer.scope.values.items() if key in AXES}
+    composer.storage, composer.recipe_arrays = {}, {}
+    composer.spent_recipes = len(composer.applied)
+
+
+def _launch(composer: Composer, batch_rank: int) -> None:
+    domain, subject = composer.domain, composer.subject
+    names = composer.choose(f"batch_names_{batch_rank}").split() if batch_rank else []
+    names += composer.rng.pick(domain.index_names).format(subject).split()
+    composer.thread = tuple(plain("name", composer.names.fresh([name]), type_=INT) for name in names)
+    composer.batch = composer.thread[:batch_rank]
+    for key, index in zip(AXES, composer.thread[batch_rank:], strict=False):
+        description = f"index of the {subject}" if domain.axes == 1 else "index along an axis"
+        composer.quantities[key] = Quantity(key=key, type=INT, nouns=(index.text,), description=description)
+        composer.scope.values[key] = index
+    composer.emit(Assign(group(*composer.thread), "=", plain("call", "wp.tid")))
+
+
+def _style(policy: Policy, domain: Domain, size: Size, rng: Rng) -> Style:
+    def habit(name: str) -> bool:
+        return rng.chance(policy.chances[name])
+
+    precision = rng.weighted(policy.choices["precision"])
+    # Long chains of operations in float16 leave nothing but rounding error.
+    is_sound = precision != "float16" or (domain.allows_half and size.most <= 30)
+    return Style(
+        precision=precision if is_sound else "float32",
+        backward=rng.chance(policy.backward),
+        call_spelling=rng.chance(policy.call_spelling),
+        annotate_returns=habit("annotate_returns"),
+        explicit_scalars=habit("explicit_scalars"),
+        bare_constants=habit("bare_constants"),
+        breaks_long_lines=True,
+        signature_width=rng.weighted(policy.choices["signature_width"]),
+    )
+
+
+def _composer(policy: Policy, size: Size, rng: Rng) -> Composer:
+    domain: Domain = rng.weighted(policy.choices["domain"])
+    style, element = _style(policy, domain, size, rng), rng.weighted(domain.elements or policy.values)
+    if not (element.is_float or domain.elements):
+        style = replace(style, backward=False)
+    ranks = {rank: weight for rank, weight in policy.ranks.items() if rank + domain.axes <= MAX_RANK}
+    batch_rank = 0 if domain.is_tiled else rng.weighted(ranks)
+    barred = {"forward_only": style.backward, "single": style.precision != "float32", "unbatched": batch_rank > 0}
+    barred["atomic"] = style.precision == "float16"
+    program = ProgramBuilder(rng=rng, policy=policy, size=size, style=style)
+    composer = Composer(program, domain, element, frozenset((*policy.barred, *filter(barred.get, barred))))
+    _launch(composer, batch_rank)
+    return composer
+
+
+def _has_float_array(composer: Composer, params: list[Param]) -> bool:
+    def holds(type_: Type, in_array: bool) -> bool:
+        fields = composer.program.structs.get(type_, ())
+        return (type_.is_float and in_array) or any(holds(each.type, in_array or each.rank > 0) for each in fields)
+
+    return any(holds(param.type, param.rank > 0) for param in params)
+
+
+def compose(policy: Policy, size: Size, rng: Rng) -> Program:
+    composer = _composer(policy, size, rng)
+    program = composer.program
+    # A domain of any type has too few recipes to fill the longest kernels, which would be mostly formulas.
+    if composer.domain.start and size.least > _MOST_GENERIC:
+        raise DeadEndError
+    lines = rng.between(size.least + 1, size.most)
+    # Real kernels lean short.
+    lines = lines if composer.is_small else min(lines, rng.between(size.least + 1, size.most))
+    if not composer.is_small and composer.chance("opening_guard"):
+        branches.guard(composer, lines // 2)
+    if not MOVES[composer.choose("opening")](composer, max(lines, min(size.most, _LEAST_OPENING)) - 1):
+        raise DeadEndError
+    failures = 0
+    while (end := lines - len(composer.scope.unused)) > program.lines and failures < 2 * _PATIENCE:
+        failures = 0 if MOVES[rng.weighted(policy.moves)](composer, end) else failures + 1
+        if failures == _PATIENCE and program.lines < size.least:
+            _start_afresh(composer)
+    # One recipe is about all that a small kernel has room for, so without this they would soon repeat.
+    if composer.is_small and composer.scope.unused and composer.chance("small_kernel_ends_in_a_formula"):
+        formula(composer, lines)
+    _finish(composer, is_last=True)
+    is_shown = not policy.signature or not composer.traits.isdisjoint(policy.signature)
+    if not (
+        is_shown
+        and composer.outputs
+        and size.least <= program.lines <= size.most
+        and program.operations <= size.operations
+    ):
+        raise DeadEndError
+    return _program(composer)
+
+
+def _held_first(structs: Mapping[Type, list[Param]]) -> list[tuple[Type, list[Param]]]:
+    """A struct must be defined before the one that holds it."""
+
+    def depth(type_: Type) -> int:
+        return 1 + max(depth(field.type) for field in structs[type_]) if type_ in structs else 0
+
+    return sorted(structs.items(), key=lambda entry: depth(entry[0]))
+
+
+def _program(composer: Composer) -> Program:
+    program, outputs = composer.program, composer.outputs
+    if composer.habit("arrays_first"):
+        composer.inputs.sort(key=lambda param: not param.rank)
+    if composer.habit("comments") and composer.habit("marks_outputs"):
+        outputs = [outputs[0]._replace(comment=composer.choose("outputs_comment")), *outputs[1:]]
+    # Without floats on both sides there is no gradient to check, and an unchecked adjoint is of no use as data.
+    has_gradient = _has_float_array(composer, composer.inputs) and _has_float_array(composer, outputs)
+    kernel = Function(
+        name=kernel_name(composer),
+        params=(*composer.inputs, *outputs),
+        body=true_body(composer),
+        docstring=kernel_docstring(composer),
+    )
+    return Program(
+        switched_off=program.policy.switched_off,
+        constants=tuple(program.constants.items()),
+        enums=tuple(composer.enums.items()),
+        structs=tuple((struct, tuple(fields)) for struct, fields in _held_first(program.structs)),
+        helpers=true_helpers(composer),
+        kernel=kernel,
+        style=replace(program.style, backward=program.style.backward and has_gradient),
+    )

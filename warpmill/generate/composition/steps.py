@@ -1,0 +1,251 @@
+"""Applying a recipe, and supplying what it takes: from a value in hand, another recipe, or memory.
+
+`end` is the count of the program's lines up to which a step may grow.
+"""
+
+import ast
+from collections.abc import Callable, Collection, Sequence
+
+from warpmill.generate.builders.function import DeadEndError
+from warpmill.generate.composition.composer import AXES, Composer
+from warpmill.generate.composition.expansion import Expansion, infix, plain
+from warpmill.generate.composition.helpers import fixed_value, helper_for, type_of
+from warpmill.generate.composition.loads import MAX_RANK, load, recipe_array, setting
+from warpmill.generate.recipes.model import LAUNCH, THREAD, Parameter, Recipe, Role, Use
+from warpmill.generate.tree.nodes import Assign, Do, Expr, Jump, Param, Statement, group
+
+_LOOP_VARIABLES = ["k", "m", "n", "c", "r", "d", "e"]
+# Lines by which a step may overrun in order to compute a value that follows from those in hand.
+_GRACE = 4
+
+
+def fits(composer: Composer, recipe: Recipe, end: int) -> bool:
+    if recipe in composer.applied[composer.spent_recipes :] or composer.program.lines + recipe.lines > end:
+        return False
+    # After a guard, the same test could only go one way.
+    if any(each.use is Use.GUARD and each.tests & recipe.tests for each in composer.applied):
+        return False
+    ranks = (param.rank for param in recipe.params.values() if param.is_written)
+    return not composer.batch or max(ranks, default=0) + len(composer.batch) <= MAX_RANK
+
+
+def _providers(composer: Composer, key: str, wanted: Collection[str]) -> list[Recipe]:
+    """A block must use all that it computes, and nothing may be computed from itself."""
+    known, pending = composer.scope.values, composer.pending
+    return [
+        recipe
+        for recipe in composer.menu.providers.get(key, ())
+        if all(other == key or not (other in known or other in pending) for other in recipe.results)
+        and not any(taken in pending for taken in recipe.takes)
+        and not (composer.scope.depth and any(other not in wanted for other in recipe.results))
+    ]
+
+
+def _follows(composer: Composer, recipe: Recipe) -> bool:
+    own = [key for key in recipe.takes if composer.quantities[key].owner != LAUNCH and key not in AXES]
+    return bool(own) and all(key in composer.scope.values for key in own)
+
+
+def supply(composer: Composer, key: str, end: int, wanted: Collection[str] = (), is_named: bool = True) -> Expr:
+    if (value := composer.take(key)) is not None:
+        return value
+    quantity = composer.quantities[key]
+    must_compute = quantity.is_transient or (quantity.owner == THREAD and quantity.varies_with in composer.looping)
+    providers = _providers(composer, key, (key, *wanted))
+    # What follows from the values in hand is computed, since an array of it could contradict them.
+    at_hand = (each for each in providers if _follows(composer, each))
+    recipe = composer.pick(each for each in at_hand if fits(composer, each, end + _GRACE))
+    must_compute |= recipe is not None
+    recipe = recipe or composer.pick(each for each in providers if fits(composer, each, end))
+    if must_compute and not (recipe := recipe or composer.pick(providers)):
+        raise DeadEndError
+    if recipe and (must_compute or composer.chance("input_is_computed")):
+        produce(composer, recipe, end)
+        while quantity.joined_by == "sum" and composer.chance("sum_has_another_term"):
+            terms = (each for each in _providers(composer, key, (key,)) if each.results == (key,))
+            if not (recipe := composer.pick(each for each in terms if fits(composer, each, end))):
+                break
+            produce(composer, recipe, end)
+    elif quantity.owner == LAUNCH:
+        if key not in composer.uniform_values:
+            type_ = composer.type_of(quantity.type)
+            composer.uniform_values[key] = setting(composer, composer.nouns(key), type_, quantity.description)
+        return composer.uniform_values[key]
+    else:
+        index = None if quantity.owner == THREAD else supply(composer, quantity.owner, end)
+        composer.scope.values[key] = load(composer, quantity, index, is_named or quantity.is_index)
+    return supply(composer, key, end)
+
+
+def produce(composer: Composer, recipe: Recipe, end: int) -> None:
+    """Apply it and hold its results. A term of a sum that is still open is added to it."""
+    is_sum = (
+        len(recipe.results) == 1 and not recipe.changes and composer.quantities[recipe.results[0]].joined_by == "sum"
+    )
+    total = composer.scope.unused.get(recipe.results[0]) if is_sum else None
+    if total is not None:
+        # The term's own inputs must not take the sum so far for the whole.
+        del composer.scope.values[recipe.results[0]]
+    for key, value in zip(recipe.results, apply(composer, recipe, end), strict=True):
+        if total is not None and composer.is_mutable(total):
+            composer.emit(Assign(total, "+=", composer.inlined(value)))
+            value = total
+        elif total is not None:
+            value = composer.assign([f"total_{composer.noun(key)}"], infix(total, "+", value, total.type))
+        composer.hold(key, value)
+
+
+def _argument(expansion: Expansion, param: Parameter, end: int, reads: int) -> Expr:
+    composer, name = expansion.composer, param.name
+    if param.role is Role.QUANTITY:
+        is_repeated = reads > 1 and not composer.habit("repeats_loads")
+        is_named = is_repeated or (not composer.is_small and composer.habit("names_loads"))
+        return supply(composer, name, end, expansion.recipe.takes, is_named)
+    type_ = type_of(composer, param)
+    if param.role is Role.ARRAY:
+        return recipe_array(
+            composer, name, Param("", type_, param.rank), param.is_written, "i" in expansion.recipe.takes
+        )
+    if (key := f"{name}/{type_.name}/{type_.scalar}") not in composer.uniform_values:
+        composer.uniform_values[key] = setting(composer, [name], type_, name.replace("_", " "))
+    return composer.uniform_values[key]
+
+
+class _Inline(Expansion):
+    def __init__(self, composer: Composer, recipe: Recipe, end: int) -> None:
+        super().__init__(composer, recipe)
+        self.end = end
+        self.returned: list[Expr] = []
+        self._indices = {
+            n.target.id
+            for s in recipe.body
+            for n in ast.walk(s)
+            if isinstance(n, ast.For) and isinstance(n.target, ast.Name)
+        }
+
+    def parameter(self, name: str) -> Expr:
+        param = self.recipe.params[name]
+        return fixed_value(self, param) or _argument(self, param, self.end, param.reads)
+
+    def variable(self, name: str) -> Expr:
+        if name in self._indices and len(name) == 1:
+            return self.composer.local([name, *_LOOP_VARIABLES], self.composer.type_of("int"))
+        words = [word for word in self.recipe.name.split("_") if word not in name and len(word) > 2]
+        return self.composer.local([name, *(f"{name}_{word}" for word in words)], self.composer.type_of("opaque"))
+
+    def callee(self, name: str) -> str:
+        return helper_for(self.composer, self.composer.library.recipes[name]).name
+
+    def leave(self, values: Sequence[ast.expr]) -> list[Statement]:
+        self.returned = [self.expression(value) for value in values]
+        self.composer.program.lines += not values
+        return [] if values else [Jump("continue" if self.composer.looping else "return")]
+
+
+def _variable_for(composer: Composer, recipe: Recipe, key: str, old: Expr | None) -> Expr:
+    noun = composer.noun(key)
+    if old is not None and composer.is_mutable(old) and composer.habit("reassigns"):
+        return old
+    if old is not None:
+        names = [composer.convention("changed_names").format(noun), f"{noun}_new", f"{noun}_next", f"updated_{noun}"]
+    else:
+        names = [noun, recipe.name, *composer.nouns(key)] if len(recipe.results) == 1 else composer.nouns(key)
+    return composer.local(names, composer.type_of(composer.quantities[key].type))
+
+
+def _is_helper(composer: Composer, recipe: Recipe) -> bool:
+    is_transient = any(composer.quantities[key].is_transient for key in (*recipe.takes, *recipe.results))
+    if recipe.use is not Use.STEP or is_transient or composer.domain.is_tiled:
+        return False
+    if not recipe.traits.isdisjoint(("returns_early", "own_adjoint")):
+        return True
+    return composer.habit("writes_helpers") and composer.chance(
+        "step_is_a_helper" if recipe.lines > 1 else "line_is_a_helper"
+    )
+
+
+def apply(
+    composer: Composer,
+    recipe: Recipe,
+    end: int,
+    into: Sequence[Expr] = (),
+    fill: Callable[[Expr], Sequence[Statement]] | None = None,
+) -> list[Expr]:
+    """Gives its results: in new variables, or in those of `into`."""
+    position = len(composer.applied)
+    composer.applied.append(recipe)
+    composer.traits |= recipe.shows
+    composer.redescribed |= {**recipe.descriptions, **({} if composer.looping else recipe.term_descriptions)}
+    inline, depth = _Inline(composer, recipe, end - recipe.lines), len(composer.pending)
+    inline.fill = fill
+    for key in recipe.changes:
+        inline.known[key] = inline.parameter(key)
+    composer.pending += recipe.results if recipe.use is Use.STEP else ()
+    results = (_call if _is_helper(composer, recipe) else _expand)(inline, into)
+    del composer.pending[depth:]
+    # Its inputs' steps come first in the code.
+    composer.applied.append(composer.applied.pop(position))
+    return results
+
+
+def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
+    composer, recipe = inline.composer, inline.recipe
+    helper = helper_for(composer, recipe)
+    end = inline.end + recipe.lines - 1
+    args = [inline.known.get(name) or _argument(inline, recipe.params[name], end, 1) for name in helper.params]
+    call = plain("call", helper.name, *args)
+    heading = composer.paragraph_for(recipe) if composer.chance("call_is_set_apart") else None
+    if helper.record is not None:
+        record = composer.assign([recipe.name, "result"], call._replace(type=helper.record))
+        types = (composer.type_of(composer.quantities[key].type) for key in recipe.results)
+        fields = [plain("member", name, record, type_=type_) for name, type_ in zip(helper.fields, types, strict=True)]
+        for variable, field in zip(into, fields, strict=False):
+            composer.emit(Assign(variable, "=", field))
+        return list(into) or fields
+    results = list(into) or [_variable_for(composer, recipe, key, inline.known.get(key)) for key in recipe.results]
+    if len(results) == 1 and not into and results[0] not in inline.known.values():
+        composer.define_as(results[0], call, heading)
+    else:
+        composer.emit(Assign(group(*results), "=", call) if results else Do(call))
+    return results
+
+
+def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
+    composer, recipe, last = inline.composer, inline.recipe, inline.recipe.body[-1]
+    keys = recipe.results if recipe.use is Use.STEP else ()
+    old = dict(inline.known)
+    results = list(into) or [_variable_for(composer, recipe, key, old.get(key)) for key in keys]
+    returned = getattr(last.value, "elts", [last.value]) if isinstance(last, ast.Return) and keys else []
+    copies: list[Statement] = []
+    # A variable of the recipe's that it returns is the result's own from the start.
+    for key, variable, value in zip(keys, results, returned, strict=True):
+        if key in old and recipe.params[key].is_written:
+            copies += [Assign(variable, "=", old[key])] * (variable is not old[key])
+            inline.known[key] = variable
+        elif isinstance(value, ast.Name) and value.id not in recipe.params and variable not in old.values():
+            inline.known[value.id] = variable
+    for name in (name for name, param in recipe.params.items() if param.is_certain):
+        inline.expression(ast.Name(name))
+    statements = inline.block(recipe.body)
+    # The kernel's docstring says what a writer does.
+    is_documented = recipe.use is Use.STEP and not recipe.results and composer.habit("docstrings")
+    heading = composer.paragraph() if is_documented else composer.paragraph_for(recipe)
+    if recipe.use is Use.GUARD and not composer.looping and "padding" not in recipe.traits:
+        composer.writes_every_cell = False
+        # Its comment says that the entry is skipped, which is false if something was written for it already.
+        if composer.outputs:
+            composer.withdraw(heading)
+    composer.scope.body += [*copies, *statements]
+    composer.program.lines += len(copies)
+    pairs = [
+        (variable, value) for variable, value in zip(results, inline.returned, strict=True) if variable is not value
+    ]
+    if pairs[1:] and any(variable in old.values() for variable, _ in pairs):
+        # Assigned one after another, the second would see the first one's new value.
+        raise DeadEndError
+    for variable, value in pairs:
+        if into or variable in old.values():
+            composer.emit(Assign(variable, "=", value))
+        else:
+            composer.define_as(variable, value, heading)
+    return results

@@ -1,0 +1,248 @@
+"""From a file of recipes, which has Python's syntax and is never run, to a Library."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+
+from warpmill.generate.recipes.model import LAUNCH, THREAD, Library, Parameter, Quantity, Recipe, Role, Use
+
+_BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
+_WRITING = ("atomic_", "tile_store", "tile_atomic_")
+_MATH = {"sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "pow", "atan2", "acos", "asin"}
+# Warp has these in float32 alone.
+_SINGLE = (
+    "mesh_",
+    "bvh_",
+    "hash_grid_",
+    "volume_",
+    "texture_",
+    "rand",
+    "sample_",
+    "closest_",
+    "printf",
+    "noise",
+    "curl",
+)
+
+
+def last_name(node: ast.AST) -> str:
+    node = node.func if isinstance(node, ast.Call) else node
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+@cache
+def library_of(package: str, names: tuple[str, ...]) -> Library:
+    parts = [_read(package, name) for name in names]
+    recipes = {name: recipe for part in parts for name, recipe in part.recipes.items()}
+    return Library(
+        quantities={key: quantity for part in parts for key, quantity in part.quantities.items()},
+        constants={name: value for part in parts for name, value in part.constants.items()},
+        structs={name: fields for part in parts for name, fields in part.structs.items()},
+        recipes={name: _with_callees(recipe, recipes) for name, recipe in recipes.items()},
+        spellings={node: text for part in parts for node, text in part.spellings.items()},
+    )
+
+
+def _with_callees(recipe: Recipe, recipes: Mapping[str, Recipe]) -> Recipe:
+    called = (recipes[name] for name in sorted(recipe.traits) if name in recipes)
+    callees = [_with_callees(callee, recipes) for callee in called if callee.use is Use.UTILITY]
+    return replace(
+        recipe,
+        lines=recipe.lines + sum(callee.lines for callee in callees),
+        traits=recipe.traits.union(*(callee.traits - {"returns_early", "own_adjoint"} for callee in callees)),
+    )
+
+
+@cache
+def _read(package: str, name: str) -> Library:
+    text = files(package).joinpath(f"{name}.recipes").read_text(encoding="utf-8")
+    module, lines = ast.parse(text), text.splitlines()
+    body, numbers = module.body, (node for node in ast.walk(module) if isinstance(node, ast.Constant))
+    return Library(
+        quantities={last_name(node.target): _quantity(node) for node in body if isinstance(node, ast.AnnAssign)},
+        constants={last_name(node.targets[0]): node.value for node in body if isinstance(node, ast.Assign)},
+        structs={node.name: dict(_fields(node)) for node in body if isinstance(node, ast.ClassDef)},
+        recipes={node.name: _recipe(node, lines) for node in body if isinstance(node, ast.FunctionDef)},
+        spellings={node: lines[node.lineno - 1][node.col_offset : node.end_col_offset] for node in numbers},
+    )
+
+
+def _fields(node: ast.ClassDef) -> Iterator[tuple[str, str]]:
+    return ((last_name(f.target), last_name(f.annotation)) for f in node.body if isinstance(f, ast.AnnAssign))
+
+
+def _quantity(node: ast.AnnAssign) -> Quantity:
+    assert node.value is not None
+    key, (nouns, description, *more) = last_name(node.target), ast.literal_eval(node.value).split("|")
+    flags = dict(flag.partition(":")[::2] for flag in "".join(more).split())
+    owner = flags.get("of", LAUNCH if "uniform" in flags else THREAD)
+    return Quantity(
+        key=key,
+        type=last_name(node.annotation),
+        nouns=(key if "like" in flags else key.removeprefix(f"{owner}_"), *nouns.split()),
+        description=description.strip(),
+        owner=owner,
+        like=flags.get("like", ""),
+        varies_with=flags.get("with", "" if owner in (THREAD, LAUNCH) else owner),
+        joined_by=next((word for word in ("sum", "min", "max", "any") if word in flags), ""),
+        is_index="index" in flags,
+        is_transient="transient" in flags,
+    )
+
+
+def _recipe(node: ast.FunctionDef, lines: Sequence[str]) -> Recipe:
+    body = node.body[1:]
+    nodes = [inner for statement in body for inner in ast.walk(statement)]
+    statements = [inner for inner in nodes if isinstance(inner, ast.stmt)]
+    returns = [inner for inner in statements if isinstance(inner, ast.Return)]
+    options = {last_name(each): list(map(ast.literal_eval, getattr(each, "args", ()))) for each in node.decorator_list}
+    words = (each.id for each in node.decorator_list if isinstance(each, ast.Name))
+    declared = {*options.get("shows", ()), *words}
+    traits = {*_traits(nodes), *declared}
+    if any(each.value and each is not body[-1] for each in returns):
+        traits.add("returns_early")
+    if "own_adjoint" not in traits and not traits.isdisjoint(("while", "dynamic_loop")):
+        traits.add("forward_only")
+    use = Use.STEP
+    if "utility" in traits:
+        use = Use.UTILITY
+    elif any(isinstance(inner, ast.Yield) for inner in nodes):
+        use = Use.LOOP
+    elif any(each.value is None for each in returns):
+        use = Use.GUARD
+    return Recipe(
+        name=node.name,
+        use=use,
+        summaries=tuple(" ".join(part.split()) for part in (ast.get_docstring(node) or "").split("|")),
+        params={param.name: param for param in _parameters(node, nodes)},
+        results=tuple(map(last_name, getattr(node.returns, "elts", [node.returns]))) if node.returns else (),
+        body=tuple(body),
+        comments={each: found for each in statements if (found := _comments_before(lines, each.lineno - 1))},
+        lines=sum(map(_lines, statements)),
+        traits=frozenset(traits),
+        shows=frozenset((*_traits(list(_invariant(body))), *declared)),
+        tests=frozenset(_tested(nodes)) & {arg.arg for arg in node.args.args},
+        elements=tuple(options.get("only", [""])),
+        weight=options.get("weight", [1.0])[0],
+        descriptions=_keywords(node, "describes"),
+        term_descriptions=_keywords(node, "describes_one_term"),
+        rests_on=frozenset(options.get("rests_on", ())),
+    )
+
+
+def _keywords(node: ast.FunctionDef, decorator: str) -> dict[str, str]:
+    calls = (each for each in node.decorator_list if isinstance(each, ast.Call) and last_name(each) == decorator)
+    return {str(keyword.arg): ast.literal_eval(keyword.value) for call in calls for keyword in call.keywords}
+
+
+def _lines(statement: ast.stmt) -> int:
+    """Of its own, once it is inline."""
+    match statement:
+        case ast.Return(value=ast.Name()):
+            return 0
+        case ast.If(orelse=[ast.If()] | []):
+            return 1
+    return 2 if isinstance(statement, ast.If) else 1
+
+
+def _comments_before(lines: Sequence[str], end: int) -> tuple[str, ...]:
+    start = end
+    while lines[start - 1].strip()[:1] in ("", "#"):
+        start -= 1
+    return tuple(line.strip().removeprefix("# ") for line in lines[start:end])
+
+
+def _parameters(node: ast.FunctionDef, nodes: Sequence[ast.AST]) -> Iterator[Parameter]:
+    names = [inner for inner in nodes if isinstance(inner, ast.Name)]
+    reads, written = Counter(name.id for name in names), {_written_by(inner) for inner in nodes}
+    certain = {inner.id for inner in _invariant(node.body) if isinstance(inner, ast.Name)}
+    defaults = [None] * (len(node.args.args) - len(node.args.defaults)) + node.args.defaults
+    for arg, default in zip(node.args.args, defaults, strict=True):
+        given = Parameter(name=arg.arg, role=Role.QUANTITY, reads=reads[arg.arg], is_written=arg.arg in written)
+        given = replace(given, is_certain=arg.arg in certain)
+        if isinstance(arg.annotation, ast.Subscript):
+            rank = int(last_name(arg.annotation.value).removeprefix("array")[:1] or 1)
+            yield replace(given, role=Role.ARRAY, type=last_name(arg.annotation.slice), rank=rank)
+        elif arg.annotation is not None:
+            yield replace(given, role=Role.SETTING, type=last_name(arg.annotation), default=default)
+        else:
+            yield given
+
+
+def _written_by(node: ast.AST) -> str:
+    if isinstance(node, ast.Call) and last_name(node).startswith(_WRITING):
+        node = node.args[0]
+    elif not isinstance(getattr(node, "ctx", None), ast.Store):
+        return ""
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return last_name(node)
+
+
+def is_variation(node: ast.AST) -> bool:
+    """`one_of(a, b)` among expressions, or `if one_of():` between blocks."""
+    if isinstance(node, ast.If):
+        return is_variation(node.test) and not getattr(node.test, "args", ())
+    return isinstance(node, ast.Call) and last_name(node) == "one_of"
+
+
+def _invariant(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    for node in nodes:
+        if not is_variation(node):
+            yield node
+            yield from _invariant(ast.iter_child_nodes(node))
+
+
+def _tested(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        match node:
+            case ast.Compare(left=ast.Name(id=name), comparators=[ast.Constant() | ast.UnaryOp()]):
+                yield name
+
+
+def _is_unrolled(loop: ast.For) -> bool:
+    jumps = any(isinstance(node, ast.Break | ast.Continue) for node in ast.walk(loop))
+    return last_name(loop.iter) == "range" and all(map(_is_constant, getattr(loop.iter, "args", ()))) and not jumps
+
+
+def _is_constant(bound: ast.expr) -> bool:
+    """Warp folds no arithmetic here, not even `2 * N + 1`."""
+    match bound:
+        case ast.Call(args=options) if is_variation(bound):
+            return all(map(_is_constant, options))
+        case ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
+            return True
+    return last_name(bound).isupper() or last_name(bound) == "static"
+
+
+def _traits(nodes: Sequence[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        match node:
+            case ast.Call(args=args):
+                name = last_name(node)
+                yield name
+                if name.startswith(_SINGLE) or (name == "spatial_vector" and len(args) == 2):
+                    yield "single"
+                yield from (family for family in ("atomic", "mesh_query") if name.startswith(family))
+            case ast.If(orelse=orelse) if not is_variation(node):
+                yield from ("if", "else") if orelse else ("if",)
+                if len(orelse) == 1 and isinstance(orelse[0], ast.If) and orelse[0].orelse:
+                    yield "chain"
+            case ast.IfExp():
+                yield "if"
+            case ast.While():
+                yield "while"
+            case ast.For():
+                inside = [inner for statement in node.body for inner in ast.walk(statement)]
+                yield "unrolled_loop" if _is_unrolled(node) else "dynamic_loop"
+                yield from ("nested_loop" for inner in inside if isinstance(inner, ast.For))
+                branches = (inner for inner in inside if isinstance(inner, ast.If) and not is_variation(inner))
+                if any(last_name(call) in _MATH for branch in branches for call in ast.walk(branch)):
+                    yield "combined"
+            case ast.BinOp(op=operator) if isinstance(operator, _BIT_OPERATORS):
+                yield "bit_operator"
+            case ast.BinOp():
+                yield "arithmetic"

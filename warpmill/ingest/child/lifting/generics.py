@@ -1,0 +1,132 @@
+"""Finding types for a generic kernel that declares no overload.
+
+Its generic parameters are all given one float type. Where Warp refuses plain numbers, vectors, matrices and indices
+are tried in their place, keeping each change that takes Warp further through the kernel.
+"""
+
+import ast
+import copy
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import warp as wp
+
+from warpmill.compiler.child.warp_private.annotations import array_kind, is_generic
+from warpmill.ingest.child.lifting.blocks import original_of
+from warpmill.ingest.child.lifting.spelling import UnliftableError, is_type
+
+# With the letter that ends the names of their vectors.
+_FLOATS = {wp.float32: "f", wp.float64: "d", wp.float16: "h"}
+# What `Any` may stand for. The first four are tried for every parameter before any of the rest.
+_FORMS = ("scalar", "vec3", "int32", "mat33", "vec2", "quat", "vec4", "transform", "spatial_vector", "mat22", "mat44")
+# Of a vector or matrix that leaves it open.
+_LENGTH = 3
+# Warp may take a second to refuse a kernel with many helpers.
+_MAX_TRIALS = 40
+_INTEGER = re.compile(r"(\w+\.)?u?int\d*")
+_ACCEPTED = (math.inf,)
+# The form of each parameter that has an `Any`.
+Forms = Mapping[str, str]
+
+
+class Overload(NamedTuple):
+    kernel: Any
+    # What was chosen, as in "vec3f with int32".
+    types: str
+
+
+class _Trial(NamedTuple):
+    forms: Forms
+    # The lines at which Warp stopped, in the kernel and then in its helpers.
+    progress: tuple[float, ...]
+    overload: Overload | None = None
+    error: str = ""
+
+
+def chosen_overloads(kernel: Any) -> list[Overload]:
+    """One for each float type that Warp accepts."""
+    free = [name for name, type_ in kernel.adj.arg_types.items() if _cell(type_) is Any]
+    tree, trials = ast.parse(kernel.adj.source), list[_Trial]()
+    forms: Forms = {name: "int32" if _is_index(name, tree) else "scalar" for name in free}
+    for scalar in _FLOATS:
+        trial = _trial(kernel, scalar, forms)
+        # Where another float type got as far, the forms have been searched already.
+        if all(trial.progress > earlier.progress for earlier in trials):
+            trial = _search(kernel, scalar, trial)
+            forms = trial.forms
+        trials.append(trial)
+    overloads = {trial.overload.types: trial.overload for trial in trials if trial.overload}
+    if not overloads:
+        why = trials[0].error
+        raise UnliftableError(f"it is generic with no declared overload, and Warp refuses the types tried: {why}")
+    return list(overloads.values())
+
+
+def _search(kernel: Any, scalar: Any, best: _Trial) -> _Trial:
+    tried = [best.forms]
+    while not best.overload and len(tried) < _MAX_TRIALS:
+        forms = next((forms for forms in _neighbours(best) if forms not in tried), None)
+        if forms is None:
+            break
+        tried.append(forms)
+        best = max(best, _trial(kernel, scalar, forms), key=lambda trial: trial.progress)
+    return best
+
+
+def _is_index(name: str, tree: ast.AST) -> bool:
+    """As in `row = wp.int32(ids[i])` and then `out[row]`: Warp takes floats too, but integers are meant."""
+    nodes = list(ast.walk(tree))
+    cells = [node for node in nodes if isinstance(node, ast.Subscript) and getattr(node.value, "id", "") == name]
+    calls = (node for node in nodes if isinstance(node, ast.Call) and _INTEGER.fullmatch(ast.unparse(node.func)))
+    casts = [call for call in calls if call.args and call.args[0] in cells]
+    named = (node.targets[0] for node in nodes if isinstance(node, ast.Assign) and node.value in casts)
+    indices = (part for node in nodes if isinstance(node, ast.Subscript) for part in ast.walk(node.slice))
+    return len(casts) == len(cells) and not {*map(ast.unparse, (*casts, *named))}.isdisjoint(map(ast.unparse, indices))
+
+
+def _neighbours(trial: _Trial) -> Iterator[Forms]:
+    """Another form for a parameter on the line that Warp refused, for all of those, for all numbers, for any other."""
+    forms, words = trial.forms, set(re.findall(r"\w+", trial.error))
+    blamed, plain = [name for name in forms if name in words], [name for name in forms if forms[name] == "scalar"]
+    groups = (*([name] for name in blamed), blamed, plain, *([name] for name in forms if name not in blamed))
+    for tier in (_FORMS[:4], _FORMS[4:]):
+        yield from ({**forms, **dict.fromkeys(group, form)} for group in groups for form in tier)
+
+
+def _trial(kernel: Any, scalar: Any, forms: Forms) -> _Trial:
+    generic = {name: type_ for name, type_ in kernel.adj.arg_types.items() if is_generic(type_)}
+    # A copy, so that the next file which imports the kernel does not take these overloads for declared ones.
+    twin = copy.copy(kernel)
+    twin.overloads = {}
+    try:
+        types = {name: _concrete(type_, scalar, forms.get(name, "scalar")) for name, type_ in generic.items()}
+        concrete = twin.add_overload(list((kernel.adj.arg_types | types).values()))
+        original_of(concrete)
+    except Exception as error:
+        lines = re.findall(r'function "\w+" at .*:(\d+):$', str(error), re.MULTILINE)
+        return _Trial(forms, tuple(map(int, lines)), error=str(error))
+    names = dict.fromkeys(wp.types.type_repr(_cell(type_)) for type_ in types.values())
+    return _Trial(forms, _ACCEPTED, Overload(concrete, " with ".join(names)))
+
+
+def _cell(type_: Any) -> Any:
+    return type_.dtype if array_kind(type_) else type_
+
+
+def _concrete(type_: Any, scalar: Any, form: str) -> Any:
+    if kind := array_kind(type_):
+        return getattr(wp, kind)(dtype=_concrete(type_.dtype, scalar, form), ndim=type_.ndim)
+    if type_ is wp.Int or form == "int32":
+        return wp.int32
+    if type_ in (Any, wp.Float, wp.Scalar):
+        return scalar if form == "scalar" else getattr(wp, f"{form}{_FLOATS[scalar]}")
+    if not is_type(type_):
+        return type_
+    dtype, shape = _concrete(type_._wp_scalar_type_, scalar, form), [length or _LENGTH for length in type_._shape_]
+    if type_._wp_generic_type_str_ == "vec_t":
+        return wp.types.vector(shape[0], dtype)
+    if type_._wp_generic_type_str_ == "mat_t":
+        return wp.types.matrix(tuple(shape), dtype)
+    return (wp.types.quaternion if type_._wp_generic_type_str_ == "quat_t" else wp.types.transformation)(dtype)

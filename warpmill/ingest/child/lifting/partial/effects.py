@@ -1,0 +1,138 @@
+"""What a statement may do besides binding its names, by itself and through the functions that it calls."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+
+from warpmill.ingest.child.lifting.partial.program import Program
+from warpmill.ingest.child.lifting.partial.statements import ParsedModule, Statement
+from warpmill.ingest.child.lifting.partial.uses import WRITING, Access, Use, is_declaration
+from warpmill.ingest.child.lifting.settings import DEFAULTS
+from warpmill.records.fingerprint import is_kernel
+
+# State that no name of the program holds, by the names that read it.
+CONFIG, IMPORT_PATH = "warp.config", "sys.path"
+_STATES = {"os.environ": "os.environ", "os.getenv": "os.environ", IMPORT_PATH: IMPORT_PATH}
+# Every draw changes these.
+_GENERATORS = ("random.", "numpy.random.")
+_OWN_GENERATORS = ("default_rng", "Generator", "RandomState", "Random")
+_OPTIONS = ("warp.set_module_options", "warp.get_module_options", "warp.get_module")
+# These leave their arguments as they are, and keep no hold of them.
+_COPYING = ("warp.", "math.", "jax.numpy.", "torch.tensor")
+
+
+def options_of(module: str) -> str:
+    return f"the options of {module}"
+
+
+@dataclass
+class Effects:
+    # By the module in which each path starts.
+    changes: set[tuple[str, Use]] = field(default_factory=set)
+    reads_state: set[str] = field(default_factory=set)
+    writes_state: set[str] = field(default_factory=set)
+    # The modules whose code makes a kernel, and those whose names are used.
+    makers: set[str] = field(default_factory=set)
+    modules: set[str] = field(default_factory=set)
+    overloads: bool = False
+    # Definitions whose code may run: True where it is called, and False where it is only handed to someone.
+    reached: set[tuple[Statement, bool]] = field(default_factory=set)
+
+    def include(self, other: "Effects") -> None:
+        self.changes |= other.changes
+        self.reads_state |= other.reads_state
+        self.writes_state |= other.writes_state
+        self.makers |= other.makers
+        self.modules |= other.modules
+        self.overloads |= other.overloads
+
+
+class EffectAnalysis:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.of_running, self.of_calling = cache(self._of_running), cache(self._of_calling)
+        self._inside = cache(self._directly_inside)
+
+    def makes_kernels_of(self, statement: Statement, module: str) -> bool:
+        effects = self.of_running(statement)
+        if statement.completes and statement.module.name == module:
+            return False
+        if statement.module.name == module:
+            # By its text too, since `wp` may be the result of a call.
+            return bool(effects.makers) or effects.overloads or is_kernel(statement.node)
+        return module in effects.makers or (effects.overloads and module in effects.modules)
+
+    def _of_running(self, statement: Statement) -> Effects:
+        direct, node = self._direct(statement.module, statement.scope.uses, statement, True), statement.node
+        plain = isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.decorator_list
+        if statement.scope.functions and not plain and not is_declaration(node):
+            direct.reached.add((statement, False))
+        effects = self._closed(direct)
+        if effects.writes_state & set(map(options_of, (statement.module.name, *effects.modules))):
+            # `module=` may name any of them.
+            effects.writes_state.update(map(options_of, (statement.module.name, *effects.modules)))
+        return effects
+
+    def _of_calling(self, definition: Statement) -> Effects:
+        return self._closed(Effects(reached={(definition, True)}))
+
+    def _closed(self, effects: Effects) -> Effects:
+        waiting = list(effects.reached)
+        while waiting:
+            inner = self._inside(*waiting.pop())
+            effects.include(inner)
+            waiting += inner.reached - effects.reached
+            effects.reached |= inner.reached
+        return effects
+
+    def _directly_inside(self, binder: Statement, called: bool) -> Effects:
+        effects = self._direct(binder.module, binder.later_uses, None, called)
+        if is_declaration(binder.node):
+            return effects
+        # Its value may be made of other functions: a base class, a wrapper, a table of them, a factory's product.
+        parts = (use for use in binder.scope.uses if use.access in (Access.PASS, Access.PASS_ITEMS) or called)
+        carried = self._direct(binder.module, (use._replace(access=Access.CALL) for use in parts), binder, called)
+        effects.reached |= carried.reached
+        if isinstance(binder.node, ast.Assign) and isinstance(binder.node.value, ast.Attribute):
+            effects.makers |= carried.makers
+        return effects
+
+    def _direct(self, module: ParsedModule, uses: Iterable[Use], user: Statement | None, runs: bool) -> Effects:
+        """Of code that may not run, only what it is sure to change if it does."""
+        effects = Effects()
+        for use in uses:
+            if use.access in WRITING or (
+                runs and use.access is not Access.READ and not self._is_copied(module, use, user)
+            ):
+                effects.changes.add((use.home or module.name, Use(use.path, use.access)))
+            for origin in self.program.origins(module, use, user):
+                if isinstance(origin, str):
+                    if runs:
+                        _note_outside(effects, module.name, origin, use.access)
+                    continue
+                if runs:
+                    effects.modules.add(origin.module.name)
+                if not origin.loads and use.access in (Access.CALL, Access.PASS, Access.PASS_ITEMS):
+                    effects.reached.add((origin, runs and use.access is Access.CALL))
+        return effects
+
+    def _is_copied(self, module: ParsedModule, use: Use, user: Statement | None) -> bool:
+        callees = self.program.origins(module, use.callee, user) if use.callee else ()
+        return any(isinstance(callee, str) and callee.startswith(_COPYING) for callee in callees)
+
+
+def _note_outside(effects: Effects, module: str, name: str, access: Access) -> None:
+    if name in ("warp.kernel", "warp.Kernel") and access is Access.CALL:
+        effects.makers.add(module)
+    elif name == "warp.overload":
+        effects.overloads = True
+    elif name in _OPTIONS:
+        effects.writes_state.add(options_of(module))
+    elif name.startswith(CONFIG) and (name == CONFIG or name.removeprefix(f"{CONFIG}.") in DEFAULTS):
+        (effects.writes_state if access in WRITING else effects.reads_state).add(CONFIG)
+    elif name.startswith(_GENERATORS) and access is Access.CALL and not name.endswith(_OWN_GENERATORS):
+        effects.reads_state.add(name.rpartition(".")[0])
+        effects.writes_state.add(name.rpartition(".")[0])
+    elif state := _STATES.get(".".join(name.split(".")[:2])):
+        (effects.writes_state if access in WRITING else effects.reads_state).add(state)

@@ -1,0 +1,154 @@
+"""A module of which only a part has run. A name whose true value is not there has none, and using it is noticed."""
+
+import builtins
+import importlib.util
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import Any, NoReturn
+
+from warpmill.ingest.child.lifting.partial.statements import ParsedModule, Statement
+
+ABSENT: Any = object()
+# The import system needs these as it made them.
+_KEPT = ("__name__", "__file__", "__path__", "__package__", "__spec__", "__loader__", "__doc__", "__builtins__")
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Why a value is not there: statements were skipped, and may yet be run; or else one has failed."""
+
+    skipped: frozenset[Statement] = frozenset()
+    cause: str = ""
+    place: str = ""
+    # The name by which it was met.
+    name: str = ""
+    # What the statement raised, if it would do the same in a real import.
+    error: BaseException | None = None
+
+    def __or__(self, other: "Unknown | None") -> "Unknown":
+        """The first failure stands, since running more statements cannot mend it."""
+        if other is None or self.cause:
+            return self
+        return other if other.cause else replace(self, skipped=self.skipped | other.skipped)
+
+    def __str__(self) -> str:
+        cause = self.cause or "the order of its definitions is not understood"
+        return f"{self.name or 'it'} could not be resolved{f' ({self.place})' if self.place else ''}: {cause}"
+
+
+class UnresolvedError(Exception):
+    pass
+
+
+@dataclass
+class Tracker:
+    """Records the unknown names that code uses, since that code may catch the error and go on with a guess."""
+
+    _met: list[Unknown] = field(default_factory=list)
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Unknown]]:
+        outer, self._met = self._met, []
+        try:
+            yield self._met
+        finally:
+            self._met = outer
+
+    def note(self, unknown: Unknown) -> None:
+        self._met.append(unknown)
+
+    def stop(self, unknown: Unknown, name: str) -> NoReturn:
+        self.note(replace(unknown, name=name, error=None))
+        raise UnresolvedError(str(self._met[-1]))
+
+
+class GuardedBuiltins(dict[str, Any]):
+    """The scope in which Python looks last, and so the one that sees every name that is not there."""
+
+    def __init__(self, namespace: "Namespace") -> None:
+        self.namespace = namespace
+
+    def __missing__(self, name: str) -> NoReturn:
+        if unknown := self.namespace.why_unknown(name):
+            self.namespace.tracker.stop(unknown, name)
+        raise KeyError(name)
+
+
+class Namespace:
+    def __init__(self, parsed: ParsedModule, tracker: Tracker, importer: Callable[..., ModuleType]) -> None:
+        self.parsed, self.tracker, self.unknowns = parsed, tracker, dict[str, Unknown]()
+        # For any name that is not bound, after a statement that may have bound whatever it liked.
+        self.wildcard: Unknown | None = Unknown(cause=parsed.error, place=parsed.label) if parsed.error else None
+        # The values of names whose objects should have been changed since.
+        self.stale: dict[str, Any] = {}
+        self.bound_by: dict[str, Statement] = {}
+        # Why importing it in earnest would fail here.
+        self.missing_import: Unknown | None = None
+
+        class Module(ModuleType):
+            def __getattr__(_, name: str) -> Any:  # noqa: N805
+                if unknown := self.why_attribute_unknown(name):
+                    tracker.stop(unknown, name)
+                raise AttributeError(f"module {parsed.name!r} has no attribute {name!r}")
+
+        self.module = Module(parsed.name)
+        self.values = vars(self.module)
+        self._builtins = self.values["__builtins__"] = GuardedBuiltins(self)
+        self._builtins.update(vars(builtins), __import__=importer)
+
+    def why_unknown(self, name: str) -> Unknown | None:
+        if name in self.values:
+            return None
+        return self.unknowns.get(name) or (None if name in self._builtins or name.startswith("__") else self.wildcard)
+
+    def why_attribute_unknown(self, name: str) -> Unknown | None:
+        if name in self.values or name in self.unknowns or name.startswith("__"):
+            return self.why_unknown(name)
+        if self.parsed.folder and importlib.util.find_spec(f"{self.parsed.name}.{name}"):
+            return None
+        return self.wildcard or self.why_unknown("__getattr__")
+
+    def held(self) -> dict[str, Any]:
+        return {name: value for name, value in (self.stale | self.values).items() if name not in _KEPT}
+
+    def bind(self, name: str, value: Any) -> None:
+        self.values[name] = value
+        self.mark_known(name)
+
+    def mark_known(self, name: str) -> None:
+        self.unknowns.pop(name, None)
+        self.stale.pop(name, None)
+        if name in vars(builtins) and name != "__import__":
+            self._builtins[name] = vars(builtins)[name]
+
+    def mark_unknown(self, name: str, unknown: Unknown, stale: Any = ABSENT) -> None:
+        if name in _KEPT:
+            return
+        self.unknowns[name] = unknown
+        for holder in (self.values, self.stale, self._builtins):
+            holder.pop(name, None)
+        if stale is not ABSENT:
+            self.stale[name] = stale
+
+    def mark_stale(self, name: str, unknown: Unknown) -> None:
+        earlier = self.why_unknown(name)
+        self.mark_unknown(
+            name, earlier | unknown if earlier else unknown, self.values.get(name, self.stale.get(name, ABSENT))
+        )
+
+    def mark_all_stale(self, unknown: Unknown) -> None:
+        """But for modules, which nobody replaces."""
+        for name in {*self.unknowns, *self.held()}:
+            if not inspect.ismodule(self.values.get(name)) and not name.startswith("__"):
+                self.mark_stale(name, unknown)
+        self.wildcard = unknown | self.wildcard
+
+
+def namespace_of(value: object) -> Namespace | None:
+    """Of a module or a function of the program."""
+    scope = vars(value) if inspect.ismodule(value) else value.__globals__ if inspect.isfunction(value) else {}
+    guarded = scope.get("__builtins__")
+    return guarded.namespace if isinstance(guarded, GuardedBuiltins) else None

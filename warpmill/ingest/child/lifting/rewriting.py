@@ -1,0 +1,138 @@
+"""The text of a live function, with each name from outside it replaced by one that the lifted module defines."""
+
+import ast
+import builtins
+import enum
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import warp as wp
+
+from warpmill.compiler.child.warp_private.annotations import is_struct
+from warpmill.ingest.child.lifting.jets import is_space
+from warpmill.ingest.child.lifting.spelling import UnliftableError, is_type, public_name
+from warpmill.ingest.child.lifting.splicing import spliced
+from warpmill.records.operators import operators_among
+
+# Gives an expression for an object, with the name that it had, if any, as a hint.
+Refer = Callable[[Any, str], str]
+
+
+class HeldNumber(NamedTuple):
+    """It must stay an attribute, since Warp gives that other variables than it gives a plain name."""
+
+    holder: Any
+    name: str
+    value: float
+
+
+def closure_of(function: Any) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+
+
+def _is_holder(value: object) -> bool:
+    """Whether it only carries what a kernel uses, as a module, an enum or a settings object does."""
+    if isinstance(value, types.ModuleType | enum.EnumType):
+        return True
+    plain = isinstance(value, wp.Function | int | float | str | list | tuple | dict) or is_struct(value)
+    return not (plain or is_type(value) or is_type(type(value)) or public_name(value) or public_name(type(value)))
+
+
+class Rewriter:
+    def __init__(self, owner: Any, refer: Refer) -> None:
+        """`owner` is a Warp kernel or function."""
+        self._refer, self._outer = refer, owner.func.__globals__ | closure_of(owner.func)
+        self._source: str = owner.adj.source
+        definition = ast.parse(self._source).body[0]
+        if not isinstance(definition, ast.FunctionDef):
+            raise UnliftableError("it is not made by a def statement")
+        self._definition = definition
+        self._locals = {arg.arg for arg in definition.args.args} | {
+            node.id for node in ast.walk(definition) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        self._edits: list[tuple[ast.expr, str]] = []
+
+    def text(self, name: str, annotations: Mapping[str, Any], as_resolved: bool = False) -> str:
+        """Without decorators. Annotations stay as written where their names can be found, unless `as_resolved`."""
+        definition = self._definition
+        written = {arg.arg: arg.annotation for arg in definition.args.args} | {"return": definition.returns}
+        for label, annotation in written.items():
+            if annotation is None:
+                continue
+            if as_resolved or not self._annotation(annotation):
+                self._edits.append((annotation, self._refer(annotations.get(label), "")))
+        for default in definition.args.defaults:
+            self._visit(default, set())
+        for statement in definition.body:
+            self._visit(statement, self._locals)
+        return spliced(self._source, definition, name, self._edits)
+
+    def operator_overloads(self) -> dict[str, Any]:
+        """The helpers that Warp would find by name for the operators in the function, such as `add` for `+`."""
+        found = {name: self._outer.get(name) for name in operators_among(ast.walk(self._definition))}
+        return {name: value for name, value in found.items() if isinstance(value, wp.Function) and value.func}
+
+    def _annotation(self, annotation: ast.expr) -> bool:
+        """False for a string, or for names that only existed in a factory while the function was being defined."""
+        nodes = list(ast.walk(annotation))
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        quoted = any(isinstance(node, ast.Constant) and isinstance(node.value, str) for node in nodes)
+        return not quoted and names <= {*self._outer, *vars(builtins)} and self._attempt(annotation, set())
+
+    def _attempt(self, node: ast.expr, local: set[str]) -> bool:
+        before = len(self._edits)
+        try:
+            self._visit(node, local)
+        except UnliftableError:
+            del self._edits[before:]
+            return False
+        return True
+
+    def _visit(self, node: ast.AST, local: set[str]) -> None:
+        if isinstance(node, ast.Name | ast.Attribute) and self._dotted(node, local):
+            return
+        if isinstance(node, ast.Call) and len(node.args) == 1 and self._resolve(node.func, local)[0] is wp.static:
+            self._visit(node.func, local)
+            if not self._attempt(node.args[0], local):
+                self._edits.append((node.args[0], self._refer(self._evaluated(node.args[0]), "")))
+            return
+        for child in ast.iter_child_nodes(node):
+            self._visit(child, local)
+
+    def _evaluated(self, node: ast.expr) -> Any:
+        try:
+            return eval(compile(ast.Expression(node), "<static>", "eval"), self._outer)
+        except Exception:
+            raise UnliftableError(
+                f"wp.static({ast.unparse(node)[:80]}) needs Python objects that cannot be lifted"
+            ) from None
+
+    def _resolve(self, node: ast.expr, local: set[str]) -> tuple[Any, str | None]:
+        """What a dotted name from outside the function stands for, and its spelling if Warp's own. Else no value."""
+        if isinstance(node, ast.Name):
+            found = None if node.id in local else self._outer.get(node.id)
+            return found, "wp" if found is wp else None
+        if isinstance(node, ast.Attribute):
+            owner, spelled = self._resolve(node.value, local)
+            found = getattr(owner, node.attr, None)
+            if owner is not None and not is_space(owner) and (_is_holder(owner) or isinstance(found, wp.Function)):
+                public = spelled and (found is wp.types or not isinstance(found, types.ModuleType))
+                return found, f"{spelled}.{node.attr}" if public else None
+        return None, None
+
+    def _dotted(self, node: ast.Name | ast.Attribute, local: set[str]) -> bool:
+        value, spelled = self._resolve(node, local)
+        if value is None and isinstance(node, ast.Name) and node.id in self._outer and node.id not in local:
+            self._edits.append((node, "None"))
+        elif value is None:
+            return False
+        elif isinstance(node, ast.Attribute) and not spelled and type(value) in (bool, int, float):
+            holder, holder_name = self._resolve(node.value, local)[0], ast.unparse(node.value).rpartition(".")[2]
+            self._edits.append((node, self._refer(HeldNumber(holder, node.attr, value), holder_name)))
+        else:
+            self._edits.append(
+                (node, spelled or self._refer(value, node.id if isinstance(node, ast.Name) else node.attr))
+            )
+        return True

@@ -1,0 +1,112 @@
+"""Leaving each kernel that this process launches in a spool, with the arguments of a few of its launches."""
+
+import gc
+import hashlib
+import os
+import signal
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+
+from warpmill.compiler.child.warp_private.launches import watch_launches
+from warpmill.compiler.protocol import Draft, Lifted
+from warpmill.ingest.child.lifting.verified import drafted
+from warpmill.ingest.child.recording.arguments import leaves_of
+from warpmill.ingest.spool import Sighting, Snapshot, Spool
+
+
+def start(folder: str, with_inputs: bool, seconds: int) -> None:
+    watch_launches(_Recorder(Spool(Path(folder)), with_inputs, seconds).record)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Warp gives some warnings only once, and they are the program's to get."""
+    level, wp.config.log_level = wp.config.log_level, wp.LOG_ERROR
+    try:
+        yield
+    finally:
+        wp.config.log_level = level
+
+
+class _Recorder:
+    def __init__(self, spool: Spool, with_inputs: bool, seconds: int) -> None:
+        self._spool, self._with_inputs, self._seconds = spool, with_inputs, seconds
+        self._seen: set[str] = set()
+        # The launches whose arguments could have been read.
+        self._launches = Counter[str]()
+        self._turn = threading.Lock()
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_turn", threading.Lock()))
+
+    def record(
+        self, kernel: Any, dim: tuple[int, ...], device: Any, stream: Any, packed: Callable[[], Sequence[Any]]
+    ) -> None:
+        # Whatever goes wrong here, such as a full disk, the launch goes ahead.
+        with self._turn, suppress(Exception):
+            key = hashlib.sha256(kernel.module.name.encode() + kernel.hash).hexdigest()[:32]
+            first = key not in self._seen
+            self._seen.add(key)
+            if first and not self._spool.has_kernel(key):
+                self._add_kernel(key, kernel)
+            if not self._with_inputs:
+                return
+            if device.is_capturing or (stream is not None and stream.is_capturing):
+                if first:
+                    self._spool.add_launch(key, 3, "it was launched only while a graph was being captured")
+                return
+            count = self._launches[key] = self._launches[key] + 1
+            # The first launch, and the latest two of the 2nd, 4th, 8th and so on: a simulation often starts at rest.
+            if count.bit_count() == 1:
+                slot = count > 1 and 1 + count.bit_length() % 2
+                self._spool.add_launch(key, int(slot), _snapshot(kernel, dim, device, packed))
+
+    def _add_kernel(self, key: str, kernel: Any) -> None:
+        """In a fork, since generating a kernel again changes what Warp knows of it and of its helpers."""
+        code = kernel.func.__code__
+        file = str(Path(code.co_filename).absolute())
+        found = Lifted(name=code.co_name, line=code.co_firstlineno + kernel.adj.tree.body[0].lineno - 1)
+        with warnings.catch_warnings(action="ignore"):
+            child = os.fork()
+        if child:
+            # The program may have asked not to hear of its children.
+            with suppress(ChildProcessError):
+                os.waitpid(child, 0)
+            if not self._spool.has_kernel(key):
+                lost = replace(found, reason="lifting it crashed or took too long")
+                self._spool.add_kernel(key, Sighting(file, Draft(found=lost)))
+            return
+        try:
+            self._detach()
+            self._spool.add_kernel(key, Sighting(file, drafted(kernel, found)))
+        finally:
+            os._exit(0)
+
+    def _detach(self) -> None:
+        """From the program's output, its handlers and the destructors of its objects."""
+        gc.disable()
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        for descriptor in (1, 2):
+            os.dup2(nowhere, descriptor)
+        wp.config.log_level = wp.LOG_ERROR
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGALRM, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        signal.alarm(self._seconds)
+
+
+def _snapshot(kernel: Any, dim: tuple[int, ...], device: Any, packed: Callable[[], Sequence[Any]]) -> Snapshot | str:
+    try:
+        with _quietly():
+            wp.synchronize_device(device)
+            values = zip(kernel.adj.args, packed(), strict=False)
+            leaves = (leaf for arg, value in values for leaf in leaves_of(arg.label, arg.type, bytes(value), device))
+            return Snapshot(dim, dict(leaves))
+    except Exception as error:
+        return str(error)

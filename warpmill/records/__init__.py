@@ -1,0 +1,1 @@
+"""Records that several packages share: specs, kernels, checks, verdicts and targets."""

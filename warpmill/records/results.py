@@ -1,0 +1,144 @@
+"""Kernels, their IR and their checks, as they pass between the database and the rest."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from warpmill.records.fingerprint import Kernel
+from warpmill.records.spec import KernelSpec
+from warpmill.records.states import CheckLevel, OriginKind, Step, Verdict
+from warpmill.records.targets import DEFAULT_ARCH, Backend, Target
+from warpmill.records.versions import CHECKER_VERSION
+
+OWN_LICENSE = "Apache-2.0"
+# Between the origins of a derived kernel's ancestors.
+PLACE_SEPARATOR = "; "
+
+
+@dataclass(frozen=True, kw_only=True)
+class Derivation:
+    seed: int
+    generator_version: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    kind: OriginKind
+    # None if it is unknown, and for a derived kernel, which is under its ancestors' licences.
+    license: str | None = None
+    # What a generated or derived kernel was made from.
+    spec: KernelSpec | Derivation | None = None
+    # Where someone wrote the kernel or its ancestors: package, version, file and line.
+    place: str | None = None
+    # Those whose code a derived kernel has, its parent first.
+    ancestor_ids: tuple[str, ...] = ()
+
+    @property
+    def parent_id(self) -> str | None:
+        return next(iter(self.ancestor_ids), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    kernel: Kernel
+    origin: Origin
+    # As in the table `launches`.
+    launch: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckRequest:
+    target: Target
+    level: CheckLevel = CheckLevel.RUN
+    arch: int = DEFAULT_ARCH
+    optimize: bool = False
+    has_gpu: bool = False
+    # Whether kernels that have failed are tried again.
+    retry: bool = False
+    # Whether only mismatches are checked, each in the way in which it was found.
+    mismatches: bool = False
+
+    @property
+    def backends(self) -> tuple[Backend, ...]:
+        """Those that the check goes through, as far as its level takes it."""
+        backends = self.target.backends(self.has_gpu)
+        return {CheckLevel.NONE: (), CheckLevel.COMPILE: backends[:1], CheckLevel.RUN: backends}[self.level]
+
+    @property
+    def on_gpu(self) -> bool:
+        return any(backend.on_gpu for backend in self.backends)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artifact:
+    """What Warp generated for a kernel on a target."""
+
+    kernel_id: str
+    ir_prelude: str
+    ir_forward: str
+    ir_backward: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """What one checker found out about an artifact. The table `checks` explains the fields."""
+
+    kernel_id: str
+    checker_version: int = CHECKER_VERSION
+    level: CheckLevel
+    backend: str | None = None
+    device: str | None = None
+    arch: int | None = None
+    compiler: str | None = None
+    optimized: bool = False
+    decisive: bool = False
+    forward_check: Verdict
+    backward_check: Verdict
+    detail: str | None = None
+    mismatch: dict[str, object] | None = None
+    coverage: float | None = None
+    test_case: str | None = None
+    launch: str | None = None
+    repeat_of: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    kernel_id: str
+    stage: str
+    message: str
+    # The weakest check that would have met it.
+    level: CheckLevel = CheckLevel.RUN
+    optimized: bool = False
+    on_gpu: bool = False
+
+
+@dataclass(kw_only=True)
+class Results:
+    """What came of some kernels on one target: for each a check and its artifact, or else a failure."""
+
+    artifacts: list[Artifact] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    seconds: dict[Step, float] = field(default_factory=dict)
+
+    @contextmanager
+    def timing(self, step: Step) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[step] = time.perf_counter() - start
+
+    def add(self, other: "Results") -> None:
+        self.artifacts += other.artifacts
+        self.checks += other.checks
+        self.failures += other.failures
+        self.seconds |= {step: self.seconds.get(step, 0.0) + seconds for step, seconds in other.seconds.items()}
+
+
+@dataclass(kw_only=True)
+class ChunkResult(Results):
+    # One for each position of the chunk, also where there was nothing to do.
+    kernel_ids: list[str] = field(default_factory=list)
+    # The same kernels, if the chunk made them itself.
+    entries: list[Entry] = field(default_factory=list)

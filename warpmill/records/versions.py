@@ -1,0 +1,34 @@
+"""The versions that decide what a row holds."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+
+from warpmill.generate.policies.versions import NEWEST_VERSION
+
+# Raise this with any change that could give a stored row another verdict. `recheck` then brings rows up to date.
+CHECKER_VERSION = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Versions:
+    """What a worker has, or what a job needs."""
+
+    # None for a job that generates nothing.
+    generator: int | None
+    checker: int
+    warp: str
+
+    def meet(self, needs: "Versions") -> bool:
+        """A worker has every generator up to its own."""
+        has_generator = (self.generator or 0) >= (needs.generator or 0)
+        return has_generator and self.checker >= needs.checker and self.warp == needs.warp
+
+    def __str__(self) -> str:
+        generator = "" if self.generator is None else f"generator {self.generator}, "
+        return f"{generator}checker {self.checker} and Warp {self.warp}"
+
+
+@cache
+def installed_versions() -> Versions:
+    return Versions(generator=NEWEST_VERSION, checker=CHECKER_VERSION, warp=version("warp-lang"))

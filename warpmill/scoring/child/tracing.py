@@ -1,0 +1,83 @@
+"""Reading the log of a launch's loads and stores, for races and for how the work was shared."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpmill.compiler.child.arena import Arena
+from warpmill.scoring.judge.attempts import SHARED_MEMORY, Trace
+
+_MOST_ACCESSES = 1 << 20
+_WARP_SIZE = 32
+# This and _Trace are the structs of native/tracing.h.
+_ACCESS = np.dtype(
+    [
+        *((name, np.uint32) for name in ("offset", "value", "thread", "block_barriers", "warp_barriers")),
+        *((name, np.bool_) for name in ("is_store", "is_shared")),
+    ],
+    align=True,
+)
+
+
+class _Trace(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_size_t) for name in ("arrays", "arrays_end", "next", "end")),
+        *((name, ctypes.c_bool) for name in ("reversed", "deadlocked", "fenced", "doubtful")),
+    )
+
+
+def _clashing(log: NDArray[Any], groups: list[NDArray[Any]], actors: NDArray[Any]) -> Any:
+    """One access of each group that has several actors and a store. Storing what all of them see is harmless."""
+    order = np.lexsort(groups)
+    changes = np.any([np.diff(key[order]) != 0 for key in groups], axis=0)
+    starts = np.flatnonzero(np.r_[True, changes])
+
+    def varies(column: NDArray[Any]) -> Any:
+        return np.minimum.reduceat(column[order], starts) != np.maximum.reduceat(column[order], starts)
+
+    has_store = np.logical_or.reduceat(log["is_store"][order], starts)
+    return order[starts[has_store & varies(actors) & varies(log["value"])]]
+
+
+def _racing(log: NDArray[Any], block_dim: int) -> Any:
+    """Nothing orders two blocks, only a block's barrier two of its warps, and any barrier two lanes."""
+    log = log[np.isin(log["offset"], log["offset"][log["is_store"]])]
+    if not len(log):
+        return log
+    block, thread = np.divmod(log["thread"], block_dim)
+    word = [log["offset"], np.where(log["is_shared"], block + 1, 0)]
+    in_block = [*word, block, log["block_barriers"]]
+    in_warp = [*in_block, thread // _WARP_SIZE, log["warp_barriers"]]
+    levels = ((word, block), (in_block, thread // _WARP_SIZE), (in_warp, thread))
+    return log[np.concatenate([_clashing(log, groups, actors) for groups, actors in levels])]
+
+
+class Tracer:
+    """For one launch. `install` is the compiled code's `warpmill_trace`."""
+
+    def __init__(self, install: Callable[[Any], None], arena: Arena, reversed_order: bool) -> None:
+        self._arena, self._log = arena, np.empty(_MOST_ACCESSES, _ACCESS)
+        start, arrays = self._log.ctypes.data, arena.addresses
+        self._state = _Trace(arrays.start, arrays.stop, start, start + self._log.nbytes, reversed_order)
+        install(ctypes.addressof(self._state))
+
+    def trace(self, block_dim: int | None) -> Trace:
+        """`block_dim` is None where threads run one after another, and so cannot race."""
+        state = self._state
+        log = self._log[: (state.next - self._log.ctypes.data) // _ACCESS.itemsize]
+        racing = _racing(log, block_dim) if block_dim else log[:0]
+        offsets = np.unique(racing["offset"][~racing["is_shared"]]).tolist()
+        races = {self._arena.buffer_at(offset) for offset in offsets}
+        races |= {SHARED_MEMORY} if racing["is_shared"].any() else set()
+        loads = np.bincount(log["thread"][~log["is_shared"]], minlength=1)
+        return Trace(
+            races=sorted(races),
+            busiest=int(loads.max()),
+            accesses=int(loads.sum()),
+            deadlocked=state.deadlocked,
+            fenced=state.fenced,
+            doubtful=state.doubtful,
+        )

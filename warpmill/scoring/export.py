@@ -1,0 +1,111 @@
+"""Reading the rows that answers refer to from an exported dataset."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from warpmill.errors import WarpmillError
+from warpmill.records.results import PLACE_SEPARATOR
+from warpmill.records.targets import TARGETS
+from warpmill.records.versions import installed_versions
+
+Row = dict[str, Any]
+# A row's id and target.
+Key = tuple[str, str]
+_NEEDED = {"id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "warp_version"}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, pa.ArrowException) as error:
+        raise WarpmillError(f"{path} is not a shard of an export: {str(error).splitlines()[0]}") from None
+
+
+def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
+    """Each row with its place: a row group of Parquet, or a byte of JSON Lines."""
+
+    def require_plain(names: Collection[str]) -> None:
+        if not _NEEDED.issubset(names):
+            raise WarpmillError(f"{path.parents[1]} lacks the IR and the test cases; give an export without --task")
+
+    with _reading(path), path.open("rb") as file:
+        if path.suffix == ".parquet":
+            # By its path: Arrow's threads may let go of a Python file while Python ends, which aborts it.
+            shard = pq.ParquetFile(path)
+            require_plain(shard.schema_arrow.names)
+            for group in range(shard.num_row_groups):
+                yield from ((group, row) for row in shard.read_row_group(group, columns).to_pylist())
+            return
+        for line in iter(file.readline, b""):
+            if line.strip():
+                require_plain((row := json.loads(line)).keys())
+                yield file.tell() - len(line), row
+
+
+def _rows_at(path: Path, place: int, ids: list[str]) -> list[Row]:
+    with _reading(path), path.open("rb") as file:
+        if path.suffix == ".parquet":
+            group = pq.ParquetFile(path).read_row_group(place)
+            return list(group.take([n for n, own in enumerate(group["id"].to_pylist()) if own in ids]).to_pylist())
+        file.seek(place)
+        return [json.loads(file.readline())]
+
+
+def _family(row: Row) -> set[str]:
+    """What a kernel has in common with a relative. A place also names a donor, and a definition's other kernels."""
+    places = row["origin"].split(PLACE_SEPARATOR) if row.get("origin", "generated") != "generated" else ()
+    return set(filter(None, (row["id"], row.get("parent_id"), row.get("structure_hash"), *places)))
+
+
+class Export:
+    """It holds only where each row lies, and reads those that are asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        kinds = ("*.parquet", "*.jsonl")
+        self._shards = sorted(
+            path for target in TARGETS for kind in kinds for path in (folder / target.name).glob(kind)
+        )
+        if not self._shards:
+            raise WarpmillError(f"{folder} holds no dataset; make one with `warpmill export --out {folder}`")
+        self._places: dict[Key, tuple[Path, int]] = {}
+        for path in self._shards:
+            for place, row in _scan(path, ["id", "target", "warp_version"]):
+                # Of one kernel under several versions of Warp, the one that is installed.
+                if (row["id"], row["target"]) not in self._places or row["warp_version"] == installed_versions().warp:
+                    self._places[row["id"], row["target"]] = path, place
+
+    def lacks(self, key: Key) -> str | None:
+        """A complaint, if there is no such row."""
+        return None if key in self._places else f"{self.folder} has no {key[1]} row with the id {key[0][:64]!r}"
+
+    def rows(self, keys: Collection[Key]) -> dict[Key, Row]:
+        wanted = defaultdict(list)
+        for key in set(keys):
+            if complaint := self.lacks(key):
+                raise WarpmillError(complaint)
+            wanted[self._places[key]].append(key[0])
+        found = [row for (path, place), ids in wanted.items() for row in _rows_at(path, place, ids)]
+        found.sort(key=lambda row: row["warp_version"] == installed_versions().warp)
+        rows = {(row["id"], row["target"]): row for row in found}
+        if not rows.keys() >= set(keys):
+            raise WarpmillError(f"{self.folder} has changed since it was opened")
+        return rows
+
+    def count_relatives(self, rows: Collection[Row]) -> dict[str, int]:
+        """For each row's kernel, how many others in the split `derived` share an ancestor or a shape with it."""
+        families = {row["id"]: _family(row) for row in rows}
+        members: dict[str, set[str]] = {key: set() for family in families.values() for key in family}
+        for path in (path for path in self._shards if path.name.startswith("derived-")):
+            for _, row in _scan(path, ["id", "parent_id", "structure_hash", "origin"]):
+                for key in members.keys() & _family(row):
+                    members[key].add(row["id"])
+        return {own: len(set().union(*map(members.__getitem__, family)) - {own}) for own, family in families.items()}

@@ -1,0 +1,86 @@
+"""The launches that an answer faces."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from warpmill.checking.marshal import Marshal
+from warpmill.checking.oracle import why_not_judged
+from warpmill.compiler.launch import Launch, LaunchResult
+from warpmill.records.targets import target_named
+from warpmill.reference.case import Case, from_json
+from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
+from warpmill.reference.inputs.case_builder import build_case, seeded
+from warpmill.reference.inputs.fresh import large_case, wide_case
+from warpmill.reference.inputs.sampling import Random
+from warpmill.reference.language.module import Module
+from warpmill.scoring.judge.question import Question
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    # As in "on fresh inputs".
+    label: str
+    case: Case
+    marshal: Marshal
+    launch: Launch
+
+    def difference(self, buffers: list[bytes]) -> Mismatch | str | None:
+        if list(map(len, buffers)) != list(map(len, self.launch.buffers)):
+            return "its results have the wrong size"
+        result = LaunchResult(forward=buffers, backward=buffers)
+        if self.launch.forward:
+            return forward_mismatch(self.case, self.marshal.arrays(result))
+        for buffer in range(len(buffers) // 2):
+            if buffers[buffer] != self.launch.buffers[buffer]:
+                return f"the backward pass changes {self.marshal.name_of(buffer)}, and should change only gradients"
+        return backward_mismatch(self.case, self.marshal.grads(result))
+
+
+def _with_earlier_gradients(case: Case, random: Random) -> Case | None:
+    """As when a later kernel has read the same inputs. Of the new gradients' sign and size, so that neither is lost."""
+    earlier = {
+        path: (np.where(new == 0, 1, new) * random.uniform(0.5, 1.0, new.shape)).astype(new.dtype)
+        for path, new in case.expected_grads.items()
+        if path not in case.expected
+    }
+    summed = {path: case.expected_grads[path] + held for path, held in earlier.items()}
+    changed = replace(case, output_grads=case.output_grads | earlier, expected_grads=case.expected_grads | summed)
+    return changed if earlier else None
+
+
+def _cases(question: Question, module: Module, seed: int) -> list[tuple[str, Case | None]]:
+    random = seeded(f"{seed} {question.source}")
+    stored = from_json(module, question.test_case) if question.test_case else build_case(module, question.source)
+    cases = [("the stored inputs", stored), ("fresh inputs", wide_case(module, random))]
+    cases.append(("large fresh inputs", large_case(module, stored, random)))
+    if question.direction == "backward":
+        cases.append(("gradients that already hold values", _with_earlier_gradients(stored, random)))
+    return cases
+
+
+def trials_for(question: Question, seed: int) -> list[Trial] | str:
+    """Or the reason why there can be none. Fresh inputs follow the seed."""
+    if question.mismatched:
+        return "Warp's own code is wrong for this kernel"
+    backward, for_gpu = question.direction == "backward", target_named(question.target).for_gpu
+    try:
+        module = Module(question.source)
+        # Gradients are most of a case's cost.
+        module.has_backward &= backward
+        cases = _cases(question, module, seed)
+    except Exception as error:
+        return why_not_judged(error)
+    trials, why = [], "it has no gradients to compare"
+    for label, case in cases:
+        if case is None:
+            continue
+        if for_gpu and case.single_thread_blocks:
+            why = "its results are known only for blocks of one thread"
+        elif backward and (case.note or not case.expected_grads):
+            why = case.note or why
+        else:
+            marshal = Marshal(module, case)
+            launch = marshal.backward_launch(for_gpu) if backward else marshal.launch(for_gpu, backward=False)
+            trials.append(Trial(label=label, case=case, marshal=marshal, launch=launch))
+    return trials or why

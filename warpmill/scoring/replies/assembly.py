@@ -1,0 +1,120 @@
+"""One program from the passages of a reply: its last kernel, with what that needs from the others."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from warpmill.scoring.replies.pieces import Kind, Passage, Piece
+
+_NAMELESS = {Kind.SETTING, Kind.COMMENT}
+_NEXT_BRANCH = re.compile(r"#[ \t]*+(?:else|elif)\b")
+# Every piece is compared with each kernel that is kept.
+_MAX_BRANCHES = 8
+
+
+def _has(passage: Passage, kind: Kind) -> bool:
+    return any(piece.kind is kind for piece in passage)
+
+
+def _corrects(later: Piece, earlier: Piece) -> bool:
+    """An outline does not, nor a repetition, which may have been cut off."""
+    return (earlier.sketch or not later.sketch) and not earlier.code.startswith(later.code)
+
+
+def final_kernels(passages: list[Passage]) -> list[Piece]:
+    """One for each direction, or one in each branch of an `#if`."""
+    chosen: dict[str, list[Piece]] = {}
+    for passage in passages:
+        is_example, in_branch, in_other_branches = _has(passage, Kind.USAGE), set[str](), set[str]()
+        for piece in passage:
+            if piece.kind is Kind.SETTING and _NEXT_BRANCH.match(piece.code):
+                in_other_branches |= in_branch
+            if piece.kind is not Kind.KERNEL:
+                continue
+            earlier = chosen.setdefault(piece.key, [piece])[-1]
+            if piece.key in in_other_branches and len(chosen[piece.key]) < _MAX_BRANCHES:
+                chosen[piece.key].append(piece)
+            # An example may bring a kernel of its own, to fill its arrays.
+            elif _corrects(piece, earlier) and (earlier.sketch or not is_example or piece.defines == earlier.defines):
+                chosen[piece.key] = [piece]
+            in_branch.add(piece.key)
+    return [kernel for kernels in chosen.values() for kernel in kernels]
+
+
+def _standing(passages: list[Passage], kernels: list[Piece]) -> list[Passage]:
+    """The passages without drafts, and what was corrected later."""
+    winners: dict[str, tuple[int, Piece]] = {}
+    for number, passage in enumerate(passages):
+        is_home = any(piece in kernels for piece in passage)
+        is_aside = _has(passage, Kind.USAGE) or (_has(passage, Kind.KERNEL) and not _has(passage, Kind.DEFINITION))
+        for piece in passage:
+            _, earlier = winners.setdefault(piece.key, (number, piece))
+            if is_home or (not is_aside and _corrects(piece, earlier)):
+                winners[piece.key] = number, piece
+
+    def stands(piece: Piece, number: int) -> bool:
+        if piece.kind is Kind.KERNEL:
+            return piece in kernels
+        is_signature = piece.sketch and any(piece.defines & kernel.defines for kernel in kernels)
+        return not is_signature and (not piece.key or winners[piece.key][0] == number)
+
+    return [[piece for piece in passage if stands(piece, number)] for number, passage in enumerate(passages)]
+
+
+def _index(pieces: Iterable[Piece], names: Callable[[Piece], Iterable[str]]) -> dict[str, list[Piece]]:
+    index = defaultdict(list)
+    for piece in pieces:
+        for name in names(piece):
+            index[name].append(piece)
+    return index
+
+
+def _after_needs(
+    roots: Iterable[Piece], index: dict[str, list[Piece]], needs: Callable[[Piece], Iterable[str]]
+) -> list[Piece]:
+    """The roots, each after all that it needs. It empties the index, and so follows each name once."""
+
+    def needed(piece: Piece) -> Iterator[Piece]:
+        return (other for name in sorted(needs(piece)) for other in index.pop(name, ()))
+
+    ordered, seen = [], set()
+    stack: list[tuple[Piece | None, Iterator[Piece]]] = [(None, iter(roots))]
+    while stack:
+        piece = next(stack[-1][1], None)
+        if piece is None:
+            ordered.append(stack.pop()[0])
+        elif piece not in seen:
+            seen.add(piece)
+            stack.append((piece, needed(piece)))
+    return [piece for piece in ordered if piece]
+
+
+def _kept_unasked(passage: Passage, is_home: bool) -> set[Kind]:
+    """What stays of a passage that is used, though the kernel does not name it."""
+    if _has(passage, Kind.USAGE):
+        return {Kind.SETTING}
+    if is_home:
+        return set(Kind)
+    if _has(passage, Kind.KERNEL):
+        return {Kind.SETTING}
+    return {Kind.SETTING, Kind.DEFINITION, Kind.COMMENT}
+
+
+def assemble(passages: list[Passage], kernels: list[Piece]) -> str:
+    standing = _standing(passages, kernels)
+    pieces = [piece for passage in standing for piece in passage]
+    providers = _index(pieces, lambda piece: piece.defines | piece.extends)
+    needed = set(_after_needs(kernels, providers, lambda piece: piece.uses | piece.defines))
+    homes = [number for number, passage in enumerate(standing) if any(piece in kernels for piece in passage)]
+    parts = []
+    for number, (written, passage) in enumerate(zip(passages, standing, strict=True)):
+        is_preamble = number < homes[0] and all(piece.kind in _NAMELESS for piece in written)
+        if is_preamble or not needed.isdisjoint(passage):
+            spare = _kept_unasked(written, is_home=number in homes)
+            parts.append([piece for piece in passage if piece in needed or piece.kind in spare])
+    kept = [piece for part in parts for piece in part]
+    if len(parts) > 1:
+        first = [piece for piece in kept if piece.code.startswith("from __future__")]
+        index = _index(kept, lambda piece: piece.defines)
+        kept = _after_needs(first + sorted(kept, key=kernels.__contains__), index, lambda piece: piece.uses)
+    return "".join(piece.text for piece in kept)
