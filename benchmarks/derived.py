@@ -14,11 +14,11 @@ from benchmarks.common import options, print_table, temporary_folder
 from tests.support.commands import warpmill
 from tests.support.kernels import checked
 from warpmill.compiler.process import CompilerProcess
-from warpmill.models.causes import headline
+from warpmill.derive.lineage import derived_entries
 from warpmill.models.schema import open_database
-from warpmill.models.sources import Derived
 from warpmill.records.results import Failure
 from warpmill.system.settings import Settings
+from warpmill.system.text import headline
 
 BATCH = 16
 
@@ -31,7 +31,7 @@ def derived(url, job, count, seed):
     """The entries that `run --derive` makes, and how often an edit failed."""
     warnings, database = BufferingHandler(count * 100), open_database(url, create=False)
     logging.getLogger("warpmill.derive.lineage").addHandler(warnings)
-    return Derived(parent_job=job, count=count, seed=seed).make(database, range(count)), len(warnings.buffer)
+    return derived_entries(database, job, range(seed, seed + count)), len(warnings.buffer)
 
 
 def outcomes(kernels):

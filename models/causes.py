@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from warpmill.models.problems import Finding, Problem
+from warpmill.system.text import headline
 
 _EXAMPLES = 5
 _MISMATCHES: dict[str, str] = {
@@ -19,14 +20,6 @@ class Group:
     cause: str
     count: int = 0
     examples: list[str] = field(default_factory=list)
-
-
-def headline(message: str) -> str:
-    """The line of a message that says most: a compiler's first error, or what follows Warp's quoted source."""
-    if match := re.search(r"\berror(?: #\S+)?: (.*)", message):
-        return match[1][:300]
-    quoted = message.rpartition("\n;")[2]
-    return quoted.partition("\n")[0][:300]
 
 
 def group_by_cause(problems: Iterable[Problem]) -> list[Group]:

@@ -8,8 +8,7 @@ from sqlalchemy import ColumnElement, Connection, case, delete, exists, insert, 
 from warpmill.errors import WarpmillError
 from warpmill.models import tables
 from warpmill.models.database import SUBMIT_LOCK, SWEEP_LOCK, Database, lock, lock_table
-from warpmill.models.job_records import Job
-from warpmill.models.jobs import load_job
+from warpmill.models.jobs import Job, load_job
 from warpmill.models.sources import Captured, Stored
 from warpmill.models.standing import same_row
 from warpmill.models.tables import ancestors, artifacts, captures, checks, failures, jobs, kernels, launches, members

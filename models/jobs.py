@@ -1,7 +1,7 @@
-"""Creating, finding, cancelling and retrying jobs."""
+"""Jobs: what one asks for, and opening, finding, cancelling and retrying it."""
 
 import math
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -9,15 +9,58 @@ from sqlalchemy import Connection, Row, func, insert, select, update
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import SUBMIT_LOCK, SWEEP_LOCK, Database, lock, now, require_unicode
-from warpmill.models.job_records import Job, JobSpec
-from warpmill.models.sources import SOURCES, Source, Unknown
+from warpmill.models.sources import SOURCES, Answers, Listed, Source, Stored, Unknown
+from warpmill.models.store import store_kernels
 from warpmill.models.tables import IS_OPEN, chunks, jobs, progress
+from warpmill.records.results import CheckRequest
 from warpmill.records.states import CheckLevel, ChunkState, Outcome
-from warpmill.records.targets import target_named
+from warpmill.records.targets import DEFAULT_ARCH, TARGETS, Target, target_named
 from warpmill.records.versions import CHECKER_VERSION, Versions, installed_versions
 
-_CHUNKS_EACH = 3
-_SMALL_FLEET = 8
+# The chunks that each process should get of a job, and the processes that a fleet is taken to have.
+_CHUNKS_EACH, _SMALL_FLEET = 3, 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSpec:
+    """Which kernels, for which targets, and how far each is checked."""
+
+    source: Source
+    targets: tuple[Target, ...] = TARGETS
+    arch: int = DEFAULT_ARCH
+    level: CheckLevel = CheckLevel.RUN
+    optimize: bool = False
+
+    def request(self, target: Target) -> CheckRequest:
+        request = CheckRequest(target=target, level=self.level, arch=self.arch, optimize=self.optimize)
+        return replace(request, mismatches=isinstance(self.source, Stored) and self.source.mismatches)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    id: int
+    spec: JobSpec
+    needs: Versions
+    fleet: bool
+    cancelled: bool
+    retried: bool
+    priority: int
+    chunk_size: int
+
+    @property
+    def is_scoring(self) -> bool:
+        return isinstance(self.spec.source, Answers)
+
+    def suits(self, worker: Versions) -> bool:
+        return worker.meet(self.needs) and not isinstance(self.spec.source, Unknown)
+
+    def count_chunks(self, kernels: int) -> int:
+        return math.ceil(kernels / self.chunk_size)
+
+    def request(self, target: Target, optimize: bool, has_gpu: bool) -> CheckRequest:
+        """Return the check that a worker makes, given whether it always optimizes and whether it has a GPU."""
+        request = self.spec.request(target)
+        return replace(request, optimize=request.optimize or optimize, has_gpu=has_gpu, retry=self.retried)
 
 
 @cache
@@ -59,12 +102,13 @@ def load_job(connection: Connection, job_id: int) -> Job:
 
 
 def _chunk_size(source: Source, rows: int, processes: int) -> int:
-    """A larger chunk shares the compiler's fixed costs among more kernels, but every process needs a few chunks."""
+    """Choose a size: larger chunks share the compiler's fixed costs better, but every process needs a few."""
     least, most = source.chunk_sizes
     return max(least, min(most, math.ceil(rows / (_CHUNKS_EACH * processes))))
 
 
 def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
+    """Return the columns in which two jobs must agree for one to resume the other."""
     return {
         "fleet": processes is None,
         "targets": tuple(target.name for target in spec.targets),
@@ -77,20 +121,14 @@ def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
     }
 
 
-def _unfinished_id(connection: Connection, spec: JobSpec, processes: int | None) -> int | None:
+def _unfinished_id(connection: Connection, spec: JobSpec, identity: dict[str, Any]) -> int | None:
     unfinished = jobs.c.id.in_(select(progress.c.job_id).where(IS_OPEN))
-    alike = connection.scalars(select(jobs.c.id).filter_by(**_identity(spec, processes)).where(unfinished)).all()
-    return next((other for other in alike if spec.source.is_of(connection, other, spec.targets[0])), None)
-
-
-def unfinished_job(database: Database, spec: JobSpec, processes: int | None) -> Job | None:
-    with database.snapshot() as connection:
-        job_id = _unfinished_id(connection, spec, processes)
-        return None if job_id is None else load_job(connection, job_id)
+    alike = connection.scalars(select(jobs.c.id).filter_by(**identity).where(unfinished)).all()
+    return next((other for other in alike if spec.source.resumes(connection, other, spec.targets[0])), None)
 
 
 def open_job(database: Database, spec: JobSpec, processes: int | None, priority: int | None = None) -> Job:
-    """The unfinished job with this very spec, so that a command run again goes on; or else a new one.
+    """Open a new job, or resume the unfinished one that has this very spec.
 
     `processes` is how many will work on it on this machine, or None for a job of the fleet's. A `priority` applies
     to an unfinished job too.
@@ -101,7 +139,10 @@ def open_job(database: Database, spec: JobSpec, processes: int | None, priority:
         if (parent := values.get("parent_job")) is not None:
             load_job(connection, parent)
         lock(connection, SUBMIT_LOCK)
-        job_id = _unfinished_id(connection, spec, processes)
+        job_id = _unfinished_id(connection, spec, values)
+        if isinstance(source, Listed):
+            # Also for an unfinished job, since the command may give another licence this time.
+            store_kernels(connection, source.entries)
         if job_id is None:
             own = {"created_at": now(connection), "checker_version": CHECKER_VERSION, "chunk_size": 0}
             own |= {"cancelled": False, "retried": False, "priority": 0}
@@ -113,15 +154,13 @@ def open_job(database: Database, spec: JobSpec, processes: int | None, priority:
                 connection.execute(part.values(waiting_since=now(connection) if total else None))
             chunk_size = _chunk_size(source, sum(totals.values()), processes or _SMALL_FLEET)
             connection.execute(update(jobs).filter_by(id=job_id).values(chunk_size=chunk_size))
-        else:
-            source.resume(connection)
         if priority is not None:
             connection.execute(update(jobs).filter_by(id=job_id).values(priority=priority))
         return load_job(connection, job_id)
 
 
 def cancel(database: Database, job_id: int) -> bool:
-    """Chunks that are running still finish. False if the job had nothing left to do."""
+    """Stop a job, letting its running chunks finish. Return False if it had nothing left to do."""
     with database.transaction() as connection:
         load_job(connection, job_id)
         if not connection.scalar(select(func.sum(progress.c.remaining)).where(progress.c.job_id == job_id)):
@@ -135,7 +174,7 @@ def cancel(database: Database, job_id: int) -> bool:
 def retry(database: Database, job_id: int) -> tuple[Job, int]:
     """Lift a cancellation, and reopen the chunks with failures. Returns the job and how many failures there were.
 
-    Other jobs may share those, so they stay until a success replaces them.
+    The failures stay until a success replaces them, since other jobs may share them.
     """
     with database.transaction() as connection:
         load_job(connection, job_id)

@@ -4,14 +4,14 @@ Every change is one conditional UPDATE, so a doubled message or a worker that wa
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Update, case, func, insert, select, update
 
 from warpmill.models import answers, store
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
-from warpmill.models.job_records import Claim, Job
-from warpmill.models.jobs import load_job
+from warpmill.models.jobs import Job, load_job
 from warpmill.models.tables import IS_PENDING, IS_TRUSTED, chunks, progress
 from warpmill.records.results import ChunkResult
 from warpmill.records.states import ChunkState, Outcome
@@ -20,6 +20,17 @@ from warpmill.records.versions import Versions
 
 # A chunk that has outlasted this many workers is given up, in case it is what kills them.
 MAX_EXPIRED_LEASES = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """The right to finish a chunk, good while the chunk's attempt number is still this one."""
+
+    chunk_id: int
+    attempt: int
+    job: Job
+    target: Target
+    positions: range
 
 
 def _progress_of(job_id: int, target: str) -> Update:
@@ -31,10 +42,6 @@ def _advance(job_id: int, target: str, finished: int, **added: float) -> Update:
     left = progress.c.remaining - finished
     still_waiting = case((left > 0, progress.c.waiting_since))
     return _progress_of(job_id, target).values(remaining=left, waiting_since=still_waiting, **totals)
-
-
-def uncut_chunks(job: Job, uncut_kernels: int) -> int:
-    return -(-uncut_kernels // job.chunk_size)
 
 
 def cut(connection: Connection, job: Job, target: str, wanted: int) -> list[int]:
@@ -197,4 +204,4 @@ def take_back(database: Database, job: Job, has_ended: Callable[[str], bool]) ->
         expire(connection)
         pending = connection.execute(select(func.count(chunks.c.id)).filter_by(job_id=job.id).where(IS_PENDING))
         uncut = connection.scalars(select(progress.c.total - progress.c.cut).filter_by(job_id=job.id))
-        return pending.scalar_one() + sum(uncut_chunks(job, kernels) for kernels in uncut)
+        return pending.scalar_one() + sum(map(job.count_chunks, uncut))

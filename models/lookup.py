@@ -1,35 +1,21 @@
 """What is stored already about a chunk's kernels."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from sqlalchemy import Connection, literal, select
 
 from warpmill.models.database import Database
+from warpmill.models.jobs import load_job
+from warpmill.models.sources import check_parent_job
 from warpmill.models.standing import has_latest_launch, is_settled, is_to_be_retested
 from warpmill.models.store import artifact_key
-from warpmill.models.tables import artifacts, checks, kernels, launches, members, test_cases
+from warpmill.models.tables import artifacts, checks, kernels, launches, members, progress, test_cases
 from warpmill.records.fingerprint import Kernel
-from warpmill.records.results import Artifact, CheckRequest, Entry, Origin
+from warpmill.records.results import Artifact, CheckRequest, Entry, Known, Origin
 from warpmill.records.states import OriginKind
 from warpmill.records.targets import GPU, Target
 from warpmill.records.versions import CHECKER_VERSION
-
-
-@dataclass(frozen=True, kw_only=True)
-class Known:
-    """What is stored about some kernels. All is by kernel id."""
-
-    # Those that need no more work.
-    settled: set[str] = field(default_factory=set)
-    artifacts: dict[str, Artifact] = field(default_factory=dict)
-    launches: dict[str, str | None] = field(default_factory=dict)
-    # Those that today's checker made, for the other target or for a weaker check.
-    test_cases: dict[str, str] = field(default_factory=dict)
-    # For a kernel with a mismatch, the request that can overrule it.
-    requests: dict[str, CheckRequest] = field(default_factory=dict)
-    # The ids of the mismatches that are being repeated.
-    repeats: dict[str, int] = field(default_factory=dict)
 
 
 def known(database: Database, ids: Collection[str], request: CheckRequest) -> Known:
@@ -69,10 +55,12 @@ def _add_mismatches(connection: Connection, found: Known, ids: Collection[str], 
             found.test_cases.pop(kernel_id, None)
 
 
-def member_entries(connection: Connection, job_id: int, target: Target, positions: range) -> list[Entry]:
+def member_entries(database: Database, job_id: int, target: Target, positions: range) -> list[Entry]:
     """Load the kernels at these positions of a job, without their specs, licences and launches."""
     query = select(kernels).join(members).where(members.c.job_id == job_id, members.c.target == target.name)
     query = query.where(members.c.position.between(positions[0], positions[-1])).order_by(members.c.position)
+    with database.snapshot() as connection:
+        rows = connection.execute(query).all()
     return [
         Entry(
             kernel=Kernel(
@@ -84,5 +72,14 @@ def member_entries(connection: Connection, job_id: int, target: Target, position
             ),
             origin=Origin(kind=OriginKind(row.origin_kind), place=row.origin),
         )
-        for row in connection.execute(query)
+        for row in rows
     ]
+
+
+def count_parents(database: Database, job_id: int) -> tuple[Target, int]:
+    """Return one target of a job that can be derived from, and how many kernels the job lists for it."""
+    with database.snapshot() as connection:
+        target = load_job(connection, job_id).spec.targets[0]
+        check_parent_job(connection, job_id)
+        total = select(progress.c.total).filter_by(job_id=job_id, target=target.name)
+        return target, connection.execute(total).scalar_one()

@@ -14,8 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Select, and_, distinct, exists
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database, among
-from warpmill.models.job_records import Job
-from warpmill.models.jobs import job_from, load_job
+from warpmill.models.jobs import Job, job_from, load_job
 from warpmill.models.problems import Problem, failures_where, never_run, problems_of
 from warpmill.models.sources import Listed
 from warpmill.models.standing import (

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import ColumnElement, Connection, distinct, func, select
 
 from warpmill.models.database import Database, now
-from warpmill.models.job_records import Job
-from warpmill.models.jobs import job_from, load_job
+from warpmill.models.jobs import Job, job_from, load_job
 from warpmill.models.sources import SCORING
 from warpmill.models.tables import IS_OPEN, chunks, jobs, members, progress
 from warpmill.models.workers import Worker, live_workers

@@ -16,8 +16,8 @@ from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, 
 from redis.retry import Retry
 
 from warpmill.errors import WarpmillError
-from warpmill.models import queueing
 from warpmill.models.database import Database
+from warpmill.producer import scheduler
 from warpmill.producer.broker import KEY_PREFIX, Broker
 from warpmill.records.targets import QUEUES, Queue
 from warpmill.records.versions import installed_versions
@@ -101,7 +101,7 @@ class Dispatcher:
 
     def sweep(self, database: Database) -> int:
         """Recover expired leases and lost messages, and top the queues up. Returns how many messages were sent."""
-        tickets = queueing.plan(database, installed_versions(), self.queue_lengths)
+        tickets = scheduler.plan(database, installed_versions(), self.queue_lengths)
         if tickets:
             with self._talking(), self._app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)

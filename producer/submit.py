@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from warpmill.models import jobs
 from warpmill.models.database import Database, DatabaseError
-from warpmill.models.job_records import Job, JobSpec
+from warpmill.models.jobs import Job, JobSpec
 from warpmill.models.schema import open_database
 from warpmill.models.status import FleetStatus, JobStatus, fleet_status
 from warpmill.producer.dispatch import BrokerError, Dispatcher

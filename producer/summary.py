@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from warpmill.models.jobs import Job
 from warpmill.models.sources import Unknown
 from warpmill.models.status import FleetStatus, JobStatus
 from warpmill.models.workers import Worker
@@ -35,6 +36,18 @@ def _about_consumers(worker: Worker) -> Iterator[str]:
             yield f"worker {worker.name} consumes {queue.name}, which it cannot work on; cancel that consumer in Flower"
 
 
+def cannot_be_finished(job: Job) -> str:
+    return (
+        f"job {job.id} needs generator version {job.needs.generator}, which was removed (see CHANGELOG.md); its stored "
+        f"rows stay, so run `warpmill cancel {job.id}` and make the rest with today's generator"
+    )
+
+
+def removed_generator_warnings(status: FleetStatus) -> list[str]:
+    unfinished = (entry.job for entry in status.jobs if not entry.state.is_over)
+    return [cannot_be_finished(job) for job in unfinished if job.needs.has_removed_generator]
+
+
 def warnings(status: FleetStatus) -> list[str]:
     @cache
     def serving(target: str, scoring: bool) -> list[Worker]:
@@ -45,9 +58,10 @@ def warnings(status: FleetStatus) -> list[str]:
         return [worker for worker in serving(target, scoring) if not worker.versions.meet(needs)]
 
     found = [warning for worker in status.workers for warning in _about_consumers(worker)]
+    found += removed_generator_warnings(status)
     for entry in status.jobs:
         job = entry.job
-        if not job.fleet or entry.state.is_over:
+        if not job.fleet or entry.state.is_over or job.needs.has_removed_generator:
             continue
         if isinstance(job.spec.source, Unknown):
             found.append(f"job {job.id} waits for workers of the release that submitted it: {job.spec.source.reason}")

@@ -9,11 +9,12 @@ import pytest
 
 from tests.compiler.test_blocks import BOUNDED
 from tests.reference.test_geometry import DISCRETE, NESTED, SMOOTH
+from tests.support import ledgers
 from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import environment, read_rows, warpmill
 from tests.support.kernels import CASES, case_sources, checked, generated, kernel_source, verdict
 from warpmill import Scorer, prompts
-from warpmill.checking.oracle import Verdicts, oracle_for
+from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.devices import NEEDS, usable_gpus
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
@@ -73,7 +74,8 @@ def test_an_illegal_access_costs_one_kernel(gpu_compiler, card):
     before, fault, after = answer_each(gpu_compiler, Build(backend=GPU, arch=card[1].arch), items)
     assert isinstance(fault, Fault)
     assert fault.stage == "run"
-    assert check.judge(before) == check.judge(after) == Verdicts(forward="passed", backward="passed")
+    unjudged = ledgers.check("any", "not_run", "not_run")
+    assert [verdict(check.judge(result, unjudged)) for result in (before, after)] == [("passed", "passed")] * 2
 
 
 def test_a_stored_case_repeats_on_the_card_with_warp_alone(gpu_compiler, tmp_path):

@@ -1,4 +1,4 @@
-"""Working a claimed chunk: keeping its lease, and then finishing it or handing it back."""
+"""Keeping the lease on a claimed chunk, handing the chunk back, and waiting for a database that is down."""
 
 import logging
 import os
@@ -13,18 +13,13 @@ from typing import TypeVar
 from warpmill.compiler.protocol import MachineError
 from warpmill.models import ledger
 from warpmill.models.database import Database, DatabaseError, OutageError
-from warpmill.models.job_records import Claim
-from warpmill.models.store import Counts
-from warpmill.records.results import ChunkResult
-from warpmill.worker.compilers import Compilers
-from warpmill.worker.pipeline import process_chunk
+from warpmill.models.ledger import Claim
 
 log = logging.getLogger(__name__)
 
 # How long finished results wait for the database to come back. After that the lease runs out and the work is redone.
 _PATIENCE_SECONDS = 45.0
 Done = TypeVar("Done")
-Stored = TypeVar("Stored")
 
 
 def holder_name() -> str:
@@ -55,7 +50,8 @@ def through_outage(action: Callable[[], Done]) -> Done:
 
 
 @contextmanager
-def _renewing(database: Database, claim: Claim, lease: float) -> Iterator[None]:
+def holding(database: Database, claim: Claim, lease: float) -> Iterator[None]:
+    """Keep renewing the claim's lease. Hand the chunk back if the machine or the database fails meanwhile."""
     over = threading.Event()
 
     def renew() -> None:
@@ -67,37 +63,23 @@ def _renewing(database: Database, claim: Claim, lease: float) -> Iterator[None]:
     thread.start()
     try:
         yield
+    except (MachineError, DatabaseError):
+        with suppress(DatabaseError):
+            ledger.release(database, claim)
+        raise
     finally:
         over.set()
         thread.join()
 
 
-def under_lease(
-    database: Database, claim: Claim, lease: float, do: Callable[[], Done], finish: Callable[[Done], Stored]
-) -> Stored:
-    try:
-        with _renewing(database, claim, lease):
-            result = do()
-    except (MachineError, DatabaseError):
-        with suppress(DatabaseError):
-            ledger.release(database, claim)
-        raise
+def retried(claim: Claim, store: Callable[[], Done]) -> Done:
+    """Call `store`, and keep trying for a while if the database fails, so that finished work is not thrown away."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
-            return finish(result)
+            return store()
         except DatabaseError as error:
             if time.monotonic() > deadline:
                 raise
             log.warning("chunk %d waits to be stored: %s", claim.chunk_id, error)
             time.sleep(1.0)
-
-
-def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -> tuple[ChunkResult, Counts] | None:
-    """None if the chunk had passed to another worker by the time it was done."""
-
-    def finish(result: ChunkResult) -> tuple[ChunkResult, Counts] | None:
-        counts = ledger.finish(database, claim, result)
-        return None if counts is None else (result, counts)
-
-    return under_lease(database, claim, lease, lambda: process_chunk(database, claim, compilers), finish)

@@ -1,38 +1,91 @@
-"""From a claimed chunk to its results. The Celery task and the local pool both come here."""
+"""The pipeline: make a chunk's kernels, generate their IR, check it, and store it.
+
+The Celery task and the local pool both call `work`.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
 
-from warpmill.checking.checker import check_kernels
-from warpmill.models import lookup
+from warpmill.checking.checker import check_ir, generate_ir
+from warpmill.compiler.process import CompilerProcess
+from warpmill.derive.lineage import derived_entries
+from warpmill.generate.generator import KernelGenerator
+from warpmill.models import ledger, lookup
 from warpmill.models.database import Database
-from warpmill.models.job_records import Claim
+from warpmill.models.ledger import Claim
+from warpmill.models.sources import Derived, Generated
+from warpmill.models.store import Counts
 from warpmill.records.fingerprint import Kernel
-from warpmill.records.results import CheckRequest, ChunkResult
+from warpmill.records.results import OWN_LICENSE, CheckRequest, ChunkResult, Entry, Known, Origin
+from warpmill.records.spec import specs_for
 from warpmill.records.states import OriginKind, Step
-from warpmill.worker.compilers import Compilers
+from warpmill.system.settings import Settings
+from warpmill.worker.lease import holding, retried
 
 
-def process_chunk(database: Database, claim: Claim, compilers: Compilers) -> ChunkResult:
-    """Make a chunk's kernels and check them. Those that are stored with a check as new and as strong are skipped."""
-    spec, result, trusted = claim.job.spec, ChunkResult(), compilers.trusted
-    optimize = spec.optimize or trusted.settings.optimize
-    request = replace(
-        spec.request(claim.target), optimize=optimize, has_gpu=trusted.gpu is not None, retry=claim.job.retried
-    )
-    with result.timing(Step.GENERATE):
-        result.entries = entries = spec.source.make(database, claim.positions)
-        if not entries:
-            with database.snapshot() as connection:
-                entries = lookup.member_entries(connection, claim.job.id, claim.target, claim.positions)
-    result.kernel_ids = [entry.kernel.id for entry in entries]
-    known = lookup.known(database, result.kernel_ids, request)
+class Compilers:
+    """A pool process's two compiler processes: one for generated kernels, and one in the sandbox for all others.
 
-    batches = defaultdict[tuple[bool, CheckRequest], list[Kernel]](list)
+    Without `sandbox` there is only the first, and every kernel is trusted as the user's own code is.
+    """
+
+    def __init__(self, settings: Settings, gpu: int | None, sandbox: bool = True) -> None:
+        self.trusted = CompilerProcess(settings, gpu)
+        self._confined = CompilerProcess(settings, gpu, sandboxed=True) if sandbox else self.trusted
+        self._confined_job: int | None = None
+
+    def confined(self, job_id: int) -> CompilerProcess:
+        """Return the sandboxed one. Each job gets a new one, so that its code can neither read nor alter another's."""
+        if job_id != self._confined_job and self._confined.sandboxed:
+            self._confined.close()
+        self._confined_job = job_id
+        return self._confined
+
+    def close(self) -> None:
+        self.trusted.close()
+        self._confined.close()
+
+
+def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -> tuple[ChunkResult, Counts] | None:
+    """Take a chunk through the whole pipeline. Return None if it has meanwhile passed to another worker."""
+    settings, result = compilers.trusted.settings, ChunkResult()
+    request = claim.job.request(claim.target, settings.optimize, has_gpu=compilers.trusted.gpu is not None)
+    with holding(database, claim, lease):
+        # 1. Make the kernels. A job that ingests or rechecks has them stored already.
+        with result.timing(Step.GENERATE):
+            result.entries = make_kernels(database, claim)
+            entries = result.entries or lookup.member_entries(database, claim.job.id, claim.target, claim.positions)
+        result.kernel_ids = [entry.kernel.id for entry in entries]
+        known = lookup.known(database, result.kernel_ids, request)
+        for (is_trusted, wanted), kernels in _batches(entries, known, request).items():
+            compiler = compilers.trusted if is_trusted else compilers.confined(claim.job.id)
+            # 2. Have Warp generate each kernel's IR.
+            generated = generate_ir(kernels, wanted, compiler, known, result)
+            # 3. Compile the IR, launch it, and compare it with the reference.
+            check_ir(generated, wanted, compiler, known, result)
+    # 4. Store the rows and finish the chunk, in one transaction.
+    counts = retried(claim, lambda: ledger.finish(database, claim, result))
+    return None if counts is None else (result, counts)
+
+
+def make_kernels(database: Database, claim: Claim) -> list[Entry]:
+    """Generate or derive a kernel for each of the chunk's seeds. Return none if the job has no seeds."""
+    match source := claim.job.spec.source:
+        case Generated():
+            specs = specs_for(source.seeds(claim.positions), source.kernel_types, source.size)
+            origin = Origin(kind=OriginKind.GENERATED, license=OWN_LICENSE)
+            return [Entry(kernel=KernelGenerator().generate(spec), origin=replace(origin, spec=spec)) for spec in specs]
+        case Derived():
+            return derived_entries(database, source.parent_job, source.seeds(claim.positions))
+    return []
+
+
+def _batches(
+    entries: list[Entry], known: Known, request: CheckRequest
+) -> dict[tuple[bool, CheckRequest], list[Kernel]]:
+    """Group the kernels that still need a check: by whether warpmill generated them, and by the check they need."""
+    batches = defaultdict(list)
     for entry in {entry.kernel.id: entry for entry in entries if entry.kernel.id not in known.settled}.values():
-        is_generated = entry.origin.kind is OriginKind.GENERATED
-        batches[is_generated, known.requests.get(entry.kernel.id, request)].append(entry.kernel)
-    for (is_generated, wanted), kernels in batches.items():
-        compiler = trusted if is_generated else compilers.for_foreign_code(claim.job.id)
-        result.add(check_kernels(kernels, wanted, compiler, known))
-    return result
+        is_trusted = entry.origin.kind is OriginKind.GENERATED
+        batches[is_trusted, known.requests.get(entry.kernel.id, request)].append(entry.kernel)
+    return batches

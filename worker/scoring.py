@@ -4,14 +4,14 @@ from collections import Counter
 
 from warpmill.models import answers, ledger
 from warpmill.models.database import Database
-from warpmill.models.job_records import Claim
+from warpmill.models.ledger import Claim
 from warpmill.records.states import Outcome
 from warpmill.scoring.judge import wire
 from warpmill.scoring.judge.attempts import Limits
 from warpmill.scoring.judge.examiner import Examiner
-from warpmill.scoring.judge.question import Grade, Judgement
+from warpmill.scoring.judge.question import Grade
 from warpmill.system.settings import Settings
-from warpmill.worker.lease import under_lease
+from warpmill.worker.lease import holding, retried
 
 _OUTCOMES = {Grade.PASSED: Outcome.PASSED, Grade.NOT_RUN: Outcome.UNCHECKED}
 
@@ -24,17 +24,14 @@ def limits_of(settings: Settings) -> Limits:
 def score(database: Database, claim: Claim, examiner: Examiner, lease: float) -> Counter[Grade] | None:
     """None if the chunk had passed to another worker by the time it was done."""
 
-    def judge() -> dict[int, Judgement]:
-        judged = {}
+    judged = {}
+    with holding(database, claim, lease):
         for position, given in answers.load(database, claim.job.id, claim.target.name, claim.positions).items():
             question, rules = wire.QUESTION.validate_json(given.question)
             judged[position] = examiner.judge(question, wire.CODE.validate_json(given.code), rules)
-        return judged
-
-    def finish(judged: dict[int, Judgement]) -> Counter[Grade] | None:
-        texts = {position: wire.JUDGEMENT.dump_json(judgement).decode() for position, judgement in judged.items()}
-        verdicts = [judgement.verdict for judgement in judged.values()]
-        outcomes = Counter(_OUTCOMES.get(verdict, Outcome.MISMATCHED) for verdict in verdicts)
-        return Counter(verdicts) if ledger.finish_scoring(database, claim, texts, outcomes) else None
-
-    return under_lease(database, claim, lease, judge, finish)
+    texts = {position: wire.JUDGEMENT.dump_json(judgement).decode() for position, judgement in judged.items()}
+    verdicts = [judgement.verdict for judgement in judged.values()]
+    outcomes = Counter(_OUTCOMES.get(verdict, Outcome.MISMATCHED) for verdict in verdicts)
+    return (
+        Counter(verdicts) if retried(claim, lambda: ledger.finish_scoring(database, claim, texts, outcomes)) else None
+    )

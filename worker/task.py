@@ -18,8 +18,8 @@ from warpmill.records.targets import Target
 from warpmill.scoring.judge.examiner import Examiner
 from warpmill.system.logs import without_passwords
 from warpmill.system.settings import Settings
-from warpmill.worker.compilers import Compilers
-from warpmill.worker.lease import holder_name, work
+from warpmill.worker.lease import holder_name
+from warpmill.worker.pipeline import Compilers, work
 from warpmill.worker.scoring import limits_of, score
 
 log = logging.getLogger(__name__)

@@ -159,8 +159,9 @@ def test_show_prints_a_stored_kernel_and_an_unstored_one_alike(first_run, stocke
         "show", "--type", row["kernel_type"], "--seed", row["seed"], "--size", row["size"], cwd=stocked
     ).stdout
     assert all(row[column] in text for column in ("python_source", "ir_forward") for text in (stored, fresh))
-    old = warpmill("show", "--type", "loop", "--generator-version", 1, "--target", "cpu", cwd=stocked).stdout
-    assert KernelGenerator().generate(KernelSpec("loop", 0, generator_version=1)).source in old
+    for command in (("show", "--type", "loop"), ("run", "--count", 1), ("submit", "--derive", 1, "--count", 1)):
+        refusal = warpmill(*command, "--generator-version", 1, cwd=stocked, status=2).stderr
+        assert refusal == "error: generator version 1 was removed; CHANGELOG.md names the commit that still has it\n"
     assert "no stored kernel" in warpmill("show", "0" * 20, cwd=stocked, status=1).stderr
     assert "no job 9" in warpmill("failures", 9, cwd=stocked, status=1).stderr
     assert json.loads(warpmill("status", "--json", cwd=stocked).stdout)["jobs"][0]["state"] == "done"

@@ -5,11 +5,11 @@ import pytest
 from tests.support.commands import read_rows
 from tests.support.kernels import kernel_source
 from tests.support.ledgers import execute
+from warpmill.cli.options import check_derivable
 from warpmill.derive import lineage
 from warpmill.errors import UsageError
 from warpmill.generate.policies.versions import NEWEST_VERSION
-from warpmill.models.job_records import JobSpec
-from warpmill.models.jobs import open_job
+from warpmill.models.jobs import JobSpec, open_job
 from warpmill.models.schema import open_database
 from warpmill.models.sources import Derived, Generated, Ingested
 from warpmill.records.fingerprint import describe
@@ -89,14 +89,14 @@ def test_a_job_without_real_kernels_to_edit_is_refused_at_once(ledger):
     generated, (empty, _) = open_job(ledger, JobSpec(source=Generated(count=1)), 1).id, take_in(ledger, "pass")
     for job, reason in ((generated, "neither an ingest nor a capture"), (empty, "no edit applies")):
         with pytest.raises(UsageError, match=reason):
-            open_job(ledger, JobSpec(source=Derived(count=1, parent_job=job)), 1)
+            check_derivable(Derived(count=1, parent_job=job), str(ledger.file))
 
 
 def test_a_parent_on_which_an_edit_fails_is_logged_and_passes_its_turn(ledger, monkeypatch, caplog):
     job, (first, second) = take_in(ledger, "y[i] = wp.sin(x[i])", "y[i] = wp.cos(x[i]) + x[i]")
     derive = lineage.derive
     monkeypatch.setattr(lineage, "derive", lambda source, *rest: 1 / (source != first.source) and derive(source, *rest))
-    (entry,) = Derived(count=1, parent_job=job).make(ledger, range(1))
+    (entry,) = lineage.derived_entries(ledger, job, range(1))
     assert entry.origin.parent_id == second.id and first.id in caplog.text and "ZeroDivisionError" in caplog.text
 
 

@@ -17,10 +17,11 @@ from deploy.local.servers import free_port
 from tests.support.commands import wait_until
 from tests.support.kernels import generated
 from tests.support.ledgers import execute, job_spec
-from warpmill.models import jobs, queueing
+from warpmill.models import jobs
 from warpmill.models.schema import open_database
 from warpmill.models.status import fleet_status
 from warpmill.models.workers import Worker, heartbeat
+from warpmill.producer import scheduler
 from warpmill.producer.dispatch import TASK, celery_app
 from warpmill.producer.summary import document
 from warpmill.records.states import CheckLevel
@@ -213,4 +214,4 @@ def test_the_scheduler_counts_only_the_processes_that_consume_a_queue(tmp_path, 
     heartbeat(
         database, Worker(name="w", target="cpu", slots=10, device=None, versions=versions, scores=True, queues=queues)
     )
-    assert len(queueing.plan(database, versions, lambda: dict.fromkeys(QUEUES, 0))) == messages
+    assert len(scheduler.plan(database, versions, lambda: dict.fromkeys(QUEUES, 0))) == messages

@@ -18,13 +18,13 @@ def wordy(monkeypatch):
         wording = ("comments", "step_has_a_comment", "docstrings", "helper_has_a_docstring", "documents_arguments")
         for name in (*wording, *habits):
             monkeypatch.setitem(VERSION_2.policies[kernel_type].chances, name, 1.0)
-        return [kernel.source for kernel in generated(count, size=size, version=2, types=(kernel_type,))]
+        return [kernel.source for kernel in generated(count, size=size, types=(kernel_type,))]
 
     return sources
 
 
 def source_of(seed):
-    return generated(1, seed, version=2)[0].source
+    return generated(1, seed)[0].source
 
 
 def kernel_of(source):

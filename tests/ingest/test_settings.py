@@ -6,7 +6,7 @@ import sys
 from tests.support.commands import environment
 from tests.support.kernels import CASES, checked, kernel_source, verdict
 from warpmill.compiler.process import CompilerProcess
-from warpmill.compiler.protocol import Lift, SourceFile
+from warpmill.ingest.requests import Lift, SourceFile
 from warpmill.system.settings import Settings
 
 OVERWRITES = "wp.config.enable_vector_component_overwrites = True"

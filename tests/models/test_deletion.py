@@ -11,13 +11,14 @@ from tests.support.ledgers import claim, complete, execute, job_spec, result_for
 from warpmill.errors import WarpmillError
 from warpmill.models import jobs, ledger
 from warpmill.models.deletion import delete_job
-from warpmill.models.job_records import JobSpec
+from warpmill.models.jobs import JobSpec
 from warpmill.models.sources import Captured, Derived, Ingested, Stored
 from warpmill.models.tables import metadata
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import Entry, Origin
 from warpmill.records.states import OriginKind
 from warpmill.records.targets import CPU
+from warpmill.worker.pipeline import make_kernels
 
 KERNEL = describe(kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = wp.sin(x[i]) + x[i]"))
 
@@ -81,7 +82,7 @@ def test_derived_kernels_are_deleted_before_their_parents(database):
     parent = take_in(database, Ingested)
     job = jobs.open_job(database, JobSpec(source=Derived(count=2, parent_job=parent), targets=(CPU,)), 1)
     held = claim(database, job)
-    ledger.finish(database, held, result_of(job.spec.source.make(database, held.positions)))
+    ledger.finish(database, held, result_of(make_kernels(database, held)))
     with pytest.raises(WarpmillError, match=f"job {job.id} was derived from job {parent}"):
         delete_job(database, parent)
     delete_job(database, job.id)

@@ -5,9 +5,10 @@ import pytest
 from sqlalchemy.exc import IntegrityError
 
 from tests.support.ledgers import claim, complete, job_spec, result_for, result_of, stored
-from warpmill.models import jobs, ledger, queueing
+from warpmill.models import jobs, ledger
 from warpmill.models.rows import reading
 from warpmill.models.status import duplicates, job_status
+from warpmill.producer import scheduler
 from warpmill.records.results import Failure
 from warpmill.records.targets import CPU, Queue
 from warpmill.records.versions import installed_versions
@@ -22,7 +23,7 @@ OURS = installed_versions()
 
 
 def plan(database, waiting=0, versions=OURS):
-    return queueing.plan(database, versions, lambda: {Queue(CPU): waiting})
+    return scheduler.plan(database, versions, lambda: {Queue(CPU): waiting})
 
 
 def take(database, ticket, lease=60, versions=OURS):

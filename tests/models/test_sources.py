@@ -6,27 +6,27 @@ import pytest
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import kernel_source
 from tests.support.ledgers import complete, execute, job_spec, stored
-from warpmill.models import jobs, ledger, queueing
-from warpmill.models.job_records import JobSpec
+from warpmill.models import jobs, ledger
+from warpmill.models.jobs import JobSpec
 from warpmill.models.sources import Ingested
+from warpmill.producer import scheduler
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import Entry, Origin
 from warpmill.records.states import CheckLevel, OriginKind
 from warpmill.records.targets import CPU, Queue
 from warpmill.records.versions import installed_versions
 from warpmill.system.settings import Settings
-from warpmill.worker.compilers import Compilers
-from warpmill.worker.lease import work
+from warpmill.worker.pipeline import Compilers, work
 
 
 @pytest.mark.parametrize("change", ["generator_version = 99", "kernel_types = 'loop,hologram'", "source = 'dreamt'"])
 def test_a_job_of_another_release_breaks_nothing_and_is_left_to_it(database, database_url, tmp_path, change):
     complete(database, job_spec(2))
     waiting = jobs.open_job(database, job_spec(2, 50), None)
-    (ticket,) = queueing.plan(database, installed_versions(), lambda: {Queue(CPU): 0})
+    (ticket,) = scheduler.plan(database, installed_versions(), lambda: {Queue(CPU): 0})
     execute(database, f"UPDATE jobs SET {change}")
     assert ledger.claim(database, ticket.chunk, CPU, installed_versions(), "tester", 60) is None
-    assert queueing.plan(database, installed_versions(), lambda: {Queue(CPU): 0}) == []
+    assert scheduler.plan(database, installed_versions(), lambda: {Queue(CPU): 0}) == []
     status = json.loads(warpmill("status", "--json", "--db", database_url).stdout)
     assert [(job["state"], job["total"]) for job in status["jobs"]] == [("done", 4), ("queued", 4)]
     assert f"job {waiting.id} waits for workers of the release that submitted it: unknown" in status["warnings"][0]

@@ -6,12 +6,12 @@ import pytest
 
 from tests.support.ledgers import claim, complete, execute, job_spec, result_of, stored
 from warpmill.models import jobs, ledger, lookup
-from warpmill.models.job_records import JobSpec
+from warpmill.models.jobs import JobSpec
 from warpmill.models.sources import Stored
 from warpmill.models.status import job_status
 from warpmill.records.results import CheckRequest
 from warpmill.records.states import CheckLevel
-from warpmill.records.targets import CUDA
+from warpmill.records.targets import CPU, CUDA
 from warpmill.records.versions import CHECKER_VERSION
 
 DECLINED = {"forward": "not_run", "backward": "not_run"}
@@ -96,7 +96,7 @@ def test_a_recheck_takes_the_rows_whose_check_is_older_or_weaker(database, optim
 def test_a_recheck_goes_on_where_it_stopped_and_counts_each_change_once(database):
     first = complete(database, job_spec(20, targets=("cpu",), size="small"), **WRONG | OLD)
     complete(database, cuda(), **OLD)
-    entries = {entry.kernel.id: entry for entry in first.spec.source.make(None, range(20))}
+    entries = {entry.kernel.id: entry for entry in lookup.member_entries(database, first.id, CPU, range(20))}
     spec = JobSpec(source=Stored(parent_job=first.id))
     job, ids = jobs.open_job(database, spec, 1), sorted(entries)
     while held := claim(database, job):

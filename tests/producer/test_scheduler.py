@@ -7,8 +7,9 @@ import pytest
 from sqlalchemy import event
 
 from tests.support.ledgers import complete, copy_job, execute, job_spec
-from warpmill.models import jobs, ledger, queueing
+from warpmill.models import jobs, ledger
 from warpmill.models.status import fleet_status
+from warpmill.producer import scheduler
 from warpmill.records.targets import CPU, Queue
 from warpmill.records.versions import installed_versions
 
@@ -21,7 +22,7 @@ def served(database):
     """The job of each chunk that a worker takes, with a sweep before each."""
     queue = deque()
     while True:
-        queue.extend(queueing.plan(database, installed_versions(), lambda: {Queue(CPU): len(queue)}))
+        queue.extend(scheduler.plan(database, installed_versions(), lambda: {Queue(CPU): len(queue)}))
         ticket = queue.popleft()
         assert ledger.claim(database, ticket.chunk, CPU, installed_versions(), "tester", 600)
         yield ticket.job
@@ -82,5 +83,5 @@ def test_a_sweep_reads_nothing_of_jobs_that_are_over(database):
     # A new connection, since one keeps the counts of its earlier transactions for a while.
     database.close()
     event.listen(database._engine, "commit", count_reads)
-    assert len(queueing.plan(database, installed_versions(), lambda: {Queue(CPU): 0})) == 8
+    assert len(scheduler.plan(database, installed_versions(), lambda: {Queue(CPU): 0})) == 8
     assert 0 < read[0] < 200

@@ -6,22 +6,18 @@ from types import SimpleNamespace
 
 from warpmill import KernelGenerator
 from warpmill.checking.checker import check_kernels
-from warpmill.generate.policies.versions import NEWEST_VERSION
-from warpmill.models.sources import Generated
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import CheckRequest
+from warpmill.records.spec import specs_for
 from warpmill.records.states import CheckLevel
 from warpmill.records.targets import target_named
 
 CASES = Path(__file__).parents[1] / "cases"
 
 
-def generated(count, first=0, size="mixed", version=NEWEST_VERSION, types=()):
+def generated(count, first=0, size="mixed", types=()):
     """As `warpmill run` gives them."""
-    specs = Generated(count=count, seed=first, kernel_types=types, size=size, generator_version=version).specs(
-        range(count)
-    )
-    return [KernelGenerator().generate(spec) for spec in specs]
+    return [KernelGenerator().generate(spec) for spec in specs_for(range(first, first + count), types, size)]
 
 
 def kernel_source(params, *body, before="", decorator="@wp.kernel"):

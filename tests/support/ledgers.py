@@ -3,12 +3,13 @@
 from sqlalchemy import func, insert, select
 
 from warpmill.models import jobs, ledger, tables
-from warpmill.models.job_records import JobSpec
+from warpmill.models.jobs import JobSpec
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.sources import Generated
 from warpmill.records.results import Artifact, Check, ChunkResult
 from warpmill.records.states import CheckLevel
 from warpmill.records.targets import TARGETS, target_named
+from warpmill.worker.pipeline import make_kernels
 
 
 def job_spec(count, seed=0, targets=("cpu", "cuda"), **source):
@@ -34,7 +35,7 @@ def result_of(entries, **verdict):
 
 
 def result_for(claim, **verdict):
-    return result_of(claim.job.spec.source.make(None, claim.positions), **verdict)
+    return result_of(make_kernels(None, claim), **verdict)
 
 
 def claim(database, job, lease=60):

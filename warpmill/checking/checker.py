@@ -1,29 +1,27 @@
-"""Taking kernels through code generation, the reference, a compiler and a launch."""
+"""The two middle steps of the pipeline: generating kernels' IR, and checking it by compiling and launching it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
-from warpmill.checking.oracle import Oracle, Verdicts, oracle_for
+from warpmill.checking.oracle import Oracle, oracle_for
 from warpmill.compiler.ir import Ir, needs_whole_blocks
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Stage
-from warpmill.models.causes import headline
-from warpmill.models.lookup import Known
 from warpmill.records.fingerprint import Kernel
-from warpmill.records.results import Artifact, Check, CheckRequest, Failure, Results
+from warpmill.records.results import Artifact, Check, CheckRequest, Failure, Known, Results
 from warpmill.records.states import CheckLevel, Step, Verdict
 from warpmill.records.targets import Backend
+from warpmill.system.text import headline
 
 # Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
 _MODULE_SIZE = 1_500_000
-_NOTHING_KNOWN = Known()
 
 
 @dataclass(kw_only=True)
-class _Item:
-    """One kernel on its way through."""
+class Item:
+    """One kernel with its IR, and what its check has found so far."""
 
     kernel: Kernel
     generated: Generated
@@ -33,21 +31,34 @@ class _Item:
     declined: str | None = None
     unfit_backend: str | None = None
     result: LaunchResult | None = None
-    # Those that went through.
+    # The builds that succeeded.
     builds: list[Build] = field(default_factory=list)
     fault: Fault | None = None
 
 
-def check_kernels(
-    kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess, known: Known = _NOTHING_KNOWN
-) -> Results:
-    results = Results()
-    if not kernels:
-        return results
-    gpu = compiler.card if request.has_gpu and request.target.for_gpu else None
-    request = replace(request, arch=gpu.arch) if gpu else request
+def generate_ir(
+    kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
+) -> list[Item]:
+    """Have Warp generate each kernel's IR. A kernel that it refuses is added to the results as a failure."""
+    generate, items = Generate(target=request.target, arch=_arch(request, compiler)), []
     with results.timing(Step.CODEGEN):
-        items = list(_generate(kernels, request, compiler, known, results))
+        answers = answer_each(compiler, generate, [kernel.source for kernel in kernels])
+    for kernel, answer in zip(kernels, answers, strict=True):
+        if isinstance(answer, Fault):
+            results.failures.append(_failure(kernel, answer, request))
+            continue
+        if stored := known.artifacts.get(kernel.id):
+            # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.
+            answer = replace(answer, ir=Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward))
+        items.append(Item(kernel=kernel, generated=answer, captured=known.launches.get(kernel.id)))
+    return items
+
+
+def check_ir(
+    items: Sequence[Item], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
+) -> None:
+    """Compile and launch each kernel's IR as far as the request asks. Add its row or its failure to the results."""
+    request = replace(request, arch=_arch(request, compiler))
     if request.level is CheckLevel.RUN:
         with results.timing(Step.REFERENCE):
             for item in items:
@@ -65,12 +76,24 @@ def check_kernels(
         results.artifacts.append(
             Artifact(kernel_id=item.kernel.id, ir_prelude=ir.prelude, ir_forward=ir.forward, ir_backward=ir.backward)
         )
-        check = _check(item, request, gpu.name if gpu and request.on_gpu else None)
+        check = _check(item, request, compiler.card.name if request.on_gpu else None)
         results.checks.append(replace(check, repeat_of=known.repeats.get(item.kernel.id)))
+
+
+def check_kernels(kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess) -> Results:
+    """Take both steps for kernels that are not stored."""
+    known, results = Known(), Results()
+    check_ir(generate_ir(kernels, request, compiler, known, results), request, compiler, known, results)
     return results
 
 
+def _arch(request: CheckRequest, compiler: CompilerProcess) -> int:
+    """Return the architecture to compile for, which with a card is the card's own."""
+    return compiler.card.arch if request.has_gpu and request.target.for_gpu else request.arch
+
+
 def _failure(kernel: Kernel, fault: Fault, request: CheckRequest) -> Failure:
+    """Record a fault with the weakest check that would have met it."""
     level = {Stage.COMPILE: CheckLevel.COMPILE, Stage.RUN: CheckLevel.RUN}.get(fault.stage, CheckLevel.NONE)
     weakest = replace(request, level=level)
     return Failure(
@@ -83,21 +106,7 @@ def _failure(kernel: Kernel, fault: Fault, request: CheckRequest) -> Failure:
     )
 
 
-def _generate(
-    kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
-) -> Iterator[_Item]:
-    generate = Generate(target=request.target, arch=request.arch)
-    for kernel, answer in zip(kernels, answer_each(compiler, generate, [k.source for k in kernels]), strict=True):
-        if isinstance(answer, Fault):
-            results.failures.append(_failure(kernel, answer, request))
-            continue
-        if stored := known.artifacts.get(kernel.id):
-            # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.
-            answer = replace(answer, ir=Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward))
-        yield _Item(kernel=kernel, generated=answer, captured=known.launches.get(kernel.id))
-
-
-def _add_oracle(item: _Item, backend: Backend, stored_case: str | None) -> None:
+def _add_oracle(item: Item, backend: Backend, stored_case: str | None) -> None:
     if backend.emulated and any(item.generated.links):
         item.unfit_backend = "it links NVIDIA's library code for tile algebra, which takes a GPU"
     elif isinstance(oracle := oracle_for(item.kernel.source, stored_case, captured=item.captured), str):
@@ -108,9 +117,9 @@ def _add_oracle(item: _Item, backend: Backend, stored_case: str | None) -> None:
         item.oracle = oracle
 
 
-def _modules(items: Sequence[_Item], build: Build) -> Iterator[tuple[Build, list[_Item]]]:
-    """A kernel that links library code gets a module to itself, and the build that Warp made that code for."""
-    batch, size = list[_Item](), 0
+def _modules(items: Sequence[Item], build: Build) -> Iterator[tuple[Build, list[Item]]]:
+    """Group kernels into modules. One that links library code gets its own, built as Warp built that code."""
+    batch, size = list[Item](), 0
     for item in items:
         if any(item.generated.links):
             yield replace(build, optimize=True), [item]
@@ -124,8 +133,8 @@ def _modules(items: Sequence[_Item], build: Build) -> Iterator[tuple[Build, list
     yield build, batch
 
 
-def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[_Item]) -> None:
-    def launch(item: _Item) -> Launch | None:
+def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[Item]) -> None:
+    def launch(item: Item) -> Launch | None:
         if item.oracle is None or wanted.backend.launcher is None:
             return None
         return item.oracle.marshal.launch(wanted.target.for_gpu, backward=item.generated.ir.backward is not None)
@@ -149,15 +158,9 @@ def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[_Item]) -> 
                 item.fault = answer
 
 
-def _check(item: _Item, request: CheckRequest, device: str | None) -> Check:
-    oracle = item.oracle if item.result else None
-    verdicts = Verdicts(reason=item.declined or item.unfit_backend)
-    if oracle and item.result:
-        verdicts = oracle.judge(item.result)
-    if item.generated.ir.backward is None:
-        verdicts = replace(verdicts, backward=Verdict.NO_BACKWARD, reason=None if oracle else verdicts.reason)
-    details = [verdicts.mismatch or verdicts.reason, *(oracle.remarks(verdicts) if oracle else ())]
-    return Check(
+def _check(item: Item, request: CheckRequest, device: str | None) -> Check:
+    """Record how a kernel was built, with the oracle's verdicts if it was launched."""
+    check = Check(
         kernel_id=item.kernel.id,
         level=request.level,
         backend=request.backends[-1].name if request.backends else None,
@@ -166,11 +169,9 @@ def _check(item: _Item, request: CheckRequest, device: str | None) -> Check:
         compiler=" and ".join(build.compiler for build in item.builds) or None,
         optimized=bool(item.builds and item.builds[-1].optimize),
         decisive=request.level is CheckLevel.RUN and not item.unfit_backend,
-        forward_check=verdicts.forward,
-        backward_check=verdicts.backward,
-        detail="; ".join(map(str, filter(None, details))) or None,
-        mismatch=asdict(verdicts.mismatch) if verdicts.mismatch else None,
-        coverage=oracle.case.coverage if oracle else None,
-        test_case=oracle.text if oracle else None,
+        forward_check=Verdict.NOT_RUN,
+        backward_check=Verdict.NO_BACKWARD if item.generated.ir.backward is None else Verdict.NOT_RUN,
+        detail=item.declined or item.unfit_backend,
         launch=item.captured,
     )
+    return item.oracle.judge(item.result, check) if item.oracle and item.result else check

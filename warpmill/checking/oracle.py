@@ -1,26 +1,18 @@
-"""A kernel's test case, and what a launch of it shows. The only place that writes `passed`."""
+"""The oracle: a kernel's test case, and the verdicts on a launch of it. Only here is a row given `passed`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, replace
 from itertools import groupby
 
 from warpmill.checking.marshal import Marshal
 from warpmill.compiler.launch import LaunchResult
+from warpmill.records.results import Check
 from warpmill.records.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
-from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
+from warpmill.reference.compare import backward_mismatch, forward_mismatch
 from warpmill.reference.inputs.case_builder import build_case
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
-
-
-@dataclass(frozen=True, kw_only=True)
-class Verdicts:
-    forward: Verdict = Verdict.NOT_RUN
-    backward: Verdict = Verdict.NOT_RUN
-    mismatch: Mismatch | None = None
-    # Why a direction was not run.
-    reason: str | None = None
 
 
 class Oracle:
@@ -30,23 +22,31 @@ class Oracle:
         self.case: Case = from_json(module, text)
         self.marshal = Marshal(module, self.case)
 
-    def judge(self, result: LaunchResult) -> Verdicts:
-        if mismatch := forward_mismatch(self.case, self.marshal.arrays(result)):
-            return Verdicts(forward=Verdict.MISMATCH, mismatch=mismatch)
-        if result.backward is not None and (mismatch := backward_mismatch(self.case, self.marshal.grads(result))):
-            return Verdicts(forward=Verdict.PASSED, backward=Verdict.MISMATCH, mismatch=mismatch)
-        if result.backward is None or self.case.note:
-            return Verdicts(forward=Verdict.PASSED, reason=self.case.note and f"backward: {self.case.note}")
-        return Verdicts(forward=Verdict.PASSED, backward=Verdict.PASSED)
-
-    def remarks(self, verdicts: Verdicts) -> list[str]:
-        """What a reader of these verdicts should know of the test case."""
-        case, found = self.case, []
-        if verdicts.backward is Verdict.MISMATCH and case.overwritten:
-            found.append(f"the kernel overwrites what it read of {', '.join(case.overwritten)}")
+    def judge(self, result: LaunchResult, check: Check) -> Check:
+        """Compare a launch's results with the test case, and return the check with its verdicts filled in."""
+        case, forward, backward = self.case, Verdict.PASSED, check.backward_check
+        notes = []
+        if mismatch := forward_mismatch(case, self.marshal.arrays(result)):
+            forward = Verdict.MISMATCH
+        elif result.backward is not None and (mismatch := backward_mismatch(case, self.marshal.grads(result))):
+            backward = Verdict.MISMATCH
+            if case.overwritten:
+                notes.append(f"the kernel overwrites what it read of {', '.join(case.overwritten)}")
+        elif case.note and backward is not Verdict.NO_BACKWARD:
+            notes.append(f"backward: {case.note}")
+        elif result.backward is not None:
+            backward = Verdict.PASSED
         if case.unreached:
-            found.append(f"not reached: {'line' if len(case.unreached) == 1 else 'lines'} {_ranges(case.unreached)}")
-        return found
+            notes.append(f"not reached: {'line' if len(case.unreached) == 1 else 'lines'} {_ranges(case.unreached)}")
+        return replace(
+            check,
+            forward_check=forward,
+            backward_check=backward,
+            detail="; ".join(map(str, filter(None, (mismatch, *notes)))) or None,
+            mismatch=asdict(mismatch) if mismatch else None,
+            coverage=case.coverage,
+            test_case=self.text,
+        )
 
 
 def _ranges(lines: Sequence[int]) -> str:
@@ -55,7 +55,7 @@ def _ranges(lines: Sequence[int]) -> str:
 
 
 def why_not_judged(error: Exception) -> str:
-    """Any Python can reach the reference. What it trips over is unchecked, like what it declines."""
+    """Put the reference's error in words. Any Python can reach it, so a crash also only leaves a kernel unchecked."""
     tripped = f"code that it cannot follow ({type(error).__name__}: {error})"
     return f"the reference cannot judge it: {error if isinstance(error, UnsupportedError) else tripped}"
 
@@ -63,7 +63,7 @@ def why_not_judged(error: Exception) -> str:
 def oracle_for(
     source: str, stored_case: str | None = None, salt: str = "", captured: str | None = None
 ) -> Oracle | str:
-    """Or the reason why there can be none."""
+    """Build the kernel's test case, or return why it cannot be tested."""
     try:
         module = Module(source)
         return Oracle(module, stored_case or to_json(module, build_case(module, source, salt, captured)))

@@ -65,9 +65,9 @@ def export(
 ) -> None:
     """Write the stored rows as a Hugging Face dataset folder."""
     from warpmill.dataset.options import ExportOptions
-    from warpmill.generate.policies.versions import KERNEL_TYPES, SIZES
     from warpmill.models.rows import RowFilter
     from warpmill.prompts import TASKS, WORDINGS
+    from warpmill.records.spec import KERNEL_TYPES, SIZES
 
     kernel_types = None if types is None else o.choices(types, KERNEL_TYPES, "kernel type")
     wanted_sizes = None if sizes in (None, "mixed") else o.choices(sizes, SIZES, "size")

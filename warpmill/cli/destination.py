@@ -10,7 +10,7 @@ from warpmill.dataset.folder import check_writable
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.succession import Successor
 from warpmill.models.database import Database
-from warpmill.models.job_records import JobSpec
+from warpmill.models.jobs import JobSpec
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 

@@ -8,11 +8,13 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
+from warpmill.errors import WarpmillError
+from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.system.cores import cores
 
 if TYPE_CHECKING:
     from warpmill.models.database import Database
-    from warpmill.models.job_records import Job, JobSpec
+    from warpmill.models.jobs import Job, JobSpec
     from warpmill.system.settings import Settings
 
 
@@ -21,7 +23,7 @@ def submit(
     seed: o.Seed = 0,
     types: o.TypeMix = None,
     size: o.Size = "mixed",
-    generator_version: o.GeneratorVersion = None,
+    generator_version: o.GeneratorVersion = GENERATOR_VERSION,
     derive: o.Derive = None,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
@@ -38,6 +40,7 @@ def submit(
     The selection of an unfinished job names that job, so submit it again to change its priority.
     """
     spec = o.spec_from(o.seeded_from(count, seed, types, size, generator_version, derive), targets, arch, check)
+    o.check_derivable(spec.source, db)
     queue_job(o.settings_from(db, broker), spec, wait, priority)
 
 
@@ -126,9 +129,12 @@ def retry(job: o.Job, no_sandbox: o.NoSandbox = False, db: o.Db = None, broker: 
     from warpmill.models import jobs
     from warpmill.models.sources import Listed
     from warpmill.models.status import job_status
+    from warpmill.producer.summary import cannot_be_finished
     from warpmill.records.versions import installed_versions
 
     database = o.existing_database(db)
+    if (stopped := job_status(database, job).job).needs.has_removed_generator:
+        raise WarpmillError(cannot_be_finished(stopped))
     found, failures = jobs.retry(database, job)
     if job_status(database, job).state.is_over:
         print(f"job {job} is done, with nothing to try again")
@@ -151,12 +157,14 @@ def delete(
 ) -> None:
     """Remove a job for good, with its captured launches and the kernels that no other job has."""
     from warpmill.models.deletion import deletable_job, delete_job
+    from warpmill.models.sources import Listed, Seeded
 
     database = o.existing_database(db)
     database.require_writable()
     with database.snapshot() as connection:
         source = deletable_job(connection, job).spec.source
-    question = f"Delete job {job} ({source.description}) from {database.label} for good? (--yes skips this question)"
+    what = f"{source.count:,} {source.name} kernels" if isinstance(source, Seeded | Listed) else "no kernels of its own"
+    question = f"Delete job {job} ({what}) from {database.label} for good? (--yes skips this question)"
     if not yes:
         typer.confirm(question, abort=True, err=True)
     deleted = delete_job(database, job)

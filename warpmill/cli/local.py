@@ -7,7 +7,7 @@ from warpmill.cli.options import gpus_from
 from warpmill.cli.progress import note, progress_bar
 from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.models.database import Database
-from warpmill.models.job_records import Job, JobSpec
+from warpmill.models.jobs import Job, JobSpec
 from warpmill.models.status import duplicates, job_status
 from warpmill.system.settings import Settings
 from warpmill.worker.local import run_locally

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from warpmill.cli import options as o
+from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.targets import CUDA
 from warpmill.system.cores import cores
 
@@ -15,7 +16,7 @@ def run(
     seed: o.Seed = 0,
     types: o.TypeMix = None,
     size: o.Size = "mixed",
-    generator_version: o.GeneratorVersion = None,
+    generator_version: o.GeneratorVersion = GENERATOR_VERSION,
     derive: o.Derive = None,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
@@ -39,17 +40,20 @@ def run(
     spec = o.spec_from(source, targets, arch, check, settings.optimize)
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
-    from warpmill.models.jobs import open_job, unfinished_job
+    from warpmill.cli.progress import note
+    from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
+    from warpmill.models.status import fleet_status
+    from warpmill.producer.summary import removed_generator_warnings
 
     destination = Destination(out, format_, overwrite)
     destination.check_for_new(settings.database_url, spec)
     gpus = local.gpus_for(spec, settings, device, no_device)
     database = open_database(settings.database_url, create=derive is None)
-    # The same command may have been stopped under a release whose default was another generator.
-    older = () if generator_version else o.older_sources(count, seed, types, size, derive)
-    stopped = (unfinished_job(database, replace(spec, source=each), jobs) for each in older)
-    job = next(filter(None, stopped), None) or open_job(database, spec, jobs)
+    o.check_derivable(source, db)
+    for warning in removed_generator_warnings(fleet_status(database)):
+        note(f"warning: {warning}")
+    job = open_job(database, spec, jobs)
     local.work_through(settings, database, job, jobs, gpus, not no_sandbox)
     destination.export(database, job.id, jobs)
 

@@ -1,8 +1,7 @@
 """Options that several commands share."""
 
 import math
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,12 +9,13 @@ import typer
 from typer import Option
 
 from warpmill.errors import UsageError
+from warpmill.records.spec import check_generator_version
 from warpmill.records.targets import ARCHS, TARGET_NAMES, TARGETS, Target
 
 if TYPE_CHECKING:
     from warpmill.compiler.protocol import Gpu
     from warpmill.models.database import Database
-    from warpmill.models.job_records import JobSpec
+    from warpmill.models.jobs import JobSpec
     from warpmill.models.sources import Source
     from warpmill.system.settings import Settings
 
@@ -42,7 +42,7 @@ Types = Annotated[str | None, Option("--type", metavar="T,...", help="Kernel typ
 TypeMix = Annotated[str | None, Option("--type", metavar="T[:N],...", help="Kernel types and weights. [default: all]")]
 Size = Annotated[str, Option(metavar="S[:N],...", help="small, medium, large, huge or mixed, with weights.")]
 Derive = Annotated[int | None, Option(metavar="JOB", help="Edit the kernels of this ingest or capture instead.")]
-GeneratorVersion = Annotated[int | None, Option(metavar="V", help="Which generator. [default: the newest]")]
+GeneratorVersion = Annotated[int, Option(metavar="V", help="Fail unless this is the generator's version.")]
 Targets = Annotated[str, Option("--target", metavar="cpu,cuda", help="Which IR.")]
 Arch = Annotated[str, Option(metavar="SM", help="What CUDA is compiled for where there is no GPU.")]
 Check = Annotated[str, Option(metavar="run|compile|none", help="How far each kernel is checked.")]
@@ -104,32 +104,30 @@ def _arch_from(text: str) -> int:
     return int(digits)
 
 
-def seeded_from(
-    count: int, seed: int, types: str | None, size: str, version: int | None, derive: int | None
-) -> "Source":
-    from warpmill.generate.policies.versions import NEWEST_VERSION
+def seeded_from(count: int, seed: int, types: str | None, size: str, version: int, derive: int | None) -> "Source":
     from warpmill.models.sources import Derived, Generated
 
-    version = NEWEST_VERSION if version is None else version
-    if derive is not None:
-        if types is not None or size != "mixed":
-            raise UsageError("--type and --size choose among generated kernels, and do not go with --derive")
-        return Derived(count=count, seed=seed, generator_version=version, parent_job=derive)
-    kernel_types = () if types is None else tuple(types.split(","))
-    return Generated(count=count, seed=seed, kernel_types=kernel_types, size=size, generator_version=version)
+    check_generator_version(version)
+    if derive is None:
+        return Generated(
+            count=count, seed=seed, kernel_types=() if types is None else tuple(types.split(",")), size=size
+        )
+    if types is not None or size != "mixed":
+        raise UsageError("--type and --size choose among generated kernels, and do not go with --derive")
+    return Derived(count=count, seed=seed, parent_job=derive)
 
 
-def older_sources(count: int, seed: int, types: str | None, size: str, derive: int | None) -> Iterator["Source"]:
-    """What these options mean to each earlier generator that takes them."""
-    from warpmill.generate.policies.versions import NEWEST_VERSION
+def check_derivable(source: "Source", db: str | None) -> None:
+    """Derive a job's first kernel here, so that one with nothing to derive is refused before it is opened."""
+    from warpmill.derive.lineage import derived_entries
+    from warpmill.models.sources import Derived
 
-    for version in range(1, NEWEST_VERSION):
-        with suppress(UsageError):
-            yield seeded_from(count, seed, types, size, version, derive)
+    if isinstance(source, Derived):
+        derived_entries(existing_database(db), source.parent_job, source.seeds(range(1)))
 
 
 def spec_from(source: "Source", targets: str, arch: str, check: str, optimize: bool = False) -> "JobSpec":
-    from warpmill.models.job_records import JobSpec
+    from warpmill.models.jobs import JobSpec
     from warpmill.records.states import CheckLevel
 
     if check not in tuple(CheckLevel):

@@ -8,6 +8,7 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.targets import Target, target_named
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def show(
     type_: Annotated[str | None, Option("--type", metavar="T", help="Generate a kernel of this type instead.")] = None,
     seed: Annotated[int | None, Option(metavar="S", help="With --type: the seed. [default: 0]")] = None,
     size: Annotated[str, Option(metavar="S", help="With --type: small, medium, large, huge or mixed.")] = "mixed",
-    generator_version: o.GeneratorVersion = None,
+    generator_version: o.GeneratorVersion = GENERATOR_VERSION,
     targets: o.Targets = "cpu,cuda",
     repro: Annotated[
         bool, Option("--repro", help="Print a script that repeats the check with Warp and NumPy.")
@@ -54,7 +55,6 @@ def show(
     broker: o.UnusedBroker = None,
 ) -> None:
     """Show a kernel's source and IR."""
-    from warpmill.generate.policies.versions import NEWEST_VERSION
     from warpmill.models.rows import reading
     from warpmill.records.spec import KernelSpec
 
@@ -64,8 +64,7 @@ def show(
     if reduce and not repro:
         raise UsageError("--reduce shrinks the kernel in a repro script, so give --repro too")
     if kernel_id is None:
-        version = NEWEST_VERSION if generator_version is None else generator_version
-        source, rows, problems = _made_now(KernelSpec(str(type_), seed or 0, size, version), wanted, repro)
+        source, rows, problems = _made_now(KernelSpec(str(type_), seed or 0, size, generator_version), wanted, repro)
     else:
         with reading(o.existing_database(db)) as reader:
             kernel, rows, failed = reader.kernel(kernel_id)

@@ -1,63 +1,42 @@
-"""The parent's side of the compiler process: starting it, asking it, and killing it when it hangs or grows."""
+"""The parent's side of the compiler process: starting it, asking it, and telling whose fault it is when it fails."""
 
 import fcntl
 import os
 import shutil
 import signal
-import socket
-import struct
-import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
-from warpmill.compiler.protocol import (
-    Aborted,
-    Answer,
-    Build,
-    Compile,
-    Describe,
-    Fault,
-    Gpu,
-    Item,
-    MachineError,
-    Platform,
-    Request,
-    Run,
-    Stage,
-)
+from warpmill.compiler import protocol
+from warpmill.compiler.protocol import Aborted, Answer, Build, Fault, Item, MachineError, Request, Stage
 from warpmill.compiler.sandbox import access, replies
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB
+from warpmill.system.processes import Child
 from warpmill.system.scratch import HEADER_FOLDER, WORK_FOLDER, Scratch, remove_tree, scratch_for_compiler
 from warpmill.system.settings import Settings
-from warpmill.system.usage import exceeds_disk, memory_mb, process_tree
 
 # Warp and Clang keep a little of every kernel, so the process is replaced once it has grown by this much.
 _MAX_GROWTH_MB = 400
 _MIN_FREE_MB = 200
-_START_TIMEOUT = 120.0
-# For a process to end once its connection has closed.
-_EXIT_SECONDS = 30.0
+_START_SECONDS, _EXIT_SECONDS = 120, 30
 # For a launch that will be tried again optimized. The reference has interpreted it, so it should take milliseconds.
 _PROVISIONAL_SECONDS = 4.0
-_TICK = 0.25
 _MAX_MESSAGE = 2000
 
 
 def visible_card(gpu: int | None) -> str:
-    """The CUDA_VISIBLE_DEVICES that leaves a process just this card, of those that we can see."""
+    """Return the CUDA_VISIBLE_DEVICES that leaves a process just this one of the cards that we can see."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return "" if gpu is None else visible.split(",")[gpu] if visible else str(gpu)
 
 
 def warp_environment(folder: Path, cards: str | None) -> dict[str, str]:
-    """The variables that keep a child's Warp to its own folder, one thread and these cards; None means every card."""
+    """Return the variables that keep a child's Warp to its folder, one thread and these cards; None is every card."""
     variables = {"TMPDIR": str(folder), "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
     if order := os.environ.get("CUDA_DEVICE_ORDER"):
         variables["CUDA_DEVICE_ORDER"] = order
@@ -78,7 +57,7 @@ class CompilerProcess:
         # A sandbox that runs untrusted Python is kept from the card. Only a launcher gets it.
         self._visible_gpu = None if sandboxed else gpu
         self._scratch: Scratch | None = None
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -87,88 +66,69 @@ class CompilerProcess:
         self.close()
 
     @property
-    def platform(self) -> Platform:
+    def platform(self) -> protocol.Platform:
         self._start()
         return self._platform
 
     @cached_property
-    def card(self) -> Gpu:
+    def card(self) -> protocol.Gpu:
         """The name and architecture of its GPU."""
         with self._launcher() if self.sandboxed else nullcontext(self) as seeing:
             return seeing.platform.gpus[0]
 
     def _launcher(self) -> "CompilerProcess":
-        """A process that has the card, and only launches what this one has compiled."""
+        """Make a process that has the card, and only launches what this one has compiled."""
         launcher = CompilerProcess(self.settings, self.gpu, sandboxed=self.sandboxed)
         launcher._visible_gpu = self.gpu
         return launcher
 
-    def _environment(self, folder: Path) -> dict[str, str]:
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("WARPMILL_")}
-        own = warp_environment(folder, None if self._every_gpu else visible_card(self._visible_gpu))
-        return (access.environment(folder) if self.sandboxed else inherited) | own
-
-    def _spawn(self) -> None:
+    def _spawn(self) -> Child:
         if self._scratch is None or not self._scratch.path.exists():
             self._scratch = scratch_for_compiler(self.settings.scratch_dir)
-        self._folder = self._scratch.path / WORK_FOLDER
-        self._folder.mkdir()
+        folder = self._folder = self._scratch.path / WORK_FOLDER
+        folder.mkdir()
         (self._scratch.path / HEADER_FOLDER).mkdir(exist_ok=True)
         # It has no name, so that the child cannot put another file in its place.
-        self._log = tempfile.TemporaryFile("a+b", dir=self._scratch.path)  # noqa: SIM115
+        self._log = tempfile.TemporaryFile(dir=self._scratch.path)  # noqa: SIM115
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            args = (theirs.fileno(), os.getpid(), self._scratch.path, self.sandboxed)
-            # -P keeps the current folder off the path. A session of its own keeps a terminal's Ctrl-C away.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "warpmill.compiler.child.server", *map(str, args)],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                env=self._environment(self._folder),
-                cwd=self._folder if self.sandboxed else None,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-            # For a child that stops in the middle of a message.
-            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-                ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", int(_START_TIMEOUT), 0))
-            self._connection = Connection(ours.detach())
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("WARPMILL_")}
+        env = access.environment(folder) if self.sandboxed else inherited
+        env |= warp_environment(folder, None if self._every_gpu else visible_card(self._visible_gpu))
+        args, cwd = (os.getpid(), self._scratch.path, self.sandboxed), folder if self.sandboxed else None
+        child = Child.spawn("warpmill.compiler.child.server", *args, env=env, cwd=cwd, log=self._log)
+        child.limit_pauses(_START_SECONDS)
+        return child
 
-    def _start(self) -> None:
-        if self._process is not None and self._process.poll() is None:
-            return
+    def _start(self) -> Child:
+        """Return the running process, which may be a new one."""
+        if self._child is not None and self._child.exit_code() is None:
+            return self._child
         self.stop()
         try:
-            self._spawn()
+            child = self._child = self._spawn()
         except OSError as error:
             raise MachineError(f"cannot start the compiler process in {self.settings.scratch_dir}: {error}") from None
-        answers, fault = self._exchange(Describe(), [None], _START_TIMEOUT)
+        answers, fault = self._exchange(child, protocol.Describe(), [None], _START_SECONDS)
         if fault is not None:
             raise MachineError(f"Warp did not start: {fault.message}")
-        self._platform: Platform = answers[0]
+        self._platform: protocol.Platform = answers[0]
         if self._visible_gpu is not None and not self._platform.gpus:
             self.stop()
             raise MachineError(f"GPU {self.gpu} can no longer be used; check `nvidia-smi`")
-        self._started_mb = self._resident_mb()
-
-    def _signal(self, number: int) -> None:
-        if self._process is not None:
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, number)
+        self._started_mb = child.resident_mb()
+        return child
 
     def stop(self) -> None:
-        """The next request starts a new process."""
-        if self._process is not None:
-            self._kill()
-            self._process = None
-            self._connection.close()
+        """End the process. The next request starts a new one, with the same precompiled headers."""
+        if self._child is not None:
+            self._child.close()
             self._log.close()
+            self._child = None
         if self._scratch is not None:
             remove_tree(self._scratch.path / WORK_FOLDER)
 
     def close(self) -> None:
+        """End the process and remove all its files."""
         self.stop()
         if self._scratch is not None:
             self._scratch.close()
@@ -180,125 +140,95 @@ class CompilerProcess:
             raise MachineError(f"under {_MIN_FREE_MB} MB are free in {folder}; free some, or set WARPMILL_SCRATCH_DIR")
 
     def ask(self, request: Request[Item, Answer], items: Sequence[Item]) -> tuple[list[Answer], Fault | None]:
-        """The answers, in order, up to the first item that could not be answered; and then why not."""
+        """Return the answers up to the first item that could not be answered, and the fault that stopped that one."""
         if isinstance(request, Build) and request.backend.on_gpu:
             return self._build_for_gpu(request, items)
         self.check_disk()
-        if self._process is not None and self._resident_mb() > self._started_mb + _MAX_GROWTH_MB:
+        if self._child is not None and self._child.resident_mb() > self._started_mb + _MAX_GROWTH_MB:
             self.stop()
-        self._start()
-        self._signal(signal.SIGCONT)
+        child = self._start()
+        child.signal(signal.SIGCONT)
         try:
-            return self._exchange(request, items, self.settings.kernel_timeout)
+            return self._exchange(child, request, items, self.settings.kernel_timeout)
         except BaseException:
             self.stop()
             raise
         finally:
-            if self.sandboxed:
+            if self.sandboxed and self._child is not None:
                 # Nobody watches its limits between requests.
-                self._signal(signal.SIGSTOP)
+                child.signal(signal.SIGSTOP)
 
     def _build_for_gpu(self, build: Build, items: Sequence[Any]) -> tuple[list[Any], Fault | None]:
-        """A context takes much of a card's memory, so only a process that lives for one module's launches has one."""
-        binaries, fault = self.ask(Compile(build=build), [[kernel for kernel, _ in items]])
+        """Compile here, and launch in a short-lived process, because a CUDA context takes much of a card's memory."""
+        binaries, fault = self.ask(protocol.Compile(build=build), [[kernel for kernel, _ in items]])
         if fault is not None:
             return [], fault
         with self._launcher() as launcher:
-            return launcher.ask(Run(backend=build.backend, binary=binaries[0]), items)
+            return launcher.ask(protocol.Run(backend=build.backend, binary=binaries[0]), items)
 
     def _exchange(
-        self, request: Request[Item, Answer], items: Sequence[Item], timeout: float
+        self, child: Child, request: Request[Item, Answer], items: Sequence[Item], timeout: float
     ) -> tuple[list[Answer], Fault | None]:
         answers: list[Answer] = []
         stage = request.first_stage
         try:
             self._log.truncate(0)
-            self._connection.send((request, items))
+            child.connection.send((request, items))
             while len(answers) < len(items):
-                hasty = stage is Stage.RUN and isinstance(request, Build) and not request.optimize
-                seconds = min(timeout, _PROVISIONAL_SECONDS) if hasty else timeout
-                answer = self._limit_reached(seconds) or self._receive(request, stage)
-                if isinstance(answer, Aborted):
-                    return answers, self._aborted(stage, answer)
-                if isinstance(answer, Stage):
-                    stage = answer
+                is_provisional = stage is Stage.RUN and isinstance(request, Build) and not request.optimize
+                seconds = min(timeout, _PROVISIONAL_SECONDS) if is_provisional else timeout
+                reply = self._receive(child, request, stage, seconds)
+                if isinstance(reply, Aborted):
+                    return answers, self._fault_of_abort(stage, reply)
+                if isinstance(reply, Stage):
+                    stage = reply
                 else:
-                    answers.append(answer)
+                    answers.append(reply)
         except (EOFError, ConnectionError):
-            return answers, self._died(stage)
+            return answers, self._fault_of_death(child, stage)
         except OSError as error:
             raise MachineError(f"the scratch folder cannot be used: {error}") from None
         return answers, None
 
-    def _receive(self, request: Request[Item, Answer], stage: Stage) -> Any:
+    def _receive(self, child: Child, request: Request[Item, Answer], stage: Stage, seconds: float) -> Any:
+        """Wait for the next reply. Passing a limit counts as a reply that aborts the request."""
+        disk = (self._folder.parent, SCRATCH_LIMIT_MB) if self.sandboxed else None
+        if excess := child.watch(seconds, self.settings.memory_limit_mb, disk):
+            return Aborted(message=excess.message, machine=False)
         if not self.sandboxed:
-            return self._connection.recv()
-        try:
-            reply = replies.decode(request, self._connection.recv_bytes(replies.MAX_REPLY_BYTES))
-        except ConnectionError:
-            raise
-        except (ValueError, OSError):
-            reply = stage
+            return child.connection.recv()
+        reply = replies.receive(request, child.connection)
         # To name the stage again would restart the time limit.
-        if reply is stage:
-            self._kill()
+        if reply is replies.MALFORMED or reply is stage:
+            child.kill()
             return Aborted(message="gave a malformed reply", machine=False)
         # Untrusted code can raise any error. Whether the machine is at fault is for a sound kernel to show.
         return replace(reply, machine=False) if isinstance(reply, Aborted) else reply
 
-    def _limit_reached(self, timeout: float) -> Aborted | None:
-        # Counted in ticks and not by the clock, so that time spent frozen or suspended is not held against a kernel.
-        for _ in range(int(timeout / _TICK) + 1):
-            if self._connection.poll(_TICK):
-                return None
-            if excess := self._excess():
-                self._kill()
-                return Aborted(message=excess, machine=False)
-        self._kill()
-        return Aborted(message=f"gave no answer in {timeout:g} seconds", machine=False)
-
-    def _excess(self) -> str | None:
-        """Say which limit on memory or disk the process has passed, if any."""
-        assert self._process is not None
-        if self._resident_mb() > self.settings.memory_limit_mb:
-            return f"used more than {self.settings.memory_limit_mb} MB of memory"
-        if self.sandboxed and exceeds_disk(self._folder.parent, process_tree(self._process.pid), SCRATCH_LIMIT_MB):
-            return f"wrote more than {SCRATCH_LIMIT_MB} MB of files"
-        return None
-
-    def _kill(self) -> None:
-        assert self._process is not None
-        self._signal(signal.SIGKILL)
-        self._process.wait()
-
-    def _resident_mb(self) -> int:
-        """With that of a compiler which it has started."""
-        assert self._process is not None
-        return sum(memory_mb(pid).resident for pid in process_tree(self._process.pid))
-
-    def _diagnostics(self) -> str:
+    def _with_diagnostics(self, message: str) -> str:
+        """Add what the process has printed during this request."""
         text = os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace")
         lines = [line for line in text.splitlines() if "NVIDIA CUDA driver" not in line]
-        return "\n".join(lines).replace(f"{self._folder}/", "").strip()[:_MAX_MESSAGE]
+        printed = "\n".join(lines).replace(f"{self._folder}/", "").strip()[:_MAX_MESSAGE]
+        return f"{message}\n{printed}".strip()
 
-    def _aborted(self, stage: Stage, answer: Aborted) -> Fault:
-        message = f"{answer.message}\n{self._diagnostics()}".strip()
-        if answer.machine:
+    def _fault_of_abort(self, stage: Stage, reply: Aborted) -> Fault:
+        message = self._with_diagnostics(reply.message)
+        if reply.machine:
             raise MachineError(message)
         if stage is Stage.RUN:
             # A CUDA context is unusable after a fault, and a stray write on the host may have hit anything.
             self.stop()
         return Fault(stage=stage, message=message)
 
-    def _died(self, stage: Stage) -> Fault:
-        assert self._process is not None
-        try:
-            code, diagnostics = self._process.wait(_EXIT_SECONDS), self._diagnostics()
-        except subprocess.TimeoutExpired:
-            self.stop()
-            return Fault(stage=stage, message="closed its connection")
+    def _fault_of_death(self, child: Child, stage: Stage) -> Fault:
+        code = child.exit_code(_EXIT_SECONDS)
+        if code is None:
+            ending = "closed its connection"
+        else:
+            ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        message = self._with_diagnostics(ending)
         self.stop()
-        if -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if code is not None and -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             raise MachineError(f"the compiler process was killed by {signal.Signals(-code).name}")
-        ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-        return Fault(stage=stage, message=f"{ending}\n{diagnostics}".strip())
+        return Fault(stage=stage, message=message)

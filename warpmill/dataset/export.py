@@ -10,6 +10,7 @@ from pathlib import Path
 
 from warpmill.dataset.budget import Cutoffs, Sampler
 from warpmill.dataset.card import Tally, render_card
+from warpmill.dataset.commands import job_command
 from warpmill.dataset.folder import CARD, digest_of_shards, staging
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.pages import Page, PageMaker, paged
@@ -21,7 +22,7 @@ from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.rows import Reader, Row, reading
 from warpmill.records.targets import Target
-from warpmill.system.forking import Pool, forked_pool
+from warpmill.system.processes import PoolMap, forked_pool
 from warpmill.system.scratch import Scratch
 from warpmill.system.settings import load_settings
 
@@ -29,7 +30,7 @@ _MAX_COMMANDS = 50
 
 
 def _commands(reader: Reader, options: ExportOptions) -> list[str]:
-    commands = (job.spec.source.command(job.spec.flags) for job in reader.jobs(options.rows.job))
+    commands = (job_command(job.spec) for job in reader.jobs(options.rows.job))
     made = dict.fromkeys(filter(None, commands))
     more = [f"# and {len(made) - _MAX_COMMANDS} more jobs"] if len(made) > _MAX_COMMANDS else []
     return [*list(made)[:_MAX_COMMANDS], *more, f"warpmill export --out DIR{options.flags}"]
@@ -37,9 +38,9 @@ def _commands(reader: Reader, options: ExportOptions) -> list[str]:
 
 class _Exporter:
     def __init__(
-        self, reader: Reader, pool: Pool[PageMaker], options: ExportOptions, on_progress: Callable[[int, int], None]
+        self, reader: Reader, map_: PoolMap[PageMaker], options: ExportOptions, on_progress: Callable[[int, int], None]
     ) -> None:
-        self._reader, self._pool, self._options, self._on_progress = reader, pool, options, on_progress
+        self._reader, self._map, self._options, self._on_progress = reader, map_, options, on_progress
         self._seen, self._features, self._like_real = 0, set[str](), Counter[str]()
         self._most = reader.at_most(options.targets, options.rows) * (2 if options.token_budget else 1)
 
@@ -63,7 +64,7 @@ class _Exporter:
     def _sampler(self, budget: int) -> Sampler:
         sampler = Sampler(budget)
         for target in self._options.targets:
-            for candidates in self._pool.map(PageMaker.candidates, self._pages(target, sampler.so_far)):
+            for candidates in self._map(PageMaker.candidates, self._pages(target, sampler.so_far)):
                 for candidate in candidates:
                     sampler.add(candidate)
         return sampler
@@ -74,7 +75,7 @@ class _Exporter:
             sample, tally.left_out = self._sampler(options.token_budget).sample()
         for target in options.targets:
             with SplitWriter(folder / target.name, options.format, options.shard_mb << 20) as writer:
-                for page in self._pool.map(PageMaker.encode, self._pages(target, lambda: sample)):
+                for page in self._map(PageMaker.encode, self._pages(target, lambda: sample)):
                     tally.merge(page.tally)
                     writer.add(page.by_split)
         tally.like_real = self._like_real.total()
@@ -102,8 +103,8 @@ def export(
     database.close()
     with (
         closing(Scratch(load_settings().scratch_dir)) as scratch,
-        forked_pool(PageMaker(database, options, count_tokens, scratch.path), processes) as pool,
+        forked_pool(PageMaker(database, options, count_tokens, scratch.path), processes) as map_,
         reading(database) as reader,
         staging(folder, Successor.of_stored(reader, options), overwrite, database.file) as partial,
     ):
-        return _Exporter(reader, pool, options, on_progress).write(partial)
+        return _Exporter(reader, map_, options, on_progress).write(partial)

@@ -1,13 +1,13 @@
 """What an export holds, and in which form."""
 
 import hashlib
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from warpmill.dataset.columns import CHAT, PROMPT_COMPLETION, ROW, Column
+from warpmill.dataset.commands import as_flags, job_flags
 from warpmill.errors import UsageError
-from warpmill.models.job_records import JobSpec
+from warpmill.models.jobs import JobSpec
 from warpmill.models.rows import RowFilter
 from warpmill.records.targets import TARGETS, Target
 
@@ -44,7 +44,7 @@ class ExportOptions:
         """What tells a repeat of an export, which may replace it, from another export."""
         ids = "".join(sorted(listed_ids))
         kernels = f" {hashlib.sha256(ids.encode()).hexdigest()}" if ids else ""
-        return f"{spec.flags if spec else 'everything'}{kernels}{self.flags}"
+        return f"{job_flags(spec) if spec else 'everything'}{kernels}{self.flags}"
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -74,8 +74,4 @@ class ExportOptions:
             "chat": self.chat,
             "shard-mb": self.shard_mb != ExportOptions.shard_mb and self.shard_mb,
         }
-        return "".join(
-            f" --{flag}" if value is True else f" --{flag} {shlex.quote(str(value))}"
-            for flag, value in given.items()
-            if value
-        )
+        return as_flags(given)

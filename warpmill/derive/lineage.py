@@ -3,16 +3,15 @@
 import logging
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
-
 from warpmill.derive.derive import Edited, derive
 from warpmill.errors import UsageError
 from warpmill.models import lookup
-from warpmill.models.tables import progress
+from warpmill.models.database import Database
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import PLACE_SEPARATOR, Derivation, Entry, Origin
+from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.states import OriginKind
-from warpmill.records.targets import target_named
+from warpmill.records.targets import Target
 
 # A job lists its kernels by file and line, so those nearest to a parent are the most like it.
 _RELATIVES = 8
@@ -30,15 +29,18 @@ def _edited(parent: Entry, relatives: Sequence[Entry], spec: Derivation) -> Edit
         return None
 
 
-def derived_entry(connection: Connection, job_id: int, spec: Derivation) -> Entry:
+def derived_entries(database: Database, job_id: int, seeds: range) -> list[Entry]:
+    """Derive a kernel for each seed from the kernels of an ingest or a capture."""
+    target, count = lookup.count_parents(database, job_id)
+    specs = (Derivation(seed=seed, generator_version=GENERATOR_VERSION) for seed in seeds)
+    return [_derived_entry(database, job_id, target, count, spec) for spec in specs]
+
+
+def _derived_entry(database: Database, job_id: int, target: Target, count: int, spec: Derivation) -> Entry:
     """The seed chooses the parent, in turn. One to which no edit applies passes its turn to the next."""
-    listed = select(progress.c.target, progress.c.total).filter_by(job_id=job_id).order_by(progress.c.target)
-    target, count = connection.execute(listed.limit(1)).one()
     for position in ((spec.seed + step) % count for step in range(count)):
         first = max(0, min(position - _RELATIVES // 2, count - _RELATIVES - 1))
-        relatives = lookup.member_entries(
-            connection, job_id, target_named(target), range(first, first + _RELATIVES + 1)
-        )
+        relatives = lookup.member_entries(database, job_id, target, range(first, first + _RELATIVES + 1))
         parent = relatives.pop(position - first)
         if (made := _edited(parent, relatives, spec)) is not None:
             ancestors = [parent, *(relatives[donor] for donor in made.donors)]

@@ -10,7 +10,7 @@ from warpmill.generate.policies.versions import NEWEST_VERSION, version_numbered
 from warpmill.generate.tree.printer import LINE_WIDTH, print_program
 from warpmill.records.fingerprint import Kernel, describe
 from warpmill.records.rng import Rng
-from warpmill.records.spec import KernelSpec
+from warpmill.records.spec import KernelSpec, check_generator_version
 
 # The least lucky type and size ends well once in about twenty attempts, so only a broken policy gets this far.
 MAX_ATTEMPTS = 2000
@@ -24,6 +24,7 @@ class KernelGenerator:
 
     def generate(self, spec: KernelSpec) -> Kernel:
         """The result has `source`, `name`, `id`, `structure_hash` and `features`."""
+        check_generator_version(spec.generator_version)
         version = version_numbered(spec.generator_version)
         for attempt in range(MAX_ATTEMPTS):
             with suppress(DeadEndError):

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from warpmill.compiler.protocol import SourceFile
 from warpmill.errors import UsageError
+from warpmill.ingest.requests import SourceFile
 
 MAX_FILE_BYTES = 2 << 20
 _SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from warpmill.compiler.protocol import Fault, Lifted
+from warpmill.compiler.protocol import Fault
 from warpmill.ingest.files import Candidate
 from warpmill.ingest.lifting import Lifting
 from warpmill.ingest.provenance import package_of
-from warpmill.models.causes import headline
+from warpmill.ingest.requests import Lifted
 from warpmill.models.problems import Finding, Problem
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import Entry, Origin
 from warpmill.records.states import OriginKind
+from warpmill.system.text import headline
 
 _FINDINGS: dict[str, str] = {
     Finding.NOT_RUN: "not run",

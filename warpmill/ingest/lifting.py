@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from warpmill.compiler.process import CompilerProcess
-from warpmill.compiler.protocol import Fault, Lift, Lifted, LiftWithoutImport, SourceFile, Stage
+from warpmill.compiler.protocol import Fault, Stage
+from warpmill.ingest.requests import Lift, Lifted, LiftWithoutImport, SourceFile
 
 
 class Lifting(NamedTuple):

@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from warpmill.compiler.protocol import SourceFile
+from warpmill.ingest.requests import SourceFile
 from warpmill.records.licenses import as_expression
 
 # The License field may hold a licence's whole text.

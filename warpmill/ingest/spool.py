@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from warpmill.compiler.protocol import Draft
+from warpmill.ingest.requests import Draft
 
 
 class Sighting(NamedTuple):

@@ -127,13 +127,7 @@ class Results:
     def timing(self, step: Step) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.seconds[step] = time.perf_counter() - start
-
-    def add(self, other: "Results") -> None:
-        self.artifacts += other.artifacts
-        self.checks += other.checks
-        self.failures += other.failures
-        self.seconds |= {step: self.seconds.get(step, 0.0) + seconds for step, seconds in other.seconds.items()}
+        self.seconds[step] = self.seconds.get(step, 0.0) + time.perf_counter() - start
 
 
 @dataclass(kw_only=True)
@@ -142,3 +136,19 @@ class ChunkResult(Results):
     kernel_ids: list[str] = field(default_factory=list)
     # The same kernels, if the chunk made them itself.
     entries: list[Entry] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """What is stored about some kernels. All is by kernel id."""
+
+    # Those that need no more work.
+    settled: set[str] = field(default_factory=set)
+    artifacts: dict[str, Artifact] = field(default_factory=dict)
+    launches: dict[str, str | None] = field(default_factory=dict)
+    # Those that today's checker made, for the other target or for a weaker check.
+    test_cases: dict[str, str] = field(default_factory=dict)
+    # For a kernel with a mismatch, the request that can overrule it.
+    requests: dict[str, CheckRequest] = field(default_factory=dict)
+    # The ids of the mismatches that are being repeated.
+    repeats: dict[str, int] = field(default_factory=dict)

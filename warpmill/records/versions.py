@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 
-from warpmill.generate.policies.versions import NEWEST_VERSION
+from warpmill.records.spec import GENERATOR_VERSION
 
 # Raise this with any change that could give a stored row another verdict. `recheck` then brings rows up to date.
 CHECKER_VERSION = 2
@@ -20,9 +20,13 @@ class Versions:
     warp: str
 
     def meet(self, needs: "Versions") -> bool:
-        """A worker has every generator up to its own."""
-        has_generator = (self.generator or 0) >= (needs.generator or 0)
+        """Whether a worker with these versions can do a job that needs those."""
+        has_generator = needs.generator in (None, self.generator)
         return has_generator and self.checker >= needs.checker and self.warp == needs.warp
+
+    @property
+    def has_removed_generator(self) -> bool:
+        return self.generator is not None and self.generator < GENERATOR_VERSION
 
     def __str__(self) -> str:
         generator = "" if self.generator is None else f"generator {self.generator}, "
@@ -31,4 +35,4 @@ class Versions:
 
 @cache
 def installed_versions() -> Versions:
-    return Versions(generator=NEWEST_VERSION, checker=CHECKER_VERSION, warp=version("warp-lang"))
+    return Versions(generator=GENERATOR_VERSION, checker=CHECKER_VERSION, warp=version("warp-lang"))

@@ -8,7 +8,7 @@ from warpmill.errors import WarpmillError
 from warpmill.models import answers as stored
 from warpmill.models import jobs
 from warpmill.models.database import DatabaseError
-from warpmill.models.job_records import JobSpec
+from warpmill.models.jobs import JobSpec
 from warpmill.models.sources import Answers
 from warpmill.models.status import FleetStatus
 from warpmill.producer.submit import connect, queue_job, wait_for

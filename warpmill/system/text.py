@@ -1,6 +1,7 @@
-"""Text as people save it."""
+"""Reading text as people save it, and as compilers print it."""
 
 import json
+import re
 from io import StringIO
 from pathlib import Path
 
@@ -22,3 +23,11 @@ def read_json_text(path: Path) -> str:
 def plain(text: str) -> str:
     """Without a byte order mark, and with Unix line ends."""
     return StringIO(text.removeprefix(BOM), newline=None).read()
+
+
+def headline(message: str) -> str:
+    """Pick a message's most telling line: a compiler's first error, or what follows Warp's quoted source."""
+    if match := re.search(r"\berror(?: #\S+)?: (.*)", message):
+        return match[1][:300]
+    quoted = message.rpartition("\n;")[2]
+    return quoted.partition("\n")[0][:300]

@@ -5,10 +5,9 @@ import os
 import shutil
 import signal
 import sys
-import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -31,16 +30,15 @@ from warpmill.compiler.protocol import (
     Generate,
     Generated,
     Gpu,
-    Lift,
     Platform,
     Request,
     Run,
     Stage,
-    Verify,
 )
 from warpmill.compiler.sandbox import replies
 from warpmill.compiler.sandbox.entry import enter_sandbox, limit_resources
 from warpmill.records.targets import Backend
+from warpmill.system.processes import end_with_parent
 from warpmill.system.scratch import HEADER_FOLDER, WORK_FOLDER
 
 
@@ -104,24 +102,14 @@ def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[A
             path = toolchain.folder / f"module{backend.suffix}"
             path.write_bytes(binary)
             return _run(backend, path, items)
-        case Lift():
-            # LibCST takes a while to load, and most processes never lift.
-            from warpmill.ingest.child.lifting.discovery import lift_file
-
-            return (answer for file in items for answer in lift_file(file, request, toolchain.folder))
-        case Verify():
-            from warpmill.ingest.child.lifting.verified import verified
-
-            return (verified(draft, toolchain.folder) for draft in items)
         case Describe():
             return iter([_platform()])
-    raise TypeError(f"unknown request {request!r}")
+    # Imported only now, since most processes never get such a request.
+    answers: Iterator[object] = import_module(request.answered_by).answer(request, items, toolchain.folder)
+    return answers
 
 
-def _die_with_parent(parent: int, scratch: Path) -> None:
-    """In a thread, so that it works while the main one hangs in a compiler."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
+def _clean_up_and_end(scratch: Path) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
@@ -153,8 +141,7 @@ def main(descriptor: str, parent: str, scratch: str, sandboxed: str) -> None:
             start_warp(toolchain.folder)
         _serve(connection, toolchain, sandboxed=True)
         return
-    watchdog = threading.Thread(target=_die_with_parent, args=(int(parent), Path(scratch)), daemon=True)
-    watchdog.start()
+    watchdog = end_with_parent(int(parent), lambda: _clean_up_and_end(Path(scratch)))
     start_warp(toolchain.folder)
     _serve(connection, toolchain, sandboxed=False)
     watchdog.join()

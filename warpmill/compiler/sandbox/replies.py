@@ -1,13 +1,15 @@
 """The replies of a compiler process in the sandbox. They are JSON, since unpickling one could run its code outside."""
 
 from functools import cache
+from multiprocessing.connection import Connection
 from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter
 
 from warpmill.compiler.protocol import Aborted, Request, Stage
 
-MAX_REPLY_BYTES = 256 << 20
+MALFORMED = object()
+_MAX_BYTES = 256 << 20
 _BYTES_AS_HEX = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex")
 
 
@@ -21,7 +23,12 @@ def encode(request: Request[Any, Any], reply: object) -> bytes:
     return _adapter(request.answer_type).dump_json(reply if isinstance(reply, Aborted | Stage) else (reply,))
 
 
-def decode(request: Request[Any, Any], data: bytes) -> Any:
-    """Raises ValueError unless the data is a reply to this kind of request."""
-    reply = _adapter(request.answer_type).validate_json(data)
+def receive(request: Request[Any, Any], connection: Connection) -> Any:
+    """Read the next reply. Return MALFORMED if it is too long, cut short, or no reply to this kind of request."""
+    try:
+        reply = _adapter(request.answer_type).validate_json(connection.recv_bytes(_MAX_BYTES))
+    except ConnectionError:
+        raise
+    except (ValueError, OSError):
+        return MALFORMED
     return reply[0] if isinstance(reply, tuple) else reply

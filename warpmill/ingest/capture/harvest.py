@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from warpmill.compiler.process import CompilerProcess
-from warpmill.compiler.protocol import Draft, Lifted, SourceFile, Verify
 from warpmill.ingest.files import Candidate, candidates
 from warpmill.ingest.harvest import Found, Harvest, add_lifted
 from warpmill.ingest.lifting import Lifting
+from warpmill.ingest.requests import Draft, Lifted, SourceFile, Verify
 from warpmill.ingest.spool import Snapshot, Spool
 from warpmill.reference.case import Launch
 from warpmill.reference.inputs.cutting import chosen_launch
 from warpmill.reference.machine.types import UnsupportedError
-from warpmill.system.forking import forked_pool
+from warpmill.system.processes import forked_pool
 from warpmill.system.settings import Settings
 
 Progress = Callable[[int, int], None]
@@ -37,8 +37,8 @@ def harvest_of(
                 keys.setdefault(lifted.source, []).append(key)
     if not with_inputs:
         return harvest
-    with forked_pool(spool, jobs) as pool:
-        for position, launch in enumerate(pool.map(_launch, keys.items())):
+    with forked_pool(spool, jobs) as map_in_pool:
+        for position, launch in enumerate(map_in_pool(_launch, keys.items())):
             place, entry = harvest.kernels[position]
             if isinstance(launch, str):
                 harvest.kernels[position] = Found(place, replace(entry, launch=launch))

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from warpmill.compiler.ir import interfaces
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import MachineError
-from warpmill.models.causes import headline
 from warpmill.scoring.judge import conduct
 from warpmill.scoring.judge.attempts import SANDBOX_LOST, Report, Trace
 from warpmill.scoring.judge.question import Grade, Judgement, Question
 from warpmill.scoring.judge.trials import Trial, trials_for
+from warpmill.system.text import headline
 
 MAX_ANSWER_CHARACTERS = 2_000_000
 # The reward for coming this far. Running code earns a share of the last for each launch that it gets right.

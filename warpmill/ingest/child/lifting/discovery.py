@@ -6,7 +6,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +16,13 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child.warp_private.modules import live_kernels
-from warpmill.compiler.protocol import Fault, Lift, Lifted, LiftWithoutImport, SourceFile, Stage
+from warpmill.compiler.protocol import Fault, Stage
 from warpmill.ingest.child.lifting.generics import Overload, chosen_overloads
 from warpmill.ingest.child.lifting.partial.loader import PartialImport, import_partially
 from warpmill.ingest.child.lifting.settings import DEFAULTS
 from warpmill.ingest.child.lifting.spelling import UnliftableError
 from warpmill.ingest.child.lifting.verified import drafted, verified
+from warpmill.ingest.requests import Lift, Lifted, LiftWithoutImport, SourceFile, Verify
 from warpmill.records.fingerprint import is_kernel
 
 
@@ -49,6 +50,12 @@ def _forget_orphans(earlier: set[str]) -> None:
         parent = name.rpartition(".")[0]
         if parent and parent not in sys.modules:
             del sys.modules[name]
+
+
+def answer(request: Lift | Verify, items: Sequence[Any], folder: Path) -> Iterator[object]:
+    """Answer a request to lift files or to verify drafts."""
+    for item in items:
+        yield from lift_file(item, request, folder) if isinstance(request, Lift) else [verified(item, folder)]
 
 
 def lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:

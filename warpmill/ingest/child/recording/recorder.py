@@ -16,9 +16,9 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child.warp_private.launches import watch_launches
-from warpmill.compiler.protocol import Draft, Lifted
 from warpmill.ingest.child.lifting.verified import drafted
 from warpmill.ingest.child.recording.arguments import leaves_of
+from warpmill.ingest.requests import Draft, Lifted
 from warpmill.ingest.spool import Sighting, Snapshot, Spool
 
 

@@ -14,7 +14,6 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child.warp_private.modules import apart_from_earlier_modules, live_kernels
-from warpmill.compiler.protocol import SourceFile
 from warpmill.ingest.child.lifting.partial.effects import EffectAnalysis
 from warpmill.ingest.child.lifting.partial.interpreter import Interpreter
 from warpmill.ingest.child.lifting.partial.program import Program
@@ -23,6 +22,7 @@ from warpmill.ingest.child.lifting.partial.runner import Runner
 from warpmill.ingest.child.lifting.partial.search_path import installed_source, own_packages, root_and_name
 from warpmill.ingest.child.lifting.partial.statements import ParsedModule, Statement
 from warpmill.ingest.child.lifting.settings import DEFAULTS
+from warpmill.ingest.requests import SourceFile
 
 # Each module that imports another takes about twenty frames.
 _DEPTH = 10_000

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from warpmill.compiler.protocol import SourceFile
+from warpmill.ingest.requests import SourceFile
 
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
 
