@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy.exc import IntegrityError
 
 from tests.support.ledgers import claim, complete, job_spec, result_for, result_of, stored
-from warpmill.models import jobs, ledger
+from warpmill.models import jobs, ledger, queueing
 from warpmill.models.rows import reading
 from warpmill.models.status import duplicates, job_status
 from warpmill.producer import scheduler
