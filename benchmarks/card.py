@@ -7,8 +7,8 @@ import time
 from benchmarks.common import options, print_table, temporary_folder
 from tests.support.commands import warpmill
 from warpmill.compiler.devices import usable_gpus
-from warpmill.system.cores import cores
 from warpmill.system.settings import Settings
+from warpmill.system.usage import cores
 
 _WATCH = "nvidia-smi --id=0 --query-gpu=name,utilization.gpu,memory.used --format=csv,noheader,nounits --loop-ms=200"
 

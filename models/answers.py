@@ -1,4 +1,4 @@
-"""A model's answers on their way to a worker, and their judgements on the way back. All are JSON, and opaque here."""
+"""Storing a model's answers on their way to a worker, and their scores on the way back. Both are JSON text here."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -30,7 +30,7 @@ def store(connection: Connection, job_id: int, target: str, submitted: Sequence[
 
 
 def load(database: Database, job_id: int, target: str, positions: range) -> dict[int, Submitted]:
-    """By position. There are none once their caller has gone."""
+    """Load a chunk's answers by position. There are none once their caller has gone."""
     query = select(answers.c.position, questions.c.question, answers.c.code).where(
         *(table.c.job_id == job_id for table in (answers, questions)),
         *(table.c.target == target for table in (answers, questions)),
@@ -48,14 +48,14 @@ def store_judgements(connection: Connection, job_id: int, target: str, judgement
 
 
 def judgements(database: Database, job_id: int) -> dict[tuple[str, int], str]:
-    """By target and position."""
+    """Load the job's scores by target and position."""
     query = select(*answers.c["target", "position", "judgement"]).filter_by(job_id=job_id)
     with database.snapshot() as connection:
         return {(target, position): text for target, position, text in connection.execute(query) if text}
 
 
 def remove(database: Database, job_id: int) -> None:
-    """And those of callers that were killed long ago."""
+    """Remove the job's questions and answers, and those of callers that were killed long ago."""
     with database.transaction() as connection:
         stored = select(jobs.c.id).where(jobs.c.id.in_(select(questions.c.job_id)))
         forgotten = connection.scalars(stored.where(jobs.c.created_at < now(connection) - _KEPT_SECONDS)).all()

@@ -27,7 +27,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.checkpoint import note_use
-from warpmill.system.urls import split_url
+from warpmill.system.settings import split_url
 
 _POSTGRES_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 # A worker that freezes inside a transaction would otherwise hold its locks against the whole fleet.
@@ -62,13 +62,13 @@ def _sqlite_url(text: str) -> URL:
 
 
 def _one_line(error: BaseException) -> str:
-    """The first line of a driver's message; or, if several hosts were tried, the first line about each."""
+    """Return the first line of a driver's message; or, if several hosts were tried, the first about each."""
     lines = str(error).strip().splitlines()
     return "; ".join([line.removeprefix("- ") for line in lines if line.startswith("- host")] or lines[:1])
 
 
 def _is_read_only(file: Path) -> bool:
-    """A writer needs the folder too, for its log."""
+    """Whether the file or its folder cannot be written. A writer needs the folder for its log."""
     return file.exists() and not all(os.access(path, os.W_OK) for path in (file, file.resolve().parent))
 
 
@@ -79,7 +79,7 @@ def _for_reading(file: Path) -> URL:
 
 
 class Database:
-    """Holds one connection at most. Make a new one after a fork."""
+    """A SQLite file or a Postgres database. It holds one connection at most, which must not cross a fork."""
 
     def __init__(self, text: str, read_only: bool = False) -> None:
         options: dict[str, Any] = {"pool_size": 1, "max_overflow": 0, "hide_parameters": True}
@@ -111,7 +111,7 @@ class Database:
             raise WarpmillError(f"database {self.label} is read-only, or its folder is")
 
     def copy_to(self, path: Path) -> None:
-        """Of a SQLite file, with what its log holds."""
+        """Copy a SQLite file, with what its log holds."""
         with self._begin() as connection:
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
@@ -150,7 +150,7 @@ class Database:
 
     @contextmanager
     def migration(self) -> Iterator[Connection]:
-        """A transaction in which SQLite may rebuild a table that others refer to, as it must to alter one."""
+        """Open a transaction in which SQLite may rebuild a table that others refer to, as it must to alter one."""
         self.require_writable()
         opening = ("PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE") if self.file else ()
         try:
@@ -161,7 +161,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """Reads see one moment, however long they take, and keep no writer waiting."""
+        """Open a read-only transaction. It sees one moment, however long it takes, and keeps no writer waiting."""
         opening = "BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
         with self._begin(opening) as connection:
             yield connection
@@ -172,7 +172,7 @@ def _is_sqlite(connection: Connection) -> bool:
 
 
 def require_unicode(connection: Connection) -> None:
-    """SQL_ASCII stores whatever bytes it is given. Another encoding would refuse some kernel in mid-job."""
+    """Refuse a database whose encoding could reject some kernel's text in the middle of a job."""
     encoding = "UTF8" if _is_sqlite(connection) else connection.scalar(select(func.getdatabaseencoding()))
     if encoding not in ("UTF8", "SQL_ASCII"):
         raise WarpmillError(
@@ -182,7 +182,7 @@ def require_unicode(connection: Connection) -> None:
 
 
 def now(connection: Connection) -> ColumnElement[float]:
-    """The database's clock, which all workers share."""
+    """Return the time on the database's clock, which all workers share."""
     if _is_sqlite(connection):
         return literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)
     return literal_column("date_part('epoch', statement_timestamp())", Double)
@@ -193,14 +193,14 @@ def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.I
 
 
 def among(connection: Connection, column: ColumnElement[str], texts: Iterable[str]) -> ColumnElement[bool]:
-    """For Postgres as one array, which costs far less to send and to plan than a parameter for each."""
+    """Write `column IN texts`. Postgres gets one array, which is far cheaper to plan than a parameter for each."""
     if _is_sqlite(connection):
         return column.in_(list(texts))
     return column == any_(literal(list(texts), postgresql.ARRAY(Text)))
 
 
 def lock(connection: Connection, key: int, wait: bool = True) -> bool:
-    """Held until the transaction ends. A SQLite writer holds the whole file already."""
+    """Take an advisory lock until the transaction ends. A SQLite writer has locked the whole file already."""
     if _is_sqlite(connection):
         return True
     function = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock

@@ -1,4 +1,4 @@
-"""The life of a chunk. docs/operations.md draws the state machine.
+"""The ledger: cutting, claiming, finishing and taking back chunks. docs/operations.md draws the state machine.
 
 Every change is one conditional UPDATE, so a doubled message or a worker that wakes too late changes nothing.
 """
@@ -45,7 +45,7 @@ def _advance(job_id: int, target: str, finished: int, **added: float) -> Update:
 
 
 def cut(connection: Connection, job: Job, target: str, wanted: int) -> list[int]:
-    """Make up to `wanted` more chunks, pending. The caller holds SWEEP_LOCK."""
+    """Add up to `wanted` pending chunks to a job, and return their ids. The caller holds SWEEP_LOCK."""
     size = job.chunk_size
     marks = select(*progress.c["cut", "trusted", "total"]).filter_by(job_id=job.id, target=target)
     first, trusted, total = connection.execute(marks).one()
@@ -108,7 +108,7 @@ def claim(
 
 
 def claim_next(database: Database, job_id: int, worker: str, lease: float, head_start: int) -> Claim | None:
-    """For a local process. `cpu` keeps `head_start` chunks ahead, so that `cuda` finds its test cases made."""
+    """Claim a local job's next chunk. `cpu` stays `head_start` chunks ahead, so `cuda` can reuse its test cases."""
     with database.transaction() as connection:
         lock(connection, SWEEP_LOCK)
         job = load_job(connection, job_id)
@@ -123,6 +123,7 @@ def claim_next(database: Database, job_id: int, worker: str, lease: float, head_
 
 
 def _while_held(connection: Connection, held: Claim, **values: Any) -> bool:
+    """Update the chunk if the claim is still good, and return whether it was."""
     own = update(chunks).filter_by(id=held.chunk_id, attempt=held.attempt, state=ChunkState.RUNNING)
     # A chunk's id can be given out again: by SQLite after a deletion, or by a standby that had missed some commits.
     own = own.filter_by(job_id=held.job.id, target=held.target.name, start=held.positions.start)
@@ -135,13 +136,13 @@ def renew(database: Database, held: Claim, lease: float) -> bool:
 
 
 def release(database: Database, held: Claim) -> None:
-    """Hand a chunk back. That does not count against it."""
+    """Hand a chunk back for another worker. Unlike an expired lease, this does not count towards giving it up."""
     with database.transaction() as connection:
         _while_held(connection, held, state=ChunkState.PENDING)
 
 
 def finish(database: Database, held: Claim, result: ChunkResult) -> store.Counts | None:
-    """Store the results and end the chunk, both or neither. None if the chunk has passed to someone else."""
+    """Store the results and end the chunk, both or neither. Return None if it has passed to another worker."""
     with database.transaction() as connection:
         if not _while_held(connection, held, state=ChunkState.DONE, finished_at=now(connection)):
             return None
@@ -157,7 +158,7 @@ def finish(database: Database, held: Claim, result: ChunkResult) -> store.Counts
 def finish_scoring(
     database: Database, held: Claim, judgements: Mapping[int, str], outcomes: Mapping[Outcome, int]
 ) -> bool:
-    """As `finish`, for a chunk of answers."""
+    """Store a chunk's scores and end it, both or neither. Return False if it has passed to another worker."""
     with database.transaction() as connection:
         if not _while_held(connection, held, state=ChunkState.DONE, finished_at=now(connection)):
             return False
@@ -167,7 +168,7 @@ def finish_scoring(
 
 
 def _count(connection: Connection, held: Claim, outcomes: Mapping[Outcome, int], **more: float) -> None:
-    """Last in its transaction, because every worker of the job wants the row of `progress`."""
+    """Add a chunk's outcomes to the job's counters. Call it last, since all the job's workers lock that row."""
     counts = {outcome.value: outcomes.get(outcome, 0) for outcome in Outcome}
     connection.execute(update(chunks).filter_by(id=held.chunk_id).values(counts))
     connection.execute(_advance(held.job.id, held.target.name, len(held.positions), **counts, **more))
@@ -190,10 +191,7 @@ def expire(connection: Connection) -> None:
 
 
 def take_back(database: Database, job: Job, has_ended: Callable[[str], bool]) -> int:
-    """For a local job: free the chunks of processes that are known to have ended, without waiting for their leases.
-
-    Returns how many chunks then wait for a process.
-    """
+    """Free a local job's chunks whose process has ended, and return how many chunks now wait for a process."""
     with database.transaction() as connection:
         running = select(chunks.c.worker).filter_by(job_id=job.id, state=ChunkState.RUNNING)
         ended = [worker for worker in connection.scalars(running) if has_ended(worker)]

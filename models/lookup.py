@@ -1,4 +1,4 @@
-"""What is stored already about a chunk's kernels."""
+"""Looking up a chunk's kernels, and what is already stored about them."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -19,6 +19,7 @@ from warpmill.records.versions import CHECKER_VERSION
 
 
 def known(database: Database, ids: Collection[str], request: CheckRequest) -> Known:
+    """Find which of these kernels need no more work, and what is stored for the rest."""
     key = artifact_key(request.target)
     wanted = select(kernels.c.id.label("kernel_id"), *(literal(value).label(name) for name, value in key.items()))
     rows = wanted.where(kernels.c.id.in_(ids)).subquery()
@@ -42,7 +43,7 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
 
 
 def _add_mismatches(connection: Connection, found: Known, ids: Collection[str], request: CheckRequest) -> None:
-    """Have each mismatched kernel checked as hard as its mismatch was, or for a repeat in the very same way."""
+    """Choose the request for each mismatched kernel: as strong as the check that found it, or the very same."""
     query = select(checks, launches.c.launch).filter_by(**artifact_key(request.target)).outerjoin(launches)
     query = query.where(checks.c.kernel_id.in_(ids), is_to_be_retested(checks, request)).order_by(checks.c.id)
     for mismatch in connection.execute(query):

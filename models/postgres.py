@@ -12,7 +12,7 @@ from sqlalchemy import Engine, create_engine, event, exc
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from warpmill.errors import UsageError
-from warpmill.system.urls import ESCAPES
+from warpmill.system.settings import ESCAPES
 
 # With these, a server that vanishes without closing its connections is given up after 35 seconds.
 _DEFAULTS = {

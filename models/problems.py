@@ -1,24 +1,35 @@
-"""Failures, mismatches and rows that were not run."""
+"""Listing failures, mismatches and rows that were not run, and grouping them by cause."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, exists, func, literal, select
 
 from warpmill.models.ledger import MAX_EXPIRED_LEASES
-from warpmill.models.privacy import without_values
-from warpmill.models.standing import STANDING_ROWS, in_job, mismatched, with_standing_check
+from warpmill.models.standing import STANDING_ROWS, in_job, is_newest, mismatched, with_standing_check
 from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels
-from warpmill.models.warp_versions import is_newest
 from warpmill.records.states import ChunkState, Verdict
+from warpmill.system.text import headline
+
+# The part of a mismatch's description that follows the array's name.
+_VALUES = re.compile(r"\[[\d, ]*\] is \S+, expected \S+ \(\d+ of \d+ numbers differ\)")
 
 
-class Finding(StrEnum):
-    """What is the matter with a stored row."""
+def without_values(message: str, ran: bool) -> str:
+    """Take the values out of a check's detail or a failure's message.
+
+    If the kernel did not run to its end, the message may quote anything, so only its opening words are kept.
+    """
+    return _VALUES.sub(" differs from the reference", message) if ran else re.split(r": |\n", message)[0]
+
+
+class ProblemKind(StrEnum):
+    """What is wrong with a stored row."""
 
     FORWARD_MISMATCH = "forward mismatch"
     BACKWARD_MISMATCH = "backward mismatch"
@@ -27,7 +38,7 @@ class Finding(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    # A Finding, or the stage at which the kernel failed.
+    # A ProblemKind, or the stage at which the kernel failed.
     stage: str
     message: str
     target: str
@@ -39,7 +50,7 @@ class Problem:
     captured: bool = False
 
     def without_captured_values(self) -> Problem:
-        is_mismatch = self.stage in (Finding.FORWARD_MISMATCH, Finding.BACKWARD_MISMATCH)
+        is_mismatch = self.stage in (ProblemKind.FORWARD_MISMATCH, ProblemKind.BACKWARD_MISMATCH)
         ran = is_mismatch or self.message.startswith("backward: ")
         return replace(self, message=without_values(self.message, ran)) if self.captured else self
 
@@ -59,26 +70,26 @@ def failures_where(connection: Connection, *conditions: ColumnElement[bool]) -> 
 
 
 def never_run(connection: Connection, job_id: int, versions: list[str]) -> Iterator[Problem]:
-    """The rows of those kernels that ran on none of the job's targets."""
+    """List the rows of the kernels that ran on none of the job's targets."""
     twin, its = artifacts.alias("twin"), checks.alias("twin_check")
     ran = exists().select_from(with_standing_check(twin, its)).where(twin.c.kernel_id == artifacts.c.kernel_id)
     ran = ran.where(its.c.forward_check != Verdict.NOT_RUN, *in_job(twin, job_id), is_newest(twin, versions))
     why = func.coalesce(checks.c.detail, "no run was asked for").label("message")
-    query = select(literal(Finding.NOT_RUN.value).label("stage"), why).where(~ran, *in_job(artifacts, job_id))
+    query = select(literal(ProblemKind.NOT_RUN.value).label("stage"), why).where(~ran, *in_job(artifacts, job_id))
     return _listed(connection, query.where(is_newest(artifacts, versions)), STANDING_ROWS, artifacts)
 
 
 def problems_of(connection: Connection, job_id: int | None, not_run: bool, versions: list[str]) -> Iterator[Problem]:
-    """List what is wrong, leaving out what a later one of Warp's `versions` has a row for."""
+    """List the failures and mismatches, but for those of a Warp version whose row a later version has replaced."""
     yield from failures_where(connection, *in_job(failures, job_id), is_newest(failures, versions))
     check = checks.c
     findings = {
-        Finding.FORWARD_MISMATCH: check.forward_check == Verdict.MISMATCH,
-        Finding.BACKWARD_MISMATCH: check.backward_check == Verdict.MISMATCH,
+        ProblemKind.FORWARD_MISMATCH: check.forward_check == Verdict.MISMATCH,
+        ProblemKind.BACKWARD_MISMATCH: check.backward_check == Verdict.MISMATCH,
     }
     if not_run:
         unjudged = (check.forward_check == Verdict.NOT_RUN) | (check.backward_check == Verdict.NOT_RUN)
-        findings[Finding.NOT_RUN] = and_(unjudged, ~mismatched(checks), check.detail.is_not(None))
+        findings[ProblemKind.NOT_RUN] = and_(unjudged, ~mismatched(checks), check.detail.is_not(None))
     for finding, condition in findings.items():
         query: Select[*tuple[Any, ...]] = select(literal(finding.value).label("stage"), check.detail.label("message"))
         query = query.add_columns(check.launch_id.is_not(None).label("captured"))
@@ -88,3 +99,34 @@ def problems_of(connection: Connection, job_id: int | None, not_run: bool, versi
     message = f"the chunk was given up after {MAX_EXPIRED_LEASES} workers vanished with it"
     for target, count in connection.execute(given_up if job_id is None else given_up.filter_by(job_id=job_id)):
         yield Problem(stage="fleet", message=message, target=target, kernels=count)
+
+
+_EXAMPLES = 5
+_MISMATCHES: dict[str, str] = {
+    ProblemKind.FORWARD_MISMATCH: "the results differ from the reference's",
+    ProblemKind.BACKWARD_MISMATCH: "the gradients differ from finite differences",
+}
+
+
+@dataclass(kw_only=True)
+class Group:
+    stage: str
+    cause: str
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+def group_by_cause(problems: Iterable[Problem]) -> list[Group]:
+    """Group problems by their cause, largest group first, each with a few examples."""
+    groups: dict[tuple[str, str], Group] = {}
+    for problem in problems:
+        cause = _MISMATCHES.get(problem.stage) or headline(problem.message)
+        # Names and numbers differ from kernel to kernel where the cause does not.
+        general = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b\d+\b", "_", cause)
+        group = groups.setdefault((problem.stage, general), Group(stage=problem.stage, cause=cause))
+        group.count += problem.kernels
+        if problem.kernel_id is not None and len(group.examples) < _EXAMPLES:
+            origin = "" if problem.origin is None else f" ({problem.origin})"
+            values = f": {problem.message}" if problem.stage in _MISMATCHES else ""
+            group.examples.append(f"{problem.kernel_id} {problem.target} {problem.kernel_name}{origin}{values}")
+    return sorted(groups.values(), key=lambda group: -group.count)

@@ -21,15 +21,16 @@ from warpmill.models.standing import (
     STANDING_ROWS,
     checked_on,
     in_job,
+    is_newest,
     is_open_mismatch,
     mismatched,
     outcome,
     same_row,
+    stored_versions,
     with_standing_check,
 )
 from warpmill.models.store import artifact_key
 from warpmill.models.tables import ancestors, artifacts, checks, failures, jobs, kernels, members, progress, test_cases
-from warpmill.models.warp_versions import is_newest, stored_versions
 from warpmill.records.licenses import joint_license
 from warpmill.records.states import CheckLevel, OriginKind, Verdict
 from warpmill.records.targets import BACKENDS, CUDA, GPU, Target
@@ -99,7 +100,7 @@ def _heads() -> Select[*tuple[Any, ...]]:
 
 
 class Reader:
-    """All its reads see one moment of the database."""
+    """Reads rows from one snapshot of the database."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -110,7 +111,7 @@ class Reader:
         return [job_from(row) for row in self._connection.execute(select(jobs).order_by(jobs.c.id))]
 
     def history(self) -> list[str]:
-        """What the jobs that made kernels asked for, oldest first and without repeats."""
+        """List what the jobs that made kernels asked for, oldest first and without repeats."""
         asked = select(*jobs.c["source", "count", "seed", "kernel_types", "size", "generator_version", "targets"])
         rows = self._connection.execute(asked.where(jobs.c["count"].is_not(None)).order_by(jobs.c.id))
         return list(dict.fromkeys(json.dumps(list(row)) for row in rows))
@@ -119,7 +120,7 @@ class Reader:
         return not self._connection.scalar(select(func.sum(progress.c.remaining)).filter_by(job_id=job.id))
 
     def has_checks(self, exported: Sequence[Row]) -> bool:
-        """Whether each of these rows is stored, with a check from where it was checked, if it says so."""
+        """Whether each of these exported rows is stored, with a check from the place that the row names."""
         query = select(checks.c.kernel_id, checks.c.target, checked_on(checks))
         found = self._connection.execute(query.where(checks.c.kernel_id.in_({row["id"] for row in exported})))
         stored = {(kernel, target, each) for kernel, target, place in found for each in (place, None)}
@@ -152,7 +153,7 @@ class Reader:
         return sorted(self._warp_versions, key=lambda version: version == own)
 
     def at_most(self, targets: Sequence[Target], wanted: RowFilter) -> int:
-        """A bound on how many rows there are. To count them would take a good part of the time to read them."""
+        """Return an upper bound on the number of rows. An exact count would take nearly as long as reading them."""
         among = (artifacts.c.target.in_([target.name for target in targets]), *in_job(artifacts, wanted.job))
         return self._connection.execute(select(func.count()).select_from(artifacts).where(*among)).scalar_one()
 
@@ -160,7 +161,7 @@ class Reader:
         return self.with_texts(self.heads(targets, wanted))
 
     def with_texts(self, heads: Iterable[Row]) -> Iterator[Row]:
-        """Texts never change, so the heads may be those of an earlier moment."""
+        """Add the source, IR, test case and licence to each head, which may come from an earlier snapshot."""
         code = select(artifacts, kernels.c.python_source).join(kernels)
         heads = iter(heads)
         while page := list(islice(heads, _PAGE)):
@@ -182,9 +183,9 @@ class Reader:
         return {kernel_id: joint_license([row.license for row in rows]) for kernel_id, rows in by_kernel}
 
     def heads(self, targets: Sequence[Target], wanted: RowFilter) -> Iterator[Row]:
-        """Rows without their long texts, those of one shape together, in an order that depends on the rows alone.
+        """Read the rows without their long texts, ordered by shape and id.
 
-        A page of ids at a time, off their index: asked for all at once, a database may sort every row on disk.
+        It asks for a page of ids at a time, since for all at once a database may sort every row on disk.
         """
         order = (kernels.c.structure_hash, kernels.c.id)
         query = _heads().where(*_conditions(targets, wanted), self._of_version(wanted.warp_version))
@@ -195,7 +196,7 @@ class Reader:
             yield from self._dicts(self._of_kernels(query, [row.id for row in page]))
 
     def _of_kernels(self, query: Select[*tuple[Any, ...]], ids: Collection[str]) -> Select[*tuple[Any, ...]]:
-        """Said of both tables, or the planner may read all of one."""
+        """Limit a query to these kernels. Both tables get the condition, or the planner may read all of one."""
         return query.where(*(among(self._connection, key, ids) for key in (kernels.c.id, artifacts.c.kernel_id)))
 
     def _dicts(self, query: Select[*tuple[Any, ...]]) -> list[Row]:
@@ -204,7 +205,7 @@ class Reader:
         return [dict(zip(names, row, strict=True)) for row in result.all()]
 
     def kernel(self, prefix: str) -> tuple[Row, list[Row], list[Problem]]:
-        """The kernel whose id begins so, its rows, and its failures."""
+        """Find the kernel whose id starts with the prefix, and return it with its rows and its failures."""
         prefix = prefix.lower()
         if len(prefix) < 4 or prefix.strip("0123456789abcdef"):
             raise UsageError(f"{prefix!r} is not a kernel's id: give at least its first 4 hexadecimal digits")

@@ -30,7 +30,7 @@ def _revision(connection: Connection) -> str | None:
 
 
 def open_database(url: str, create: bool = True) -> Database:
-    """Without `create`, a SQLite file that does not exist is an error."""
+    """Open the database, creating or upgrading its schema if need be. Without `create`, a file must exist."""
     database = Database(url)
     if database.file and not create and not database.file.exists():
         raise WarpmillError(f"there is no database at {database.file}; give --db, or make one with `warpmill run`")
@@ -70,7 +70,7 @@ def _refuse_if_newer(database: Database, revision: str | None) -> None:
 
 
 def upgrade(database: Database) -> str | None:
-    """In one transaction, and one process at a time. Returns the revision that the database had."""
+    """Run the migrations in one transaction, and return the revision that the database had before."""
     from alembic import command
     from alembic.config import Config
 

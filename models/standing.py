@@ -1,6 +1,21 @@
-"""Which of an artifact's checks stands for its row, whether a row needs another, and what replaces a failure."""
+"""SQL that decides which check stands for a row, whether the row needs another, and which Warp version's row counts."""
 
-from sqlalchemy import ColumnElement, FromClause, Join, and_, case, exists, false, func, or_, select, true
+from packaging.version import Version
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Join,
+    and_,
+    case,
+    exists,
+    false,
+    func,
+    or_,
+    select,
+    true,
+    union,
+)
 
 from warpmill.models.tables import artifacts, checks, failures, kernels, members
 from warpmill.records.results import CheckRequest
@@ -43,7 +58,7 @@ def checked_on(check: FromClause) -> ColumnElement[str]:
 
 
 def has_latest_launch(check: FromClause) -> ColumnElement[bool]:
-    """Whether it started from the arguments with which the kernel was last captured, or like the kernel has none."""
+    """Whether the check used the kernel's latest captured launch, or none if the kernel has none."""
     own = kernels.alias()
     latest = select(own.c.launch_id).where(own.c.id == check.c.kernel_id).correlate(check).scalar_subquery()
     return check.c.launch_id.is_not_distinct_from(latest)
@@ -101,7 +116,7 @@ def is_to_be_retested(check: FromClause, request: CheckRequest) -> ColumnElement
 
 
 def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
-    """Whether what is stored for a kernel, target and Warp version leaves nothing for the request to find."""
+    """Whether a row or a failure is stored that makes the requested check unnecessary."""
     check, failure = checks.alias(), failures.alias()
     to_retest = exists().where(same_row(check, row), is_to_be_retested(check, request))
     if request.mismatches:
@@ -126,10 +141,10 @@ def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
     return checked if request.retry else failed_for_good | checked
 
 
-def comes_up_to(
+def is_as_demanding(
     failure: FromClause, level: ColumnElement[str], optimized: ColumnElement[bool], on_gpu: ColumnElement[bool]
 ) -> ColumnElement[bool]:
-    """Whether a try of this kind would have met the failure, if its cause were still there."""
+    """Whether a check of this strength would have met the failure, if its cause were still there."""
     return and_(_rank(level) >= _rank(failure.c.level), optimized | ~failure.c.optimized, on_gpu | ~failure.c.on_gpu)
 
 
@@ -137,5 +152,20 @@ def replaces(check: FromClause, failure: FromClause) -> ColumnElement[bool]:
     """Whether a check replaces a failure. An older checker's gives way to any whole check on the same hardware."""
     newer = (check.c.checker_version > failure.c.checker_version) & (check.c.level == CheckLevel.RUN)
     newer &= _is_on_gpu(check) | ~failure.c.on_gpu
-    alike = comes_up_to(failure, check.c.level, check.c.optimized, _is_on_gpu(check))
+    alike = is_as_demanding(failure, check.c.level, check.c.optimized, _is_on_gpu(check))
     return same_row(check, failure) & (newer | alike)
+
+
+def stored_versions(connection: Connection) -> list[str]:
+    """List the versions of Warp that have a row or a failure, oldest first."""
+    return sorted(connection.scalars(union(*(select(t.c.warp_version) for t in (artifacts, failures)))), key=Version)
+
+
+def is_newest(table: FromClause, versions: list[str]) -> ColumnElement[bool]:
+    """Whether no version that comes later in `versions` has a row for the same kernel and target."""
+    if len(versions) < 2:
+        return true()
+    other, ranks = artifacts.alias(), {version: rank for rank, version in enumerate(versions)}
+    is_later = case(ranks, value=other.c.warp_version) > case(ranks, value=table.c.warp_version)
+    same = (other.c.kernel_id == table.c.kernel_id, other.c.target == table.c.target)
+    return ~exists().where(*same, is_later).correlate(table)

@@ -1,4 +1,4 @@
-"""How far the work has come. Reads counters, so it costs the same for a thousand rows as for a billion."""
+"""Reading how far the work has come. It reads counters, so it costs the same for a thousand rows as for a billion."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _FINISHED_JOBS_LISTED = 20
 
 @dataclass(frozen=True, kw_only=True)
 class JobStatus:
-    """Counts are in kernel-targets."""
+    """A job's progress. Each kernel counts once for each target."""
 
     job: Job
     total: int
@@ -72,7 +72,7 @@ def _kernels_in_chunks(connection: Connection, *conditions: ColumnElement[bool])
 
 
 def _statuses(connection: Connection, wanted: ColumnElement[bool]) -> list[JobStatus]:
-    """In four queries, however many jobs there are."""
+    """Read the status of the wanted jobs in four queries, however many there are."""
     listed = select(jobs.c.id).where(wanted)
     counters = select(*progress.c["job_id", "target", "remaining", "trusted", "total", "changed", *Outcome])
     remaining: dict[int, dict[str, int]] = defaultdict(dict)
@@ -104,10 +104,6 @@ def _statuses(connection: Connection, wanted: ColumnElement[bool]) -> list[JobSt
     return statuses
 
 
-def _one_status(connection: Connection, job_id: int) -> list[JobStatus]:
-    return _statuses(connection, jobs.c.id == load_job(connection, job_id).id)
-
-
 def _fleet(connection: Connection, statuses: list[JobStatus]) -> FleetStatus:
     left = select(progress.c.target, func.sum(progress.c.remaining)).join(jobs).where(IS_OPEN, jobs.c.fleet, ~SCORING)
     backlog = {target: int(kernels) for target, kernels in connection.execute(left.group_by("target"))}
@@ -118,27 +114,27 @@ def _fleet(connection: Connection, statuses: list[JobStatus]) -> FleetStatus:
 
 def job_status(database: Database, job_id: int) -> JobStatus:
     with database.snapshot() as connection:
-        return _one_status(connection, job_id)[0]
+        return _statuses(connection, jobs.c.id == load_job(connection, job_id).id)[0]
 
 
 def fleet_status(database: Database, job_id: int | None = None) -> FleetStatus:
-    """For one job; or for every unfinished job and the latest others."""
+    """Read the fleet's state, with one job or else with every unfinished job and the latest others."""
     with database.snapshot() as connection:
         if job_id is not None:
-            return _fleet(connection, _one_status(connection, job_id))
+            return _fleet(connection, _statuses(connection, jobs.c.id == load_job(connection, job_id).id))
         unfinished = select(progress.c.job_id).where(IS_OPEN)
         latest = select(jobs.c.id).order_by(jobs.c.id.desc()).limit(_FINISHED_JOBS_LISTED).subquery()
         return _fleet(connection, _statuses(connection, jobs.c.id.in_(unfinished.union(select(latest)))))
 
 
 def queue_status(database: Database) -> FleetStatus:
-    """Without the jobs."""
+    """Read the fleet's state without any job."""
     with database.snapshot() as connection:
         return _fleet(connection, [])
 
 
 def totals(database: Database) -> dict[str, dict[str, float]]:
-    """Every counter of `progress` for each target, summed over all jobs that make rows."""
+    """Sum every counter of `progress` for each target, over all jobs that make rows."""
     names = (*Outcome, "expired_leases", *(f"{step}_seconds" for step in Step))
     query = select(progress.c.target, *(func.sum(progress.c[name]) for name in names))
     query = query.join(jobs).where(~SCORING).group_by("target")
@@ -151,7 +147,7 @@ def totals(database: Database) -> dict[str, dict[str, float]]:
 
 
 def duplicates(database: Database, job: Job) -> int:
-    """How many of a job's seeds gave a source that another of its seeds gave too."""
+    """Count a job's seeds that gave the same source as another of its seeds."""
     query = select(func.count() - func.count(distinct(members.c.kernel_id)))
     with database.snapshot() as connection:
         own = query.where(members.c.job_id == job.id, members.c.target == job.spec.targets[0].name)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union
 
 from warpmill.models.database import upsert
-from warpmill.models.standing import comes_up_to, is_settled, outcome, replaces, with_standing_check
+from warpmill.models.standing import in_job, is_as_demanding, is_settled, outcome, replaces, with_standing_check
 from warpmill.models.tables import (
     ancestors,
     artifacts,
@@ -98,7 +98,7 @@ def store_members(connection: Connection, job_id: int, target: Target, start: in
 
 
 def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, of_job: int | None) -> int:
-    """Make a job's members of the rows and failures that the request would not find settled. Returns how many.
+    """Make the kernels that need the requested check a job's members, and return how many there are.
 
     Generated kernels come first, so that workers without a sandbox can take those.
     """
@@ -108,10 +108,7 @@ def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, 
     ).subquery()
     position = func.row_number().over(order_by=(kernels.c.origin_kind != OriginKind.GENERATED, rows.c.kernel_id)) - 1
     outdated = select(literal(job_id), rows.c.target, position, rows.c.kernel_id)
-    outdated = outdated.where(kernels.c.id == rows.c.kernel_id, ~is_settled(rows, request))
-    if of_job is not None:
-        same = (members.c.kernel_id == rows.c.kernel_id, members.c.target == rows.c.target)
-        outdated = outdated.where(exists().where(members.c.job_id == of_job, *same))
+    outdated = outdated.where(kernels.c.id == rows.c.kernel_id, ~is_settled(rows, request), *in_job(rows, of_job))
     connection.execute(insert(members).from_select(["job_id", "target", "position", "kernel_id"], outdated))
     enlisted = select(func.count()).select_from(members).filter_by(job_id=job_id, target=request.target.name)
     return connection.execute(enlisted).scalar_one()
@@ -131,7 +128,7 @@ class Counts:
 
 
 def store_results(connection: Connection, target: Target, kernel_ids: Sequence[str], results: Results) -> Counts:
-    """Returns how the kernels stand afterwards, which an earlier check may decide."""
+    """Store a chunk's results, and count its kernels' outcomes afterwards. An earlier check may decide those."""
     key = artifact_key(target)
     before = _verdicts(connection, key, kernel_ids)
     if results.checks:
@@ -147,7 +144,7 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
         changes = {column.name: new[column.name] for column in failures.c if not column.primary_key}
         # A failure that is easier to replace must not hide one that is harder.
         is_newer = (failures.c.checker_version < CHECKER_VERSION) & (new.on_gpu | ~failures.c.on_gpu)
-        wins = is_newer | comes_up_to(failures, *new["level", "optimized", "on_gpu"])
+        wins = is_newer | is_as_demanding(failures, *new["level", "optimized", "on_gpu"])
         connection.execute(
             statement.on_conflict_do_update(index_elements=failures.primary_key, set_=changes, where=wins), rows
         )
@@ -171,7 +168,7 @@ def _store_checks(connection: Connection, key: dict[str, str], results: Results)
 
 
 def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """For each kernel that has a row or a failure: its outcome, and then what more there is to its verdict."""
+    """Read the outcome and both verdicts of each kernel that has a row, and the outcome of each that has failed."""
     standing = select(artifacts.c.kernel_id, outcome(checks), checks.c.forward_check, checks.c.backward_check)
     standing = standing.select_from(with_standing_check(artifacts)).where(artifacts.c.kernel_id.in_(ids))
     standing = standing.where(*(artifacts.c[name] == value for name, value in key.items()))
@@ -181,6 +178,7 @@ def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str])
 
 
 def has_members(connection: Connection, job_id: int, target: Target, entries: Sequence[Entry]) -> bool:
+    """Whether the job lists exactly these kernels, with these launches."""
     query = select(kernels.c.id, kernels.c.launch_id).join(members).filter_by(job_id=job_id, target=target.name)
     stored = connection.execute(query.order_by(members.c.position)).all()
     return stored == [(entry.kernel.id, text_id(entry.launch)) for entry in entries]

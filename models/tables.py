@@ -35,7 +35,7 @@ _Id = BigInteger().with_variant(Integer, "sqlite")
 
 
 class _Names(TypeDecorator[tuple[str, ...]]):
-    """Separated by commas."""
+    """A tuple of names, stored with commas between them."""
 
     impl = Text
     cache_ok = True
@@ -48,7 +48,7 @@ class _Names(TypeDecorator[tuple[str, ...]]):
 
 
 class _Deflated(TypeDecorator[str]):
-    """In zlib's format, which packs digits tighter than Postgres can."""
+    """Text stored in zlib's format, which packs digits tighter than Postgres can."""
 
     impl = LargeBinary
     cache_ok = True

@@ -1,4 +1,4 @@
-"""Which workers are alive, by their heartbeats."""
+"""Recording which workers are alive, by their heartbeats."""
 
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ class Worker:
 
 
 def heartbeat(database: Database, worker: Worker) -> int:
-    """Returns how many workers are alive."""
+    """Record that the worker is alive, and return how many are."""
     with database.transaction() as connection:
         values = {**vars(worker), "seen_at": now(connection)}
         values |= {f"{part}_version": number for part, number in vars(values.pop("versions")).items()}
@@ -55,7 +55,7 @@ def sign_off(database: Database, name: str) -> None:
 
 
 def may_have_gpu(database: Database) -> bool:
-    """False only if GPU code has workers now, and none of them has a card."""
+    """Whether the fleet may check CUDA on a card. It is False only if there are CUDA workers and none has one."""
     names = [target.name for target in TARGETS if target.for_gpu]
     with database.snapshot() as connection:
         devices = [worker.device for worker in live_workers(connection) if worker.target in names]

@@ -1,4 +1,4 @@
-"""The broker's URL. redis-py, kombu and Flower each read one in their own way, so it is read once, here."""
+"""Reading the broker's URL once, since redis-py, kombu and Flower would each read it in their own way."""
 
 import re
 import ssl
@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote
 from pydantic import BaseModel, BeforeValidator, ConfigDict, DirectoryPath, Field, FilePath, ValidationError
 
 from warpmill.errors import UsageError
-from warpmill.system.urls import ESCAPES, split_url
+from warpmill.system.settings import ESCAPES, split_url
 
 # On every key and channel, so that other Celery applications can share the Redis and use the same names for queues.
 KEY_PREFIX = "warpmill:"
@@ -19,7 +19,7 @@ _Demand = Annotated[
 
 
 class _Options(BaseModel):
-    """Under redis-py's names."""
+    """The options that a URL may have, under redis-py's names."""
 
     model_config = ConfigDict(extra="forbid")
 

@@ -1,4 +1,4 @@
-"""From the ledger to Redis.
+"""Publishing the ledger's chunks to Redis.
 
 A message only says that a chunk may be waiting. Any sweep sends it again if it is lost, and a doubled one fails its
 claim, so nothing here has to be reliable.
@@ -87,7 +87,7 @@ class Dispatcher:
             return dict(zip(QUEUES, pipeline.execute(), strict=True))
 
     def require_access(self) -> None:
-        """To the queues and the channels. Refused those, as a new user of Redis 7 is, Celery reconnects for ever."""
+        """Raise an error unless we may use the queues and the channels. Celery would only reconnect for ever."""
         self.queue_lengths()
         database = self._redis.connection_pool.connection_kwargs["db"]
         with self._talking(), self._redis.pubsub() as listener:
@@ -105,14 +105,13 @@ class Dispatcher:
         if tickets:
             with self._talking(), self._app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
-                for ticket in tickets:
-                    seeds = f"{ticket.seeds[0]}-{ticket.seeds[-1]}"
+                for chunk, job, queue, seeds in tickets:
                     # In order of interest, since Flower shows only the start.
                     message = {
-                        "seeds": seeds,
-                        "target": ticket.queue.target.name,
-                        "job": ticket.job,
-                        "chunk": ticket.chunk,
+                        "seeds": f"{seeds[0]}-{seeds[-1]}",
+                        "target": str(queue.target),
+                        "job": job,
+                        "chunk": chunk,
                     }
-                    self._app.send_task(TASK, kwargs=message, queue=ticket.queue.name, connection=connection)
+                    self._app.send_task(TASK, kwargs=message, queue=queue.name, connection=connection)
         return len(tickets)

@@ -1,4 +1,4 @@
-"""Flower, set up for warpmill's queues. Left to itself it would listen on every interface, with no login."""
+"""Serving Flower for warpmill's queues. Left to itself it would listen on every interface, with no login."""
 
 import ipaddress
 import logging

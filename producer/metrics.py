@@ -1,4 +1,4 @@
-"""Prometheus figures, read from the ledger at each scrape."""
+"""Serving Prometheus figures, which are read from the ledger at each scrape."""
 
 import logging
 from collections.abc import Iterator

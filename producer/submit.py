@@ -1,4 +1,4 @@
-"""Queueing a job, queueing it again, and waiting for it."""
+"""Submitting a job to the fleet, and waiting for it."""
 
 import time
 from collections.abc import Callable
@@ -20,22 +20,17 @@ def connect(settings: Settings) -> tuple[Dispatcher, Database]:
 
 
 def queue_job(dispatcher: Dispatcher, database: Database, spec: JobSpec, priority: int | None = None) -> Job:
-    """The job exists once its one transaction commits. From then on any worker's sweep can publish it."""
+    """Open a fleet job and try to publish its first chunks. If that fails, any worker's sweep will publish them."""
     job = jobs.open_job(database, spec, processes=None, priority=priority)
     with suppress(BrokerError, DatabaseError):
         dispatcher.sweep(database)
     return job
 
 
-def submit(settings: Settings, spec: JobSpec, priority: int | None = None) -> tuple[Database, Job]:
-    dispatcher, database = connect(settings)
-    return database, queue_job(dispatcher, database, spec, priority)
-
-
 def wait_for(
     database: Database, job_id: int, on_status: Callable[[FleetStatus], None], pause: float = 0.5
 ) -> JobStatus:
-    """Until the job is done or cancelled, through any outage of the database."""
+    """Wait until the job is done or cancelled, through any outage of the database."""
     while True:
         with suppress(DatabaseError):
             status = fleet_status(database, job_id)

@@ -1,4 +1,4 @@
-"""The fleet's state as JSON, and in words where something holds it up."""
+"""Describing the fleet's state as JSON, with a warning for each thing that holds it up."""
 
 from collections.abc import Iterator
 from functools import cache

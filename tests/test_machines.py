@@ -38,7 +38,7 @@ def test_the_core_count_follows_quotas(tmp_path, membership, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     mounts = ["--bind", tmp_path / "proc", "/proc", "--bind", tmp_path / "cgroup", "/sys/fs/cgroup"]
-    script = "from warpmill.system.cores import cores; print(cores())"
+    script = "from warpmill.system.usage import cores; print(cores())"
     assert subprocess.check_output([*CONTAINER, *mounts, sys.executable, "-c", script]) == b"1\n"
 
 

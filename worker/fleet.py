@@ -20,8 +20,7 @@ from warpmill.producer.dispatch import TASK, Dispatcher, celery_app
 from warpmill.records.targets import QUEUES, Target
 from warpmill.records.versions import installed_versions
 from warpmill.system.settings import Settings
-from warpmill.worker.consuming import as_it_is_now
-from warpmill.worker.sweeper import Sweeper
+from warpmill.worker.sweeper import Sweeper, as_it_is_now
 from warpmill.worker.task import ChunkTask, TaskFailedError
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 def run_worker(
     settings: Settings, target: Target, slots: int, gpus: Mapping[int, Gpu], lease: float, scores: bool
 ) -> int:
-    """Until SIGTERM or Ctrl-C, after which it finishes the chunks in hand. Returns the exit status."""
+    """Work until SIGTERM or Ctrl-C, finish the chunks in hand, and return the exit status."""
     if scores:
         require_sandbox("A worker scores only in the sandbox")
     # Fail now on a wrong address. Once started, a worker waits out any outage.

@@ -5,11 +5,16 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
+
+from celery.bootsteps import RUN
+from celery.worker import state
 
 from warpmill.errors import WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.workers import Worker, heartbeat, sign_off
 from warpmill.producer.dispatch import BrokerError, Dispatcher
+from warpmill.records.targets import QUEUES
 from warpmill.system.scratch import remove_abandoned
 from warpmill.system.settings import Settings
 
@@ -20,6 +25,21 @@ ALIVE_FILE = "warpmill-worker-alive"
 # However many workers there are, they share about this many sweeps a second, within the two bounds below.
 _SWEEPS_A_SECOND = 2.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 6.0
+
+
+def as_it_is_now(worker: Worker, controller: Any) -> Worker:
+    """Return the worker with the queues that Celery's `controller` consumes, and the size of its pool.
+
+    It consumes none while it reconnects to the broker or shuts down.
+    """
+    consumer = controller.consumer
+    tasks = consumer.task_consumer
+    # These two hold an exit status, which may be 0.
+    stopping = state.should_stop is not None or state.should_terminate is not None
+    if stopping or consumer.blueprint.state != RUN or consumer.connection is None or tasks is None:
+        return replace(worker, queues=())
+    queues = tuple(queue.name for queue in QUEUES if tasks.consuming_from(queue.name))
+    return replace(worker, queues=queues, slots=controller.pool.num_processes)
 
 
 class Sweeper(threading.Thread):

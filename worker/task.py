@@ -41,7 +41,7 @@ class TaskFailedError(_ShownError):
 
 
 class _NothingStoredError(_ShownError):
-    """Why the chunk was left as the ledger has it."""
+    """The task stored nothing, and says why."""
 
 
 def _retry(reason: str) -> Exception:
@@ -51,7 +51,7 @@ def _retry(reason: str) -> Exception:
 
 
 class Message(BaseModel):
-    """Only `chunk` is acted on. The rest is for people who watch, and the ledger overrules it."""
+    """A task's message. Only `chunk` is acted on; the rest is for people who watch Flower."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
@@ -62,7 +62,7 @@ class Message(BaseModel):
 
 
 class ChunkTask:
-    """Made before the pool forks. Each pool process then opens a connection and a compiler process of its own."""
+    """The Celery task. It is made before the pool forks, and each pool process then calls `start`."""
 
     def __init__(
         self, settings: Settings, target: Target, gpus: Mapping[int, Gpu], lease: float, worker: Worker

@@ -12,8 +12,8 @@ from tests.support.kernels import generated
 from tests.support.ledgers import job_spec
 from warpmill.models import jobs
 from warpmill.models.status import totals
-from warpmill.producer.submit import submit
-from warpmill.system.settings import Settings
+from warpmill.producer.dispatch import Dispatcher
+from warpmill.producer.submit import queue_job
 
 # Two chunks.
 COUNT = 24
@@ -34,7 +34,7 @@ def in_mid_chunk(fleet, job):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_job_ends_with_the_quiet_rows_after(fault, tmp_path, postgres, quiet_rows):
     with running_fleet(tmp_path, None if "postgres" in fault else postgres) as fleet:
-        job = submit(Settings(database_url=fleet.url, broker_url=fleet.redis.url), SPEC)[1].id
+        job = queue_job(Dispatcher(fleet.redis.url), fleet.database, SPEC).id
         chaos = Chaos(fleet, random.Random(0))
         wait_until(lambda: in_mid_chunk(fleet, job))
         if fault == "freeze_worker":

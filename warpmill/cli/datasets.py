@@ -7,7 +7,7 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.errors import UsageError
-from warpmill.system.cores import cores
+from warpmill.system.usage import cores
 
 if TYPE_CHECKING:
     from warpmill.dataset.options import ExportOptions

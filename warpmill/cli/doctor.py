@@ -1,4 +1,4 @@
-"""The command that checks a machine, and says how to mend what fails."""
+"""Commands that set a machine up: `doctor`, which says how to mend what fails, and `db upgrade`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -109,3 +109,16 @@ def _kernel(target: Target, settings: "Settings") -> str:
     if {check.forward_check, check.backward_check} != {Verdict.PASSED}:
         raise WarpmillError(f"{verdict}: {check.detail}")
     return verdict
+
+
+database = typer.Typer(help="Look after the database.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@database.command()
+def upgrade(db: o.Db = None, broker: o.UnusedBroker = None) -> None:
+    """Create the schema, or bring it up to this version's."""
+    from warpmill.models import schema
+    from warpmill.models.database import Database
+
+    before, latest = schema.upgrade(Database(o.settings_from(db).database_url)), schema.REVISIONS[-1]
+    print(f"the schema is at {latest} already" if before == latest else f"the schema is now at {latest}")

@@ -11,7 +11,7 @@ from typer import Option
 from warpmill.cli import options as o
 from warpmill.errors import UsageError
 from warpmill.records.targets import TARGETS
-from warpmill.system.cores import cores
+from warpmill.system.usage import cores
 
 Address = Annotated[str, Option(help="Where to listen.")]
 Port = Annotated[int, Option(min=1, max=65535, help="The port.")]

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
 from warpmill.records.licenses import checked_license
-from warpmill.system.cores import cores
+from warpmill.system.usage import cores
 
 if TYPE_CHECKING:
     from warpmill.ingest.harvest import Harvest

@@ -10,7 +10,7 @@ from typer import Option
 from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
 from warpmill.records.spec import GENERATOR_VERSION
-from warpmill.system.cores import cores
+from warpmill.system.usage import cores
 
 if TYPE_CHECKING:
     from warpmill.models.database import Database
@@ -47,7 +47,8 @@ def submit(
 def queue_job(settings: "Settings", spec: "JobSpec", wait: bool, priority: int | None = None) -> "Job":
     from warpmill.producer import submit as producer
 
-    database, job = producer.submit(settings, spec, priority)
+    dispatcher, database = producer.connect(settings)
+    job = producer.queue_job(dispatcher, database, spec, priority)
     print(job.id, flush=True)
     if wait:
         _follow(database, job.id)

@@ -12,8 +12,7 @@ import typer
 from warpmill.cli import datasets, fleet, ingesting, jobs, making, scoring, viewing
 from warpmill.cli.bench import bench
 from warpmill.cli.command_line import hide_passwords
-from warpmill.cli.database import database
-from warpmill.cli.doctor import doctor
+from warpmill.cli.doctor import database, doctor
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.checkpoint import checkpoint_all
 
@@ -63,7 +62,7 @@ def _warpmill(
 
 
 def _reopen_closed_streams() -> None:
-    """Or else the next file to be opened would take the number, and with it a child's output."""
+    """Open /dev/null for any closed standard stream, or the next file opened would get a child's output."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
@@ -71,7 +70,7 @@ def _reopen_closed_streams() -> None:
 
 
 def _flush_results() -> None:
-    """Here, where a failure can be put in words, and not as Python ends."""
+    """Flush stdout now, while a failure can still be reported in words."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -80,7 +79,7 @@ def _flush_results() -> None:
 
 
 def _leave_databases_whole() -> None:
-    """However the command ended. It takes seconds at most, so a second Ctrl-C or SIGTERM is ignored meanwhile."""
+    """Move each SQLite log into its file. That takes seconds at most, so signals are ignored meanwhile."""
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     checkpoint_all()
     for number, handler in handlers.items():

@@ -8,7 +8,7 @@ import typer
 from warpmill.cli import options as o
 from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.targets import CUDA
-from warpmill.system.cores import cores
+from warpmill.system.usage import cores
 
 
 def run(

@@ -65,7 +65,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace the card and sha
 
 
 def a_number(value: float) -> float:
-    """A callback: NaN is within any range."""
+    """Refuse NaN, which passes every check of a range."""
     if math.isnan(value):
         raise typer.BadParameter("nan is not a number")
     return value
@@ -84,7 +84,7 @@ def existing_database(db: str | None) -> "Database":
 
 
 def choices(text: str, known: Collection[str], what: str) -> tuple[str, ...]:
-    """A list separated by commas, in the order given and without repeats."""
+    """Read a list of names separated by commas, in the order given and without repeats."""
     names = tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
     for name in names or ("",):
         if name not in known:

@@ -23,7 +23,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress_bar(label: str, total_is_bound: bool = False) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with how much is done and of how much. It has no thread, so forking stays safe."""
+    """Show a progress bar, and give the function that updates it. It has no thread, so forking stays safe."""
     console = Console(stderr=True)
     columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
     bar = Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)

@@ -23,7 +23,7 @@ def failures(
     broker: o.UnusedBroker = None,
 ) -> None:
     """List failures and mismatches, grouped by cause."""
-    from warpmill.models.causes import group_by_cause
+    from warpmill.models.problems import group_by_cause
     from warpmill.models.rows import reading
 
     with reading(o.existing_database(db)) as reader:

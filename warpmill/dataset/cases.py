@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpmill.checking.oracle import oracle_for
-from warpmill.models.privacy import without_values
+from warpmill.models.problems import without_values
 from warpmill.models.rows import Row
 from warpmill.reference.case import case_text, move_to_partial
 from warpmill.reference.machine.types import Data

@@ -16,9 +16,8 @@ from pygments.lexers import get_lexer_by_name
 from warpmill.dataset.folder import check_creatable
 from warpmill.dataset.survey import Survey, warp_builtins
 from warpmill.errors import WarpmillError
-from warpmill.models.causes import group_by_cause
 from warpmill.models.database import Database
-from warpmill.models.problems import Problem
+from warpmill.models.problems import Problem, group_by_cause
 from warpmill.models.rows import RowFilter, reading
 from warpmill.prompts import answer
 from warpmill.records.targets import TARGET_NAMES, TARGETS

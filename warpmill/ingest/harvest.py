@@ -10,16 +10,16 @@ from warpmill.ingest.files import Candidate
 from warpmill.ingest.lifting import Lifting
 from warpmill.ingest.provenance import package_of
 from warpmill.ingest.requests import Lifted
-from warpmill.models.problems import Finding, Problem
+from warpmill.models.problems import Problem, ProblemKind
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import Entry, Origin
 from warpmill.records.states import OriginKind
 from warpmill.system.text import headline
 
 _FINDINGS: dict[str, str] = {
-    Finding.NOT_RUN: "not run",
-    Finding.FORWARD_MISMATCH: "wrong result",
-    Finding.BACKWARD_MISMATCH: "wrong gradient",
+    ProblemKind.NOT_RUN: "not run",
+    ProblemKind.FORWARD_MISMATCH: "wrong result",
+    ProblemKind.BACKWARD_MISMATCH: "wrong gradient",
 }
 
 

@@ -48,7 +48,7 @@ def is_kernel(node: ast.AST) -> bool:
 
 
 def describe(source: str) -> Kernel:
-    """`source` is a module with one kernel, which imports Warp as `wp`."""
+    """Work out a kernel's id, shape and features. The source is a module with one kernel, and Warp as `wp`."""
     module = ast.parse(source)
     kernels = [node for node in module.body if isinstance(node, ast.FunctionDef) and is_kernel(node)]
     if len(kernels) != 1:

@@ -1,4 +1,4 @@
-"""The helpers that a function calls without naming them: Warp looks for `add` wherever it meets a `+`."""
+"""Finding the helpers that a function calls without naming them: Warp looks for `add` wherever it meets a `+`."""
 
 import ast
 from collections.abc import Iterable

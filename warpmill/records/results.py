@@ -61,7 +61,7 @@ class CheckRequest:
 
     @property
     def backends(self) -> tuple[Backend, ...]:
-        """Those that the check goes through, as far as its level takes it."""
+        """The backends that the check goes through, as far as its level takes it."""
         backends = self.target.backends(self.has_gpu)
         return {CheckLevel.NONE: (), CheckLevel.COMPILE: backends[:1], CheckLevel.RUN: backends}[self.level]
 
@@ -116,7 +116,7 @@ class Failure:
 
 @dataclass(kw_only=True)
 class Results:
-    """What came of some kernels on one target: for each a check and its artifact, or else a failure."""
+    """The results of checking some kernels on one target: for each, a check and its artifact, or else a failure."""
 
     artifacts: list[Artifact] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
@@ -140,7 +140,7 @@ class ChunkResult(Results):
 
 @dataclass(frozen=True, kw_only=True)
 class Known:
-    """What is stored about some kernels. All is by kernel id."""
+    """What is already stored about some kernels, by kernel id."""
 
     # Those that need no more work.
     settled: set[str] = field(default_factory=set)

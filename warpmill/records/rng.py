@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Rng:
-    """Built on `Random.random` alone: it is the one method whose stream Python promises to keep."""
+    """A seeded generator. It uses only `Random.random`, the one method whose stream Python promises to keep."""
 
     def __init__(self, key: str) -> None:
         self._next = random.Random(int.from_bytes(hashlib.sha256(key.encode()).digest())).random
@@ -20,7 +20,7 @@ class Rng:
         return self._next() < probability
 
     def between(self, low: int, high: int) -> int:
-        """Both ends included."""
+        """Draw a whole number from `low` to `high`, both included."""
         return low + int(self._next() * (high - low + 1))
 
     def pick(self, options: Sequence[T]) -> T:

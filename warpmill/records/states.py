@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 
 class CheckLevel(StrEnum):
-    """From weakest to strongest."""
+    """How far a kernel is checked, from weakest to strongest."""
 
     NONE = auto()
     COMPILE = auto()

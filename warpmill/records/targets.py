@@ -14,7 +14,7 @@ DEFAULT_ARCH = 90
 
 
 class Compiler(StrEnum):
-    """Each has its case in compiler/child/toolchain.py."""
+    """A compiler. Each has its case in compiler/child/toolchain.py."""
 
     CLANG = "Warp's Clang"
     NVRTC = "Warp's NVRTC"
@@ -24,7 +24,7 @@ class Compiler(StrEnum):
 
 
 class Launcher(Enum):
-    """Each has its entry in compiler/child/launchers.py."""
+    """A way to launch compiled code. Each has its entry in compiler/child/launchers.py."""
 
     LOOP = auto()
     EMULATED_GRID = auto()
@@ -47,7 +47,7 @@ class Target:
         return self.name
 
     def backends(self, has_gpu: bool) -> tuple["Backend", ...]:
-        """Those that a check goes through. The first one's compiler must accept the code, and the last one runs it."""
+        """List the backends of a check. The first one's compiler must accept the code, and the last one runs it."""
         on_gpu = has_gpu and self.for_gpu
         return tuple(backend for backend in BACKENDS if backend.target == self and backend.on_gpu == on_gpu)
 
@@ -89,7 +89,7 @@ BACKENDS = (NATIVE, PTX, CUDA_ON_HOST, GPU)
 
 
 class Queue(NamedTuple):
-    """Answers have queues of their own, so that only the workers that score are offered them."""
+    """A Redis queue. Answers have their own, so that only the workers that score are offered them."""
 
     target: Target
     scoring: bool = False

@@ -16,8 +16,8 @@ from warpmill.scoring.judge.judge import MAX_ANSWER_CHARACTERS
 from warpmill.scoring.judge.question import Answer, Judgement, Question
 from warpmill.scoring.pool import LocalPool
 from warpmill.scoring.predictions import Prediction
-from warpmill.system.cores import cores
 from warpmill.system.settings import Settings
+from warpmill.system.usage import cores
 
 Pool = LocalPool | FleetPool
 Progress = Callable[[int, int], None]

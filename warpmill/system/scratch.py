@@ -25,7 +25,7 @@ def remove_tree(folder: Path) -> None:
 
 
 class Scratch:
-    """The owner holds a lock on a file inside, which the kernel releases however the owner ends."""
+    """A private temporary folder. Its owner holds a lock inside, which is released however the owner ends."""
 
     def __init__(self, parent: Path) -> None:
         parent.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,9 @@
-"""Settings, from WARPMILL_* variables."""
+"""Reading the settings from WARPMILL_* variables, and checking the servers' URLs among them."""
 
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -35,9 +36,25 @@ class Settings(BaseSettings):
 
 
 def load_settings(**given: object) -> Settings:
-    """Values that are not None take the place of the environment's."""
+    """Read the settings from the environment. Given values that are not None override it."""
     try:
         return Settings(**{key: value for key, value in given.items() if value is not None})  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"WARPMILL_{str(first['loc'][0]).upper()}: {first['msg'].lower()}") from None
+
+
+ESCAPES = "in a password, write @ / ? # as %40 %2F %3F %23"
+
+
+def split_url(url: str, role: str, schemes: tuple[str, ...]) -> SplitResult:
+    """Split a server's URL. An error never quotes one that cannot be read, since its password could end anywhere."""
+    try:
+        url.encode()
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:
+        raise UsageError(f"bad {role} URL: its host or port cannot be read; {ESCAPES}") from None
+    if parts.scheme not in schemes:
+        raise UsageError(f"bad {role} URL: it must start with {' or '.join(f'{s}://' for s in schemes)}")
+    return parts

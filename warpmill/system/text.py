@@ -11,7 +11,7 @@ BOM = "\ufeff"
 
 
 def read_json_text(path: Path) -> str:
-    """In any encoding that JSON has: UTF-8, or the UTF-16 that PowerShell writes."""
+    """Read a file in any encoding that JSON has: UTF-8, or the UTF-16 that PowerShell writes."""
     data = path.read_bytes()
     try:
         return data.decode(json.detect_encoding(data))
@@ -21,7 +21,7 @@ def read_json_text(path: Path) -> str:
 
 
 def plain(text: str) -> str:
-    """Without a byte order mark, and with Unix line ends."""
+    """Remove a byte order mark, and make the line ends Unix's."""
     return StringIO(text.removeprefix(BOM), newline=None).read()
 
 

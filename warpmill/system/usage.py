@@ -1,5 +1,6 @@
-"""Measuring what a child process uses: memory, disk, and processes of its own."""
+"""Measuring the cores that a process may use, and the memory, disk and processes that it does use."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,7 +18,7 @@ class Memory(NamedTuple):
 
 
 def memory_mb(pid: int) -> Memory:
-    """Zeros for a process that has ended."""
+    """Measure a process's memory. It is zero for one that has ended."""
     try:
         pages = Path(f"/proc/{pid}/statm").read_text().split()[:2]
     except OSError:
@@ -26,7 +27,7 @@ def memory_mb(pid: int) -> Memory:
 
 
 def process_tree(pid: int) -> list[int]:
-    """The process and all its descendants."""
+    """List the process and all its descendants."""
     found = [pid]
     for parent in found:
         with suppress(OSError):
@@ -62,3 +63,22 @@ def exceeds_disk(folder: Path, pids: Iterable[int], limit_mb: int) -> bool:
     except OSError:
         # Such as folders nested so deep that their paths are too long to measure.
         return True
+
+
+def _nested_quotas() -> Iterator[float]:
+    """Yield the CPU quotas of this process's cgroup and those above it. loky reads only the topmost."""
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, own = line.split(":", 2)
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        for group in (Path(own), *Path(own).parents):
+            with suppress(OSError, ValueError):
+                texts = (Path(f"/sys/fs/cgroup/{controllers}{group}", name).read_text() for name in names)
+                quota, period = map(int, " ".join(texts).split())
+                yield quota / period
+
+
+def cores() -> int:
+    """Count the cores that this process may use, within its affinity and quotas."""
+    import loky
+
+    return min([int(loky.cpu_count()), *(math.ceil(quota) for quota in _nested_quotas() if quota > 0)])

@@ -11,7 +11,7 @@ import openai
 from warpmill.errors import UsageError
 from warpmill.scoring.bench.questions import BenchQuestion
 from warpmill.scoring.predictions import text_of
-from warpmill.system.urls import split_url
+from warpmill.system.settings import split_url
 
 _RETRIES = 4
 # After this many failures without one answer, the other questions are not sent.
