@@ -1,7 +1,7 @@
 # For `cpu` workers, `gpu --no-device` workers, Flower, metrics and every other command.
 FROM python:3.12-slim-bookworm
 
-RUN --mount=target=/source,rw pip install --no-cache-dir /source \
+RUN --mount=target=/source,rw pip install --no-cache-dir --constraint /source/requirements.lock /source \
     && useradd --uid 10001 --create-home warpmill
 
 USER 10001

@@ -6,7 +6,7 @@ BIN := .venv/bin
 OLDEST_PYTHON ?= /usr/bin/python3.11
 NEWEST_PYTHON ?= python3.15
 
-.PHONY: run test test-versions test-oldest test-newest lint fleet bench bench-all
+.PHONY: run test test-fast test-versions test-oldest test-newest lint hooks lock fleet bench bench-all
 
 # The tests start hundreds of Pythons, which may not be allowed to keep their bytecode.
 define run_tests
@@ -20,6 +20,9 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(call run_tests,$(BIN))
+
+test-fast: .venv/installed-dev
+	$(BIN)/pytest -m fast -n auto --dist loadfile $(PYTEST_ARGS)
 
 test-versions: test-oldest test-newest
 
@@ -42,6 +45,13 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+hooks: .venv/installed-dev
+	$(BIN)/pre-commit install
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate --no-emit-package warpmill \
+		--custom-compile-command 'make lock' --output-file requirements.lock $(LOCK_ARGS) pyproject.toml
+
 fleet: .venv/installed
 	@exec $(BIN)/python -m deploy.local.fleet
 
@@ -63,6 +73,6 @@ $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@ .venv/installed

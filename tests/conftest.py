@@ -17,6 +17,7 @@ from warpmill.system.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+FAST_ON_SQLITE = ("test_deletion", "test_failures", "test_ledger", "test_scheduler", "test_standing")
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +30,15 @@ def compiler():
 def postgres():
     with private(Postgres) as server:
         yield server
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Count the tests of the ledger and the scheduler as fast when they run on SQLite, which needs no server."""
+    for item in items:
+        on_sqlite = hasattr(item, "callspec") and item.callspec.params.get("database_url") == "sqlite"
+        if on_sqlite and item.path.stem in FAST_ON_SQLITE:
+            item.add_marker("fast")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

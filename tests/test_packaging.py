@@ -2,8 +2,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.commands import environment, read_rows
 
@@ -46,3 +51,14 @@ def test_no_pattern_repeats_a_group_possessively():
     """Before Python 3.11.5, as in Debian 12, `(?:x)*+` can match wrongly. `(?>(?:x)*)` means the same."""
     sources = [path for name in ("warpmill", *MAPPED) for path in (ROOT / name).rglob("*.py")]
     assert [path.name for path in sources if re.search(r"(?<!\\)\)[*+?]\+", path.read_text())] == []
+
+
+@pytest.mark.fast
+def test_the_lock_file_pins_every_dependency_and_names_no_registry():
+    text, project = (ROOT / "requirements.lock").read_text(), tomllib.loads((ROOT / "pyproject.toml").read_text())
+    lines = (Requirement(line) for line in text.splitlines() if not line.startswith("#"))
+    pinned = {canonicalize_name(line.name): str(line.specifier).removeprefix("==") for line in lines}
+    extras = project["project"]["optional-dependencies"]
+    for wanted in map(Requirement, (*project["project"]["dependencies"], *extras["tokens"], *extras["dev"][1:])):
+        assert pinned[canonicalize_name(wanted.name)] in wanted.specifier
+    assert "://" not in text

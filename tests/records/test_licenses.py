@@ -3,6 +3,8 @@ import pytest
 from warpmill.errors import UsageError
 from warpmill.records.licenses import as_expression, checked_license, joint_license
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     ("licenses", "whole"),

@@ -42,14 +42,16 @@ class Release:
         return lambda *args, status=0: warpmill(*args, cwd=folder, env=env, status=status)
 
     def assert_upgrade_keeps_jobs_and_failures(self, command, url):
+        """Return the warnings of `status`."""
         said = json.loads((self.folder / "said.json").read_text())
         if "://" in url:
             assert "warpmill db upgrade" in command("status", status=1).stderr
             assert "is now at" in command("db", "upgrade").stdout
         status = json.loads(command("status", "--json").stdout)
         assert list(map(_counts, status["jobs"])) == list(map(_counts, said["status"]["jobs"]))
-        assert (status["queues"], status["warnings"]) == (said["status"]["queues"], said["status"]["warnings"])
+        assert status["queues"] == said["status"]["queues"]
         assert command("failures", "--not-run").stdout == said["failures"]
         with Database(url).snapshot() as connection:
             context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
             assert compare_metadata(context, metadata) == []
+        return status["warnings"]

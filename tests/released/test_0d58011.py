@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.released.restoring import Release
-from tests.released.store import GENERATED, INGESTED, KILLED
+from tests.released.store import GENERATED, INGESTED
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import CASES
 from tests.support.ledgers import execute, stored
@@ -33,15 +33,20 @@ def on_file(tmp_path):
 
 
 def test_an_upgrade_keeps_every_row_failure_and_job(command, database_url, tmp_path):
-    RELEASE.assert_upgrade_keeps_jobs_and_failures(command, database_url)
+    warnings = RELEASE.assert_upgrade_keeps_jobs_and_failures(command, database_url)
+    assert [warning[:31] for warning in warnings] == [f"job {job} needs generator version 1" for job in (4, 5)]
     command("export", "--out", "everything", "--include-mismatches")
     assert read_rows(tmp_path / "everything") == [row | NEW_COLUMNS for row in ROWS]
 
     database = Database(database_url)
     assert execute(database, "SELECT count(*) FROM test_cases") == [(len({row["test_case"] for row in ROWS} - {None}),)]
 
-    assert "job 4 done: 20 kernel-targets" in command(*KILLED).stdout
-    assert sorted(row["seed"] for row in stored(database, job=4)) == list(range(100, 120))
+    advice = "job 4 needs generator version 1, which was removed (see CHANGELOG.md); its stored rows stay, so run"
+    assert advice in command("retry", 4, status=1).stderr
+    assert advice in command("run", "--count", 1, "--target", "cpu", "--check", "none").stderr
+    command("cancel", 4)
+    assert advice not in command("status").stdout
+    assert sorted(row["seed"] for row in stored(database, job=4)) == list(range(100, 116))
 
 
 # Dies at the migration's last step, with every other table changed.
@@ -123,17 +128,14 @@ def test_recheck_corrects_old_verdicts_and_old_commands_replace_their_old_export
         on_file(*args, "--out", name, "--jobs", 1)
         assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {2}
     assert {row["generator_version"] for row in read_rows(tmp_path / "generated")} == {2}
-    on_file(*GENERATED, "--generator-version", 1, "--out", "generated", "--overwrite", "--jobs", 1)
-    same = ("id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "structure_hash", "split")
-    old, new = ([[row[key] for key in same] for row in read_rows(base / "generated")] for base in (KEPT, tmp_path))
-    assert new == old
 
 
-def test_a_fleet_finishes_the_waiting_job_and_rechecks(fleet):
+def test_a_fleet_leaves_the_waiting_job_of_version_1_and_rechecks_its_rows(fleet):
     RELEASE.restore(fleet.url)
     fleet.command("db", "upgrade")
     fleet.worker("cpu"), fleet.worker("gpu")
-    assert fleet.finish(5).outcomes["passed"] == 6
     done = fleet.command("recheck", "--job", 2, "--submit", "--wait")
     assert (done.stdout, "4 verdicts changed" in done.stderr) == ("6\n", True)
     assert json.loads(fleet.command("status", 6, "--json").stdout)["changed"] == 4
+    assert fleet.status(5).state == "queued"
+    assert "job 5 needs generator version 1" in fleet.command("status", 5).stdout

@@ -38,7 +38,8 @@ def numbers_of(row):
 
 
 def test_an_upgrade_keeps_every_row_failure_and_job(command, database_url, tmp_path):
-    RELEASE.assert_upgrade_keeps_jobs_and_failures(command, database_url)
+    warnings = RELEASE.assert_upgrade_keeps_jobs_and_failures(command, database_url)
+    assert warnings == json.loads((RELEASE.folder / "said.json").read_text())["status"]["warnings"]
     command("export", "--out", "everything", "--include-mismatches", "--captured-inputs")
     rows = read_rows(tmp_path / "everything")
     assert list(map(numbers_of, rows)) == list(map(numbers_of, RELEASE.rows))
