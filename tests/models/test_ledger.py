@@ -149,7 +149,8 @@ def test_of_two_seeds_with_one_source_the_lower_is_kept(database):
     assert ([row["seed"] for row in stored(database)], duplicates(database, job)) == ([7], 1)
 
 
-def test_a_newer_worker_takes_an_older_job(database):
+def test_a_newer_checker_takes_an_older_job_and_another_generator_does_not(database):
     jobs.open_job(database, FEW, None)
-    newer = dataclasses.replace(OURS, generator=OURS.generator + 1, checker=OURS.checker + 1)
+    assert plan(database, versions=dataclasses.replace(OURS, generator=OURS.generator + 1)) == []
+    newer = dataclasses.replace(OURS, checker=OURS.checker + 1)
     assert take(database, plan(database, versions=newer)[0], versions=newer) is not None
