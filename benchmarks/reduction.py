@@ -16,8 +16,8 @@ from tests.support.kernels import case_sources, checked, generated, verdict
 from warpmill.compiler.process import CompilerProcess
 from warpmill.derive.analysis.function import kernel_of
 from warpmill.derive.analysis.types import FLOAT
-from warpmill.derive.reduce import line_count
-from warpmill.derive.reduction import reduce_mismatch
+from warpmill.derive.reducer.mismatch import reduce_mismatch
+from warpmill.derive.reducer.search import line_count
 from warpmill.derive.syntax.program import parse
 from warpmill.records.results import CheckRequest
 from warpmill.records.targets import target_named

@@ -13,8 +13,8 @@ from warpmill.derive.analysis.function import kernel_of
 from warpmill.derive.derive import EDITS, derive
 from warpmill.derive.edits.fusion import fuse
 from warpmill.derive.edits.grafting import graft
+from warpmill.derive.edits.removal import tidied, without_unused_definitions
 from warpmill.derive.syntax.program import parse
-from warpmill.derive.tidying import tidied, without_unused_definitions
 from warpmill.generate.policies.versions import VERSIONS
 from warpmill.records.results import Failure
 from warpmill.records.rng import Rng

@@ -1,6 +1,6 @@
 from tests.support.commands import warpmill
 from tests.support.kernels import kernel_source
-from warpmill.derive.reduce import BUDGET, reduce
+from warpmill.derive.reducer.search import BUDGET, reduce
 
 PARAMS = "x: wp.array[float], g: wp.array[float], n: int, y: wp.array[float], z: wp.array[float]"
 FOLD = "@wp.func\ndef fold(value: float, gain: float):\n    return wp.frac(value * gain) + wp.sin(value)\n"

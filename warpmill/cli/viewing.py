@@ -72,7 +72,7 @@ def show(
         problems = [f"{fault.target} failed at {fault.stage}: {fault.message}" for fault in failed]
     if reduce:
         from warpmill.cli.progress import note
-        from warpmill.derive.reduction import reduce_rows
+        from warpmill.derive.reducer.mismatch import reduce_rows
         from warpmill.records.states import OriginKind
 
         sandboxed = kernel_id is not None and kernel["origin_kind"] != OriginKind.GENERATED and not no_sandbox

@@ -9,11 +9,11 @@ from warpmill.derive.edits.fusion import fuse
 from warpmill.derive.edits.grafting import graft
 from warpmill.derive.edits.inlining import inline_helper
 from warpmill.derive.edits.precision import change_precision
+from warpmill.derive.edits.removal import tidied
 from warpmill.derive.edits.renaming import rename
 from warpmill.derive.edits.slicing import slice_to_one_output
 from warpmill.derive.edits.swapping import swap
 from warpmill.derive.syntax.program import Program, parse
-from warpmill.derive.tidying import tidied
 from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.records.rng import Rng
 

@@ -18,11 +18,11 @@ from warpmill.derive.analysis.regions import (
     stored_value,
 )
 from warpmill.derive.analysis.types import BOOL, INT, Array, Numeric, Type
-from warpmill.derive.naming import cell_name, fresh, helper_name, phrase, spelling
+from warpmill.derive.edits.naming import cell_name, fresh, helper_name, phrase, spelling
 from warpmill.derive.syntax.code import Code, Patch, code_of, dotted, last_line, root_name
-from warpmill.derive.syntax.expressions import flat, substitution
 from warpmill.derive.syntax.layout import bracketed, indented, lifted_out, with_long_lines_broken
 from warpmill.derive.syntax.program import Kind, Program, definition
+from warpmill.derive.syntax.writing import flat, substitution
 from warpmill.records.rng import Rng
 
 _LONGEST_RUN = 8

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from warpmill.derive.analysis.function import Function, kernel_of
 from warpmill.derive.edits.borrowing import with_borrowed
+from warpmill.derive.edits.naming import fresh
+from warpmill.derive.edits.removal import tidied
 from warpmill.derive.edits.slicing import sliced_to
-from warpmill.derive.naming import fresh
 from warpmill.derive.syntax.code import Patch, code_of, dotted, is_docstring, last_line
 from warpmill.derive.syntax.comments import dropping, first_line, mentions, remarks
-from warpmill.derive.syntax.expressions import substitutions
 from warpmill.derive.syntax.layout import in_unit, indented, lifted_out
 from warpmill.derive.syntax.parameters import declaring, joined, parameters
 from warpmill.derive.syntax.program import Program
-from warpmill.derive.tidying import tidied
+from warpmill.derive.syntax.writing import substitutions
 from warpmill.records.rng import Rng
 
 _MOST_STATEMENTS = 14

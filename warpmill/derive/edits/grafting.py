@@ -16,13 +16,13 @@ from warpmill.derive.analysis.regions import (
 from warpmill.derive.analysis.types import Array, Type, is_float
 from warpmill.derive.edits.borrowing import with_borrowed
 from warpmill.derive.edits.fusion import thread_indices
+from warpmill.derive.edits.naming import cell_name, fresh, spelling
 from warpmill.derive.edits.swapping import with_new_meaning
-from warpmill.derive.naming import cell_name, fresh, spelling
 from warpmill.derive.syntax.code import Patch, code_of, dotted, last_line, without_comments
-from warpmill.derive.syntax.expressions import flat, substitution, substitutions
 from warpmill.derive.syntax.layout import in_unit, indented, lifted_out
 from warpmill.derive.syntax.parameters import Parameter, declaring, joined, parameters
 from warpmill.derive.syntax.program import Kind, Program
+from warpmill.derive.syntax.writing import flat, substitution, substitutions
 from warpmill.records.rng import Rng
 
 _MOST_STEPS, _MOST_INPUTS, _LEAST_OPERATIONS = 4, 4, 2

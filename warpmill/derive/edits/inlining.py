@@ -4,12 +4,12 @@ import ast
 from collections.abc import Callable, Sequence
 
 from warpmill.derive.analysis.function import Function, analysed, bound_arguments, is_reference, kernel_of
-from warpmill.derive.naming import fresh, spelling, subject
+from warpmill.derive.edits.naming import fresh, spelling, subject
 from warpmill.derive.syntax.code import Code, code_of, dotted, head, is_docstring, is_literal, last_line
 from warpmill.derive.syntax.comments import dropping, first_line, mentions
-from warpmill.derive.syntax.expressions import flat, substitution, substitutions
 from warpmill.derive.syntax.layout import in_unit, indented, lifted_out
 from warpmill.derive.syntax.program import Program
+from warpmill.derive.syntax.writing import flat, substitution, substitutions
 from warpmill.records.rng import Rng
 
 # Each early return costs a level of nesting.

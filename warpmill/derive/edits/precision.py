@@ -8,12 +8,12 @@ from warpmill.derive.analysis.inference import FLOAT_CONSTANTS
 from warpmill.derive.analysis.scope import Scope
 from warpmill.derive.analysis.signatures import ANY_PRECISION, IDENTITIES
 from warpmill.derive.analysis.types import NAMED, NAMES, Array, Form, Numeric
-from warpmill.derive.naming import spelling
+from warpmill.derive.edits.naming import spelling
 from warpmill.derive.syntax.code import Code, Patch, code_of, dotted, is_literal
 from warpmill.derive.syntax.comments import dropping
-from warpmill.derive.syntax.expressions import flat, substitution
 from warpmill.derive.syntax.layout import with_long_lines_broken
 from warpmill.derive.syntax.program import Kind, Program, definition
+from warpmill.derive.syntax.writing import flat, substitution
 from warpmill.records.rng import Rng
 
 _DOUBLE = "wp.float64"

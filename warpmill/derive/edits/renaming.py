@@ -3,10 +3,10 @@
 import ast
 
 from warpmill.derive.analysis.function import kernel_of
-from warpmill.derive.naming import SYNONYMS, is_free
+from warpmill.derive.edits.naming import SYNONYMS, is_free
 from warpmill.derive.syntax.code import Patch
-from warpmill.derive.syntax.expressions import substitutions
 from warpmill.derive.syntax.program import Program
+from warpmill.derive.syntax.writing import substitutions
 from warpmill.records.rng import Rng
 
 _MOST_WORDS = 3

@@ -4,9 +4,9 @@ import ast
 
 from warpmill.derive.analysis.function import kernel_of
 from warpmill.derive.analysis.liveness import Liveness, unneeded
+from warpmill.derive.edits.removal import removing
 from warpmill.derive.syntax.parameters import declaring, parameters
 from warpmill.derive.syntax.program import Program
-from warpmill.derive.tidying import removing
 from warpmill.records.rng import Rng
 
 

@@ -10,9 +10,9 @@ from warpmill.derive.analysis.signatures import operator_result
 from warpmill.derive.analysis.types import Form, Numeric
 from warpmill.derive.syntax.code import Patch, code_of, dotted, is_literal, root_name, without_comments
 from warpmill.derive.syntax.comments import dropping_about
-from warpmill.derive.syntax.expressions import SYMBOLS, binary, flat, substitution
 from warpmill.derive.syntax.parameters import declaring, parameters
 from warpmill.derive.syntax.program import Program
+from warpmill.derive.syntax.writing import SYMBOLS, binary, flat, substitution
 from warpmill.records.operators import OPERATOR_NAMES
 from warpmill.records.rng import Rng
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Iterable, Sequence
 
 from warpmill.derive.syntax.code import Code, Patch, arguments, last_line
-from warpmill.derive.syntax.expressions import precedence
+from warpmill.derive.syntax.writing import precedence
 
 WIDTH = 120
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from warpmill.derive.syntax.code import Code, Patch, last_line
 from warpmill.derive.syntax.comments import signature_end
-from warpmill.derive.syntax.expressions import flat
 from warpmill.derive.syntax.layout import bracketed
+from warpmill.derive.syntax.writing import flat
 
 # A comment of no more words, on a line of its own, heads a group of parameters, as `# Data out:` does.
 _HEADING_WORDS = 3

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from warpmill.derive.analysis.function import Function, bound_arguments
-from warpmill.derive.shrinking.step import Step, functions, patching
+from warpmill.derive.reducer.step import Step, functions, patching
 from warpmill.derive.syntax.code import dotted, last_line
-from warpmill.derive.syntax.expressions import flat
 from warpmill.derive.syntax.parameters import declaring, parameters
 from warpmill.derive.syntax.program import Definition, Kind, Program
+from warpmill.derive.syntax.writing import flat
 
 
 def _without_definition(program: Program, gone: Definition) -> Program:

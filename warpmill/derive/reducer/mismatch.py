@@ -8,7 +8,7 @@ from warpmill.checking.checker import check_kernels
 from warpmill.compiler.devices import usable_gpus
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
-from warpmill.derive.reduce import BUDGET, Reduction, line_count, reduce
+from warpmill.derive.reducer.search import BUDGET, Reduction, line_count, reduce
 from warpmill.errors import WarpmillError
 from warpmill.models.rows import Row
 from warpmill.records.fingerprint import describe

@@ -9,10 +9,10 @@ from warpmill.derive.analysis.function import Function, kernel_of
 from warpmill.derive.analysis.liveness import liveness, unneeded
 from warpmill.derive.syntax.code import Code, Patch, blocks, code_of, dotted, is_docstring, last_line
 from warpmill.derive.syntax.comments import dropping_about
-from warpmill.derive.syntax.expressions import negation, substitution
 from warpmill.derive.syntax.layout import indented, lifted_out, with_long_lines_broken, without_stray_blanks
 from warpmill.derive.syntax.parameters import declaring, parameters
 from warpmill.derive.syntax.program import Definition, Kind, Program, definition
+from warpmill.derive.syntax.writing import negation, substitution
 
 
 def removing(code: Code, doomed: Collection[ast.stmt]) -> str:

@@ -7,12 +7,12 @@ from warpmill.derive.analysis.function import Function, kernel_of
 from warpmill.derive.analysis.regions import bound_before, destination, stored_value
 from warpmill.derive.analysis.types import BOOL, FLOAT, INT, Array, Form, Numeric
 from warpmill.derive.edits.fusion import thread_indices
-from warpmill.derive.naming import fresh, spelling
-from warpmill.derive.shrinking.step import Step, functions, patching
+from warpmill.derive.edits.naming import fresh, spelling
+from warpmill.derive.reducer.step import Step, functions, patching
 from warpmill.derive.syntax.code import dotted, head, is_literal, last_line
-from warpmill.derive.syntax.expressions import flat, substitution
 from warpmill.derive.syntax.parameters import Parameter, declaring, parameters
 from warpmill.derive.syntax.program import Program
+from warpmill.derive.syntax.writing import flat, substitution
 
 
 def _values(function: Function, *roots: ast.AST) -> list[ast.expr]:

@@ -9,14 +9,14 @@ from warpmill.derive.analysis.liveness import Liveness, unneeded
 from warpmill.derive.analysis.types import Array, Numeric
 from warpmill.derive.edits.fusion import thread_indices
 from warpmill.derive.edits.inlining import inlined
+from warpmill.derive.edits.naming import fresh, spelling
+from warpmill.derive.edits.removal import removing
 from warpmill.derive.edits.slicing import sliced_to
-from warpmill.derive.naming import fresh, spelling
-from warpmill.derive.shrinking.step import Step, functions, patching
+from warpmill.derive.reducer.step import Step, functions, patching
 from warpmill.derive.syntax.code import blocks, dotted, last_line
 from warpmill.derive.syntax.layout import indented, lifted_out
 from warpmill.derive.syntax.parameters import Parameter, declaring, parameters
 from warpmill.derive.syntax.program import Definition, Program
-from warpmill.derive.tidying import removing
 
 
 def _only_for(program: Program, store: ast.stmt) -> Program:

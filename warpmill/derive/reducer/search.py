@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 from warpmill.derive.analysis.function import analysed, kernel_of
-from warpmill.derive.shrinking.declarations import declarations
-from warpmill.derive.shrinking.expressions import constants, cuts, foldings, inputs, operands
-from warpmill.derive.shrinking.hazards import hazards
-from warpmill.derive.shrinking.statements import deletions, inlinings, probes, slices, unwrappings
-from warpmill.derive.shrinking.step import Step, functions
+from warpmill.derive.edits.removal import without_dead_code, without_unused_definitions, without_unused_parameters
+from warpmill.derive.reducer.declarations import declarations
+from warpmill.derive.reducer.hazards import hazards
+from warpmill.derive.reducer.statements import deletions, inlinings, probes, slices, unwrappings
+from warpmill.derive.reducer.step import Step, functions
+from warpmill.derive.reducer.steps import constants, cuts, foldings, inputs, operands
 from warpmill.derive.syntax.code import Code, code_of, is_docstring, last_line
 from warpmill.derive.syntax.layout import with_long_lines_broken
 from warpmill.derive.syntax.parameters import declaring, parameters
 from warpmill.derive.syntax.program import Program, parse
-from warpmill.derive.tidying import without_dead_code, without_unused_definitions, without_unused_parameters
 
 # Says of each of some sources whether it has the property.
 Predicate = Callable[[Sequence[str]], Sequence[bool]]

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from warpmill.derive.analysis.function import Function
 from warpmill.derive.analysis.types import BOOL, Array, Struct, Type
-from warpmill.derive.syntax.expressions import flat
 from warpmill.derive.syntax.program import Kind, Program
+from warpmill.derive.syntax.writing import flat
 from warpmill.records.operators import OPERATOR_NAMES
 from warpmill.records.rng import Rng
 

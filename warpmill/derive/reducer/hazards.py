@@ -5,7 +5,7 @@ import ast
 from warpmill.derive.analysis.function import Function
 from warpmill.derive.analysis.liveness import liveness
 from warpmill.derive.analysis.regions import maybe_unset
-from warpmill.derive.shrinking.step import functions
+from warpmill.derive.reducer.step import functions
 from warpmill.derive.syntax.program import Program
 
 
