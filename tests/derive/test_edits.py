@@ -15,16 +15,17 @@ from warpmill.derive.edits.fusion import fuse
 from warpmill.derive.edits.grafting import graft
 from warpmill.derive.edits.removal import tidied, without_unused_definitions
 from warpmill.derive.syntax.program import parse
-from warpmill.generate.policies.versions import VERSIONS
 from warpmill.records.results import Failure
 from warpmill.records.rng import Rng
+from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.reference.inputs.case_builder import build_case
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 
 # If this fails, the output changed: make the change a new generator version and add its line. Never edit a line.
-GOLDEN = dict.fromkeys((1, 2), "52542a1d5e3453bf4b89cf1d5b316122e7e8e9de19fff91c23475bf2d30e7a8d")
+GOLDEN = {2: "52542a1d5e3453bf4b89cf1d5b316122e7e8e9de19fff91c23475bf2d30e7a8d"}
 SEEDS = range(12)
+XY = "x: wp.array[float], y: wp.array[float]"
 TWICE = "@wp.func\ndef twice(value: float):\n    return 2.0 * value\n"
 
 
@@ -38,14 +39,15 @@ def library():
 LIBRARY = library()
 
 
-def derived(count, version=1):
+@cache
+def derived(seed):
     sources = list(LIBRARY.values())
-    parents = [sources[seed % len(sources)] for seed in range(count)]
-    return [derive(each, seed, [s for s in sources if s != each], version).source for seed, each in enumerate(parents)]
+    parent = sources.pop(seed % len(sources))
+    return derive(parent, seed, sources).program.source
 
 
-def digest(version):
-    return hashlib.sha256("".join(derived(90, version)).encode()).hexdigest()
+def digest():
+    return hashlib.sha256("".join(map(derived, range(90))).encode()).hexdigest()
 
 
 def variants(source, edit, *donors):
@@ -73,22 +75,70 @@ def assert_computes_the_same(source, edited, by_position=False):
     return {old[path] for path in written}
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_change_of_derived_output_needs_a_new_generator_version(version):
-    assert digest(version) == GOLDEN[version]
+def test_a_change_of_derived_output_needs_a_new_generator_version():
+    assert digest() == GOLDEN[GENERATOR_VERSION]
 
 
 def test_a_derived_source_is_the_same_in_a_process_with_other_string_hashes():
-    script = "from tests.derive.test_edits import digest; print(digest(1))"
+    script = "from tests.derive.test_edits import digest; print(digest())"
     done = subprocess.run(
         [sys.executable, "-c", script], env=environment(PYTHONHASHSEED=7), capture_output=True, text=True
     )
-    assert done.stdout.strip() == GOLDEN[1]
+    assert done.stdout.strip() == GOLDEN[GENERATOR_VERSION]
 
 
 def test_warp_accepts_derived_kernels(compiler):
-    results = checked(compiler, list(dict.fromkeys(derived(45))), check="none")
+    results = checked(compiler, list(dict.fromkeys(map(derived, range(45)))), check="none")
     assert len(results) > 40 and [each.message for each in results if isinstance(each, Failure)] == []
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("edit", "helper", "before", "after"),
+    [
+        ("slice", "", ["a = x[i]", "x[i] = 0.0", "y[i] = a"], ["x[i] = 0.0"]),
+        ("swap", "", ["y[i] = x[i] - 2.0"], ["y[i] = x[i] + 2.0"]),
+        ("rename", "", ["vel = x[i]", "y[i] = vel"], ["velocity = x[i]", "y[i] = velocity"]),
+        ("precision", "", ["y[i] = 0.5 * x[i]"], ["y[i] = wp.float64(0.5) * x[i]"]),
+        ("precision", "", ["y[i] = 0.5 * x[i]"], ["y[i] = wp.float64(0.5 * x[i])"]),
+        ("inline", TWICE, ["y[i] = 1.0 / twice(x[i] + 1.0)"], ["y[i] = 1.0 / (2.0 * (x[i] + 1.0))"]),
+        (
+            "inline",
+            "@wp.func\ndef positive(v: float):\n    if v < 0.0:\n        return 0.0\n    return v\n",
+            ["a = positive(x[i])", "y[i] = a"],
+            ["v = x[i]", "if v < 0.0:", "    a = 0.0", "else:", "    a = v", "y[i] = a"],
+        ),
+    ],
+)
+def test_an_edit_writes_exactly_this(edit, helper, before, after):
+    edited = variants(kernel_source(XY, *before, before=helper), EDITS[edit])
+    assert "".join(f"    {line}\n" for line in after) in [each.partition("wp.tid()\n")[2] for each in edited]
+
+
+@pytest.mark.fast
+def test_a_formula_or_a_run_of_statements_becomes_a_helper():
+    formula = "@wp.func\ndef compute_speed(x: float) -> float:\n    return x * x + 1.0\n"
+    statements = f"@wp.func\ndef store_probe_y({XY}, i: int):\n    speed = x[i] * x[i] + 1.0\n    y[i] = speed\n"
+    edited = variants(kernel_source(XY, "speed = x[i] * x[i] + 1.0", "y[i] = speed"), EDITS["extract"])
+    assert parse(kernel_source(XY, "speed = compute_speed(x[i])", "y[i] = speed", before=formula)).source in edited
+    assert parse(kernel_source(XY, "store_probe_y(x, y, i)", before=statements)).source in edited
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (["if i < 1:", "    a = 1.0", "else:", "    y[i] = 2.0"], ["if i >= 1:", "    y[i] = 2.0"]),
+        (["if i == 1:", "    a = 1.0", "elif i == 2:", "    y[i] = 2.0"], ["if i == 2:", "    y[i] = 2.0"]),
+        (
+            ["if i < 1:", "    a = 1.0", "elif i < 2:", "    y[i] = 2.0"],
+            ["if i >= 1:", "    if i < 2:", "        y[i] = 2.0"],
+        ),
+    ],
+)
+def test_tidying_closes_a_branch_that_is_left_empty_and_drops_unused_parameters(before, after):
+    program = parse(kernel_source(XY, *before))
+    assert tidied(program, program) == parse(kernel_source("y: wp.array[float]", *after))
 
 
 @pytest.mark.parametrize(
@@ -107,6 +157,7 @@ def test_inlining_extracting_and_renaming_keep_the_meaning(edit, kernel, least):
         assert assert_computes_the_same(source, each, by_position=True) == set(case_of(source).expected)
 
 
+@pytest.mark.fast
 def test_a_slice_computes_one_output_and_sheds_what_the_other_needed():
     source = LIBRARY["press"]
     sliced = {assert_computes_the_same(source, each).pop(): each for each in variants(source, EDITS["slice"])}
@@ -116,6 +167,7 @@ def test_a_slice_computes_one_output_and_sheds_what_the_other_needed():
 
 
 @pytest.mark.parametrize(("operator", "name"), [("+", "add"), ("//", "floordiv"), ("|", "bit_or"), ("<<", "lshift")])
+@pytest.mark.fast
 def test_a_helper_that_only_an_operator_calls_is_kept(operator, name):
     overload = f"@wp.func\ndef {name}(a: wp.vec2, b: float):\n    return a[0] * b\n"
     source = kernel_source("x: wp.array[float]", f"x[i] = wp.vec2(x[i]) {operator} 2.0", before=f"{overload}\n{TWICE}")
@@ -123,6 +175,7 @@ def test_a_helper_that_only_an_operator_calls_is_kept(operator, name):
     assert f"def {name}(" in kept and "twice" not in kept
 
 
+@pytest.mark.fast
 def test_a_swap_leaves_indices_divisors_and_limits_alone():
     body = "y[i + 1] = wp.sin(x[2 * i]) / (wp.abs(x[i]) + 1.0)", "z[i] = wp.max(x[i], 0.0)"
     source = kernel_source("x: wp.array[float], y: wp.array[float], z: wp.array[float]", *body)
@@ -132,6 +185,7 @@ def test_a_swap_leaves_indices_divisors_and_limits_alone():
     assert len(new) > 1 and new <= {body[0].replace(*pair) for pair in swaps}
 
 
+@pytest.mark.fast
 def test_a_swap_drops_the_comments_on_what_it_reaches_and_keeps_the_others():
     source = kernel_source(
         "x: wp.array[float], y: wp.array[float], seen: wp.array[int]",
@@ -149,28 +203,32 @@ def test_a_swap_drops_the_comments_on_what_it_reaches_and_keeps_the_others():
         assert "# Mark the thread." in each and not any(word in each for word in ("sine", "between", "wp.sin"))
 
 
+@pytest.mark.fast
 def test_a_rename_reaches_every_name_with_the_word_and_drops_a_comment_with_an_old_name():
     body = "# Half of old_vel is kept.", "vel = 0.5 * old_vel[i]", "", "# Damped.", "y[i] = vel"
     (edited,) = variants(kernel_source("old_vel: wp.array[float], y: wp.array[float]", *body), EDITS["rename"])
     assert "velocity = 0.5 * old_velocity[i]" in edited and "# Damped." in edited and "Half" not in edited
 
 
+@pytest.mark.fast
 def test_a_change_of_precision_converts_and_drops_talk_of_precision():
     body = "# Safe in float32.", "half = 0.5 * x[i]", "", "# Never negative.", "y[i] = half * half"
-    edited = variants(kernel_source("x: wp.array[float], y: wp.array[float]", *body), EDITS["precision"])
+    edited = variants(kernel_source(XY, *body), EDITS["precision"])
     assert any("half = wp.float64(0.5) * x[i]" in each and "wp.array[float]" not in each for each in edited)
     assert any("x: wp.array[wp.float16]" in each and "0.5 * float(x[i])" in each for each in edited)
     assert all("# Never negative." in each and "Safe" not in each for each in edited)
 
 
+@pytest.mark.fast
 def test_a_spatial_vector_of_two_halves_keeps_its_precision():
     params = "v: wp.array[wp.spatial_vector], w: wp.array[wp.spatial_vector]"
     source = kernel_source(params, "w[i] = wp.spatial_vector(wp.spatial_bottom(v[i]), wp.spatial_top(v[i]))")
     assert variants(source, EDITS["precision"]) == []
 
 
+@pytest.mark.fast
 def test_a_relatives_block_comes_with_what_it_needs_and_writes_only_its_own_output():
-    host = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = x[i]")
+    host = kernel_source(XY, "y[i] = x[i]")
     donor = kernel_source("x: wp.array[float], z: wp.array[float]", "z[i] = twice(x[i])", before=TWICE)
     donor = donor.replace("[i]", "[tid]").replace("i = ", "tid = ")
     (fused,) = variants(host, fuse, donor)
@@ -178,8 +236,9 @@ def test_a_relatives_block_comes_with_what_it_needs_and_writes_only_its_own_outp
     assert variants(host, fuse, host) == []
 
 
+@pytest.mark.fast
 def test_a_value_passes_through_a_relatives_formula():
-    host = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = x[i]  # a copy")
+    host = kernel_source(XY, "y[i] = x[i]  # a copy")
     donor = kernel_source("u: wp.array[float], v: wp.array[float]", "t = u[i]", "v[i] = wp.tanh(t) * 3.0")
     (grafted,) = variants(host, graft, donor)
     assert grafted.endswith("    y[i] = wp.tanh(x[i]) * 3.0\n")
@@ -194,10 +253,12 @@ def test_a_value_passes_through_a_relatives_formula():
         kernel_source("x: wp.array[float]", "x[i] = x[i] + 1.0", 'wp.printf(wp.static(f"{1}"))'),
     ],
 )
+@pytest.mark.fast
 def test_nothing_is_derived_from_a_source_that_no_edit_fits(source):
     assert derive(source, 0, list(LIBRARY.values())) is None
 
 
+@pytest.mark.fast
 def test_statements_that_share_a_line_and_other_indentation_are_edited_too():
     source = "import warp as wp\r\n@wp.kernel\r\ndef k(x: wp.array[float], y: wp.array[float]):\r\n\ti = wp.tid()\r\n"
     source += "\tif x[i] > 0.0: é = wp.sin(x[i]); y[i] = é * é + x[i]\r\n"

@@ -1,4 +1,7 @@
-"""A new kernel from a real one, by a few typed edits that a seed chooses."""
+"""Derive a new kernel from a real one, by a few edits that a seed chooses.
+
+Any change to what this gives, here or in the edits, needs a new generator version.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,17 +11,14 @@ from warpmill.derive.edits.extraction import extract_helper
 from warpmill.derive.edits.fusion import fuse
 from warpmill.derive.edits.grafting import graft
 from warpmill.derive.edits.inlining import inline_helper
+from warpmill.derive.edits.naming import rename
 from warpmill.derive.edits.precision import change_precision
-from warpmill.derive.edits.removal import tidied
-from warpmill.derive.edits.renaming import rename
-from warpmill.derive.edits.slicing import slice_to_one_output
+from warpmill.derive.edits.removal import slice_to_one_output, tidied
 from warpmill.derive.edits.swapping import swap
 from warpmill.derive.syntax.program import Program, parse
-from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.records.rng import Rng
 
-Edit = Callable[[Program, Rng], Program | None]
-EDITS: dict[str, Edit] = {
+EDITS: dict[str, Callable[[Program, Rng], Program | None]] = {
     "slice": slice_to_one_output,
     "inline": inline_helper,
     "swap": swap,
@@ -26,74 +26,62 @@ EDITS: dict[str, Edit] = {
     "precision": change_precision,
     "rename": rename,
 }
-Plan = tuple[tuple[str, float], ...]
-# Each step with its chance, by the generator version that brought the plan in. Slicing comes first, so that it cannot
-# take away what another step has done; extracting comes after swapping, which only looks at the kernel.
-_PLANS: dict[int, Plan] = {
-    1: (
-        ("slice", 0.55),
-        ("inline", 0.45),
-        ("inline", 0.15),
-        ("splice", 0.35),
-        ("swap", 0.65),
-        ("swap", 0.3),
-        ("extract", 0.5),
-        ("precision", 0.2),
-        ("rename", 0.35),
-    )
-}
-# Small kernels resemble each other, and each edit has few places in them, so they need more edits to differ.
+# The edits in order, each with its chance. Slicing comes first, so that it cannot remove what another edit has done.
+# Extracting comes after swapping, which does not look inside helpers.
+_PLAN = (
+    ("slice", 0.55),
+    ("inline", 0.45),
+    ("inline", 0.15),
+    ("splice", 0.35),
+    ("swap", 0.65),
+    ("swap", 0.3),
+    ("extract", 0.5),
+    ("precision", 0.2),
+    ("rename", 0.35),
+)
+# Kernels of few statements resemble each other and offer few places to edit, so they need more edits to differ.
 _SMALL, _LEAST_EDITS, _LEAST_EDITS_IF_SMALL = 8, 2, 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Edited:
-    source: str
-    # The indices of the relatives from which code was taken.
-    donors: tuple[int, ...]
-    edits: tuple[str, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Draft:
     program: Program
-    donors: tuple[int, ...] = ()
+    # The index of the relative from which code was taken, if any was.
+    donor: int | None = None
     edits: tuple[str, ...] = ()
 
 
 def _accepted(edited: Program | None, before: Program) -> Program | None:
-    """Tidied, if it is still another kernel that writes something."""
+    """Tidy an edit's result. Return None if the edit changed nothing, or left a kernel that writes nothing."""
     edited = edited and tidied(edited, before)
     return edited if edited and edited != before and kernel_of(edited).outputs else None
 
 
-def _spliced(draft: _Draft, relatives: Sequence[str], rng: Rng) -> _Draft:
-    program = draft.program
+def _step(draft: Edited, name: str, relatives: Sequence[str], rng: Rng) -> Edited:
+    """Apply one edit, or return the draft as it is if the edit does not apply."""
+    program, edits = draft.program, (*draft.edits, name)
+    if name != "splice":
+        edited = _accepted(EDITS[name](program, rng), program)
+        return replace(draft, program=edited, edits=edits) if edited else draft
     for splice in (graft, fuse) if rng.chance(0.55) else (fuse, graft):
         for index in rng.shuffled(range(len(relatives))):
             donor = parse(relatives[index])
             if donor and (edited := _accepted(splice(program, donor, rng), program)):
-                return _Draft(program=edited, donors=(*draft.donors, index), edits=(*draft.edits, "splice"))
+                return Edited(program=edited, donor=index, edits=edits)
     return draft
 
 
-def _step(draft: _Draft, name: str, relatives: Sequence[str], rng: Rng) -> _Draft:
-    if name == "splice":
-        return _spliced(draft, relatives, rng)
-    edited = _accepted(EDITS[name](draft.program, rng), draft.program)
-    return replace(draft, program=edited, edits=(*draft.edits, name)) if edited else draft
-
-
-def derive(parent: str, seed: int, relatives: Sequence[str], version: int = NEWEST_VERSION) -> Edited | None:
-    """The same for the same arguments, on any machine. None if no edit applies."""
+def derive(parent: str, seed: int, relatives: Sequence[str]) -> Edited | None:
+    """Edit the parent, or return None if no edit applies. The same arguments give the same result on any machine."""
     program = parse(parent)
     if program is None or not kernel_of(program).outputs:
         return None
-    draft, rng = _Draft(program=program), Rng(f"derive {seed} {parent}")
-    for name, chance in _PLANS[max(since for since in _PLANS if since <= version)]:
+    draft, rng = Edited(program=program), Rng(f"derive {seed} {parent}")
+    for name, chance in _PLAN:
         is_small = len(draft.program.kernel.code.statements) <= _SMALL
         if rng.chance(0.85 if is_small and name == "splice" else chance):
             draft = _step(draft, name, relatives, rng)
+    # If chance gave too few edits, try those that have not been made.
     is_small = len(draft.program.kernel.code.statements) <= _SMALL
     for name in (*rng.shuffled(("swap", "extract", "splice", "precision")), "inline", "slice", "rename"):
         reshaping = sum(edit != "rename" for edit in draft.edits)
@@ -101,6 +89,4 @@ def derive(parent: str, seed: int, relatives: Sequence[str], version: int = NEWE
         wanted = 1 if name in ("inline", "slice", "rename") else _LEAST_EDITS_IF_SMALL if is_small else _LEAST_EDITS
         if reshaping < wanted and name not in draft.edits:
             draft = _step(draft, name, relatives, rng)
-    if draft.program == program:
-        return None
-    return Edited(source=draft.program.source, donors=tuple(sorted(set(draft.donors))), edits=draft.edits)
+    return None if draft.program == program else draft

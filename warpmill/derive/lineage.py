@@ -1,4 +1,4 @@
-"""Deriving kernels from the members of another job, each with its ancestors' origins."""
+"""Derive kernels from those of another job, and record where each came from."""
 
 import logging
 from collections.abc import Sequence
@@ -22,9 +22,9 @@ _log = logging.getLogger(__name__)
 def _edited(parent: Entry, relatives: Sequence[Entry], spec: Derivation) -> Edited | None:
     sources = [relative.kernel.source for relative in relatives]
     try:
-        return derive(parent.kernel.source, spec.seed, sources, spec.generator_version)
+        return derive(parent.kernel.source, spec.seed, sources)
     except Exception as error:
-        # Any library's code can arrive here, and one kernel must not stop a job. It is a bug all the same.
+        # Any library's code can arrive here, and one kernel must not stop a job. It is still a bug, so log it.
         _log.warning("seed %d passes over kernel %s, on which an edit failed: %r", spec.seed, parent.kernel.id, error)
         return None
 
@@ -37,18 +37,15 @@ def derived_entries(database: Database, job_id: int, seeds: range) -> list[Entry
 
 
 def _derived_entry(database: Database, job_id: int, target: Target, count: int, spec: Derivation) -> Entry:
-    """The seed chooses the parent, in turn. One to which no edit applies passes its turn to the next."""
+    """Derive one kernel. Seeds take the parents in turn, and a parent to which no edit applies is skipped."""
     for position in ((spec.seed + step) % count for step in range(count)):
         first = max(0, min(position - _RELATIVES // 2, count - _RELATIVES - 1))
         relatives = lookup.member_entries(database, job_id, target, range(first, first + _RELATIVES + 1))
         parent = relatives.pop(position - first)
         if (made := _edited(parent, relatives, spec)) is not None:
-            ancestors = [parent, *(relatives[donor] for donor in made.donors)]
-            return Entry(kernel=describe(made.source), origin=_origin(ancestors, spec))
+            ancestors = [parent] if made.donor is None else [parent, relatives[made.donor]]
+            places = dict.fromkeys(ancestor.origin.place or ancestor.origin.kind for ancestor in ancestors)
+            ids = tuple(ancestor.kernel.id for ancestor in ancestors)
+            origin = Origin(kind=OriginKind.DERIVED, spec=spec, place=PLACE_SEPARATOR.join(places), ancestor_ids=ids)
+            return Entry(kernel=describe(made.program.source), origin=origin)
     raise UsageError(f"no edit applies to any kernel of job {job_id}")
-
-
-def _origin(ancestors: Sequence[Entry], spec: Derivation) -> Origin:
-    places = dict.fromkeys(ancestor.origin.place or ancestor.origin.kind for ancestor in ancestors)
-    ids = tuple(ancestor.kernel.id for ancestor in ancestors)
-    return Origin(kind=OriginKind.DERIVED, spec=spec, place=PLACE_SEPARATOR.join(places), ancestor_ids=ids)

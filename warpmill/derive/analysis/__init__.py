@@ -1,1 +1,1 @@
-"""What can be known of a function without running it: types, effects and liveness."""
+"""Find out about a function without running it: its types, effects and data flow."""

@@ -1,33 +1,34 @@
-"""A function with its types, and what each of its statements reads and writes."""
+"""Find what each statement of a function reads and writes."""
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from warpmill.derive.analysis.inference import Typing
-from warpmill.derive.analysis.scope import Scope, scope_of
+from warpmill.derive.analysis.inference import Scope, Typing, scope_of
 from warpmill.derive.analysis.types import Numeric
 from warpmill.derive.syntax.code import Code, arguments, dotted, head, root_name
 from warpmill.derive.syntax.program import Program, local_names
 
+# Builtins that write to their first argument, to any argument, and to the terminal.
 _WRITES_FIRST = re.compile(
     r"(tile_)?atomic_\w+|tile_(store|scatter|stack_)\w*|array_store|rand[fiun]|sample_\w+|poisson|transform_set_\w+"
 )
 _WRITES_ANY = re.compile(r"\w+_next|volume_sample_grad\w*")
 _REPORTS = re.compile(r"(wp\.)?(printf?|expect_\w+|breakpoint)")
-# With so many arguments, a mesh query answers in them.
+# A mesh query with at least this many arguments returns its results by writing to them.
 _QUERY_WITH_OUTPUTS = 7
 
 
 @dataclass(frozen=True, kw_only=True)
 class Effects:
-    """Of an expression, or of a statement without those under it. A view counts also as the array that it looks at."""
+    """What an expression does, or a statement without those under it. Using a view also uses its array."""
 
-    reads: frozenset[str]
+    reads: frozenset[str] = frozenset()
     # Variables that get a new value.
-    binds: frozenset[str]
+    binds: frozenset[str] = frozenset()
     # Variables and arrays that are changed in place.
     updates: frozenset[str]
     # Whether it prints or asserts.
@@ -57,7 +58,7 @@ class Function:
         return Typing(self.code, self.scope)
 
     def variables_in(self, *roots: ast.AST) -> list[str]:
-        """In the order of the text."""
+        """List the variables and parameters that appear in some code, in the order of the text."""
         return list(dict.fromkeys(name.id for name in self.code.find(ast.Name, *roots) if name.id in self._local))
 
     def holds_memory(self, name: str) -> bool:
@@ -65,7 +66,7 @@ class Function:
 
     @cached_property
     def _sharing(self) -> dict[str, frozenset[str]]:
-        """For a variable that may be a view, all whose cells it may share."""
+        """Map each variable that may be a view to the variables whose memory it may share."""
         found: dict[str, frozenset[str]] = {}
         for statement in self.code.find(ast.Assign, self.node):
             value = statement.value
@@ -130,14 +131,12 @@ class Function:
         elif _WRITES_ANY.fullmatch(builtin) or (builtin.startswith("mesh_query") and len(given) >= _QUERY_WITH_OUTPUTS):
             changed = given
         elif not builtin and not isinstance(self.types.of(call), Numeric) and name not in ("range", "type"):
-            # A function that is held in a variable, or chosen by wp.static.
+            # The callee is held in a variable or chosen by wp.static, so assume that it writes to every array.
             changed = [argument for argument in given if self.scope.holds_memory(self.types.of(argument))]
-        nothing = frozenset[str]()
-        updates = frozenset(map(root_name, changed))
-        return Effects(reads=nothing, binds=nothing, updates=updates, reports=reports, opaque=opaque)
+        return Effects(updates=frozenset(map(root_name, changed)), reports=reports, opaque=opaque)
 
     def effects_under(self, statements: Iterable[ast.stmt]) -> Effects:
-        """Of these statements and all under them."""
+        """Combine the effects of these statements and of all under them."""
         parts = [self.effects(each) for each in self.code.find(ast.stmt, *statements)]
         return Effects(
             reads=frozenset(name for part in parts for name in part.reads),
@@ -149,21 +148,29 @@ class Function:
 
     @cached_property
     def summary(self) -> Effects:
-        """What a caller sees: `updates` has the parameters through which it writes."""
+        """The effects that a caller sees. `updates` holds the parameters through which the function writes."""
         is_native = any("func_native" in self.code.of(decorator) for decorator in self.node.decorator_list)
-        inner, nothing = self.effects_under(self.node.body), frozenset[str]()
+        inner = self.effects_under(self.node.body)
         updates = frozenset(
             arg.arg
             for arg in self.node.args.args
             if self.holds_memory(arg.arg)
             and (is_native or arg.arg in (inner.writes if is_reference(arg) else inner.updates))
         )
-        opaque = is_native or inner.opaque
-        return Effects(reads=nothing, binds=nothing, updates=updates, reports=inner.reports, opaque=opaque)
+        return Effects(updates=updates, reports=inner.reports, opaque=is_native or inner.opaque)
 
     @cached_property
     def outputs(self) -> list[str]:
         return [name for name in self.parameters if name in self.summary.updates]
+
+    def writes_output(self, statement: ast.stmt) -> bool:
+        return not self.effects(statement).updates.isdisjoint(self.outputs)
+
+    @cached_property
+    def set_once(self) -> set[str]:
+        """The parameters that are never written, and the variables that only one statement writes."""
+        writes = Counter(name for each in self.code.statements for name in self.effects(each).writes)
+        return {name for name in self.locals if writes[name] == (name not in self.parameters)}
 
 
 def is_reference(parameter: ast.arg) -> bool:
@@ -171,7 +178,7 @@ def is_reference(parameter: ast.arg) -> bool:
 
 
 def bound_arguments(helper: ast.FunctionDef, call: ast.Call) -> dict[str, ast.expr]:
-    """By parameter, without those that are left to their defaults."""
+    """Map each parameter to the call's argument for it. Parameters left to their defaults are missing."""
     positional = dict(zip((arg.arg for arg in helper.args.args), call.args, strict=False))
     return positional | {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
 

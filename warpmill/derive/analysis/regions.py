@@ -1,15 +1,15 @@
-"""Runs of statements that could stand in another place, with the variables that go in and out of them."""
+"""Find the pieces of a function that edits work on: movable runs of statements, stores, loads and the thread index."""
 
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from warpmill.derive.analysis.flow import Liveness
 from warpmill.derive.analysis.function import Effects, Function
-from warpmill.derive.analysis.liveness import Liveness
 from warpmill.derive.analysis.types import Array, Numeric
 from warpmill.derive.syntax.code import blocks, dotted, head, is_docstring, root_name
 
-# What they mean depends on the function that they stand in.
+# Calls whose meaning depends on the function that contains them.
 _TIED = ("wp.tid", "wp.static", "wp.tile", "wp.untile", "wp.block_dim")
 
 
@@ -21,23 +21,41 @@ class Region:
     effects: Effects
 
 
+@dataclass(frozen=True)
+class ThreadIndex:
+    statement: ast.stmt
+    names: list[str]
+
+
+def thread_index(kernel: Function) -> ThreadIndex | None:
+    """Find the kernel's one `i, j = wp.tid()`. Return None if there is no such statement, or the kernel uses tiles."""
+    calls = [(dotted(call.func), call) for call in kernel.code.find(ast.Call, kernel.node)]
+    takes = [kernel.code.parents[call] for name, call in calls if name == "wp.tid"]
+    if len(takes) != 1 or any(name.startswith(("wp.tile", "wp.block_dim")) for name, _ in calls):
+        return None
+    if not isinstance(takes[0], ast.Assign) or takes[0] not in kernel.node.body:
+        return None
+    names = [name.id for name in kernel.code.find(ast.Name, takes[0].targets[0])]
+    return ThreadIndex(takes[0], names) if set(names) <= kernel.set_once else None
+
+
 def is_movable(function: Function, node: ast.stmt | ast.expr) -> bool:
-    """Whether control leaves it only at its end, and nothing in it is tied to its function."""
+    """Say whether code can move to another function: no jump leaves it, and it calls nothing like `wp.tid`."""
     code = function.code
     for inner in code.find(ast.AST, node):
         if isinstance(inner, ast.Return) or (isinstance(inner, ast.Call) and dotted(inner.func).startswith(_TIED)):
             return False
         if isinstance(inner, ast.Break | ast.Continue):
-            loop = next((outer for outer in code.ancestors(inner) if isinstance(outer, ast.For | ast.While)), None)
-            if loop is None or loop.lineno < node.lineno:
+            loops = code.loops_around(inner)
+            if not loops or loops[0].lineno < node.lineno:
                 return False
     return True
 
 
 def runs(function: Function, longest: int) -> Iterator[Sequence[ast.stmt]]:
-    """Of movable statements that follow each other in a block."""
+    """Yield each run of up to `longest` movable statements that follow each other in a block."""
     code = function.code
-    for block in (block for owner in (function.node, *code.statements) for block in blocks(owner)):
+    for block in code.all_blocks:
         movable = [is_movable(function, each) and not (is_docstring(each) or code.is_elif(each)) for each in block]
         for first in range(len(block)):
             for last in range(first, min(first + longest, len(block))):
@@ -47,7 +65,7 @@ def runs(function: Function, longest: int) -> Iterator[Sequence[ast.stmt]]:
 
 
 def _scan(function: Function, block: Sequence[ast.stmt], bound: set[str], exposed: dict[str, None]) -> set[str]:
-    """Adds to `exposed` what may be read before it is set, and returns what is certainly set at the end."""
+    """Add to `exposed` what may be read before it is set, and return what is certainly set at the end."""
     for statement in block:
         for name in function.code.find(ast.Name, *head(statement)):
             is_read = isinstance(name.ctx, ast.Load) or isinstance(statement, ast.AugAssign)
@@ -63,14 +81,14 @@ def _scan(function: Function, block: Sequence[ast.stmt], bound: set[str], expose
 
 
 def maybe_unset(function: Function) -> list[str]:
-    """The variables that some path reads before it has set them."""
+    """List the variables that some path reads before it has set them."""
     exposed: dict[str, None] = {}
     _scan(function, function.node.body, set(function.parameters), exposed)
     return list(exposed)
 
 
 def region(function: Function, statements: Sequence[ast.stmt], live: Liveness) -> Region | None:
-    """None if it needs a variable that has no value where it begins."""
+    """Find a run's inputs and outputs. Return None if an input may have no value where the run begins."""
     exposed: dict[str, None] = {}
     bound, effects = _scan(function, statements, set(), exposed), function.effects_under(statements)
     changed = effects.binds | {name for name in effects.updates if not function.holds_memory(name)}
@@ -82,7 +100,7 @@ def region(function: Function, statements: Sequence[ast.stmt], live: Liveness) -
 
 
 def bound_before(function: Function, statement: ast.stmt) -> list[str]:
-    """The variables that certainly have a value where a statement begins."""
+    """List the variables that certainly have a value where a statement begins."""
     code, names = function.code, set(function.parameters)
     for inner in (statement, *code.ancestors(statement)):
         if inner is function.node or not isinstance(inner, ast.stmt):
@@ -95,7 +113,7 @@ def bound_before(function: Function, statement: ast.stmt) -> list[str]:
 
 
 def stored_value(statement: ast.stmt) -> ast.expr | None:
-    """What a statement assigns, returns, or adds atomically."""
+    """Return the expression that a statement assigns, returns or passes to an atomic."""
     match statement:
         case ast.Assign(value=value) | ast.AugAssign(value=value) | ast.Return(value=ast.expr() as value):
             return value
@@ -105,7 +123,7 @@ def stored_value(statement: ast.stmt) -> ast.expr | None:
 
 
 def destination(statement: ast.stmt) -> str:
-    """The variable, array or field that gets that value: `c` for `a.c[i] = ...`."""
+    """Name the variable, array or field that a statement stores to: `c` for `a.c[i] = ...`."""
     match statement:
         case ast.Assign(targets=[place]) | ast.AugAssign(target=place) | ast.Expr(value=ast.Call(args=[place, *_])):
             while isinstance(place, ast.Subscript) or getattr(place, "attr", "") in ("x", "y", "z", "w"):
@@ -115,7 +133,7 @@ def destination(statement: ast.stmt) -> str:
 
 
 def loads(function: Function, *roots: ast.AST) -> list[ast.Subscript]:
-    """The reads of an array's cell, without those in the index of another."""
+    """List the reads of array elements, except those inside the index of another."""
     types, found = function.types, list[ast.Subscript]()
     for node in function.code.find(ast.Subscript, *roots):
         is_load = isinstance(types.of(node.value), Array) and isinstance(types.of(node), Numeric)
@@ -125,7 +143,7 @@ def loads(function: Function, *roots: ast.AST) -> list[ast.Subscript]:
 
 
 def operations(function: Function, *roots: ast.AST) -> int:
-    """How much is computed, not counting indices and conversions."""
+    """Count the operators and calls in some code, except for conversions and those in indices."""
     code = function.code
     in_index = {inner for node in code.find(ast.Subscript, *roots) for inner in code.find(ast.expr, node.slice)}
     return sum(

@@ -1,1 +1,1 @@
-"""The edits. Each takes a program and gives another, or None where it does not apply."""
+"""The edits. Each takes a program and returns another, or None if it does not apply."""

@@ -1,11 +1,11 @@
-"""Moving a run of statements, or one expression, into a new helper."""
+"""The extract edit: move a run of statements, or one expression, into a new helper."""
 
 import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from warpmill.derive.analysis.flow import liveness
 from warpmill.derive.analysis.function import Function, kernel_of
-from warpmill.derive.analysis.liveness import liveness
 from warpmill.derive.analysis.regions import (
     Region,
     bound_before,
@@ -20,22 +20,20 @@ from warpmill.derive.analysis.regions import (
 from warpmill.derive.analysis.types import BOOL, INT, Array, Numeric, Type
 from warpmill.derive.edits.naming import cell_name, fresh, helper_name, phrase, spelling
 from warpmill.derive.syntax.code import Code, Patch, code_of, dotted, last_line, root_name
-from warpmill.derive.syntax.layout import bracketed, indented, lifted_out, with_long_lines_broken
 from warpmill.derive.syntax.program import Kind, Program, definition
-from warpmill.derive.syntax.writing import flat, substitution
+from warpmill.derive.syntax.writing import bracketed, dedented, flat, indented, substitution, with_long_lines_broken
 from warpmill.records.rng import Rng
 
 _LONGEST_RUN = 8
 _MOST_INPUTS, _MOST_OUTPUTS = 7, 3
-# So many runs are looked at, and a cohesive one among them is taken.
+# How many runs of statements are considered. The more cohesive a run is, the likelier it is chosen.
 _RUNS_TRIED = 24
-_COMPUTING = ("compute", "eval", "calc")
 
 
 def _with_helper(
     program: Program, name: str, inputs: Mapping[str, Type | None], result: Type | None, body: str, call: Patch
 ) -> Program | None:
-    """None if the type of an input cannot be written."""
+    """Add the helper and its call. Return None if there are too many inputs, or one's type cannot be written."""
     kernel = kernel_of(program)
     unit, spelled = kernel.code.indent_unit, {key: spelling(kernel, type_) for key, type_ in inputs.items()}
     if None in spelled.values() or len(inputs) > _MOST_INPUTS:
@@ -55,16 +53,15 @@ def _is_paragraph(code: Code, run: Sequence[ast.stmt]) -> bool:
     return (begins or run[0] is block[0]) and (ends or run[-1] is block[-1])
 
 
-def _can_leave(kernel: Function, found: Region) -> bool:
+def _can_extract(kernel: Function, found: Region) -> bool:
     code, types, stores = kernel.code, kernel.types.variables, found.effects.updates.intersection(kernel.outputs)
     if found.effects.opaque or len(found.outputs) > _MOST_OUTPUTS or bool(stores) == bool(found.outputs):
         return False
     if not all(isinstance(types.get(name), Numeric) for name in found.outputs):
         return False
     # A struct is passed by value, so a change to one of its own fields would be lost.
-    if any(
-        kernel.holds_memory(name) and not isinstance(types.get(name), Array) for name in found.effects.updates - stores
-    ):
+    changed = found.effects.updates - stores
+    if any(kernel.holds_memory(name) and not isinstance(types.get(name), Array) for name in changed):
         return False
     # An integer that crosses a call is no longer a constant, and a loop up to it is no longer unrolled.
     constants = {root_name(loop.target) for loop in code.find(ast.For, kernel.node)}
@@ -77,6 +74,7 @@ def _can_leave(kernel: Function, found: Region) -> bool:
 
 
 def _cohesion(kernel: Function, found: Region) -> float:
+    """Rate a run as a helper. Much work, few outputs and being a paragraph of its own all raise the rating."""
     size = len(kernel.code.find(ast.stmt, *found.statements))
     # Nobody writes a helper for one assignment, or for a store of what is already there.
     if size == 1 and (found.outputs or operations(kernel, *found.statements) < 2):
@@ -96,9 +94,9 @@ def _common_words(names: Sequence[str]) -> str:
 def _verbs_for_value(kernel: Function, type_: Type | None, *roots: ast.AST) -> Sequence[str]:
     if type_ == BOOL:
         return ("check", "test")
-    return (
-        ("get", "load", "read") if not operations(kernel, *roots) else ("get", "find") if type_ == INT else _COMPUTING
-    )
+    if not operations(kernel, *roots):
+        return ("get", "load", "read")
+    return ("get", "find") if type_ == INT else ("compute", "eval", "calc")
 
 
 def _name_for_run(program: Program, found: Region, rng: Rng) -> str:
@@ -108,9 +106,7 @@ def _name_for_run(program: Program, found: Region, rng: Rng) -> str:
         verbs = _verbs_for_value(kernel, kernel.types.variables[found.outputs[-1]], *run)
         noun = _common_words(found.outputs)
     else:
-        inner = [
-            each for each in code.find(ast.stmt, *run) if kernel.effects(each).updates.intersection(kernel.outputs)
-        ]
+        inner = [each for each in code.find(ast.stmt, *run) if kernel.writes_output(each)]
         values = [stored_value(each) for each in inner]
         if not any(isinstance(each, ast.Assign) for each in inner):
             verbs = ("accumulate", "update") if all(values) else ("update", "apply")
@@ -120,9 +116,7 @@ def _name_for_run(program: Program, found: Region, rng: Rng) -> str:
             verbs = ("store", "write", "update", "set")
         arrays = dict.fromkeys(destination(each) if value else "" for each, value in zip(inner, values, strict=True))
         noun = _common_words([cell_name(array) for array in arrays])
-    above = [
-        comment for comment in code.comments if comment.alone and run[0].lineno - 2 <= comment.line < run[0].lineno
-    ]
+    above = [each for each in code.comments if each.alone and run[0].lineno - 2 <= each.line < run[0].lineno]
     said = phrase(above[0].text) if len(above) == 1 and _is_paragraph(code, run) else ""
     return helper_name(program, verbs, said or noun, rng)
 
@@ -131,19 +125,19 @@ def _extract_run(program: Program, rng: Rng) -> Program | None:
     kernel = kernel_of(program)
     code, live, types = kernel.code, liveness(kernel), kernel.types.variables
     regions = (region(kernel, run, live) for run in rng.shuffled(list(runs(kernel, _LONGEST_RUN)))[:_RUNS_TRIED])
-    options = [found for found in regions if found and _can_leave(kernel, found) and _cohesion(kernel, found)]
+    options = [found for found in regions if found and _can_extract(kernel, found) and _cohesion(kernel, found)]
     if not options:
         return None
     found = options[rng.weighted({n: _cohesion(kernel, each) for n, each in enumerate(options)})]
     name, outputs = _name_for_run(program, found, rng), ", ".join(found.outputs)
     first, final, last = found.statements[0].lineno, found.statements[-1], last_line(found.statements[-1])
-    # Arrays first, in the kernel's order.
+    # Arrays come first, and otherwise the kernel's order is kept.
     inputs = sorted(found.inputs, key=lambda name: (not kernel.holds_memory(name), kernel.locals.index(name)))
     if isinstance(final, ast.Assign) and [dotted(final.targets[0])] == found.outputs:
         assigning = Patch(code.start(final), code.text.index("=", code.start(final)) + 1, "return")
-        body = lifted_out(code, first, last, [assigning])
+        body = dedented(code, first, last, [assigning])
     else:
-        body = lifted_out(code, first, last) + (outputs and f"return {outputs}\n")
+        body = dedented(code, first, last) + (outputs and f"return {outputs}\n")
     call = f"{code.indent(first)}{outputs and outputs + ' = '}{name}({', '.join(inputs)})\n"
     result = types[found.outputs[0]] if len(found.outputs) == 1 else None
     typed = {each: types.get(each) for each in inputs}
@@ -181,7 +175,7 @@ def _extract_formula(program: Program, rng: Rng) -> Program | None:
     value = rng.weighted({each: min(operations(kernel, each), 5) ** 3 for each in formulas})
     if not set(kernel.variables_in(value)) <= set(bound_before(kernel, code.statement_of(value))):
         return None
-    # Cells can be passed in the place of arrays, unless a test in the expression guards their reading.
+    # The helper can take elements instead of whole arrays, unless a test in the expression guards their reading.
     is_guarded = any(isinstance(node, ast.BoolOp | ast.IfExp) for node in code.find(ast.expr, value))
     cells = loads(kernel, value) if not is_guarded and rng.chance(0.7) else []
     in_cells = set(code.find(ast.Name, *cells))

@@ -1,4 +1,4 @@
-"""Splicing in a relative's formula, so that one of a kernel's values passes through it."""
+"""One kind of splice: pass a value of a kernel (the host) through a formula of a relative (the donor)."""
 
 import ast
 from dataclasses import dataclass
@@ -12,17 +12,16 @@ from warpmill.derive.analysis.regions import (
     loads,
     operations,
     stored_value,
+    thread_index,
 )
 from warpmill.derive.analysis.types import Array, Type, is_float
-from warpmill.derive.edits.borrowing import with_borrowed
-from warpmill.derive.edits.fusion import thread_indices
+from warpmill.derive.edits.fusion import with_borrowed
 from warpmill.derive.edits.naming import cell_name, fresh, spelling
 from warpmill.derive.edits.swapping import with_new_meaning
 from warpmill.derive.syntax.code import Patch, code_of, dotted, last_line, without_comments
-from warpmill.derive.syntax.layout import in_unit, indented, lifted_out
-from warpmill.derive.syntax.parameters import Parameter, declaring, joined, parameters
+from warpmill.derive.syntax.comments import Parameter, declaring, parameters, with_added
 from warpmill.derive.syntax.program import Kind, Program
-from warpmill.derive.syntax.writing import flat, substitution, substitutions
+from warpmill.derive.syntax.writing import dedented, flat, indented, reindented, substitution, substitutions
 from warpmill.records.rng import Rng
 
 _MOST_STEPS, _MOST_INPUTS, _LEAST_OPERATIONS = 4, 4, 2
@@ -31,29 +30,29 @@ _MOST_HELPERS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class _Formula:
-    """Some statements on floats alone, and the expression that they lead up to."""
+    """Some statements that compute only with floats, and the expression that they lead up to."""
 
     function: Function
     steps: list[ast.stmt]
     result: ast.expr
-    # Its variables from outside and its reads of arrays, by their text.
+    # The outside variables and array elements that the formula reads, keyed by their text.
     inputs: dict[str, list[ast.expr]]
 
 
 def _leaves(function: Function, root: ast.stmt | ast.expr) -> list[ast.expr] | None:
-    """The variables and array cells in some code, if it computes with floats alone and stores to no array."""
+    """List the variables and array elements in some code. Return None unless it is pure and they are all floats."""
     code, cells = function.code, loads(function, root)
     inside = set(code.find(ast.Name, *cells))
     names = [name for name in code.find(ast.Name, root) if name.id in function.locals and name not in inside]
     leaves: set[ast.expr] = {*names, *cells}
     found = [node for node in code.find(ast.expr, root) if node in leaves]
     is_pure = all(function.effects(call).is_pure for call in code.find(ast.Call, root))
-    return (
-        found if is_pure and is_movable(function, root) and all(is_float(function.types.of(n)) for n in found) else None
-    )
+    are_floats = all(is_float(function.types.of(node)) for node in found)
+    return found if is_pure and is_movable(function, root) and are_floats else None
 
 
 def _formula(function: Function, statement: ast.stmt, result: ast.expr, length: int) -> _Formula | None:
+    """Collect up to `length` earlier statements that `result` depends on. Return None if they are unfit to graft."""
     code, leaves, steps = function.code, _leaves(function, result), list[ast.stmt]()
     if leaves is None:
         return None
@@ -63,11 +62,10 @@ def _formula(function: Function, statement: ast.stmt, result: ast.expr, length: 
         if written.isdisjoint(map(dotted, inputs)):
             continue
         more = _leaves(function, earlier) if isinstance(earlier, ast.Assign | ast.AugAssign | ast.If) else None
-        if (
-            more is None
-            or len(steps) == length
-            or loads(function, getattr(earlier, "value", earlier)) == [stored_value(earlier)]
-        ):
+        if more is None or len(steps) == length:
+            break
+        # A variable that only holds an array's element stays an input.
+        if loads(function, getattr(earlier, "value", earlier)) == [stored_value(earlier)]:
             break
         steps.insert(0, earlier)
         is_defined = isinstance(earlier, ast.Assign) and isinstance(earlier.targets[0], ast.Name)
@@ -75,36 +73,36 @@ def _formula(function: Function, statement: ast.stmt, result: ast.expr, length: 
     by_text: dict[str, list[ast.expr]] = {}
     for node in inputs:
         by_text.setdefault(flat(code, node), []).append(node)
-    # Where the donor keeps a divisor from zero is not among these statements.
-    is_unguarded = any(node in fragility(function).expressions for node in inputs if _is_divided_by(function, node))
+    # The code that keeps a divisor away from zero would stay behind in the donor.
+    is_unguarded = any(node in fragility(function).expressions for node in inputs if _is_unlimited(function, node))
     if is_unguarded or len(by_text) > _MOST_INPUTS or operations(function, *steps, result) < _LEAST_OPERATIONS:
         return None
     return _Formula(function=function, steps=steps, result=result, inputs=by_text)
 
 
-def _is_divided_by(function: Function, node: ast.expr) -> bool:
-    """Or has its root taken, with no limit put on it first."""
+def _is_unlimited(function: Function, node: ast.expr) -> bool:
+    """Say whether a value is used as it is, outside any comparison, `max` or `clamp`."""
     for outer in function.code.ancestors(node):
-        if isinstance(outer, ast.Compare) or (
-            isinstance(outer, ast.Call) and dotted(outer.func).endswith(("max", "clamp"))
-        ):
+        is_limit = isinstance(outer, ast.Call) and dotted(outer.func).endswith(("max", "clamp"))
+        if is_limit or isinstance(outer, ast.Compare):
             return False
     return True
 
 
 def _sites(kernel: Function) -> list[ast.expr]:
-    """The floats that the kernel stores or computes, and on which nothing but other floats depends."""
+    """List the floats that the kernel stores or computes, and that can safely change."""
     fragile, found = fragility(kernel).expressions, []
     for statement in kernel.code.statements:
         value = stored_value(statement)
         if value and is_float(kernel.types.of(value)) and value not in fragile and kernel.variables_in(value):
-            is_stored = not kernel.effects(statement).updates.isdisjoint(kernel.outputs)
-            found += [value] if (is_stored or operations(kernel, value)) and kernel.effects(value).is_pure else []
+            is_worth_it = kernel.writes_output(statement) or operations(kernel, value)
+            if is_worth_it and kernel.effects(value).is_pure:
+                found.append(value)
     return found
 
 
 class _Graft:
-    """Finds in the host what each of a formula's inputs and variables is to be."""
+    """Chooses what stands in the host for each of a formula's inputs and variables."""
 
     def __init__(self, program: Program, formula: _Formula, site: ast.expr) -> None:
         self.host, self.formula, self.site = kernel_of(program), formula, site
@@ -121,7 +119,7 @@ class _Graft:
         return name
 
     def bind(self, text: str, value: str) -> None:
-        """An input that is used often or changed gets a variable of its own."""
+        """Give an input its value. An input that is used often or is changed gets a variable of its own."""
         nodes = self.formula.inputs[text]
         is_simple = value.isidentifier() or (len(nodes) == 1 and len(value) < 30)
         if is_simple and text not in self.changed:
@@ -132,16 +130,16 @@ class _Graft:
         self.prelude += f"{self.texts[text]} = {value}\n"
 
     def source_for(self, node: ast.expr, type_: Type | None, rng: Rng) -> str | None:
-        """A variable of the host's, or else a new parameter."""
+        """Choose a value for an input: a variable of the host, or else a new parameter."""
         host, used = self.host, {*self.texts.values(), *self.host.variables_in(self.statement)}
         alike = [name for name in bound_before(host, self.statement) if host.types.variables.get(name) == type_]
         if dotted(node) in alike:
             return dotted(node)
         if (free := [name for name in alike if name not in used]) and rng.chance(0.4):
             return rng.pick(free)
-        indices = thread_indices(host)
-        if isinstance(node, ast.Subscript) and indices and set(indices[1]) <= set(bound_before(host, self.statement)):
-            wanted, type_, index = dotted(node.value).rpartition(".")[2], Array(type_, len(indices[1])), indices[1]
+        tid = thread_index(host)
+        if isinstance(node, ast.Subscript) and tid and set(tid.names) <= set(bound_before(host, self.statement)):
+            wanted, type_, index = dotted(node.value).rpartition(".")[2], Array(type_, len(tid.names)), tid.names
         else:
             wanted, index = _noun(node), []
         annotation = spelling(host, type_)
@@ -158,15 +156,12 @@ class _Graft:
         cells = [node for nodes in self.formula.inputs.values() for node in nodes if isinstance(node, ast.Subscript)]
         renaming = [substitution(donor.code, cell, self.texts[flat(donor.code, cell)]) for cell in cells]
         renaming += substitutions(donor.code, self.texts, *steps, self.formula.result)
-        # The donor's comments speak of the donor's values.
-        lines = "".join(without_comments(lifted_out(donor.code, s.lineno, last_line(s), renaming)) for s in steps)
+        # The donor's comments describe the donor's values, so they stay behind.
+        lines = "".join(without_comments(dedented(donor.code, s.lineno, last_line(s), renaming)) for s in steps)
         lines = "".join(f"{line.rstrip()}\n" for line in lines.splitlines() if line.strip())
-        block = self.prelude + in_unit(lines, donor.code.indent_unit, code.indent_unit)
+        block = self.prelude + reindented(lines, donor.code.indent_unit, code.indent_unit)
         line, result = self.statement.lineno, flat(donor.code, self.formula.result, renaming)
-        return [
-            code.replacing_lines(line, line - 1, indented(block, code.indent(line))),
-            substitution(code, self.site, result),
-        ]
+        return [code.inserting(line, indented(block, code.indent(line))), substitution(code, self.site, result)]
 
 
 def _noun(node: ast.expr) -> str:
@@ -190,7 +185,7 @@ def _grafted(program: Program, donor: Program, formula: _Formula, site: ast.expr
             graft.bind(text, source)
     code = with_new_meaning(program, graft.statement, graft.patches()).kernel.code
     if graft.parameters:
-        code = code_of(code.patched([declaring(code, joined(parameters(code), graft.parameters, host.outputs))]))
+        code = code_of(code.patched([declaring(code, with_added(parameters(code), graft.parameters, host.outputs))]))
     return borrowed.with_kernel(code.text)
 
 

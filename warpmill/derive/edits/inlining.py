@@ -1,26 +1,25 @@
-"""Putting a helper's body in the place of a call."""
+"""The inline edit: replace a call with the helper's body."""
 
 import ast
 from collections.abc import Callable, Sequence
 
 from warpmill.derive.analysis.function import Function, analysed, bound_arguments, is_reference, kernel_of
-from warpmill.derive.edits.naming import fresh, spelling, subject
+from warpmill.derive.edits.naming import fresh, name_the_rest, spelling, subject
 from warpmill.derive.syntax.code import Code, code_of, dotted, head, is_docstring, is_literal, last_line
 from warpmill.derive.syntax.comments import dropping, first_line, mentions
-from warpmill.derive.syntax.layout import in_unit, indented, lifted_out
 from warpmill.derive.syntax.program import Program
-from warpmill.derive.syntax.writing import flat, substitution, substitutions
+from warpmill.derive.syntax.writing import dedented, flat, indented, reindented, substitution, substitutions
 from warpmill.records.rng import Rng
 
 # Each early return costs a level of nesting.
 _MOST_RETURNS = 4
 _MOST_STATEMENTS = 80
-# Gives the line that takes the place of a return, from the returned expression.
+# Takes a returned expression, and gives the lines that replace the return statement.
 _Sink = Callable[[str], str]
 
 
 class _UnstructuredError(Exception):
-    """A return that branches alone cannot stand for, such as one in a loop."""
+    """Raised for a return that branches alone cannot replace, such as one in a loop."""
 
 
 def _always_returns(block: Sequence[ast.stmt]) -> bool:
@@ -31,16 +30,16 @@ def _always_returns(block: Sequence[ast.stmt]) -> bool:
 
 
 def _without_returns(code: Code, block: Sequence[ast.stmt], sink: _Sink) -> str:
-    """What follows a branch that returns moves into the other branch."""
+    """Write a block without returns. The code after a branch that returns moves into the other branch."""
     text = ""
     for position, statement in enumerate(block):
         top = first_line(code, statement)
         text += "\n" if text and not code.lines[top - 2].strip() else ""
-        text += lifted_out(code, top, statement.lineno - 1)
+        text += dedented(code, top, statement.lineno - 1)
         if isinstance(statement, ast.Return):
             return text + sink(flat(code, statement.value) if statement.value else "")
         if not code.find(ast.Return, statement):
-            own = lifted_out(code, statement.lineno, last_line(statement))
+            own = dedented(code, statement.lineno, last_line(statement))
             text += own.removeprefix("el") if code.is_elif(statement) else own
             continue
         if not isinstance(statement, ast.If):
@@ -58,7 +57,7 @@ def _without_returns(code: Code, block: Sequence[ast.stmt], sink: _Sink) -> str:
 
 
 def _can_hoist(kernel: Function, call: ast.Call) -> bool:
-    """Whether the call is made exactly once, before anything else in its statement has an effect."""
+    """Say whether the call is made exactly once, before anything else in its statement has an effect."""
     code, statement = kernel.code, kernel.code.statement_of(call)
     if isinstance(statement, ast.While) or code.is_elif(statement):
         return False
@@ -71,7 +70,7 @@ def _can_hoist(kernel: Function, call: ast.Call) -> bool:
 
 
 def _bind(kernel: Function, helper: Function, call: ast.Call, taken: set[str]) -> tuple[dict[str, str], str]:
-    """What stands for each parameter, and the lines that evaluate the arguments which cannot simply be put in."""
+    """Return the text that replaces each parameter, and the lines that first evaluate the complex arguments."""
     code, given = helper.code, bound_arguments(helper.node, call)
     defaults = dict(zip(reversed(helper.parameters), reversed(helper.node.args.defaults), strict=False))
     effects, uses = helper.effects_under(helper.node.body), [n.id for n in code.find(ast.Name, *helper.node.body)]
@@ -95,13 +94,13 @@ def _bind(kernel: Function, helper: Function, call: ast.Call, taken: set[str]) -
 def _renamed(helper: Function, texts: dict[str, str]) -> Code:
     code = helper.code
     gone = {name for name, text in texts.items() if text != name} | {helper.node.name, "return", "Return", "returns"}
-    docstrings = [code.replacing_lines(s.lineno, last_line(s)) for s in helper.node.body[:-1] if is_docstring(s)]
+    docstrings = [code.deleting(s) for s in helper.node.body[:-1] if is_docstring(s)]
     patches = [*substitutions(code, texts, *helper.node.body), *dropping(code, lambda text: mentions(text, gone))]
     return code_of(code.patched([*patches, *docstrings]))
 
 
 def inlined(program: Program, call: ast.Call) -> Program | None:
-    """`call` is in the kernel."""
+    """Inline one of the kernel's calls, or return None if that cannot be done."""
     kernel = kernel_of(program)
     code, found = kernel.code, kernel.scope.plain_helper(dotted(call.func))
     if found is None or any(map(is_reference, found.function.args.args)):
@@ -114,43 +113,37 @@ def inlined(program: Program, call: ast.Call) -> Program | None:
     returns, is_whole = found.find(ast.Return, found.node), getattr(statement, "value", None) is call
     target = statement.targets[0] if is_whole and isinstance(statement, ast.Assign) else None
     if target and len(returns) == 1 and returns[0].value:
-        # What is returned can have the name that the caller gives it from the start.
+        # The returned variable can use the caller's name for it from the start, which saves a copy.
         pairs = zip(*(getattr(side, "elts", [side]) for side in (returns[0].value, target)), strict=False)
         for inner, outer in ((dotted(inner), outer) for inner, outer in pairs):
             is_own = inner in helper.locals and inner not in texts
             if is_own and isinstance(outer, ast.Name) and outer.id not in kernel.variables_in(call):
                 texts[inner] = outer.id
-    for name in helper.locals:
-        if name not in texts:
-            texts[name] = fresh(name, taken | set(helper.locals) - {name}, helper.node.name)
-            taken.add(texts[name])
+    name_the_rest(helper, texts, taken, helper.node.name)
     body = _renamed(helper, texts)
     block, final, value = body.function.body, body.function.body[-1], ""
     if isinstance(statement, ast.Expr) and is_whole:
         if any(each.value for each in returns):
             return None
         is_last = statement is kernel.node.body[-1]
-        text = lifted_out(body, first_line(body, block[0]), last_line(final)) if is_last else _lowered(body, "")
+        text = dedented(body, first_line(body, block[0]), last_line(final)) if is_last else _body_assigning(body, "")
     elif isinstance(target, ast.Name | ast.Tuple):
-        text = _lowered(body, flat(code, target))
+        text = _body_assigning(body, flat(code, target))
     elif len(returns) == 1 and isinstance(final, ast.Return) and final.value:
-        text, value = _lowered(body, ""), flat(body, final.value)
+        text, value = _body_assigning(body, ""), flat(body, final.value)
     else:
         value = fresh(subject(helper.node.name) or "result", taken)
-        text = _lowered(body, value)
+        text = _body_assigning(body, value)
     if text is None or ((prelude + text).strip() and not _can_hoist(kernel, call)):
         return None
-    text = indented(in_unit(prelude + text, body.indent_unit, code.indent_unit), code.indent(statement.lineno))
-    last = statement.lineno - 1 if value else last_line(statement)
-    patches = [
-        code.replacing_lines(statement.lineno, last, text),
-        *([substitution(code, call, value)] if value else []),
-    ]
-    return program.with_kernel(code.patched(patches))
+    text = indented(reindented(prelude + text, body.indent_unit, code.indent_unit), code.indent(statement.lineno))
+    if not value:
+        return program.with_kernel(code.patched([code.replacing_lines(statement.lineno, last_line(statement), text)]))
+    return program.with_kernel(code.patched([code.inserting(statement.lineno, text), substitution(code, call, value)]))
 
 
-def _lowered(body: Code, target: str) -> str | None:
-    """The body with each result assigned to `target`, or dropped if there is none."""
+def _body_assigning(body: Code, target: str) -> str | None:
+    """Write the body with each returned value assigned to `target`, or dropped if `target` is empty."""
 
     def assigning(value: str) -> str:
         if not target:
@@ -171,7 +164,7 @@ def _lowered(body: Code, target: str) -> str | None:
 
 
 def _reads_well(kernel: Function, call: ast.Call) -> bool:
-    """Not if it is long or deeply nested, or if a literal would leave a branch that is never taken."""
+    """Refuse a helper that is long or has many returns, or in which constant arguments would decide a test."""
     code = kernel.scope.plain_helper(dotted(call.func))
     if code is None or len(code.statements) > _MOST_STATEMENTS or len(code.find(ast.Return, code.node)) > _MOST_RETURNS:
         return False

@@ -1,14 +1,15 @@
-"""Names for new things, made of the author's own words, and the author's spelling of a type."""
+"""Make names from the author's own words, and the rename edit."""
 
 import ast
 import keyword
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from warpmill.derive.analysis.function import Function
+from warpmill.derive.analysis.function import Function, kernel_of
 from warpmill.derive.analysis.types import BOOL, Array, Struct, Type
+from warpmill.derive.syntax.code import Patch
 from warpmill.derive.syntax.program import Kind, Program
-from warpmill.derive.syntax.writing import flat
+from warpmill.derive.syntax.writing import flat, substitutions
 from warpmill.records.operators import OPERATOR_NAMES
 from warpmill.records.rng import Rng
 
@@ -35,6 +36,7 @@ _FILLERS = "kernel func fn impl locals the a an of to for from with and by in ou
 VERBS, FILLERS = frozenset(_VERBS.split()), frozenset(_FILLERS.split())
 _RESERVED = frozenset((*keyword.kwlist, *OPERATOR_NAMES, "wp", "abs", "bool", "float", "int", "len", "max", "min"))
 _SHADOWED = frozenset(("id", "input", "iter", "next", "range", "round", "sum", "type", "pow", "dir", "print"))
+_MOST_WORDS = 3
 
 
 def _variants(name: str) -> Iterator[str]:
@@ -49,7 +51,7 @@ def is_free(name: str, taken: Collection[str]) -> bool:
 
 
 def fresh(wanted: str, taken: Collection[str], context: str = "") -> str:
-    """The name itself if it is free; else one that says where it belongs."""
+    """Return `wanted` if it is free. Otherwise qualify it with a word of `context`, a synonym or a suffix."""
     qualifiers = [word for word in reversed(subject(context).split("_")) if word and word not in wanted.split("_")]
     options = [wanted, *(f"{word}_{wanted.lstrip('_')}" for word in qualifiers), *_variants(wanted)]
     options += [f"{wanted}_{suffix}" for suffix in ("local", "new", "next", "other")]
@@ -57,14 +59,22 @@ def fresh(wanted: str, taken: Collection[str], context: str = "") -> str:
     return next(name for names in (options, longer) for name in names if is_free(name, taken))
 
 
+def name_the_rest(function: Function, names: dict[str, str], taken: set[str], context: str) -> None:
+    """Add to `names`, and to `taken`, a free name for each of the function's variables that has no entry yet."""
+    for name in function.locals:
+        if name not in names:
+            names[name] = fresh(name, taken | set(function.locals) - {name}, context)
+            taken.add(names[name])
+
+
 def subject(name: str) -> str:
-    """What a function's name is about: `body_forces` for `_apply_body_forces_kernel`."""
+    """Return what a function's name is about: `body_forces` for `_apply_body_forces_kernel`."""
     words = [word for word in name.split("_") if word.isalpha() and word not in FILLERS]
     return "_".join([word for word in words if word not in VERBS][:2])
 
 
 def cell_name(array: str) -> str:
-    """For one cell of an array: `velocity` for `velocities_in`."""
+    """Name one element of an array: `velocity` for `velocities_in`."""
     name = re.sub(r"_(in|out)$|^(in|out)_", "", array.rpartition(".")[2])
     for plural, singular in (("indices", "index"), ("vertices", "vertex"), ("ies", "y"), ("sses", "ss"), ("xes", "x")):
         if name.endswith(plural):
@@ -73,7 +83,7 @@ def cell_name(array: str) -> str:
 
 
 def phrase(comment: str) -> str:
-    """A short comment of plain words as a name, or else nothing."""
+    """Turn a short comment of plain words into a name. Return "" for any other comment."""
     words = comment.strip("# .").lower().split()
     kept = [word for word in words if word not in ("the", "a", "an")]
     is_plain = all(word.isascii() and word.isalpha() for word in kept) and FILLERS.isdisjoint(kept)
@@ -81,7 +91,7 @@ def phrase(comment: str) -> str:
 
 
 def helper_name(program: Program, verbs: Sequence[str], noun: str, rng: Rng) -> str:
-    """With the verb that the author's helpers use, if one of these, and private if the author's are."""
+    """Name a new helper. Prefer a verb that the author uses, and make it private if most helpers are."""
     existing = [each.names[0] for each in program.others if each.kind is Kind.HELPER] or [program.kernel.names[0]]
     habits = {name.lstrip("_").partition("_")[0] for name in (*existing, program.kernel.names[0])}
     verb = rng.weighted({verb: (6.0 if verb in habits else 1.0) / (rank + 1) for rank, verb in enumerate(verbs)})
@@ -96,7 +106,7 @@ def helper_name(program: Program, verbs: Sequence[str], noun: str, rng: Rng) -> 
 
 
 def spelling(function: Function, type_: Type | None) -> str | None:
-    """As the function writes it, if it does."""
+    """Write a type, in the way that the function does if it has one. Return None if the type has no name."""
     code = function.code
     if type_ is None or type_ == BOOL:
         return "bool" if type_ else None
@@ -111,3 +121,27 @@ def spelling(function: Function, type_: Type | None) -> str | None:
         by_call = any(isinstance(annotation, ast.Call) for annotation in annotations)
         return cell and (f"{array}(dtype={cell})" if by_call else f"{array}[{cell}]")
     return type_.name if isinstance(type_, Struct) else function.scope.name_of(type_)
+
+
+def rename(program: Program, rng: Rng) -> Program | None:
+    """Replace a few words with synonyms, in every variable and parameter that has them."""
+    kernel = kernel_of(program)
+    code, names = kernel.code, {name: name for name in kernel.locals}
+    words = list(dict.fromkeys(word for name in names for word in name.split("_")))
+    taken, wanted = set(program.global_names | code.names), rng.between(1, _MOST_WORDS)
+    for word in rng.shuffled([word for word in words if word in SYNONYMS]):
+        other = rng.pick(SYNONYMS[word])
+        changed = {
+            old: "_".join(other if each == word else each for each in new.split("_"))
+            for old, new in names.items()
+            if word in old.split("_")
+        }
+        # An author who uses both words means two things by them.
+        if wanted and other not in words and all(is_free(name, taken) for name in changed.values()):
+            names, wanted = names | changed, wanted - 1
+            taken.update(changed.values())
+    patches = substitutions(code, names, *kernel.node.body)
+    for arg in code.find(ast.arg, kernel.node):
+        patches.append(Patch(code.start(arg), code.start(arg) + len(arg.arg), names.get(arg.arg, arg.arg)))
+    text = code.patched(patches)
+    return None if text == code.text else program.with_kernel(text)

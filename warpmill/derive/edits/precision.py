@@ -1,25 +1,23 @@
-"""Widening all of a module's floats, or keeping one array in another precision than the kernel computes in."""
+"""The precision edit: widen all of a module's floats, or store one array in another width."""
 
 import ast
 import re
 
 from warpmill.derive.analysis.function import Function, kernel_of
-from warpmill.derive.analysis.inference import FLOAT_CONSTANTS
-from warpmill.derive.analysis.scope import Scope
-from warpmill.derive.analysis.signatures import ANY_PRECISION, IDENTITIES
-from warpmill.derive.analysis.types import NAMED, NAMES, Array, Form, Numeric
+from warpmill.derive.analysis.inference import FLOAT_CONSTANTS, Scope
+from warpmill.derive.analysis.types import ANY_PRECISION, IDENTITIES, NAMED, NAMES, Array, Form, Numeric
 from warpmill.derive.edits.naming import spelling
 from warpmill.derive.syntax.code import Code, Patch, code_of, dotted, is_literal
 from warpmill.derive.syntax.comments import dropping
-from warpmill.derive.syntax.layout import with_long_lines_broken
 from warpmill.derive.syntax.program import Kind, Program, definition
-from warpmill.derive.syntax.writing import flat, substitution
+from warpmill.derive.syntax.writing import flat, substitution, with_long_lines_broken
 from warpmill.records.rng import Rng
 
 _DOUBLE = "wp.float64"
-# With more conversions than these, the arithmetic is lost among them.
+# More conversions than these would bury the arithmetic.
 _MOST_LITERALS, _MOST_CONVERSIONS = 16, 4
 _STORAGE = {"float32": ("float64", "float16"), "float64": ("float32",), "int32": ("int64",)}
+# Builtins that do not care about precision, and words by which a comment talks about it.
 _INDIFFERENT = re.compile(r"tid|static|constant|len|identity|atomic_(add|sub|min|max|and|or|xor)|types\.\w+|array\w*")
 _OF_PRECISION = re.compile(
     r"\b(b?float\d*s?|fp?(16|32|64)|u?int(32|64)|\d+-bit|precision|double|single|half|ulps?|bytes?|dtype"
@@ -28,14 +26,14 @@ _OF_PRECISION = re.compile(
 )
 
 
-def _without_talk_of_precision(text: str) -> str:
+def _without_precision_comments(text: str) -> str:
     code = code_of(text)
     is_function = isinstance(code.node, ast.FunctionDef)
     return code.patched(dropping(code, _OF_PRECISION.search)) if is_function else text
 
 
 def _widening(code: Code, scope: Scope) -> list[Patch] | None:
-    """None if it has something that exists only in single precision, or has other floats already."""
+    """Widen one definition to float64. Return None if it needs single precision, or already has other floats."""
     patches = []
     for node in code.find(ast.expr, code.node):
         parent, named = code.parents[node], NAMED.get(dotted(node))
@@ -75,7 +73,7 @@ def _widened(program: Program) -> Program | None:
         literals += sum(patch.text.startswith(f"{_DOUBLE}(") for patch in patches)
         if literals > _MOST_LITERALS:
             return None
-        text = _without_talk_of_precision(each.code.patched(patches)) if patches else each.text
+        text = _without_precision_comments(each.code.patched(patches)) if patches else each.text
         if patches and each.kind is Kind.HELPER:
             text = with_long_lines_broken(code_of(text), each.code.lines)
         changed.append(definition(text))
@@ -94,7 +92,7 @@ def _converted(kernel: Function, value: ast.expr, type_name: str) -> list[Patch]
 
 
 def _converting(kernel: Function, use: ast.Name, cell: Numeric, stored: Numeric) -> list[Patch] | None:
-    """What one use of an array needs once its cells have another type; None if that cannot be said in place."""
+    """Convert at one use of an array whose elements change type. Return None if that cannot be done in place."""
     code = kernel.code
     parent, computed = code.parents[use], spelling(kernel, cell) or NAMES[cell]
     user, can_be_atomic = code.parents[parent], stored.scalar != "float16"
@@ -117,7 +115,7 @@ def _converting(kernel: Function, use: ast.Name, cell: Numeric, stored: Numeric)
     return None
 
 
-def _stored_otherwise(program: Program, rng: Rng) -> Program | None:
+def _with_other_storage(program: Program, rng: Rng) -> Program | None:
     kernel = kernel_of(program)
     code = kernel.code
     for arg in rng.shuffled(kernel.node.args.args):
@@ -134,9 +132,9 @@ def _stored_otherwise(program: Program, rng: Rng) -> Program | None:
         changes = [_converting(kernel, use, cell, stored) for use in uses]
         if declared and None not in changes and any(changes):
             patches = [code.replacing(declared[0], NAMES[stored]), *(patch for each in changes for patch in each or ())]
-            return program.with_kernel(_without_talk_of_precision(code.patched(patches)))
+            return program.with_kernel(_without_precision_comments(code.patched(patches)))
     return None
 
 
 def change_precision(program: Program, rng: Rng) -> Program | None:
-    return (_widened(program) if rng.chance(0.5) else None) or _stored_otherwise(program, rng)
+    return (_widened(program) if rng.chance(0.5) else None) or _with_other_storage(program, rng)

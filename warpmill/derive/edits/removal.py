@@ -1,27 +1,33 @@
-"""Removing statements, and clearing away what an edit has left without a use."""
+"""Remove code: the slice edit, and the clearing away of whatever an edit has left unused."""
 
 import ast
 import re
 from collections.abc import Collection
 from dataclasses import replace
 
+from warpmill.derive.analysis.flow import Liveness, liveness, unneeded
 from warpmill.derive.analysis.function import Function, kernel_of
-from warpmill.derive.analysis.liveness import liveness, unneeded
 from warpmill.derive.syntax.code import Code, Patch, blocks, code_of, dotted, is_docstring, last_line
-from warpmill.derive.syntax.comments import dropping_about
-from warpmill.derive.syntax.layout import indented, lifted_out, with_long_lines_broken, without_stray_blanks
-from warpmill.derive.syntax.parameters import declaring, parameters
+from warpmill.derive.syntax.comments import declaring, dropping_about, parameters
 from warpmill.derive.syntax.program import Definition, Kind, Program, definition
-from warpmill.derive.syntax.writing import negation, substitution
+from warpmill.derive.syntax.writing import (
+    dedented,
+    indented,
+    negation,
+    substitution,
+    with_long_lines_broken,
+    without_stray_blanks,
+)
+from warpmill.records.rng import Rng
 
 
 def removing(code: Code, doomed: Collection[ast.stmt]) -> str:
-    """The function without these statements, and without the comments that speak of them."""
+    """Return the function's text without these statements and the comments that describe them."""
     patches, gone = dropping_about(code, doomed), set(doomed)
     for owner in (code.function, *code.statements):
         for position, block in enumerate(blocks(owner)):
             if not all(each in gone or is_docstring(each) for each in block):
-                patches += [code.replacing_lines(each.lineno, last_line(each)) for each in block if each in gone]
+                patches += [code.deleting(each) for each in block if each in gone]
             elif position:
                 patches.append(code.replacing_lines(last_line(blocks(owner)[0][-1]) + 1, last_line(block[-1])))
             else:
@@ -34,7 +40,7 @@ def removing(code: Code, doomed: Collection[ast.stmt]) -> str:
 
 
 def _are_exclusive(branch: ast.If) -> bool:
-    """Whether a chain without an `else` compares one subject with other constants, as a switch does."""
+    """Say whether an `if` chain has no `else` and compares one subject with distinct values, as a switch does."""
     cases, rest = [], list[ast.stmt]([branch])
     while rest:
         match rest:
@@ -46,6 +52,7 @@ def _are_exclusive(branch: ast.If) -> bool:
 
 
 def _closing_an_empty_branch(code: Code) -> list[Patch]:
+    """Rewrite the last `if a: pass` that has an `elif` or an `else`, so that the empty branch goes."""
     for branch in reversed(code.find(ast.If, code.node)):
         if not (isinstance(branch.body[0], ast.Pass) and branch.orelse):
             continue
@@ -56,7 +63,7 @@ def _closing_an_empty_branch(code: Code) -> list[Patch]:
         elif _are_exclusive(branch):
             return [Patch(code.start(branch), code.start(other) + (0 if code.is_elif(branch) else len("el")))]
         else:
-            nested = lifted_out(code, other.lineno, last_line(other)).removeprefix("el")
+            nested = dedented(code, other.lineno, last_line(other)).removeprefix("el")
             first = branch.body[0].lineno
             rest = code.replacing_lines(first, last_line(other), indented(nested, code.indent(first)))
         return [substitution(code, branch.test, negation(code, branch.test)), rest]
@@ -76,7 +83,7 @@ def without_unused_parameters(code: Code) -> str:
 
 
 def _without_unused_members(holder: Definition, program: Program) -> Definition:
-    """Of an enum, or another class of constants."""
+    """Remove the unused members of an enum, or of another class of constants."""
     code, texts = holder.code, [each.text for each in program.definitions if holder.names[0] in each.uses]
     used = {member for text in texts for member in re.findall(rf"\b{holder.names[0]}\b\.?(\w*)", text)}
     used |= {name.id for name in code.find(ast.Name, code.node) if isinstance(name.ctx, ast.Load)}
@@ -84,7 +91,7 @@ def _without_unused_members(holder: Definition, program: Program) -> Definition:
     unused = [each for each in members if dotted(each.targets[0]) not in used]
     if "" in used or not 0 < len(unused) < len(members):
         return holder
-    return definition(code.patched(code.replacing_lines(each.lineno, last_line(each)) for each in unused))
+    return definition(code.patched(code.deleting(each) for each in unused))
 
 
 def without_unused_definitions(program: Program) -> Program:
@@ -100,7 +107,7 @@ def _without_mention(code: Code, names: Collection[str]) -> str:
 
 
 def tidied(program: Program, before: Program) -> Program:
-    """After an edit of the kernel of `before`."""
+    """Clean up after an edit of `before`: remove unused code and stale comments, and break long new lines."""
     code = code_of(without_unused_parameters(code_of(without_dead_code(kernel_of(program)))))
     program = without_unused_definitions(program.with_kernel(code.text))
     removed = before.global_names - program.global_names
@@ -111,3 +118,39 @@ def tidied(program: Program, before: Program) -> Program:
         if each.kind is Kind.HELPER and any(name in each.text for name in removed):
             program = program.with_text(each, _without_mention(each.code, removed - each.code.names))
     return program
+
+
+def _needed_by(kernel: Function, output: str) -> Liveness:
+    def is_result(statement: ast.stmt) -> bool:
+        effects = kernel.effects(statement)
+        return output in effects.updates or effects.opaque
+
+    return Liveness(kernel, is_result)
+
+
+def sliced_to(program: Program, output: str) -> Program:
+    """Keep only the statements that one output needs."""
+    kernel = kernel_of(program)
+    doomed = unneeded(kernel, _needed_by(kernel, output))
+    if not doomed:
+        return program
+    program = program.with_kernel(removing(kernel.code, doomed))
+    code, only_read = program.kernel.code, set(kernel.outputs) - set(kernel_of(program).outputs)
+    own = parameters(code)
+    if any(each.name in only_read and (each.heading or each.beside or each.above) for each in own):
+        used = {name.id for name in code.find(ast.Name, *code.function.body)}
+        # An output that is now only read moves to the front, and loses the comments that called it an output.
+        kept = [each for each in own if each.name not in only_read]
+        moved = [replace(each, heading="", above=(), beside="") for each in own if each.name in only_read & used]
+        program = program.with_kernel(code.patched([declaring(code, [*moved, *kept])]))
+    return program
+
+
+def slice_to_one_output(program: Program, rng: Rng) -> Program | None:
+    """Slice to a random output. One that takes some work is likelier than one that is only copied or cleared."""
+    kernel = kernel_of(program)
+    if len(kernel.outputs) < 2:
+        return None
+    sizes = {output: len(_needed_by(kernel, output).needed) for output in rng.shuffled(kernel.outputs)[:3]}
+    sliced = sliced_to(program, rng.weighted(sizes))
+    return sliced if len(kernel_of(sliced).outputs) < len(kernel.outputs) else None

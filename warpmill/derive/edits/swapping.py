@@ -1,4 +1,4 @@
-"""Putting another operator or builtin of the same types in the place of one."""
+"""The swap edit: replace an operator or a builtin with another of the same types."""
 
 import ast
 from collections.abc import Iterator
@@ -6,11 +6,9 @@ from dataclasses import replace
 
 from warpmill.derive.analysis.flow import fragility, reached_by
 from warpmill.derive.analysis.function import Function, kernel_of
-from warpmill.derive.analysis.signatures import operator_result
-from warpmill.derive.analysis.types import Form, Numeric
+from warpmill.derive.analysis.types import Form, Numeric, operator_result
 from warpmill.derive.syntax.code import Patch, code_of, dotted, is_literal, root_name, without_comments
-from warpmill.derive.syntax.comments import dropping_about
-from warpmill.derive.syntax.parameters import declaring, parameters
+from warpmill.derive.syntax.comments import declaring, dropping_about, parameters
 from warpmill.derive.syntax.program import Program
 from warpmill.derive.syntax.writing import SYMBOLS, binary, flat, substitution
 from warpmill.records.operators import OPERATOR_NAMES
@@ -22,7 +20,7 @@ _FLOAT_OPERATORS: dict[type, tuple[type[ast.operator], ...]] = {
     ast.Mult: (ast.Add, ast.Sub, ast.Div),
     ast.Div: (ast.Mult,),
 }
-# None can overflow where the original did not come close.
+# None of these replacements overflows unless the original came close to it.
 _INTEGER_OPERATORS: dict[type, tuple[type[ast.operator], ...]] = {
     ast.Add: (ast.Sub,),
     ast.Sub: (ast.Add,),
@@ -31,6 +29,7 @@ _INTEGER_OPERATORS: dict[type, tuple[type[ast.operator], ...]] = {
     ast.BitAnd: (ast.BitOr, ast.BitXor),
     ast.BitXor: (ast.BitOr,),
 }
+# In each group, any builtin may replace any other.
 _MUTUAL = (
     "min max, sin cos tanh atan, floor ceil round trunc, length length_sq, quat_rotate quat_rotate_inv, "
     "transform_point transform_vector, spatial_top spatial_bottom, spatial_cross spatial_cross_dual, add sub, "
@@ -51,15 +50,15 @@ _BUILTINS |= {
 
 
 def _may_divide(kernel: Function, divisor: ast.expr) -> bool:
-    """Only by a literal, or by what the author already divides by."""
+    """Allow a division only by a nonzero literal, or by a parameter that the author already divides by."""
     if is_literal(divisor):
         return bool(ast.literal_eval(divisor))
     divisions = (node for node in kernel.code.find(ast.BinOp, kernel.node) if isinstance(node.op, ast.Div))
     return dotted(divisor) in kernel.parameters and any(dotted(node.right) == dotted(divisor) for node in divisions)
 
 
-def _is_idle(operator: type, *operands: ast.expr) -> bool:
-    """Such as `1.0 * x` and `x + 0.0`, which nobody writes."""
+def _is_pointless(operator: type, *operands: ast.expr) -> bool:
+    """Recognise operations that nobody writes, such as `1.0 * x` and `x + 0.0`."""
     literals = [each.value for each in operands if isinstance(each, ast.Constant)]
     return 0 in literals or (operator in (ast.Mult, ast.Div) and 1 in literals)
 
@@ -70,10 +69,10 @@ def _operators(kernel: Function, left: ast.expr, old: ast.operator, right: ast.e
     if result is None or result.scalar == "bool" or ast.dump(left) == ast.dump(right):
         return
     for new in (_FLOAT_OPERATORS if result.is_float else _INTEGER_OPERATORS).get(type(old), ()):
-        # Sums of rotations have their type but mean nothing, and an unsigned difference wraps.
+        # A sum of rotations type-checks but means nothing, and an unsigned difference wraps around.
         is_sound = result.form not in (Form.QUATERNION, Form.TRANSFORM) and not result.scalar.startswith("u")
         is_sound |= new in (ast.BitOr, ast.BitAnd, ast.BitXor)
-        if _is_idle(new, left, right):
+        if _is_pointless(new, left, right):
             continue
         if operator_result(new(), *types) == result and is_sound and (new is not ast.Div or _may_divide(kernel, right)):
             yield new
@@ -86,11 +85,11 @@ def _builtins(kernel: Function, call: ast.Call) -> Iterator[str]:
         return
     if name.startswith("atomic_"):
         array = root_name(call.args[0])
-        # A counter's old value is a slot, and a cell that is read again may be one.
+        # The value that an atomic returns, or that is read back later, may serve as an index.
         uses = [each for each in kernel.code.statements if array in kernel.effects(each).reads]
         if not all(isinstance(each, ast.Expr) for each in uses) or result.scalar.startswith("u"):
             return
-    # Against a constant, a limit keeps a value in range.
+    # A min or max with a constant keeps a value in range, so it must stay.
     is_limit = name in ("min", "max") and not all(map(kernel.variables_in, call.args))
     is_oblong = result.form is Form.MATRIX and result.shape[0] != result.shape[1]
     prefix = dotted(call.func).removesuffix(name)
@@ -107,7 +106,7 @@ def _swaps(kernel: Function, node: ast.AST) -> list[Patch]:
         case ast.AugAssign(target=target, op=old, value=value):
             between = code.end(target), code.start(value)
             start = between[0] + without_comments(code.text[slice(*between)]).index("=") - 1
-            # On an array only these are atomic, and a product over a loop soon overflows.
+            # `*=` and `/=` are not atomic on an array, and a product over a loop soon overflows.
             options = (new for new in _operators(kernel, target, old, value) if new not in (ast.Mult, ast.Div))
             return [Patch(start, start + 1, SYMBOLS[new]) for new in options]
         case ast.Call(func=func):
@@ -128,7 +127,7 @@ def swap(program: Program, rng: Rng) -> Program | None:
 
 
 def with_new_meaning(program: Program, changed: ast.stmt, patches: list[Patch]) -> Program:
-    """Patches a statement so that it computes something else, and drops what was said of all that this reaches."""
+    """Patch a statement so that it computes something else, and drop the comments on all that this affects."""
     kernel = kernel_of(program)
     reached = reached_by(kernel, changed)
     written = {name for statement in reached for name in kernel.effects(statement).writes}

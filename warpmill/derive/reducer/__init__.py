@@ -1,1 +1,1 @@
-"""The steps that a reduction tries. Each offers programs that are simpler than one, and need not compute the same."""
+"""The reducer: shrink a kernel to the few lines that cause its mismatch."""

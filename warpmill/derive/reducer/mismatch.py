@@ -1,4 +1,4 @@
-"""Reducing a kernel to the few lines that cause its mismatch."""
+"""Reduce a stored mismatch: run the search, with the real checks deciding which candidates still have it."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from warpmill.checking.checker import check_kernels
 from warpmill.compiler.devices import usable_gpus
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
-from warpmill.derive.reducer.search import BUDGET, Reduction, line_count, reduce
+from warpmill.derive.reducer.search import BUDGET, Shrunk, line_count, shrink
 from warpmill.errors import WarpmillError
 from warpmill.models.rows import Row
 from warpmill.records.fingerprint import describe
@@ -21,9 +21,9 @@ _CHECKS_BETWEEN_NOTES = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reduced:
+class ReducedMismatch:
     source: str
-    # Of that source, with its mismatch and the test case that shows it.
+    # The check of that source, with its mismatch and the test case that shows it.
     check: Check
     checked: int
 
@@ -37,7 +37,7 @@ def _overwrites(check: Check) -> bool:
 
 
 def _is_like(found: Check, original: Check) -> bool:
-    """A blunt step easily makes a fault of its own: the root of a zero, or a store over what was read."""
+    """Say whether a candidate has the original's fault, and no new NaN, infinity or overwritten input."""
     return (
         (found.forward_check, found.backward_check) == (original.forward_check, original.backward_check)
         and _is_finite(found) == _is_finite(original)
@@ -58,8 +58,8 @@ def reduce_mismatch(
     *,
     is_forward: bool = False,
     note: Callable[[str], None] = lambda _: None,
-) -> Reduced | None:
-    """None if inputs that are searched for now do not show a mismatch in that direction."""
+) -> ReducedMismatch | None:
+    """Reduce a kernel. Return None if newly chosen inputs show no mismatch in the given direction."""
     # A stored mismatch may come from a check with --optimize.
     for tried in (request, replace(request, optimize=True)):
         original = _checks([source], tried, compiler).get(source)
@@ -67,27 +67,27 @@ def reduce_mismatch(
             break
     else:
         return None
-    alike, told = {source: original}, Reduction(source=source, checked=0)
+    alike, told = {source: original}, Shrunk(source=source, checked=0)
 
     def holds(sources: Sequence[str]) -> list[bool]:
         found = _checks(sources, tried, compiler)
         alike.update((each, check) for each, check in found.items() if _is_like(check, alike[source]))
         return [each in alike for each in sources]
 
-    def report(now: Reduction) -> None:
+    def report(now: Shrunk) -> None:
         nonlocal told
         if line_count(now.source) < line_count(told.source) or now.checked >= told.checked + _CHECKS_BETWEEN_NOTES:
             note(f"{line_count(now.source):,} lines after {now.checked} checks")
             told = now
 
-    reduction = reduce(source, holds, report)
-    return Reduced(source=reduction.source, check=alike[reduction.source], checked=reduction.checked)
+    reduction = shrink(source, holds, report)
+    return ReducedMismatch(source=reduction.source, check=alike[reduction.source], checked=reduction.checked)
 
 
 def reduce_rows(
     source: str, rows: Sequence[Row], settings: Settings, sandboxed: bool, note: Callable[[str], None]
 ) -> tuple[str, list[Row]]:
-    """The reduced source and its own check; or the whole kernel, if its mismatch cannot be repeated."""
+    """Return the reduced source and its check, or the whole kernel and its row if the mismatch does not recur."""
     wrong = [row for row in rows if Verdict.MISMATCH in (row["forward_check"], row["backward_check"])]
     if not wrong:
         raise WarpmillError("this kernel has no mismatch to reduce; `warpmill failures` lists those that have one")

@@ -1,1 +1,1 @@
-"""A module as text with its syntax tree, and changes to it that keep the author's layout."""
+"""Parse a module, and change its text in ways that keep the author's layout."""

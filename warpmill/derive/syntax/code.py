@@ -1,4 +1,4 @@
-"""One top-level definition: its text, its tree, and patches to the text.
+"""Hold one top-level definition as text and as a syntax tree, and patch the text.
 
 Edits patch text at the tree's positions and never print a tree. That keeps the author's layout, costs a hundredth of
 what a concrete syntax tree does, and does not depend on how a Python version unparses.
@@ -18,7 +18,7 @@ Located = ast.expr | ast.stmt | ast.arg | ast.keyword
 
 # Deeper trees are refused outright, so that no result depends on how much of Python's stack a caller has left.
 _MAX_DEPTH = 120
-# Python shares one object among all the uses of each of these.
+# Python shares one object among all the uses of each of these nodes, so they have no single parent.
 _SHARED = (ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
 _STRING_OR_COMMENT = re.compile(
     r"""#[^\n]*|"{3}(?:\\.|[^\\])*?"{3}|'{3}(?:\\.|[^\\])*?'{3}|"(?:\\.|[^\\"\n])*"|'(?:\\.|[^\\'\n])*'""", re.DOTALL
@@ -38,12 +38,12 @@ class Comment:
     end: int
     line: int
     text: str
-    # Whether no code comes before it on its line.
+    # Whether the comment is alone on its line.
     alone: bool
 
 
 class Code:
-    """Raises SyntaxError for text that is not Python."""
+    """Parsed text with an index of its nodes. Raises SyntaxError for text that is not Python."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -76,12 +76,12 @@ class Code:
         return self.node
 
     def find(self, kind: type[N], *roots: ast.AST) -> list[N]:
-        """In the order of the tree, the roots included. With no roots there are none."""
+        """List the nodes of one kind in or under the roots, in preorder. With no roots, the list is empty."""
         return [node for root in roots for node in self._preorder[self._extents[root]] if isinstance(node, kind)]
 
     @cached_property
     def statements(self) -> list[ast.stmt]:
-        """Those of the function's body, at any depth."""
+        """All statements of the function's body, at any depth."""
         return self.find(ast.stmt, *self.function.body)
 
     @cached_property
@@ -89,10 +89,18 @@ class Code:
         used = (name.id for name in self.find(ast.Name, self.module))
         return frozenset((*used, *(arg.arg for arg in self.find(ast.arg, self.module))))
 
+    @cached_property
+    def all_blocks(self) -> list[list[ast.stmt]]:
+        return [block for owner in (self.function, *self.statements) for block in blocks(owner)]
+
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             node = self.parents[node]
             yield node
+
+    def loops_around(self, node: ast.AST) -> list[ast.For | ast.While]:
+        """List the loops that enclose a node, from the inside out."""
+        return [outer for outer in self.ancestors(node) if isinstance(outer, ast.For | ast.While)]
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
         return next(outer for outer in (node, *self.ancestors(node)) if isinstance(outer, ast.stmt))
@@ -137,8 +145,14 @@ class Code:
     def replacing_lines(self, first: int, last: int, text: str = "") -> Patch:
         return Patch(self.line_start(first), self.line_start(last + 1), text)
 
+    def inserting(self, line: int, text: str) -> Patch:
+        return self.replacing_lines(line, line - 1, text)
+
+    def deleting(self, statement: ast.stmt) -> Patch:
+        return self.replacing_lines(statement.lineno, last_line(statement))
+
     def patched(self, patches: Iterable[Patch], start: int = 0, end: int | None = None) -> str:
-        """The text between two offsets. A patch that begins inside another gives way to it."""
+        """Apply patches to the text between two offsets. A patch that begins inside another is ignored."""
         parts, end = [], len(self.text) if end is None else end
         for patch in sorted(patches, key=lambda patch: (patch.start, patch.end > patch.start, -patch.end)):
             if start <= patch.start and patch.end <= end:
@@ -171,13 +185,13 @@ def last_line(node: Located) -> int:
 
 
 def blocks(node: ast.AST) -> list[list[ast.stmt]]:
-    """The lists of statements directly under a node."""
+    """Return the lists of statements directly under a node: its body and its `else`."""
     found = (getattr(node, field, None) for field in ("body", "orelse"))
     return [block for block in found if isinstance(block, list) and block]
 
 
 def head(statement: ast.stmt) -> list[ast.expr]:
-    """The expressions of a statement itself, without those of the statements under it."""
+    """Return a statement's own expressions, without those of the statements under it."""
     return [child for child in ast.iter_child_nodes(statement) if isinstance(child, ast.expr)]
 
 
@@ -186,7 +200,7 @@ def is_docstring(statement: ast.stmt) -> bool:
 
 
 def dotted(node: ast.AST) -> str:
-    """Such as `wp.types.vector`; empty for an expression that is more than names."""
+    """Return a dotted name such as `wp.types.vector` as text, or "" for any other expression."""
     if isinstance(node, ast.Attribute):
         owner = dotted(node.value)
         return owner and f"{owner}.{node.attr}"
@@ -194,7 +208,7 @@ def dotted(node: ast.AST) -> str:
 
 
 def root_name(node: ast.AST) -> str:
-    """The variable of a place such as `a.b[i].c`; empty for an expression that is no place."""
+    """Return `a` for `a.b[i].c`, or "" if the expression does not start with a variable."""
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""

@@ -1,4 +1,4 @@
-"""A module with one kernel, as a list of definitions that are parsed one by one."""
+"""Parse a module with one kernel into a list of definitions."""
 
 import ast
 from collections.abc import Iterable
@@ -11,6 +11,8 @@ from warpmill.derive.syntax.code import Code, Patch, blocks, code_of, dotted, is
 from warpmill.records.fingerprint import is_kernel
 from warpmill.records.operators import operators_among
 from warpmill.system.text import plain
+
+_DERIVATIVES = ("wp.func_grad", "wp.func_replay")
 
 
 class Kind(Enum):
@@ -30,9 +32,9 @@ class Definition:
     text: str
     kind: Kind
     names: tuple[str, ...]
-    # The names from outside it that it may need.
+    # The global names that the definition may need.
     uses: frozenset[str]
-    # Held, not looked up: nodes are told apart by identity, which must not depend on what a cache has kept.
+    # Stored here because nodes are compared by identity: parsing the text again would give other nodes.
     code: Code = field(compare=False, repr=False)
 
 
@@ -44,10 +46,7 @@ def _kind_and_names(node: ast.stmt) -> tuple[Kind, list[str]]:
             return Kind.VALUE, [name]
         case ast.ClassDef(name=name):
             return Kind.CLASS, [name]
-        case ast.FunctionDef(decorator_list=[ast.Call(func=func, args=[ast.Name(id=name)])]) if dotted(func) in (
-            "wp.func_grad",
-            "wp.func_replay",
-        ):
+        case ast.FunctionDef(decorator_list=[ast.Call(func=f, args=[ast.Name(id=name)])]) if dotted(f) in _DERIVATIVES:
             return Kind.DERIVATIVE, [name]
         case ast.FunctionDef(name=name):
             return Kind.KERNEL if is_kernel(node) else Kind.HELPER, [name]
@@ -55,7 +54,7 @@ def _kind_and_names(node: ast.stmt) -> tuple[Kind, list[str]]:
 
 
 def local_names(code: Code) -> list[str]:
-    """A function's parameters, then its variables."""
+    """List a function's parameters, then its variables."""
     stored = (name.id for name in code.find(ast.Name, code.node) if isinstance(name.ctx, ast.Store))
     return list(dict.fromkeys((*(arg.arg for arg in code.function.args.args), *stored)))
 
@@ -73,7 +72,7 @@ def definition(text: str) -> Definition:
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
-    """The kernel is always written last, after all that it may need."""
+    """A module with one kernel. The kernel is always written last, after all that it may need."""
 
     others: tuple[Definition, ...]
     kernel: Definition
@@ -103,7 +102,7 @@ class Program:
         return replace(self, others=tuple(definition(text) if each == old else each for each in self.others))
 
     def needed_for(self, names: Iterable[str]) -> list[Definition]:
-        """The definitions of these names and of all that those use, in their order."""
+        """List the definitions of these names and of all that they use, in the module's order."""
         wanted, size = set(names), -1
         while size != len(wanted):
             size = len(wanted)
@@ -114,7 +113,7 @@ class Program:
 
 
 def _one_statement_a_line(source: str) -> str:
-    """Edits move whole lines, so `if a: b; c` becomes three."""
+    """Split `if a: b; c` into three lines, because edits move whole lines."""
     while True:
         code, patches = Code(source), []
         for statement in code.find(ast.stmt, code.module):
@@ -138,7 +137,10 @@ def _shares_lines(node: ast.AST, lines: list[str]) -> bool:
 
 @lru_cache(maxsize=64)
 def parse(source: str) -> Program | None:
-    """None unless it is a module with one kernel, to which nothing else in it refers, and no f-string in a function."""
+    """Parse a module, or return None if it cannot be edited.
+
+    It must have exactly one kernel, no setting that refers to that kernel, and no f-string in a function.
+    """
     try:
         source = plain(source).rstrip() + "\n"
         module, lines = ast.parse(source), source.split("\n")

@@ -1,10 +1,10 @@
-"""Writing expressions into text, with the parentheses that they need and no others."""
+"""Write code as text: parentheses, indentation, blank lines and the breaking of long lines."""
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from warpmill.derive.syntax.code import Code, Patch, arguments, without_comments
+from warpmill.derive.syntax.code import Code, Patch, arguments, last_line, without_comments
 
 _LEVELS: tuple[tuple[type, ...], ...] = (
     (ast.IfExp,),
@@ -33,6 +33,7 @@ SYMBOLS: dict[type, str] = {
     ast.BitXor: "^",
 }
 _OPPOSITES: dict[type, str] = {ast.Eq: "!=", ast.NotEq: "==", ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<"}
+WIDTH = 120
 
 
 def precedence(node: ast.AST) -> int:
@@ -40,7 +41,7 @@ def precedence(node: ast.AST) -> int:
 
 
 def flat(code: Code, node: ast.expr, patches: Iterable[Patch] = ()) -> str:
-    """An expression's text on one line."""
+    """Return an expression's text on one line."""
     text = code.of(node, patches)
     if "\n" not in text:
         return text
@@ -49,6 +50,7 @@ def flat(code: Code, node: ast.expr, patches: Iterable[Patch] = ()) -> str:
 
 
 def _at_least(level: int, text: str) -> str:
+    """Put an expression in parentheses unless it binds at least as tightly as `level`."""
     return text if precedence(ast.parse(text, mode="eval").body) >= level else f"({text})"
 
 
@@ -81,7 +83,7 @@ def _level_for(parent: ast.AST, node: ast.expr) -> int:
 
 
 def substitution(code: Code, node: ast.expr, text: str) -> Patch:
-    """Puts an expression of one line in a node's place."""
+    """Replace a node with a one-line expression, with parentheses only where they are needed."""
     start, end, parent = code.start(node), code.end(node), code.parents[node]
     before, after = code.text[:start].rstrip(), code.text[end:].lstrip()
     owns_parentheses = not (isinstance(parent, ast.Call) and arguments(parent) == [node])
@@ -91,9 +93,84 @@ def substitution(code: Code, node: ast.expr, text: str) -> Patch:
 
 
 def substitutions(code: Code, texts: Mapping[str, str], *roots: ast.AST) -> list[Patch]:
-    """Puts a name or an expression in the place of each use of some variables."""
+    """Replace each use of some variables with the name or expression that `texts` gives for it."""
     return [
         code.replacing(name, text) if text.isidentifier() else substitution(code, name, text)
         for name in code.find(ast.Name, *roots)
         if (text := texts.get(name.id, name.id)) != name.id
     ]
+
+
+def dedented(code: Code, first: int, last: int, patches: Iterable[Patch] = ()) -> str:
+    """Return some lines, patched, with the first line's indentation removed from all."""
+    text = code.patched(patches, code.line_start(first), code.line_start(last + 1))
+    return "".join(line.removeprefix(code.indent(first)) for line in text.splitlines(keepends=True))
+
+
+def indented(text: str, indent: str) -> str:
+    return "".join(f"{indent}{line}\n" if line.strip() else "\n" for line in text.splitlines())
+
+
+def reindented(text: str, old: str, new: str) -> str:
+    """Change the unit of indentation, for example from a tab to four spaces."""
+    lines = []
+    for line in text.splitlines(keepends=True):
+        depth = (len(line) - len(line.lstrip(old))) // len(old)
+        lines.append(new * depth + line[depth * len(old) :])
+    return "".join(lines)
+
+
+def bracketed(opening: str, items: Sequence[str], closing: str, indent: str, unit: str) -> str:
+    """Lay out a list: on one line if it fits, else on one line between the brackets, else one item a line."""
+    joined = ", ".join(items)
+    if len(indent + opening + joined + closing) <= WIDTH:
+        return opening + joined + closing
+    lines = [joined] if len(indent + unit + joined) <= WIDTH else [f"{item}," for item in items]
+    return "".join([opening, *(f"\n{indent}{unit}{line}" for line in lines), f"\n{indent}{closing}"])
+
+
+def without_stray_blanks(code: Code) -> str:
+    """Remove the blank lines that follow another, open a block or end a function."""
+    quoted = {line for node in code.find(ast.Constant, code.node) for line in range(node.lineno, last_line(node) + 1)}
+    kept: list[str] = []
+    for number, line in enumerate(code.lines[:-1], 1):
+        opens = kept and kept[-1].endswith(":") and "#" not in kept[-1]
+        if line.strip() or number in quoted or (kept and kept[-1].strip() and not opens):
+            kept.append(line)
+    return "\n".join(kept).rstrip() + "\n"
+
+
+def _terms(code: Code, node: ast.expr) -> list[str]:
+    """Split an expression before each of its loosest operators."""
+    operands: list[ast.expr] = list(node.values[:-1]) if isinstance(node, ast.BoolOp) else []
+    chain = node
+    while isinstance(chain, ast.BinOp) and precedence(chain) == precedence(node):
+        chain = chain.left
+        operands.insert(0, chain)
+    cuts = [code.start(node)]
+    for operand in operands:
+        rest = code.text[code.end(operand) :]
+        cuts.append(len(code.text) - len(rest.lstrip(") ")))
+    return [code.text[start:end].strip() for start, end in zip(cuts, [*cuts[1:], code.end(node)], strict=True)]
+
+
+def _broken(code: Code, statement: ast.stmt) -> Patch | None:
+    value = getattr(statement, "value", None) or getattr(statement, "test", None)
+    if value is None or value.lineno != statement.lineno or last_line(value) != value.lineno:
+        return None
+    indent, unit = code.indent(value.lineno), code.indent_unit
+    if isinstance(value, ast.Call) and arguments(value):
+        start = code.line_start(value.lineno) + len(indent)
+        opening = code.text[start : code.end(value.func)] + "("
+        items = [*map(code.of, value.args), *map(code.of, value.keywords)]
+        return Patch(start, code.end(value), bracketed(opening, items, ")", indent, unit))
+    lines = [code.of(value)] if len(indent + unit + code.of(value)) <= WIDTH else _terms(code, value)
+    text = "".join([*(f"\n{indent}{unit}{line}" for line in lines), f"\n{indent}"])
+    return code.replacing(value, text if code.text[code.start(value) - 1] == "(" else f"({text})")
+
+
+def with_long_lines_broken(code: Code, authors_lines: Collection[str] = ()) -> str:
+    """Break the lines that are too long, except for those that the author wrote."""
+    long = (each for each in code.statements if len(code.lines[each.lineno - 1].partition("  #")[0]) > WIDTH)
+    patches = (_broken(code, each) for each in long if code.lines[each.lineno - 1] not in authors_lines)
+    return code.patched(filter(None, patches))
