@@ -1,7 +1,7 @@
-"""How varied the kernels derived from a package are, and how many of them compile and pass.
+"""Measure how varied the kernels derived from a package are, and how many of them compile and pass.
 
-Shapes are counted over all of them. Checking them all takes over an hour, so only a seeded sample is checked, on the
-CPU; --sample 0 checks all. The package must be installed, unless --db names a database whose job --job took it in.
+Structures are counted over all of them. Checking them all takes over an hour, so only a seeded sample is checked, on
+the CPU; --sample 0 checks all. The package must be installed, unless --db and --job name a job that ingested it.
 """
 
 import logging
@@ -28,7 +28,7 @@ def share(part, whole):
 
 
 def derived(url, job, count, seed):
-    """The entries that `run --derive` makes, and how often an edit failed."""
+    """Return the entries that `run --derive` makes, and how often an edit raised an exception."""
     warnings, database = BufferingHandler(count * 100), open_database(url, create=False)
     logging.getLogger("warpmill.derive.lineage").addHandler(warnings)
     return derived_entries(database, job, range(seed, seed + count)), len(warnings.buffer)

@@ -1,8 +1,8 @@
-"""How far the wrong gradients of tests/cases/adjoints.py reduce, each buried in 40 lines of other code.
+"""Measure how far the wrong gradients of tests/cases/adjoints.py reduce, each buried in 40 lines of other code.
 
-The other code is a generated kernel that passes both ways. The fault's statements are strewn among its own, the
-fault's inputs depend on its first float, and the fault's result on its last three, so no slice parts the two.
-Lines are those of the whole module that are not blank. A result counts only if it still has the fault's own line.
+The other code (the host) is a generated kernel that passes both checks. The fault's statements are scattered among the
+host's. The fault's inputs depend on the host's first float and its result on the last three, so that slicing alone
+cannot separate the two. Blank lines are not counted. A result counts only if it still has the faulty line.
 """
 
 import ast
@@ -41,7 +41,7 @@ def _expression(text):
 
 
 class _Tying(ast.NodeTransformer):
-    """Gives the fault names that the host lacks, and adds the host's floats to what it reads and stores."""
+    """Renames the fault's variables to avoid the host's, and adds the host's floats to what it reads and stores."""
 
     def __init__(self, fault, thread, floats):
         own = kernel_of(parse(fault))
@@ -68,7 +68,7 @@ class _Tying(ast.NodeTransformer):
 
 
 def buried(fault, host, rng):
-    """None unless the host is long enough, has one index, and has floats to tie the fault to."""
+    """Bury the fault in the host. Return None if the host is short, or lacks a single index or enough floats."""
     module, types = ast.parse(host), kernel_of(parse(host)).types.variables
     kernel, body = module.body[-1], module.body[-1].body
     set_at = {}
@@ -90,7 +90,7 @@ def buried(fault, host, rng):
 
 
 def burials(compiler, seed):
-    """Each fault in the next host that is sound alone, and wrong with the fault in it."""
+    """Bury each fault in the next host that passes alone and has a wrong gradient with the fault in it."""
     hosts, rng = (generated(1, each, "large")[0].source for each in count(seed)), random.Random(seed)
     for name, fault in case_sources("adjoints.py").items():
         for host in hosts if name.startswith("wrong_") else ():

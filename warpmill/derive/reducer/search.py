@@ -9,21 +9,7 @@ from warpmill.derive.analysis.flow import liveness
 from warpmill.derive.analysis.function import Function, analysed, kernel_of
 from warpmill.derive.analysis.regions import maybe_unset
 from warpmill.derive.edits.removal import without_dead_code, without_unused_definitions, without_unused_parameters
-from warpmill.derive.reducer.steps import (
-    Step,
-    constants,
-    cuts,
-    declarations,
-    deletions,
-    foldings,
-    functions,
-    inlinings,
-    inputs,
-    operands,
-    probes,
-    slices,
-    unwrappings,
-)
+from warpmill.derive.reducer.steps import PASSES, SMALLEST_FIRST, Pass, Step, functions
 from warpmill.derive.syntax.code import Code, code_of, is_docstring
 from warpmill.derive.syntax.comments import declaring, parameters
 from warpmill.derive.syntax.program import Program, parse
@@ -31,16 +17,11 @@ from warpmill.derive.syntax.writing import with_long_lines_broken
 
 # Takes a batch of sources, and says for each whether it has the property.
 Predicate = Callable[[Sequence[str]], Sequence[bool]]
-_Pass = Callable[[Program], Iterator[Step]]
 
 # The most sources that one search passes to the predicate.
 BUDGET = 600
 # A larger batch shares more of a compiler's fixed costs, and wastes more after its first success.
 _BATCH = 6
-# The coarsest passes come first. Those of the first group can remove nearly everything, so their smallest result is
-# tried first: it is also the cheapest to check.
-_SMALLEST_FIRST: tuple[_Pass, ...] = (slices, probes, cuts)
-_PASSES = (*_SMALLEST_FIRST, inlinings, deletions, unwrappings, operands, declarations, inputs, constants, foldings)
 # Sizes are in nodes of the syntax tree. Statements and definitions weigh extra, since a reader counts lines.
 _STATEMENT_WEIGHT, _DEFINITION_WEIGHT = 6, 16
 
@@ -140,15 +121,15 @@ class _Search:
         is_better = is_closed and _size(cleaned) < _size(self.best) and _hazards(cleaned) <= _hazards(self.best)
         return cleaned if is_better else None
 
-    def _candidates(self, steps: _Pass) -> Iterator[tuple[str, Program]]:
+    def _candidates(self, steps: Pass) -> Iterator[tuple[str, Program]]:
         fresh = (step for step in steps(self.best) if step.key not in self._failed)
         found = ((step.key, program) for step in fresh if (program := self._candidate(step)))
-        for key, program in sorted(found, key=lambda pair: _size(pair[1])) if steps in _SMALLEST_FIRST else found:
+        for key, program in sorted(found, key=lambda pair: _size(pair[1])) if steps in SMALLEST_FIRST else found:
             if (source := _laid_out(program)) not in self._tried:
                 self._tried.add(source)
                 yield key, program
 
-    def _improve(self, steps: _Pass) -> bool:
+    def _improve(self, steps: Pass) -> bool:
         """Try a pass's steps in batches, and take the best step of the first batch that has a good one."""
         candidates = self._candidates(steps)
         while batch := list(islice(candidates, min(_BATCH, BUDGET - self.checked))):
@@ -170,7 +151,7 @@ class _Search:
         self._drops_dead_code = True
         self._improve(lambda program: iter([Step("clean", lambda: program)]))
         self._drops_dead_code = self._cleaned(self.best) == self.best
-        for steps in _PASSES:
+        for steps in PASSES:
             while self.checked < BUDGET and self._improve(steps):
                 pass
         return self.best != before

@@ -232,10 +232,6 @@ def foldings(program: Program) -> Iterator[Step]:
                 yield patching(program, owner, f"fold {code.of(statement)}", code.deleting(statement), *patches)
 
 
-def _without_definition(program: Program, gone: Definition) -> Program:
-    return replace(program, others=tuple(each for each in program.others if each != gone))
-
-
 def _without_parameters(program: Program, owner: Definition, helper: Function, unused: list[str]) -> Program:
     for each in program.definitions:
         code, patches = each.code, []
@@ -267,7 +263,16 @@ def declarations(program: Program) -> Iterator[Step]:
         code = each.code
         is_overload = sum((each.kind, each.names) == (other.kind, other.names) for other in program.others) > 1
         if each.kind in (Kind.SETTING, Kind.DERIVATIVE) or is_overload:
-            yield Step(f"without {each.text}", partial(_without_definition, program, each))
+            others = tuple(other for other in program.others if other != each)
+            yield Step(f"without {each.text}", partial(replace, program, others=others))
         elif each.kind is Kind.CLASS:
             fields = [field for field in code.find(ast.AnnAssign, code.node) if dotted(field.target) not in attributes]
             yield patching(program, each, "fields", *map(code.deleting, fields))
+
+
+# A pass offers all the steps of one kind.
+Pass = Callable[[Program], Iterator[Step]]
+# The coarsest passes come first. Those of the first group can remove nearly everything, so their smallest result is
+# tried first: it is also the cheapest to check.
+SMALLEST_FIRST: tuple[Pass, ...] = (slices, probes, cuts)
+PASSES = (*SMALLEST_FIRST, inlinings, deletions, unwrappings, operands, declarations, inputs, constants, foldings)
