@@ -70,19 +70,32 @@ def _refuse_if_newer(database: Database, revision: str | None) -> None:
 
 
 def upgrade(database: Database) -> str | None:
-    """Run the migrations in one transaction, and return the revision that the database had before."""
-    from alembic import command
-    from alembic.config import Config
-
+    """Create the schema or migrate it, in one transaction. Return the revision that the database had before."""
     with database.migration() as connection:
         lock(connection, SCHEMA_LOCK)
         before = _revision(connection)
         _refuse_if_newer(database, before)
-        if before is None and (taken := set(inspect(connection).get_table_names()) & set(metadata.tables)):
-            raise WarpmillError(f"database {database.label} has a table `{min(taken)}` of something else; use another")
         if before is None:
-            require_unicode(connection)
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-        command.upgrade(config, "head")
+            _create(database, connection)
+        else:
+            _migrate(connection)
     return before
+
+
+def _create(database: Database, connection: Connection) -> None:
+    if taken := set(inspect(connection).get_table_names()) & set(metadata.tables):
+        raise WarpmillError(f"database {database.label} has a table `{min(taken)}` of something else; use another")
+    require_unicode(connection)
+    metadata.create_all(connection, checkfirst=False)
+    # As Alembic would make it.
+    connection.execute(text(f"CREATE TABLE IF NOT EXISTS {VERSION_TABLE} (version_num VARCHAR(32) PRIMARY KEY)"))
+    connection.execute(text(f"INSERT INTO {VERSION_TABLE} VALUES (:revision)"), {"revision": REVISIONS[-1]})
+
+
+def _migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,4 +1,4 @@
-"""The schema. A change here needs a migration; a test compares the two."""
+"""The schema. A change here needs a migration; a test compares it with each released database, once upgraded."""
 
 import zlib
 from typing import Any

@@ -2,26 +2,17 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import CheckConstraint, inspect
 
 from tests.support.commands import WARPMILL
-from tests.support.ledgers import execute
+from tests.support.ledgers import assert_schema_is_declared, execute
 from warpmill.errors import WarpmillError
 from warpmill.models import schema
 from warpmill.models.database import Database
-from warpmill.models.tables import metadata
 
 
-def test_the_migrations_give_the_declared_schema(database):
-    with database.snapshot() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, metadata) == []
-        for table in metadata.tables.values():
-            declared = {rule.name for rule in table.constraints if isinstance(rule, CheckConstraint)}
-            assert {rule["name"] for rule in inspect(connection).get_check_constraints(table.name)} == declared
+def test_a_new_database_has_the_declared_schema(database):
+    assert_schema_is_declared(database)
 
 
 def test_the_listed_revisions_are_alembics():

@@ -6,14 +6,10 @@ import re
 import subprocess
 from pathlib import Path
 
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-
 from deploy.local.programs import program
 from tests.support.commands import environment, read_rows, warpmill
-from warpmill.models import schema
+from tests.support.ledgers import assert_schema_is_declared
 from warpmill.models.database import Database
-from warpmill.models.tables import metadata
 
 
 def _counts(job):
@@ -51,7 +47,5 @@ class Release:
         assert list(map(_counts, status["jobs"])) == list(map(_counts, said["status"]["jobs"]))
         assert status["queues"] == said["status"]["queues"]
         assert command("failures", "--not-run").stdout == said["failures"]
-        with Database(url).snapshot() as connection:
-            context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-            assert compare_metadata(context, metadata) == []
+        assert_schema_is_declared(Database(url))
         return status["warnings"]

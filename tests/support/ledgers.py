@@ -1,8 +1,10 @@
 """Made-up results, for testing the ledger without a compiler."""
 
-from sqlalchemy import func, insert, select
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import CheckConstraint, func, insert, inspect, select
 
-from warpmill.models import jobs, ledger, tables
+from warpmill.models import jobs, ledger, schema, tables
 from warpmill.models.jobs import JobSpec
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.sources import Generated
@@ -70,3 +72,15 @@ def copy_job(database, job_id, times):
             keys = [{} if key == "id" else {key: first + n} for n in range(times)]
             if rows:
                 connection.execute(insert(table), [row | each for each in keys for row in rows])
+
+
+def assert_schema_is_declared(database):
+    with database.snapshot() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert (context.get_current_revision(), compare_metadata(context, tables.metadata)) == (
+            schema.REVISIONS[-1],
+            [],
+        )
+        for table in tables.metadata.tables.values():
+            declared = {rule.name for rule in table.constraints if isinstance(rule, CheckConstraint)}
+            assert {rule["name"] for rule in inspect(connection).get_check_constraints(table.name)} == declared
