@@ -7,9 +7,20 @@ import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Group, Numeric, fixed_shape, numeric, whole_number, zeros
 from warpmill.reference.machine.types import FLOAT, Array, DType, Kind, Struct, Tensor, UnsupportedError, working_dtype
-from warpmill.reference.machine.values import Record, Static, Value, join
+from warpmill.reference.machine.values import (
+    Group,
+    Numeric,
+    Record,
+    Static,
+    Value,
+    fixed_shape,
+    join,
+    numeric,
+    rounded,
+    whole_number,
+    zeros,
+)
 
 _IDENTITY_ROTATION = np.array([[0.0, 0.0, 0.0, 1.0]])
 # The names of the parameters in each form of a constructor. Of the vectors, only a spatial one has any.
@@ -35,7 +46,7 @@ def cast(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
         if value.literal is None:
             lanes.edge(value.type, data - np.rint(data), np.abs(data))
         data = np.where(fits, whole, 0)
-    return lanes.result(type_, data, value)
+    return rounded(lanes, type_, data, value)
 
 
 def _literal(lanes: Lanes, dtype: DType, number: float) -> Numeric:
@@ -140,4 +151,4 @@ def _reinterpret(call: Call, a: Numeric, dtype: Static) -> Numeric:
         if a.type.dtype.itemsize == 8:
             raise UnsupportedError("the bits of a float64")
         lanes.without_gradient = "wp.cast of a float"
-    return lanes.result(wanted, a.data.astype(a.type.dtype).view(wanted.dtype))
+    return rounded(lanes, wanted, a.data.astype(a.type.dtype).view(wanted.dtype))

@@ -11,8 +11,7 @@ import math
 import numpy as np
 
 from warpmill.reference.builtins import algebra
-from warpmill.reference.builtins.formulas import formula
-from warpmill.reference.builtins.precision import Precision, largest
+from warpmill.reference.builtins.formulas import Precision, formula, largest
 from warpmill.reference.machine.types import Data, UnsupportedError
 from warpmill.reference.machine.values import stack
 

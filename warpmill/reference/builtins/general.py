@@ -2,21 +2,35 @@
 
 import ast
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from warpmill.reference.builtins.operators import compare
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.arrays import View
-from warpmill.reference.machine.indexed import IndexedView
+from warpmill.reference.machine.arrays import IndexedView, View
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric, whole_number
+from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Static, Value, blend
+from warpmill.reference.machine.values import (
+    Group,
+    Numeric,
+    Static,
+    Value,
+    blend,
+    constant,
+    fixed_shape,
+    numeric,
+    rounded,
+    whole_number,
+    zeros,
+)
 
 _MAX_LOCAL_CELLS = 1024
 _MAX_UNROLL = 16
+# About the cube root of float64's precision, which balances truncation against rounding.
+STEP = 2.0**-19
 
 
 @builtin("tid")
@@ -107,3 +121,92 @@ class Range(Value):
 @builtin("range")
 def _range(call: Call, start: Numeric, end: Numeric | None = None, step: Numeric | None = None) -> Value:
     return Range(constant(0), start, constant(1)) if end is None else Range(start, end, step or constant(1))
+
+
+def _once_a_thread(lanes: Lanes) -> None:
+    """Every thread of a tile's block repeats an atomic."""
+    lanes.single_thread_blocks |= lanes.tiled
+
+
+@builtin(*(f"atomic_{name}" for name in ATOMICS))
+def _combine(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value | None:
+    _once_a_thread(call.lanes)
+    cell = arr.cell(call.lanes, rest[:-1])
+    if call.result_is_used and call.name in ("atomic_add", "atomic_sub") and not rest[-1].type.is_float:
+        call.lanes.without_gradient = "the adjoint does not take its slots from an atomic counter again"
+        amount = rest[-1].data if call.name == "atomic_add" else -rest[-1].data
+        return Numeric(rest[-1].type, call.memory.fetch_and_add(cell.path, cell.rows, amount))
+    # Using the old value is a read: with another thread at that cell, the result depends on their order.
+    old = cell.loaded() if call.result_is_used else None
+    call.memory.atomic(call.name.removeprefix("atomic_"), cell.path, cell.rows, rest[-1].data)
+    return old
+
+
+@builtin("atomic_exch")
+def _exchange(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
+    _once_a_thread(call.lanes)
+    cell = arr.cell(call.lanes, rest[:-1])
+    old = cell.loaded() if call.result_is_used else cell.peek()
+    cell.store(rest[-1])
+    return old
+
+
+@builtin("atomic_cas")
+def _compare_and_swap(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
+    _once_a_thread(call.lanes)
+    cell = arr.cell(call.lanes, rest[:-2])
+    old = numeric(cell.loaded())
+    cell.store(blend(old.data == rest[-2].data, rest[-1], old))
+    return old
+
+
+@dataclass(frozen=True)
+class Derivative:
+    """Called as the builtin `derivative`, with its function before the arguments."""
+
+    function: Static
+
+
+@builtin("grad")
+def _grad(call: Call, func: Static) -> Value:
+    return Static(Derivative(func))
+
+
+def _total(call: Call, function: Static, args: Sequence[Value]) -> Data:
+    """Warp seeds every number of the result with 1."""
+    result = call.apply(function, args)
+    parts = [numeric(part) for part in (result.items if isinstance(result, Group) else (result,))]
+    return np.asarray(sum(part.in_every_lane(call.lanes).reshape(len(call.lanes.active), -1).sum(1) for part in parts))
+
+
+def _partials(call: Call, function: Static, args: Sequence[Numeric], position: int) -> Data:
+    arg, slopes = args[position], []
+    step = STEP * np.maximum(1.0, np.abs(arg.data))
+    for index in np.ndindex(arg.type.shape):
+        shift = np.zeros_like(step)
+        shift[:, *index] = step[:, *index]
+        moved = ([*args[:position], Numeric(arg.type, arg.data + s), *args[position + 1 :]] for s in (shift, -shift))
+        above, below = (_total(call, function, values) for values in moved)
+        slopes.append((above - below) / (2 * step[:, *index]))
+    return np.stack(slopes, axis=1).reshape(-1, *arg.type.shape)
+
+
+@builtin("derivative")
+def _derivative(call: Call, function: Static, *args: Numeric) -> Value:
+    lanes = call.lanes
+    if any(arg.type.is_float and arg.type.dtype.itemsize == 8 for arg in args):
+        raise UnsupportedError("wp.grad in float64, which differences cannot match")
+    lanes.without_gradient = "Warp does not differentiate through wp.grad"
+    # Run once as it is, for its faults and for the statements that it reaches.
+    size = np.abs(_total(call, function, args))
+    with lanes.exactly():
+        slopes = [_partials(call, function, args, n) if arg.type.is_float else None for n, arg in enumerate(args)]
+    results: list[Value] = []
+    for arg, slope in zip(args, slopes, strict=True):
+        if slope is None:
+            results.append(zeros(arg.type))
+            continue
+        # The adjoint rounds terms that are about as large as the function's value.
+        scale = np.broadcast_to(size.reshape(-1, *[1] * len(arg.type.shape)), slope.shape)
+        results.append(rounded(lanes, arg.type, slope + (lanes.jittered(arg.type, scale) - scale)))
+    return results[0] if len(results) == 1 else Group(tuple(results))

@@ -6,12 +6,11 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from warpmill.reference.builtins import algebra
-from warpmill.reference.builtins.precision import Precision
+from warpmill.reference.builtins.formulas import Precision
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import spread
+from warpmill.reference.machine.values import Numeric, rounded, spread
 
 
 def _truncated_quotient(a: Data, b: Data) -> Data:
@@ -72,7 +71,7 @@ def _by_component(lanes: Lanes, operator: str, a: Numeric, b: Numeric) -> Numeri
         y = _defined_operand(lanes, operator, type_, x, y)
     elif operator in ("mod", "floordiv"):
         lanes.edge(type_, x / y - np.rint(x / y), np.maximum(1.0, np.abs(x / y)))
-    return lanes.result(type_, function(x, y), a, b)
+    return rounded(lanes, type_, function(x, y), a, b)
 
 
 def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Data) -> Data:
@@ -108,7 +107,7 @@ def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
             data, like = algebra.transform_multiply(x, y), a
         case left, right:
             raise UnsupportedError(f"the product of a {left} and a {right}")
-    return lanes.result(like.type._replace(shape=data.shape[1:]), data, a, b)
+    return rounded(lanes, like.type._replace(shape=data.shape[1:]), data, a, b)
 
 
 @builtin("neg")

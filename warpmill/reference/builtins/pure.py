@@ -6,13 +6,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from warpmill.reference.builtins.formulas import formula, plain
+from warpmill.reference.builtins.formulas import Precision, formula, plain
 from warpmill.reference.builtins.operators import near_tie
-from warpmill.reference.builtins.precision import Precision
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import BOOL, Data
-from warpmill.reference.machine.values import spread
+from warpmill.reference.machine.values import Numeric, rounded, spread
 
 Unary = Callable[[Data], Data]
 _LARGEST_ANGLE = 1e4
@@ -93,7 +91,7 @@ def _copysign(call: Call, x: Numeric, y: Numeric) -> Numeric:
     call.lanes.edge(x.type, 10 * x.data)
     if y.literal is None:
         Precision(call.lanes, y.type).clear_of(10 * y.data)
-    return call.lanes.result(x.type, np.copysign(x.data, y.data), x)
+    return rounded(call.lanes, x.type, np.copysign(x.data, y.data), x)
 
 
 @formula("smoothstep", "a b x", "same")
@@ -137,7 +135,7 @@ def _chosen(call: Call, data: Data, *args: Numeric) -> Numeric:
             lanes.reach((call.site, position), (data == arg.data).reshape(len(data), -1).any(axis=1))
             if position:
                 near_tie(lanes, args[0], arg, (call.site, position))
-    return lanes.result(args[0].type, data, *args)
+    return rounded(lanes, args[0].type, data, *args)
 
 
 def _best_component(precision: Precision, a: Data, greatest: bool) -> Data:
@@ -152,7 +150,7 @@ def _extreme(call: Call, a: Numeric, b: Numeric | None = None) -> Numeric:
     if b is not None:
         return _chosen(call, (np.minimum if call.name == "min" else np.maximum)(a.data, b.data), a, b)
     best = _best_component(Precision(call.lanes, a.type), a.data, call.name == "max")
-    return call.lanes.result(a.type.scalar, a.data[np.arange(len(best)), best], a)
+    return rounded(call.lanes, a.type.scalar, a.data[np.arange(len(best)), best], a)
 
 
 @builtin("clamp")

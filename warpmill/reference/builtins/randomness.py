@@ -1,17 +1,23 @@
 """Warp's random numbers: the PCG hash of Jarzynski and Olano, "Hash Functions for GPU Rendering" (2020)."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 
-from warpmill.reference.builtins.precision import Precision
+from warpmill.reference.builtins.formulas import Precision, formula
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import FLOAT, INT, UINT, Data, Tensor
-from warpmill.reference.machine.values import stack
+from warpmill.reference.machine.values import Numeric, rounded, stack
 
 # From this mean on, Warp draws Poisson numbers by a rejection method whose tests are all near their edges.
 _LARGE_MEAN = 10.0
+_AXIS_PRIMES = np.array([73856093, 19349663, 53471161, 10000019], np.uint32)
+# What takes a state to the next of the three potentials of a curl in space.
+_POTENTIAL_OFFSETS = np.array([[10019689], [13112221]])
+_MAX_OCTAVES = 12
+# Units in the last place of 1 by which the blend errs, since the terms of its polynomial reach 15.
+_BLEND_ERROR = 8.0
 
 
 def _pcg(state: Data) -> Data:
@@ -45,7 +51,7 @@ def _draw_float(call: Call, state: Numeric, /, low: Numeric | None = None, high:
     call.update(0, Numeric(UINT, after))
     if low is not None and high is not None:
         data = low.data + Precision(call.lanes, FLOAT).rough((high.data - low.data) * data)
-    return call.lanes.result(FLOAT, data)
+    return rounded(call.lanes, FLOAT, data)
 
 
 @builtin("randi", "randu")
@@ -56,7 +62,7 @@ def _draw_integer(call: Call, state: Numeric, /, low: Numeric | None = None, hig
         start, end = low.data.astype(np.uint32), high.data.astype(np.uint32)
         call.lanes.fault("an empty range of random integers", start == end)
         data = data % np.maximum(end - start, 1) + start
-    return call.lanes.result(INT if call.name == "randi" else UINT, data)
+    return rounded(call.lanes, INT if call.name == "randi" else UINT, data)
 
 
 def _ring(turn: Data) -> Data:
@@ -89,7 +95,7 @@ def _sample(call: Call, state: Numeric, /) -> Numeric:
     call.update(0, Numeric(UINT, after))
     # An angle of up to a full turn is rounded before its sine is taken.
     data = Precision(call.lanes, FLOAT).blurred(point(*draws), 4.0)
-    return call.lanes.result(Tensor("vec", FLOAT.dtype, data.shape[1:]), data)
+    return rounded(call.lanes, Tensor("vec", FLOAT.dtype, data.shape[1:]), data)
 
 
 @builtin("poisson")
@@ -107,3 +113,79 @@ def _poisson(call: Call, state: Numeric, /, lam: Numeric) -> Numeric:
         count += going
     call.update(0, Numeric(UINT, bits))
     return Numeric(UINT, count)
+
+
+def _slopes(state: Data, nodes: Data) -> Data:
+    """At lattice nodes, given by lane, corner and axis: unit vectors, or in one dimension numbers in [-1, 1)."""
+    rank = nodes.shape[2]
+    keys = nodes.astype(np.uint32) * _AXIS_PRIMES[:rank]
+    hashed = np.bitwise_xor.reduce(keys[:, :, :-1], axis=2) ^ (keys[:, :, -1] + state[:, None])
+    slopes = np.stack(fractions(hashed, rank)[0], axis=2) - 0.5
+    return np.asarray(2 * slopes if rank == 1 else slopes / np.linalg.norm(slopes, axis=2, keepdims=True))
+
+
+def _cell(precision: Precision, state: Data, point: Data, periods: Data | None = None) -> tuple[Data, Data, Data]:
+    """For each corner of the point's cell: its slope, the point as seen from it, and which corner it is."""
+    far = ~(np.abs(point) < 2.0**30)
+    precision.lanes.fault("a float too large for its integer type", far)
+    corners = np.array(list(itertools.product((0, 1), repeat=point.shape[1])))
+    low = np.floor(np.where(far, 0.0, point)).astype(np.int64)[:, None]
+    nodes = low + corners
+    if periods is not None:
+        # C's remainder, so that the noise jumps at some negative nodes.
+        nodes = np.fmod(np.fmod(low, periods[:, None]) + corners, periods[:, None])
+    return _slopes(state, nodes), point[:, None] - low - corners, corners
+
+
+def _weights(offsets: Data) -> Data:
+    t = 1 - np.abs(offsets)
+    return np.asarray(t**3 * (10 - 15 * t + 6 * t * t))
+
+
+def _noise(precision: Precision, state: Data, position: Data, periods: Data | None = None) -> Data:
+    point = position.reshape(len(position), -1)
+    slopes, offsets, _ = _cell(precision, state, point, periods)
+    value = ((slopes * offsets).sum(axis=2) * _weights(offsets).prod(axis=2)).sum(axis=1)
+    return precision.tilted(precision.blurred(value, _BLEND_ERROR), point, 2 * _BLEND_ERROR)
+
+
+def _periodic_noise(precision: Precision, state: Data, position: Data, *periods: Data) -> Data:
+    lengths = stack(*periods)
+    precision.lanes.fault("an integer division by zero", lengths == 0)
+    precision.edge(position - np.rint(position), np.maximum(1.0, np.abs(position)))
+    return _noise(precision, state, position, np.where(lengths == 0, 1, lengths))
+
+
+def _gradient(precision: Precision, state: Data, point: Data) -> Data:
+    slopes, offsets, corners = _cell(precision, state, point)
+    weights, heights = _weights(offsets), (slopes * offsets).sum(axis=2)
+    rates = 30 * (offsets * (1 - np.abs(offsets))) ** 2 * (2 * corners - 1)
+    others = np.stack([np.delete(weights, axis, axis=2).prod(axis=2) for axis in range(point.shape[1])], axis=2)
+    gradient = ((slopes * weights + heights[:, :, None] * rates) * others).sum(axis=1)
+    return precision.tilted(precision.blurred(gradient, 2 * _BLEND_ERROR), point, 8 * _BLEND_ERROR)
+
+
+def _curl(precision: Precision, state: Data, point: Data, octaves: Data, lacunarity: Data, gain: Data) -> Data:
+    precision.lanes.fault(f"noise of more than {_MAX_OCTAVES} octaves", octaves > _MAX_OCTAVES)
+    planar = point.shape[1] == 2
+    total = np.zeros((1, 2 if planar else 3))
+    for octave in range(min(int(octaves.max()), _MAX_OCTAVES)):
+        wanted = (octave < octaves)[:, None]
+        scaled = np.where(wanted, precision.rough(point * lacunarity[:, None] ** octave), 0.0)
+        a = _gradient(precision, state, scaled)
+        if planar:
+            curl = stack(-a[:, 1], a[:, 0])
+        else:
+            b = _gradient(precision, state := seeded(state, _POTENTIAL_OFFSETS[0]), scaled)
+            c = _gradient(precision, state := seeded(state, _POTENTIAL_OFFSETS[1]), scaled)
+            curl = stack(c[:, 1] - b[:, 2], a[:, 2] - c[:, 0], b[:, 0] - a[:, 1])
+        total = total + np.where(wanted, gain[:, None] ** octave * curl, 0.0)
+    return total
+
+
+for _rank, _point in enumerate(("x", "xy", "xyz", "xyzt"), 1):
+    _periods = " ".join(f"p{axis}" for axis in _point)
+    formula("noise", f"state {_point}", "scalar", steps="one", lead=1)(_noise)
+    formula("pnoise", f"state {_point} {_periods}", "scalar", steps="one", lead=1)(_periodic_noise)
+    if _rank > 1:
+        formula("curlnoise", f"state {_point} octaves=1 lacunarity=2.0 gain=0.5", "vec", lead=1)(_curl)

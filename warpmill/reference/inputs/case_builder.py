@@ -1,23 +1,24 @@
 """From a kernel's source to a test case that a right compilation passes and a wrong one should not."""
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from warpmill.reference.case import Arrays, Case, Launch, launch_from_json
+from warpmill.reference.compare import forward_mismatch
 from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeated
 from warpmill.reference.inputs.gradients import with_gradients
-from warpmill.reference.inputs.orders import in_any_order
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
 from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of
-from warpmill.reference.machine.lanes import Mode
+from warpmill.reference.machine.lanes import Lanes, Mode, Turns
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
@@ -25,6 +26,11 @@ TILE_BLOCK_DIM = 256
 _NOISY_TRIALS = 6
 # A result is distinctive if it is this many tolerances away from both zero and the array's starting value.
 _DISTINCT = 10.0
+_OTHER_SCHEDULES = (1, 2, 3)
+_THREAD_ORDERS = 12
+# What a thread adds to one counter may depend on the slot that it took from another.
+_MAX_RUNS = 4
+_DEPENDS = "results that depend on the order of threads, or of a query's answers"
 
 
 def build_case(module: Module, source: str, salt: str = "", captured: str | None = None) -> Case:
@@ -153,3 +159,49 @@ def _differs(case: Case, others: Arrays) -> bool:
         return np.asarray(np.abs(data.astype(float) - others[path]) > _DISTINCT * tolerance)
 
     return any(far(path, data).any() for path, data in case.expected.items())
+
+
+def _one_after_another(module: Module, case: Case) -> Memory:
+    """In the CPU's order, in reverse, and in some at random."""
+    threads, random = math.prod(case.dim), np.random.RandomState(0)
+    shuffled = (random.permutation(threads) for _ in range(_THREAD_ORDERS - 2))
+    turns = Turns(of_lane=np.concatenate((np.arange(threads), np.arange(threads)[::-1], *shuffled)), threads=threads)
+    for _ in range(_MAX_RUNS):
+        memory = run(module, case.dim, repeated(case.args, _THREAD_ORDERS), Mode(turns=turns))
+        if not turns.repeat():
+            return memory
+    raise UnsupportedError(_DEPENDS)
+
+
+def _outcomes(module: Module, case: Case, seen: Lanes) -> Iterator[Arrays]:
+    schedules = _OTHER_SCHEDULES if seen.took_an_order else ()
+    runs = [run(module, case.dim, repeated(case.args, 1), Mode(schedule=schedule)) for schedule in schedules]
+    for memory in [*runs, _one_after_another(module, case)] if seen.took_a_slot else runs:
+        if memory.lanes.faults:
+            raise UnsupportedError(f"in another order of its threads it meets {next(iter(memory.lanes.faults))}")
+        for trial in range(memory.lanes.trials):
+            yield {path: buffer.data[trial].astype(case.args[path].dtype) for path, buffer in memory.buffers.items()}
+
+
+def in_any_order(module: Module, case: Case, seen: Lanes) -> Case:
+    """With the arrays that are to be compared up to order. `seen` is from a run on the case's arguments."""
+    outcomes = list(_outcomes(module, case, seen))
+
+    def holds(paths: list[str], unordered: bool) -> bool:
+        tried = replace(case, unordered=(tuple(paths),) if unordered else ())
+        return not any(forward_mismatch(tried, {path: arrays[path] for path in paths}) for arrays in outcomes)
+
+    groups: list[list[str]] = []
+    for path in outcomes[0] if outcomes else ():
+        if holds([path], unordered=False):
+            continue
+        if path not in case.expected or not holds([path], unordered=True):
+            raise UnsupportedError(_DEPENDS)
+        # Arrays that share their slots are held to one order.
+        partner = next((group for group in groups if holds([*group, path], unordered=True)), None)
+        if partner is None:
+            groups.append([path])
+        else:
+            partner.append(path)
+    note = case.note or ("its results land in slots that vary" if groups and module.has_backward else None)
+    return replace(case, unordered=tuple(map(tuple, groups)), note=note)

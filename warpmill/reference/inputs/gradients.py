@@ -1,19 +1,25 @@
 """Adding to a test case the gradients that a user of `wp.Tape` must get."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from warpmill.reference.builtins.general import STEP
 from warpmill.reference.case import UNCHECKED, Arrays, Case
 from warpmill.reference.inputs.candidates import Candidate
-from warpmill.reference.inputs.differences import Differences, Layout
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
-from warpmill.reference.language.interpreter import run
+from warpmill.reference.language.interpreter import ENDLESS, run
 from warpmill.reference.language.module import Module
-from warpmill.reference.language.statements import ENDLESS
+from warpmill.reference.machine.lanes import Mode
+from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.types import Data, UnsupportedError
 
+# A lane that stands for a block holds whole tiles.
+_MAX_LANES, _MAX_TILED_LANES = 16384, 1024
+_MAX_NUMBERS = 4_000_000
 _NOISY_RUNS = 3
 # The slopes on an input's two sides differ by more than this share at a kink, where there is no gradient to expect.
 _KINK = 1e-3
@@ -21,6 +27,146 @@ _KINK = 1e-3
 _RESOLUTION, _SMALLEST_INPUT = 1e-9, 1e-6
 # At least this share of the gradients that are not zero must be checked sharply.
 _LEAST_SHARP = 0.75
+
+
+class Layout:
+    """Some arrays, one after another as one vector."""
+
+    def __init__(self, arrays: Mapping[str, Data]) -> None:
+        ends = np.cumsum([0, *(data.size for data in arrays.values())])
+        self.size, self._shapes = int(ends[-1]), {path: data.shape for path, data in arrays.items()}
+        self.slices = {path: slice(ends[n], ends[n + 1]) for n, path in enumerate(arrays)}
+
+    def joined(self, arrays: Mapping[str, Data]) -> Data:
+        return np.concatenate([arrays[path].ravel() for path in self.slices]).astype(np.float64)
+
+    def split(self, vector: Data) -> dict[str, Data]:
+        return {path: vector[part].reshape(self._shapes[path]) for path, part in self.slices.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slopes:
+    """For each run, and each pair of an input and an output that it may reach: the slope on either side."""
+
+    above: Data
+    below: Data
+
+    @property
+    def central(self) -> Data:
+        return np.asarray((self.above + self.below) / 2)
+
+
+class Differences:
+    """`most_colours` bounds the trials of a wide launch whose threads share an output, by skipping some inputs."""
+
+    def __init__(
+        self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout, most_colours: int | None
+    ) -> None:
+        self._module, self._candidate, self.inputs, self.outputs = module, candidate, inputs, outputs
+        # The size of each input, to a power of two. Steps are in proportion.
+        sizes = np.abs(inputs.joined(candidate.args))
+        plain = (sizes == 0) | ((sizes > 0.05) & (sizes < 4))
+        self.scales = np.where(plain, 1.0, 2.0 ** np.round(np.log2(np.where(plain, 1.0, sizes))))
+        # For each thread, as bits, the outputs that it writes.
+        self._written_by: dict[int, int] = {}
+        reach = self._reach()
+        colours = _colours(reach, inputs.size)
+        self._colours = colours if most_colours is None else _thinned(colours, most_colours)
+        self.skipped = (colours >= 0) & (self._colours < 0)
+        pairs = [(n, _set_bits(bits, outputs.size)) for n, bits in reach.items() if not self.skipped[n]]
+        # The pairs.
+        self.input = np.concatenate([np.full(len(found), position) for position, found in pairs] or [np.zeros(0, int)])
+        self.output = np.concatenate([found for _, found in pairs] or [np.zeros(0, int)])
+
+    def _numbers(self, layout: Layout, path: str, cell: int) -> range:
+        width = math.prod(self._candidate.memory.buffers[path].type.shape)
+        return range(start := int(layout.slices[path].start) + cell * width, start + width)
+
+    def _reach(self) -> dict[int, int]:
+        """For each input, as bits, the outputs that the threads which read it write. No thread sees another's."""
+        candidate, written_by, reach = self._candidate, self._written_by, dict[int, int]()
+
+        def bits(path: str, cell: int) -> int:
+            numbers = self._numbers(self.outputs, path, cell)
+            return ((1 << len(numbers)) - 1) << numbers.start
+
+        def touches(path: str, kinds: tuple[str, ...]) -> set[tuple[int, int]]:
+            return set(zip(*(part.tolist() for part in candidate.touches(path, kinds)), strict=True))
+
+        for path in self.outputs.slices:
+            for cell, thread in touches(path, ("store", *ATOMICS)):
+                written_by[thread] = written_by.get(thread, 0) | bits(path, cell)
+        for path in self.inputs.slices:
+            # A cell of an array that is also written may outlast the launch.
+            count = len(candidate.own(candidate.memory.buffers[path].written))
+            cells = {cell: bits(path, cell) for cell in range(count)} if path in self.outputs.slices else {}
+            for cell, thread in touches(path, ("load",)):
+                cells[cell] = cells.get(cell, 0) | written_by.get(thread, 0)
+            reach |= {
+                n: cells[cell] for cell in sorted(cells) if cells[cell] for n in self._numbers(self.inputs, path, cell)
+            }
+        return reach
+
+    def slopes(self, noise: Random | None = None, runs: int = 1) -> Slopes:
+        colours, dim = int(self._colours.max()) + 1, self._candidate.dim
+        numbers = sum(data.size for data in self._candidate.args.values())
+        lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
+        batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
+        # With another step, the noisy runs also show what a difference is off by where the kernel curves sharply.
+        steps = self.scales * (STEP if noise is None else STEP / 2)
+        sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
+        for first in range(0, colours, batch):
+            results = self._run(range(first, min(colours, first + batch)), steps, noise, runs)
+            (pairs,) = np.nonzero((pair_colours >= first) & (pair_colours < first + batch))
+            trial, output = 2 * (pair_colours[pairs] - first) + 1, self.output[pairs]
+            for side, sign in enumerate((1, -1)):
+                moved, unmoved = results[:, trial + side, output], results[:, 0, output]
+                change = np.where(moved == unmoved, 0.0, moved - unmoved)
+                sides[side][:, pairs] = sign * change / steps[self.input[pairs]]
+        return Slopes(above=sides[0], below=sides[1])
+
+    def _run(self, colours: range, steps: Data, noise: Random | None, runs: int) -> Data:
+        """The outputs, by run and trial. A run's first trial is unmoved, and then each colour goes up and down."""
+        args, count = self._candidate.args, 2 * len(colours) + 1
+        moved = np.tile(self.inputs.joined(args), (count, 1))
+        (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
+        for side, sign in enumerate((1, -1)):
+            moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += sign * steps[positions]
+        moved = np.tile(moved, (runs, 1))
+        trials = {path: np.broadcast_to(data, (len(moved), *data.shape)) for path, data in args.items()}
+        trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
+        memory = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, alike=count))
+        results = np.concatenate([memory.buffers[p].data.reshape(len(moved), -1) for p in self.outputs.slices], axis=1)
+        # A step into another branch gives no slope, even if both sides agree, as those of `1 / x if x != 0` do.
+        lanes = memory.lanes
+        for trial, thread in zip(lanes.trial[lanes.strayed], lanes.thread[lanes.strayed], strict=True):
+            results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
+        return results.reshape(runs, count, -1)
+
+
+def _colours(reach: Mapping[int, int], size: int) -> Data:
+    """Inputs of one colour reach no output in common. Those that reach none have the colour -1."""
+    colours, taken = np.full(size, -1), list[int]()
+    # Inputs with the same reach need not look again at the colours that the last of them passed.
+    passed: dict[int, int] = {}
+    for position, bits in reach.items():
+        colour = next((n for n in range(passed.get(bits, 0), len(taken)) if not taken[n] & bits), len(taken))
+        taken += [0] * (colour == len(taken))
+        taken[colour] |= bits
+        colours[position] = passed[bits] = colour
+    return colours
+
+
+def _thinned(colours: Data, most: int) -> Data:
+    """Evenly spaced colours, the first and the last among them, numbered anew."""
+    kept = np.unique(np.linspace(0, max(0, colours.max()), most).round())
+    return np.where(np.isin(colours, kept), np.searchsorted(kept, colours), -1)
+
+
+def _set_bits(bits: int, size: int) -> Data:
+    return np.flatnonzero(
+        np.unpackbits(np.frombuffer(bits.to_bytes(size // 8 + 1, "little"), np.uint8), bitorder="little")
+    )
 
 
 def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str, ...]:

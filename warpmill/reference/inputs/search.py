@@ -2,18 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from warpmill.reference.inputs.candidates import Candidate, Survey
-from warpmill.reference.inputs.mutation import mutate
 from warpmill.reference.inputs.sampling import Random, Space, sample
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.lanes import Threshold
-from warpmill.reference.machine.types import UnsupportedError
+from warpmill.reference.machine.types import Data, Leaf, UnsupportedError
+from warpmill.reference.machine.values import spread
 
 # By the launch's rank. Small, and never square, so that swapped indices show.
 _DIMS = {0: (1,), 1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
@@ -195,3 +195,38 @@ def search(module: Module, random: Random) -> list[Candidate]:
         for wide in state.wider_dims(dim):
             state.at(wide, max(wide))
     return state.found
+
+
+def _chosen_threads(random: Random, parent: Candidate, trials: int) -> Data:
+    """For each trial: some of the threads that make the parent unfit, or else one or two of any."""
+    faulty = parent.survey.faulty[parent.trial]
+    odds = faulty * random.choice([0.3, 0.6, 1.0], (trials, 1)) if faulty.any() else 1.0 / len(faulty)
+    chosen = random.random_sample((trials, len(faulty))) < odds
+    chosen[np.arange(trials), random.choice(np.flatnonzero(faulty | ~faulty.any()), trials)] = True
+    return np.asarray(chosen)
+
+
+def mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Mapping[str, Data]) -> dict[str, Data]:
+    """Each trial takes from `fresh` either the cells that a few threads read, or a few whole arguments.
+
+    So does every cell by which an array has grown. The first trial takes nothing else.
+    """
+    trials = len(next(iter(fresh.values())))
+    threads, by_thread = _chosen_threads(random, parent, trials), random.random_sample(trials) < 0.65
+    share = np.where(
+        by_thread, random.choice([0.2, 0.5, 1.0], trials), random.uniform(1, 3, trials) / (len(leaves) + 2)
+    )
+    share[0] = 0.0
+    children = {}
+    for leaf in leaves:
+        old, new = parent.args[leaf.path], fresh[leaf.path].copy()
+        taken = random.random_sample(trials) < share * (1 if leaf.rank else 2)
+        replaced = np.repeat((taken & ~by_thread)[:, None], math.prod(old.shape[: leaf.rank]), axis=1)
+        if leaf.rank:
+            cells, touching = parent.touches(leaf.path, ("load", "add"))
+            trial, access = np.nonzero(threads[:, touching] & taken[:, None])
+            replaced[trial, cells[access]] = True
+        overlap = new[:, *map(slice, old.shape)]
+        overlap[...] = np.where(spread(replaced.reshape(trials, *old.shape[: leaf.rank]), overlap), overlap, old)
+        children[leaf.path] = new
+    return children

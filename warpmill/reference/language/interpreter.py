@@ -1,22 +1,44 @@
 """Running a whole launch."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
-from warpmill.reference.language.calls import Calls
-from warpmill.reference.language.module import Module
-from warpmill.reference.language.statements import run_function
-from warpmill.reference.machine.arrays import View
-from warpmill.reference.machine.indexed import IndexedView
+from warpmill.reference.builtins.general import Range
+from warpmill.reference.builtins.library import find_overload
+from warpmill.reference.builtins.tiles.value import merge_tiles
+from warpmill.reference.language.calls import OPERATORS, Calls, Site
+from warpmill.reference.language.expressions import Evaluator
+from warpmill.reference.language.meanings import Builtin
+from warpmill.reference.language.module import Module, OutOfWorkError
+from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.lanes import Lanes, Mode
 from warpmill.reference.machine.memory import Memory
-from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Type, working_dtype
-from warpmill.reference.machine.values import Record, Value
+from warpmill.reference.machine.types import (
+    Array,
+    Data,
+    Indexed,
+    Struct,
+    Tensor,
+    Type,
+    UnsupportedError,
+    any_of,
+    working_dtype,
+)
+from warpmill.reference.machine.values import NOTHING, Group, Numeric, Part, Place, Record, Value, blend
 
 _PLAIN = Mode()
+MAX_ITERATIONS = 300
+ENDLESS = f"a loop of more than {MAX_ITERATIONS} iterations"
+_NO_RESULT = "a helper that ends without a result"
+# A statement costs one unit of work, and one more for so many lanes.
+_LANES_A_UNIT = 500
+# A loop must go round this often somewhere before an adjoint that fails to replay it shows.
+_ENOUGH_ITERATIONS = 3
+# On an array's cell, Warp makes these atomic.
+_ATOMIC_UPDATES = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 
 
 def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mode = _PLAIN) -> Memory:
@@ -46,3 +68,195 @@ def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mo
     memory.check_handles()
     memory.find_races()
     return memory
+
+
+class _NoResultError(UnsupportedError):
+    """Every lane that called a helper got stuck in it."""
+
+
+def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Value]) -> Value:
+    lanes = calls.memory.lanes
+    entered = lanes.active
+    for param, default in zip(reversed(definition.args.args), reversed(definition.args.defaults), strict=False):
+        if param.arg not in args:
+            args[param.arg] = Evaluator(calls, {}).evaluate(default)
+    body = _Body(calls, Evaluator(calls, args))
+    body.block(definition.body)
+    if body.result is not None:
+        lanes.fault(_NO_RESULT, lanes.active)
+    elif _has_result(definition):
+        raise _NoResultError(_NO_RESULT)
+    lanes.active = entered
+    return body.result or NOTHING
+
+
+@lru_cache(maxsize=256)
+def _has_result(definition: ast.FunctionDef) -> bool:
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(definition))
+
+
+class _Body:
+    """One call of one function."""
+
+    def __init__(self, calls: Calls, evaluator: Evaluator) -> None:
+        self._calls, self._lanes, self._evaluator = calls, calls.memory.lanes, evaluator
+        self.result: Value | None = None
+        self._nobody = ~self._lanes.everyone
+        # The lanes that have left the innermost loop, and those that wait for its next iteration.
+        self._broken = self._continued = self._nobody
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        lanes, module = self._lanes, self._calls.module
+        for statement in statements:
+            if lanes.active is self._nobody:
+                return
+            module.work_left -= 1 + len(lanes.active) / _LANES_A_UNIT
+            if module.work_left < 0:
+                raise OutOfWorkError
+            lanes.reach(statement)
+            entered = lanes.active
+            try:
+                self._statement(statement)
+            except _NoResultError:
+                if lanes.exact or hasattr(statement, "body"):
+                    raise
+                # Only these lanes' trials are lost, and the search goes on with the others.
+                lanes.active = entered
+                lanes.fault(_NO_RESULT, entered)
+                lanes.active = self._nobody
+
+    def _activate(self, lanes: Data) -> bool:
+        self._lanes.active = lanes if any_of(lanes) else self._nobody
+        return self._lanes.active is not self._nobody
+
+    def _statement(self, node: ast.stmt) -> None:
+        evaluator, lanes = self._evaluator, self._lanes
+        match node:
+            case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
+                given = evaluator.evaluate(value)
+                self._assign(target, given.copied() if isinstance(value, ast.Name) else given)
+            case ast.AugAssign():
+                self._update(node)
+            case ast.If():
+                self._branch(node)
+            case ast.For(target=ast.Name(id=name), orelse=[]):
+                self._for(node, name)
+            case ast.While(test=test, orelse=[]):
+                self._loop(node, lambda: evaluator.truth(test))
+            case ast.Expr(value=value):
+                evaluator.evaluate(value, used=False)
+            case ast.Return(value=result):
+                if result is not None:
+                    self.result = blend(lanes.active, evaluator.evaluate(result).returned(), self.result)
+                lanes.active = self._nobody
+            case ast.Break():
+                self._broken, lanes.active = self._broken | lanes.active, self._nobody
+            case ast.Continue():
+                self._continued, lanes.active = self._continued | lanes.active, self._nobody
+            case ast.Pass() | ast.Assert():
+                pass
+            case _:
+                raise UnsupportedError(f"this form of Python's {type(node).__name__}")
+
+    def _assign(self, target: ast.expr | Value, value: Value) -> None:
+        if isinstance(target, ast.Tuple) and isinstance(value, Group):
+            for part, item in zip(target.elts, value.items, strict=True):
+                self._assign(part, item)
+            return
+        place = target if isinstance(target, Value) else self._evaluator.locate(target)
+        if not isinstance(place, Place):
+            raise UnsupportedError(f"an assignment to {place.kind}")
+        place.store(value)
+        while isinstance(place, Part):
+            place = place.whole
+        # Every thread of a tile's block would repeat it.
+        self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell)
+
+    def _update(self, node: ast.AugAssign) -> None:
+        evaluator, target, name = self._evaluator, node.target, OPERATORS[type(node.op)]
+        if isinstance(target, ast.Subscript):
+            owner, key = evaluator.locate(target.value), evaluator.key(target)
+            array = owner.peek() if isinstance(owner, Place) else owner
+            cells = array.data if isinstance(array, IndexedView) else array
+            if isinstance(cells, View) and isinstance(cells.type.cell, Tensor) and type(node.op) in _ATOMIC_UPDATES:
+                assert not isinstance(key, str)
+                atomic, site = (
+                    Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}"),
+                    Site(node=node, result_is_used=False),
+                )
+                self._calls.call(atomic, (array, *key, evaluator.evaluate(node.value)), {}, site)
+                return
+            place = owner.select(self._lanes, key)
+        else:
+            place = evaluator.locate(target)
+        value = evaluator.evaluate(node.value)
+        old = place.loaded()
+        if old.is_reference and find_overload(f"{name}_inplace", (old, value), {}):
+            self._calls.call(Builtin(f"{name}_inplace"), (old, value), {}, Site(node=node))
+        else:
+            self._assign(place, self._calls.operate(name, old, value, node))
+
+    def _branch(self, node: ast.If) -> None:
+        lanes = self._lanes
+        entered, test = lanes.active, self._evaluator.truth(node.test)
+        remaining = self._nobody
+        variables = self._evaluator.variables.values
+        earlier = dict(variables) if lanes.tiled else {}
+        for taken, body in ((True, node.body), (False, node.orelse)):
+            if body and lanes.unrolled:
+                lanes.active = entered
+                lanes.reach((node, taken, lanes.unrolled), entered & (test == taken))
+            if self._activate(entered & (test == taken)):
+                lanes.reach((node, taken))
+                self.block(body)
+                remaining = remaining | lanes.active
+        self._rejoin(entered, remaining)
+        merge_tiles(earlier, variables)
+
+    def _rejoin(self, entered: Data, remaining: Data) -> None:
+        # Keeping the very same mask spares later assignments their blending.
+        self._activate(remaining if any_of(entered != remaining) else entered)
+
+    def _for(self, node: ast.For, name: str) -> None:
+        lanes, variables, rest = self._lanes, self._evaluator.variables, self._evaluator.evaluate(node.iter)
+        outer, is_unrolled = lanes.unrolled, isinstance(rest, Range) and rest.is_unrolled
+
+        def going() -> Data:
+            nonlocal rest
+            entered = lanes.active
+            within, item, rest = rest.advanced(lanes)
+            self._rejoin(entered, entered & within)
+            if lanes.active is not self._nobody:
+                variables.set(name, item)
+                if isinstance(item, Numeric) and item.literal is not None:
+                    variables.pinned[name] = item
+                    lanes.unrolled = (*outer, item.literal) if is_unrolled else outer
+            lanes.active = entered
+            return within
+
+        self._loop(node, going)
+        lanes.unrolled = outer
+        variables.pinned.pop(name, None)
+
+    def _loop(self, node: ast.For | ast.While, going: Callable[[], Data]) -> None:
+        lanes = self._lanes
+        entered, outer = lanes.active, (self._broken, self._continued)
+        self._broken = self._nobody
+        variables = self._evaluator.variables.values
+        earlier = dict(variables) if lanes.tiled else {}
+        for iteration in range(MAX_ITERATIONS):
+            staying, before = going(), lanes.active
+            self._broken, self._continued = self._broken | (before & ~staying), self._nobody
+            self._rejoin(before, before & staying)
+            if lanes.active is self._nobody:
+                break
+            lanes.reach((node, min(iteration + 1, _ENOUGH_ITERATIONS)))
+            self.block(node.body)
+            merge_tiles(earlier, variables)
+            self._rejoin(before, lanes.active | self._continued)
+            if lanes.active is self._nobody:
+                break
+        else:
+            lanes.fault(ENDLESS, lanes.active)
+        self._rejoin(entered, self._broken)
+        self._broken, self._continued = outer

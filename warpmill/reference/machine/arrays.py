@@ -7,10 +7,8 @@ import numpy as np
 
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import Memory
-from warpmill.reference.machine.numeric import Numeric, constant, numeric
-from warpmill.reference.machine.places import Part, Place
-from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Key, Record, Slice, Static, Value
+from warpmill.reference.machine.types import INT, Array, Data, Indexed, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Key, Numeric, Part, Place, Record, Slice, Static, Value, constant, numeric
 
 
 class Window(NamedTuple):
@@ -161,3 +159,35 @@ class Cell(Place):
                 self._field(name).store(part)
         else:
             self.memory.store(self.path, self.rows, numeric(value).data)
+
+
+@dataclass(eq=False)
+class IndexedView(Value):
+    is_reference = True
+    type: Indexed = field()
+    data: View
+    indices: View
+
+    @property
+    def kind(self) -> str:
+        return "an indexed array"
+
+    @property
+    def shape(self) -> tuple[Data, ...]:
+        return self.indices.shape[0], *self.data.shape[1:]
+
+    def _through(self, lanes: Lanes, key: tuple[Value, ...]) -> tuple[Value, ...]:
+        row: Numeric = numeric(self.indices.cell(lanes, key[:1]).loaded())
+        lanes.fault("a negative index in an indexed array", row.data < 0)
+        return row, *key[1:]
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        if key == "shape":
+            return shape_vector(self.shape)
+        return self.data.select(lanes, key if isinstance(key, str) else self._through(lanes, key))
+
+    def cell(self, lanes: Lanes, indices: tuple[Value, ...]) -> Cell:
+        return self.data.cell(lanes, self._through(lanes, indices))
+
+    def truth(self) -> Data:
+        return self.data.truth()

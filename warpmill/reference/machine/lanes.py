@@ -7,16 +7,69 @@ branches switch lanes off. So trying dozens of inputs, or hundreds of finite dif
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpmill.reference.machine.counters import Turns
-from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import Data, Tensor, any_of
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, any_of
 
 # Closer than this to a branch's edge, another compiler's rounding might take the other side.
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
+# The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
+_MAX_TILE_NUMBERS = 2**23
+_MAX_TILE_TRAFFIC = 2**28
+
+
+@dataclass(eq=False)
+class Additions:
+    """To one array. A key is a row times the number of threads, plus the turn of the thread that added."""
+
+    keys: Data = field(default_factory=lambda: np.zeros(0, np.int64))
+    amounts: list[Data] = field(default_factory=list)
+
+    def add(self, keys: Data, amounts: Data) -> None:
+        self.keys = np.concatenate((self.keys, keys))
+        self.amounts.append(amounts)
+
+    def between(self, low: Data, high: Data) -> Data:
+        """For each pair, the sum of those whose keys are from `low` up to `high`."""
+        if not self.amounts:
+            return np.zeros(1, np.int64)
+        order, amounts = np.argsort(self.keys), np.concatenate(self.amounts).astype(np.int64)
+        keys, sums = self.keys[order], np.concatenate((np.zeros_like(amounts[:1]), np.cumsum(amounts[order], axis=0)))
+        return np.asarray(sums[np.searchsorted(keys, high)] - sums[np.searchsorted(keys, low)])
+
+    def equals(self, other: "Additions") -> bool:
+        keys = np.concatenate((self.keys, other.keys))
+        return bool((self.between(keys, keys + 1) == other.between(keys, keys + 1)).all())
+
+
+@dataclass(kw_only=True)
+class Turns:
+    """An order of the threads in each trial, and what they add to each integer array."""
+
+    of_lane: Data
+    threads: int
+    earlier: dict[str, Additions] = field(default_factory=dict)
+    now: dict[str, Additions] = field(default_factory=dict)
+
+    def note(self, path: str, rows: Data, amounts: Data, active: Data) -> None:
+        amounts = np.broadcast_to(amounts, (len(active), *amounts.shape[1:]))
+        self.now.setdefault(path, Additions()).add((rows * self.threads + self.of_lane)[active], amounts[active])
+
+    def found(self, path: str, rows: Data, present: Data) -> Data:
+        """`present` is what the cells hold, after all that any lane has added so far."""
+        now, earlier = self.now.get(path, Additions()), self.earlier.get(path, Additions())
+        first = rows * self.threads
+        own = first + self.of_lane
+        start = present.astype(np.int64) - now.between(first, first + self.threads)
+        return np.asarray(start + earlier.between(first, own) + now.between(own, own + 1)).astype(present.dtype)
+
+    def repeat(self) -> bool:
+        """Prepares another run, and returns whether one is needed: this one added other amounts than it assumed."""
+        assumed, self.earlier, self.now = self.earlier, self.now, {}
+        pairs = ((added.get(path, Additions()) for added in (assumed, self.earlier)) for path in assumed | self.earlier)
+        return not all(Additions.equals(*pair) for pair in pairs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +127,14 @@ class Lanes:
         # The indices of the unrolled loops that the run is in. Each copy of a branch is code of its own to reach.
         self.unrolled: tuple[float, ...] = ()
         self.narrowest_float = 8
+        self._tile_traffic = 0
+
+    def spend(self, numbers: int) -> None:
+        """Count a tile operation on this many numbers in each lane, and give up on a kernel that exceeds the limits."""
+        total = numbers * len(self.active)
+        self._tile_traffic += total
+        if total > _MAX_TILE_NUMBERS or self._tile_traffic > _MAX_TILE_TRAFFIC:
+            raise UnsupportedError("tiles that take too long to interpret")
 
     def by_trial(self, lanes: Data) -> Data:
         return np.asarray(lanes.reshape(self.trials, self.threads).any(axis=1))
@@ -104,24 +165,6 @@ class Lanes:
             differs = self._grouped(outcome) != self._leading(outcome)
             if any_of(differs):
                 self.strayed |= self.active & differs.reshape(len(outcome), -1).any(axis=1)
-
-    def result(self, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
-        """Round what an operation gave to its type."""
-        if not type_.is_float:
-            return Numeric(type_, data.astype(type_.dtype, copy=False))
-        if self.exact:
-            return Numeric(type_, self._misrounded(type_, data.astype(np.float64, copy=False)))
-        self.narrowest_float = min(self.narrowest_float, type_.dtype.itemsize)
-        data = data.astype(type_.dtype).astype(np.float64)
-        finite = np.isfinite(data)
-        if np.count_nonzero(finite) < finite.size:
-            # An infinity that the source spells out, to start a search for a minimum, may be passed on.
-            given = np.zeros(1, bool)
-            for operand in operands:
-                given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
-            unfit = np.isnan(data).reshape(len(data), -1).any(axis=1)
-            self.fault("a result that is not finite", unfit | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
-        return Numeric(type_, data)
 
     @contextmanager
     def exactly(self) -> Iterator[None]:
@@ -162,7 +205,7 @@ class Lanes:
         factors = self._error_factors(type_, self._leading(data).shape)
         return np.asarray(self._grouped(data) * factors).reshape(data.shape)
 
-    def _misrounded(self, type_: Tensor, data: Data) -> Data:
+    def misrounded(self, type_: Tensor, data: Data) -> Data:
         """What the type holds exactly stays as it is, so that ties, as after a `min`, stay ties."""
         if self.noise is None:
             return data

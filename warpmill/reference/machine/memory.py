@@ -6,7 +6,6 @@ import numpy as np
 
 from warpmill.reference.machine.handles import is_handle
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import (
     Array,
     Data,
@@ -18,7 +17,7 @@ from warpmill.reference.machine.types import (
     leaves,
     working_dtype,
 )
-from warpmill.reference.machine.values import Value, spread
+from warpmill.reference.machine.values import Numeric, Value, spread
 
 BEYOND_END = "an index past the end of an array"
 RACE = "threads that race for a cell"

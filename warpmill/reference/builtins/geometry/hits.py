@@ -1,18 +1,41 @@
 """What a query for one point of a mesh found, as a struct or in the caller's variables."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from warpmill.reference.builtins.geometry.bodies import VEC3, seek_both
-from warpmill.reference.builtins.registry import Call
-from warpmill.reference.machine.numeric import Numeric, numeric
+from warpmill.reference.builtins.geometry.bodies import (
+    MARGIN,
+    VEC3,
+    bodies_of,
+    dot,
+    norm,
+    normals,
+    operand,
+    seek_both,
+    widened,
+)
+from warpmill.reference.builtins.geometry.queries import Query, query_for
+from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.handles import FACES, MESH
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, Data, Struct
-from warpmill.reference.machine.values import Record, Value, blend, spread
+from warpmill.reference.machine.values import Numeric, Record, Value, blend, constant, numeric, rounded, spread
 
 _SHARED = (("result", BOOL), ("sign", FLOAT), ("face", INT), ("u", FLOAT), ("v", FLOAT))
 POINT_HIT = Struct("MeshQueryPoint", _SHARED)
 RAY_HIT = Struct("MeshQueryRay", (*_SHARED, ("t", FLOAT), ("normal", VEC3)))
+_FURTHEST = "mesh_query_furthest_point_no_sign"
+# Two faces whose points are this close, in float64, meet there.
+_SAME_POINT = 1e-7
+# Beside a side, the next face is further only by the square of the way there, so this takes far more lanes than
+# MARGIN would elsewhere. It is still tens of times the error of a distance in float32.
+_RIVAL = 0.1 * MARGIN
+# Warp's closest point errs by the square of the distance. Up to here that is within the noise of the operands.
+_FAR = 12.0
+_DEFAULT_EPSILON = constant(1e-3)
+# Every ray is tried against every face, so MARGIN itself would leave few launches. This is still tens of roundings.
+_GRAZING = 0.1 * MARGIN
 
 
 def hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
@@ -21,7 +44,7 @@ def hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
     fields: dict[str, Value] = {"result": Numeric(BOOL, found)}
     for name, data in parts.items():
         type_ = {"face": INT, "normal": VEC3}.get(name, FLOAT)
-        fields[name] = call.lanes.result(type_, np.where(spread(found, data), data, 0))
+        fields[name] = rounded(call.lanes, type_, np.where(spread(found, data), data, 0))
     return Record(struct, fields)
 
 
@@ -31,3 +54,265 @@ def handed_out(call: Call, found: Record, first: int, variables: Mapping[str, Nu
     for position, (name, old) in enumerate(variables.items(), first):
         call.update(position, blend(result.data, found.fields[name], old))
     return result
+
+
+def closest_weights(triangles: Data, point: Data) -> Data:
+    """For each face, the weights of its corners at its closest point: the point's shadow, or else on a side."""
+    corners = triangles - point[:, None, None]
+    following, normal = np.roll(corners, -1, axis=2), normals(triangles)
+    shadow = dot(np.cross(following, np.roll(corners, -2, axis=2)), normal[:, :, None]) / dot(normal, normal)[..., None]
+    sides = following - corners
+    along = np.clip(-dot(corners, sides) / dot(sides, sides), 0, 1)
+    nearest = norm(corners + along[..., None] * sides).argmin(axis=2)[..., None] == np.arange(3)
+    on_side = nearest * (1 - along) + np.roll(nearest * along, 1, axis=2)
+    return np.where((shadow >= 0).all(axis=2, keepdims=True), shadow, on_side)
+
+
+def furthest_weights(triangles: Data, point: Data) -> Data:
+    return np.asarray(np.eye(3)[norm(triangles - point[:, None, None]).argmax(axis=2)])
+
+
+def offsets(triangles: Data, weights: Data, point: Data) -> Data:
+    """From each face's weighted point to `point`."""
+    return np.asarray(point[:, None] - np.einsum("lfc,lfck->lfk", weights, triangles))
+
+
+def encloses(triangles: Data, point: Data) -> Data:
+    """By the solid angle, as Van Oosterom and Strackee (1983) give it: a whole sphere from inside, and else none."""
+    corners = triangles - point[:, None, None]
+    a, b, c = np.moveaxis(corners / norm(corners)[..., None], 2, 0)
+    halves = np.arctan2(dot(a, np.cross(b, c)), 1 + dot(a, b) + dot(b, c) + dot(c, a))
+    return np.asarray(halves.sum(axis=1) > np.pi)
+
+
+class _Search:
+    """Every face's best point, and the best of those, in the active lanes."""
+
+    def __init__(self, call: Call, id: Numeric, point: Numeric) -> None:
+        lanes = call.lanes
+        self._call, self._furthest = call, call.name == _FURTHEST
+        self.triangles = bodies_of(call, id, MESH).triangles()[lanes.active]
+        self.point = operand(lanes, point)[lanes.active]
+        self._weights = (furthest_weights if self._furthest else closest_weights)(self.triangles, self.point)
+        self._offsets = offsets(self.triangles, self._weights, self.point)
+        self.distances = norm(self._offsets)
+        self._best = np.arange(len(self.point)), (-self.distances if self._furthest else self.distances).argmin(axis=1)
+        self.distance, self.offset = self.distances[self._best], self._offsets[self._best]
+
+    def fault(self, cause: str, where: Data) -> None:
+        self._call.lanes.fault(cause, widened(self._call.lanes, where))
+
+    def finds(self, limit: Numeric) -> Data:
+        lanes = self._call.lanes
+        reach = limit.in_every_lane(lanes)[lanes.active]
+        self.fault("a negative distance to search", reach < 0)
+        self.fault("a mesh at the very end of a search", np.abs(self.distance - reach) < MARGIN * (1 + self.distance))
+        return np.asarray(self.distance > reach if self._furthest else self.distance < reach)
+
+    def sign(self, found: Data) -> Data:
+        """The mesh is closed, so all of Warp's ways to tell agree."""
+        self.fault("a point too near a mesh to tell its side", found & (self.distance < 10 * MARGIN))
+        sign = np.where(encloses(self.triangles, self.point), -1.0, 1.0)
+        lanes = self._call.lanes
+        for side in (-1, 1):
+            lanes.reach((self._call.site, "side", side), widened(lanes, found & (sign == side)))
+        return sign
+
+    def result(self, found: Data, sign: Data) -> Record:
+        """Of faces that meet at the point, Warp takes whichever its tree and its rounding favour."""
+        call, lanes = self._call, self._call.lanes
+        meeting = norm(self._offsets - self.offset[:, None]) < _SAME_POINT
+        rivals = np.abs(self.distances - self.distance[:, None]) < _RIVAL * (1 + self.distance[:, None])
+        self.fault("a point that is equally far from two parts of a mesh", found & (rivals & ~meeting).any(axis=1))
+        if not self._furthest:
+            self.fault("a point too far from a mesh for float32", found & (self.distance > _FAR))
+        tied = widened(lanes, found & (meeting.sum(axis=1) > 1))
+        # A kernel that uses the face can be judged only on a launch without ties.
+        lanes.reach((call.site, "no ties"), ~lanes.by_trial(tied)[lanes.trial])
+        order = lanes.ordered(len(FACES)) if tied.any() else np.arange(len(FACES))
+        face = order[meeting[:, order].argmax(axis=1)]
+        u, v, _ = self._weights[np.arange(len(face)), face].T
+        parts = {"sign": sign, "face": face, "u": u, "v": v}
+        return hit(call, POINT_HIT, widened(lanes, found), **{name: widened(lanes, p) for name, p in parts.items()})
+
+
+@builtin("mesh_query_point_no_sign")
+def _unsigned(call: Call, id: Numeric, point: Numeric, max_dist: Numeric) -> Record:
+    search = _Search(call, id, point)
+    return search.result(search.finds(max_dist), np.zeros(len(search.point)))
+
+
+@builtin(_FURTHEST)
+def _furthest(call: Call, id: Numeric, point: Numeric, min_dist: Numeric) -> Record:
+    return _unsigned(call, id, point, min_dist)
+
+
+@builtin("mesh_query_point", "mesh_query_point_sign_winding_number")
+def _signed(
+    call: Call,
+    id: Numeric,
+    point: Numeric,
+    max_dist: Numeric,
+    accuracy: Numeric | None = None,
+    threshold: Numeric | None = None,
+) -> Record:
+    """The mesh is built without winding numbers, which are approximate. Warp then casts rays, whatever the options."""
+    search = _Search(call, id, point)
+    found = search.finds(max_dist)
+    return search.result(found, search.sign(found))
+
+
+@builtin("mesh_query_point_sign_parity")
+def _by_parity(
+    call: Call,
+    id: Numeric,
+    point: Numeric,
+    max_dist: Numeric,
+    n_sample: Numeric | None = None,
+    perturbation_scale: Numeric | None = None,
+) -> Record:
+    if n_sample is not None:
+        call.lanes.fault("a vote among no rays, or very many", (n_sample.data < 1) | (n_sample.data > 1000))
+    return _signed(call, id, point, max_dist)
+
+
+@builtin("mesh_query_point_sign_normal")
+def _by_normal(
+    call: Call, id: Numeric, point: Numeric, max_dist: Numeric, epsilon: Numeric = _DEFAULT_EPSILON
+) -> Record:
+    """Warp blends the normals of faces that are about as close, each within a step of the one it met before."""
+    lanes, search = call.lanes, _Search(call, id, point)
+    found = search.finds(max_dist)
+    sign, triangles = search.sign(found), search.triangles
+    step = np.abs(epsilon.in_every_lane(lanes)[lanes.active]) * norm(triangles - np.roll(triangles, 1, 2)).mean((1, 2))
+    blended = search.distances < (search.distance + len(FACES) * step + MARGIN)[:, None]
+    facing = sign[:, None] * dot(normals(triangles), search.offset[:, None]) > MARGIN
+    lanes.fault("an epsilon that is lost in rounding", epsilon.data < 1e-6)
+    search.fault("faces that disagree on a point's side", found & (blended & ~facing).any(axis=1))
+    return search.result(found, sign)
+
+
+@builtin("mesh_query_point_no_sign", _FURTHEST)
+def _unsigned_into(
+    call: Call, id: Numeric, point: Numeric, limit: Numeric, face: Numeric, u: Numeric, v: Numeric, /
+) -> Value:
+    return handed_out(call, _unsigned(call, id, point, limit), 3, {"face": face, "u": u, "v": v})
+
+
+@builtin(
+    "mesh_query_point",
+    "mesh_query_point_sign_winding_number",
+    "mesh_query_point_sign_parity",
+    "mesh_query_point_sign_normal",
+)
+def _signed_into(
+    call: Call,
+    id: Numeric,
+    point: Numeric,
+    max_dist: Numeric,
+    sign: Numeric,
+    face: Numeric,
+    u: Numeric,
+    v: Numeric,
+    /,
+    *options: Numeric,
+    **named: Numeric,
+) -> Value:
+    if call.name.endswith("normal"):
+        found = _by_normal(call, id, point, max_dist, *options, **named)
+    else:
+        found = (_by_parity if call.name.endswith("parity") else _signed)(call, id, point, max_dist, *options, **named)
+    return handed_out(call, found, 3, {"sign": sign, "face": face, "u": u, "v": v})
+
+
+@builtin("mesh_query_sphere")
+def _faces_in_sphere(call: Call, id: Numeric, center: Numeric, radius: Numeric) -> Query:
+    distances, reach = widened(call.lanes, _Search(call, id, center).distances), np.maximum(radius.data, 0)[:, None]
+    call.lanes.fault("a sphere that grazes a face", np.abs(distances - reach) < MARGIN * (1 + distances))
+    return query_for(call, distances <= reach)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Crossings:
+    """By active lane and face."""
+
+    crossed: Data
+    t: Data
+    weights: Data
+    normal: Data
+    # Twice the face's area as the ray sees it on the plane across its longest axis, negative from behind.
+    facing: Data
+
+
+def _cast(call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric, root: Numeric | None) -> _Crossings:
+    lanes, mesh = call.lanes, bodies_of(call, id, MESH)
+    origin, direction = (operand(lanes, value)[lanes.active, None] for value in (start, dir))
+    triangles, limit = mesh.triangles()[lanes.active], max_t.in_every_lane(lanes)[lanes.active, None]
+    corners, normal = triangles - origin[:, None], normals(triangles)
+    # The volume that the ray spans with each side. It passes through the face if all three have one sign.
+    volumes = dot(np.cross(np.roll(corners, -1, axis=2), np.roll(corners, -2, axis=2)), direction[:, None])
+    total = volumes.sum(axis=2)
+    clearance, t = np.maximum(volumes.min(axis=2), -volumes.max(axis=2)), dot(corners[:, :, 0], normal) / total
+    size = norm(corners).max(axis=2)
+    grazes = ~(np.abs(clearance) > _GRAZING * norm(direction) * size**2)
+    at_an_end = np.minimum(np.abs(t), np.abs(t - limit)) < _GRAZING * size * norm(normal) / np.abs(total)
+    lanes.fault("a ray that grazes a face", widened(lanes, grazes))
+    lanes.fault("a ray that starts or ends on a face", widened(lanes, (clearance > 0) & at_an_end))
+    return _Crossings(
+        crossed=(clearance > 0) & (t >= 0) & (t < limit) & mesh.under(root)[lanes.active],
+        t=t,
+        weights=volumes / total[..., None],
+        normal=normal / norm(normal)[..., None],
+        facing=-total / np.abs(direction).max(axis=2),
+    )
+
+
+@builtin("mesh_query_ray")
+def _first_hit(
+    call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric, root: Numeric | None = None
+) -> Record:
+    lanes, faces = call.lanes, _cast(call, id, start, dir, max_t, root)
+    face = np.where(faces.crossed, faces.t, np.inf).argmin(axis=1)
+    first, found = (np.arange(len(face)), face), widened(lanes, faces.crossed.sum(axis=1) > 0)
+    u, v, _ = faces.weights[first].T
+    parts = {"face": face, "t": faces.t[first], "u": u, "v": v, "sign": faces.facing[first]}
+    parts = {name: widened(lanes, part) for name, part in (parts | {"normal": faces.normal[first]}).items()}
+    for side in (-1, 1):
+        lanes.reach((call.site, "side", side), found & (side * parts["sign"] > 0))
+    return hit(call, RAY_HIT, found, **parts)
+
+
+@builtin("mesh_query_ray")
+def _first_hit_into(
+    call: Call,
+    id: Numeric,
+    start: Numeric,
+    dir: Numeric,
+    max_t: Numeric,
+    t: Numeric,
+    u: Numeric,
+    v: Numeric,
+    sign: Numeric,
+    normal: Numeric,
+    face: Numeric,
+    /,
+    root: Numeric | None = None,
+) -> Value:
+    variables = {"t": t, "u": u, "v": v, "sign": sign, "normal": normal, "face": face}
+    return handed_out(call, _first_hit(call, id, start, dir, max_t, root), 4, variables)
+
+
+@builtin("mesh_query_ray_anyhit")
+def _any_hit(
+    call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric, root: Numeric | None = None
+) -> Numeric:
+    found = widened(call.lanes, _cast(call, id, start, dir, max_t, root).crossed.sum(axis=1) > 0)
+    seek_both(call, "hit", found)
+    return Numeric(BOOL, found)
+
+
+@builtin("mesh_query_ray_count_intersections")
+def _count(call: Call, id: Numeric, start: Numeric, dir: Numeric, root: Numeric | None = None) -> Numeric:
+    count = widened(call.lanes, _cast(call, id, start, dir, constant(np.inf), root).crossed.sum(axis=1))
+    seek_both(call, "hit", count > 0)
+    return Numeric(INT, count.astype(np.int32))

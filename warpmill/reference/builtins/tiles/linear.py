@@ -3,12 +3,11 @@
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import each_cell, plain_builtin, spend
+from warpmill.reference.builtins.tiles.elementwise import each_cell, plain_builtin
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Numeric, whole_number
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Static
+from warpmill.reference.machine.values import Numeric, Static, rounded, whole_number
 
 # A pivot below this share of its diagonal entry has lost too many digits.
 _LEAST_PIVOT = 1e-3
@@ -17,7 +16,7 @@ _PRODUCTS_A_NUMBER = 8
 
 
 def _step(lanes: Lanes, cell: Tensor, data: Data) -> Data:
-    return lanes.result(cell, lanes.jittered(cell, data)).data
+    return rounded(lanes, cell, lanes.jittered(cell, data)).data
 
 
 def _product(call: Call, cell: Tensor, a: Tile, b: Tile, alpha: Numeric | None, precision: Static | None) -> Data:
@@ -27,14 +26,14 @@ def _product(call: Call, cell: Tensor, a: Tile, b: Tile, alpha: Numeric | None, 
     # A GPU would keep only ten bits of each operand.
     lanes.single_thread_blocks |= precision is not None and precision.meaning != "default"
     for _ in range(a.shape[1] // _PRODUCTS_A_NUMBER):
-        spend(lanes, a.shape[0] * b.shape[1])
-    x, y = (lanes.jittered(cell, lanes.result(cell, tile.read()).data) for tile in (a, b))
+        lanes.spend(a.shape[0] * b.shape[1])
+    x, y = (lanes.jittered(cell, rounded(lanes, cell, tile.read()).data) for tile in (a, b))
     product = x @ y
     return product if alpha is None else _scaled(lanes, cell, alpha, product)
 
 
 def _scaled(lanes: Lanes, cell: Tensor, factor: Numeric, data: Data) -> Data:
-    return np.asarray(lanes.result(cell, factor.data).data[:, None, None] * lanes.jittered(cell, data))
+    return np.asarray(rounded(lanes, cell, factor.data).data[:, None, None] * lanes.jittered(cell, data))
 
 
 @builtin("tile_matmul")
@@ -97,7 +96,7 @@ def _delivered(call: Call, tile: Tile, data: Data) -> Tile | None:
 def _lower_factor(lanes: Lanes, cell: Tensor, matrix: Data) -> Data:
     factor = np.zeros(matrix.shape)
     for j in range(matrix.shape[1]):
-        spend(lanes, matrix[0].size // _PRODUCTS_A_NUMBER)
+        lanes.spend(matrix[0].size // _PRODUCTS_A_NUMBER)
         known = lanes.jittered(cell, factor[:, j:]) @ factor[:, j, :, None]
         column = lanes.jittered(cell, matrix[:, j:, j]) - known[:, :, 0]
         positive = column[:, :1] > _LEAST_PIVOT * np.abs(matrix[:, j, j, None])
@@ -127,7 +126,7 @@ def _substituted(lanes: Lanes, cell: Tensor, matrix: Data, right: Data, upper: b
     size = matrix.shape[1]
     solution = np.zeros((max(len(matrix), len(right)), *right.shape[1:]))
     for row in reversed(range(size)) if upper else range(size):
-        spend(lanes, right[0].size // _PRODUCTS_A_NUMBER)
+        lanes.spend(right[0].size // _PRODUCTS_A_NUMBER)
         pivot = matrix[:, row, row, None]
         lanes.fault("a triangular matrix that is singular", pivot == 0)
         known = lanes.jittered(cell, matrix[:, row, None]) @ solution

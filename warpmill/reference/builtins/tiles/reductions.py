@@ -5,12 +5,11 @@ from functools import partial
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import Operation, each_cell
+from warpmill.reference.builtins.tiles.elementwise import Operation, each_cell
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import EDGE, Lanes
-from warpmill.reference.machine.numeric import Numeric, whole_number
 from warpmill.reference.machine.types import INT, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Static, join
+from warpmill.reference.machine.values import Numeric, Static, join, rounded, whole_number
 
 
 def _running_sums(lanes: Lanes, cell: Tensor, terms: Data) -> Data:
@@ -40,7 +39,7 @@ def _along(a: Tile, axis: Numeric | None) -> tuple[Data, tuple[int, ...]]:
 
 
 def _rounded(a: Tile, cell: Tensor, data: Data, shape: tuple[int, ...]) -> Tile:
-    data = a.lanes.result(cell, data, Numeric(a.cell, a.flat())).data
+    data = rounded(a.lanes, cell, data, Numeric(a.cell, a.flat())).data
     return new_tile(a.lanes, cell, data.reshape(len(data), *shape, *cell.shape))
 
 

@@ -1,14 +1,27 @@
 """What depends on the size of a block, as it is in a block of one thread. That is how Warp runs on the CPU."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import plain_builtin
+from warpmill.reference.builtins.geometry.queries import Query
+from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.builtins.tiles.creation import filled
+from warpmill.reference.builtins.tiles.elementwise import plain_builtin
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
-from warpmill.reference.machine.numeric import Numeric, numeric, whole_number
-from warpmill.reference.machine.types import INT, Tensor, UnsupportedError
-from warpmill.reference.machine.values import NOTHING, Value
+from warpmill.reference.machine.types import BOOL, FLOAT, INT, Data, Tensor, UnsupportedError
+from warpmill.reference.machine.values import (
+    NOTHING,
+    Group,
+    Numeric,
+    Static,
+    Value,
+    blend,
+    numeric,
+    whole_number,
+    zeros,
+)
 
 
 @builtin("block_dim")
@@ -62,3 +75,101 @@ def _scatter(call: Call, a: Tile, *args: Numeric, **named: Numeric) -> None:
         value = numeric(plain_builtin(call, "add")([place.loaded(), value]) or NOTHING)
     place.store(value)
     lanes.active = entered
+
+
+@dataclass(eq=False)
+class Stack(Value):
+    is_reference = True
+    slots: Tile
+    # For each lane.
+    count: Data
+
+    def slot(self, index: Data) -> Tile:
+        return self.slots.narrowed((Numeric(INT, np.clip(index, 0, self.slots.size - 1)),), wraps=False)
+
+    def copied(self) -> Value:
+        raise UnsupportedError("a copy of a tile stack")
+
+    def blended(self, mask: Data, other: "Stack") -> Value:
+        slots = blend(mask, self.slots, other.slots)
+        assert isinstance(slots, Tile)
+        return Stack(slots, np.where(mask, self.count, other.count))
+
+
+def _int(data: Data) -> Numeric:
+    return Numeric(INT, data.astype(np.int32))
+
+
+@builtin("tile_stack")
+def _stack(call: Call, capacity: Numeric, dtype: Static) -> Stack:
+    lanes = call.lanes
+    lanes.single_thread_blocks = True
+    return Stack(filled(lanes, capacity, numeric(zeros(tensor_type(dtype, FLOAT)))), np.zeros(len(lanes.active), int))
+
+
+@builtin("tile_stack_push")
+def _push(call: Call, s: Stack, value: Numeric, has_value: Numeric) -> Numeric:
+    """A full stack drops the value."""
+    lanes, slot, entered = call.lanes, s.count, call.lanes.active
+    lanes.active = pushed = entered & has_value.truth() & (slot < s.slots.size)
+    s.slot(slot).write(value.data)
+    lanes.active, s.count = entered, slot + pushed
+    return _int(np.where(pushed, slot, -1))
+
+
+@builtin("tile_stack_pop")
+def _pop(call: Call, s: Stack) -> Group:
+    """An empty stack gives a zero."""
+    slot, cell = s.count - 1, s.slots.cell
+    s.count = np.where(call.lanes.active, np.maximum(slot, 0), s.count)
+    return Group((blend(slot >= 0, Numeric(cell, s.slot(slot).read()), zeros(cell)), _int(slot)))
+
+
+@builtin("tile_stack_clear")
+def _clear(call: Call, s: Stack) -> None:
+    s.count = np.where(call.lanes.active, 0, s.count)
+
+
+@builtin("tile_stack_count")
+def _count(call: Call, s: Stack) -> Numeric:
+    return _int(s.count)
+
+
+@dataclass(eq=False)
+class BlockQuery(Value):
+    rest: Value
+    # True until a step has found nothing.
+    valid: Data
+
+    def blended(self, mask: Data, other: Self) -> Value:
+        return BlockQuery(blend(mask, self.rest, other.rest), np.where(mask, self.valid, other.valid))
+
+
+def _start(call: Call, *args: Numeric) -> BlockQuery:
+    call.lanes.single_thread_blocks = True
+    query = plain_builtin(call, call.name.removeprefix("tile_"))(args)
+    assert query is not None
+    return BlockQuery(query, np.ones(1, bool))
+
+
+@builtin("tile_bvh_query_aabb", "tile_mesh_query_aabb")
+def _in_box(call: Call, id: Numeric, low: Numeric, high: Numeric) -> BlockQuery:
+    return _start(call, id, low, high)
+
+
+@builtin("tile_bvh_query_ray")
+def _on_ray(call: Call, id: Numeric, start: Numeric, dir: Numeric) -> BlockQuery:
+    return _start(call, id, start, dir)
+
+
+@builtin("tile_bvh_query_next", "tile_mesh_query_aabb_next")
+def _next(call: Call, query: BlockQuery) -> Tile:
+    assert isinstance(query.rest, Query)
+    found, item, rest = query.rest.stepped(call.lanes, np.array([np.inf]))
+    call.update(0, BlockQuery(rest, found))
+    return new_tile(call.lanes, INT, np.where(found, item.data, -1)[:, None])
+
+
+@builtin("tile_query_valid")
+def _valid(call: Call, query: BlockQuery) -> Numeric:
+    return Numeric(BOOL, query.valid)

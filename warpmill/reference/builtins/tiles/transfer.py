@@ -8,12 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import joined, lane_for_each_cell, split
+from warpmill.reference.builtins.tiles.elementwise import joined, lane_for_each_cell, split
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.arrays import Axis, Cell, View, Window
-from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric, whole_number
 from warpmill.reference.machine.types import INT, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Value, spread
+from warpmill.reference.machine.values import (
+    Group,
+    Numeric,
+    Value,
+    constant,
+    fixed_shape,
+    numeric,
+    spread,
+    whole_number,
+)
 
 
 class _Region:

@@ -6,12 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from warpmill.reference.builtins.tiles.cellwise import spend
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_slice, numeric
-from warpmill.reference.machine.places import Part, Place
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, working_dtype
-from warpmill.reference.machine.values import Key, Slice, Static, Value, spread
+from warpmill.reference.machine.values import (
+    Group,
+    Key,
+    Numeric,
+    Part,
+    Place,
+    Slice,
+    Static,
+    Value,
+    constant,
+    fixed_slice,
+    numeric,
+    spread,
+)
 
 _UNCLEAR = "a tile that is shared with a view or a helper, and assigned again in a branch or a loop"
 
@@ -32,7 +42,7 @@ class Storage:
     def write(self, lanes: Lanes, positions: Data, data: Data) -> None:
         count = len(lanes.active)
         if not self.private:
-            spend(lanes, self.data[0].size)
+            lanes.spend(self.data[0].size)
             self.data, self.private = np.broadcast_to(self.data, (count, *self.data.shape[1:])).copy(), True
         chosen = np.flatnonzero(lanes.active)
         index = chosen[:, None], positions if len(positions) == 1 else positions[chosen]
@@ -75,7 +85,7 @@ class Tile(Value):
     def _flat_positions(self) -> Data:
         if self._is_unclear:
             raise UnsupportedError(_UNCLEAR)
-        spend(self.lanes, self.size * math.prod(self.cell.shape))
+        self.lanes.spend(self.size * math.prod(self.cell.shape))
         return self.positions.reshape(len(self.positions), -1)
 
     def _gathered(self, stored: Data) -> Data:
@@ -262,7 +272,7 @@ def taken(positions: Data, axis: int, chosen: Data) -> Data:
 def new_tile(lanes: Lanes, cell: Tensor, data: Data, row_major: bool = True) -> Tile:
     """`data` has an axis for the lanes, then the tile's, then a cell's."""
     shape = data.shape[1 : data.ndim - len(cell.shape)]
-    spend(lanes, data[0].size)
+    lanes.spend(data[0].size)
     storage = Storage(data.reshape(len(data), -1, *cell.shape).astype(working_dtype(cell), copy=False))
     positions = np.arange(math.prod(shape)).reshape(1, *shape)
     return Tile(lanes=lanes, cell=cell, storage=storage, positions=positions, row_major=row_major)
