@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,8 +62,8 @@ def _numbers(data: Data) -> Any:
 
 def _nest(path: str, type_: Type, arrays: Mapping[str, Data]) -> Any:
     if isinstance(type_, Struct):
-        fields = {name: _nest(f"{path}.{name}", field, arrays) for name, field in type_.fields}
-        return {name: value for name, value in fields.items() if value is not None} or None
+        parts = {name: _nest(f"{path}.{name}", part, arrays) for name, part in type_.fields}
+        return {name: value for name, value in parts.items() if value is not None} or None
     if isinstance(type_, Array) and isinstance(type_.cell, Struct):
         own = {key: data for key, data in arrays.items() if key.startswith(path + ".")}
         if not own:
@@ -96,18 +96,8 @@ def _flatten(document: Mapping[str, Any], leaves: list[Leaf], dtype: type | None
 
 
 _SECTIONS = ("args", "expected", "output_grads", "expected_grads")
-_OPTIONAL = (
-    "unordered",
-    "overwritten",
-    "reset",
-    "block_dim",
-    "note",
-    "coverage",
-    "unreached",
-    "geometry",
-    "single_thread_blocks",
-    "captured",
-)
+# The fields that the JSON has only when they are set, in the order of the class.
+_OPTIONAL = [item.name for item in fields(Case) if item.name not in (*_SECTIONS, "dim", "rtol", "atols")]
 
 
 def _nested(module: Module, arrays: Arrays) -> dict[str, Any]:
@@ -164,12 +154,12 @@ def from_json(module: Module, text: str) -> Case:
     if "partial_grads" in document:
         document["expected_grads"] |= document["partial_grads"]
         document["atols"]["expected_grads"] |= _replaced(document["atols"]["partial_grads"], None, UNCHECKED)
-    fields: dict[str, Any] = {section: _flatten(document[section], module.leaves) for section in _SECTIONS}
+    values: dict[str, Any] = {section: _flatten(document[section], module.leaves) for section in _SECTIONS}
     atols = {}
     for section in ("expected", "expected_grads"):
         # Checker 1 had one tolerance for all.
-        floats = {path: data for path, data in fields[section].items() if data.dtype.kind == "f"}
+        floats = {path: data for path, data in values[section].items() if data.dtype.kind == "f"}
         atols[section] = {path: np.full(data.shape, document["atol"]) for path, data in floats.items()}
         atols[section] |= _flatten(document.get("atols", {}).get(section, {}), module.leaves, float)
-    fields |= {key: _tuples(document[key]) for key in ("dim", "rtol", *_OPTIONAL) if key in document}
-    return Case(atols=atols, **fields)
+    values |= {key: _tuples(document[key]) for key in ("dim", "rtol", *_OPTIONAL) if key in document}
+    return Case(atols=atols, **values)

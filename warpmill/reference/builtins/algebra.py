@@ -5,8 +5,8 @@ Quaternions are (x, y, z, w); a transform is a translation and a quaternion; a s
 
 import numpy as np
 
+from warpmill.reference.machine.lanes import join, stack
 from warpmill.reference.machine.types import Data
-from warpmill.reference.machine.values import join, stack
 
 
 def dot(a: Data, b: Data) -> Data:
@@ -50,11 +50,6 @@ def quat_rotate(q: Data, v: Data) -> Data:
 def quat_from_axis_angle(axis: Data, angle: Data) -> Data:
     half = angle[:, None] / 2
     return join([axis * np.sin(half), np.cos(half)])
-
-
-def quat_rpy(roll: Data, pitch: Data, yaw: Data) -> Data:
-    x, y, z = (quat_from_axis_angle(axis[None], a) for axis, a in zip(np.eye(3), (roll, pitch, yaw), strict=True))
-    return quat_multiply(z, quat_multiply(y, x))
 
 
 def quat_to_matrix(q: Data) -> Data:

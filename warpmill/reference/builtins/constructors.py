@@ -6,21 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
-from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.lanes import Lanes, join
+from warpmill.reference.machine.numeric import Group, Numeric, fixed_shape, numeric, rounded, whole_number, zeros
 from warpmill.reference.machine.types import FLOAT, Array, DType, Kind, Struct, Tensor, UnsupportedError, working_dtype
-from warpmill.reference.machine.values import (
-    Group,
-    Numeric,
-    Record,
-    Static,
-    Value,
-    fixed_shape,
-    join,
-    numeric,
-    rounded,
-    whole_number,
-    zeros,
-)
+from warpmill.reference.machine.values import Record, Static, Value
 
 _IDENTITY_ROTATION = np.array([[0.0, 0.0, 0.0, 1.0]])
 # The names of the parameters in each form of a constructor. Of the vectors, only a spatial one has any.
@@ -78,10 +67,8 @@ def _positional(type_: Tensor, args: Sequence[Value], keywords: Mapping[str, Val
 def construct(lanes: Lanes, type_: Tensor | Struct, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     if isinstance(type_, Struct):
         given = dict(zip((name for name, _ in type_.fields), args, strict=False))
-        return Record(
-            type_,
-            {**{name: zeros(part) for name, part in type_.fields if not isinstance(part, Array)}, **given, **keywords},
-        )
+        unset = {name: zeros(part) for name, part in type_.fields if not isinstance(part, Array)}
+        return Record(type_, {**unset, **given, **keywords})
     values = _positional(type_, args, keywords)
     if isinstance(dtype := keywords.get("dtype"), Static) and tensor_type(dtype, FLOAT).dtype != type_.dtype:
         raise UnsupportedError("a dtype that differs from its constructor's")

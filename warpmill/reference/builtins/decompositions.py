@@ -12,8 +12,8 @@ import numpy as np
 
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest
+from warpmill.reference.machine.lanes import stack
 from warpmill.reference.machine.types import Data, UnsupportedError
-from warpmill.reference.machine.values import stack
 
 # By the bytes of the type: Warp's number of sweeps, and by how much its vectors may then differ from the true ones.
 _SWEEPS = {4: (4, 2e-6), 8: (8, 1e-13)}
@@ -31,7 +31,7 @@ def _diagonal(m: Data) -> Data:
     return np.diagonal(m, axis1=1, axis2=2)
 
 
-def _refuse_halves(precision: Precision) -> None:
+def _refuse_float16(precision: Precision) -> None:
     if precision.type.dtype.itemsize not in _SWEEPS:
         raise UnsupportedError("a matrix decomposition in float16")
 
@@ -41,7 +41,7 @@ def _sweep(precision: Precision, s: Data, vectors: Data, scale: Data) -> tuple[D
     for p, q in ((0, 1), (1, 2), (2, 0)):
         run, rise = 2 * (s[:, p, p] - s[:, q, q]), s[:, q, p]
         margin = np.abs(run) * math.tan(math.pi / 8) - np.abs(rise)
-        precision.clear_of(margin, scale / 4)
+        precision.edge_or_tie(margin, scale / 4)
         angle = np.where(margin > 0, 2 * np.arctan(rise / run), math.pi / 4)
         turn = np.tile(np.eye(3), (len(s), 1, 1))
         turn[:, p, p] = turn[:, q, q] = np.cos(angle)
@@ -52,9 +52,9 @@ def _sweep(precision: Precision, s: Data, vectors: Data, scale: Data) -> tuple[D
 
 def _eigenvectors(precision: Precision, s: Data) -> Data:
     """As columns, of the symmetric matrix that has the lower triangle of `s`."""
-    _refuse_halves(precision)
+    _refuse_float16(precision)
     (sweeps, allowed), scale = _SWEEPS[precision.type.dtype.itemsize], largest(s)
-    s = precision.blurred(s, 2 * scale)
+    s = precision.absolute_noise(s, 2 * scale)
     s, vectors = np.tril(s) + _transposed(np.tril(s, -1)), np.eye(3)[None]
     for _ in range(sweeps):
         s, vectors = _sweep(precision, s, vectors, scale)
@@ -64,18 +64,18 @@ def _eigenvectors(precision: Precision, s: Data) -> Data:
     precision.lanes.fault("a decomposition that Warp leaves unfinished", ~(largest(vectors - stopped) <= allowed))
     values = _diagonal(s)
     # The vectors of close values are ill-determined, and Warp's adjoints put a floor under the gaps.
-    precision.clear_of(values - np.roll(values, 1, axis=1), np.maximum(20 * scale, 1.0)[:, None])
+    precision.edge_or_tie(values - np.roll(values, 1, axis=1), np.maximum(20 * scale, 1.0)[:, None])
     # The turns square the entries.
     precision.lanes.fault("a result that is not finite", 4 * scale > np.sqrt(np.finfo(precision.type.dtype).max) / 4)
     return vectors
 
 
-def _inexact(precision: Precision, factor: Data, a: Data, condition: Data) -> Data:
+def _with_noise(precision: Precision, factor: Data, a: Data, condition: Data) -> Data:
     """With the errors of Warp's factor and of its adjoint, which divides by numbers `condition` times less than `a`."""
     if precision.lanes.noise is None:
         return factor
     error = (_FACTOR_ERROR if factor.ndim == 3 else _VALUE_ERROR) * largest(factor)
-    return precision.tilted(precision.blurred(factor, error), a, error * condition / largest(a))
+    return precision.slope_noise(precision.absolute_noise(factor, error), a, error * condition / largest(a))
 
 
 def _condition(values: Data) -> Data:
@@ -89,32 +89,32 @@ def _rotation_and_triangle(precision: Precision, a: Data) -> tuple[Data, Data]:
     rows = stack(first, algebra.cross(third, first), third)
     triangle = np.triu(rows @ a)
     # Warp skips a rotation among entries that are small by an absolute measure.
-    precision.clear_of(triangle[:, (0, 1), (0, 1)], np.maximum(10 * largest(a), 10.0)[:, None])
+    precision.edge_or_tie(triangle[:, (0, 1), (0, 1)], np.maximum(10 * largest(a), 10.0)[:, None])
     return _transposed(rows), triangle
 
 
 @formula("qr3", "A", "mat", "mat")
 def _qr(precision: Precision, a: Data) -> tuple[Data, Data]:
-    _refuse_halves(precision)
-    q, r = _rotation_and_triangle(precision, precision.blurred(a, 2 * largest(a)))
+    _refuse_float16(precision)
+    q, r = _rotation_and_triangle(precision, precision.absolute_noise(a, 2 * largest(a)))
     # The adjoint inverts the triangle.
-    precision.clear_of(r[:, 2, 2], 10 * largest(a))
+    precision.edge_or_tie(r[:, 2, 2], 10 * largest(a))
     condition = largest(a) / np.abs(_diagonal(r)).min(axis=1)
-    return _inexact(precision, q, a, condition), _inexact(precision, r, a, condition)
+    return _with_noise(precision, q, a, condition), _with_noise(precision, r, a, condition)
 
 
 @formula("eig3", "A", "mat", "vec", steps="one")
 def _eig(precision: Precision, a: Data) -> tuple[Data, Data]:
     lanes, reason = precision.lanes, "wp.eig3 of a matrix that is not symmetric by construction"
-    lopsided = largest(a - _transposed(a)) / largest(a)
-    if (lanes.active & (lopsided > 8 * np.finfo(precision.type.dtype).eps)).any():
+    asymmetry = largest(a - _transposed(a)) / largest(a)
+    if (lanes.active & (asymmetry > 8 * np.finfo(precision.type.dtype).eps)).any():
         lanes.without_gradient = reason
     # Finite differences would leave the symmetric matrices, off which the adjoint means nothing.
-    if lanes.exact and lanes.noise is None and (lanes.active & (np.abs(precision.change(lopsided)) > 1e-10)).any():
+    if lanes.exact and lanes.noise is None and (lanes.active & (np.abs(precision.change(asymmetry)) > 1e-10)).any():
         raise UnsupportedError(reason)
     vectors = _eigenvectors(precision, a)
-    vectors = _inexact(precision, vectors, a, _condition(_diagonal(_transposed(vectors) @ a @ vectors)))
-    return vectors, _inexact(precision, _diagonal(_transposed(vectors) @ a @ vectors), a, np.ones(1))
+    vectors = _with_noise(precision, vectors, a, _condition(_diagonal(_transposed(vectors) @ a @ vectors)))
+    return vectors, _with_noise(precision, _diagonal(_transposed(vectors) @ a @ vectors), a, np.ones(1))
 
 
 @formula("svd3", "A", "mat", "vec", "mat")
@@ -126,29 +126,32 @@ def _svd3(precision: Precision, a: Data) -> tuple[Data, Data, Data]:
         swapped = v.copy()
         swapped[:, :, p], swapped[:, :, q] = v[:, :, q], -v[:, :, p]
         v = np.where((squares[:, p] < squares[:, q])[:, None, None], swapped, v)
-    u, triangle = _rotation_and_triangle(precision, precision.blurred(a @ v, 2 * largest(a)))
+    u, triangle = _rotation_and_triangle(precision, precision.absolute_noise(a @ v, 2 * largest(a)))
     sigma = _diagonal(triangle)
-    u, v = (_inexact(precision, factor, a, _condition(np.abs(sigma))) for factor in (u, v))
-    return u, _inexact(precision, sigma, a, np.ones(1)), v
+    u, v = (_with_noise(precision, factor, a, _condition(np.abs(sigma))) for factor in (u, v))
+    return u, _with_noise(precision, sigma, a, np.ones(1)), v
 
 
 @formula("svd2", "A", "mat", "vec", "mat")
 def _svd2(precision: Precision, a: Data) -> tuple[Data, Data, Data]:
     """In closed form. The values are not negative, so the left factor is a reflection if the determinant is."""
-    _refuse_halves(precision)
+    _refuse_float16(precision)
     gram = _transposed(a) @ a
     trace = gram[:, 0, 0] + gram[:, 1, 1]
-    difference, mixed = (precision.blurred(x, trace) for x in (gram[:, 0, 0] - gram[:, 1, 1], 2 * gram[:, 0, 1]))
-    gap, determinant = precision.rough(np.hypot(difference, mixed)), a[:, 0, 0] * a[:, 1, 1] - a[:, 0, 1] * a[:, 1, 0]
+    difference, mixed = (precision.absolute_noise(x, trace) for x in (gram[:, 0, 0] - gram[:, 1, 1], 2 * gram[:, 0, 1]))
+    gap, determinant = (
+        precision.relative_noise(np.hypot(difference, mixed)),
+        a[:, 0, 0] * a[:, 1, 1] - a[:, 0, 1] * a[:, 1, 0],
+    )
     # Of the two opposite directions, Warp's is this one, which passes through zero where it changes sides.
     direction = stack(difference + gap - mixed, difference - gap + mixed)
-    precision.clear_of(algebra.length(direction), 20 * trace)
-    precision.clear_of(determinant, 20 * trace)
+    precision.edge_or_tie(algebra.length(direction), 20 * trace)
+    precision.edge_or_tie(determinant, 20 * trace)
     precision.lanes.fault("a decomposition of a zero matrix", trace == 0)
     right = algebra.normalize(direction)
     left = algebra.normalize((a * right[:, None]).sum(axis=2))
     v = _transposed(stack(right, right[:, ::-1] * (-1, 1)))
     u = _transposed(stack(left, left[:, ::-1] * (-1, 1) * np.sign(determinant)[:, None]))
-    sigma = np.sqrt(np.maximum(stack(trace + gap, precision.blurred(trace - gap, trace)) / 2, 0.0))
-    u, v = (_inexact(precision, factor, a, _condition(sigma)) for factor in (u, v))
-    return u, _inexact(precision, sigma, a, np.ones(1)), v
+    sigma = np.sqrt(np.maximum(stack(trace + gap, precision.absolute_noise(trace - gap, trace)) / 2, 0.0))
+    u, v = (_with_noise(precision, factor, a, _condition(sigma)) for factor in (u, v))
+    return u, _with_noise(precision, sigma, a, np.ones(1)), v

@@ -7,10 +7,11 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.builtins.registry import Call, builtin, no_overload
+from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.numeric import Group, Numeric, constant, rounded
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, UINT, Data, Kind, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Group, Numeric, Value, constant, rounded, spread
+from warpmill.reference.machine.values import Value
 
 # `same` is the leading argument's kind. A result has that argument's scalar type, unless it is one of _FIXED_TYPES.
 Result = Kind | Literal["same", "bool", "index", "int"]
@@ -37,23 +38,23 @@ class Precision:
         """As Lanes.edge. With `among`, only the lanes that take this path count."""
         self.lanes.edge(self.type, gap if among is None else np.where(spread(among, gap), gap, 0.0), scale)
 
-    def clear_of(self, gap: Data, scale: Data | float = 1.0, among: Data | None = None) -> None:
+    def edge_or_tie(self, gap: Data, scale: Data | float = 1.0, among: Data | None = None) -> None:
         """For an edge inside a builtin, where a tie in float64 need not be one in Warp's arithmetic."""
         self.edge(np.where(gap == 0, np.finfo(np.float64).tiny, gap), scale, among)
 
-    def rough(self, data: Data) -> Data:
+    def relative_noise(self, data: Data) -> Data:
         """A relative error in each number, and another in its slope, for the terms of an adjoint that cancel."""
         if self.lanes.noise is None or not self.type.is_float:
             return data
         return np.asarray(self.lanes.jittered(self.type, data) + self.change(data) * self._errors(data.shape))
 
-    def blurred(self, data: Data, scale: Data | float) -> Data:
+    def absolute_noise(self, data: Data, scale: Data | float) -> Data:
         """For numbers, zeros too, that are left over from terms as large as `scale`."""
         if self.lanes.noise is None:
             return data
         return np.asarray(data + spread(np.atleast_1d(scale), data) * self._errors(data.shape))
 
-    def tilted(self, data: Data, operand: Data, slope: Data | float) -> Data:
+    def slope_noise(self, data: Data, operand: Data, slope: Data | float) -> Data:
         """For derivatives by `operand` that an adjoint gets from terms as large as `slope`."""
         if self.lanes.noise is None or len(operand) == 1:
             return data
@@ -145,8 +146,7 @@ def _call(call: Call, *args: Numeric, **keywords: Numeric) -> Value | None:
         for position, result in enumerate(results, count):
             call.update(position, result)
         return None
-    given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
-    raise UnsupportedError(f"wp.{call.name} of {given}")
+    raise no_overload(call.name, args, keywords)
 
 
 def _evaluate(call: Call, entry: Formula, args: Sequence[Numeric]) -> list[Numeric]:
@@ -154,7 +154,7 @@ def _evaluate(call: Call, entry: Formula, args: Sequence[Numeric]) -> list[Numer
     precision, operands = Precision(lanes, lead), [arg.data for arg in args]
     noisy = lanes.noise is not None and entry.steps != "one"
     if noisy:
-        operands = [precision.rough(arg.data) if arg.type.is_float else arg.data for arg in args]
+        operands = [precision.relative_noise(arg.data) if arg.type.is_float else arg.data for arg in args]
     made, results = entry.function(precision, *operands), []
     for kind, data in zip(entry.results, made if isinstance(made, tuple) else (made,), strict=True):
         if kind in ("bool", "index", "int"):
@@ -165,8 +165,7 @@ def _evaluate(call: Call, entry: Formula, args: Sequence[Numeric]) -> list[Numer
                 if arg.type.is_float:
                     # A scalar that happens to be small, as a fraction may be, does not make the slopes steep.
                     size = largest(arg.data) if arg.type.shape else 1.0
-                    data = precision.tilted(data, arg.data, 2 * largest(data) / size)
-        results.append(
-            rounded(lanes, Tensor(lead.kind if kind == "same" else kind, lead.dtype, data.shape[1:]), data, *args)
-        )
+                    data = precision.slope_noise(data, arg.data, 2 * largest(data) / size)
+        type_ = Tensor(lead.kind if kind == "same" else kind, lead.dtype, data.shape[1:])
+        results.append(rounded(lanes, type_, data, *args))
     return results

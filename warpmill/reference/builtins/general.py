@@ -9,23 +9,23 @@ import numpy as np
 
 from warpmill.reference.builtins.operators import compare
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.arrays import IndexedView, View
+from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import ATOMICS
-from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
-from warpmill.reference.machine.values import (
+from warpmill.reference.machine.numeric import (
     Group,
     Numeric,
-    Static,
-    Value,
-    blend,
     constant,
     fixed_shape,
+    integers,
+    items_of,
     numeric,
     rounded,
     whole_number,
     zeros,
 )
+from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Static, Value, blend
 
 _MAX_LOCAL_CELLS = 1024
 _MAX_UNROLL = 16
@@ -36,22 +36,21 @@ STEP = 2.0**-19
 @builtin("tid")
 def _tid(call: Call) -> Value:
     lanes = call.lanes
-    indices = tuple(Numeric(INT, index.astype(np.int32)) for index in np.unravel_index(lanes.thread, lanes.dim))
+    indices = tuple(integers(index) for index in np.unravel_index(lanes.thread, lanes.dim))
     return Group(indices) if len(indices) > 1 else indices[0]
 
 
 @builtin("where")
 def _where(call: Call, cond: Value, value_if_true: Value, value_if_false: Value) -> Value:
     chosen = cond.truth()
-    call.lanes.reach((call.site, True), chosen)
-    call.lanes.reach((call.site, False), ~chosen)
+    call.cover_both("condition", chosen)
     return blend(chosen, value_if_true, value_if_false)
 
 
 @builtin("len")
 def _len(call: Call, a: Numeric | View | Group | IndexedView) -> Value:
     if isinstance(a, View | IndexedView):
-        return Numeric(INT, a.shape[0].astype(np.int32))
+        return integers(a.shape[0])
     return constant(len(a.items) if isinstance(a, Group) else a.type.shape[0])
 
 
@@ -69,7 +68,7 @@ def _local_array(call: Call, shape: Numeric | Group, dtype: Static) -> Value:
         raise UnsupportedError(f"a local array of more than {_MAX_LOCAL_CELLS} cells, or of such a type")
     # A result that depends on what an empty array held is then not finite, or differs between two schedules.
     fill = 0.0 if call.name == "zeros" else (math.nan, -1.0, 1.0)[call.lanes.schedule % 3]
-    call.lanes.took_an_order |= call.name == "empty"
+    call.lanes.depends_on_order |= call.name == "empty"
     path = call.memory.allocate(call.site, cell, lengths, fill)
     return View(Array(cell, len(lengths)), call.memory, path, (call.lanes.thread, *[None] * len(lengths)))
 
@@ -87,7 +86,7 @@ def _lower_bound(call: Call, arr: View, *rest: Numeric) -> Value:
         below = compare(lanes, ast.Lt(), found, value, call.site).data
         low, high = np.where(searching & below, middle + 1, low), np.where(searching & ~below, middle, high)
     lanes.active = entered
-    return Numeric(INT, low.astype(np.int32))
+    return integers(low)
 
 
 @builtin("print", "printf", "expect_eq", "expect_neq", "expect_near")
@@ -123,15 +122,15 @@ def _range(call: Call, start: Numeric, end: Numeric | None = None, step: Numeric
     return Range(constant(0), start, constant(1)) if end is None else Range(start, end, step or constant(1))
 
 
-def _once_a_thread(lanes: Lanes) -> None:
-    """Every thread of a tile's block repeats an atomic."""
-    lanes.single_thread_blocks |= lanes.tiled
+def _atomic_cell(call: Call, arr: View | IndexedView, indices: tuple[Value, ...]) -> Cell:
+    # In a tile kernel, every thread of a block would repeat the atomic.
+    call.lanes.single_thread_blocks |= call.lanes.tiled
+    return arr.cell(call.lanes, indices)
 
 
 @builtin(*(f"atomic_{name}" for name in ATOMICS))
 def _combine(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value | None:
-    _once_a_thread(call.lanes)
-    cell = arr.cell(call.lanes, rest[:-1])
+    cell = _atomic_cell(call, arr, rest[:-1])
     if call.result_is_used and call.name in ("atomic_add", "atomic_sub") and not rest[-1].type.is_float:
         call.lanes.without_gradient = "the adjoint does not take its slots from an atomic counter again"
         amount = rest[-1].data if call.name == "atomic_add" else -rest[-1].data
@@ -144,8 +143,7 @@ def _combine(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value | Non
 
 @builtin("atomic_exch")
 def _exchange(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
-    _once_a_thread(call.lanes)
-    cell = arr.cell(call.lanes, rest[:-1])
+    cell = _atomic_cell(call, arr, rest[:-1])
     old = cell.loaded() if call.result_is_used else cell.peek()
     cell.store(rest[-1])
     return old
@@ -153,8 +151,7 @@ def _exchange(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
 
 @builtin("atomic_cas")
 def _compare_and_swap(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
-    _once_a_thread(call.lanes)
-    cell = arr.cell(call.lanes, rest[:-2])
+    cell = _atomic_cell(call, arr, rest[:-2])
     old = numeric(cell.loaded())
     cell.store(blend(old.data == rest[-2].data, rest[-1], old))
     return old
@@ -175,7 +172,7 @@ def _grad(call: Call, func: Static) -> Value:
 def _total(call: Call, function: Static, args: Sequence[Value]) -> Data:
     """Warp seeds every number of the result with 1."""
     result = call.apply(function, args)
-    parts = [numeric(part) for part in (result.items if isinstance(result, Group) else (result,))]
+    parts = [numeric(part) for part in items_of(result)]
     return np.asarray(sum(part.in_every_lane(call.lanes).reshape(len(call.lanes.active), -1).sum(1) for part in parts))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Numeric, rounded, spread
 
 
 def _truncated_quotient(a: Data, b: Data) -> Data:
@@ -21,12 +21,7 @@ _CLOSE = 0.3
 _LEAST_GUARD = 1e-6
 Function = Callable[[Data, Data], Data]
 _COMMON: dict[str, Function] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "mod": np.fmod}
-_FLOAT: dict[str, Function] = {
-    **_COMMON,
-    "div": np.divide,
-    "floordiv": lambda a, b: np.floor(a / b),
-    "pow": np.power,
-}
+_FLOAT: dict[str, Function] = {**_COMMON, "div": np.divide, "floordiv": lambda a, b: np.floor(a / b), "pow": np.power}
 _INTEGER: dict[str, Function] = {
     **_COMMON,
     "div": _truncated_quotient,
@@ -93,7 +88,7 @@ def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Dat
 def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
     x, y = a.data, b.data
     if lanes.noise is not None:
-        x, y = map(Precision(lanes, a.type).rough, (x, y))
+        x, y = map(Precision(lanes, a.type).relative_noise, (x, y))
     match a.type.kind, b.type.kind:
         case "mat", "mat":
             data, like = x @ y, a
@@ -135,7 +130,7 @@ def compare(lanes: Lanes, operator: ast.cmpop, a: Numeric, b: Numeric, place: Ha
     data = function(a.data, b.data)
     data = np.asarray(data.reshape(len(data), -1).all(axis=1)) if a.type.shape else data
     if a.type.is_float:
-        lanes.decided(data)
+        lanes.note_branch(data)
     return Numeric(BOOL, data)
 
 
@@ -147,9 +142,9 @@ def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:
             lanes.reach((place, "just under"), (gap < 0) & (gap > -_CLOSE))
             lanes.reach((place, "just over"), (gap > 0) & (gap < _CLOSE))
         # A computed value near zero may be all rounding error. A true zero, or a tiny literal, is what it seems.
-        doubt = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
+        margin = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
         for own, other, position in ((a, b, 0), (b, a, 1)):
             # Well inside a guard such as `length < 1e-6`, the noisy runs tell whether rounding could leave it.
             if other.literal is not None and abs(other.literal) >= _LEAST_GUARD:
-                doubt[position] = doubt[position] * (np.abs(own.data) > abs(other.literal) / 2)
-        lanes.edge(a.type, gap, np.maximum(np.abs(a.data) + doubt[0], np.abs(b.data) + doubt[1]))
+                margin[position] = margin[position] * (np.abs(own.data) > abs(other.literal) / 2)
+        lanes.edge(a.type, gap, np.maximum(np.abs(a.data) + margin[0], np.abs(b.data) + margin[1]))

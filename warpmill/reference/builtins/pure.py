@@ -9,8 +9,9 @@ import numpy as np
 from warpmill.reference.builtins.formulas import Precision, formula, plain
 from warpmill.reference.builtins.operators import near_tie
 from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import BOOL, Data
-from warpmill.reference.machine.values import Numeric, rounded, spread
 
 Unary = Callable[[Data], Data]
 _LARGEST_ANGLE = 1e4
@@ -74,7 +75,7 @@ _piecewise("asin", lambda x: np.arcsin(np.clip(x, -1, 1)), lambda x: (np.abs(x) 
 @formula("tanh", "x", "same", steps="one")
 def _tanh(precision: Precision, x: Data) -> Data:
     # The adjoint takes the slope as one less the result's square, which far from zero is all rounding error.
-    return precision.tilted(np.tanh(x), x, 2.0)
+    return precision.slope_noise(np.tanh(x), x, 2.0)
 
 
 @formula("atan2", "y x", "same", steps="one")
@@ -90,7 +91,7 @@ def atan2(precision: Precision, y: Data, x: Data) -> Data:
 def _copysign(call: Call, x: Numeric, y: Numeric) -> Numeric:
     call.lanes.edge(x.type, 10 * x.data)
     if y.literal is None:
-        Precision(call.lanes, y.type).clear_of(10 * y.data)
+        Precision(call.lanes, y.type).edge_or_tie(10 * y.data)
     return rounded(call.lanes, x.type, np.copysign(x.data, y.data), x)
 
 

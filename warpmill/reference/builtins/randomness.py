@@ -7,8 +7,9 @@ import numpy as np
 
 from warpmill.reference.builtins.formulas import Precision, formula
 from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.lanes import stack
+from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import FLOAT, INT, UINT, Data, Tensor
-from warpmill.reference.machine.values import Numeric, rounded, stack
 
 # From this mean on, Warp draws Poisson numbers by a rejection method whose tests are all near their edges.
 _LARGE_MEAN = 10.0
@@ -26,11 +27,11 @@ def _pcg(state: Data) -> Data:
     return np.asarray((mixed >> 22) ^ mixed)
 
 
-def seeded(seed: Data, offset: Data) -> Data:
+def _seeded(seed: Data, offset: Data) -> Data:
     return _pcg(seed.astype(np.uint32) + _pcg(offset))
 
 
-def fractions(state: Data, count: int) -> tuple[list[Data], Data]:
+def _fractions(state: Data, count: int) -> tuple[list[Data], Data]:
     """So many draws from [0, 1), and the state after them."""
     drawn = []
     for _ in range(count):
@@ -41,16 +42,16 @@ def fractions(state: Data, count: int) -> tuple[list[Data], Data]:
 
 @builtin("rand_init")
 def _first_state(call: Call, seed: Numeric, offset: Numeric | None = None) -> Numeric:
-    return Numeric(UINT, _pcg(seed.data) if offset is None else seeded(seed.data, offset.data))
+    return Numeric(UINT, _pcg(seed.data) if offset is None else _seeded(seed.data, offset.data))
 
 
 # `randn` is missing on purpose: the order of its two draws is up to the C++ compiler.
 @builtin("randf")
 def _draw_float(call: Call, state: Numeric, /, low: Numeric | None = None, high: Numeric | None = None) -> Numeric:
-    (data,), after = fractions(state.data, 1)
+    (data,), after = _fractions(state.data, 1)
     call.update(0, Numeric(UINT, after))
     if low is not None and high is not None:
-        data = low.data + Precision(call.lanes, FLOAT).rough((high.data - low.data) * data)
+        data = low.data + Precision(call.lanes, FLOAT).relative_noise((high.data - low.data) * data)
     return rounded(call.lanes, FLOAT, data)
 
 
@@ -91,10 +92,10 @@ _SHAPES: dict[str, tuple[int, Callable[..., Data]]] = {
 @builtin(*_SHAPES)
 def _sample(call: Call, state: Numeric, /) -> Numeric:
     count, point = _SHAPES[call.name]
-    draws, after = fractions(state.data, count)
+    draws, after = _fractions(state.data, count)
     call.update(0, Numeric(UINT, after))
     # An angle of up to a full turn is rounded before its sine is taken.
-    data = Precision(call.lanes, FLOAT).blurred(point(*draws), 4.0)
+    data = Precision(call.lanes, FLOAT).absolute_noise(point(*draws), 4.0)
     return rounded(call.lanes, Tensor("vec", FLOAT.dtype, data.shape[1:]), data)
 
 
@@ -106,9 +107,9 @@ def _poisson(call: Call, state: Numeric, /, lam: Numeric) -> Numeric:
     going = np.broadcast_to((lam.data != 0) & (lam.data < _LARGE_MEAN), bits.shape)
     product, count = np.ones(len(bits)), np.zeros(len(bits), np.uint32)
     while going.any():
-        (fraction,), after = fractions(bits, 1)
+        (fraction,), after = _fractions(bits, 1)
         bits, product = np.where(going, after, bits), product * fraction
-        Precision(call.lanes, FLOAT).clear_of(product - limit, limit, among=going)
+        Precision(call.lanes, FLOAT).edge_or_tie(product - limit, limit, among=going)
         going = going & (product > limit)
         count += going
     call.update(0, Numeric(UINT, bits))
@@ -120,7 +121,7 @@ def _slopes(state: Data, nodes: Data) -> Data:
     rank = nodes.shape[2]
     keys = nodes.astype(np.uint32) * _AXIS_PRIMES[:rank]
     hashed = np.bitwise_xor.reduce(keys[:, :, :-1], axis=2) ^ (keys[:, :, -1] + state[:, None])
-    slopes = np.stack(fractions(hashed, rank)[0], axis=2) - 0.5
+    slopes = np.stack(_fractions(hashed, rank)[0], axis=2) - 0.5
     return np.asarray(2 * slopes if rank == 1 else slopes / np.linalg.norm(slopes, axis=2, keepdims=True))
 
 
@@ -146,7 +147,7 @@ def _noise(precision: Precision, state: Data, position: Data, periods: Data | No
     point = position.reshape(len(position), -1)
     slopes, offsets, _ = _cell(precision, state, point, periods)
     value = ((slopes * offsets).sum(axis=2) * _weights(offsets).prod(axis=2)).sum(axis=1)
-    return precision.tilted(precision.blurred(value, _BLEND_ERROR), point, 2 * _BLEND_ERROR)
+    return precision.slope_noise(precision.absolute_noise(value, _BLEND_ERROR), point, 2 * _BLEND_ERROR)
 
 
 def _periodic_noise(precision: Precision, state: Data, position: Data, *periods: Data) -> Data:
@@ -162,7 +163,7 @@ def _gradient(precision: Precision, state: Data, point: Data) -> Data:
     rates = 30 * (offsets * (1 - np.abs(offsets))) ** 2 * (2 * corners - 1)
     others = np.stack([np.delete(weights, axis, axis=2).prod(axis=2) for axis in range(point.shape[1])], axis=2)
     gradient = ((slopes * weights + heights[:, :, None] * rates) * others).sum(axis=1)
-    return precision.tilted(precision.blurred(gradient, 2 * _BLEND_ERROR), point, 8 * _BLEND_ERROR)
+    return precision.slope_noise(precision.absolute_noise(gradient, 2 * _BLEND_ERROR), point, 8 * _BLEND_ERROR)
 
 
 def _curl(precision: Precision, state: Data, point: Data, octaves: Data, lacunarity: Data, gain: Data) -> Data:
@@ -171,13 +172,13 @@ def _curl(precision: Precision, state: Data, point: Data, octaves: Data, lacunar
     total = np.zeros((1, 2 if planar else 3))
     for octave in range(min(int(octaves.max()), _MAX_OCTAVES)):
         wanted = (octave < octaves)[:, None]
-        scaled = np.where(wanted, precision.rough(point * lacunarity[:, None] ** octave), 0.0)
+        scaled = np.where(wanted, precision.relative_noise(point * lacunarity[:, None] ** octave), 0.0)
         a = _gradient(precision, state, scaled)
         if planar:
             curl = stack(-a[:, 1], a[:, 0])
         else:
-            b = _gradient(precision, state := seeded(state, _POTENTIAL_OFFSETS[0]), scaled)
-            c = _gradient(precision, state := seeded(state, _POTENTIAL_OFFSETS[1]), scaled)
+            b = _gradient(precision, state := _seeded(state, _POTENTIAL_OFFSETS[0]), scaled)
+            c = _gradient(precision, state := _seeded(state, _POTENTIAL_OFFSETS[1]), scaled)
             curl = stack(c[:, 1] - b[:, 2], a[:, 2] - c[:, 0], b[:, 0] - a[:, 1])
         total = total + np.where(wanted, gain[:, None] ** octave * curl, 0.0)
     return total

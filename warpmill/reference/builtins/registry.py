@@ -7,7 +7,7 @@ from typing import TypeVar, get_type_hints
 
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import Memory
-from warpmill.reference.machine.types import Tensor, UnsupportedError
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Value | None])
@@ -31,6 +31,11 @@ class Call:
     def lanes(self) -> Lanes:
         return self.memory.lanes
 
+    def cover_both(self, goal: str, condition: Data) -> None:
+        """Make each side of a condition inside this call a coverage goal."""
+        self.lanes.reach((self.site, goal, True), condition)
+        self.lanes.reach((self.site, goal, False), ~condition)
+
 
 class Overload:
     """A function of a Call and of values, whose annotations say which kinds of value it takes."""
@@ -39,13 +44,13 @@ class Overload:
         hints, params = get_type_hints(function), list(inspect.signature(function).parameters.values())[1:]
         self.function, self._signature = function, inspect.Signature(params)
         self._kinds = {param.name: hints[param.name] for param in params}
-        self._verdicts: dict[Hashable, bool] = {}
+        self._accepted: dict[Hashable, bool] = {}
 
     def takes(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
         key = (*map(type, args), *((name, type(value)) for name, value in keywords.items()))
-        if key not in self._verdicts:
-            self._verdicts[key] = self._binds(args, keywords)
-        return self._verdicts[key]
+        if key not in self._accepted:
+            self._accepted[key] = self._binds(args, keywords)
+        return self._accepted[key]
 
     def _binds(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
         try:
@@ -75,6 +80,11 @@ def builtin(*names: str) -> Callable[[Implementation], Implementation]:
 
 def find_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> Overload | None:
     return next((overload for overload in OVERLOADS.get(name, ()) if overload.takes(args, keywords)), None)
+
+
+def no_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> UnsupportedError:
+    given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
+    return UnsupportedError(f"wp.{name} of {given}" if name in OVERLOADS else f"wp.{name}")
 
 
 def tensor_type(value: Static | None, default: Tensor) -> Tensor:

@@ -6,8 +6,9 @@ from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest, plain
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.builtins.vectors import length, normalize
+from warpmill.reference.machine.lanes import join, stack
+from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Data
-from warpmill.reference.machine.values import Numeric, join, stack
 
 plain("quat_inverse", "quat", "quat", algebra.quat_inverse, "one")
 plain("quat_rotate", "quat vec", "vec", algebra.quat_rotate, "products")
@@ -19,14 +20,14 @@ plain("quat_to_matrix", "quat", "mat", algebra.quat_to_matrix, "products")
 def _angle(precision: Precision, y: Data, x: Data, scale: Data | float) -> Data:
     """atan2 of sums whose terms are as large as `scale`."""
     precision.edge(np.hypot(np.maximum(x, 0), y), 10 * scale)
-    precision.clear_of(y, scale, among=x <= 0)
+    precision.edge_or_tie(y, scale, among=x <= 0)
     return np.asarray(np.arctan2(y, x))
 
 
 def _turns(precision: Precision, axes: list[Data], angles: list[Data]) -> Data:
     """About fixed axes, one after another."""
-    first, second, third = map(precision.rough, map(algebra.quat_from_axis_angle, axes, angles))
-    return algebra.quat_multiply(third, precision.rough(algebra.quat_multiply(second, first)))
+    first, second, third = map(precision.relative_noise, map(algebra.quat_from_axis_angle, axes, angles))
+    return algebra.quat_multiply(third, precision.relative_noise(algebra.quat_multiply(second, first)))
 
 
 @formula("quat_rpy", "roll pitch yaw", "quat", steps="nonlinear")
@@ -50,7 +51,7 @@ def _from_euler(precision: Precision, e: Data, *indices: Data) -> Data:
 def _to_rpy(precision: Precision, q: Data) -> Data:
     (x, y, z, w), scale = q.T, 1 + algebra.dot(q, q)
     sine = 2 * (w * y - z * x)
-    precision.clear_of(np.abs(sine) - 1, 10 * scale)
+    precision.edge_or_tie(np.abs(sine) - 1, 10 * scale)
     roll = _angle(precision, 2 * (w * x + y * z), 1 - 2 * (x * x + y * y), scale)
     yaw = _angle(precision, 2 * (w * z + x * y), 1 - 2 * (y * y + z * z), scale)
     return stack(roll, np.arcsin(np.clip(sine, -1, 1)), yaw)
@@ -65,10 +66,10 @@ def _to_euler(precision: Precision, q: Data, i: Data, j: Data, k: Data) -> Data:
     third, proper = algebra.cross(first, second), i == k
     a, (b, c, d) = q[:, 3], (algebra.dot(q[:, :3], axis) for axis in (first, second, third))
     a, b, c, d = (np.where(proper, own, mixed) for own, mixed in ((a, a - c), (b, b + d), (c, c + a), (d, d - b)))
-    cosine = precision.blurred(2 * (a * a + b * b) / (a * a + b * b + c * c + d * d) - 1, 4.0)
-    precision.clear_of(1 - np.abs(cosine), 10.0)
+    cosine = precision.absolute_noise(2 * (a * a + b * b) / (a * a + b * b + c * c + d * d) - 1, 4.0)
+    precision.edge_or_tie(1 - np.abs(cosine), 10.0)
     half_sum, half_difference = (_angle(precision, y, x, largest(q)) for y, x in ((b, a), (d, c)))
-    half_sum, half_difference = precision.rough(half_sum), precision.rough(half_difference)
+    half_sum, half_difference = precision.relative_noise(half_sum), precision.relative_noise(half_difference)
     middle = np.arccos(np.clip(cosine, -1, 1)) - np.where(proper, 0.0, np.pi / 2)
     last = (half_sum + half_difference)[:, None] * np.where(proper[:, None], np.abs(third), third)
     return np.asarray((half_sum - half_difference)[:, None] * first + middle[:, None] * second + last)
@@ -86,13 +87,13 @@ def _to_axis_angle(precision: Precision, q: Data) -> tuple[Data, Data]:
 @formula("quat_slerp", "a b t", "quat", steps="nonlinear")
 def _slerp(precision: Precision, a: Data, b: Data, t: Data) -> Data:
     scale = largest(a) * largest(b)
-    between = precision.blurred(algebra.quat_multiply(algebra.quat_inverse(a), b), scale)
-    precision.clear_of(between[:, 3], scale)
+    between = precision.absolute_noise(algebra.quat_multiply(algebra.quat_inverse(a), b), scale)
+    precision.edge_or_tie(between[:, 3], scale)
     # Between equal rotations the result is sure, but the adjoint divides by an axis that is all rounding error.
-    precision.clear_of(algebra.length(between[:, :3]), 10 * scale)
+    precision.edge_or_tie(algebra.length(between[:, :3]), 10 * scale)
     axis, angle = _to_axis_angle(precision, between)
-    turn = algebra.quat_from_axis_angle(axis, precision.rough(t * angle))
-    return algebra.quat_multiply(a, precision.rough(turn))
+    turn = algebra.quat_from_axis_angle(axis, precision.relative_noise(t * angle))
+    return algebra.quat_multiply(a, precision.relative_noise(turn))
 
 
 @formula("quat_from_matrix", "mat", "quat", steps="nonlinear")
@@ -101,7 +102,7 @@ def quat_from_matrix(precision: Precision, mat: Data) -> Data:
     m = mat[:, :3, :3]
     diagonal = np.diagonal(m, axis1=1, axis2=2)
     trace, scale = diagonal.sum(axis=1), largest(diagonal)
-    precision.clear_of(trace, scale)
+    precision.edge_or_tie(trace, scale)
     precision.edge(diagonal - diagonal.max(axis=1)[:, None], scale[:, None], among=trace < 0)
     # For a rotation, row n is the quaternion times four times its nth component.
     twist = (m - m.swapaxes(1, 2))[:, (2, 0, 1), (1, 2, 0)]
@@ -131,24 +132,13 @@ def _linear_part(m: Data, v: Data) -> Data:
     return np.asarray((m[:, :3, :3] * v[:, None]).sum(axis=2))
 
 
-def _homogeneous(position: Data, linear: Data) -> Data:
-    return join([join([linear, position[:, :, None]], axis=2), np.eye(4)[None, 3:]])
-
-
-def _with_translation(xform: Data, p: Data) -> Data:
-    return join([p, xform[:, 3:]])
-
-
-def _with_rotation(xform: Data, q: Data) -> Data:
-    return join([xform[:, :3], q])
-
-
 def _spatial_adjoint(r: Data, s: Data) -> Data:
     return join([join([r, np.zeros((1, 3, 3))], axis=2), join([s, r], axis=2)])
 
 
 def _compose(position: Data, rotation: Data, scale: Data) -> Data:
-    return _homogeneous(position, algebra.quat_to_matrix(rotation) * scale[:, None])
+    linear = algebra.quat_to_matrix(rotation) * scale[:, None]
+    return join([join([linear, position[:, :, None]], axis=2), np.eye(4)[None, 3:]])
 
 
 plain("transform_get_translation", "xform", "vec", lambda t: t[:, :3], "one")
@@ -171,17 +161,17 @@ plain("velocity_at_point", "qd r", "vec", lambda qd, r: qd[:, 3:] + algebra.cros
 
 @builtin("transform_set_translation")
 def _set_translation(call: Call, xform: Numeric, /, p: Numeric) -> None:
-    call.update(0, Numeric(xform.type, _with_translation(xform.data, p.data)))
+    call.update(0, Numeric(xform.type, join([p.data, xform.data[:, 3:]])))
 
 
 @builtin("transform_set_rotation")
 def _set_rotation(call: Call, xform: Numeric, /, q: Numeric) -> None:
-    call.update(0, Numeric(xform.type, _with_rotation(xform.data, q.data)))
+    call.update(0, Numeric(xform.type, join([xform.data[:, :3], q.data])))
 
 
 def _moved(precision: Precision, t: Data, free: Data, bound: Data) -> tuple[Data, Data]:
     """The half of a spatial vector that only turns, and the half that also gains a moment."""
-    turned = precision.rough(algebra.quat_rotate(t[:, 3:], free))
+    turned = precision.relative_noise(algebra.quat_rotate(t[:, 3:], free))
     return turned, algebra.quat_rotate(t[:, 3:], bound) + algebra.cross(t[:, :3], turned)
 
 
@@ -204,5 +194,5 @@ def _from_matrix(precision: Precision, mat: Data) -> Data:
 @formula("transform_decompose", "m", "vec", "quat", "vec", steps="nonlinear")
 def _decompose(precision: Precision, m: Data) -> tuple[Data, Data, Data]:
     scale = np.stack([length(precision, m[:, :3, column]) for column in range(3)], axis=1)
-    unscaled = precision.rough(m[:, :3, :3] / np.where(scale == 0, 1.0, scale)[:, None])
+    unscaled = precision.relative_noise(m[:, :3, :3] / np.where(scale == 0, 1.0, scale)[:, None])
     return m[:, :3, 3], quat_from_matrix(precision, unscaled), scale

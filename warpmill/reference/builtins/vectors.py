@@ -7,8 +7,9 @@ import numpy as np
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest, plain
 from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.lanes import join, stack
+from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import Data, Tensor
-from warpmill.reference.machine.values import Numeric, join, rounded, stack
 
 # Warp takes a corner to lie in a plane if its height times twice the triangle's area is less than this.
 _IN_PLANE = 1e-6
@@ -80,7 +81,7 @@ def _expansion(precision: Precision, m: Data, sign: int = -1) -> Data:
     for count in range(2, size + 1):
         for rows in itertools.combinations(range(size), count):
             terms = (m[..., row, -count] * minors[rows[:n] + rows[n + 1 :]] for n, row in enumerate(rows))
-            minors[rows] = np.asarray(sum(sign**n * precision.rough(term) for n, term in enumerate(terms)))
+            minors[rows] = np.asarray(sum(sign**n * precision.relative_noise(term) for n, term in enumerate(terms)))
     return minors[tuple(range(size))]
 
 
@@ -88,11 +89,11 @@ def _expansion(precision: Precision, m: Data, sign: int = -1) -> Data:
 def _determinant(precision: Precision, a: Data) -> Data:
     lanes, determinant = precision.lanes, _expansion(precision, a)
     if not lanes.exact:
-        bulk, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
-        lanes.fault("a result that is not finite", ~(bulk <= limits.max))
+        term_size, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
+        lanes.fault("a result that is not finite", ~(term_size <= limits.max))
         # A singular matrix is no fault, but inputs without one can be checked more sharply.
-        swamped = lanes.by_trial(lanes.active & (np.abs(determinant) < np.sqrt(limits.eps) * bulk))
-        lanes.reach("determinants that stand out from their rounding errors", ~swamped[lanes.trial])
+        too_noisy = lanes.by_trial(lanes.active & (np.abs(determinant) < np.sqrt(limits.eps) * term_size))
+        lanes.reach("determinants that stand out from their rounding errors", ~too_noisy[lanes.trial])
     return determinant
 
 
@@ -101,9 +102,9 @@ def _inverse(precision: Precision, a: Data) -> Data:
     """Warp gives zeros for a singular matrix. Only a determinant whose every term is zero is sure to be seen as one."""
     size, determinant = a.shape[1], _expansion(precision, a)
     if not precision.lanes.exact:
-        bulk, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
-        precision.clear_of(determinant, 10 * bulk)
-        out_of_range = (bulk > limits.max) | ((bulk > 0) & (np.abs(determinant) < limits.tiny))
+        term_size, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
+        precision.edge_or_tie(determinant, 10 * term_size)
+        out_of_range = (term_size > limits.max) | ((term_size > 0) & (np.abs(determinant) < limits.tiny))
         precision.lanes.fault("a determinant that its type cannot hold", out_of_range)
     others = np.array([np.delete(np.arange(size), n) for n in range(size)])
     minors = _expansion(precision, a[:, others[None, :, :, None], others[:, None, None, :]])
@@ -122,7 +123,7 @@ def _closest_points(precision: Precision, p1: Data, q1: Data, p2: Data, q2: Data
     first, second, offset = np.broadcast_arrays(q1 - p1, q2 - p2, p1 - p2)
 
     def dot(u: Data, v: Data) -> Data:
-        return algebra.dot(precision.rough(u), precision.rough(v))
+        return algebra.dot(precision.relative_noise(u), precision.relative_noise(v))
 
     a, b, e, c, f = dot(first, first), dot(first, second), dot(second, second), dot(first, offset), dot(second, offset)
     precision.edge(a - epsilon, a)
@@ -130,19 +131,19 @@ def _closest_points(precision: Precision, p1: Data, q1: Data, p2: Data, q2: Data
     long1, long2 = a > epsilon, e > epsilon
     both, skewness = long1 & long2, a * e - b * b
     # Between parallel segments, rounding picks one of many closest pairs.
-    precision.clear_of(skewness, 10 * a * e, among=both)
+    precision.edge_or_tie(skewness, 10 * a * e, among=both)
     on_lines = np.where(both & (skewness > 0), _clamped(precision, (b * f - c * e) / skewness, both), 0.0)
     free = (b * on_lines + f) / e
     t = np.where(long2, _clamped(precision, free, long2), 0.0)
     again = long1 & ~(long2 & (t == free))
     s = np.where(again, _clamped(precision, (b * t - c) / a, again), on_lines)
     reach = largest(join([p1, q1, p2, q2]))
-    distance = algebra.length(precision.blurred(offset + s[:, None] * first - t[:, None] * second, 2 * reach))
-    precision.clear_of(distance, 10 * reach)
+    distance = algebra.length(precision.absolute_noise(offset + s[:, None] * first - t[:, None] * second, 2 * reach))
+    precision.edge_or_tie(distance, 10 * reach)
     result = stack(s, t, distance)
     for corner in (p1, q1, p2, q2):
         # The distance's slope along a segment is zero, but the adjoint sends it through the fractions all the same.
-        result = precision.tilted(result, corner, np.where(both, 4 * a * e / skewness, 4.0))
+        result = precision.slope_noise(result, corner, np.where(both, 4 * a * e / skewness, 4.0))
     return result
 
 
@@ -150,8 +151,8 @@ def _heights(corners: Data, plane: Data) -> tuple[Data, Data, Data]:
     """Over a triangle's plane, in units of its normal; the size of the terms that they come from; and that normal."""
     sides = plane[:, 1:] - plane[:, :1]
     normal = algebra.cross(sides[:, 0], sides[:, 1])
-    bulk = largest(sides[:, 0]) * largest(sides[:, 1]) * np.maximum(largest(corners), largest(plane))
-    return ((corners - plane[:, :1]) * normal[:, None]).sum(axis=2), bulk[:, None], normal
+    term_size = largest(sides[:, 0]) * largest(sides[:, 1]) * np.maximum(largest(corners), largest(plane))
+    return ((corners - plane[:, :1]) * normal[:, None]).sum(axis=2), term_size[:, None], normal
 
 
 def _crossing(corners: Data, heights: Data, line: Data) -> tuple[Data, Data]:
@@ -166,16 +167,18 @@ def _crossing(corners: Data, heights: Data, line: Data) -> tuple[Data, Data]:
 def _triangles_meet(precision: Precision, *corners: Data) -> Data:
     """Möller, "A fast triangle-triangle intersection test" (1997). Triangles that touch or share a plane are unfit."""
     v, u = np.broadcast_arrays(stack(*corners[:3]), stack(*corners[3:]))
-    (u_heights, u_bulk, v_normal), (v_heights, v_bulk, u_normal) = _heights(u, v), _heights(v, u)
+    (u_heights, u_size, v_normal), (v_heights, v_size, u_normal) = _heights(u, v), _heights(v, u)
     undecided = np.ones(len(v), bool)
-    for heights, bulk in ((u_heights, u_bulk), (v_heights, v_bulk)):
-        precision.clear_of(np.maximum(np.abs(heights) - 2 * _IN_PLANE, 0.0), bulk / 10 + _IN_PLANE, among=undecided)
+    for heights, term_size in ((u_heights, u_size), (v_heights, v_size)):
+        precision.edge_or_tie(
+            np.maximum(np.abs(heights) - 2 * _IN_PLANE, 0.0), term_size / 10 + _IN_PLANE, among=undecided
+        )
         undecided = undecided & (heights.min(axis=1) < 0) & (heights.max(axis=1) > 0)
     line = algebra.cross(algebra.normalize(v_normal), algebra.normalize(u_normal))
-    precision.clear_of(algebra.length(line), 100.0, among=undecided)
+    precision.edge_or_tie(algebra.length(line), 100.0, among=undecided)
     (v_start, v_end), (u_start, u_end) = _crossing(v, v_heights, line), _crossing(u, u_heights, line)
     overlap, reach = np.minimum(v_end - u_start, u_end - v_start), np.maximum(largest(v), largest(u))
-    precision.clear_of(overlap, 10 * reach, among=undecided)
+    precision.edge_or_tie(overlap, 10 * reach, among=undecided)
     # To avoid divisions, Warp compares the stretches multiplied by four differences of heights.
     scaled = 64 * reach * (largest(u_heights) * largest(v_heights)) ** 2
     precision.lanes.fault("a result that is not finite", undecided & (scaled > np.finfo(precision.type.dtype).max))

@@ -14,13 +14,13 @@ from warpmill.reference.machine.memory import BEYOND_END, Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 # Plain results are easier to read, and less often ill-conditioned.
-_COMFORTABLE = 200.0
-_STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _DUBIOUS = 100.0, 100.0, 5.0, 300.0
+_LARGE_RESULT = 200.0
+_STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _UNINTENDED_INPUTS = 100.0, 100.0, 5.0, 300.0
 _ANY_CHANGE, _ANOTHER_THREAD = 10_000.0, 0.7
-_FAULT, _CRAMPED = 3000.0, 8.0
+_FAULT, _OVERRUN = 3000.0, 8.0
 
 
-class Survey:
+class Batch:
     """How each trial of a run fared."""
 
     def __init__(self, module: Module, memory: Memory, args: dict[str, Data]) -> None:
@@ -31,22 +31,22 @@ class Survey:
         self.score = np.where(is_statement, _STATEMENT, _OTHER_GOAL) @ goals
         # A goal that several threads reach is less likely to be masked by what follows it.
         self.score += _ANOTHER_THREAD * np.minimum(reached[~is_statement].sum(axis=2), 3).sum(axis=0)
-        self.score -= _DUBIOUS * (lanes.by_trial(lanes.wrapped) | memory.stores_a_float_twice)
+        self.score -= _UNINTENDED_INPUTS * (lanes.by_trial(lanes.wrapped) | memory.stores_a_float_twice)
         self.goals_left = (~goals[~is_statement]).sum(axis=0)
         self.changes_an_array = np.zeros(lanes.trials, bool)
         # One with a cell that ends clearly other than it began, and not as zero.
-        self.has_lively_array = np.zeros(lanes.trials, bool)
+        self.clearly_changes_an_array = np.zeros(lanes.trials, bool)
         self._score_outputs()
         self.score += _ANY_CHANGE * self.changes_an_array
         nobody = ~lanes.everyone
-        self.cramped = lanes.by_trial(lanes.faults.get(BEYOND_END, nobody))
+        self.overran = lanes.by_trial(lanes.faults.get(BEYOND_END, nobody))
         # By trial and thread. A longer array is no mutation's business.
         others = [hit for cause, hit in lanes.faults.items() if cause != BEYOND_END]
         self.faulty = np.any([nobody, *others], axis=0).reshape(lanes.trials, -1)
         # As a parent. Every faulty thread costs more than any goal brings, but a trial that does nothing is worse yet.
-        self.merit = (
-            self.score - _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1)) - _CRAMPED * self.cramped
-        )
+        penalty = _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1))
+        self.fitness = self.score - penalty - _OVERRUN * self.overran
+        self.is_valid = ~self.overran & ~self.faulty.any(axis=1)
 
     def _score_outputs(self) -> None:
         lanes = self.memory.lanes
@@ -55,27 +55,29 @@ class Survey:
                 continue
             after, before = (data.reshape(lanes.trials, -1).astype(float) for data in (buffer.data, self.args[path]))
             changed = (after != before).any(axis=1)
-            lively = (np.abs(after - before) > 0.01 * np.abs(before)) & (after != 0)
+            clearly_changed = (np.abs(after - before) > 0.01 * np.abs(before)) & (after != 0)
             # Up to one point for the share of cells, so that of two equal trials the livelier wins.
-            self.score += _CHANGED_OUTPUT * (0.8 * lively.any(axis=1) + 0.2 * changed) + lively.mean(axis=1)
+            self.score += _CHANGED_OUTPUT * (0.8 * clearly_changed.any(axis=1) + 0.2 * changed) + clearly_changed.mean(
+                axis=1
+            )
             self.changes_an_array |= changed
-            self.goals_left += ~lively.any(axis=1)
-            self.has_lively_array |= lively.any(axis=1)
+            self.goals_left += ~clearly_changed.any(axis=1)
+            self.clearly_changes_an_array |= clearly_changed.any(axis=1)
             if buffer.type.is_float:
                 peak = np.nan_to_num(np.abs(after), nan=0.0, posinf=0.0).max(axis=1)
-                self.score -= np.log10(np.maximum(1.0, peak / _COMFORTABLE))
-                if (unfit := np.isnan(after).any(axis=1)).any():
-                    lanes.faults["a result that is not a number"] = unfit[lanes.trial]
+                self.score -= np.log10(np.maximum(1.0, peak / _LARGE_RESULT))
+                if (invalid := np.isnan(after).any(axis=1)).any():
+                    lanes.faults["a result that is not a number"] = invalid[lanes.trial]
 
 
 @dataclass(frozen=True)
 class Candidate:
-    survey: Survey
+    batch: Batch
     trial: int
 
     @property
     def memory(self) -> Memory:
-        return self.survey.memory
+        return self.batch.memory
 
     @property
     def dim(self) -> tuple[int, ...]:
@@ -83,24 +85,32 @@ class Candidate:
 
     @property
     def score(self) -> float:
-        return float(self.survey.score[self.trial])
+        return float(self.batch.score[self.trial])
 
     @property
-    def merit(self) -> float:
-        return float(self.survey.merit[self.trial])
+    def fitness(self) -> float:
+        return float(self.batch.fitness[self.trial])
+
+    @property
+    def overran(self) -> bool:
+        return bool(self.batch.overran[self.trial])
+
+    @property
+    def coverage(self) -> float:
+        return 1 - len(self.unreached) / len(self.batch.module.statements)
 
     @cached_property
     def args(self) -> dict[str, Data]:
-        return {path: data[self.trial] for path, data in self.survey.args.items()}
+        return {path: data[self.trial] for path, data in self.batch.args.items()}
 
     @cached_property
     def unreached(self) -> list[ast.stmt]:
         reached = self.memory.lanes.reached
-        return [s for s in self.survey.module.statements if s not in reached or not self.own(reached[s]).any()]
+        return [s for s in self.batch.module.statements if s not in reached or not self.own(reached[s]).any()]
 
     @property
     def is_complete(self) -> bool:
-        return not self.survey.goals_left[self.trial] and not self.unreached
+        return not self.batch.goals_left[self.trial] and not self.unreached
 
     def own(self, rows: Data) -> Data:
         """This trial's part of something that has an entry for each row, or each lane, of all trials."""
@@ -122,7 +132,7 @@ def candidate_of(module: Module, launch: Launch) -> Candidate:
     """Raises UnsupportedError if a search would reject these inputs."""
     args = {path: data[None] for path, data in launch.args.items()}
     with np.errstate(all="ignore"):
-        survey = Survey(module, run(module, launch.dim, args), args)
-    if faults := survey.memory.lanes.faults:
+        batch = Batch(module, run(module, launch.dim, args), args)
+    if faults := batch.memory.lanes.faults:
         raise UnsupportedError(f"on its arguments it meets {next(iter(faults))}")
-    return Candidate(survey, 0)
+    return Candidate(batch, 0)

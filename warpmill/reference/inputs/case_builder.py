@@ -14,7 +14,7 @@ from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeat
 from warpmill.reference.inputs.gradients import with_gradients
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
-from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
+from warpmill.reference.inputs.tolerances import TIGHT, TOLERANCES, largest_in_cell, rounded_up, tolerance, typical_size
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of
@@ -43,10 +43,10 @@ def build_case(module: Module, source: str, salt: str = "", captured: str | None
     random = seeded(salt + source)
     with np.errstate(all="ignore"):
         found = search(module, random)
-    return best_case(module, [roomier(module, candidate) for candidate in found], random)
+    return best_case(module, [pad_unused_arrays(module, candidate) for candidate in found], random)
 
 
-def roomier(module: Module, candidate: Candidate) -> Candidate:
+def pad_unused_arrays(module: Module, candidate: Candidate) -> Candidate:
     """A custom gradient, which the reference does not run, may index arrays that the forward pass leaves alone."""
     if not module.has_custom_gradients:
         return candidate
@@ -71,7 +71,7 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
     with np.errstate(all="ignore"):
         for candidate in candidates:
             # A gradient is not worth a statement.
-            if forward_only is not None and _coverage(module, candidate) < (forward_only.coverage or 0):
+            if forward_only is not None and candidate.coverage < (forward_only.coverage or 0):
                 break
             try:
                 case = _forward(module, candidate, random)
@@ -92,10 +92,6 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
     return forward_only
 
 
-def _coverage(module: Module, candidate: Candidate) -> float:
-    return 1 - len(candidate.unreached) / len(module.statements)
-
-
 def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     buffers, args, lanes = candidate.memory.buffers, candidate.args, candidate.memory.lanes
     written = {leaf.array for leaf in module.leaves if leaf.rank and candidate.own(buffers[leaf.path].written).any()}
@@ -110,7 +106,7 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
         atols={"expected": _tolerances(module, candidate, expected, noisy)},
         block_dim=TILE_BLOCK_DIM if module.uses_tiles else None,
         note=_why_no_gradient(candidate, noisy) if module.has_backward else None,
-        coverage=_coverage(module, candidate),
+        coverage=candidate.coverage,
         unreached=tuple(sorted({statement.lineno for statement in candidate.unreached})),
         geometry=geometry_of(noisy.handles),
         single_thread_blocks=noisy.lanes.single_thread_blocks,
@@ -120,7 +116,7 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     # Zeros are a result only where they are all that the kernel has to say.
     if candidate.unreached and not _differs(case, {path: np.zeros_like(data) for path, data in expected.items()}):
         raise UnsupportedError("no inputs were found whose results differ from zeros")
-    return in_any_order(module, case, noisy.lanes)
+    return _in_any_order(module, case, noisy.lanes)
 
 
 def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
@@ -135,18 +131,18 @@ def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: M
         if leaf.path not in expected:
             continue
         wanted, trials = expected[leaf.path], noisy.buffers[leaf.path].data
-        steady = bool((trials == wanted).all())
+        stable = bool((trials == wanted).all())
         if leaf.type.is_float:
             written = candidate.own(candidate.memory.buffers[leaf.path].written).reshape(wanted.shape[: leaf.rank])
             sizes = np.where(np.isfinite(wanted), np.abs(wanted), 0).astype(float)
-            least = typical(of_cell(leaf, sizes, np.inf)[written])
-            sizes = np.maximum(of_cell(leaf, sizes, least), least)
+            least = typical_size(largest_in_cell(leaf, sizes, np.inf)[written])
+            sizes = np.maximum(largest_in_cell(leaf, sizes, least), least)
             atol = tolerance(leaf, unit * sizes, np.where(trials == wanted, 0, np.abs(trials - wanted)).max(axis=0))
             # A few cells may be all rounding error, as where a thread subtracts two nearly equal sums.
-            blunt = ~(atol <= max(SHARP, 50 * unit) * sizes)[written]
-            steady = bool(np.isfinite(atol).all()) and blunt.sum() <= blunt.size // 4
+            loose = ~(atol <= max(TIGHT, 50 * unit) * sizes)[written]
+            stable = bool(np.isfinite(atol).all()) and loose.sum() <= loose.size // 4
             atols[leaf.path] = rounded_up(np.nan_to_num(atol))
-        if not steady:
+        if not stable:
             raise UnsupportedError("no inputs were found on which rounding leaves the results alone")
     return atols
 
@@ -161,7 +157,7 @@ def _differs(case: Case, others: Arrays) -> bool:
     return any(far(path, data).any() for path, data in case.expected.items())
 
 
-def _one_after_another(module: Module, case: Case) -> Memory:
+def _run_serially(module: Module, case: Case) -> Memory:
     """In the CPU's order, in reverse, and in some at random."""
     threads, random = math.prod(case.dim), np.random.RandomState(0)
     shuffled = (random.permutation(threads) for _ in range(_THREAD_ORDERS - 2))
@@ -173,26 +169,26 @@ def _one_after_another(module: Module, case: Case) -> Memory:
     raise UnsupportedError(_DEPENDS)
 
 
-def _outcomes(module: Module, case: Case, seen: Lanes) -> Iterator[Arrays]:
-    schedules = _OTHER_SCHEDULES if seen.took_an_order else ()
+def _results_in_other_orders(module: Module, case: Case, seen: Lanes) -> Iterator[Arrays]:
+    schedules = _OTHER_SCHEDULES if seen.depends_on_order else ()
     runs = [run(module, case.dim, repeated(case.args, 1), Mode(schedule=schedule)) for schedule in schedules]
-    for memory in [*runs, _one_after_another(module, case)] if seen.took_a_slot else runs:
+    for memory in [*runs, _run_serially(module, case)] if seen.read_a_counter else runs:
         if memory.lanes.faults:
             raise UnsupportedError(f"in another order of its threads it meets {next(iter(memory.lanes.faults))}")
         for trial in range(memory.lanes.trials):
             yield {path: buffer.data[trial].astype(case.args[path].dtype) for path, buffer in memory.buffers.items()}
 
 
-def in_any_order(module: Module, case: Case, seen: Lanes) -> Case:
+def _in_any_order(module: Module, case: Case, seen: Lanes) -> Case:
     """With the arrays that are to be compared up to order. `seen` is from a run on the case's arguments."""
-    outcomes = list(_outcomes(module, case, seen))
+    results = list(_results_in_other_orders(module, case, seen))
 
     def holds(paths: list[str], unordered: bool) -> bool:
         tried = replace(case, unordered=(tuple(paths),) if unordered else ())
-        return not any(forward_mismatch(tried, {path: arrays[path] for path in paths}) for arrays in outcomes)
+        return not any(forward_mismatch(tried, {path: arrays[path] for path in paths}) for arrays in results)
 
     groups: list[list[str]] = []
-    for path in outcomes[0] if outcomes else ():
+    for path in results[0] if results else ():
         if holds([path], unordered=False):
             continue
         if path not in case.expected or not holds([path], unordered=True):

@@ -16,7 +16,7 @@ MAX_NUMBERS = 20_000
 # The most threads, or blocks, of each try. The first keeps a small launch whole.
 _THREADS, _BLOCKS = (256, 16), (16, 2)
 # A launch of no more numbers keeps the cells that it does not touch, where a stray write would show.
-_WHOLE = 4096
+_MAX_UNTRIMMED = 4096
 
 
 def chosen_launch(source: str, launches: Sequence[Launch]) -> str:
@@ -92,7 +92,7 @@ def _trimmed(module: Module, launch: Launch) -> Candidate:
             args[leaf.path] = np.where(np.isnan(data), 0, data)
     if any(np.isnan(data).any() for data in args.values()):
         raise UnsupportedError("one of its arguments is a NaN")
-    if _numbers(args) > _WHOLE:
+    if _numbers(args) > _MAX_UNTRIMMED:
         trimmed = {leaf.path: args[leaf.path][tuple(map(slice, ends.get(leaf.array, ())))] for leaf in module.leaves}
         # A kernel may ask for an array's length, and then do something else.
         with suppress(UnsupportedError):

@@ -6,14 +6,14 @@ from contextlib import suppress
 import numpy as np
 
 from warpmill.reference.case import Arrays, Case
-from warpmill.reference.inputs.candidates import Candidate, Survey
-from warpmill.reference.inputs.case_builder import best_case, roomier
+from warpmill.reference.inputs.candidates import Batch, Candidate
+from warpmill.reference.inputs.case_builder import best_case, pad_unused_arrays
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search, search_at
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.types import Data, UnsupportedError
-from warpmill.reference.machine.values import spread
 
 # By the launch's rank, the widest first. Those are over the 1,024 threads of the largest block, and no multiple of 32.
 _WIDE_DIMS = {
@@ -36,13 +36,13 @@ def _first_case(module: Module, candidates: Iterable[Candidate], random: Random)
     for candidate in candidates:
         module.work_left = _WORK_FOR_A_CASE
         with suppress(UnsupportedError):
-            case = best_case(module, [roomier(module, candidate)], random, _MOST_COLOURS)
+            case = best_case(module, [pad_unused_arrays(module, candidate)], random, _MOST_COLOURS)
             if not case.note:
                 return case
     return None
 
 
-def _ever_narrower(module: Module, random: Random) -> Iterator[Candidate]:
+def _widest_first(module: Module, random: Random) -> Iterator[Candidate]:
     for dim in () if module.uses_tiles else _WIDE_DIMS.get(module.launch_rank, ()):
         module.work_left = _WORK_FOR_A_WIDTH
         with suppress(UnsupportedError):
@@ -55,7 +55,7 @@ def _ever_narrower(module: Module, random: Random) -> Iterator[Candidate]:
 def wide_case(module: Module, random: Random) -> Case | None:
     """On new inputs, for as many threads as some are found for."""
     with np.errstate(all="ignore"):
-        return _first_case(module, _ever_narrower(module, random), random)
+        return _first_case(module, _widest_first(module, random), random)
 
 
 def _enlarged(module: Module, args: Arrays, factors: Data, random: Random) -> Arrays:
@@ -68,8 +68,8 @@ def _enlarged(module: Module, args: Arrays, factors: Data, random: Random) -> Ar
             draws = random.random_sample((2, *data.shape[: 1 + leaf.rank]))
             scales = spread(factors, draws[0]) ** np.sqrt(draws[0])
             scales = np.where(spread(turn % 2 == 0, scales) & (draws[1] < 0.4), -scales, scales)
-            spared = (turn >= _TRIALS_OF_A_FACTOR // 2) & (random.random_sample(trials) < 0.5)
-            data = np.where(spread(spared, data), data, data * spread(scales, data)).astype(data.dtype)
+            unscaled = (turn >= _TRIALS_OF_A_FACTOR // 2) & (random.random_sample(trials) < 0.5)
+            data = np.where(spread(unscaled, data), data, data * spread(scales, data)).astype(data.dtype)
         enlarged[leaf.path] = data
     return enlarged
 
@@ -80,10 +80,10 @@ def large_case(module: Module, base: Case, random: Random) -> Case | None:
     module.work_left = _WORK_FOR_A_CASE
     with np.errstate(all="ignore"), suppress(UnsupportedError):
         args = _enlarged(module, base.args, factors, random)
-        survey = Survey(module, run(module, base.dim, args), args)
-        fit = survey.changes_an_array & ~survey.cramped & ~survey.faulty.any(axis=1)
+        batch = Batch(module, run(module, base.dim, args), args)
+        valid = batch.changes_an_array & batch.is_valid
         changed = [(data != base.args[path]).reshape(len(factors), -1).any(axis=1) for path, data in args.items()]
-        by_factor = [np.flatnonzero(fit & np.any(changed, axis=0) & (factors == f))[:2] for f in np.unique(factors)]
+        by_factor = [np.flatnonzero(valid & np.any(changed, axis=0) & (factors == f))[:2] for f in np.unique(factors)]
         trials = np.concatenate(by_factor[::-1])[:_MOST_TRIED]
-        return _first_case(module, (Candidate(survey, int(trial)) for trial in trials), random)
+        return _first_case(module, (Candidate(batch, int(trial)) for trial in trials), random)
     return None

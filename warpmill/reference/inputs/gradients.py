@@ -8,9 +8,9 @@ import numpy as np
 
 from warpmill.reference.builtins.general import STEP
 from warpmill.reference.case import UNCHECKED, Arrays, Case
-from warpmill.reference.inputs.candidates import Candidate
+from warpmill.reference.inputs.candidates import Candidate, repeated
 from warpmill.reference.inputs.sampling import Random, signed_fractions
-from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
+from warpmill.reference.inputs.tolerances import TIGHT, TOLERANCES, largest_in_cell, rounded_up, tolerance, typical_size
 from warpmill.reference.language.interpreter import ENDLESS, run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode
@@ -21,12 +21,13 @@ from warpmill.reference.machine.types import Data, UnsupportedError
 _MAX_LANES, _MAX_TILED_LANES = 16384, 1024
 _MAX_NUMBERS = 4_000_000
 _NOISY_RUNS = 3
+_NO_FLOAT_PATH = "no float array is read that reaches a float output"
 # The slopes on an input's two sides differ by more than this share at a kink, where there is no gradient to expect.
 _KINK = 1e-3
 # Of a slope, for an input of size 1; and the size under which nothing is left of it.
 _RESOLUTION, _SMALLEST_INPUT = 1e-9, 1e-6
 # At least this share of the gradients that are not zero must be checked sharply.
-_LEAST_SHARP = 0.75
+_LEAST_TIGHT = 0.75
 
 
 class Layout:
@@ -44,18 +45,6 @@ class Layout:
         return {path: vector[part].reshape(self._shapes[path]) for path, part in self.slices.items()}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Slopes:
-    """For each run, and each pair of an input and an output that it may reach: the slope on either side."""
-
-    above: Data
-    below: Data
-
-    @property
-    def central(self) -> Data:
-        return np.asarray((self.above + self.below) / 2)
-
-
 class Differences:
     """`most_colours` bounds the trials of a wide launch whose threads share an output, by skipping some inputs."""
 
@@ -71,7 +60,7 @@ class Differences:
         self._written_by: dict[int, int] = {}
         reach = self._reach()
         colours = _colours(reach, inputs.size)
-        self._colours = colours if most_colours is None else _thinned(colours, most_colours)
+        self._colours = colours if most_colours is None else _subsampled(colours, most_colours)
         self.skipped = (colours >= 0) & (self._colours < 0)
         pairs = [(n, _set_bits(bits, outputs.size)) for n, bits in reach.items() if not self.skipped[n]]
         # The pairs.
@@ -107,7 +96,8 @@ class Differences:
             }
         return reach
 
-    def slopes(self, noise: Random | None = None, runs: int = 1) -> Slopes:
+    def slopes(self, noise: Random | None = None, runs: int = 1) -> tuple[Data, Data]:
+        """Return the slopes above and below each input, by run and by pair of an input and an output."""
         colours, dim = int(self._colours.max()) + 1, self._candidate.dim
         numbers = sum(data.size for data in self._candidate.args.values())
         lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
@@ -123,7 +113,7 @@ class Differences:
                 moved, unmoved = results[:, trial + side, output], results[:, 0, output]
                 change = np.where(moved == unmoved, 0.0, moved - unmoved)
                 sides[side][:, pairs] = sign * change / steps[self.input[pairs]]
-        return Slopes(above=sides[0], below=sides[1])
+        return sides[0], sides[1]
 
     def _run(self, colours: range, steps: Data, noise: Random | None, runs: int) -> Data:
         """The outputs, by run and trial. A run's first trial is unmoved, and then each colour goes up and down."""
@@ -133,13 +123,13 @@ class Differences:
         for side, sign in enumerate((1, -1)):
             moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += sign * steps[positions]
         moved = np.tile(moved, (runs, 1))
-        trials = {path: np.broadcast_to(data, (len(moved), *data.shape)) for path, data in args.items()}
+        trials = repeated(args, len(moved))
         trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
-        memory = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, alike=count))
+        memory = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, group_size=count))
         results = np.concatenate([memory.buffers[p].data.reshape(len(moved), -1) for p in self.outputs.slices], axis=1)
         # A step into another branch gives no slope, even if both sides agree, as those of `1 / x if x != 0` do.
         lanes = memory.lanes
-        for trial, thread in zip(lanes.trial[lanes.strayed], lanes.thread[lanes.strayed], strict=True):
+        for trial, thread in zip(lanes.trial[lanes.changed_branch], lanes.thread[lanes.changed_branch], strict=True):
             results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
         return results.reshape(runs, count, -1)
 
@@ -157,16 +147,15 @@ def _colours(reach: Mapping[int, int], size: int) -> Data:
     return colours
 
 
-def _thinned(colours: Data, most: int) -> Data:
+def _subsampled(colours: Data, most: int) -> Data:
     """Evenly spaced colours, the first and the last among them, numbered anew."""
     kept = np.unique(np.linspace(0, max(0, colours.max()), most).round())
     return np.where(np.isin(colours, kept), np.searchsorted(kept, colours), -1)
 
 
 def _set_bits(bits: int, size: int) -> Data:
-    return np.flatnonzero(
-        np.unpackbits(np.frombuffer(bits.to_bytes(size // 8 + 1, "little"), np.uint8), bitorder="little")
-    )
+    packed = np.frombuffer(bits.to_bytes(size // 8 + 1, "little"), np.uint8)
+    return np.flatnonzero(np.unpackbits(packed, bitorder="little"))
 
 
 def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str, ...]:
@@ -211,8 +200,8 @@ class _Estimate:
 def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arrays, _Estimate]:
     """With the outputs' gradients that it is for."""
     inputs, outputs, source, sink = differences.inputs, differences.outputs, differences.input, differences.output
-    exact = differences.slopes()
-    slopes, bends = exact.central[0], np.abs(exact.above - exact.below)[0]
+    above, below = differences.slopes()
+    slopes, bends = (above + below)[0] / 2, np.abs(above - below)[0]
     steepest = np.zeros(outputs.size)
     np.maximum.at(steepest, sink, np.where(bends <= _KINK * np.abs(slopes), np.abs(slopes), 0.0))
     output_grads = _weights(random, outputs, case, steepest)
@@ -222,12 +211,12 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
         return np.bincount(source, terms, inputs.size)
 
     grads, size, bend = total(weights * slopes), total(np.abs(weights * slopes)), total(np.abs(weights) * bends)
-    noisy = differences.slopes(random, _NOISY_RUNS).central
+    noisy = np.add(*differences.slopes(random, _NOISY_RUNS)) / 2
     noise = np.max([np.abs(total(weights * other) - grads) for other in noisy], axis=0)
     # An adjoint such as that of tanh is computed from the result, and is only as good as the result is.
     output_error = outputs.joined(case.atols["expected"])[sink] * (slopes != 0)
     inherited = total(np.abs(weights) * output_error) / differences.scales
-    kinked = ~(bend <= _KINK * (size + typical(size[np.isfinite(size)])) + inherited) | ~np.isfinite(grads + noise)
+    kinked = ~(bend <= _KINK * (size + typical_size(size[np.isfinite(size)])) + inherited) | ~np.isfinite(grads + noise)
     # Float64 may lose a step's effect beside a much larger output, all the more for a small input's small step.
     values = np.abs(np.nan_to_num(outputs.joined(case.expected), posinf=0.0, neginf=0.0))
     lost = _RESOLUTION * total(np.abs(weights) * (values[sink] + np.abs(slopes))) / differences.scales
@@ -241,8 +230,8 @@ def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, unit: float
     leaves, noises = {leaf.path: leaf for leaf in module.leaves}, inputs.split(estimate.noise)
     scales, atols = {}, {}
     for path, sizes in inputs.split(estimate.size).items():
-        least = typical(sizes, default=typical(estimate.size))
-        scales[path] = np.maximum(of_cell(leaves[path], sizes, least), least)
+        least = typical_size(sizes, default=typical_size(estimate.size))
+        scales[path] = np.maximum(largest_in_cell(leaves[path], sizes, least), least)
         atols[path] = tolerance(leaves[path], unit * scales[path], noises[path])
     atol = np.where(estimate.kinked, UNCHECKED, rounded_up(inputs.joined(atols) + estimate.slack))
     return atol, inputs.joined(scales)
@@ -253,11 +242,11 @@ def with_gradients(module: Module, candidate: Candidate, case: Case, random: Ran
     read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
     inputs = Layout({path: case.args[path] for path in floats if read[path].any()})
     outputs = Layout({path: data for path, data in case.expected.items() if path in floats})
-    differences = (
-        Differences(module, candidate, inputs, outputs, most_colours) if inputs.size and outputs.size else None
-    )
-    if differences is None or not differences.input.size:
-        raise UnsupportedError("no float array is read that reaches a float output")
+    if not (inputs.size and outputs.size):
+        raise UnsupportedError(_NO_FLOAT_PATH)
+    differences = Differences(module, candidate, inputs, outputs, most_colours)
+    if not differences.input.size:
+        raise UnsupportedError(_NO_FLOAT_PATH)
     overwritten = _overwritten(module, candidate, case)
     output_grads, estimate = _estimate(differences, case, random)
     atol, scale = _tolerances(module, inputs, estimate, TOLERANCES[candidate.memory.lanes.narrowest_float][1])
@@ -268,15 +257,15 @@ def with_gradients(module: Module, candidate: Candidate, case: Case, random: Ran
     # An unread cell of a written array merely hands its gradient through, which shows nothing.
     is_read = inputs.joined({path: np.repeat(read[path], data.size // len(read[path])) for path, data in grads.items()})
     moving = (estimate.size > 0) & (is_read > 0)
-    sharp = moving & (atol <= SHARP * scale)
+    tight = moving & (atol <= TIGHT * scale)
     if estimate.kinked.sum() > moving.sum():
         raise UnsupportedError("no inputs were found at which the kernel is smooth")
     # Such gradients cannot show that an adjoint is right, but they may still show that it is wrong.
-    swamped = sharp.sum() < _LEAST_SHARP * moving.sum()
-    if not swamped and not (moving & (np.abs(estimate.grads) > 10 * atol)).any():
+    too_noisy = tight.sum() < _LEAST_TIGHT * moving.sum()
+    if not too_noisy and not (moving & (np.abs(estimate.grads) > 10 * atol)).any():
         raise UnsupportedError("no inputs were found at which the gradients differ from zeros")
     atols = {**case.atols, "expected_grads": inputs.split(np.where(differences.skipped, UNCHECKED, atol))}
-    note = "rounding swamps the gradient on the inputs found" if swamped else None
+    note = "rounding swamps the gradient on the inputs found" if too_noisy else None
     return replace(
         case, note=note, output_grads=output_grads, expected_grads=grads, atols=atols, overwritten=overwritten
     )

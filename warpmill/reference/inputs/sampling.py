@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpmill.reference.machine.handles import sample_handles
+from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf
-from warpmill.reference.machine.values import spread
 
 Shapes = Mapping[str, tuple[int, ...]]
 # RandomState, because NumPy promises to keep its stream.
@@ -44,7 +44,7 @@ class Space:
     thresholds: Sequence[float] = ()
     exact_floats: Sequence[float] = ()
     # Whether plain inputs have left statements or outputs untouched, so that odder ones are worth their cost.
-    odd: bool = False
+    explore: bool = False
 
 
 def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
@@ -75,16 +75,18 @@ def _some(random: Random, trials: int, share: float) -> Data:
 
 def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, space: Space) -> Data:
     trials, data = shape[0], signed_fractions(random, shape, 2.0)
-    tame = (styles == Style.DISTINCT) | (styles == Style.RISING)
-    data = np.where(spread((styles == Style.POSITIVE) | (tame & _some(random, trials, 0.6)), data), np.abs(data), data)
+    structured = (styles == Style.DISTINCT) | (styles == Style.RISING)
+    data = np.where(
+        spread((styles == Style.POSITIVE) | (structured & _some(random, trials, 0.6)), data), np.abs(data), data
+    )
     if len(shape) > 2 and shape[-1] == shape[-2] and (leaf.type.kind == "mat" or not leaf.type.shape):
         # Symmetric, and with a diagonal that outweighs the rest.
         definite = np.round((data + data.swapaxes(-1, -2)) / (2 * shape[-1]), 3) + 2 * np.eye(shape[-1])
-        data = np.where(spread(tame & _some(random, trials, 0.7), data), definite, data)
+        data = np.where(spread(structured & _some(random, trials, 0.7), data), definite, data)
     if leaf.type.kind in ("quat", "transform"):
         rotation = data[..., -4:]
         unit = np.round(rotation / np.linalg.norm(rotation, axis=-1, keepdims=True), 3)
-        data[..., -4:] = np.where(spread(_some(random, trials, 0.2 * space.odd), unit), rotation, unit)
+        data[..., -4:] = np.where(spread(_some(random, trials, 0.2 * space.explore), unit), rotation, unit)
     elif space.thresholds:
         cells = shape[: 1 + leaf.rank]
         unusual = spread(_some(random, trials, 0.5), np.empty(cells)) & (random.random_sample(cells) < 0.8)
@@ -128,14 +130,12 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, 
             random.randint(*unusual, size),
             np.broadcast_to(random.choice([0, 0, 1, 1, 2, extent], (trials, 1)), size),
         ]
-        ways += [counting % (extent + 1) * random.randint(2, 4, (trials, 1))] * space.odd
+        ways += [counting % (extent + 1) * random.randint(2, 4, (trials, 1))] * space.explore
         choice = np.where(styles < Style.MIXED, styles, random.randint(0, len(ways), trials))
     data = np.stack(ways)[choice, np.arange(trials)]
-    if whole := [
-        int(n) for n in space.thresholds if n == int(n) and max(limits.min, -(2**62)) < n < min(limits.max, 2**62)
-    ]:
+    low, high = max(limits.min, -(2**62)), min(limits.max, 2**62)
+    if whole := [int(n) for n in space.thresholds if n == int(n) and low < n < high]:
         near = np.array(whole)[random.randint(0, len(whole), size)] + random.choice([0, 0, 0, 3, 3, 1, -1], size)
-        data = np.where(
-            _some(random, trials, 0.3 if leaf.rank else 0.7)[:, None] & (random.random_sample(size) < 0.7), near, data
-        )
+        chosen = _some(random, trials, 0.3 if leaf.rank else 0.7)[:, None] & (random.random_sample(size) < 0.7)
+        data = np.where(chosen, near, data)
     return np.asarray(data.reshape(shape))

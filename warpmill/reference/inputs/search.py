@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpmill.reference.inputs.candidates import Candidate, Survey
+from warpmill.reference.inputs.candidates import Batch, Candidate
 from warpmill.reference.inputs.sampling import Random, Space, sample
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module, OutOfWorkError
-from warpmill.reference.machine.lanes import Threshold
+from warpmill.reference.machine.lanes import Threshold, spread
 from warpmill.reference.machine.types import Data, Leaf, UnsupportedError
-from warpmill.reference.machine.values import spread
 
 # By the launch's rank. Small, and never square, so that swapped indices show.
 _DIMS = {0: (1,), 1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
@@ -42,11 +41,11 @@ class _Search:
 
     @property
     def one_sided(self) -> list[Threshold]:
-        return [t for t in self._thresholds.values() if len(t.outcomes) == 1 and math.isfinite(t.value)]
+        return [t for t in self._thresholds.values() if len(t.sides_seen) == 1 and math.isfinite(t.value)]
 
     @property
     def has_result(self) -> bool:
-        return bool(self.found and self.found[0].survey.changes_an_array[self.found[0].trial])
+        return bool(self.found and self.found[0].batch.changes_an_array[self.found[0].trial])
 
     def _can_afford(self, work: float) -> bool:
         share = _SHARE_FOR_IMPROVING if self.has_result else _SHARE_OF_WORK
@@ -67,15 +66,15 @@ class _Search:
         needed = 0.0
         while rounds < _ROUNDS and self._can_afford(needed):
             before = module.work_left
-            survey = self._survey(dim, space, parent)
+            batch = self._run_batch(dim, space, parent)
             # Stop in time for a round like this one to end.
             needed = before - module.work_left
-            best, grown = self._most_promising(survey, may_grow=growths < _MAX_GROWTHS)
-            improved = parent is None or best.merit >= parent.merit + 1
-            if grown and (improved or _is_cramped(parent)):
+            best, grown = self._most_promising(batch, may_grow=growths < _MAX_GROWTHS)
+            improved = parent is None or best.fitness >= parent.fitness + 1
+            if grown and (parent is None or improved or parent.overran):
                 space, parent, growths = replace(space, shapes=grown), best, growths + 1
                 continue
-            if not grown and (parent is None or _is_cramped(parent) or best.merit >= parent.merit):
+            if not grown and (parent is None or parent.overran or best.fitness >= parent.fitness):
                 parent = best
             rounds, stalls = rounds + 1, 0 if improved else stalls + 1
             if self.found and self.found[0].is_complete:
@@ -85,29 +84,29 @@ class _Search:
                 return
             space = self._with_thresholds(space)
 
-    def _survey(self, dim: tuple[int, ...], space: Space, parent: Candidate | None) -> Survey:
+    def _run_batch(self, dim: tuple[int, ...], space: Space, parent: Candidate | None) -> Batch:
         args = sample(self._random, space, max(4, min(_TRIALS, _MAX_LANES // math.prod(dim))))
         if parent is not None:
-            args = mutate(self._random, space.leaves, parent, args)
-        survey = Survey(self._module, run(self._module, dim, args), args)
-        lanes = survey.memory.lanes
+            args = _mutate(self._random, space.leaves, parent, args)
+        batch = Batch(self._module, run(self._module, dim, args), args)
+        lanes = batch.memory.lanes
         self.causes = Counter({cause: int(lanes.by_trial(hit).sum()) for cause, hit in lanes.faults.items()})
         for site, threshold in lanes.thresholds.items():
             known = self._thresholds.setdefault(site, threshold)
-            known.outcomes |= threshold.outcomes
+            known.sides_seen |= threshold.sides_seen
             known.on_thread &= threshold.on_thread
-        fit = np.flatnonzero(~survey.cramped & ~survey.faulty.any(axis=1))
+        valid = np.flatnonzero(batch.is_valid)
         # The first trial of a mutation is its parent over again.
-        fit = fit[fit > 0] if parent is not None and parent in self.found else fit
-        new = [Candidate(survey, int(trial)) for trial in sorted(fit, key=lambda n: -survey.score[n])[: _KEPT - 1]]
+        valid = valid[valid > 0] if parent is not None and parent in self.found else valid
+        new = [Candidate(batch, int(trial)) for trial in sorted(valid, key=lambda n: -batch.score[n])[: _KEPT - 1]]
         self.found = sorted(self.found + new, key=lambda candidate: -candidate.score)[:_KEPT]
-        return survey
+        return batch
 
-    def _most_promising(self, survey: Survey, may_grow: bool) -> tuple[Candidate, dict[str, tuple[int, ...]] | None]:
+    def _most_promising(self, batch: Batch, may_grow: bool) -> tuple[Candidate, dict[str, tuple[int, ...]] | None]:
         """With the shapes that its arrays need, if it overran some."""
-        trials = [Candidate(survey, trial) for trial in np.argsort(-survey.merit, kind="stable").tolist()]
+        trials = [Candidate(batch, trial) for trial in np.argsort(-batch.fitness, kind="stable").tolist()]
         for candidate in trials:
-            if not _is_cramped(candidate):
+            if not candidate.overran:
                 return candidate, None
             if may_grow and (grown := _grown(candidate)):
                 return candidate, grown
@@ -120,18 +119,21 @@ class _Search:
     def _with_thresholds(self, space: Space) -> Space:
         unmet = [t for t in self.one_sided if not t.on_thread]
         best, constants = self.found[0] if self.found else None, self._module.constants
-        odd = best is None or bool(best.unreached) or not best.survey.has_lively_array[best.trial]
+        explore = best is None or bool(best.unreached) or not best.batch.clearly_changes_an_array[best.trial]
         limits = [n for n in constants if not 0.05 < abs(n) <= (space.extent if isinstance(n, int) else 3)]
-        if not (odd or limits or self._far_thresholds()):
-            return replace(space, thresholds=(), odd=False)
-        others = constants if odd else limits
+        if not (explore or limits or self._far_thresholds()):
+            return replace(space, thresholds=(), explore=False)
+        others = constants if explore else limits
         # Comparisons that have gone only one way get as many draws as all other constants together.
         wanted = [t.value for t in unmet] * (1 + len(others) // max(1, len(unmet)))
         exact = [t.value for t in self._thresholds.values() if t.equality and isinstance(t.value, float)]
         # Zero is the one value that is sure to be inside a guard against small ones.
         exact += [0.0] * any(isinstance(t.value, float) and 0 < t.value < 1e-3 for t in unmet)
         return replace(
-            space, thresholds=[*wanted, *others, 1], exact_floats=[n for n in exact if math.isfinite(n)], odd=odd
+            space,
+            thresholds=[*wanted, *others, 1],
+            exact_floats=[n for n in exact if math.isfinite(n)],
+            explore=explore,
         )
 
     def wider_dims(self, dim: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
@@ -150,13 +152,9 @@ class _Search:
                     yield wide
 
 
-def _is_cramped(candidate: Candidate | None) -> bool:
-    return candidate is not None and bool(candidate.survey.cramped[candidate.trial])
-
-
 def _grown(candidate: Candidate) -> dict[str, tuple[int, ...]] | None:
     shapes = {path: list(shape) for path, shape in candidate.memory.shapes.items()}
-    for (path, axis), lengths in candidate.memory.wanted.items():
+    for (path, axis), lengths in candidate.memory.needed_lengths.items():
         shapes[path][axis] = max(shapes[path][axis], int(lengths[candidate.trial]))
     if any(math.prod(shape) > MAX_CELLS for shape in shapes.values()):
         return None
@@ -199,23 +197,22 @@ def search(module: Module, random: Random) -> list[Candidate]:
 
 def _chosen_threads(random: Random, parent: Candidate, trials: int) -> Data:
     """For each trial: some of the threads that make the parent unfit, or else one or two of any."""
-    faulty = parent.survey.faulty[parent.trial]
+    faulty = parent.batch.faulty[parent.trial]
     odds = faulty * random.choice([0.3, 0.6, 1.0], (trials, 1)) if faulty.any() else 1.0 / len(faulty)
     chosen = random.random_sample((trials, len(faulty))) < odds
     chosen[np.arange(trials), random.choice(np.flatnonzero(faulty | ~faulty.any()), trials)] = True
     return np.asarray(chosen)
 
 
-def mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Mapping[str, Data]) -> dict[str, Data]:
+def _mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Mapping[str, Data]) -> dict[str, Data]:
     """Each trial takes from `fresh` either the cells that a few threads read, or a few whole arguments.
 
     So does every cell by which an array has grown. The first trial takes nothing else.
     """
     trials = len(next(iter(fresh.values())))
     threads, by_thread = _chosen_threads(random, parent, trials), random.random_sample(trials) < 0.65
-    share = np.where(
-        by_thread, random.choice([0.2, 0.5, 1.0], trials), random.uniform(1, 3, trials) / (len(leaves) + 2)
-    )
+    of_cells, of_arguments = random.choice([0.2, 0.5, 1.0], trials), random.uniform(1, 3, trials) / (len(leaves) + 2)
+    share = np.where(by_thread, of_cells, of_arguments)
     share[0] = 0.0
     children = {}
     for leaf in leaves:

@@ -9,25 +9,25 @@ TOLERANCES = {2: (1e-2, 2e-3), 4: (2e-4, 1e-5), 8: (1e-6, 1e-7)}
 # A few noisy runs only sample what rounding can do, and an adjoint's own roundings are not modelled at all.
 _NOISE_MARGIN = 10.0
 # A number is checked sharply if its tolerance is at most this share of its size.
-SHARP = 0.05
-_MAX_BORROWED = 30.0
+TIGHT = 0.05
+_MAX_CELL_FACTOR = 30.0
 
 
-def of_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
+def largest_in_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
     """For each number the largest in its vector or matrix, since a small component is often a difference of large ones.
 
     But not beyond a multiple of its own size, or of `least`: the components may be in different units.
     """
     largest = sizes.max(axis=tuple(range(leaf.rank, sizes.ndim)), keepdims=True)
-    return np.asarray(np.minimum(largest, _MAX_BORROWED * np.maximum(sizes, least)))
+    return np.asarray(np.minimum(largest, _MAX_CELL_FACTOR * np.maximum(sizes, least)))
 
 
 def tolerance(leaf: Leaf, base: Data, noise: Data) -> Data:
     """`noise` is the most that noisy runs moved each number. One that they happened to spare borrows from its cell."""
-    return np.asarray(base + _NOISE_MARGIN * of_cell(leaf, noise, base / 100))
+    return np.asarray(base + _NOISE_MARGIN * largest_in_cell(leaf, noise, base / 100))
 
 
-def typical(sizes: Data, default: float = 1.0) -> float:
+def typical_size(sizes: Data, default: float = 1.0) -> float:
     """Of an array's numbers, but at most 1, so that no large cell widens the tolerance of its neighbours."""
     sizes = sizes[sizes > 0]
     return min(1.0, float(np.median(sizes))) if sizes.size else default

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from warpmill.reference.builtins.constructors import construct
 from warpmill.reference.builtins.general import Derivative
-from warpmill.reference.builtins.library import OVERLOADS, Call, find_overload
+from warpmill.reference.builtins.library import OVERLOADS, Call, find_overload, no_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Array, Struct, Tensor, UnsupportedError
-from warpmill.reference.machine.values import NOTHING, Numeric, Place, Static, Value
+from warpmill.reference.machine.values import NOTHING, Place, Static, Value
 
 # NumPy's kinds of the numbers that each of Warp's type variables admits.
 _SCALAR_CLASSES = {"Float": "f", "Int": "iu", "Scalar": "fiu"}
@@ -23,7 +24,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 }  # fmt: skip
 
 
-def _admits(wanted: object, actual: object) -> bool:
+def _matches(wanted: object, actual: object) -> bool:
     """Of types, and of the sizes in them. What is not understood admits anything: Warp has accepted the call."""
     match wanted:
         case Tensor() | Struct() | Array() | int():
@@ -31,25 +32,25 @@ def _admits(wanted: object, actual: object) -> bool:
         case Builtin(name=name) if name in _SCALAR_CLASSES:
             return isinstance(actual, Tensor) and not actual.shape and actual.dtype.kind in _SCALAR_CLASSES[name]
         case Pattern(kind="ref"):
-            return _admits(wanted.element, actual)
+            return _matches(wanted.element, actual)
         case Pattern(kind="array"):
             return (
                 isinstance(actual, Array)
-                and _admits(wanted.element, actual.cell)
-                and _admits(wanted.sizes[0], actual.rank)
+                and _matches(wanted.element, actual.cell)
+                and _matches(wanted.sizes[0], actual.rank)
             )
         case Pattern(kind="vec" | "mat" | "quat" | "transform"):
             if not isinstance(actual, Tensor) or actual.kind != wanted.kind:
                 return False
-            return _admits(wanted.element, actual.scalar) and all(map(_admits, wanted.sizes, actual.shape))
+            return _matches(wanted.element, actual.scalar) and all(map(_matches, wanted.sizes, actual.shape))
     return True
 
 
-def annotated(module: Module, param: ast.arg) -> object:
+def _annotation(module: Module, param: ast.arg) -> object:
     return None if param.annotation is None else module.meaning(param.annotation)
 
 
-def choose_overload(
+def _choose_overload(
     module: Module, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> tuple[ast.FunctionDef, dict[str, Value]] | None:
     """With its arguments by name, but for those left to their defaults. A concrete overload beats a generic one."""
@@ -60,8 +61,8 @@ def choose_overload(
         required = list(params)[: len(params) - len(definition.args.defaults)]
         if len(args) > len(params) or not set(required) <= given.keys() <= params.keys():
             continue
-        wanted = {name: annotated(module, params[name]) for name in given}
-        if all(_admits(wanted[name], value.type) for name, value in given.items()):
+        wanted = {name: _annotation(module, params[name]) for name in given}
+        if all(_matches(wanted[name], value.type) for name, value in given.items()):
             matches.append((all(wanted[name] == value.type for name, value in given.items()), definition, given))
     # Of two with the same types, the later has replaced the earlier.
     best = [match for match in matches if match[0]][-1:] or matches
@@ -89,12 +90,12 @@ def _computes(function: object) -> bool:
     return isinstance(function, Tensor) and function.dtype != "uint64"
 
 
+@dataclass
 class Calls:
-    def __init__(
-        self, module: Module, memory: Memory, run: Callable[[ast.FunctionDef, dict[str, Value]], Value]
-    ) -> None:
-        """`run` runs a function's body on its arguments."""
-        self.module, self.memory, self._run = module, memory, run
+    module: Module
+    memory: Memory
+    # Runs a helper's body on its arguments. It is passed in because the interpreter imports this module.
+    run_function: Callable[["Calls", ast.FunctionDef, dict[str, Value]], Value]
 
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         if self.module.uses_geometry and _computes(function):
@@ -109,7 +110,7 @@ class Calls:
             case Tensor() | Struct():
                 return construct(self.memory.lanes, function, args, keywords)
             case Helper():
-                if chosen := choose_overload(self.module, function, args, keywords):
+                if chosen := _choose_overload(self.module, function, args, keywords):
                     return self._helper(*chosen, len(args), site)
                 # A helper with a builtin's name adds to that builtin's overloads.
                 if (name := function.overloads[0].name) not in OVERLOADS:
@@ -120,19 +121,17 @@ class Calls:
     def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:
         """For a binary operator, which a helper of the builtin's name may overload."""
         own = self.module.meaning_of_name(name) if self.module.defines(name) else None
-        overloaded = isinstance(own, Helper) and choose_overload(self.module, own, (a, b), {})
+        overloaded = isinstance(own, Helper) and _choose_overload(self.module, own, (a, b), {})
         return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node=node))
 
     def _builtin(self, name: str, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         overload = find_overload(name, args, keywords)
         if overload is None:
-            given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
-            raise UnsupportedError(f"wp.{name} of {given}" if name in OVERLOADS else f"wp.{name}")
+            raise no_overload(name, args, keywords)
 
         def apply(function: Value, values: Sequence[Value]) -> Value:
-            return self.call(
-                function.meaning if isinstance(function, Static) else function, values, {}, Site(node=None)
-            )
+            meaning = function.meaning if isinstance(function, Static) else function
+            return self.call(meaning, values, {}, Site(node=None))
 
         call = Call(
             name=name,
@@ -148,7 +147,7 @@ class Calls:
         if last_name(definition.decorator_list[0]) == "func_native":
             raise UnsupportedError("a native snippet")
         for position, param in enumerate(definition.args.args):
-            value, wanted = given.get(param.arg), annotated(self.module, param)
+            value, wanted = given.get(param.arg), _annotation(self.module, param)
             if isinstance(wanted, Pattern) and wanted.kind == "ref":
                 place = site.locate(position if position < positional else param.arg)
                 if place is None:
@@ -157,4 +156,4 @@ class Calls:
             elif isinstance(value, Numeric) and value.literal is not None:
                 # Inside the helper, an argument is a variable and no longer a literal.
                 given[param.arg] = replace(value, literal=None)
-        return self._run(definition, given)
+        return self.run_function(self, definition, given)

@@ -10,9 +10,10 @@ import numpy as np
 from warpmill.reference.builtins import operators
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.meanings import Builtin
-from warpmill.reference.machine.lanes import Lanes, Threshold
-from warpmill.reference.machine.types import BOOL, Array, Data, Tensor, UnsupportedError, any_of
-from warpmill.reference.machine.values import Group, Key, Numeric, Place, Slice, Static, Value, blend, constant, numeric
+from warpmill.reference.machine.lanes import Lanes, Threshold, any_of
+from warpmill.reference.machine.numeric import Group, Numeric, constant, numeric
+from warpmill.reference.machine.types import BOOL, Array, Data, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Key, Place, Slice, Static, Value, blend
 
 _STATIC = Builtin("static")
 
@@ -159,11 +160,11 @@ class Evaluator:
                 on_thread = len(other.data) > 1 and bool((by_trial == by_trial[0]).all())
                 equality = isinstance(op, ast.Eq | ast.NotEq)
                 lanes.thresholds[site] = Threshold(
-                    value=fixed.data.item(), on_thread=on_thread, equality=equality, outcomes=set()
+                    value=fixed.data.item(), on_thread=on_thread, equality=equality, sides_seen=set()
                 )
             seen = np.broadcast_to(result, lanes.active.shape)[lanes.active]
             if len(seen):
-                lanes.thresholds[site].outcomes |= {bool(seen.any()), bool(seen.all())}
+                lanes.thresholds[site].sides_seen |= {bool(seen.any()), bool(seen.all())}
         return result
 
     def _short_circuit(self, node: ast.expr, stop_at: bool, tests: list[ast.expr]) -> Numeric:
@@ -208,19 +209,16 @@ class Evaluator:
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
 
         def locate(which: int | str) -> Place | None:
-            given = (
-                node.args[which] if isinstance(which, int) else next(k.value for k in node.keywords if k.arg == which)
-            )
-            found = self.locate(given)
+            by_keyword = (keyword.value for keyword in node.keywords if keyword.arg == which)
+            found = self.locate(node.args[which] if isinstance(which, int) else next(by_keyword))
             return found if isinstance(found, Place) else None
 
         def update(position: int, value: Value) -> None:
             if isinstance(given := node.args[position], ast.Name):
                 self.variables.set(given.id, value)
 
-        return self._calls.call(
-            meaning, args, keywords, Site(node=node, result_is_used=used, locate=locate, update=update)
-        )
+        site = Site(node=node, result_is_used=used, locate=locate, update=update)
+        return self._calls.call(meaning, args, keywords, site)
 
 
 def _known(value: Value) -> object:

@@ -14,20 +14,11 @@ from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
-from warpmill.reference.machine.lanes import Lanes, Mode
+from warpmill.reference.machine.lanes import Lanes, Mode, any_of
 from warpmill.reference.machine.memory import Memory
-from warpmill.reference.machine.types import (
-    Array,
-    Data,
-    Indexed,
-    Struct,
-    Tensor,
-    Type,
-    UnsupportedError,
-    any_of,
-    working_dtype,
-)
-from warpmill.reference.machine.values import NOTHING, Group, Numeric, Part, Place, Record, Value, blend
+from warpmill.reference.machine.numeric import Group, Numeric
+from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Tensor, Type, UnsupportedError, working_dtype
+from warpmill.reference.machine.values import NOTHING, Part, Place, Record, Value, blend
 
 _PLAIN = Mode()
 MAX_ITERATIONS = 300
@@ -58,13 +49,9 @@ def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mo
             return Record(type_, {name: argument(f"{path}.{name}", field) for name, field in type_.fields})
         return Numeric(type_, args[path].astype(working_dtype(type_))[lanes.trial])
 
-    def run_helper(definition: ast.FunctionDef, values: dict[str, Value]) -> Value:
-        return run_function(calls, definition, values)
-
-    calls = Calls(module, memory, run_helper)
     variables = {name: argument(name, type_) for name, type_ in module.params.items()}
     with np.errstate(all="ignore"):
-        run_function(calls, module.kernel, variables)
+        run_function(Calls(module, memory, run_function), module.kernel, variables)
     memory.check_handles()
     memory.find_races()
     return memory
@@ -80,7 +67,7 @@ def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Valu
     for param, default in zip(reversed(definition.args.args), reversed(definition.args.defaults), strict=False):
         if param.arg not in args:
             args[param.arg] = Evaluator(calls, {}).evaluate(default)
-    body = _Body(calls, Evaluator(calls, args))
+    body = _Body(calls, args)
     body.block(definition.body)
     if body.result is not None:
         lanes.fault(_NO_RESULT, lanes.active)
@@ -98,8 +85,8 @@ def _has_result(definition: ast.FunctionDef) -> bool:
 class _Body:
     """One call of one function."""
 
-    def __init__(self, calls: Calls, evaluator: Evaluator) -> None:
-        self._calls, self._lanes, self._evaluator = calls, calls.memory.lanes, evaluator
+    def __init__(self, calls: Calls, args: dict[str, Value]) -> None:
+        self._calls, self._lanes, self._evaluator = calls, calls.memory.lanes, Evaluator(calls, args)
         self.result: Value | None = None
         self._nobody = ~self._lanes.everyone
         # The lanes that have left the innermost loop, and those that wait for its next iteration.
@@ -180,10 +167,8 @@ class _Body:
             cells = array.data if isinstance(array, IndexedView) else array
             if isinstance(cells, View) and isinstance(cells.type.cell, Tensor) and type(node.op) in _ATOMIC_UPDATES:
                 assert not isinstance(key, str)
-                atomic, site = (
-                    Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}"),
-                    Site(node=node, result_is_used=False),
-                )
+                atomic = Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}")
+                site = Site(node=node, result_is_used=False)
                 self._calls.call(atomic, (array, *key, evaluator.evaluate(node.value)), {}, site)
                 return
             place = owner.select(self._lanes, key)

@@ -7,16 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from warpmill.reference.machine.types import (
-    ARRAY_RANKS,
-    NAMED_TYPES,
-    Array,
-    Indexed,
-    Kind,
-    Struct,
-    Tensor,
-    UnsupportedError,
-)
+from warpmill.reference.machine.types import NAMED_TYPES, Array, Indexed, Kind, Struct, Tensor, UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,8 @@ _GENERIC_TYPES: dict[str, tuple[Kind, tuple[int, ...] | None]] = {
     "quaternion": ("quat", (4,)),
     "transformation": ("transform", (7,)),
 }
-_INDEXED_RANKS = {f"indexed{name}": rank for name, rank in ARRAY_RANKS.items()}
+_ARRAY_RANKS = {"array": 1, "array1d": 1, "array2d": 2, "array3d": 3, "array4d": 4}
+_INDEXED_RANKS = {f"indexed{name}": rank for name, rank in _ARRAY_RANKS.items()}
 _Plain = int | float | str | tuple | dict | Tensor | Struct | Array | None  # type: ignore[type-arg]
 
 
@@ -114,7 +106,7 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
             return computed(getattr(math, name), *map(of, args))
         case ast.Call(args=args) if last_name(node) in ("constant", "static"):
             return of(args[0])
-        case ast.Call(args=args) if last_name(node) in (*ARRAY_RANKS, *_INDEXED_RANKS, *_GENERIC_TYPES):
+        case ast.Call(args=args) if last_name(node) in (*_ARRAY_RANKS, *_INDEXED_RANKS, *_GENERIC_TYPES):
             given = {str(keyword.arg): of(keyword.value) for keyword in node.keywords}
             return _type_called(last_name(node), list(map(of, args)), given) or node
         case ast.Call(func=ast.Attribute(attr=name), args=args) if name in NAMED_TYPES:
@@ -144,12 +136,12 @@ def _attribute(owner: object, name: str, node: ast.expr) -> object:
 
 
 def _subscripted(name: str, inner: object) -> object:
-    if name not in ARRAY_RANKS and name not in _INDEXED_RANKS:
+    if name not in _ARRAY_RANKS and name not in _INDEXED_RANKS:
         return Pattern(name, inner)
-    usual = (ARRAY_RANKS | _INDEXED_RANKS)[name]
+    usual = (_ARRAY_RANKS | _INDEXED_RANKS)[name]
     cell, rank = inner if isinstance(inner, tuple) and not isinstance(inner, Tensor) else (inner, usual)
     # The rank may be a number, or a `Literal` of one.
-    return (_array if name in ARRAY_RANKS else _indexed)(cell, rank.element if isinstance(rank, Pattern) else rank)
+    return (_array if name in _ARRAY_RANKS else _indexed)(cell, rank.element if isinstance(rank, Pattern) else rank)
 
 
 def _array(cell: object, rank: object) -> Array | Pattern:
@@ -164,8 +156,8 @@ def _indexed(cell: object, rank: object) -> Indexed | Pattern:
 
 def _type_called(name: str, args: list[object], keywords: Mapping[str, object]) -> object:
     """None if the call makes a value and not a type."""
-    if name in ARRAY_RANKS:
-        return _array(keywords["dtype"], keywords.get("ndim", ARRAY_RANKS[name])) if "dtype" in keywords else None
+    if name in _ARRAY_RANKS:
+        return _array(keywords["dtype"], keywords.get("ndim", _ARRAY_RANKS[name])) if "dtype" in keywords else None
     if name in _INDEXED_RANKS:
         return _indexed(keywords.get("dtype"), keywords.get("ndim", _INDEXED_RANKS[name]))
     kind, shape = _GENERIC_TYPES[name]

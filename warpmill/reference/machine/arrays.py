@@ -7,8 +7,9 @@ import numpy as np
 
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.numeric import Numeric, constant, numeric
 from warpmill.reference.machine.types import INT, Array, Data, Indexed, Struct, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Key, Numeric, Part, Place, Record, Slice, Static, Value, constant, numeric
+from warpmill.reference.machine.values import Key, Part, Place, Record, Slice, Static, Value
 
 
 class Window(NamedTuple):
@@ -27,15 +28,12 @@ Axis = Data | Window | None
 class View(Value):
     """An array, or the part of one that indices and slices select."""
 
+    kind = "an array"
     is_reference = True
     type: Array = field()
     memory: Memory
     path: str
     axes: tuple[Axis, ...]
-
-    @property
-    def kind(self) -> str:
-        return "an array"
 
     @property
     def shape(self) -> tuple[Data, ...]:
@@ -163,14 +161,11 @@ class Cell(Place):
 
 @dataclass(eq=False)
 class IndexedView(Value):
+    kind = "an indexed array"
     is_reference = True
     type: Indexed = field()
     data: View
     indices: View
-
-    @property
-    def kind(self) -> str:
-        return "an indexed array"
 
     @property
     def shape(self) -> tuple[Data, ...]:

@@ -11,13 +11,32 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, any_of
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 
 # Closer than this to a branch's edge, another compiler's rounding might take the other side.
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 # The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
 _MAX_TILE_NUMBERS = 2**23
 _MAX_TILE_TRAFFIC = 2**28
+
+
+def any_of(mask: Data) -> bool:
+    """On the small arrays of a run, several times as quick as `mask.any()`."""
+    return bool(np.count_nonzero(mask))
+
+
+def spread(data: Data, like: Data) -> Data:
+    """Give per-lane numbers trailing axes, so that they apply to each component of `like`."""
+    return data if data.ndim >= like.ndim else data.reshape(data.shape + (1,) * (like.ndim - data.ndim))
+
+
+def join(parts: list[Data], axis: int = 1) -> Data:
+    lanes = max(len(part) for part in parts)
+    return np.concatenate([p if len(p) == lanes else np.repeat(p, lanes, axis=0) for p in parts], axis=axis)
+
+
+def stack(*parts: Data) -> Data:
+    return join([part[:, None] for part in parts])
 
 
 @dataclass(eq=False)
@@ -80,7 +99,7 @@ class Mode:
     exact: bool = False
     # With noise, an exact run errs about as rounding would: alike within each so many trials, and so smoothly.
     noise: np.random.RandomState | None = None
-    alike: int = 1
+    group_size: int = 1
     # Where Warp leaves an order open, as among threads or a query's results, each schedule takes another.
     schedule: int = 0
     # With turns, atomic counters act as if the threads ran one after another. Without, as if in step.
@@ -93,20 +112,23 @@ class Threshold:
     # Whether the other side follows from the thread's index alone.
     on_thread: bool
     equality: bool
-    outcomes: set[bool]
+    sides_seen: set[bool]
 
 
 class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
         self.exact, self.noise, self.schedule, self.turns = mode.exact, mode.noise, mode.schedule, mode.turns
-        self._alike, self._shuffler = mode.alike, np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
+        self._group_size, self._shuffler = (
+            mode.group_size,
+            np.random.RandomState(mode.schedule) if mode.schedule > 1 else None,
+        )
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
         # Set by a builtin whose result may differ under another schedule.
-        self.took_an_order = False
+        self.depends_on_order = False
         # Set by one that used what it found in an atomic counter.
-        self.took_a_slot = False
+        self.read_a_counter = False
         # Set by one that gave what it gives in a block of one thread, as on the CPU, and would not in a larger block.
         self.single_thread_blocks = False
         # Set by one through which no gradient can be checked, to the reason.
@@ -119,7 +141,7 @@ class Lanes:
         # The lanes that counted from an array's end by an index that they computed. That is defined, but seldom meant.
         self.wrapped = ~self.everyone
         # In finite differences, the lanes that the step took into another branch, be it inside a builtin.
-        self.strayed = ~self.everyone
+        self.changed_branch = ~self.everyone
         # For each comparison with a constant: the constant, and what it was held against.
         self.thresholds: dict[Hashable, Threshold] = {}
         # For each statement, side of a branch or the like, the lanes that reached it.
@@ -155,16 +177,16 @@ class Lanes:
     def edge(self, type_: Tensor, gap: Data, scale: Data | float = 1.0) -> None:
         """An exact tie is no edge: it comes from equal values, as after a clamp, and every compiler sees it."""
         if type_.is_float and self.exact:
-            self.decided(gap == 0)
+            self.note_branch(gap == 0)
         elif type_.is_float:
             gap = np.abs(gap)
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
 
-    def decided(self, outcome: Data) -> None:
-        if self._alike > 1:
+    def note_branch(self, outcome: Data) -> None:
+        if self._group_size > 1:
             differs = self._grouped(outcome) != self._leading(outcome)
             if any_of(differs):
-                self.strayed |= self.active & differs.reshape(len(outcome), -1).any(axis=1)
+                self.changed_branch |= self.active & differs.reshape(len(outcome), -1).any(axis=1)
 
     @contextmanager
     def exactly(self) -> Iterator[None]:
@@ -177,7 +199,7 @@ class Lanes:
 
     def ordered(self, count: int) -> Data:
         """This schedule's order for so many things."""
-        self.took_an_order = True
+        self.depends_on_order = True
         if self._shuffler is not None:
             return self._shuffler.permutation(count)
         return np.arange(count)[:: -1 if self.schedule else 1]
@@ -188,7 +210,7 @@ class Lanes:
 
     def _grouped(self, data: Data) -> Data:
         """By group of trials that share their noise, by trial and by thread."""
-        return data if len(data) == 1 else data.reshape(-1, self._alike, self.threads, *data.shape[1:])
+        return data if len(data) == 1 else data.reshape(-1, self._group_size, self.threads, *data.shape[1:])
 
     def _leading(self, data: Data) -> Data:
         """The lanes of each group's first trial."""
@@ -205,7 +227,7 @@ class Lanes:
         factors = self._error_factors(type_, self._leading(data).shape)
         return np.asarray(self._grouped(data) * factors).reshape(data.shape)
 
-    def misrounded(self, type_: Tensor, data: Data) -> Data:
+    def rounded_with_noise(self, type_: Tensor, data: Data) -> Data:
         """What the type holds exactly stays as it is, so that ties, as after a `min`, stay ties."""
         if self.noise is None:
             return data
@@ -215,7 +237,7 @@ class Lanes:
             return data
         factors = self._error_factors(type_, first.shape)
         rounded = (first * factors).astype(type_.dtype).astype(np.float64)
-        if self._alike == 1:
+        if self._group_size == 1:
             return np.where(inexact, rounded, first).reshape(data.shape)
         grouped = self._grouped(data)
         return np.where(inexact, rounded + (grouped - first) * factors, grouped).reshape(data.shape)

@@ -5,19 +5,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 import numpy as np
 
 from warpmill.reference.machine.handles import is_handle
-from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.types import (
-    Array,
-    Data,
-    Leaf,
-    Struct,
-    Tensor,
-    UnsupportedError,
-    any_of,
-    leaves,
-    working_dtype,
-)
-from warpmill.reference.machine.values import Numeric, Value, spread
+from warpmill.reference.machine.lanes import Lanes, any_of, spread
+from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Tensor, UnsupportedError, leaves, working_dtype
+from warpmill.reference.machine.values import Value
 
 BEYOND_END = "an index past the end of an array"
 RACE = "threads that race for a cell"
@@ -78,13 +69,13 @@ class Memory:
         self._all_buffers, self._all_shapes = dict(self.buffers), dict(self.shapes)
         self._allocations: dict[Hashable, str] = {}
         # For an array and axis that some trial overran: the length that each trial would need.
-        self.wanted: dict[tuple[str, int], Data] = {}
+        self.needed_lengths: dict[tuple[str, int], Data] = {}
         # By trial. That is no race, but how the adjoint shares out the cell's gradient is open.
         self.stores_a_float_twice = np.zeros(lanes.trials, bool)
         # For each handle that the kernel used, what it took it for.
         self.handles: dict[int, str] = {}
         # The handles that it computed with. A launch has other numbers in their place.
-        self._counted_with: set[int] = set()
+        self._used_in_arithmetic: set[int] = set()
 
     def allocate(self, site: Hashable, cell: Tensor | Struct, shape: tuple[int, ...], fill: float) -> str:
         """A new array for each active lane. Returns its path."""
@@ -126,7 +117,7 @@ class Memory:
         lanes.fault(BEYOND_END if path in self.shapes else "an index past the end of a local array", index >= length)
         if path in self.shapes:
             needed = np.where(lanes.active, index + 1, 0).reshape(lanes.trials, -1).max(axis=1)
-            self.wanted[path, axis] = np.maximum(needed, self.wanted.get((path, axis), 0))
+            self.needed_lengths[path, axis] = np.maximum(needed, self.needed_lengths.get((path, axis), 0))
 
     def _note(self, buffer: Buffer, kind: str, rows: Data) -> None:
         if self.lanes.exact:
@@ -172,7 +163,7 @@ class Memory:
     def fetch_and_add(self, path: str, rows: Data, data: Data) -> Data:
         """What each lane finds in its cell."""
         lanes, buffer = self.lanes, self._all_buffers[path]
-        found, lanes.took_a_slot = buffer.cells[rows], True
+        found, lanes.read_a_counter = buffer.cells[rows], True
         if lanes.turns is not None:
             found = lanes.turns.found(path, rows, found)
         else:
@@ -187,10 +178,10 @@ class Memory:
         for value in values:
             if isinstance(value, Numeric) and value.type.dtype == np.uint64 and not self.lanes.exact:
                 data = value.in_every_lane(self.lanes)[self.lanes.active]
-                self._counted_with.update(data[is_handle(data)].tolist())
+                self._used_in_arithmetic.update(data[is_handle(data)].tolist())
 
     def check_handles(self) -> None:
-        if self._counted_with & self.handles.keys():
+        if self._used_in_arithmetic & self.handles.keys():
             raise UnsupportedError("arithmetic on the id of a mesh, BVH or hash grid")
 
     def find_races(self) -> None:

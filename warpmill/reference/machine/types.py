@@ -61,17 +61,11 @@ UINT = Tensor("scalar", np.dtype("uint32"))
 BOOL = Tensor("scalar", np.dtype("bool"))
 
 
-def any_of(mask: Data) -> bool:
-    """On the small arrays of a run, several times as quick as `mask.any()`."""
-    return bool(np.count_nonzero(mask))
-
-
 def working_dtype(type_: Tensor) -> DType:
     """Floats of every width are held as float64, so that a run can leave out the rounding."""
     return np.dtype("float64") if type_.is_float else type_.dtype
 
 
-ARRAY_RANKS = {"array": 1, "array1d": 1, "array2d": 2, "array3d": 3, "array4d": 4}
 _FLOAT_SUFFIXES = {"": "float32", "f": "float32", "h": "float16", "d": "float64"}
 _INT_SUFFIXES = {"b": "int8", "s": "int16", "i": "int32", "l": "int64"}
 

@@ -8,8 +8,9 @@ import numpy as np
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import FACES, FIRST_HANDLE, GROUPS, MESH, body_of, is_handle
 from warpmill.reference.machine.lanes import EDGE, Lanes
+from warpmill.reference.machine.numeric import Numeric, constant, numeric, rounded
 from warpmill.reference.machine.types import FLOAT, INT, NAMED_TYPES, Array, Data, Tensor
-from warpmill.reference.machine.values import Key, Numeric, Value, constant, numeric, rounded
+from warpmill.reference.machine.values import Key, Value
 
 VEC3 = NAMED_TYPES["vec3"]
 # All geometry is in float32.
@@ -86,13 +87,6 @@ def operand(lanes: Lanes, value: Numeric) -> Data:
     return lanes.jittered(value.type, value.in_every_lane(lanes))
 
 
-def widened(lanes: Lanes, data: Data) -> Data:
-    """From the active lanes, for which alone costly things are worked out, to all."""
-    everywhere = np.zeros((len(lanes.active), *data.shape[1:]), data.dtype)
-    everywhere[lanes.active] = data
-    return everywhere
-
-
 def dot(a: Data, b: Data) -> Data:
     return np.asarray(np.einsum("...k,...k->...", a, b))
 
@@ -104,11 +98,6 @@ def norm(a: Data) -> Data:
 def normals(triangles: Data) -> Data:
     """As long as twice the area."""
     return np.cross(triangles[..., 1, :] - triangles[..., 0, :], triangles[..., 2, :] - triangles[..., 0, :])
-
-
-def seek_both(call: Call, goal: str, where: Data) -> None:
-    call.lanes.reach((call.site, goal, True), where)
-    call.lanes.reach((call.site, goal, False), ~where)
 
 
 def _either(mask: Data, a: Bodies, b: Bodies) -> Bodies:
@@ -124,16 +113,13 @@ def _read(mesh: Bodies, name: str, index: Data) -> Numeric:
 class MeshArray(Value):
     """It cannot be written: the mesh's BVH would no longer fit it."""
 
+    kind = "an array of a mesh"
     is_reference = True
     mesh: Bodies
     name: str
 
     def __post_init__(self) -> None:
         self.type = Array(_CELLS[self.name], 1)
-
-    @property
-    def kind(self) -> str:
-        return "an array of a mesh"
 
     def select(self, lanes: Lanes, key: Key) -> Value:
         if key == "shape":

@@ -5,32 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpmill.reference.builtins.geometry.bodies import (
-    MARGIN,
-    VEC3,
-    bodies_of,
-    dot,
-    norm,
-    normals,
-    operand,
-    seek_both,
-    widened,
-)
+from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, bodies_of, dot, norm, normals, operand
 from warpmill.reference.builtins.geometry.queries import Query, query_for
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import FACES, MESH
+from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.numeric import Numeric, constant, integers, numeric, rounded
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, Data, Struct
-from warpmill.reference.machine.values import Numeric, Record, Value, blend, constant, numeric, rounded, spread
+from warpmill.reference.machine.values import Record, Value, blend
 
 _SHARED = (("result", BOOL), ("sign", FLOAT), ("face", INT), ("u", FLOAT), ("v", FLOAT))
-POINT_HIT = Struct("MeshQueryPoint", _SHARED)
-RAY_HIT = Struct("MeshQueryRay", (*_SHARED, ("t", FLOAT), ("normal", VEC3)))
+_POINT_HIT = Struct("MeshQueryPoint", _SHARED)
+_RAY_HIT = Struct("MeshQueryRay", (*_SHARED, ("t", FLOAT), ("normal", VEC3)))
 _FURTHEST = "mesh_query_furthest_point_no_sign"
 # Two faces whose points are this close, in float64, meet there.
 _SAME_POINT = 1e-7
 # Beside a side, the next face is further only by the square of the way there, so this takes far more lanes than
 # MARGIN would elsewhere. It is still tens of times the error of a distance in float32.
-_RIVAL = 0.1 * MARGIN
+_NEAR_TIE = 0.1 * MARGIN
 # Warp's closest point errs by the square of the distance. Up to here that is within the noise of the operands.
 _FAR = 12.0
 _DEFAULT_EPSILON = constant(1e-3)
@@ -38,9 +30,16 @@ _DEFAULT_EPSILON = constant(1e-3)
 _GRAZING = 0.1 * MARGIN
 
 
-def hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
+def to_all_lanes(lanes: Lanes, data: Data) -> Data:
+    """From the active lanes, for which alone costly things are worked out, to all."""
+    everywhere = np.zeros((len(lanes.active), *data.shape[1:]), data.dtype)
+    everywhere[lanes.active] = data
+    return everywhere
+
+
+def _hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
     """A miss is all zeros."""
-    seek_both(call, "hit", found)
+    call.cover_both("hit", found)
     fields: dict[str, Value] = {"result": Numeric(BOOL, found)}
     for name, data in parts.items():
         type_ = {"face": INT, "normal": VEC3}.get(name, FLOAT)
@@ -48,7 +47,7 @@ def hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
     return Record(struct, fields)
 
 
-def handed_out(call: Call, found: Record, first: int, variables: Mapping[str, Numeric]) -> Value:
+def _write_to_arguments(call: Call, found: Record, first: int, variables: Mapping[str, Numeric]) -> Value:
     """The older form: a hit changes the arguments from position `first` on, and a miss leaves them."""
     result = numeric(found.fields["result"])
     for position, (name, old) in enumerate(variables.items(), first):
@@ -56,7 +55,7 @@ def handed_out(call: Call, found: Record, first: int, variables: Mapping[str, Nu
     return result
 
 
-def closest_weights(triangles: Data, point: Data) -> Data:
+def _closest_weights(triangles: Data, point: Data) -> Data:
     """For each face, the weights of its corners at its closest point: the point's shadow, or else on a side."""
     corners = triangles - point[:, None, None]
     following, normal = np.roll(corners, -1, axis=2), normals(triangles)
@@ -68,16 +67,16 @@ def closest_weights(triangles: Data, point: Data) -> Data:
     return np.where((shadow >= 0).all(axis=2, keepdims=True), shadow, on_side)
 
 
-def furthest_weights(triangles: Data, point: Data) -> Data:
+def _furthest_weights(triangles: Data, point: Data) -> Data:
     return np.asarray(np.eye(3)[norm(triangles - point[:, None, None]).argmax(axis=2)])
 
 
-def offsets(triangles: Data, weights: Data, point: Data) -> Data:
+def _offsets_to(triangles: Data, weights: Data, point: Data) -> Data:
     """From each face's weighted point to `point`."""
     return np.asarray(point[:, None] - np.einsum("lfc,lfck->lfk", weights, triangles))
 
 
-def encloses(triangles: Data, point: Data) -> Data:
+def _encloses(triangles: Data, point: Data) -> Data:
     """By the solid angle, as Van Oosterom and Strackee (1983) give it: a whole sphere from inside, and else none."""
     corners = triangles - point[:, None, None]
     a, b, c = np.moveaxis(corners / norm(corners)[..., None], 2, 0)
@@ -93,14 +92,14 @@ class _Search:
         self._call, self._furthest = call, call.name == _FURTHEST
         self.triangles = bodies_of(call, id, MESH).triangles()[lanes.active]
         self.point = operand(lanes, point)[lanes.active]
-        self._weights = (furthest_weights if self._furthest else closest_weights)(self.triangles, self.point)
-        self._offsets = offsets(self.triangles, self._weights, self.point)
+        self._weights = (_furthest_weights if self._furthest else _closest_weights)(self.triangles, self.point)
+        self._offsets = _offsets_to(self.triangles, self._weights, self.point)
         self.distances = norm(self._offsets)
         self._best = np.arange(len(self.point)), (-self.distances if self._furthest else self.distances).argmin(axis=1)
         self.distance, self.offset = self.distances[self._best], self._offsets[self._best]
 
     def fault(self, cause: str, where: Data) -> None:
-        self._call.lanes.fault(cause, widened(self._call.lanes, where))
+        self._call.lanes.fault(cause, to_all_lanes(self._call.lanes, where))
 
     def finds(self, limit: Numeric) -> Data:
         lanes = self._call.lanes
@@ -112,28 +111,30 @@ class _Search:
     def sign(self, found: Data) -> Data:
         """The mesh is closed, so all of Warp's ways to tell agree."""
         self.fault("a point too near a mesh to tell its side", found & (self.distance < 10 * MARGIN))
-        sign = np.where(encloses(self.triangles, self.point), -1.0, 1.0)
+        sign = np.where(_encloses(self.triangles, self.point), -1.0, 1.0)
         lanes = self._call.lanes
         for side in (-1, 1):
-            lanes.reach((self._call.site, "side", side), widened(lanes, found & (sign == side)))
+            lanes.reach((self._call.site, "side", side), to_all_lanes(lanes, found & (sign == side)))
         return sign
 
     def result(self, found: Data, sign: Data) -> Record:
         """Of faces that meet at the point, Warp takes whichever its tree and its rounding favour."""
         call, lanes = self._call, self._call.lanes
         meeting = norm(self._offsets - self.offset[:, None]) < _SAME_POINT
-        rivals = np.abs(self.distances - self.distance[:, None]) < _RIVAL * (1 + self.distance[:, None])
+        rivals = np.abs(self.distances - self.distance[:, None]) < _NEAR_TIE * (1 + self.distance[:, None])
         self.fault("a point that is equally far from two parts of a mesh", found & (rivals & ~meeting).any(axis=1))
         if not self._furthest:
             self.fault("a point too far from a mesh for float32", found & (self.distance > _FAR))
-        tied = widened(lanes, found & (meeting.sum(axis=1) > 1))
+        tied = to_all_lanes(lanes, found & (meeting.sum(axis=1) > 1))
         # A kernel that uses the face can be judged only on a launch without ties.
         lanes.reach((call.site, "no ties"), ~lanes.by_trial(tied)[lanes.trial])
         order = lanes.ordered(len(FACES)) if tied.any() else np.arange(len(FACES))
         face = order[meeting[:, order].argmax(axis=1)]
         u, v, _ = self._weights[np.arange(len(face)), face].T
         parts = {"sign": sign, "face": face, "u": u, "v": v}
-        return hit(call, POINT_HIT, widened(lanes, found), **{name: widened(lanes, p) for name, p in parts.items()})
+        return _hit(
+            call, _POINT_HIT, to_all_lanes(lanes, found), **{name: to_all_lanes(lanes, p) for name, p in parts.items()}
+        )
 
 
 @builtin("mesh_query_point_no_sign")
@@ -196,7 +197,7 @@ def _by_normal(
 def _unsigned_into(
     call: Call, id: Numeric, point: Numeric, limit: Numeric, face: Numeric, u: Numeric, v: Numeric, /
 ) -> Value:
-    return handed_out(call, _unsigned(call, id, point, limit), 3, {"face": face, "u": u, "v": v})
+    return _write_to_arguments(call, _unsigned(call, id, point, limit), 3, {"face": face, "u": u, "v": v})
 
 
 @builtin(
@@ -222,12 +223,15 @@ def _signed_into(
         found = _by_normal(call, id, point, max_dist, *options, **named)
     else:
         found = (_by_parity if call.name.endswith("parity") else _signed)(call, id, point, max_dist, *options, **named)
-    return handed_out(call, found, 3, {"sign": sign, "face": face, "u": u, "v": v})
+    return _write_to_arguments(call, found, 3, {"sign": sign, "face": face, "u": u, "v": v})
 
 
 @builtin("mesh_query_sphere")
 def _faces_in_sphere(call: Call, id: Numeric, center: Numeric, radius: Numeric) -> Query:
-    distances, reach = widened(call.lanes, _Search(call, id, center).distances), np.maximum(radius.data, 0)[:, None]
+    distances, reach = (
+        to_all_lanes(call.lanes, _Search(call, id, center).distances),
+        np.maximum(radius.data, 0)[:, None],
+    )
     call.lanes.fault("a sphere that grazes a face", np.abs(distances - reach) < MARGIN * (1 + distances))
     return query_for(call, distances <= reach)
 
@@ -256,8 +260,8 @@ def _cast(call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric,
     size = norm(corners).max(axis=2)
     grazes = ~(np.abs(clearance) > _GRAZING * norm(direction) * size**2)
     at_an_end = np.minimum(np.abs(t), np.abs(t - limit)) < _GRAZING * size * norm(normal) / np.abs(total)
-    lanes.fault("a ray that grazes a face", widened(lanes, grazes))
-    lanes.fault("a ray that starts or ends on a face", widened(lanes, (clearance > 0) & at_an_end))
+    lanes.fault("a ray that grazes a face", to_all_lanes(lanes, grazes))
+    lanes.fault("a ray that starts or ends on a face", to_all_lanes(lanes, (clearance > 0) & at_an_end))
     return _Crossings(
         crossed=(clearance > 0) & (t >= 0) & (t < limit) & mesh.under(root)[lanes.active],
         t=t,
@@ -273,13 +277,13 @@ def _first_hit(
 ) -> Record:
     lanes, faces = call.lanes, _cast(call, id, start, dir, max_t, root)
     face = np.where(faces.crossed, faces.t, np.inf).argmin(axis=1)
-    first, found = (np.arange(len(face)), face), widened(lanes, faces.crossed.sum(axis=1) > 0)
+    first, found = (np.arange(len(face)), face), to_all_lanes(lanes, faces.crossed.sum(axis=1) > 0)
     u, v, _ = faces.weights[first].T
     parts = {"face": face, "t": faces.t[first], "u": u, "v": v, "sign": faces.facing[first]}
-    parts = {name: widened(lanes, part) for name, part in (parts | {"normal": faces.normal[first]}).items()}
+    parts = {name: to_all_lanes(lanes, part) for name, part in (parts | {"normal": faces.normal[first]}).items()}
     for side in (-1, 1):
         lanes.reach((call.site, "side", side), found & (side * parts["sign"] > 0))
-    return hit(call, RAY_HIT, found, **parts)
+    return _hit(call, _RAY_HIT, found, **parts)
 
 
 @builtin("mesh_query_ray")
@@ -299,20 +303,20 @@ def _first_hit_into(
     root: Numeric | None = None,
 ) -> Value:
     variables = {"t": t, "u": u, "v": v, "sign": sign, "normal": normal, "face": face}
-    return handed_out(call, _first_hit(call, id, start, dir, max_t, root), 4, variables)
+    return _write_to_arguments(call, _first_hit(call, id, start, dir, max_t, root), 4, variables)
 
 
 @builtin("mesh_query_ray_anyhit")
 def _any_hit(
     call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric, root: Numeric | None = None
 ) -> Numeric:
-    found = widened(call.lanes, _cast(call, id, start, dir, max_t, root).crossed.sum(axis=1) > 0)
-    seek_both(call, "hit", found)
+    found = to_all_lanes(call.lanes, _cast(call, id, start, dir, max_t, root).crossed.sum(axis=1) > 0)
+    call.cover_both("hit", found)
     return Numeric(BOOL, found)
 
 
 @builtin("mesh_query_ray_count_intersections")
 def _count(call: Call, id: Numeric, start: Numeric, dir: Numeric, root: Numeric | None = None) -> Numeric:
-    count = widened(call.lanes, _cast(call, id, start, dir, constant(np.inf), root).crossed.sum(axis=1))
-    seek_both(call, "hit", count > 0)
-    return Numeric(INT, count.astype(np.int32))
+    count = to_all_lanes(call.lanes, _cast(call, id, start, dir, constant(np.inf), root).crossed.sum(axis=1))
+    call.cover_both("hit", count > 0)
+    return integers(count)

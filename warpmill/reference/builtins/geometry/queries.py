@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, Bodies, bodies_of, norm, seek_both, within
+from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, Bodies, bodies_of, norm, within
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import BVH, CELL_WIDTH, FACES, GRID_DIMS, HASH_GRID, ITEMS, MESH
-from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.types import BOOL, FLOAT, INT, Data, UnsupportedError
-from warpmill.reference.machine.values import Numeric, Value, blend, numeric, spread
+from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.numeric import Numeric, integers, numeric
+from warpmill.reference.machine.types import BOOL, FLOAT, Data, UnsupportedError
+from warpmill.reference.machine.values import Value, blend
 
 _DIMS = np.array(GRID_DIMS)
 
@@ -41,7 +42,7 @@ class Query(Value):
         found, item = left.any(axis=1), order[left[:, order].argmax(axis=1)]
         left[np.arange(len(left)), item] = False
         rest = replace(self, left=left, limit=np.broadcast_to(max_dist, found.shape))
-        return np.asarray(found), Numeric(INT, item.astype(np.int32)), rest
+        return np.asarray(found), integers(item), rest
 
     def advanced(self, lanes: Lanes) -> tuple[Data, Value, Value]:
         step = self.stepped(lanes, np.array([np.inf]))
@@ -51,7 +52,7 @@ class Query(Value):
 
 def query_for(call: Call, found: Data, entry: Data | None = None) -> Query:
     count = found.sum(axis=1)
-    seek_both(call, "some", count > 0)
+    call.cover_both("some", count > 0)
     call.lanes.reach((call.site, "not all"), (count > 0) & (count < found.shape[1]))
     return Query(
         left=found,
@@ -73,14 +74,11 @@ def _next(call: Call, query: Query, index: Numeric, max_dist: Numeric | None = N
 class MeshBvh(Value):
     """The id of a mesh's own BVH. It is an address inside the mesh, so it can be queried but not stored."""
 
+    kind = "the id of a mesh's BVH"
     mesh: Numeric
 
     def __post_init__(self) -> None:
         self.type = self.mesh.type
-
-    @property
-    def kind(self) -> str:
-        return "the id of a mesh's BVH"
 
     def blended(self, mask: Data, other: Self) -> Value:
         return MeshBvh(numeric(self.mesh.blended(mask, other.mesh)))
@@ -103,8 +101,8 @@ def _boxes(call: Call, id: Numeric | MeshBvh) -> tuple[Bodies, Data, Data]:
 @builtin("bvh_get_group_root")
 def _group_root(call: Call, id: Numeric | MeshBvh, group: Numeric) -> Numeric:
     root = _boxes(call, id)[0].root_of(group.data)
-    seek_both(call, "group", root >= 0)
-    return Numeric(INT, root.astype(np.int32))
+    call.cover_both("group", root >= 0)
+    return integers(root)
 
 
 @builtin("mesh_get_group_root")
@@ -193,4 +191,4 @@ def _point_id(call: Call, id: Numeric, index: Numeric) -> Numeric:
     """The grid keeps its points by cell, with x varying fastest."""
     cells = _cells(bodies_of(call, id, HASH_GRID))
     stored = np.argsort(cells @ np.cumprod((1, *GRID_DIMS[:2])), axis=1)
-    return Numeric(INT, stored[np.arange(len(stored)), within(call.lanes, index.data, ITEMS)].astype(np.int32))
+    return integers(stored[np.arange(len(stored)), within(call.lanes, index.data, ITEMS)])

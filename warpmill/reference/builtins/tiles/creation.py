@@ -9,8 +9,9 @@ from warpmill.reference.builtins.constructors import cast
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.builtins.tiles.value import Tile, new_tile, taken
 from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.numeric import Numeric, constant, fixed_shape, items_of, rounded
 from warpmill.reference.machine.types import FLOAT, UnsupportedError
-from warpmill.reference.machine.values import Group, Numeric, Static, Value, constant, fixed_shape, rounded
+from warpmill.reference.machine.values import Static, Value
 
 
 def filled(lanes: Lanes, shape: Value, value: Numeric) -> Tile:
@@ -54,10 +55,6 @@ def _arange(call: Call, *bounds: Numeric, dtype: Static | None = None, storage: 
     return new_tile(call.lanes, cell, rounded(call.lanes, cell, data).data)
 
 
-def _items(value: Value) -> tuple[Value, ...]:
-    return value.items if isinstance(value, Group) else (value,)
-
-
 def _box(tile: Tile, offset: tuple[Value, ...], shape: tuple[int, ...]) -> Tile:
     if len(shape) != len(tile.shape) or any(np.greater(shape, tile.shape)):
         raise UnsupportedError("a part of a tile that does not fit into it")
@@ -69,7 +66,7 @@ def _box(tile: Tile, offset: tuple[Value, ...], shape: tuple[int, ...]) -> Tile:
 
 @builtin("tile_view")
 def _view(call: Call, t: Tile, offset: Value, shape: Value | None = None) -> Tile:
-    view = _box(t, _items(offset), fixed_shape(shape)) if shape else t.narrowed(_items(offset), wraps=False)
+    view = _box(t, items_of(offset), fixed_shape(shape)) if shape else t.narrowed(items_of(offset), wraps=False)
     if not view.shape:
         raise UnsupportedError("a view of a tile with no axis left")
     return view
@@ -80,7 +77,7 @@ def _assign(call: Call, dst: Tile, src: Tile, offset: Value | None = None) -> No
     if src.cell.shape != dst.cell.shape:
         raise UnsupportedError("an assignment between tiles of different shapes of cell")
     data = cast(call.lanes, dst.cell.dtype, Numeric(src.cell, src.flat())).data
-    _box(dst, _items(offset) if offset else (), src.shape).write(data)
+    _box(dst, items_of(offset) if offset else (), src.shape).write(data)
 
 
 @builtin("tile_transpose")

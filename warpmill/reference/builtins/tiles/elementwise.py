@@ -11,8 +11,9 @@ from warpmill.reference.builtins.constructors import cast
 from warpmill.reference.builtins.registry import Call, builtin, find_overload, tensor_type
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Numeric, Static, Value
+from warpmill.reference.machine.values import Static, Value
 
 Operation = Callable[[Sequence[Value]], Value | None]
 _ACCUMULATING = ("add", "sub", "bit_and", "bit_or", "bit_xor")
@@ -23,15 +24,15 @@ def lane_for_each_cell(lanes: Lanes, cells: int) -> Iterator[None]:
     """Splits every lane into so many, of the same thread. Code for one value a lane then serves a whole tile."""
     lanes.spend(cells)
     masks, threads = (lanes.active, lanes.everyone, lanes.trial, lanes.thread), lanes.threads
-    records, strayed = (lanes.reached, lanes.faults, lanes.wrapped), lanes.strayed
+    records, changed_branch = (lanes.reached, lanes.faults, lanes.wrapped), lanes.changed_branch
     lanes.active, lanes.everyone, lanes.trial, lanes.thread = (np.repeat(mask, cells) for mask in masks)
     lanes.threads, lanes.reached, lanes.faults, lanes.wrapped = threads * cells, {}, {}, ~lanes.everyone
-    lanes.strayed = ~lanes.everyone
+    lanes.changed_branch = ~lanes.everyone
     try:
         yield
     finally:
         reached, faults = lanes.reached, lanes.faults
-        lanes.strayed = strayed | lanes.strayed.reshape(-1, cells).any(axis=1)
+        lanes.changed_branch = changed_branch | lanes.changed_branch.reshape(-1, cells).any(axis=1)
         lanes.active, lanes.everyone, lanes.trial, lanes.thread = masks
         lanes.threads, (lanes.reached, lanes.faults, lanes.wrapped) = threads, records
         for goal, where in reached.items():
@@ -119,9 +120,8 @@ def _accumulate(call: Call, a: Tile, b: Tile) -> None:
 def _axpy(call: Call, alpha: Numeric, src: Tile, dest: Tile) -> None:
     if src is not dest and src.overlaps(dest):
         raise UnsupportedError("wp.tile_axpy of tiles that overlap")
-    dest.write(
-        mapped(call, plain_builtin(call, "add"), dest, mapped(call, plain_builtin(call, "mul"), src, alpha)).flat()
-    )
+    scaled = mapped(call, plain_builtin(call, "mul"), src, alpha)
+    dest.write(mapped(call, plain_builtin(call, "add"), dest, scaled).flat())
 
 
 @builtin("tile_astype")

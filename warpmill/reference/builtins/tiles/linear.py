@@ -1,13 +1,15 @@
 """Products, Cholesky factors, triangular solves and Fourier transforms."""
 
+# ruff: noqa: N803  (parameters are named as Warp names them)
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.builtins.tiles.elementwise import each_cell, plain_builtin
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.numeric import Numeric, rounded, whole_number
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Numeric, Static, rounded, whole_number
+from warpmill.reference.machine.values import Static
 
 # A pivot below this share of its diagonal entry has lost too many digits.
 _LEAST_PIVOT = 1e-3
@@ -65,9 +67,8 @@ def _matmul_into(
 @builtin("tile_diag_add")
 def _diag_add(call: Call, a: Tile, d: Tile) -> Tile:
     data, diagonal = a.read(), np.arange(d.size)
-    _, sums = each_cell(
-        call.lanes, plain_builtin(call, "add"), (a.cell, data[:, diagonal, diagonal]), (d.cell, d.flat())
-    )
+    operands = (a.cell, data[:, diagonal, diagonal]), (d.cell, d.flat())
+    _, sums = each_cell(call.lanes, plain_builtin(call, "add"), *operands)
     data = np.broadcast_to(data, (max(len(data), len(sums)), *data.shape[1:])).copy()
     data[:, diagonal, diagonal] = sums
     return new_tile(call.lanes, a.cell, data, a.row_major)
@@ -84,7 +85,7 @@ def _triangle(tile: Tile, upper: bool) -> Data:
     return np.where(needed, tile.read(needed), 0.0)
 
 
-def _delivered(call: Call, tile: Tile, data: Data) -> Tile | None:
+def _result_tile(call: Call, tile: Tile, data: Data) -> Tile | None:
     """Into the tile, or into a new one that is laid out alike."""
     if not call.name.endswith("_inplace"):
         return new_tile(call.lanes, tile.cell, data, tile.row_major)
@@ -107,10 +108,7 @@ def _lower_factor(lanes: Lanes, cell: Tensor, matrix: Data) -> Data:
 
 @builtin("tile_cholesky", "tile_cholesky_inplace")
 def _cholesky(
-    call: Call,
-    A: Tile,  # noqa: N803
-    fill_mode: Static | None = None,
-    zero_opposite: Numeric | None = None,
+    call: Call, A: Tile, fill_mode: Static | None = None, zero_opposite: Numeric | None = None
 ) -> Tile | None:
     upper = _is_upper(fill_mode)
     matrix = _triangle(A, upper)
@@ -118,7 +116,7 @@ def _cholesky(
     factor = factor.swapaxes(1, 2) if upper else factor
     if zero_opposite and not whole_number(zero_opposite):
         factor = factor + (A.read() - matrix)
-    return _delivered(call, A, factor)
+    return _result_tile(call, A, factor)
 
 
 def _substituted(lanes: Lanes, cell: Tensor, matrix: Data, right: Data, upper: bool) -> Data:
@@ -141,21 +139,21 @@ def _solve(call: Call, factor: Tile, right: Tile, *systems: tuple[Data, bool]) -
     data = data.reshape(*data.shape[:2], -1)
     for matrix, upper in systems:
         data = _substituted(call.lanes, right.cell, matrix, data, upper)
-    return _delivered(call, right, data.reshape(len(data), *right.shape))
+    return _result_tile(call, right, data.reshape(len(data), *right.shape))
 
 
 @builtin("tile_lower_solve", "tile_lower_solve_inplace")
-def _lower_solve(call: Call, L: Tile, y: Tile) -> Tile | None:  # noqa: N803
+def _lower_solve(call: Call, L: Tile, y: Tile) -> Tile | None:
     return _solve(call, L, y, (_triangle(L, upper=False), False))
 
 
 @builtin("tile_upper_solve", "tile_upper_solve_inplace")
-def _upper_solve(call: Call, U: Tile, z: Tile) -> Tile | None:  # noqa: N803
+def _upper_solve(call: Call, U: Tile, z: Tile) -> Tile | None:
     return _solve(call, U, z, (_triangle(U, upper=True), True))
 
 
 @builtin("tile_cholesky_solve", "tile_cholesky_solve_inplace")
-def _cholesky_solve(call: Call, L: Tile, y: Tile, fill_mode: Static | None = None) -> Tile | None:  # noqa: N803
+def _cholesky_solve(call: Call, L: Tile, y: Tile, fill_mode: Static | None = None) -> Tile | None:
     factor = _triangle(L, _is_upper(fill_mode))
     lower = factor.swapaxes(1, 2) if _is_upper(fill_mode) else factor
     return _solve(call, L, y, (lower, False), (lower.swapaxes(1, 2), True))

@@ -7,9 +7,10 @@ import numpy as np
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.builtins.tiles.elementwise import Operation, each_cell
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
-from warpmill.reference.machine.lanes import EDGE, Lanes
+from warpmill.reference.machine.lanes import EDGE, Lanes, join
+from warpmill.reference.machine.numeric import Numeric, rounded, whole_number
 from warpmill.reference.machine.types import INT, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Numeric, Static, join, rounded, whole_number
+from warpmill.reference.machine.values import Static
 
 
 def _running_sums(lanes: Lanes, cell: Tensor, terms: Data) -> Data:
@@ -130,7 +131,7 @@ def _reduce(call: Call, op: Static, a: Tile, axis: Numeric | None = None) -> Til
             scale = np.abs(result) + np.nan_to_num(np.abs(data), posinf=0.0).max(axis=1, keepdims=True)
             differ &= ~(np.abs(result - again) <= EDGE[cell.dtype.itemsize] * scale)
         # Inputs on which these two orders happen to agree would say nothing of a third.
-        unfit = lanes.by_trial(np.any([~lanes.everyone, *lanes.faults.values()], axis=0))
-        if (differ.reshape(len(differ), -1).any(axis=1) & lanes.active & ~unfit[lanes.trial]).any():
+        invalid = lanes.by_trial(np.any([~lanes.everyone, *lanes.faults.values()], axis=0))
+        if (differ.reshape(len(differ), -1).any(axis=1) & lanes.active & ~invalid[lanes.trial]).any():
             raise UnsupportedError("a reduction whose result depends on its order")
     return new_tile(lanes, cell, result.reshape(len(result), *shape, *cell.shape))

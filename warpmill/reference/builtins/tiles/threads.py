@@ -10,18 +10,9 @@ from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.builtins.tiles.creation import filled
 from warpmill.reference.builtins.tiles.elementwise import plain_builtin
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
+from warpmill.reference.machine.numeric import Group, Numeric, integers, numeric, whole_number, zeros
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import (
-    NOTHING,
-    Group,
-    Numeric,
-    Static,
-    Value,
-    blend,
-    numeric,
-    whole_number,
-    zeros,
-)
+from warpmill.reference.machine.values import NOTHING, Static, Value, blend
 
 
 @builtin("block_dim")
@@ -66,8 +57,7 @@ def _scatter(call: Call, a: Tile, *args: Numeric, **named: Numeric) -> None:
     given = dict(zip((*indices, "value", "has_value", "atomic"), args, strict=False)) | named
     wanted, value, entered = given["has_value"].truth(), given["value"], lanes.active
     lanes.single_thread_blocks = True
-    lanes.reach((call.site, True), wanted)
-    lanes.reach((call.site, False), ~wanted)
+    call.cover_both("has a value", wanted)
     # A thread without a value may give any index.
     lanes.active = entered & wanted
     place = a.part(tuple(given[name] for name in indices), wraps=False)
@@ -96,10 +86,6 @@ class Stack(Value):
         return Stack(slots, np.where(mask, self.count, other.count))
 
 
-def _int(data: Data) -> Numeric:
-    return Numeric(INT, data.astype(np.int32))
-
-
 @builtin("tile_stack")
 def _stack(call: Call, capacity: Numeric, dtype: Static) -> Stack:
     lanes = call.lanes
@@ -114,7 +100,7 @@ def _push(call: Call, s: Stack, value: Numeric, has_value: Numeric) -> Numeric:
     lanes.active = pushed = entered & has_value.truth() & (slot < s.slots.size)
     s.slot(slot).write(value.data)
     lanes.active, s.count = entered, slot + pushed
-    return _int(np.where(pushed, slot, -1))
+    return integers(np.where(pushed, slot, -1))
 
 
 @builtin("tile_stack_pop")
@@ -122,7 +108,7 @@ def _pop(call: Call, s: Stack) -> Group:
     """An empty stack gives a zero."""
     slot, cell = s.count - 1, s.slots.cell
     s.count = np.where(call.lanes.active, np.maximum(slot, 0), s.count)
-    return Group((blend(slot >= 0, Numeric(cell, s.slot(slot).read()), zeros(cell)), _int(slot)))
+    return Group((blend(slot >= 0, Numeric(cell, s.slot(slot).read()), zeros(cell)), integers(slot)))
 
 
 @builtin("tile_stack_clear")
@@ -132,7 +118,7 @@ def _clear(call: Call, s: Stack) -> None:
 
 @builtin("tile_stack_count")
 def _count(call: Call, s: Stack) -> Numeric:
-    return _int(s.count)
+    return integers(s.count)
 
 
 @dataclass(eq=False)

@@ -11,17 +11,10 @@ from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.builtins.tiles.elementwise import joined, lane_for_each_cell, split
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.arrays import Axis, Cell, View, Window
-from warpmill.reference.machine.types import INT, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import (
-    Group,
-    Numeric,
-    Value,
-    constant,
-    fixed_shape,
-    numeric,
-    spread,
-    whole_number,
-)
+from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.numeric import Numeric, constant, fixed_shape, integers, items_of, numeric, whole_number
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Value
 
 
 class _Region:
@@ -32,7 +25,7 @@ class _Region:
     """
 
     def __init__(self, call: Call, array: View, shape: tuple[int, ...], offset: Value | None) -> None:
-        starts = offset.items if isinstance(offset, Group) else (offset,) if offset else (constant(0),) * len(shape)
+        starts = items_of(offset) if offset else (constant(0),) * len(shape)
         if not isinstance(array.type.cell, Tensor):
             raise UnsupportedError("a tile of structs")
         if not len(starts) == len(shape) == array.type.rank:
@@ -70,7 +63,7 @@ class _Region:
                 else:
                     lanes.fault("a tile that starts before its array", index < 0)
             array = replace(self._array, axes=tuple(map(self._split_axis, self._array.axes)))
-            cells = array.cell(lanes, tuple(Numeric(INT, np.maximum(index, 0).astype(np.int32)) for index in indices))
+            cells = array.cell(lanes, tuple(integers(np.maximum(index, 0)) for index in indices))
             buffer = self._call.memory.buffers.get(cells.path)
             log = buffer.log if buffer else {}
             earlier = {kind: len(accesses) for kind, accesses in log.items()}

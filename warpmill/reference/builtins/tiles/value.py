@@ -6,24 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_slice, numeric
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, working_dtype
-from warpmill.reference.machine.values import (
-    Group,
-    Key,
-    Numeric,
-    Part,
-    Place,
-    Slice,
-    Static,
-    Value,
-    constant,
-    fixed_slice,
-    numeric,
-    spread,
-)
+from warpmill.reference.machine.values import Key, Part, Place, Slice, Static, Value
 
-_UNCLEAR = "a tile that is shared with a view or a helper, and assigned again in a branch or a loop"
+_AMBIGUOUS = "a tile that is shared with a view or a helper, and assigned again in a branch or a loop"
 
 
 class Storage:
@@ -79,12 +67,12 @@ class Tile(Value):
         return math.prod(self.shape)
 
     @property
-    def _is_unclear(self) -> bool:
+    def _is_ambiguous(self) -> bool:
         return self.storage.stale or any(source.version != version for source, version in self.snapshot_of)
 
     def _flat_positions(self) -> Data:
-        if self._is_unclear:
-            raise UnsupportedError(_UNCLEAR)
+        if self._is_ambiguous:
+            raise UnsupportedError(_AMBIGUOUS)
         self.lanes.spend(self.size * math.prod(self.cell.shape))
         return self.positions.reshape(len(self.positions), -1)
 
@@ -111,7 +99,7 @@ class Tile(Value):
         if self.broadcast:
             raise UnsupportedError("a store through a broadcast tile")
         if self.snapshot_of:
-            raise UnsupportedError(_UNCLEAR)
+            raise UnsupportedError(_AMBIGUOUS)
         self.storage.write(self.lanes, self._flat_positions(), data.reshape(len(data), -1, *self.cell.shape))
 
     def view(self, positions: Data) -> "Tile":
@@ -165,7 +153,7 @@ class Tile(Value):
 
     def _unchecked(self) -> tuple[Data, Data]:
         """Its cells and which are set, for a copy, which may carry unset ones along."""
-        if self._is_unclear:
+        if self._is_ambiguous:
             # Another value may yet take its place in every lane that reads it.
             return np.zeros((1, self.size, *self.cell.shape), self.storage.data.dtype), np.zeros((1, self.size), bool)
         data, known = self._gathered(self.storage.data), self.storage.known
@@ -190,7 +178,7 @@ class Tile(Value):
         """Warp may merge views into a view or into a copy."""
         tile = self._holding(data, known)
         tile.row_major = all(side.row_major for side in sides)
-        clear = [side for side in sides if not side._is_unclear]
+        clear = [side for side in sides if not side._is_ambiguous]
         viewed = {side.storage: side.storage.version for side in clear if side.is_view}
         tile.snapshot_of = tuple({*viewed.items(), *(pair for side in clear for pair in side.snapshot_of)})
         return tile

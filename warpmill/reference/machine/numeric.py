@@ -1,0 +1,171 @@
+"""Numbers, vectors, matrices, quaternions and transforms as values, and tuples of values."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    Array,
+    Data,
+    Struct,
+    Tensor,
+    UnsupportedError,
+    working_dtype,
+)
+from warpmill.reference.machine.values import Key, Record, Slice, Static, Value, blend
+
+_TRANSFORM_PARTS = {"p": slice(0, 3), "q": slice(3, 7)}
+_Index = int | slice | Data
+
+
+@dataclass(eq=False)
+class Numeric(Value):
+    type: Tensor = field()
+    data: Data
+    # A number as written: `wp.float64(0.1)` keeps all its digits, though `0.1` is a float32.
+    literal: float | None = None
+
+    @property
+    def kind(self) -> str:
+        return f"a {self.type.kind}"
+
+    def _numpy_index(self, lanes: Lanes, key: Key) -> tuple[_Index, ...]:
+        if isinstance(key, str):
+            if self.type.kind == "transform" and key in _TRANSFORM_PARTS:
+                return slice(None), _TRANSFORM_PARTS[key]
+            if self.type.kind in ("vec", "quat") and key in ("x", "y", "z", "w"):
+                return slice(None), "xyzw".index(key)
+            raise UnsupportedError(f"the attribute {key} of {self.kind}")
+        if len(key) > len(self.type.shape):
+            raise UnsupportedError(f"{len(key)} indices into {self.kind}")
+        parts = [_component(lanes, index, length) for index, length in zip(key, self.type.shape, strict=False)]
+        if not any(isinstance(part, np.ndarray) for part in parts):
+            return slice(None), *parts
+        if any(isinstance(part, slice) for part in parts):
+            raise UnsupportedError("a slice beside an index that varies by thread")
+        return np.arange(len(lanes.active)), *parts
+
+    def in_every_lane(self, lanes: Lanes) -> Data:
+        return np.broadcast_to(self.data, (len(lanes.active), *self.type.shape))
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        if key == "dtype":
+            return Static(self.type.scalar)
+        if key == "length":
+            return constant(math.prod(self.type.shape))
+        if key == "shape":
+            return Group(tuple(map(constant, self.type.shape)))
+        if key == "value" and not self.type.shape:
+            return self
+        index = self._numpy_index(lanes, key)
+        data = (self.data if isinstance(index[0], slice) else self.in_every_lane(lanes))[index]
+        kind = "quat" if key == "q" else ("scalar", "vec", "mat")[data.ndim - 1]
+        return Numeric(Tensor(kind, self.type.dtype, data.shape[1:]), data)  # type: ignore[arg-type]
+
+    def replaced(self, lanes: Lanes, key: Key, new: Value) -> Value:
+        data, index = self.in_every_lane(lanes).copy(), self._numpy_index(lanes, key)
+        data[index] = spread(numeric(new).data, data[index])
+        return Numeric(self.type, data)
+
+    def blended(self, mask: Data, other: Self) -> Value:
+        return Numeric(self.type, np.where(spread(mask, self.data), self.data, other.data))
+
+    def truth(self) -> Data:
+        if self.type.shape:
+            return super().truth()
+        return self.data if self.type is BOOL else self.data != 0
+
+
+def _component(lanes: Lanes, index: Value, length: int) -> _Index:
+    if isinstance(index, Slice):
+        return fixed_slice(index)
+    data = numeric(index).data
+    if len(data) == 1 and -length <= data[0] < length:
+        return int(data[0])
+    lanes.fault("a component index out of range", (data < -length) | (data >= length))
+    safe = np.clip(data.astype(np.int64), -length, length - 1)
+    return int(safe[0]) if len(safe) == 1 else safe
+
+
+@dataclass(eq=False)
+class Group(Value):
+    """A tuple."""
+
+    items: tuple[Value, ...]
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        if isinstance(key, str):
+            return super().select(lanes, key)
+        return Group(self.items[fixed_slice(key[0])]) if isinstance(key[0], Slice) else self.items[whole_number(key[0])]
+
+    def blended(self, mask: Data, other: Self) -> Value:
+        return Group(tuple(blend(mask, a, b) for a, b in zip(self.items, other.items, strict=True)))
+
+
+def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
+    """Round what an operation gave to its type."""
+    if not type_.is_float:
+        return Numeric(type_, data.astype(type_.dtype, copy=False))
+    if lanes.exact:
+        return Numeric(type_, lanes.rounded_with_noise(type_, data.astype(np.float64, copy=False)))
+    lanes.narrowest_float = min(lanes.narrowest_float, type_.dtype.itemsize)
+    data = data.astype(type_.dtype).astype(np.float64)
+    finite = np.isfinite(data)
+    if np.count_nonzero(finite) < finite.size:
+        # An infinity that the source spells out, to start a search for a minimum, may be passed on.
+        given = np.zeros(1, bool)
+        for operand in operands:
+            given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
+        invalid = np.isnan(data).reshape(len(data), -1).any(axis=1)
+        lanes.fault("a result that is not finite", invalid | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
+    return Numeric(type_, data)
+
+
+def constant(number: float) -> Numeric:
+    if isinstance(number, bool):
+        return Numeric(BOOL, np.array([number]), number)
+    if isinstance(number, int):
+        return Numeric(INT, np.array([number % 2**32]).astype(np.int32), number)
+    return Numeric(FLOAT, np.array([number], np.float32).astype(np.float64), number)
+
+
+def integers(data: Data) -> Numeric:
+    return Numeric(INT, data.astype(np.int32))
+
+
+def zeros(type_: Tensor | Struct) -> Value:
+    if isinstance(type_, Struct):
+        return Record(type_, {name: zeros(part) for name, part in type_.fields if not isinstance(part, Array)})
+    return Numeric(type_, np.zeros((1, *type_.shape), working_dtype(type_)))
+
+
+def numeric(value: Value) -> Numeric:
+    if not isinstance(value, Numeric):
+        raise UnsupportedError(f"{value.kind} where a number or vector is needed")
+    return value
+
+
+def whole_number(value: Value) -> int:
+    literal = numeric(value).literal
+    if not isinstance(literal, int):
+        raise UnsupportedError("a size that is not a constant")
+    return literal
+
+
+def items_of(value: Value) -> tuple[Value, ...]:
+    """Return the items of a tuple. Any other value counts as a tuple of one."""
+    return value.items if isinstance(value, Group) else (value,)
+
+
+def fixed_shape(value: Value) -> tuple[int, ...]:
+    return tuple(map(whole_number, items_of(value)))
+
+
+def fixed_slice(ends: Slice) -> slice:
+    return slice(*(None if end is None else whole_number(end) for end in (ends.start, ends.stop, ends.step)))
