@@ -1,1 +1,1 @@
-"""Runs a kernel's source text on NumPy, with Warp's meaning. Imports neither Warp nor the generator."""
+"""The reference: an interpreter that runs a kernel's source on NumPy. It imports neither Warp nor the generator."""

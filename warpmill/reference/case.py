@@ -1,4 +1,4 @@
-"""A test case: a launch with its expected results, and its form as JSON."""
+"""A test case, which is a launch with its expected results, and how it is written as JSON and read back."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Type
 
 # Arrays by the dotted path of their leaf.
 Arrays = dict[str, Data]
-# The tolerance of a gradient at a kink, where none is right or wrong.
+# The tolerance of a gradient that is not checked, as at a kink, where the function has no derivative.
 UNCHECKED = 1e30
 
 
@@ -31,20 +31,20 @@ class Case:
     unordered: tuple[tuple[str, ...], ...] = ()
     # Arrays that are read and then overwritten, which is the usual cause of a wrong gradient.
     overwritten: tuple[str, ...] = ()
-    # In checker 1's cases: arrays that get their starting values back before the adjoint runs.
+    # Only in cases stored by checker version 1: arrays that are restored before the adjoint runs.
     reset: tuple[str, ...] = ()
     # Set for a launch by `wp.launch_tiled`, where `dim` counts blocks.
     block_dim: int | None = None
-    # Why no adjoint can pass on this case: it has no expected gradients, or they are too blunt.
+    # Why the backward check cannot pass: there are no expected gradients, or their tolerances are too loose.
     note: str | None = None
-    # The share of the statements that the launch reaches, and the lines of the others.
+    # The share of the statements that the launch reaches, and the line numbers of those that it does not.
     coverage: float | None = None
     unreached: tuple[int, ...] = ()
     # The meshes, BVHs and hash grids that handles among the arguments stand for, by handle.
     geometry: Mapping[str, Any] = field(default_factory=dict)
     # Whether the results hold only for blocks of one thread, which are what the CPU runs.
     single_thread_blocks: bool = False
-    # Whether the arguments are those of a program's own launch.
+    # Whether the arguments were captured from a real program's launch.
     captured: bool = False
 
 
@@ -54,13 +54,14 @@ class Launch(NamedTuple):
 
 
 def _numbers(data: Data) -> Any:
-    """The shortest decimals that read back as the same values of the array's type."""
+    """Convert an array to lists of the shortest decimals that read back as the same values."""
     if data.dtype.kind == "f" and data.dtype.itemsize < 8:
         data = data.astype(str).astype(np.float64)
     return data.tolist()
 
 
 def _nest(path: str, type_: Type, arrays: Mapping[str, Data]) -> Any:
+    """Turn one argument's flat arrays into nested lists and dictionaries. Return None if it has no arrays here."""
     if isinstance(type_, Struct):
         parts = {name: _nest(f"{path}.{name}", part, arrays) for name, part in type_.fields}
         return {name: value for name, value in parts.items() if value is not None} or None
@@ -82,6 +83,7 @@ def _field(value: Any, name: str) -> Any:
 
 
 def _flatten(document: Mapping[str, Any], leaves: list[Leaf], dtype: type | None = None) -> Arrays:
+    """Undo `_nest`: read one array for each leaf that the document holds."""
     arrays = {}
     for leaf in leaves:
         value: Any = document
@@ -89,7 +91,7 @@ def _flatten(document: Mapping[str, Any], leaves: list[Leaf], dtype: type | None
             value = _field(value, name)
         if value is not None:
             data = np.array(value, dtype or leaf.type.dtype)
-            # Nested lists say nothing of the axes after an empty one.
+            # An empty list does not record the lengths of its inner axes.
             empty = (*data.shape, *(0,) * (leaf.rank - data.ndim), *leaf.type.shape)
             arrays[leaf.path] = data if data.size else data.reshape(empty)
     return arrays
@@ -106,7 +108,7 @@ def _nested(module: Module, arrays: Arrays) -> dict[str, Any]:
 
 
 def case_text(document: Mapping[str, Any]) -> str:
-    # JSON has no word for an infinity, but every reader takes this number for one.
+    # JSON has no infinity, but every parser reads 1e999 as one.
     return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", json.dumps(document, separators=(",", ":")))
 
 
@@ -157,7 +159,7 @@ def from_json(module: Module, text: str) -> Case:
     values: dict[str, Any] = {section: _flatten(document[section], module.leaves) for section in _SECTIONS}
     atols = {}
     for section in ("expected", "expected_grads"):
-        # Checker 1 had one tolerance for all.
+        # Cases stored by checker version 1 have only the single `atol`.
         floats = {path: data for path, data in values[section].items() if data.dtype.kind == "f"}
         atols[section] = {path: np.full(data.shape, document["atol"]) for path, data in floats.items()}
         atols[section] |= _flatten(document.get("atols", {}).get(section, {}), module.leaves, float)

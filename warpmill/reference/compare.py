@@ -1,4 +1,4 @@
-"""Comparing what a launch gave with a test case."""
+"""Compare the results of a launch with those that its test case expects."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from warpmill.reference.machine.types import Data
 
 @dataclass(frozen=True, kw_only=True)
 class Mismatch:
-    """The first wrong number of an array. The values are text, which can hold a NaN and keeps a float32 short."""
+    """An array's first wrong number. Values are kept as text, which can hold a NaN and keeps a float32 short."""
 
     # `output`, `gradient`, or `input` for an array that must not change.
     role: str
@@ -28,7 +28,7 @@ class Mismatch:
 
 
 def _wrong(got: Data, wanted: Data, rtol: float, atol: Data | None) -> Data:
-    """Without `atol`, to the last bit."""
+    """Mark the numbers that are outside their tolerance. Without `atol`, they must be exactly equal."""
     if atol is None:
         return np.asarray(got != wanted)
     with np.errstate(all="ignore"):
@@ -54,7 +54,7 @@ def _mismatch(role: str, array: str, got: Data, wanted: Data, rtol: float, atol:
 
 
 def _in_expected_order(case: Case, group: tuple[str, ...], arrays: Arrays) -> Arrays:
-    """The group's arrays, with each row moved to where it is expected. Rows that fit nowhere fill the gaps."""
+    """Reorder the rows of a group of arrays to match the expected rows. Rows that match none fill the gaps."""
     if len({len(arrays[path]) for path in group}) > 1:
         return {}
     count, atols = len(arrays[group[0]]), case.atols["expected"]
@@ -75,7 +75,7 @@ def _in_expected_order(case: Case, group: tuple[str, ...], arrays: Arrays) -> Ar
 
 
 def forward_mismatch(case: Case, arrays: Arrays) -> Mismatch | None:
-    """The first wrong number. Arrays that the kernel must not change are held to the last bit."""
+    """Return the first wrong number, if any. Arrays that the kernel does not write must be exactly unchanged."""
     for group in case.unordered:
         arrays = arrays | _in_expected_order(case, group, arrays)
     for path, got in arrays.items():

@@ -1,4 +1,4 @@
-"""Vectors, quaternions and transforms on plain arrays whose first axis is the lane.
+"""The algebra of vectors, quaternions and transforms, on plain arrays whose first axis is the lane.
 
 Quaternions are (x, y, z, w); a transform is a translation and a quaternion; a spatial vector is two 3-vectors.
 """
@@ -42,7 +42,7 @@ def quat_inverse(q: Data) -> Data:
 
 
 def quat_rotate(q: Data, v: Data) -> Data:
-    """The formulas for a unit quaternion differ off the unit sphere, and so in their gradients. This is Warp's."""
+    """Rotate by Warp's formula. Others agree with it only on unit quaternions, and so have other gradients."""
     u, w = q[:, :3], q[:, 3:]
     return np.asarray(v * (2 * w * w - 1) + 2 * u * dot(u, v)[:, None] + 2 * w * cross(u, v))
 

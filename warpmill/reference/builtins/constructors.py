@@ -1,4 +1,4 @@
-"""Calling a type: casts, and building vectors, matrices, quaternions, transforms and structs."""
+"""Constructors: casts, and building vectors, matrices, quaternions, transforms and structs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _PARAMS: dict[Kind, list[tuple[str, ...]]] = {
 
 
 def cast(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
-    """A literal is a float32 or an int32 first, unless it is cast to a type of 64 bits."""
+    """Convert a value to another dtype. A literal is first a float32 or an int32, unless it is cast to 64 bits."""
     if value.literal is not None and dtype.itemsize == 8:
         return _literal(lanes, dtype, value.literal)
     type_, data = value.type._replace(dtype=dtype), value.data
@@ -50,12 +50,12 @@ def _literal(lanes: Lanes, dtype: DType, number: float) -> Numeric:
 
 
 def _component(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
-    """Inside a vector's constructor, every literal goes straight to the vector's type."""
+    """Convert an argument of a vector's constructor, where every literal goes straight to the vector's dtype."""
     return cast(lanes, dtype, value) if value.literal is None else _literal(lanes, dtype, value.literal)
 
 
 def _positional(type_: Tensor, args: Sequence[Value], keywords: Mapping[str, Value]) -> list[Numeric]:
-    """`length` and `shape` can only repeat what the type says."""
+    """Put a constructor's arguments in order. `length` and `shape` are ignored, since they only repeat the type."""
     named = {name: value for name, value in keywords.items() if name not in ("dtype", "length", "shape")}
     for params in _PARAMS.get(type_.kind, ()) if named else [()]:
         rest = params[len(args) :][: len(named)]
@@ -134,7 +134,7 @@ def _reinterpret(call: Call, a: Numeric, dtype: Static) -> Numeric:
     if a.type.shape or wanted.shape or wanted.dtype.itemsize != a.type.dtype.itemsize or wanted.dtype.kind == "b":
         raise UnsupportedError(f"wp.cast from {a.kind} of {a.type.dtype} to a {wanted.kind} of {wanted.dtype}")
     if a.type.is_float:
-        # Noisy runs show whether the last bits of a narrower float are sure. They have no wider type for this one.
+        # Noisy runs show whether a narrower float's last bits are reliable. They cannot do that for a float64.
         if a.type.dtype.itemsize == 8:
             raise UnsupportedError("the bits of a float64")
         lanes.without_gradient = "wp.cast of a float"

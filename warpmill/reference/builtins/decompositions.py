@@ -1,9 +1,9 @@
 """Singular values, eigenvectors and QR.
 
-The signs and the order of the factors follow from the path that Warp's iteration takes, which is that of McAdams et
-al., "Computing the singular value decomposition of 3x3 matrices with minimal branching" (2011). So the same path is
-taken here, and then followed until it has converged, since Warp's adjoints are those of the true factors. Inputs are
-unfit if rounding could change the path, or if Warp stops short of its end.
+The signs and the order of the factors depend on the path of Warp's iteration, which is that of McAdams et al.,
+"Computing the singular value decomposition of 3x3 matrices with minimal branching" (2011). So the same path is taken
+here, and followed until it converges, since Warp's adjoints are those of the true factors. Inputs are rejected if
+rounding could change the path, or if Warp stops before it has converged.
 """
 
 import math
@@ -18,7 +18,7 @@ from warpmill.reference.machine.types import Data, UnsupportedError
 # By the bytes of the type: Warp's number of sweeps, and by how much its vectors may then differ from the true ones.
 _SWEEPS = {4: (4, 2e-6), 8: (8, 1e-13)}
 _FURTHER_SWEEPS = 2
-# Units in the last place by which a factor errs: it is the product of a dozen rotations, and is never normalized.
+# The error of a factor, in epsilons. It is the product of a dozen rotations, and is never normalized.
 _FACTOR_ERROR = 8.0
 _VALUE_ERROR = 3.0
 
@@ -37,7 +37,7 @@ def _refuse_float16(precision: Precision) -> None:
 
 
 def _sweep(precision: Precision, s: Data, vectors: Data, scale: Data) -> tuple[Data, Data]:
-    """Each turn guesses the tangent of half its angle, and is an eighth of a circle where the guess would be more."""
+    """Make three Jacobi rotations. Each approximates its angle, and turns by 45 degrees if that would be more."""
     for p, q in ((0, 1), (1, 2), (2, 0)):
         run, rise = 2 * (s[:, p, p] - s[:, q, q]), s[:, q, p]
         margin = np.abs(run) * math.tan(math.pi / 8) - np.abs(rise)
@@ -51,7 +51,7 @@ def _sweep(precision: Precision, s: Data, vectors: Data, scale: Data) -> tuple[D
 
 
 def _eigenvectors(precision: Precision, s: Data) -> Data:
-    """As columns, of the symmetric matrix that has the lower triangle of `s`."""
+    """Return, as columns, the eigenvectors of the symmetric matrix that has the lower triangle of `s`."""
     _refuse_float16(precision)
     (sweeps, allowed), scale = _SWEEPS[precision.type.dtype.itemsize], largest(s)
     s = precision.absolute_noise(s, 2 * scale)
@@ -71,7 +71,7 @@ def _eigenvectors(precision: Precision, s: Data) -> Data:
 
 
 def _with_noise(precision: Precision, factor: Data, a: Data, condition: Data) -> Data:
-    """With the errors of Warp's factor and of its adjoint, which divides by numbers `condition` times less than `a`."""
+    """Add the errors of Warp's factor and of its adjoint, which divides by numbers as small as `a / condition`."""
     if precision.lanes.noise is None:
         return factor
     error = (_FACTOR_ERROR if factor.ndim == 3 else _VALUE_ERROR) * largest(factor)
@@ -83,7 +83,7 @@ def _condition(values: Data) -> Data:
 
 
 def _rotation_and_triangle(precision: Precision, a: Data) -> tuple[Data, Data]:
-    """Three Givens rotations give the one such pair in which only the triangle's last entry can be negative."""
+    """Factor as Warp's three Givens rotations do: only the triangle's last diagonal entry can be negative."""
     first = algebra.normalize(a[:, :, 0])
     third = algebra.normalize(algebra.cross(first, a[:, :, 1]))
     rows = stack(first, algebra.cross(third, first), third)
@@ -134,7 +134,7 @@ def _svd3(precision: Precision, a: Data) -> tuple[Data, Data, Data]:
 
 @formula("svd2", "A", "mat", "vec", "mat")
 def _svd2(precision: Precision, a: Data) -> tuple[Data, Data, Data]:
-    """In closed form. The values are not negative, so the left factor is a reflection if the determinant is."""
+    """Solve in closed form. No value is negative, so the left factor is a reflection if the determinant is."""
     _refuse_float16(precision)
     gram = _transposed(a) @ a
     trace = gram[:, 0, 0] + gram[:, 1, 1]

@@ -1,4 +1,4 @@
-"""Builtins that are functions of numbers alone: binding their arguments, and typing and rounding their results."""
+"""Define builtins that are functions of numbers alone: bind their arguments, and type and round their results."""
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
@@ -13,49 +13,52 @@ from warpmill.reference.machine.numeric import Group, Numeric, constant, rounded
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, UINT, Data, Kind, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Value
 
-# `same` is the leading argument's kind. A result has that argument's scalar type, unless it is one of _FIXED_TYPES.
+# The kind of a result; `same` means that of the leading argument. It has that argument's dtype, unless it is fixed.
 Result = Kind | Literal["same", "bool", "index", "int"]
 _FIXED_TYPES = {"bool": BOOL, "index": UINT, "int": INT}
-# How Warp's result can err. One step only rounds it, so that ties stay ties. Sums of products err as if their operands
-# did. The adjoint of a nonlinear function also takes small derivatives as differences of large terms.
+# Which noise models Warp's rounding. "one": only the result is rounded, so ties stay ties. "products": the operands get
+# noise too. "nonlinear": so do the slopes, since the adjoint takes small ones as differences of large terms.
 Steps = Literal["one", "products", "nonlinear"]
 Function = TypeVar("Function", bound=Callable[..., Data | tuple[Data, ...]])
 
 
 def largest(data: Data) -> Data:
-    """Each lane's largest magnitude."""
+    """Return the largest magnitude in each lane."""
     return np.asarray(np.abs(data).reshape(len(data), -1).max(axis=1))
 
 
 @dataclass(slots=True)
 class Precision:
-    """The methods that add errors give their data back unchanged, unless the run has noise."""
+    """Models rounding inside a builtin, where Warp rounds at every step and the reference computes in float64.
+
+    The methods that add noise return their data unchanged, unless the run is a noisy one.
+    """
 
     lanes: Lanes
     type: Tensor
 
     def edge(self, gap: Data, scale: Data | float = 1.0, among: Data | None = None) -> None:
-        """As Lanes.edge. With `among`, only the lanes that take this path count."""
+        """Call `Lanes.edge` for this type. With `among`, only those lanes count."""
         self.lanes.edge(self.type, gap if among is None else np.where(spread(among, gap), gap, 0.0), scale)
 
     def edge_or_tie(self, gap: Data, scale: Data | float = 1.0, among: Data | None = None) -> None:
-        """For an edge inside a builtin, where a tie in float64 need not be one in Warp's arithmetic."""
+        """Like `edge`, but an exact tie is a fault too: one in float64 need not be one in Warp's arithmetic."""
         self.edge(np.where(gap == 0, np.finfo(np.float64).tiny, gap), scale, among)
 
     def relative_noise(self, data: Data) -> Data:
-        """A relative error in each number, and another in its slope, for the terms of an adjoint that cancel."""
+        """Add a relative error to each number, and another to its slope for the terms of an adjoint that cancel."""
         if self.lanes.noise is None or not self.type.is_float:
             return data
         return np.asarray(self.lanes.jittered(self.type, data) + self.change(data) * self._errors(data.shape))
 
     def absolute_noise(self, data: Data, scale: Data | float) -> Data:
-        """For numbers, zeros too, that are left over from terms as large as `scale`."""
+        """Add an absolute error to numbers, even zeros, that are differences of terms as large as `scale`."""
         if self.lanes.noise is None:
             return data
         return np.asarray(data + spread(np.atleast_1d(scale), data) * self._errors(data.shape))
 
     def slope_noise(self, data: Data, operand: Data, slope: Data | float) -> Data:
-        """For derivatives by `operand` that an adjoint gets from terms as large as `slope`."""
+        """Add an error to the derivatives by `operand`, which an adjoint computes from terms as large as `slope`."""
         if self.lanes.noise is None or len(operand) == 1:
             return data
         change = self.change(operand).reshape(len(operand), -1, 1)
@@ -63,22 +66,24 @@ class Precision:
         return np.asarray(data + spread(np.nan_to_num(np.atleast_1d(slope), posinf=0.0), data) * errors)
 
     def change(self, data: Data) -> Data:
-        """From the trial at which finite differences start."""
+        """Call `Lanes.change`, with zero in place of what is not finite."""
         change = self.lanes.change(data)
         return np.where(np.isfinite(change), change, 0.0)
 
     def _errors(self, shape: tuple[int, ...]) -> Data:
-        """Of up to one unit in the last place of 1. Drawn as float32's, since 1 plus one of float64's is often 1."""
+        """Draw errors of up to the type's epsilon. They are scaled from float32's, since float64's vanish beside 1."""
         errors = self.lanes.jittered(FLOAT, np.ones(shape)) - 1
         return np.asarray(errors * (float(np.finfo(self.type.dtype).eps) / float(np.finfo(FLOAT.dtype).eps)))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Formula:
+    """One overload that `formula` has registered."""
+
     params: tuple[str, ...]
     defaults: Mapping[str, Numeric]
     results: tuple[Result, ...]
-    # Of a Precision and of one array for each argument, whose first axis is the lane.
+    # It takes a Precision, and then one array for each argument, whose first axis is the lane.
     function: Callable[..., Data | tuple[Data, ...]]
     steps: Steps
     # The position of the argument that gives the result its type, and the kind that it must have, if any.
@@ -92,7 +97,7 @@ _FORMULAS: dict[str, list[Formula]] = {}
 def formula(
     names: str, params: str, *results: Result, steps: Steps = "products", lead: int = 0, kind: Kind | None = None
 ) -> Callable[[Function], Function]:
-    """Adds an overload to each of `names`. `params` are Warp's, as in "v delta=1.0". The first that fits is called."""
+    """Register an overload of each of `names`. `params` are Warp's, as in "v delta=1.0". The first to fit is used."""
     parts = [param.partition("=") for param in params.split()]
 
     def register(function: Function) -> Function:
@@ -117,7 +122,7 @@ def formula(
 def plain(
     names: str, params: str, result: Result, function: Callable[..., Data], steps: Steps, kind: Kind | None = None
 ) -> None:
-    """For a function that has no edge, and so no use for a Precision."""
+    """Register a formula that has no branch, and so needs no Precision."""
     formula(names, params, result, steps=steps, kind=kind)(lambda _, *operands: function(*operands))
 
 

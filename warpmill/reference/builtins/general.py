@@ -1,4 +1,4 @@
-"""Builtins that work on any kind of value, or on none."""
+"""Builtins that are not formulas: thread indices, ranges, local arrays, searches, atomics and `wp.grad`."""
 
 import ast
 import math
@@ -29,7 +29,7 @@ from warpmill.reference.machine.values import Static, Value, blend
 
 _MAX_LOCAL_CELLS = 1024
 _MAX_UNROLL = 16
-# About the cube root of float64's precision, which balances truncation against rounding.
+# The step of a finite difference. It is about the cube root of float64's epsilon, to balance truncation and rounding.
 STEP = 2.0**-19
 
 
@@ -66,7 +66,7 @@ def _local_array(call: Call, shape: Numeric | Group, dtype: Static) -> Value:
     lengths, cell = fixed_shape(shape), dtype.meaning
     if not isinstance(cell, Tensor | Struct) or math.prod(lengths) > _MAX_LOCAL_CELLS:
         raise UnsupportedError(f"a local array of more than {_MAX_LOCAL_CELLS} cells, or of such a type")
-    # A result that depends on what an empty array held is then not finite, or differs between two schedules.
+    # An empty array is filled so that a result which reads it is not finite, or differs between two schedules.
     fill = 0.0 if call.name == "zeros" else (math.nan, -1.0, 1.0)[call.lanes.schedule % 3]
     call.lanes.depends_on_order |= call.name == "empty"
     path = call.memory.allocate(call.site, cell, lengths, fill)
@@ -75,7 +75,7 @@ def _local_array(call: Call, shape: Numeric | Group, dtype: Static) -> Value:
 
 @builtin("lower_bound")
 def _lower_bound(call: Call, arr: View, *rest: Numeric) -> Value:
-    """A bisection, whether or not the array is sorted. It never gives the range's end."""
+    """Bisect as Warp does, whether or not the array is sorted. The result is never the end of the range."""
     lanes, entered = call.lanes, call.lanes.active
     *ends, value = rest
     first, end = (limit.data for limit in ends) if ends else (np.zeros(1, int), arr.shape[0])
@@ -159,7 +159,7 @@ def _compare_and_swap(call: Call, arr: View | IndexedView, *rest: Numeric) -> Va
 
 @dataclass(frozen=True)
 class Derivative:
-    """Called as the builtin `derivative`, with its function before the arguments."""
+    """The result of `wp.grad(function)`. Calling it calls the builtin `derivative`, with the function first."""
 
     function: Static
 
@@ -170,7 +170,7 @@ def _grad(call: Call, func: Static) -> Value:
 
 
 def _total(call: Call, function: Static, args: Sequence[Value]) -> Data:
-    """Warp seeds every number of the result with 1."""
+    """Call the function and sum its results, since Warp gives each of them a gradient of 1."""
     result = call.apply(function, args)
     parts = [numeric(part) for part in items_of(result)]
     return np.asarray(sum(part.in_every_lane(call.lanes).reshape(len(call.lanes.active), -1).sum(1) for part in parts))
@@ -190,11 +190,12 @@ def _partials(call: Call, function: Static, args: Sequence[Numeric], position: i
 
 @builtin("derivative")
 def _derivative(call: Call, function: Static, *args: Numeric) -> Value:
+    """Evaluate `wp.grad(function)(*args)` by central differences."""
     lanes = call.lanes
     if any(arg.type.is_float and arg.type.dtype.itemsize == 8 for arg in args):
         raise UnsupportedError("wp.grad in float64, which differences cannot match")
     lanes.without_gradient = "Warp does not differentiate through wp.grad"
-    # Run once as it is, for its faults and for the statements that it reaches.
+    # Run it once normally, to record its faults and coverage.
     size = np.abs(_total(call, function, args))
     with lanes.exactly():
         slopes = [_partials(call, function, args, n) if arg.type.is_float else None for n, arg in enumerate(args)]

@@ -1,4 +1,4 @@
-"""Every builtin. Importing a module of this package is what adds its overloads to the registry."""
+"""Load every builtin. Importing a module of this package adds its overloads to the registry."""
 
 import importlib
 import pkgutil

@@ -70,7 +70,7 @@ def _by_component(lanes: Lanes, operator: str, a: Numeric, b: Numeric) -> Numeri
 
 
 def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Data) -> Data:
-    """Fault where C++ leaves an integer operation undefined, and give a right operand that NumPy can take."""
+    """Record a fault where C++ leaves an integer operation undefined. Return a right operand that NumPy accepts."""
     bits = 8 * type_.dtype.itemsize
     if operator in ("div", "floordiv", "mod"):
         lanes.fault("an integer division by zero", y == 0)
@@ -135,13 +135,13 @@ def compare(lanes: Lanes, operator: ast.cmpop, a: Numeric, b: Numeric, place: Ha
 
 
 def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:
-    """Inputs are sought that come close to a threshold from both sides, which pins it down, but not too close."""
+    """Make coming close to a threshold, from each side, a coverage goal. Coming too close is a fault."""
     if a.type.is_float and not lanes.exact:
         gap = a.data - b.data
         if not a.type.shape:
             lanes.reach((place, "just under"), (gap < 0) & (gap > -_CLOSE))
             lanes.reach((place, "just over"), (gap > 0) & (gap < _CLOSE))
-        # A computed value near zero may be all rounding error. A true zero, or a tiny literal, is what it seems.
+        # A computed value near zero may be all rounding error. An exact zero or a tiny literal can be trusted.
         margin = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
         for own, other, position in ((a, b, 0), (b, a, 1)):
             # Well inside a guard such as `length < 1e-6`, the noisy runs tell whether rounding could leave it.

@@ -29,7 +29,7 @@ plain("isinf", "a", "bool", lambda a: np.isinf(a).reshape(len(a), -1).any(axis=1
 def _periodic(name: str) -> None:
     @formula(name, "x", "same", steps="one")
     def evaluate(precision: Precision, x: Data) -> Data:
-        # In a narrower float the noisy runs show as much. In float64 they cannot, having no more digits themselves.
+        # The noisy runs detect this in narrower floats. In float64 they cannot, since they have no more digits.
         if precision.type.dtype.itemsize == 8:
             precision.lanes.fault(
                 "an angle so large that a finite difference is lost in it", np.abs(x) > _LARGEST_ANGLE
@@ -42,7 +42,7 @@ for _name in ("sin", "cos", "tan"):
 
 
 def _piecewise(name: str, function: Unary, distance: Unary) -> None:
-    """`distance` is to where the function jumps, bends or has no derivative."""
+    """Register a piecewise function. `distance` measures how far a number is from a jump or a kink."""
 
     @formula(name, "x", "same", steps="one")
     def evaluate(precision: Precision, x: Data) -> Data:
@@ -74,7 +74,7 @@ _piecewise("asin", lambda x: np.arcsin(np.clip(x, -1, 1)), lambda x: (np.abs(x) 
 
 @formula("tanh", "x", "same", steps="one")
 def _tanh(precision: Precision, x: Data) -> Data:
-    # The adjoint takes the slope as one less the result's square, which far from zero is all rounding error.
+    # The adjoint computes the slope as 1 - tanh(x)**2, which far from zero is all rounding error.
     return precision.slope_noise(np.tanh(x), x, 2.0)
 
 
@@ -129,7 +129,7 @@ def _not(call: Call, a: Numeric) -> Numeric:
 
 
 def _chosen(call: Call, data: Data, *args: Numeric) -> Numeric:
-    """Inputs are sought on which each argument is the result."""
+    """Finish a `min`, `max` or `clamp`. Each argument being the result is a coverage goal."""
     lanes = call.lanes
     if not lanes.exact:
         for position, arg in enumerate(args):

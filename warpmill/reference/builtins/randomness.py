@@ -1,4 +1,7 @@
-"""Warp's random numbers: the PCG hash of Jarzynski and Olano, "Hash Functions for GPU Rendering" (2020)."""
+"""Warp's random numbers, and the noise that is built on them: Perlin's gradient noise and Bridson's curl of it.
+
+The generator is the PCG hash of Jarzynski and Olano, "Hash Functions for GPU Rendering" (2020).
+"""
 
 import itertools
 from collections.abc import Callable
@@ -14,10 +17,10 @@ from warpmill.reference.machine.types import FLOAT, INT, UINT, Data, Tensor
 # From this mean on, Warp draws Poisson numbers by a rejection method whose tests are all near their edges.
 _LARGE_MEAN = 10.0
 _AXIS_PRIMES = np.array([73856093, 19349663, 53471161, 10000019], np.uint32)
-# What takes a state to the next of the three potentials of a curl in space.
+# The offsets that seed the second and third potentials of a curl in three dimensions.
 _POTENTIAL_OFFSETS = np.array([[10019689], [13112221]])
 _MAX_OCTAVES = 12
-# Units in the last place of 1 by which the blend errs, since the terms of its polynomial reach 15.
+# The error of Perlin's blend, in epsilons. It is large because the terms of its polynomial reach 15.
 _BLEND_ERROR = 8.0
 
 
@@ -32,7 +35,7 @@ def _seeded(seed: Data, offset: Data) -> Data:
 
 
 def _fractions(state: Data, count: int) -> tuple[list[Data], Data]:
-    """So many draws from [0, 1), and the state after them."""
+    """Return `count` draws from [0, 1), and the state after them."""
     drawn = []
     for _ in range(count):
         state = _pcg(state)
@@ -71,7 +74,7 @@ def _ring(turn: Data) -> Data:
 
 
 def _cap(depth: Data, turn: Data) -> Data:
-    """The point of the unit sphere that lies `depth` below its top."""
+    """Return the point of the unit sphere that lies `depth` below its top."""
     return stack(*(_ring(turn).T * np.sqrt(depth * (2 - depth))), 1 - depth)
 
 
@@ -117,7 +120,7 @@ def _poisson(call: Call, state: Numeric, /, lam: Numeric) -> Numeric:
 
 
 def _slopes(state: Data, nodes: Data) -> Data:
-    """At lattice nodes, given by lane, corner and axis: unit vectors, or in one dimension numbers in [-1, 1)."""
+    """Return the slopes at nodes given by lane, corner and axis: unit vectors, or in 1D numbers in [-1, 1)."""
     rank = nodes.shape[2]
     keys = nodes.astype(np.uint32) * _AXIS_PRIMES[:rank]
     hashed = np.bitwise_xor.reduce(keys[:, :, :-1], axis=2) ^ (keys[:, :, -1] + state[:, None])
@@ -126,7 +129,7 @@ def _slopes(state: Data, nodes: Data) -> Data:
 
 
 def _cell(precision: Precision, state: Data, point: Data, periods: Data | None = None) -> tuple[Data, Data, Data]:
-    """For each corner of the point's cell: its slope, the point as seen from it, and which corner it is."""
+    """For each corner of the point's cell, return its slope, the point's offset from it, and its position."""
     far = ~(np.abs(point) < 2.0**30)
     precision.lanes.fault("a float too large for its integer type", far)
     corners = np.array(list(itertools.product((0, 1), repeat=point.shape[1])))

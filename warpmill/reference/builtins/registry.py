@@ -1,4 +1,4 @@
-"""The table of builtins, and finding the overload that a call means."""
+"""The table of builtins: register their overloads, and find the one that a call means."""
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -15,15 +15,15 @@ Implementation = TypeVar("Implementation", bound=Callable[..., Value | None])
 
 @dataclass(kw_only=True, slots=True)
 class Call:
-    """What a builtin may need beside its arguments."""
+    """The context of one call to a builtin."""
 
     name: str
     memory: Memory
-    # Tells this call from others in the source, so that inputs can be sought for each side of a limit.
+    # Identifies this call in the source, so that it can have coverage goals of its own.
     site: Hashable
     # Calls a function that came as an argument.
     apply: Callable[[Value, Sequence[Value]], Value]
-    # Gives the variable that is the nth argument a new value. If that is no plain variable, Warp changes a copy.
+    # Assigns to the variable that is the nth argument. If that is not a plain variable, Warp changes only a copy.
     update: Callable[[int, Value], None]
     result_is_used: bool
 
@@ -38,7 +38,7 @@ class Call:
 
 
 class Overload:
-    """A function of a Call and of values, whose annotations say which kinds of value it takes."""
+    """One implementation of a builtin. It takes a Call and then values, whose kinds its annotations declare."""
 
     def __init__(self, function: Callable[..., Value | None]) -> None:
         hints, params = get_type_hints(function), list(inspect.signature(function).parameters.values())[1:]
@@ -68,7 +68,7 @@ OVERLOADS: dict[str, list[Overload]] = {}
 
 
 def builtin(*names: str) -> Callable[[Implementation], Implementation]:
-    """Adds an overload to each of these builtins. Its parameters are named as Warp's are."""
+    """Register a function as an overload of these builtins. Its parameters must have Warp's names."""
 
     def register(function: Implementation) -> Implementation:
         for name in names:
@@ -88,7 +88,7 @@ def no_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value])
 
 
 def tensor_type(value: Static | None, default: Tensor) -> Tensor:
-    """What a `dtype` argument names."""
+    """Return the type that a `dtype` argument names, or the default if there is none."""
     if value is None:
         return default
     if not isinstance(value.meaning, Tensor):

@@ -1,4 +1,4 @@
-"""Warp's functions of quaternions."""
+"""Warp's functions of quaternions, transforms and spatial vectors."""
 
 import numpy as np
 
@@ -18,14 +18,14 @@ plain("quat_to_matrix", "quat", "mat", algebra.quat_to_matrix, "products")
 
 
 def _angle(precision: Precision, y: Data, x: Data, scale: Data | float) -> Data:
-    """atan2 of sums whose terms are as large as `scale`."""
+    """Compute atan2 of two sums whose terms are as large as `scale`."""
     precision.edge(np.hypot(np.maximum(x, 0), y), 10 * scale)
     precision.edge_or_tie(y, scale, among=x <= 0)
     return np.asarray(np.arctan2(y, x))
 
 
 def _turns(precision: Precision, axes: list[Data], angles: list[Data]) -> Data:
-    """About fixed axes, one after another."""
+    """Compose three rotations about fixed axes."""
     first, second, third = map(precision.relative_noise, map(algebra.quat_from_axis_angle, axes, angles))
     return algebra.quat_multiply(third, precision.relative_noise(algebra.quat_multiply(second, first)))
 
@@ -59,7 +59,7 @@ def _to_rpy(precision: Precision, q: Data) -> Data:
 
 @formula("quat_to_euler", "q i j k", "vec", steps="nonlinear")
 def _to_euler(precision: Precision, q: Data, i: Data, j: Data, k: Data) -> Data:
-    """Bernardes and Viollet, "Quaternion to Euler angles conversion" (2022). Each angle is stored at its own axis."""
+    """Follow Bernardes and Viollet, "Quaternion to Euler angles conversion" (2022). Angles are stored by axis."""
     precision.lanes.fault("two turns in a row about one axis", (i == j) | (j == k))
     first, second, _ = _axes(precision, i, j, k)
     # The remaining axis, negated if the three are in odd order.
@@ -77,7 +77,7 @@ def _to_euler(precision: Precision, q: Data, i: Data, j: Data, k: Data) -> Data:
 
 @formula("quat_to_axis_angle", "quat", "vec", "scalar", steps="nonlinear")
 def _to_axis_angle(precision: Precision, q: Data) -> tuple[Data, Data]:
-    """Of the shorter way round."""
+    """Return the axis and angle of the shorter way round."""
     sine, w = length(precision, q[:, :3]), q[:, 3]
     precision.edge(w, largest(q))
     axis = np.where(sine[:, None] > 0, q[:, :3] / np.where(w < 0, -sine, sine)[:, None], 0.0)
@@ -98,7 +98,7 @@ def _slerp(precision: Precision, a: Data, b: Data, t: Data) -> Data:
 
 @formula("quat_from_matrix", "mat", "quat", steps="nonlinear")
 def quat_from_matrix(precision: Precision, mat: Data) -> Data:
-    """Shepperd's method. Its branches agree on a rotation only up to sign, and not at all on other matrices."""
+    """Use Shepperd's method. Its branches agree on a rotation only up to sign, and not at all on other matrices."""
     m = mat[:, :3, :3]
     diagonal = np.diagonal(m, axis1=1, axis2=2)
     trace, scale = diagonal.sum(axis=1), largest(diagonal)
@@ -170,7 +170,7 @@ def _set_rotation(call: Call, xform: Numeric, /, q: Numeric) -> None:
 
 
 def _moved(precision: Precision, t: Data, free: Data, bound: Data) -> tuple[Data, Data]:
-    """The half of a spatial vector that only turns, and the half that also gains a moment."""
+    """Transform a spatial vector: `free` is only rotated, and `bound` also gains a moment."""
     turned = precision.relative_noise(algebra.quat_rotate(t[:, 3:], free))
     return turned, algebra.quat_rotate(t[:, 3:], bound) + algebra.cross(t[:, :3], turned)
 

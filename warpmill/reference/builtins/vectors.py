@@ -1,4 +1,4 @@
-"""Warp's functions of vectors and matrices."""
+"""Warp's functions of vectors and matrices, and of segments and triangles that are given by their corners."""
 
 import itertools
 
@@ -75,7 +75,7 @@ def _smooth_normalize(precision: Precision, v: Data, delta: Data) -> Data:
 
 
 def _expansion(precision: Precision, m: Data, sign: int = -1) -> Data:
-    """By minors over the last two axes, as Warp does it, and so with its errors. A sign of 1 gives the permanent."""
+    """Compute determinants by minors, as Warp does and so with its errors. A `sign` of 1 gives the permanent."""
     size = m.shape[-1]
     minors: dict[tuple[int, ...], Data] = {(row,): m[..., row, -1] for row in range(size)}
     for count in range(2, size + 1):
@@ -91,7 +91,7 @@ def _determinant(precision: Precision, a: Data) -> Data:
     if not lanes.exact:
         term_size, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
         lanes.fault("a result that is not finite", ~(term_size <= limits.max))
-        # A singular matrix is no fault, but inputs without one can be checked more sharply.
+        # A singular matrix is not a fault, but inputs without one get tighter tolerances.
         too_noisy = lanes.by_trial(lanes.active & (np.abs(determinant) < np.sqrt(limits.eps) * term_size))
         lanes.reach("determinants that stand out from their rounding errors", ~too_noisy[lanes.trial])
     return determinant
@@ -99,7 +99,7 @@ def _determinant(precision: Precision, a: Data) -> Data:
 
 @formula("inverse", "a", "mat")
 def _inverse(precision: Precision, a: Data) -> Data:
-    """Warp gives zeros for a singular matrix. Only a determinant whose every term is zero is sure to be seen as one."""
+    """Invert a matrix. Warp gives zeros for a singular one, but reliably only if every term is zero."""
     size, determinant = a.shape[1], _expansion(precision, a)
     if not precision.lanes.exact:
         term_size, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
@@ -119,7 +119,7 @@ def _clamped(precision: Precision, fraction: Data, among: Data) -> Data:
 
 @formula("closest_point_edge_edge", "p1 q1 p2 q2 epsilon", "vec", steps="one")
 def _closest_points(precision: Precision, p1: Data, q1: Data, p2: Data, q2: Data, epsilon: Data) -> Data:
-    """How far along each segment, and the distance. Ericson, "Real-Time Collision Detection", section 5.1.9."""
+    """Return the fraction along each segment, and the distance (Ericson, Real-Time Collision Detection, 5.1.9)."""
     first, second, offset = np.broadcast_arrays(q1 - p1, q2 - p2, p1 - p2)
 
     def dot(u: Data, v: Data) -> Data:
@@ -148,7 +148,7 @@ def _closest_points(precision: Precision, p1: Data, q1: Data, p2: Data, q2: Data
 
 
 def _heights(corners: Data, plane: Data) -> tuple[Data, Data, Data]:
-    """Over a triangle's plane, in units of its normal; the size of the terms that they come from; and that normal."""
+    """Return the corners' heights over a plane, scaled by its normal; the size of their terms; and the normal."""
     sides = plane[:, 1:] - plane[:, :1]
     normal = algebra.cross(sides[:, 0], sides[:, 1])
     term_size = largest(sides[:, 0]) * largest(sides[:, 1]) * np.maximum(largest(corners), largest(plane))
@@ -156,7 +156,7 @@ def _heights(corners: Data, plane: Data) -> tuple[Data, Data, Data]:
 
 
 def _crossing(corners: Data, heights: Data, line: Data) -> tuple[Data, Data]:
-    """The stretch of `line` that a triangle covers as it passes through the other's plane."""
+    """Return the interval of `line` that a triangle covers where it crosses the other's plane."""
     along = (corners * line[:, None]).sum(axis=2)
     next_along, next_heights = np.roll(along, 1, axis=1), np.roll(heights, 1, axis=1)
     crosses, at = heights * next_heights < 0, along + (next_along - along) * heights / (heights - next_heights)
@@ -165,7 +165,7 @@ def _crossing(corners: Data, heights: Data, line: Data) -> tuple[Data, Data]:
 
 @formula("intersect_tri_tri", "v0 v1 v2 u0 u1 u2", "int", steps="one")
 def _triangles_meet(precision: Precision, *corners: Data) -> Data:
-    """Möller, "A fast triangle-triangle intersection test" (1997). Triangles that touch or share a plane are unfit."""
+    """Follow Möller, "A fast triangle-triangle intersection test" (1997). Touching or coplanar ones are faults."""
     v, u = np.broadcast_arrays(stack(*corners[:3]), stack(*corners[3:]))
     (u_heights, u_size, v_normal), (v_heights, v_size, u_normal) = _heights(u, v), _heights(v, u)
     undecided = np.ones(len(v), bool)

@@ -1,1 +1,1 @@
-"""Finding a test case: inputs, expected results and gradients."""
+"""Build a test case: search for inputs, then compute the expected results, gradients and tolerances."""

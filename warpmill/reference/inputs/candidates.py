@@ -1,4 +1,4 @@
-"""One trial of a run, and how good its inputs are."""
+"""Score the trials of a run by their coverage and faults. A candidate is one trial, and so one set of inputs."""
 
 import ast
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from warpmill.reference.language.module import Module
 from warpmill.reference.machine.memory import BEYOND_END, Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
-# Plain results are easier to read, and less often ill-conditioned.
+# Results above this size are penalized: they are harder to read, and more often ill-conditioned.
 _LARGE_RESULT = 200.0
 _STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _UNINTENDED_INPUTS = 100.0, 100.0, 5.0, 300.0
 _ANY_CHANGE, _ANOTHER_THREAD = 10_000.0, 0.7
@@ -21,7 +21,7 @@ _FAULT, _OVERRUN = 3000.0, 8.0
 
 
 class Batch:
-    """How each trial of a run fared."""
+    """The trials of one run, with an entry for each trial in every array here."""
 
     def __init__(self, module: Module, memory: Memory, args: dict[str, Data]) -> None:
         self.module, self.memory, self.args, lanes = module, memory, args, memory.lanes
@@ -34,16 +34,16 @@ class Batch:
         self.score -= _UNINTENDED_INPUTS * (lanes.by_trial(lanes.wrapped) | memory.stores_a_float_twice)
         self.goals_left = (~goals[~is_statement]).sum(axis=0)
         self.changes_an_array = np.zeros(lanes.trials, bool)
-        # One with a cell that ends clearly other than it began, and not as zero.
+        # Whether some cell changes by more than 1%, to a value other than zero.
         self.clearly_changes_an_array = np.zeros(lanes.trials, bool)
         self._score_outputs()
         self.score += _ANY_CHANGE * self.changes_an_array
         nobody = ~lanes.everyone
         self.overran = lanes.by_trial(lanes.faults.get(BEYOND_END, nobody))
-        # By trial and thread. A longer array is no mutation's business.
+        # By trial and thread. Overruns are left out, since growing the array mends them and mutation does not.
         others = [hit for cause, hit in lanes.faults.items() if cause != BEYOND_END]
         self.faulty = np.any([nobody, *others], axis=0).reshape(lanes.trials, -1)
-        # As a parent. Every faulty thread costs more than any goal brings, but a trial that does nothing is worse yet.
+        # Fitness ranks parents. A fault costs more than any goal brings, but a trial that does nothing is worse still.
         penalty = _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1))
         self.fitness = self.score - penalty - _OVERRUN * self.overran
         self.is_valid = ~self.overran & ~self.faulty.any(axis=1)
@@ -56,7 +56,7 @@ class Batch:
             after, before = (data.reshape(lanes.trials, -1).astype(float) for data in (buffer.data, self.args[path]))
             changed = (after != before).any(axis=1)
             clearly_changed = (np.abs(after - before) > 0.01 * np.abs(before)) & (after != 0)
-            # Up to one point for the share of cells, so that of two equal trials the livelier wins.
+            # The last term breaks ties in favour of the trial that changes more cells.
             self.score += _CHANGED_OUTPUT * (0.8 * clearly_changed.any(axis=1) + 0.2 * changed) + clearly_changed.mean(
                 axis=1
             )
@@ -113,11 +113,11 @@ class Candidate:
         return not self.batch.goals_left[self.trial] and not self.unreached
 
     def own(self, rows: Data) -> Data:
-        """This trial's part of something that has an entry for each row, or each lane, of all trials."""
+        """Select this trial's part of an array that has an entry for each row, or each lane, of all trials."""
         return np.asarray(rows.reshape(self.memory.lanes.trials, -1)[self.trial])
 
     def touches(self, path: str, kinds: Iterable[str]) -> tuple[Data, Data]:
-        """The cells of an array that this trial accessed so, and the threads that did."""
+        """Return the cells of an array that had these kinds of access in this trial, and the threads that made them."""
         buffer, lanes = self.memory.buffers[path], self.memory.lanes
         rows, touching = buffer.accesses(kinds)
         own = lanes.trial[touching] == self.trial
@@ -129,7 +129,7 @@ def repeated(args: Arrays, trials: int) -> Arrays:
 
 
 def candidate_of(module: Module, launch: Launch) -> Candidate:
-    """Raises UnsupportedError if a search would reject these inputs."""
+    """Run a given launch as a candidate. Raise UnsupportedError if it meets a fault."""
     args = {path: data[None] for path, data in launch.args.items()}
     with np.errstate(all="ignore"):
         batch = Batch(module, run(module, launch.dim, args), args)

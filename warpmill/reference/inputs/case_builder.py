@@ -1,4 +1,4 @@
-"""From a kernel's source to a test case that a right compilation passes and a wrong one should not."""
+"""Build a kernel's test case: one that a right compilation passes and a wrong one should fail."""
 
 import hashlib
 import math
@@ -24,7 +24,7 @@ from warpmill.reference.machine.types import Data, UnsupportedError
 
 TILE_BLOCK_DIM = 256
 _NOISY_TRIALS = 6
-# A result is distinctive if it is this many tolerances away from both zero and the array's starting value.
+# Some result must be this many tolerances away from the array's starting value, or from zero, to differ from it.
 _DISTINCT = 10.0
 _OTHER_SCHEDULES = (1, 2, 3)
 _THREAD_ORDERS = 12
@@ -34,9 +34,9 @@ _DEPENDS = "results that depend on the order of threads, or of a query's answers
 
 
 def build_case(module: Module, source: str, salt: str = "", captured: str | None = None) -> Case:
-    """The same for the same arguments. Raises UnsupportedError, with the reason, if there is no honest case."""
+    """Build a test case, always the same for the same arguments. Raise UnsupportedError if there is no valid one."""
     if captured is not None:
-        # A launch that suited the checker which captured it may not suit this one.
+        # A launch that an earlier checker version accepted may be rejected by this one.
         with suppress(UnsupportedError):
             candidate = candidate_of(module, launch_from_json(module, captured))
             return replace(best_case(module, [candidate], seeded(source)), captured=True)
@@ -47,7 +47,7 @@ def build_case(module: Module, source: str, salt: str = "", captured: str | None
 
 
 def pad_unused_arrays(module: Module, candidate: Candidate) -> Candidate:
-    """A custom gradient, which the reference does not run, may index arrays that the forward pass leaves alone."""
+    """Lengthen the arrays that the forward pass leaves alone, since a custom gradient may index them."""
     if not module.has_custom_gradients:
         return candidate
     args, arrays = dict(candidate.args), [leaf for leaf in module.leaves if leaf.rank]
@@ -65,12 +65,12 @@ def seeded(text: str) -> Random:
 
 
 def best_case(module: Module, candidates: Sequence[Candidate], random: Random, most_colours: int | None = None) -> Case:
-    """Of the first that gives one; or of a later one that reaches as much, and gives a gradient too."""
+    """Build the case of the first usable candidate, or of a later one that covers as much and has gradients."""
     forward_only: Case | None = None
     reasons = []
     with np.errstate(all="ignore"):
         for candidate in candidates:
-            # A gradient is not worth a statement.
+            # Prefer inputs that cover more statements, even if they give no gradient.
             if forward_only is not None and candidate.coverage < (forward_only.coverage or 0):
                 break
             try:
@@ -93,6 +93,7 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
 
 
 def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
+    """Build a case without gradients. Raise UnsupportedError if its results would prove nothing."""
     buffers, args, lanes = candidate.memory.buffers, candidate.args, candidate.memory.lanes
     written = {leaf.array for leaf in module.leaves if leaf.rank and candidate.own(buffers[leaf.path].written).any()}
     paths = [leaf.path for leaf in module.leaves if leaf.array in written]
@@ -113,7 +114,7 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     )
     if not _differs(case, args):
         raise UnsupportedError("no inputs were found on which it changes an array")
-    # Zeros are a result only where they are all that the kernel has to say.
+    # Results that are all zeros are accepted only if every statement was reached.
     if candidate.unreached and not _differs(case, {path: np.zeros_like(data) for path, data in expected.items()}):
         raise UnsupportedError("no inputs were found whose results differ from zeros")
     return _in_any_order(module, case, noisy.lanes)
@@ -126,6 +127,7 @@ def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
 
 
 def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: Memory) -> Arrays:
+    """Compute the absolute tolerance of each expected float. Raise UnsupportedError if too many would be loose."""
     unit, atols = TOLERANCES[candidate.memory.lanes.narrowest_float][1], {}
     for leaf in module.leaves:
         if leaf.path not in expected:
@@ -148,6 +150,8 @@ def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: M
 
 
 def _differs(case: Case, others: Arrays) -> bool:
+    """Tell whether any expected number is clearly different from its counterpart in `others`."""
+
     def far(path: str, data: Data) -> Data:
         if data.dtype.kind != "f":
             return np.asarray(data != others[path])
@@ -158,7 +162,7 @@ def _differs(case: Case, others: Arrays) -> bool:
 
 
 def _run_serially(module: Module, case: Case) -> Memory:
-    """In the CPU's order, in reverse, and in some at random."""
+    """Run the threads one after another: in the CPU's order, in reverse, and in some random orders."""
     threads, random = math.prod(case.dim), np.random.RandomState(0)
     shuffled = (random.permutation(threads) for _ in range(_THREAD_ORDERS - 2))
     turns = Turns(of_lane=np.concatenate((np.arange(threads), np.arange(threads)[::-1], *shuffled)), threads=threads)
@@ -180,7 +184,11 @@ def _results_in_other_orders(module: Module, case: Case, seen: Lanes) -> Iterato
 
 
 def _in_any_order(module: Module, case: Case, seen: Lanes) -> Case:
-    """With the arrays that are to be compared up to order. `seen` is from a run on the case's arguments."""
+    """Check that the results do not depend on an order that Warp leaves undefined, such as that of the threads.
+
+    Arrays in which only the order of the rows varies are listed in the returned case's `unordered`. `seen` comes from a
+    run on the case's arguments.
+    """
     results = list(_results_in_other_orders(module, case, seen))
 
     def holds(paths: list[str], unordered: bool) -> bool:
@@ -193,7 +201,7 @@ def _in_any_order(module: Module, case: Case, seen: Lanes) -> Case:
             continue
         if path not in case.expected or not holds([path], unordered=True):
             raise UnsupportedError(_DEPENDS)
-        # Arrays that share their slots are held to one order.
+        # Arrays that are indexed by the same slots must keep one common order.
         partner = next((group for group in groups if holds([*group, path], unordered=True)), None)
         if partner is None:
             groups.append([path])

@@ -1,4 +1,4 @@
-"""Cutting a program's own launches down to the size of a test case, and choosing the one that shows the most."""
+"""Cut a real program's captured launches down to the size of a test case, and choose the one that covers the most."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,14 @@ from warpmill.reference.language.module import MAX_WORK, Module
 from warpmill.reference.machine.types import UnsupportedError
 
 MAX_NUMBERS = 20_000
-# The most threads, or blocks, of each try. The first keeps a small launch whole.
+# The limits on threads, or on blocks, to try in turn. The first leaves a small launch whole.
 _THREADS, _BLOCKS = (256, 16), (16, 2)
-# A launch of no more numbers keeps the cells that it does not touch, where a stray write would show.
+# A launch with at most this many numbers keeps its untouched cells, so that a stray write is detected.
 _MAX_UNTRIMMED = 4096
 
 
 def chosen_launch(source: str, launches: Sequence[Launch]) -> str:
-    """As JSON. Raises UnsupportedError, with the reason, if none of them makes an honest test case."""
+    """Return the best launch as JSON. Raise UnsupportedError, with the reason, if none makes a valid test case."""
     module, candidates, reasons = Module(source), [], []
     for launch in launches:
         try:
@@ -48,7 +48,7 @@ def _cut(module: Module, launch: Launch) -> Candidate:
 
 
 def _smaller(module: Module, launch: Launch) -> Iterator[Launch]:
-    """A corner of the launch; and the same with the counts that spanned the whole launch cut alike."""
+    """Yield the launch with fewer threads, and then with the lengths and counts that matched its size cut too."""
     for dim in dict.fromkeys(_corner(launch.dim, most) for most in (_BLOCKS if module.uses_tiles else _THREADS)):
         yield Launch(dim, launch.args)
         if lengths := {old: new for old, new in zip(launch.dim, dim, strict=True) if old != new}:
@@ -77,6 +77,7 @@ def _numbers(args: Arrays) -> int:
 
 
 def _trimmed(module: Module, launch: Launch) -> Candidate:
+    """Replace NaNs that the kernel never reads, and cut large arrays down to the cells that it touches."""
     args, buffers = dict(launch.args), candidate_of(module, launch).memory.buffers
     ends: dict[str, list[int]] = {}
     for leaf in (leaf for leaf in module.leaves if leaf.rank and args[leaf.path].size):
@@ -94,13 +95,14 @@ def _trimmed(module: Module, launch: Launch) -> Candidate:
         raise UnsupportedError("one of its arguments is a NaN")
     if _numbers(args) > _MAX_UNTRIMMED:
         trimmed = {leaf.path: args[leaf.path][tuple(map(slice, ends.get(leaf.array, ())))] for leaf in module.leaves}
-        # A kernel may ask for an array's length, and then do something else.
+        # A kernel that reads an array's length may fail on the trimmed arrays.
         with suppress(UnsupportedError):
             return _stored(module, Launch(launch.dim, trimmed))
     return _stored(module, Launch(launch.dim, args))
 
 
 def _stored(module: Module, launch: Launch) -> Candidate:
+    """Check the launch as it will be after being stored as JSON and read back."""
     if _numbers(launch.args) > MAX_NUMBERS:
         raise UnsupportedError(f"its arguments cannot be cut down to {MAX_NUMBERS:,} numbers")
     return candidate_of(module, launch_from_json(module, launch_to_json(module, launch)))

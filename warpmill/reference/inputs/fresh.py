@@ -1,4 +1,4 @@
-"""Cases for a model's answer, which may fit a stored case's few small numbers without being the kernel."""
+"""Build extra test cases for a model's answer, which could fit the few small numbers of a stored case by chance."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,7 +15,7 @@ from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.types import Data, UnsupportedError
 
-# By the launch's rank, the widest first. Those are over the 1,024 threads of the largest block, and no multiple of 32.
+# By the launch's rank, widest first. The widest exceed the largest block (1,024 threads) and are no multiple of 32.
 _WIDE_DIMS = {
     1: ((1050,), (300,), (70,)),
     2: ((35, 33), (9, 7)),
@@ -24,15 +24,15 @@ _WIDE_DIMS = {
 }
 _WORK_FOR_A_WIDTH, _WORK_FOR_A_CASE = 20_000, 60_000
 _MOST_COLOURS = 16
-# How many times larger an input may become, the most first.
+# The factors by which inputs may be enlarged, largest first.
 _FACTORS = (500.0, 12.0, 4.0, 2.0)
-# A GPU's fast forms of these are honest, and lose digits in proportion to their argument.
+# A right answer may use the GPU's fast forms of these, whose error grows with the argument.
 _FAST_FUNCTIONS = frozenset(("sin", "cos", "tan", "exp", "pow", "sinh", "cosh"))
 _TRIALS_OF_A_FACTOR, _MOST_TRIED = 8, 6
 
 
 def _first_case(module: Module, candidates: Iterable[Candidate], random: Random) -> Case | None:
-    """With gradients, if the module has a backward pass."""
+    """Return the first case that is complete, which means with gradients if the module has a backward pass."""
     for candidate in candidates:
         module.work_left = _WORK_FOR_A_CASE
         with suppress(UnsupportedError):
@@ -53,13 +53,13 @@ def _widest_first(module: Module, random: Random) -> Iterator[Candidate]:
 
 
 def wide_case(module: Module, random: Random) -> Case | None:
-    """On new inputs, for as many threads as some are found for."""
+    """Build a case on new inputs, for the widest launch that valid inputs are found for."""
     with np.errstate(all="ignore"):
         return _first_case(module, _widest_first(module, random), random)
 
 
 def _enlarged(module: Module, args: Arrays, factors: Data, random: Random) -> Arrays:
-    """A trial for each factor. Some trials leave signs, or whole arguments, as they are: the kernel may need that."""
+    """Scale the floats, in a trial for each factor. Some trials keep signs or arguments, as the kernel may need."""
     trials, enlarged = len(factors), {}
     turn = np.arange(trials) % _TRIALS_OF_A_FACTOR
     for leaf in module.leaves:
@@ -75,7 +75,7 @@ def _enlarged(module: Module, args: Arrays, factors: Data, random: Random) -> Ar
 
 
 def large_case(module: Module, base: Case, random: Random) -> Case | None:
-    """The base's launch with its floats made as much larger as the kernel bears."""
+    """Build a case from the base's launch, with its floats made as large as the kernel allows."""
     factors = np.repeat(_FACTORS[bool(_FAST_FUNCTIONS & module.warp_names) :], _TRIALS_OF_A_FACTOR)
     module.work_left = _WORK_FOR_A_CASE
     with np.errstate(all="ignore"), suppress(UnsupportedError):

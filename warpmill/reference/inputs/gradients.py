@@ -1,4 +1,8 @@
-"""Adding to a test case the gradients that a user of `wp.Tape` must get."""
+"""Add to a test case the gradients that `wp.Tape` must give, computed by finite differences of exact runs.
+
+Inputs that affect no output in common get the same colour and are moved in the same trial, so most kernels need a few
+trials and not thousands.
+"""
 
 import math
 from collections.abc import Mapping
@@ -17,21 +21,21 @@ from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.types import Data, UnsupportedError
 
-# A lane that stands for a block holds whole tiles.
+# The limits on the size of one run. That for tiles is lower, since each lane holds whole tiles.
 _MAX_LANES, _MAX_TILED_LANES = 16384, 1024
 _MAX_NUMBERS = 4_000_000
 _NOISY_RUNS = 3
 _NO_FLOAT_PATH = "no float array is read that reaches a float output"
-# The slopes on an input's two sides differ by more than this share at a kink, where there is no gradient to expect.
+# An input is at a kink, and has no gradient to expect, if the slopes on its two sides differ by more than this share.
 _KINK = 1e-3
-# Of a slope, for an input of size 1; and the size under which nothing is left of it.
+# The error of a finite difference for an input of size 1, and the size of input below which it is all error.
 _RESOLUTION, _SMALLEST_INPUT = 1e-9, 1e-6
-# At least this share of the gradients that are not zero must be checked sharply.
+# At least this share of the gradients that are not zero must have a tight tolerance.
 _LEAST_TIGHT = 0.75
 
 
 class Layout:
-    """Some arrays, one after another as one vector."""
+    """Maps several arrays to one flat vector, and back."""
 
     def __init__(self, arrays: Mapping[str, Data]) -> None:
         ends = np.cumsum([0, *(data.size for data in arrays.values())])
@@ -46,24 +50,24 @@ class Layout:
 
 
 class Differences:
-    """`most_colours` bounds the trials of a wide launch whose threads share an output, by skipping some inputs."""
+    """Finite differences of all outputs by all inputs. `most_colours` limits the trials by skipping some inputs."""
 
     def __init__(
         self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout, most_colours: int | None
     ) -> None:
         self._module, self._candidate, self.inputs, self.outputs = module, candidate, inputs, outputs
-        # The size of each input, to a power of two. Steps are in proportion.
+        # The size of each input, rounded to a power of two. Its step is in proportion to that.
         sizes = np.abs(inputs.joined(candidate.args))
         plain = (sizes == 0) | ((sizes > 0.05) & (sizes < 4))
         self.scales = np.where(plain, 1.0, 2.0 ** np.round(np.log2(np.where(plain, 1.0, sizes))))
-        # For each thread, as bits, the outputs that it writes.
+        # For each thread, a bit set of the outputs that it writes.
         self._written_by: dict[int, int] = {}
         reach = self._reach()
         colours = _colours(reach, inputs.size)
         self._colours = colours if most_colours is None else _subsampled(colours, most_colours)
         self.skipped = (colours >= 0) & (self._colours < 0)
         pairs = [(n, _set_bits(bits, outputs.size)) for n, bits in reach.items() if not self.skipped[n]]
-        # The pairs.
+        # Each pair of an input and an output that it may affect.
         self.input = np.concatenate([np.full(len(found), position) for position, found in pairs] or [np.zeros(0, int)])
         self.output = np.concatenate([found for _, found in pairs] or [np.zeros(0, int)])
 
@@ -72,7 +76,7 @@ class Differences:
         return range(start := int(layout.slices[path].start) + cell * width, start + width)
 
     def _reach(self) -> dict[int, int]:
-        """For each input, as bits, the outputs that the threads which read it write. No thread sees another's."""
+        """For each input, return a bit set of the outputs that it may affect: those of the threads that read it."""
         candidate, written_by, reach = self._candidate, self._written_by, dict[int, int]()
 
         def bits(path: str, cell: int) -> int:
@@ -86,7 +90,7 @@ class Differences:
             for cell, thread in touches(path, ("store", *ATOMICS)):
                 written_by[thread] = written_by.get(thread, 0) | bits(path, cell)
         for path in self.inputs.slices:
-            # A cell of an array that is also written may outlast the launch.
+            # A cell of an array that is also an output may keep its value, and so affects itself.
             count = len(candidate.own(candidate.memory.buffers[path].written))
             cells = {cell: bits(path, cell) for cell in range(count)} if path in self.outputs.slices else {}
             for cell, thread in touches(path, ("load",)):
@@ -102,7 +106,7 @@ class Differences:
         numbers = sum(data.size for data in self._candidate.args.values())
         lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
         batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
-        # With another step, the noisy runs also show what a difference is off by where the kernel curves sharply.
+        # The noisy runs use another step, so they also show the truncation error where the kernel curves sharply.
         steps = self.scales * (STEP if noise is None else STEP / 2)
         sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
         for first in range(0, colours, batch):
@@ -116,7 +120,7 @@ class Differences:
         return sides[0], sides[1]
 
     def _run(self, colours: range, steps: Data, noise: Random | None, runs: int) -> Data:
-        """The outputs, by run and trial. A run's first trial is unmoved, and then each colour goes up and down."""
+        """Return the outputs by run and trial. The first trial is unmoved; then each colour moves up and down."""
         args, count = self._candidate.args, 2 * len(colours) + 1
         moved = np.tile(self.inputs.joined(args), (count, 1))
         (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
@@ -135,9 +139,9 @@ class Differences:
 
 
 def _colours(reach: Mapping[int, int], size: int) -> Data:
-    """Inputs of one colour reach no output in common. Those that reach none have the colour -1."""
+    """Colour the inputs so that those of one colour affect no output in common. Those that affect none get -1."""
     colours, taken = np.full(size, -1), list[int]()
-    # Inputs with the same reach need not look again at the colours that the last of them passed.
+    # An input need not try again the colours that an earlier one with the same outputs could not take.
     passed: dict[int, int] = {}
     for position, bits in reach.items():
         colour = next((n for n in range(passed.get(bits, 0), len(taken)) if not taken[n] & bits), len(taken))
@@ -148,7 +152,7 @@ def _colours(reach: Mapping[int, int], size: int) -> Data:
 
 
 def _subsampled(colours: Data, most: int) -> Data:
-    """Evenly spaced colours, the first and the last among them, numbered anew."""
+    """Keep at most `most` evenly spaced colours, including the first and the last, and renumber them."""
     kept = np.unique(np.linspace(0, max(0, colours.max()), most).round())
     return np.where(np.isin(colours, kept), np.searchsorted(kept, colours), -1)
 
@@ -159,7 +163,7 @@ def _set_bits(bits: int, size: int) -> Data:
 
 
 def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str, ...]:
-    """The arrays that are read and then written. The adjoint reads them again, and finds the new values."""
+    """Return the arrays that are read and then written. The adjoint reads them again, and finds the new values."""
     buffers = candidate.memory.buffers
     paths = [path for path, b in buffers.items() if candidate.own(b.read_before_writing & b.written).any()]
     if paths:
@@ -171,11 +175,11 @@ def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str,
 
 
 def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arrays:
-    """Random, and scaled so that no steep or large output drowns another's share of a gradient."""
+    """Draw the outputs' gradients, scaled so that no steep or large output hides the share of another."""
     weights = {}
     for path, slopes in outputs.split(steepest).items():
         values = case.expected[path]
-        # A large value's errors count as a slope's would. And an array that is flat beside its values is so by nature.
+        # A large value brings large errors, so it counts as a slope of a thousandth of its size.
         slopes = np.maximum(slopes, 1e-3 * np.abs(np.where(np.isfinite(values), values, 0).astype(float)))
         steepness = np.where(slopes > 30, slopes, slopes.max() if 0 < slopes.max() < 0.01 else 1.0)
         most = 2 if values.dtype.itemsize == 2 else 20
@@ -186,19 +190,19 @@ def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arr
 
 @dataclass(frozen=True, kw_only=True)
 class _Estimate:
-    """Each has one number for each input."""
+    """The estimated gradients and their errors. Each field has one number for each input."""
 
     grads: Data
     # The sum of the magnitudes of a gradient's terms, which is what its rounding errors follow.
     size: Data
     noise: Data
-    # What else a right adjoint, or the differences themselves, may be off by.
+    # Other errors of a right adjoint, or of the finite differences themselves.
     slack: Data
     kinked: Data
 
 
 def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arrays, _Estimate]:
-    """With the outputs' gradients that it is for."""
+    """Draw gradients for the outputs, and return them with the inputs' gradients that follow from them."""
     inputs, outputs, source, sink = differences.inputs, differences.outputs, differences.input, differences.output
     above, below = differences.slopes()
     slopes, bends = (above + below)[0] / 2, np.abs(above - below)[0]
@@ -226,7 +230,7 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
 
 
 def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, unit: float) -> tuple[Data, Data]:
-    """With the scale that each is measured against."""
+    """Return each gradient's absolute tolerance, and the size against which its tightness is measured."""
     leaves, noises = {leaf.path: leaf for leaf in module.leaves}, inputs.split(estimate.noise)
     scales, atols = {}, {}
     for path, sizes in inputs.split(estimate.size).items():
@@ -238,6 +242,7 @@ def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, unit: float
 
 
 def with_gradients(module: Module, candidate: Candidate, case: Case, random: Random, most_colours: int | None) -> Case:
+    """Return the case with expected gradients. Raise UnsupportedError if these inputs give none worth checking."""
     floats = {path: buffer for path, buffer in candidate.memory.buffers.items() if buffer.type.is_float}
     read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
     inputs = Layout({path: case.args[path] for path in floats if read[path].any()})
@@ -254,13 +259,13 @@ def with_gradients(module: Module, candidate: Candidate, case: Case, random: Ran
     grads = {path: data.astype(case.args[path].dtype) for path, data in inputs.split(estimate.grads).items()}
     if not all(np.isfinite(data).all() for data in grads.values()):
         raise UnsupportedError("no inputs were found at which the gradients are finite")
-    # An unread cell of a written array merely hands its gradient through, which shows nothing.
+    # An unread cell of a written array only passes its gradient through, which tests nothing.
     is_read = inputs.joined({path: np.repeat(read[path], data.size // len(read[path])) for path, data in grads.items()})
     moving = (estimate.size > 0) & (is_read > 0)
     tight = moving & (atol <= TIGHT * scale)
     if estimate.kinked.sum() > moving.sum():
         raise UnsupportedError("no inputs were found at which the kernel is smooth")
-    # Such gradients cannot show that an adjoint is right, but they may still show that it is wrong.
+    # Gradients with loose tolerances cannot show that an adjoint is right, but may still show that it is wrong.
     too_noisy = tight.sum() < _LEAST_TIGHT * moving.sum()
     if not too_noisy and not (moving & (np.abs(estimate.grads) > 10 * atol)).any():
         raise UnsupportedError("no inputs were found at which the gradients differ from zeros")

@@ -1,4 +1,4 @@
-"""Random arguments for a kernel about which only the types are known."""
+"""Draw random arguments for a kernel from the types of its parameters."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ Random = np.random.RandomState
 
 
 class Style:
-    """What a trial's arguments have in common. No enum, since NumPy is slow to compare an array with one."""
+    """The structure of a trial's arguments. It is not an enum, since NumPy is slow to compare arrays with one."""
 
     # Positive floats, and integers that are valid indices.
     POSITIVE = 0
@@ -33,17 +33,17 @@ _STYLES = np.array([Style.POSITIVE, Style.DISTINCT, Style.RISING, *[Style.MIXED]
 
 @dataclass(frozen=True, kw_only=True)
 class Space:
-    """What arguments are drawn from."""
+    """The shapes and ranges that arguments are drawn from."""
 
     leaves: Sequence[Leaf]
     shapes: Shapes
     # Indices and counts stay within this.
     extent: int
     handles: bool
-    # Constants of the source that some inputs are to come near to, or to equal.
+    # Constants of the source that some inputs should come near to, or equal.
     thresholds: Sequence[float] = ()
     exact_floats: Sequence[float] = ()
-    # Whether plain inputs have left statements or outputs untouched, so that odder ones are worth their cost.
+    # Whether to try unusual inputs, because ordinary ones have left statements or outputs untouched.
     explore: bool = False
 
 
@@ -65,7 +65,7 @@ def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
 
 
 def signed_fractions(random: Random, shape: tuple[int, ...], high: float) -> Data:
-    """Three decimals, the last of them odd: short as text, and unequal to the literals that people write."""
+    """Draw floats with three decimals, the last one odd. They are short as text and differ from common literals."""
     return (2 * random.randint(50, int(500 * high), shape) + 1) / 1000 * (2 * random.randint(0, 2, shape) - 1)
 
 
@@ -80,7 +80,7 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, sp
         spread((styles == Style.POSITIVE) | (structured & _some(random, trials, 0.6)), data), np.abs(data), data
     )
     if len(shape) > 2 and shape[-1] == shape[-2] and (leaf.type.kind == "mat" or not leaf.type.shape):
-        # Symmetric, and with a diagonal that outweighs the rest.
+        # Symmetric and diagonally dominant, and so positive definite.
         definite = np.round((data + data.swapaxes(-1, -2)) / (2 * shape[-1]), 3) + 2 * np.eye(shape[-1])
         data = np.where(spread(structured & _some(random, trials, 0.7), data), definite, data)
     if leaf.type.kind in ("quat", "transform"):
@@ -95,7 +95,7 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, sp
 
 
 def _unusual_floats(random: Random, leaf: Leaf, usual: Data, space: Space) -> Data:
-    """Just either side of a threshold; as large as one; of any magnitude; or equal to a constant."""
+    """Draw floats that are close to a threshold, of a threshold's size, of any magnitude, or equal to a constant."""
     cells = usual.shape[: 1 + leaf.rank]
 
     def pick(options: Sequence[float]) -> Data:
@@ -115,7 +115,7 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, 
     size, limits = (trials, cells), np.iinfo(leaf.type.dtype)
     indices = random.randint(0, extent, size)
     if not leaf.rank:
-        # Most often a count of threads or of iterations.
+        # An integer passed by value is most often a count of threads or of iterations.
         ways = [random.randint(max(1, extent - 3), extent + 1, size)] * 4 + [indices, random.randint(0, 4, size)]
         choice = random.randint(0, len(ways), trials)
     else:

@@ -1,4 +1,7 @@
-"""The search for inputs that stay in bounds, keep off every edge, and reach as much of the kernel as possible."""
+"""Search for inputs that cause no fault and cover as much of the kernel as possible.
+
+Each round runs a batch of trials, and mutates the best one to make the next batch.
+"""
 
 import math
 from collections import Counter
@@ -14,10 +17,10 @@ from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.lanes import Threshold, spread
 from warpmill.reference.machine.types import Data, Leaf, UnsupportedError
 
-# By the launch's rank. Small, and never square, so that swapped indices show.
+# Launch shapes by rank. They are small, and never square, so that swapped indices are detected.
 _DIMS = {0: (1,), 1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
 _TILED_DIMS = {0: (1,), 1: (3,), 2: (2, 1), 3: (2, 1, 1), 4: (2, 1, 1, 1)}
-# For a kernel whose inputs must agree in so many ways that none are found for more threads.
+# The fallback for a kernel whose inputs have so many constraints that none are found for more threads.
 _NARROW_DIMS = {1: (3,), 2: (2, 2), 3: (2, 2, 2)}
 _LEAST_EXTENT, _LONG_AXIS = 4, 32
 MAX_THREADS = 1100
@@ -26,9 +29,9 @@ _TRIALS, _MAX_LANES = 40, 6000
 _ROUNDS, _MAX_GROWTHS, _KEPT = 20, 10, 4
 # Rounds without progress after which the search ends, with and without statements that it has yet to reach.
 _PATIENCE, _PATIENCE_WHEN_COVERED = 8, 2
-# The rest of the module's work is kept for results and gradients.
+# The share of the work limit that the search may use. The rest is kept for results and gradients.
 _SHARE_OF_WORK = 0.6
-# Once there is a result, a better one is worth only this share.
+# The share that it may use once it has found usable inputs.
 _SHARE_FOR_IMPROVING = 0.12
 
 
@@ -41,6 +44,7 @@ class _Search:
 
     @property
     def one_sided(self) -> list[Threshold]:
+        """The comparisons that have so far been only true or only false."""
         return [t for t in self._thresholds.values() if len(t.sides_seen) == 1 and math.isfinite(t.value)]
 
     @property
@@ -52,7 +56,7 @@ class _Search:
         return self._work - self._module.work_left + work < share * self._work
 
     def at(self, dim: tuple[int, ...], extent: int, length: int = 0) -> None:
-        """Each axis starts with `length`, or else `extent`, where that is affordable. It grows if the kernel asks."""
+        """Search at one launch shape. Axes start at `length` or `extent` if that is affordable, and grow as needed."""
         module, length = self._module, length or extent
         lengths = {
             leaf.array: (leaf.rank, length if length**leaf.rank <= MAX_CELLS / 4 else _LEAST_EXTENT)
@@ -67,7 +71,7 @@ class _Search:
         while rounds < _ROUNDS and self._can_afford(needed):
             before = module.work_left
             batch = self._run_batch(dim, space, parent)
-            # Stop in time for a round like this one to end.
+            # The next round starts only if the work left would pay for one like this.
             needed = before - module.work_left
             best, grown = self._most_promising(batch, may_grow=growths < _MAX_GROWTHS)
             improved = parent is None or best.fitness >= parent.fitness + 1
@@ -96,14 +100,14 @@ class _Search:
             known.sides_seen |= threshold.sides_seen
             known.on_thread &= threshold.on_thread
         valid = np.flatnonzero(batch.is_valid)
-        # The first trial of a mutation is its parent over again.
+        # The first trial of a mutated batch repeats its parent.
         valid = valid[valid > 0] if parent is not None and parent in self.found else valid
         new = [Candidate(batch, int(trial)) for trial in sorted(valid, key=lambda n: -batch.score[n])[: _KEPT - 1]]
         self.found = sorted(self.found + new, key=lambda candidate: -candidate.score)[:_KEPT]
         return batch
 
     def _most_promising(self, batch: Batch, may_grow: bool) -> tuple[Candidate, dict[str, tuple[int, ...]] | None]:
-        """With the shapes that its arrays need, if it overran some."""
+        """Choose the next parent. If it overran some arrays, also return the shapes that they need."""
         trials = [Candidate(batch, trial) for trial in np.argsort(-batch.fitness, kind="stable").tolist()]
         for candidate in trials:
             if not candidate.overran:
@@ -113,10 +117,11 @@ class _Search:
         return trials[0], None
 
     def _far_thresholds(self) -> list[float]:
-        """Those that the usual inputs cannot be expected to cross."""
+        """Return the thresholds that ordinary inputs are unlikely to cross."""
         return [t.value for t in self.one_sided if not t.on_thread and (t.equality or not 0.1 < abs(t.value) < 2)]
 
     def _with_thresholds(self, space: Space) -> Space:
+        """Aim the next batch's inputs at the thresholds that have not been crossed."""
         unmet = [t for t in self.one_sided if not t.on_thread]
         best, constants = self.found[0] if self.found else None, self._module.constants
         explore = best is None or bool(best.unreached) or not best.batch.clearly_changes_an_array[best.trial]
@@ -127,7 +132,7 @@ class _Search:
         # Comparisons that have gone only one way get as many draws as all other constants together.
         wanted = [t.value for t in unmet] * (1 + len(others) // max(1, len(unmet)))
         exact = [t.value for t in self._thresholds.values() if t.equality and isinstance(t.value, float)]
-        # Zero is the one value that is sure to be inside a guard against small ones.
+        # Zero is the one value that surely triggers a guard such as `x < 1e-6`.
         exact += [0.0] * any(isinstance(t.value, float) and 0 < t.value < 1e-3 for t in unmet)
         return replace(
             space,
@@ -137,7 +142,7 @@ class _Search:
         )
 
     def wider_dims(self, dim: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-        """Launches that may pass the constants which threads' indices are compared with."""
+        """Yield launch shapes wide enough to pass the constants that a thread's index is compared with."""
         whole = [n for n in self._module.constants if isinstance(n, int)]
         tried = max(dim)
         for derived in (False, True):
@@ -162,20 +167,20 @@ def _grown(candidate: Candidate) -> dict[str, tuple[int, ...]] | None:
 
 
 def search_at(module: Module, random: Random, dim: tuple[int, ...]) -> list[Candidate]:
-    """The best inputs found for a launch of this shape, if any."""
+    """Return the best inputs found for a launch of this shape, if any."""
     state = _Search(module, random)
     state.at(dim, max(dim))
     return state.found if state.has_result else []
 
 
 def search(module: Module, random: Random) -> list[Candidate]:
-    """The best inputs found, best first."""
+    """Choose a launch shape and search for inputs. Return the best ones found, best first."""
     if not any(leaf.rank for leaf in module.leaves):
         raise UnsupportedError("a kernel without arrays")
     rank, state = module.launch_rank, _Search(module, random)
     dim = (_TILED_DIMS if module.uses_tiles else _DIMS)[rank]
     extent = max(dim) if rank else _LEAST_EXTENT
-    # A kernel that never asks which thread it is is meant for one, unless its atomics let many share the work.
+    # A kernel without `wp.tid()` is meant for one thread, unless its atomics let many share the work.
     if not rank and module.uses_atomics and not module.uses_tiles:
         state.at(_NARROW_DIMS[1], extent)
     if not state.has_result:
@@ -183,7 +188,7 @@ def search(module: Module, random: Random) -> list[Candidate]:
     if not state.has_result and not module.uses_tiles and rank in _NARROW_DIMS:
         state.at(_NARROW_DIMS[rank], extent)
     if not state.has_result:
-        # For a loop over whole blocks of an array.
+        # Longer arrays suit a kernel that loops over whole blocks of one.
         state.at(dim, extent, _LONG_AXIS)
     if not state.found:
         if not state.causes:
@@ -196,7 +201,7 @@ def search(module: Module, random: Random) -> list[Candidate]:
 
 
 def _chosen_threads(random: Random, parent: Candidate, trials: int) -> Data:
-    """For each trial: some of the threads that make the parent unfit, or else one or two of any."""
+    """Choose the threads to mutate in each trial: some of the parent's faulty ones, or else one or two of any."""
     faulty = parent.batch.faulty[parent.trial]
     odds = faulty * random.choice([0.3, 0.6, 1.0], (trials, 1)) if faulty.any() else 1.0 / len(faulty)
     chosen = random.random_sample((trials, len(faulty))) < odds
@@ -205,9 +210,10 @@ def _chosen_threads(random: Random, parent: Candidate, trials: int) -> Data:
 
 
 def _mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Mapping[str, Data]) -> dict[str, Data]:
-    """Each trial takes from `fresh` either the cells that a few threads read, or a few whole arguments.
+    """Make new trials that keep most of the parent's inputs.
 
-    So does every cell by which an array has grown. The first trial takes nothing else.
+    Each takes from `fresh` either the cells that a few threads read or a few whole arguments, and also every cell by
+    which an array has grown. The first trial takes only the latter.
     """
     trials = len(next(iter(fresh.values())))
     threads, by_thread = _chosen_threads(random, parent, trials), random.random_sample(trials) < 0.65

@@ -1,1 +1,1 @@
-"""Warp's subset of Python: modules, statements, expressions and calls."""
+"""The interpreter for Warp's subset of Python: modules, statements, expressions and calls."""

@@ -1,4 +1,4 @@
-"""Every call goes through here: to a builtin, a helper or a type, and for an operator."""
+"""Resolve and make calls: to builtins, helpers, constructors and operators."""
 
 import ast
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -25,7 +25,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 
 
 def _matches(wanted: object, actual: object) -> bool:
-    """Of types, and of the sizes in them. What is not understood admits anything: Warp has accepted the call."""
+    """Tell whether a type or size fits an annotation. An unknown one fits, since Warp has accepted the call."""
     match wanted:
         case Tensor() | Struct() | Array() | int():
             return wanted == actual
@@ -53,7 +53,7 @@ def _annotation(module: Module, param: ast.arg) -> object:
 def _choose_overload(
     module: Module, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> tuple[ast.FunctionDef, dict[str, Value]] | None:
-    """With its arguments by name, but for those left to their defaults. A concrete overload beats a generic one."""
+    """Return the overload that a call means, and its given arguments by name. Concrete beats generic."""
     matches = []
     for definition in helper.overloads:
         params = {param.arg: param for param in definition.args.args}
@@ -64,7 +64,7 @@ def _choose_overload(
         wanted = {name: _annotation(module, params[name]) for name in given}
         if all(_matches(wanted[name], value.type) for name, value in given.items()):
             matches.append((all(wanted[name] == value.type for name, value in given.items()), definition, given))
-    # Of two with the same types, the later has replaced the earlier.
+    # Of two overloads with the same types, the later has replaced the earlier.
     best = [match for match in matches if match[0]][-1:] or matches
     if len(best) > 1:
         raise UnsupportedError(f"the call to {helper.overloads[0].name}, which fits several generic overloads")
@@ -73,18 +73,18 @@ def _choose_overload(
 
 @dataclass(kw_only=True, slots=True)
 class Site:
-    """Where a call is made."""
+    """The place in the source where a call is made."""
 
     node: Hashable
     result_is_used: bool = True
-    # The place that an argument was read from, by its position or its keyword.
+    # Finds the variable or cell that an argument was read from, by position or keyword.
     locate: Callable[[int | str], Place | None] = lambda _: None
-    # As Call.update.
+    # See `Call.update`.
     update: Callable[[int, Value], None] = lambda *_: None
 
 
 def _computes(function: object) -> bool:
-    """Whether a call may do more with a handle than pass it on."""
+    """Tell whether a call may do arithmetic on a handle, and not only pass it on."""
     if isinstance(function, Builtin):
         return function.name in (*OPERATORS.values(), "min", "max", "cast")
     return isinstance(function, Tensor) and function.dtype != "uint64"
@@ -119,7 +119,7 @@ class Calls:
         raise UnsupportedError(f"a call to a {type(function).__name__}")
 
     def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:
-        """For a binary operator, which a helper of the builtin's name may overload."""
+        """Apply a binary operator. A helper with the name of the operator's builtin may overload it."""
         own = self.module.meaning_of_name(name) if self.module.defines(name) else None
         overloaded = isinstance(own, Helper) and _choose_overload(self.module, own, (a, b), {})
         return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node=node))

@@ -1,4 +1,4 @@
-"""Evaluating expressions, and finding the places that they name."""
+"""Evaluate expressions, and keep the variables that they read and assign."""
 
 import ast
 from collections.abc import Iterator
@@ -19,12 +19,14 @@ _STATIC = Builtin("static")
 
 
 class Variables:
+    """The variables of one call of one function."""
+
     def __init__(self, lanes: Lanes, values: dict[str, Value]) -> None:
-        """A parameter that is a `wp.ref` has a Place for its value."""
+        """`values` holds the arguments. That of a `wp.ref` parameter is a Place."""
         self._lanes, self.values, self._entered = lanes, values, lanes.active
         # For a variable first assigned inside a branch, the lanes in which it has a value.
         self._defined: dict[str, Data] = {}
-        # A loop's index, while it is one constant in all active lanes. `wp.static` may ask for it.
+        # Loop indices, while they are the same constant in all active lanes. `wp.static` may need their values.
         self.pinned: dict[str, Value] = {}
 
     def get(self, name: str) -> Value:
@@ -45,7 +47,7 @@ class Variables:
         elif old is None or type(old) is not type(value) or old.type != value.type:
             self._defined[name] = active
         elif name in self._defined and not any_of(self._defined[name] & ~active):
-            # No other lane has a value to keep, so a constant stays one and an array may be another.
+            # No other lane has a value to keep. Without a blend, a literal stays one and an array can be replaced.
             self._defined[name] = active
         else:
             if name in self._defined:
@@ -103,7 +105,7 @@ class Evaluator:
         return self.evaluate(node).truth()
 
     def locate(self, node: ast.expr) -> Value:
-        """A Place, if the expression can be assigned to. Its indices are evaluated once, now."""
+        """Return a Place if the expression can be assigned to, or else its value. Indices are evaluated once, now."""
         if isinstance(node, ast.Name):
             return Variable(self.variables, node.id)
         if isinstance(node, ast.Subscript | ast.Attribute):
@@ -125,7 +127,7 @@ class Evaluator:
         return constant(meaning) if isinstance(meaning, int | float) else Static(meaning)
 
     def _select(self, node: ast.expr) -> Value:
-        """Leaves a cell unread, so that only the field which is asked for is."""
+        """Evaluate attributes and subscripts without loading a cell, so that only the selected field is read."""
         if not isinstance(node, ast.Subscript | ast.Attribute):
             return self.evaluate(node)
         root = node.value
@@ -143,12 +145,13 @@ class Evaluator:
         return owner.select(self._lanes, self.key(node))
 
     def _compare(self, node: ast.Compare) -> Value:
-        """Unlike Python, Warp evaluates every operand of a chain."""
+        """Evaluate a chain of comparisons. Unlike Python, Warp evaluates every operand."""
         operands = [numeric(self.evaluate(operand)) for operand in (node.left, *node.comparators)]
         links = zip(operands, node.ops, operands[1:], node.comparators, strict=False)
         return Numeric(BOOL, reduce(np.logical_and, [self._comparison(*link) for link in links]))
 
     def _comparison(self, a: Numeric, op: ast.cmpop, b: Numeric, site: ast.expr) -> Data:
+        """Compare two values. If one is a constant, record it as a threshold for the search."""
         lanes = self._lanes
         result = operators.compare(lanes, op, a, b, site).data
         if len(a.data) > 1 < len(b.data) and self._module.uses_geometry and not isinstance(op, ast.Eq | ast.NotEq):
@@ -222,7 +225,7 @@ class Evaluator:
 
 
 def _known(value: Value) -> object:
-    """What `wp.static` can tell of a variable: a constant's value, or how long a vector is."""
+    """Return what `wp.static` can know of a variable: a constant's value, or a vector's length."""
     if isinstance(value, Static):
         return value.meaning
     if isinstance(value, Group):

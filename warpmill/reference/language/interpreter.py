@@ -1,4 +1,4 @@
-"""Running a whole launch."""
+"""Run a launch: execute the statements of the kernel and its helpers, in all lanes at once."""
 
 import ast
 from collections.abc import Callable, Mapping
@@ -24,9 +24,9 @@ _PLAIN = Mode()
 MAX_ITERATIONS = 300
 ENDLESS = f"a loop of more than {MAX_ITERATIONS} iterations"
 _NO_RESULT = "a helper that ends without a result"
-# A statement costs one unit of work, and one more for so many lanes.
+# A statement costs one unit of work, and one more for each this many lanes.
 _LANES_A_UNIT = 500
-# A loop must go round this often somewhere before an adjoint that fails to replay it shows.
+# A loop is covered once it has run this many iterations. Fewer would hide an adjoint that fails to replay it.
 _ENOUGH_ITERATIONS = 3
 # On an array's cell, Warp makes these atomic.
 _ATOMIC_UPDATES = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
@@ -58,7 +58,7 @@ def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mo
 
 
 class _NoResultError(UnsupportedError):
-    """Every lane that called a helper got stuck in it."""
+    """No lane that called a helper has returned from it."""
 
 
 def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Value]) -> Value:
@@ -83,7 +83,7 @@ def _has_result(definition: ast.FunctionDef) -> bool:
 
 
 class _Body:
-    """One call of one function."""
+    """Executes the statements of one call of one function."""
 
     def __init__(self, calls: Calls, args: dict[str, Value]) -> None:
         self._calls, self._lanes, self._evaluator = calls, calls.memory.lanes, Evaluator(calls, args)
@@ -113,6 +113,7 @@ class _Body:
                 lanes.active = self._nobody
 
     def _activate(self, lanes: Data) -> bool:
+        """Make these lanes the active ones, and return whether there are any."""
         self._lanes.active = lanes if any_of(lanes) else self._nobody
         return self._lanes.active is not self._nobody
 
@@ -156,7 +157,7 @@ class _Body:
         place.store(value)
         while isinstance(place, Part):
             place = place.whole
-        # Every thread of a tile's block would repeat it.
+        # In a tile kernel, every thread of a block would repeat a store to an array.
         self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell)
 
     def _update(self, node: ast.AugAssign) -> None:
@@ -199,7 +200,7 @@ class _Body:
         merge_tiles(earlier, variables)
 
     def _rejoin(self, entered: Data, remaining: Data) -> None:
-        # Keeping the very same mask spares later assignments their blending.
+        # If no lane has left, keep the same mask object: later assignments then need no blend.
         self._activate(remaining if any_of(entered != remaining) else entered)
 
     def _for(self, node: ast.For, name: str) -> None:

@@ -1,4 +1,4 @@
-"""What a Python expression stands for before any launch: a constant, a type or a function. Nothing is executed."""
+"""Work out the meaning of an expression before any launch: a constant, a type or a function. No source is executed."""
 
 import ast
 import math
@@ -60,7 +60,7 @@ def last_name(node: ast.expr) -> str:
 
 
 def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
-    """What only the interpreter can evaluate, such as a constant vector, is given back as its expression."""
+    """Return an expression's meaning. What needs the interpreter, such as a vector, is returned as its node."""
 
     def of(part: ast.expr) -> object:
         return meaning_of(part, lookup)
@@ -115,7 +115,7 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
 
 
 def _folded(node: ast.expr, of: Callable[[ast.expr], object]) -> ast.expr:
-    """Python computes the `1 << 40` of `wp.int64(1 << 40)`, and in more than the 32 bits that a kernel would."""
+    """Fold constant arithmetic as Python does: the `1 << 40` of `wp.int64(1 << 40)` is not limited to 32 bits."""
     with suppress(UnsupportedError):
         if isinstance(node, ast.BinOp) and isinstance(value := of(node), int | float):
             return ast.copy_location(ast.Constant(value), node)
@@ -155,7 +155,7 @@ def _indexed(cell: object, rank: object) -> Indexed | Pattern:
 
 
 def _type_called(name: str, args: list[object], keywords: Mapping[str, object]) -> object:
-    """None if the call makes a value and not a type."""
+    """Return the type that a call such as `wp.types.vector(3, float)` makes, or None if it makes a value."""
     if name in _ARRAY_RANKS:
         return _array(keywords["dtype"], keywords.get("ndim", _ARRAY_RANKS[name])) if "dtype" in keywords else None
     if name in _INDEXED_RANKS:

@@ -1,4 +1,4 @@
-"""A kernel's module, read from its text: the kernel, its helpers, structs, enums and constants. Nothing is executed."""
+"""Read a kernel's module from its text, without executing it: the kernel, helpers, structs, enums and constants."""
 
 import ast
 import math
@@ -9,7 +9,7 @@ from functools import cached_property
 from warpmill.reference.language.meanings import Builtin, Helper, last_name, meaning_of
 from warpmill.reference.machine.types import NAMED_TYPES, Array, Leaf, Struct, Tensor, Type, UnsupportedError, leaves
 
-# For all the runs of one module: some seconds. Counted and not timed, so that every machine gives up alike.
+# The work limit for all runs of one module. It counts statements, not time, so every machine gives up at one point.
 MAX_WORK = 150_000
 
 
@@ -53,7 +53,7 @@ class Module:
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:
-        """Those that Warp generates code for: not docstrings, nor what a constant condition leaves out."""
+        """The nodes that Warp generates code for. That excludes docstrings and what a constant condition leaves out."""
         nodes, functions = list[ast.AST](), [self.kernel]
         for function in functions:
             stored = (n.id for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
@@ -82,7 +82,7 @@ class Module:
 
     @cached_property
     def constants(self) -> list[float]:
-        """The finite numbers that the code names, from the least."""
+        """The finite numbers other than zero that the code mentions, in ascending order."""
         named = (
             n for n in self._nodes if isinstance(n, ast.Constant | ast.Attribute) or self.defines(getattr(n, "id", ""))
         )
@@ -96,7 +96,7 @@ class Module:
 
     @cached_property
     def launch_rank(self) -> int:
-        """Zero for a kernel that never asks which thread it is."""
+        """The number of indices that `wp.tid()` gives, or zero for a kernel that never calls it."""
         for node in self.statements:
             match node:
                 case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call(func=ast.Attribute(attr="tid"))):
@@ -127,7 +127,7 @@ class Module:
         return meaning
 
     def meaning(self, node: ast.expr, known: Mapping[str, object] | None = None) -> object:
-        """What Python makes of an expression, outside a kernel or in `wp.static`."""
+        """Evaluate an expression as Python would, outside a kernel or inside `wp.static`."""
         if known:
             return meaning_of(node, lambda name: known[name] if name in known else self.meaning_of_name(name))
         if node not in self._meanings:

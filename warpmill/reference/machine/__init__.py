@@ -1,1 +1,1 @@
-"""What a run is made of: types, values, lanes and memory."""
+"""The machine that the interpreter runs on: types, lanes, values and memory."""

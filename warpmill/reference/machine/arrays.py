@@ -1,4 +1,4 @@
-"""Arrays as a kernel sees them: views, and cells."""
+"""Arrays as a kernel sees them: whole arrays, slices, indexed arrays and single cells."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -13,7 +13,7 @@ from warpmill.reference.machine.values import Key, Part, Place, Record, Slice, S
 
 
 class Window(NamedTuple):
-    """What a slice leaves of an axis."""
+    """The part of an axis that a slice selects."""
 
     start: Data
     step: Data
@@ -95,18 +95,18 @@ class View(Value):
         return replace(self, axes=tuple(map(either, self.axes, other.axes)))
 
     def truth(self) -> Data:
-        """An array is true unless it is null, as one without cells is."""
+        """An array is true unless it is null, which an empty one is."""
         return np.array([0 not in self.memory.shape_of(self.path)])
 
 
 def shape_vector(shape: tuple[Data, ...]) -> Numeric:
-    """Warp gives every array four lengths."""
+    """Build an array's `.shape`, which in Warp always has four lengths."""
     lengths = np.broadcast_arrays(*shape, *[np.zeros(1)] * (4 - len(shape)))
     return Numeric(Tensor("vec", INT.dtype, (4,)), np.stack(lengths, axis=1).astype(np.int32))
 
 
 def _sliced(lanes: Lanes, ends: Slice, length: Data) -> Window:
-    """As Python slices a list of that length."""
+    """Resolve a slice as Python does for a list of that length."""
     step = np.ones(1, int) if ends.step is None else numeric(ends.step).data.astype(np.int64)
     lanes.fault("a slice with a step of zero", step == 0)
     step = np.where(step == 0, 1, step)

@@ -1,6 +1,6 @@
-"""Handles: the numbers that stand for meshes, BVHs and hash grids until a launch builds them.
+"""Handles: the numbers that stand for meshes, BVHs and hash grids until a real launch builds them.
 
-The geometry follows from the number alone. Stored cases are interpreted again, so it must stay as it is.
+A handle's geometry is computed from its number alone. Stored test cases rely on that, so it must never change.
 """
 
 import itertools
@@ -16,12 +16,12 @@ from warpmill.reference.machine.types import Data
 FIRST_HANDLE = 0x1A_5EED_0000_0000
 _HANDLES, _HANDLES_A_LEAF = 1 << 16, 2
 MESH, BVH, HASH_GRID = "mesh", "bvh", "hash_grid"
-# The points, faces or boxes of each: as many as a launch has threads and an array has cells at first.
+# The number of points, faces or boxes, which equals a launch's usual number of threads; and of groups among them.
 ITEMS, GROUPS = 12, 3
 # Two triangles for each side of a cube, anticlockwise from outside. A corner's number is its x, y and z in binary.
 _SIDES = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
 FACES = np.array([face for a, b, c, d in _SIDES for face in ((a, b, c), (a, c, d))])
-# Unequal, so that swapped axes show, and so few that the cells wrap round within the range of the inputs.
+# Unequal, so that swapped axes are detected, and small, so that the cells wrap round within the inputs' range.
 GRID_DIMS = (3, 4, 2)
 CELL_WIDTH = 1.0
 
@@ -29,7 +29,7 @@ Body = dict[str, Data]
 
 
 def sample_handles(random: np.random.RandomState, leaf_position: int, shape: tuple[int, ...]) -> Data:
-    """Each argument has handles of its own. What kind of thing they stand for shows when the kernel uses them."""
+    """Draw handles, different ones for each argument. The kernel's use of them decides their kind of geometry."""
     choices = min(_HANDLES_A_LEAF, math.prod(shape[1:]))
     return FIRST_HANDLE + _HANDLES_A_LEAF * leaf_position + random.randint(0, max(1, choices), shape, np.int64)
 
@@ -39,7 +39,7 @@ def is_handle(numbers: Data) -> Data:
 
 
 def _mesh(random: np.random.RandomState) -> Body:
-    """A dented cube, so large that most inputs are closest to one face alone. Its last points belong to no face."""
+    """Make a dented cube, so large that most inputs are closest to a single face. Its last points are in no face."""
     corners = np.array(list(itertools.product((-1.45, 1.45), repeat=3))) + random.uniform(-0.25, 0.25, (8, 3))
     points = np.concatenate([corners, random.uniform(-2, 2, (ITEMS - len(corners), 3))])
     return {"points": points, "velocities": random.uniform(-2, 2, (ITEMS, 3)), "indices": FACES.ravel()}
@@ -51,7 +51,7 @@ def _bvh(random: np.random.RandomState) -> Body:
 
 
 def _hash_grid(random: np.random.RandomState) -> Body:
-    """No two points share a cell, so the grid can store them in one order only."""
+    """Make points that are all in different cells, so that the grid can store them in only one order."""
     dims = np.array(GRID_DIMS)
     cells = np.stack(np.unravel_index(random.permutation(dims.prod())[:ITEMS], GRID_DIMS), axis=1)
     cells -= dims * (cells >= random.randint(0, 3, cells.shape))
@@ -70,7 +70,7 @@ def _rounded(handle: int, kind: str) -> Body:
 
 @cache
 def body_of(handle: int, kind: str) -> Body:
-    """With the very numbers that Warp will hold."""
+    """Return the arrays of a handle's geometry, rounded to float32 as Warp will hold them."""
     return {
         name: data.astype(np.float32).astype(np.float64) if data.dtype.kind == "f" else data
         for name, data in _rounded(handle, kind).items()
@@ -78,7 +78,7 @@ def body_of(handle: int, kind: str) -> Body:
 
 
 def geometry_of(handles: Mapping[int, str]) -> dict[str, object]:
-    """For a test case, from the kind of each handle that a run used."""
+    """Describe the geometry of these handles for a test case. `handles` gives the kind of each."""
     return {
         str(handle): {"kind": kind}
         | ({"dims": list(GRID_DIMS), "cell_width": CELL_WIDTH} if kind == HASH_GRID else {})

@@ -1,7 +1,7 @@
-"""The state of a run.
+"""The state of a run: which lanes are active, which have faulted, and what they have covered.
 
-Many trials, each a whole launch on inputs of its own, run side by side. A lane is one thread of one trial, and
-branches switch lanes off. So trying dozens of inputs, or hundreds of finite differences, costs little more than one.
+A run makes many trials at once, and a trial is a whole launch on inputs of its own. A lane is one thread of one trial.
+Branches switch lanes off by a mask. So dozens of inputs, or hundreds of finite differences, cost little more than one.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 
-# Closer than this to a branch's edge, another compiler's rounding might take the other side.
+# By a float's size in bytes: this close to a branch's edge, another compiler's rounding might take the other side.
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 # The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
 _MAX_TILE_NUMBERS = 2**23
@@ -21,16 +21,17 @@ _MAX_TILE_TRAFFIC = 2**28
 
 
 def any_of(mask: Data) -> bool:
-    """On the small arrays of a run, several times as quick as `mask.any()`."""
+    """Return `mask.any()`, several times faster on the small arrays of a run."""
     return bool(np.count_nonzero(mask))
 
 
 def spread(data: Data, like: Data) -> Data:
-    """Give per-lane numbers trailing axes, so that they apply to each component of `like`."""
+    """Add trailing axes to per-lane numbers, so that they broadcast over the components of `like`."""
     return data if data.ndim >= like.ndim else data.reshape(data.shape + (1,) * (like.ndim - data.ndim))
 
 
 def join(parts: list[Data], axis: int = 1) -> Data:
+    """Concatenate per-lane arrays, repeating any that all lanes share."""
     lanes = max(len(part) for part in parts)
     return np.concatenate([p if len(p) == lanes else np.repeat(p, lanes, axis=0) for p in parts], axis=axis)
 
@@ -41,7 +42,7 @@ def stack(*parts: Data) -> Data:
 
 @dataclass(eq=False)
 class Additions:
-    """To one array. A key is a row times the number of threads, plus the turn of the thread that added."""
+    """The atomic additions to one array. Each has the key `row * threads + the turn of the thread that added`."""
 
     keys: Data = field(default_factory=lambda: np.zeros(0, np.int64))
     amounts: list[Data] = field(default_factory=list)
@@ -51,7 +52,7 @@ class Additions:
         self.amounts.append(amounts)
 
     def between(self, low: Data, high: Data) -> Data:
-        """For each pair, the sum of those whose keys are from `low` up to `high`."""
+        """For each pair of bounds, sum the additions with `low <= key < high`."""
         if not self.amounts:
             return np.zeros(1, np.int64)
         order, amounts = np.argsort(self.keys), np.concatenate(self.amounts).astype(np.int64)
@@ -65,7 +66,10 @@ class Additions:
 
 @dataclass(kw_only=True)
 class Turns:
-    """An order of the threads in each trial, and what they add to each integer array."""
+    """Simulates atomic counters as if each thread ran to its end before the next one started.
+
+    Lanes run side by side, so what the earlier threads add in total must come from a previous run.
+    """
 
     of_lane: Data
     threads: int
@@ -77,7 +81,7 @@ class Turns:
         self.now.setdefault(path, Additions()).add((rows * self.threads + self.of_lane)[active], amounts[active])
 
     def found(self, path: str, rows: Data, present: Data) -> Data:
-        """`present` is what the cells hold, after all that any lane has added so far."""
+        """Return what each thread finds in its cell. `present` is what the cells hold after all additions so far."""
         now, earlier = self.now.get(path, Additions()), self.earlier.get(path, Additions())
         first = rows * self.threads
         own = first + self.of_lane
@@ -85,7 +89,7 @@ class Turns:
         return np.asarray(start + earlier.between(first, own) + now.between(own, own + 1)).astype(present.dtype)
 
     def repeat(self) -> bool:
-        """Prepares another run, and returns whether one is needed: this one added other amounts than it assumed."""
+        """Prepare another run. Return whether one is needed, because this one added other amounts than it assumed."""
         assumed, self.earlier, self.now = self.earlier, self.now, {}
         pairs = ((added.get(path, Additions()) for added in (assumed, self.earlier)) for path in assumed | self.earlier)
         return not all(Additions.equals(*pair) for pair in pairs)
@@ -93,23 +97,26 @@ class Turns:
 
 @dataclass(frozen=True, kw_only=True)
 class Mode:
-    """How a run is made."""
+    """The options of a run."""
 
-    # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
+    # An exact run, as used for finite differences, computes in float64 and records neither faults nor coverage.
     exact: bool = False
-    # With noise, an exact run errs about as rounding would: alike within each so many trials, and so smoothly.
+    # Adds simulated rounding errors to an exact run. Each `group_size` trials share the same errors, so that finite
+    # differences within a group stay smooth.
     noise: np.random.RandomState | None = None
     group_size: int = 1
-    # Where Warp leaves an order open, as among threads or a query's results, each schedule takes another.
+    # Chooses an order wherever Warp leaves one undefined, as among the results of a query.
     schedule: int = 0
-    # With turns, atomic counters act as if the threads ran one after another. Without, as if in step.
+    # With turns, atomic counters act as if the threads ran one after another. Without, as if in lockstep.
     turns: Turns | None = None
 
 
 @dataclass(kw_only=True)
 class Threshold:
+    """A constant that the kernel compares with. The search uses it to find inputs on both sides."""
+
     value: float
-    # Whether the other side follows from the thread's index alone.
+    # Whether the other operand depends only on the thread's index.
     on_thread: bool
     equality: bool
     sides_seen: set[bool]
@@ -125,28 +132,28 @@ class Lanes:
         )
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
-        # Set by a builtin whose result may differ under another schedule.
+        # Builtins set the next four. This one says that a result may differ under another schedule.
         self.depends_on_order = False
-        # Set by one that used what it found in an atomic counter.
+        # The kernel used the old value of an atomic counter.
         self.read_a_counter = False
-        # Set by one that gave what it gives in a block of one thread, as on the CPU, and would not in a larger block.
+        # A result holds only for blocks of one thread, which are what the CPU runs.
         self.single_thread_blocks = False
-        # Set by one through which no gradient can be checked, to the reason.
+        # The reason why no gradient can be checked, if there is one.
         self.without_gradient: str | None = None
         self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
         self.everyone = np.ones(trials * self.threads, bool)
         self.active = self.everyone
-        # For each cause, the lanes in which it makes the inputs unfit.
+        # For each kind of fault, the lanes that met it. A trial with a fault cannot be a test case.
         self.faults: dict[str, Data] = {}
-        # The lanes that counted from an array's end by an index that they computed. That is defined, but seldom meant.
+        # The lanes that used a computed negative index. That is well defined, but seldom intended.
         self.wrapped = ~self.everyone
-        # In finite differences, the lanes that the step took into another branch, be it inside a builtin.
+        # The lanes that a finite difference's step took into another branch, even one inside a builtin.
         self.changed_branch = ~self.everyone
-        # For each comparison with a constant: the constant, and what it was held against.
+        # The kernel's comparisons with constants, by their place in the source.
         self.thresholds: dict[Hashable, Threshold] = {}
-        # For each statement, side of a branch or the like, the lanes that reached it.
+        # Coverage: for each goal, such as a statement or one side of a branch, the lanes that reached it.
         self.reached: dict[Hashable, Data] = {}
-        # The indices of the unrolled loops that the run is in. Each copy of a branch is code of its own to reach.
+        # The indices of the enclosing unrolled loops. Each unrolled copy of a branch is a coverage goal of its own.
         self.unrolled: tuple[float, ...] = ()
         self.narrowest_float = 8
         self._tile_traffic = 0
@@ -159,9 +166,11 @@ class Lanes:
             raise UnsupportedError("tiles that take too long to interpret")
 
     def by_trial(self, lanes: Data) -> Data:
+        """Reduce a mask of lanes to a mask of the trials that have any of them."""
         return np.asarray(lanes.reshape(self.trials, self.threads).any(axis=1))
 
     def fault(self, cause: str, where: Data) -> None:
+        """Record a fault in the active lanes where `where` is true."""
         if self.exact or not any_of(where):
             return
         hit = where.reshape(len(where), -1).any(axis=1) & self.active
@@ -169,13 +178,17 @@ class Lanes:
             self.faults[cause] = hit | self.faults.get(cause, False)
 
     def reach(self, goal: Hashable, where: Data | None = None) -> None:
+        """Record that the active lanes, or those of them in `where`, have covered a goal."""
         if not self.exact:
             lanes = self.active if where is None else self.active & where
             known = self.reached.get(goal)
             self.reached[goal] = lanes if known is None else known | lanes
 
     def edge(self, type_: Tensor, gap: Data, scale: Data | float = 1.0) -> None:
-        """An exact tie is no edge: it comes from equal values, as after a clamp, and every compiler sees it."""
+        """Record a fault where `gap`, the distance to a branch's edge, is so small that rounding could cross it.
+
+        An exact tie is safe: it comes from equal values, as after a clamp, and every compiler sees it.
+        """
         if type_.is_float and self.exact:
             self.note_branch(gap == 0)
         elif type_.is_float:
@@ -183,6 +196,7 @@ class Lanes:
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
 
     def note_branch(self, outcome: Data) -> None:
+        """Mark the lanes that take another side of a branch than the first trial of their group does."""
         if self._group_size > 1:
             differs = self._grouped(outcome) != self._leading(outcome)
             if any_of(differs):
@@ -190,7 +204,7 @@ class Lanes:
 
     @contextmanager
     def exactly(self) -> Iterator[None]:
-        """For a while, compute in float64 without noise or records."""
+        """Compute in float64, without noise or records, inside a `with` block."""
         usual, self.exact, self.noise = (self.exact, self.noise), True, None
         try:
             yield
@@ -198,22 +212,22 @@ class Lanes:
             self.exact, self.noise = usual
 
     def ordered(self, count: int) -> Data:
-        """This schedule's order for so many things."""
+        """Return this schedule's order for `count` items."""
         self.depends_on_order = True
         if self._shuffler is not None:
             return self._shuffler.permutation(count)
         return np.arange(count)[:: -1 if self.schedule else 1]
 
     def change(self, data: Data) -> Data:
-        """From the first of the trials that share their noise, which is where finite differences start."""
+        """Return each lane's difference from its group's first trial, where finite differences start."""
         return np.asarray(self._grouped(data) - self._leading(data)).reshape(data.shape)
 
     def _grouped(self, data: Data) -> Data:
-        """By group of trials that share their noise, by trial and by thread."""
+        """Reshape per-lane data to the axes group, trial and thread."""
         return data if len(data) == 1 else data.reshape(-1, self._group_size, self.threads, *data.shape[1:])
 
     def _leading(self, data: Data) -> Data:
-        """The lanes of each group's first trial."""
+        """Select the first trial of each group."""
         return data if len(data) == 1 else self._grouped(data)[:, :1]
 
     def _error_factors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
@@ -221,14 +235,14 @@ class Lanes:
         return 1 + self.noise.uniform(-1, 1, shape) * float(np.finfo(type_.dtype).eps)
 
     def jittered(self, type_: Tensor, data: Data) -> Data:
-        """For a builtin of many steps, whose operands and partial results may each be off by a rounding error."""
+        """In a noisy run, add one rounding error to each number, as to a builtin's operands or partial results."""
         if self.noise is None or not type_.is_float:
             return data
         factors = self._error_factors(type_, self._leading(data).shape)
         return np.asarray(self._grouped(data) * factors).reshape(data.shape)
 
     def rounded_with_noise(self, type_: Tensor, data: Data) -> Data:
-        """What the type holds exactly stays as it is, so that ties, as after a `min`, stay ties."""
+        """In a noisy run, round with a random error. Exact values are kept, so that ties, as after `min`, stay ties."""
         if self.noise is None:
             return data
         first = self._leading(data)

@@ -24,12 +24,12 @@ ATOMICS: dict[str, np.ufunc] = {
 
 
 class Buffer:
-    """One leaf of an array, in all trials: a row for each cell of each trial."""
+    """The storage for one leaf of an array. It has a row for each cell of each trial."""
 
     def __init__(self, leaf: Leaf, data: Data) -> None:
         self.type, self.full_shape = leaf.type, data.shape
         self.cells = np.array(data, working_dtype(leaf.type), order="C").reshape(-1, *leaf.type.shape)
-        # The rows touched, and by which lanes, for each kind of access.
+        # For each kind of access ("load", "store" or an atomic), the rows that were touched and the lanes that did so.
         self.log: dict[str, list[tuple[Data, Data]]] = {}
         self.written = np.zeros(len(self.cells), bool)
         self.read_before_writing = np.zeros(len(self.cells), bool)
@@ -41,13 +41,13 @@ class Buffer:
         return self.cells.reshape(self.full_shape)
 
     def accesses(self, kinds: Iterable[str]) -> tuple[Data, Data]:
-        """Rows, and the lanes that touched them."""
+        """Return the rows that had these kinds of access, and the lanes that made them."""
         found = [access for kind in kinds for access in self.log.get(kind, ())] or [(np.zeros(0, int),) * 2]
         rows, lanes = (np.concatenate(column) for column in zip(*found, strict=True))
         return rows, lanes
 
     def shared_rows(self) -> tuple[Data, Data]:
-        """Of the rows that two threads touch: those where the order matters, and those that all store one value to."""
+        """Return two masks of the rows that several threads touch: those with a race, and those that get a store."""
         lowest, highest = np.full(len(self.cells), np.iinfo(np.int64).max), np.full(len(self.cells), -1)
         kinds, stored = np.zeros(len(self.cells), int), np.zeros(len(self.cells), bool)
         for kind in self.log:
@@ -65,20 +65,20 @@ class Memory:
         self.lanes = lanes
         self.buffers = {leaf.path: Buffer(leaf, args[leaf.path]) for leaf in leaves if leaf.rank}
         self.shapes = {leaf.array: args[leaf.path].shape[1 : 1 + leaf.rank] for leaf in leaves if leaf.rank}
-        # With the arrays that threads make for themselves, whose first axis is the thread.
+        # These also hold the threads' local arrays, whose first axis is the thread.
         self._all_buffers, self._all_shapes = dict(self.buffers), dict(self.shapes)
         self._allocations: dict[Hashable, str] = {}
-        # For an array and axis that some trial overran: the length that each trial would need.
+        # For each array and axis that some trial overran, the length that each trial would need.
         self.needed_lengths: dict[tuple[str, int], Data] = {}
-        # By trial. That is no race, but how the adjoint shares out the cell's gradient is open.
+        # The trials in which threads store the same float to one cell. That is no race, but its gradient is undefined.
         self.stores_a_float_twice = np.zeros(lanes.trials, bool)
-        # For each handle that the kernel used, what it took it for.
+        # For each handle that the kernel used, the kind of geometry that it was used as.
         self.handles: dict[int, str] = {}
-        # The handles that it computed with. A launch has other numbers in their place.
+        # The handles that the kernel did arithmetic on. That cannot be checked, since real handles are other numbers.
         self._used_in_arithmetic: set[int] = set()
 
     def allocate(self, site: Hashable, cell: Tensor | Struct, shape: tuple[int, ...], fill: float) -> str:
-        """A new array for each active lane. Returns its path."""
+        """Allocate a local array for each active lane, and return its path."""
         lanes = self.lanes
         path = self._allocations.setdefault((site, cell, shape), f"#{len(self._allocations)}")
         self._all_shapes[path] = (lanes.threads, *shape)
@@ -94,6 +94,7 @@ class Memory:
         return self._all_shapes[path]
 
     def rows(self, path: str, indices: Sequence[Data]) -> Data:
+        """Turn each lane's indices into a row of the buffer. An index out of bounds is a fault, and is clamped."""
         lanes, shape = self.lanes, self.shape_of(path)
         if 0 in shape:
             raise UnsupportedError("an access to an array without cells")
@@ -161,7 +162,7 @@ class Memory:
         ATOMICS[name].at(buffer.cells, rows[self.lanes.active], self._active(data))
 
     def fetch_and_add(self, path: str, rows: Data, data: Data) -> Data:
-        """What each lane finds in its cell."""
+        """Add atomically, and return the old value that each lane finds in its cell."""
         lanes, buffer = self.lanes, self._all_buffers[path]
         found, lanes.read_a_counter = buffer.cells[rows], True
         if lanes.turns is not None:

@@ -28,7 +28,7 @@ _Index = int | slice | Data
 class Numeric(Value):
     type: Tensor = field()
     data: Data
-    # A number as written: `wp.float64(0.1)` keeps all its digits, though `0.1` is a float32.
+    # The number as written, if it is a literal. `wp.float64(0.1)` keeps all its digits, though `0.1` is a float32.
     literal: float | None = None
 
     @property
@@ -109,7 +109,7 @@ class Group(Value):
 
 
 def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
-    """Round what an operation gave to its type."""
+    """Round an operation's result to its type, and record a fault where it is a NaN or has overflowed."""
     if not type_.is_float:
         return Numeric(type_, data.astype(type_.dtype, copy=False))
     if lanes.exact:
@@ -118,7 +118,7 @@ def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Nume
     data = data.astype(type_.dtype).astype(np.float64)
     finite = np.isfinite(data)
     if np.count_nonzero(finite) < finite.size:
-        # An infinity that the source spells out, to start a search for a minimum, may be passed on.
+        # An infinity among the operands, as at the start of a search for a minimum, may be passed on.
         given = np.zeros(1, bool)
         for operand in operands:
             given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)

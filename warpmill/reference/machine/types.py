@@ -1,4 +1,4 @@
-"""Warp's types, as the reference sees them."""
+"""Warp's types, as the reference represents them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class UnsupportedError(Exception):
 
 
 class Tensor(NamedTuple):
-    """A scalar, or a fixed block of scalars."""
+    """The type of a scalar, vector, matrix, quaternion or transform."""
 
     kind: Kind
     dtype: DType
@@ -46,7 +46,7 @@ class Array:
 
 @dataclass(frozen=True)
 class Indexed(Struct):
-    """A `wp.indexedarray`, as its `data` and the `indices` into that array's first axis."""
+    """A `wp.indexedarray`, modelled as a struct of its `data` and the `indices` into that array's first axis."""
 
     @classmethod
     def of(cls, data: Array) -> "Indexed":
@@ -62,7 +62,7 @@ BOOL = Tensor("scalar", np.dtype("bool"))
 
 
 def working_dtype(type_: Tensor) -> DType:
-    """Floats of every width are held as float64, so that a run can leave out the rounding."""
+    """Return the dtype that holds a type's values. All floats are float64, so that a run can skip rounding."""
     return np.dtype("float64") if type_.is_float else type_.dtype
 
 
@@ -91,7 +91,7 @@ NAMED_TYPES["handle"] = NAMED_TYPES["uint64"]
 
 
 class Leaf(NamedTuple):
-    """A tensor inside an argument. Arguments are handled as flat dictionaries of these, by dotted path."""
+    """One tensor-typed part of an argument. Arguments are passed as flat dictionaries of leaves, by dotted path."""
 
     path: str
     type: Tensor

@@ -1,4 +1,7 @@
-"""What an expression can give. A value holds one entry for every lane, or a single entry that all lanes share."""
+"""The values of expressions, and the places that can be assigned to: variables, cells and their parts.
+
+A value holds one entry for each lane, or a single entry that all lanes share.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,10 @@ from warpmill.reference.machine.types import Data, Struct, Type, UnsupportedErro
 
 
 class Value:
-    """A new kind of value overrides what it supports. All else makes the kernel one that cannot be judged."""
+    """The base of all values. A subclass overrides what it supports, and the rest raises UnsupportedError."""
 
     type: Type | None = None
-    # Whether it only points at what it holds, as an array does, so that a store into a part leaves it as it is.
+    # Whether it points at its contents, as an array does. A store into a part then leaves the value itself as it is.
     is_reference = False
 
     @property
@@ -21,33 +24,33 @@ class Value:
         return f"a {self.__class__.__name__.lower()}"
 
     def select(self, lanes: Lanes, key: Key) -> Value:
-        """An attribute or an item. Of a reference that is a Place, which is not read until it is loaded."""
+        """Return an attribute or an item. A reference returns a Place, which is not read until it is loaded."""
         raise UnsupportedError(f"{f'the attribute {key}' if isinstance(key, str) else 'an item'} of {self.kind}")
 
     def replaced(self, lanes: Lanes, key: Key, new: Value) -> Value:
-        """A copy with another value for one attribute or item."""
+        """Return a copy in which one attribute or item is replaced."""
         raise UnsupportedError(f"a store into {self.kind}")
 
     def loaded(self) -> Value:
         return self
 
     def copied(self) -> Value:
-        """What `b = a` gives `b`."""
+        """Return the value that `b` has after `b = a`."""
         return self
 
     def returned(self) -> Value:
-        """What `return a` gives the caller."""
+        """Return the value that a caller gets from `return a`."""
         return self
 
     def blended(self, mask: Data, other: Self) -> Value:
-        """This in the lanes of `mask`, and `other`, which has the same class and type, in the rest."""
+        """Merge this value in the lanes of `mask` with `other`, of the same class and type, in the rest."""
         raise UnsupportedError(f"{self.kind} that depends on a branch")
 
     def truth(self) -> Data:
         raise UnsupportedError(f"{self.kind} as a condition")
 
     def advanced(self, lanes: Lanes) -> tuple[Data, Value, Value]:
-        """For a `for` loop: the lanes that have another item, that item, and what is left to go through."""
+        """Take one step of a `for` loop. Return the lanes that have another item, that item, and the remainder."""
         raise UnsupportedError(f"a loop over {self.kind}")
 
 
@@ -56,7 +59,7 @@ Key = str | tuple[Value, ...]
 
 
 class Nothing(Value):
-    """The result of a call that has none."""
+    """The result of a call that returns nothing."""
 
 
 NOTHING = Nothing()
@@ -64,7 +67,7 @@ NOTHING = Nothing()
 
 @dataclass(eq=False)
 class Static(Value):
-    """Known before the launch, and no number: a type, a function, a string."""
+    """A value that is known before the launch and is not a number: a type, a function or a string."""
 
     meaning: object
 
@@ -81,6 +84,8 @@ class Slice(Value):
 
 @dataclass(eq=False)
 class Record(Value):
+    """The value of a struct."""
+
     type: Struct = field()
     # An array that was never set is missing.
     fields: dict[str, Value]
@@ -97,7 +102,7 @@ class Record(Value):
 
 
 def blend(mask: Data, chosen: Value, other: Value | None) -> Value:
-    """`chosen` in the lanes of `mask`, and `other` in the rest."""
+    """Merge two values: `chosen` in the lanes of `mask`, and `other` in the rest."""
     if chosen is other or other is None:
         return chosen
     if type(chosen) is not type(other) or chosen.type != other.type:
@@ -106,12 +111,14 @@ def blend(mask: Data, chosen: Value, other: Value | None) -> Value:
 
 
 class Place(Value):
+    """Something that can be assigned to."""
+
     def peek(self) -> Value:
-        """Its value, for a store into a part of it. That is no read of the kernel's."""
+        """Return the value without recording a read, as a store into one of its parts needs."""
         return self.loaded()
 
     def store(self, value: Value) -> None:
-        """In the active lanes."""
+        """Store a value in the active lanes."""
         raise NotImplementedError
 
     def select(self, lanes: Lanes, key: Key) -> Value:
@@ -121,6 +128,8 @@ class Place(Value):
 
 @dataclass(eq=False)
 class Part(Place):
+    """A field or a component of another place."""
+
     lanes: Lanes
     whole: Place
     key: Key

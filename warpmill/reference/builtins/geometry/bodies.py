@@ -1,4 +1,4 @@
-"""From each lane's handle to the geometry that it stands for."""
+"""Find the mesh, BVH or hash grid (the body) that each lane's handle stands for, and read a mesh's arrays."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -43,19 +43,19 @@ class Bodies:
         return np.asarray(self._stacked(name)[self.which, within(self.lanes, index, self.length(name))])
 
     def triangles(self) -> Data:
-        """By lane, face, corner and axis. A point is jittered once, so that the faces still meet."""
+        """Return the faces by lane, face, corner and axis. Each point gets its noise once, so that faces still meet."""
         return np.asarray(self.lanes.jittered(FLOAT, self.whole("points"))[:, FACES])
 
     def _roots(self, group: Data) -> Data:
-        """Each root has two numbers: this one and the next."""
+        """Return the first of the two consecutive numbers that may stand for a group's root."""
         return np.asarray(_FIRST_ROOT + 2 * (GROUPS * (self.handles[self.which] - FIRST_HANDLE) + group))
 
     def root_of(self, group: Data) -> Data:
-        """Its number varies with the schedule, so a result that shows the number counts as one that is open."""
+        """Return a group's root, or -1. The number varies with the schedule, so a result that uses it is rejected."""
         return np.where((group >= 0) & (group < GROUPS), self._roots(group) + self.lanes.ordered(2)[0], -1)
 
     def under(self, root: Numeric | None) -> Data:
-        """By lane and item, whether a search from that root gets there."""
+        """Return, by lane and item, whether a search from that root reaches the item."""
         groups = self.whole("groups")
         if root is None:
             return np.ones(groups.shape, bool)
@@ -65,7 +65,7 @@ class Bodies:
 
 
 def bodies_of(call: Call, id: Numeric, kind: str) -> Bodies:
-    """Notes what the handles were taken for, so that a launch builds just that."""
+    """Look up each lane's geometry, and record each handle's kind so that the real launch can build it."""
     lanes, known = call.lanes, call.memory.handles
     numbers = id.in_every_lane(lanes).astype(np.int64)
     valid = is_handle(numbers)
@@ -78,6 +78,7 @@ def bodies_of(call: Call, id: Numeric, kind: str) -> Bodies:
 
 
 def within(lanes: Lanes, index: Data, length: int) -> Data:
+    """Clamp an index, and record a fault where it is out of bounds."""
     index = index.astype(np.int64)
     lanes.fault("an index outside a mesh or a hash grid", (index < 0) | (index >= length))
     return np.clip(index, 0, length - 1)
@@ -96,7 +97,7 @@ def norm(a: Data) -> Data:
 
 
 def normals(triangles: Data) -> Data:
-    """As long as twice the area."""
+    """Return the triangles' normals, whose lengths are twice their areas."""
     return np.cross(triangles[..., 1, :] - triangles[..., 0, :], triangles[..., 2, :] - triangles[..., 0, :])
 
 
@@ -111,7 +112,7 @@ def _read(mesh: Bodies, name: str, index: Data) -> Numeric:
 
 @dataclass(eq=False)
 class MeshArray(Value):
-    """It cannot be written: the mesh's BVH would no longer fit it."""
+    """One of a mesh's arrays. It is read-only, since after a write the mesh's BVH would no longer fit it."""
 
     kind = "an array of a mesh"
     is_reference = True

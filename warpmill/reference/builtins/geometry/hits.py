@@ -1,4 +1,7 @@
-"""What a query for one point of a mesh found, as a struct or in the caller's variables."""
+"""Queries that find one point of a mesh: the closest or furthest point, and the hit of a ray.
+
+Here `triangles` has the axes lane, face, corner and coordinate, and `point` has lane and coordinate.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,25 +23,25 @@ _RAY_HIT = Struct("MeshQueryRay", (*_SHARED, ("t", FLOAT), ("normal", VEC3)))
 _FURTHEST = "mesh_query_furthest_point_no_sign"
 # Two faces whose points are this close, in float64, meet there.
 _SAME_POINT = 1e-7
-# Beside a side, the next face is further only by the square of the way there, so this takes far more lanes than
-# MARGIN would elsewhere. It is still tens of times the error of a distance in float32.
+# Faces whose distances differ by less than this are too close to call. Near a shared side the difference grows only
+# quadratically, so MARGIN would reject too many inputs. This is still tens of times float32's error.
 _NEAR_TIE = 0.1 * MARGIN
-# Warp's closest point errs by the square of the distance. Up to here that is within the noise of the operands.
+# The error of Warp's closest point grows with the square of the distance. Up to here the noise covers it.
 _FAR = 12.0
 _DEFAULT_EPSILON = constant(1e-3)
-# Every ray is tried against every face, so MARGIN itself would leave few launches. This is still tens of roundings.
+# Every ray is tried against every face, so MARGIN would reject most launches. This is still tens of rounding errors.
 _GRAZING = 0.1 * MARGIN
 
 
 def to_all_lanes(lanes: Lanes, data: Data) -> Data:
-    """From the active lanes, for which alone costly things are worked out, to all."""
+    """Expand data that was computed only for the active lanes, to save time, with zeros for the others."""
     everywhere = np.zeros((len(lanes.active), *data.shape[1:]), data.dtype)
     everywhere[lanes.active] = data
     return everywhere
 
 
 def _hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
-    """A miss is all zeros."""
+    """Build a query's result struct. A miss is all zeros."""
     call.cover_both("hit", found)
     fields: dict[str, Value] = {"result": Numeric(BOOL, found)}
     for name, data in parts.items():
@@ -48,7 +51,7 @@ def _hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
 
 
 def _write_to_arguments(call: Call, found: Record, first: int, variables: Mapping[str, Numeric]) -> Value:
-    """The older form: a hit changes the arguments from position `first` on, and a miss leaves them."""
+    """Return a result in Warp's older form: a hit sets the arguments from `first` on, and a miss leaves them."""
     result = numeric(found.fields["result"])
     for position, (name, old) in enumerate(variables.items(), first):
         call.update(position, blend(result.data, found.fields[name], old))
@@ -56,7 +59,7 @@ def _write_to_arguments(call: Call, found: Record, first: int, variables: Mappin
 
 
 def _closest_weights(triangles: Data, point: Data) -> Data:
-    """For each face, the weights of its corners at its closest point: the point's shadow, or else on a side."""
+    """Return the barycentric weights of each face's closest point: the projection, or else a point on a side."""
     corners = triangles - point[:, None, None]
     following, normal = np.roll(corners, -1, axis=2), normals(triangles)
     shadow = dot(np.cross(following, np.roll(corners, -2, axis=2)), normal[:, :, None]) / dot(normal, normal)[..., None]
@@ -72,12 +75,12 @@ def _furthest_weights(triangles: Data, point: Data) -> Data:
 
 
 def _offsets_to(triangles: Data, weights: Data, point: Data) -> Data:
-    """From each face's weighted point to `point`."""
+    """Return the vector from each face's weighted point to `point`."""
     return np.asarray(point[:, None] - np.einsum("lfc,lfck->lfk", weights, triangles))
 
 
 def _encloses(triangles: Data, point: Data) -> Data:
-    """By the solid angle, as Van Oosterom and Strackee (1983) give it: a whole sphere from inside, and else none."""
+    """Tell whether a point is inside the mesh, by the solid angle (Van Oosterom and Strackee, 1983)."""
     corners = triangles - point[:, None, None]
     a, b, c = np.moveaxis(corners / norm(corners)[..., None], 2, 0)
     halves = np.arctan2(dot(a, np.cross(b, c)), 1 + dot(a, b) + dot(b, c) + dot(c, a))
@@ -85,7 +88,7 @@ def _encloses(triangles: Data, point: Data) -> Data:
 
 
 class _Search:
-    """Every face's best point, and the best of those, in the active lanes."""
+    """The closest or furthest point on each face, and the best of those, in the active lanes."""
 
     def __init__(self, call: Call, id: Numeric, point: Numeric) -> None:
         lanes = call.lanes
@@ -109,7 +112,7 @@ class _Search:
         return np.asarray(self.distance > reach if self._furthest else self.distance < reach)
 
     def sign(self, found: Data) -> Data:
-        """The mesh is closed, so all of Warp's ways to tell agree."""
+        """Return -1 inside the mesh and 1 outside. The mesh is closed, so all of Warp's methods agree."""
         self.fault("a point too near a mesh to tell its side", found & (self.distance < 10 * MARGIN))
         sign = np.where(_encloses(self.triangles, self.point), -1.0, 1.0)
         lanes = self._call.lanes
@@ -118,7 +121,7 @@ class _Search:
         return sign
 
     def result(self, found: Data, sign: Data) -> Record:
-        """Of faces that meet at the point, Warp takes whichever its tree and its rounding favour."""
+        """Build the result. Among faces that meet at the point, Warp's choice is undefined and the schedule decides."""
         call, lanes = self._call, self._call.lanes
         meeting = norm(self._offsets - self.offset[:, None]) < _SAME_POINT
         rivals = np.abs(self.distances - self.distance[:, None]) < _NEAR_TIE * (1 + self.distance[:, None])
@@ -157,7 +160,7 @@ def _signed(
     accuracy: Numeric | None = None,
     threshold: Numeric | None = None,
 ) -> Record:
-    """The mesh is built without winding numbers, which are approximate. Warp then casts rays, whatever the options."""
+    """Ignore the options: the mesh is built without winding numbers, which are approximate, so Warp casts rays."""
     search = _Search(call, id, point)
     found = search.finds(max_dist)
     return search.result(found, search.sign(found))
@@ -181,7 +184,7 @@ def _by_parity(
 def _by_normal(
     call: Call, id: Numeric, point: Numeric, max_dist: Numeric, epsilon: Numeric = _DEFAULT_EPSILON
 ) -> Record:
-    """Warp blends the normals of faces that are about as close, each within a step of the one it met before."""
+    """Warp blends the normals of faces that are about equally close, so all of those must agree on the side."""
     lanes, search = call.lanes, _Search(call, id, point)
     found = search.finds(max_dist)
     sign, triangles = search.sign(found), search.triangles
@@ -238,7 +241,7 @@ def _faces_in_sphere(call: Call, id: Numeric, center: Numeric, radius: Numeric) 
 
 @dataclass(frozen=True, kw_only=True)
 class _Crossings:
-    """By active lane and face."""
+    """Where rays cross the faces' planes, by active lane and face."""
 
     crossed: Data
     t: Data

@@ -1,4 +1,4 @@
-"""Queries that find many items, and going through what they found."""
+"""Queries that find many items: the boxes that a box, a sphere or a ray touches, and the neighbours in a hash grid."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -18,13 +18,15 @@ _DIMS = np.array(GRID_DIMS)
 
 @dataclass(eq=False, kw_only=True)
 class Query(Value):
+    """The items that a query has found and not yet handed to the kernel."""
+
     # By lane and item: whether it is still to come.
     left: Data
     # By lane and item: the earliest and the latest that a ray may enter it, given rounding. Minus infinity if no ray.
     entry: Data
     # The `max_dist` last asked for.
     limit: Data
-    # The lanes in which a `for` loop has gone through it. Warp's loop uses up the variable, and ours a copy.
+    # The lanes in which a `for` loop has run over it. Warp's loop uses up the variable, but ours only a copy.
     spent: Data
 
     def blended(self, mask: Data, other: Self) -> Value:
@@ -32,6 +34,7 @@ class Query(Value):
         return Query(**{name: np.where(spread(mask, data), data, others[name]) for name, data in own.items()})
 
     def stepped(self, lanes: Lanes, max_dist: Data) -> tuple[Data, Numeric, "Query"]:
+        """Take the next item. Return the lanes that have one, the item, and the rest of the query."""
         lanes.fault("a query that is used again after a loop over it", self.spent)
         is_ray = np.isfinite(self.entry).any(axis=(1, 2))
         lanes.fault("a ray query whose max_dist grows", is_ray & (max_dist > self.limit))
@@ -137,7 +140,7 @@ def _in_sphere(
 
 
 def _along(call: Call, id: Numeric | MeshBvh, start: Data, dir: Data, padding: Data, root: Numeric | None) -> Query:
-    """Worked out for boxes a little larger and a little smaller. Where the two differ, rounding decides."""
+    """Cast a ray at slightly larger and slightly smaller boxes. It is a fault if the two disagree."""
     bodies, lowers, uppers = _boxes(call, id)
     start, dir, padding = start[:, None], dir[:, None], padding[:, None, None]
     margin = MARGIN * (1 + np.abs(start).max(axis=2, keepdims=True) + padding)
@@ -171,6 +174,7 @@ def _cells(grid: Bodies) -> Data:
 
 @builtin("hash_grid_query")
 def _neighbours(call: Call, id: Numeric, point: Numeric, max_dist: Numeric, group: Numeric | None = None) -> Query:
+    """Find every point in the cells that the sphere touches, even far ones that wrap round into them."""
     if point.type != VEC3:
         raise UnsupportedError(f"a hash grid of {point.type.dtype}")
     lanes, grid = call.lanes, bodies_of(call, id, HASH_GRID)

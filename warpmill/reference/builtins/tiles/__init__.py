@@ -1,1 +1,1 @@
-"""Tiles. A lane stands for a whole block of threads."""
+"""Tiles. In a tile kernel, a lane stands for a whole block of threads."""

@@ -1,4 +1,4 @@
-"""Making tiles from numbers."""
+"""Make tiles: from numbers, or as views that share another tile's storage."""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Operators on tiles, and functions mapped over their cells."""
+"""Apply operators and functions to every cell of a tile at once."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ _ACCUMULATING = ("add", "sub", "bit_and", "bit_or", "bit_xor")
 
 @contextmanager
 def lane_for_each_cell(lanes: Lanes, cells: int) -> Iterator[None]:
-    """Splits every lane into so many, of the same thread. Code for one value a lane then serves a whole tile."""
+    """Split every lane into one for each cell, so that code written for one value a lane serves a whole tile."""
     lanes.spend(cells)
     masks, threads = (lanes.active, lanes.everyone, lanes.trial, lanes.thread), lanes.threads
     records, changed_branch = (lanes.reached, lanes.faults, lanes.wrapped), lanes.changed_branch
@@ -42,19 +42,19 @@ def lane_for_each_cell(lanes: Lanes, cells: int) -> Iterator[None]:
 
 
 def split(data: Data, lanes: int, cells: int) -> Data:
-    """From an axis of lanes and one of cells, either of which may have one entry for all, to split lanes."""
+    """Flatten an axis of lanes and one of cells into split lanes. Either may have a single shared entry."""
     if data.shape[:2] == (1, 1):
         return np.asarray(data[0])
     return np.broadcast_to(data, (lanes, cells, *data.shape[2:])).reshape(-1, *data.shape[2:])
 
 
 def joined(data: Data, cells: int) -> Data:
-    """Back to an axis of lanes and one of cells."""
+    """Undo `split`."""
     return (np.repeat(data, cells, axis=0) if len(data) == 1 else data).reshape(-1, cells, *data.shape[1:])
 
 
 def each_cell(lanes: Lanes, operation: Operation, *operands: tuple[Tensor, Data]) -> tuple[Tensor, Data]:
-    """The operands and the result each have an axis of lanes and one of cells."""
+    """Apply an operation to every cell. The operands and the result have an axis of lanes and one of cells."""
     count, cells = len(lanes.active), max(data.shape[1] for _, data in operands)
     with lane_for_each_cell(lanes, cells):
         result = operation([Numeric(type_, split(data, count, cells)) for type_, data in operands])
@@ -64,7 +64,7 @@ def each_cell(lanes: Lanes, operation: Operation, *operands: tuple[Tensor, Data]
 
 
 def plain_builtin(call: Call, name: str) -> Operation:
-    """The builtin of that name, which no helper of the same name replaces."""
+    """Return the builtin of that name as a function. A helper of the same name does not replace it."""
 
     def operation(values: Sequence[Value]) -> Value | None:
         overload = find_overload(name, values, {})
@@ -76,7 +76,7 @@ def plain_builtin(call: Call, name: str) -> Operation:
 
 
 def mapped(call: Call, operation: Operation, *operands: Tile | Numeric) -> Tile:
-    """An operand that is no tile goes with every cell."""
+    """Map an operation over tiles of one shape. An operand that is not a tile is used for every cell."""
     shape, *others = (operand.shape for operand in operands if isinstance(operand, Tile))
     if any(other != shape for other in others):
         raise UnsupportedError("an operation on tiles of different shapes")

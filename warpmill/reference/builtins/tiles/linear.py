@@ -1,4 +1,4 @@
-"""Products, Cholesky factors, triangular solves and Fourier transforms."""
+"""Linear algebra on tiles: products, Cholesky factors, triangular solves and Fourier transforms."""
 
 # ruff: noqa: N803  (parameters are named as Warp names them)
 import numpy as np
@@ -13,7 +13,7 @@ from warpmill.reference.machine.values import Static
 
 # A pivot below this share of its diagonal entry has lost too many digits.
 _LEAST_PIVOT = 1e-3
-# NumPy multiplies this many times faster than it goes through a tile.
+# This many multiplications cost NumPy about as much as one number of any other tile operation.
 _PRODUCTS_A_NUMBER = 8
 
 
@@ -79,14 +79,14 @@ def _is_upper(fill_mode: Static | None) -> bool:
 
 
 def _triangle(tile: Tile, upper: bool) -> Data:
-    """The other triangle is not read, and may hold anything."""
+    """Read one triangle of a matrix. The other is not read, and may hold anything."""
     lower = np.tri(tile.shape[0], dtype=bool)
     needed = lower.T if upper else lower
     return np.where(needed, tile.read(needed), 0.0)
 
 
 def _result_tile(call: Call, tile: Tile, data: Data) -> Tile | None:
-    """Into the tile, or into a new one that is laid out alike."""
+    """Write the result into the tile for an `_inplace` builtin, or else return it as a new tile."""
     if not call.name.endswith("_inplace"):
         return new_tile(call.lanes, tile.cell, data, tile.row_major)
     call.lanes.without_gradient = f"wp.{call.name} is not differentiable"
@@ -120,7 +120,7 @@ def _cholesky(
 
 
 def _substituted(lanes: Lanes, cell: Tensor, matrix: Data, right: Data, upper: bool) -> Data:
-    """Solves a triangular system, for a matrix of right-hand sides."""
+    """Solve a triangular system for a matrix of right-hand sides."""
     size = matrix.shape[1]
     solution = np.zeros((max(len(matrix), len(right)), *right.shape[1:]))
     for row in reversed(range(size)) if upper else range(size):
@@ -161,7 +161,7 @@ def _cholesky_solve(call: Call, L: Tile, y: Tile, fill_mode: Static | None = Non
 
 @builtin("tile_fft", "tile_ifft")
 def _fourier(call: Call, inout: Tile) -> None:
-    """Along the last axis. Neither direction divides by the length."""
+    """Transform along the last axis. Neither direction divides by the length."""
     lanes, data = call.lanes, inout.read()
     # Each pass of butterflies rounds.
     for _ in range(inout.shape[-1].bit_length()):

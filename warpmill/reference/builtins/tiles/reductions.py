@@ -1,4 +1,4 @@
-"""Sums, extremes, scans and sorting."""
+"""Sums, extremes, scans and sorting of tiles."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from warpmill.reference.machine.values import Static
 
 
 def _running_sums(lanes: Lanes, cell: Tensor, terms: Data) -> Data:
-    """Along the first axis after the lanes', and not yet rounded."""
+    """Return the cumulative sums along axis 1, not yet rounded."""
     if cell.dtype.kind == "b":
         raise UnsupportedError("a sum of a tile of booleans")
     if cell.dtype.kind == "i" and cell.dtype.itemsize >= 4:
@@ -29,7 +29,7 @@ def _running_sums(lanes: Lanes, cell: Tensor, terms: Data) -> Data:
 
 
 def _along(a: Tile, axis: Numeric | None) -> tuple[Data, tuple[int, ...]]:
-    """The cells with an axis to reduce and one of results, and the shape of the results."""
+    """Return the cells, with the axis to reduce before an axis of results, and the shape of the results."""
     if axis is None:
         return a.flat()[:, :, None], (1,)
     along = whole_number(axis)
@@ -78,7 +78,7 @@ def _extreme(call: Call, a: Tile) -> Tile:
 
 
 def _ties(lanes: Lanes, cell: Tensor, ordered: Data) -> Data:
-    """Between neighbours in sorted order. Those that are nearly equal might swap with another compiler's rounding."""
+    """Mark equal neighbours in sorted data. Nearly equal ones are faults, since rounding might swap them."""
     low, high = ordered[:, :-1], ordered[:, 1:]
     if cell.is_float:
         lanes.edge(cell, high - low, np.nan_to_num(np.maximum(np.abs(low), np.abs(high)), posinf=0.0) + 0.1)
@@ -124,13 +124,13 @@ def _reduce(call: Call, op: Static, a: Tile, axis: Numeric | None = None) -> Til
     data, shape = _along(a, axis)
     result = _by_halves(lanes, operation, cell, data)
     if data.shape[1] > 1 and not lanes.exact:
-        # Warp leaves the order open, so another order and grouping must give the same.
+        # Warp leaves the order undefined, so another order and grouping must give the same result.
         again = _combined(lanes, operation, cell, _by_halves(lanes, operation, cell, data[:, :0:-1]), data[:, :1])
         differ = result != again
         if cell.is_float:
             scale = np.abs(result) + np.nan_to_num(np.abs(data), posinf=0.0).max(axis=1, keepdims=True)
             differ &= ~(np.abs(result - again) <= EDGE[cell.dtype.itemsize] * scale)
-        # Inputs on which these two orders happen to agree would say nothing of a third.
+        # Reject the kernel, not only the inputs: agreement of two orders on other inputs says nothing of a third.
         invalid = lanes.by_trial(np.any([~lanes.everyone, *lanes.faults.values()], axis=0))
         if (differ.reshape(len(differ), -1).any(axis=1) & lanes.active & ~invalid[lanes.trial]).any():
             raise UnsupportedError("a reduction whose result depends on its order")

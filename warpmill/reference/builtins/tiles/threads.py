@@ -1,4 +1,7 @@
-"""What depends on the size of a block, as it is in a block of one thread. That is how Warp runs on the CPU."""
+"""Builtins that depend on a block's threads: per-thread values, the shared stack and shared geometry queries.
+
+They are modelled for a block of one thread, which is what Warp runs on the CPU.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -71,7 +74,7 @@ def _scatter(call: Call, a: Tile, *args: Numeric, **named: Numeric) -> None:
 class Stack(Value):
     is_reference = True
     slots: Tile
-    # For each lane.
+    # The number of items on each lane's stack.
     count: Data
 
     def slot(self, index: Data) -> Tile:
@@ -123,6 +126,8 @@ def _count(call: Call, s: Stack) -> Numeric:
 
 @dataclass(eq=False)
 class BlockQuery(Value):
+    """A geometry query that a block steps through together. A block of one thread gets one item at a time."""
+
     rest: Value
     # True until a step has found nothing.
     valid: Data

@@ -1,4 +1,4 @@
-"""Moving tiles from and to arrays."""
+"""Load tiles from arrays, and store them to arrays."""
 
 import math
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ class _Region:
             log = buffer.log if buffer else {}
             earlier = {kind: len(accesses) for kind, accesses in log.items()}
             yield cells
-        # An access is the block's, whichever of its cells made it.
+        # Log each access under the block's lane, whichever of its cells made it.
         for kind, accesses in log.items():
             for _, touching in accesses[earlier.get(kind, 0) :]:
                 touching //= self._size
@@ -82,7 +82,7 @@ class _Region:
         return new_tile(self._lanes, self._cell, data.reshape(len(data), *self._shape, *self._cell.shape))
 
     def _forbid_repeats(self) -> None:
-        """Threads of one block would race for the cell."""
+        """Record a fault where the indices name one cell twice, since a block's threads would race for it."""
         if self._padded and not self._lanes.exact:
             indices = np.broadcast_arrays(*map(np.add, self._starts, self._steps))
             keys = np.zeros(1, np.int64)
@@ -92,7 +92,7 @@ class _Region:
             self._lanes.fault("a tile's indices that name one cell twice", keys[:, 1:] == keys[:, :-1])
 
     def put(self, tile: Tile) -> Tile | None:
-        """Stores it, or adds it and gives what was there."""
+        """Store the tile, or add it atomically and return the old values if they are used."""
         data, old = self._split(tile.flat()), None
         if "atomic" not in self._call.name:
             self._forbid_repeats()

@@ -1,4 +1,4 @@
-"""A tile: a window on storage that it may share with views, and with the helpers that it is passed to."""
+"""The tile as a value: a window on storage that it may share with views, and with helpers that it is passed to."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,16 +15,16 @@ _AMBIGUOUS = "a tile that is shared with a view or a helper, and assigned again 
 
 
 class Storage:
-    """For each lane, or for all alike, the cells in row-major order."""
+    """A tile's cells in row-major order, for each lane or shared by all."""
 
     def __init__(self, data: Data, known: Data | None = None) -> None:
         self.data = data
-        # Which cells have a value, where some may not.
+        # Which cells have been set, or None if all have.
         self.known = known
         # Whether nothing else holds `data`, so that a store may change it in place.
         self.private = False
         self.version = 0
-        # Set once its variable may or may not have moved to other storage.
+        # Set once it is unknown whether Warp has moved the tile's variable to other storage.
         self.stale = False
 
     def write(self, lanes: Lanes, positions: Data, data: Data) -> None:
@@ -46,14 +46,14 @@ class Tile(Value):
     lanes: Lanes
     cell: Tensor
     storage: Storage
-    # For each lane, or for all alike, where in the storage each cell lies.
+    # Where each cell lies in the storage, for each lane or shared by all.
     positions: Data
     is_view: bool = False
     # False where Warp's own storage may be in another order, as it is for whatever is made from a transpose.
     row_major: bool = True
-    # Whether several cells are one.
+    # Whether several cells share one position.
     broadcast: bool = False
-    # For what is either a view or a copy of one: the versions of storage at which that makes no difference.
+    # For a tile that Warp may hold as a view or as a copy: the versions of storage at which the two are equal.
     snapshot_of: tuple[tuple[Storage, int], ...] = ()
     # The view that its variable was last given, and in which lanes.
     latest: "tuple[Tile, Data] | None" = None
@@ -84,7 +84,7 @@ class Tile(Value):
         return np.asarray(stored[np.arange(len(stored))[:, None], positions])
 
     def flat(self, needed: Data | None = None) -> Data:
-        """Its cells along one axis. `needed` marks those that count, if not all do."""
+        """Read the cells along one axis. Reading an unset cell is a fault, unless `needed` leaves it out."""
         if self.storage.known is not None:
             unset = ~self._gathered(self.storage.known)
             self.lanes.fault("a tile's cell read before it is set", unset if needed is None else unset & needed.ravel())
@@ -95,7 +95,7 @@ class Tile(Value):
         return data.reshape(len(data), *self.shape, *self.cell.shape)
 
     def write(self, data: Data) -> None:
-        """In the active lanes."""
+        """Store cells in the active lanes."""
         if self.broadcast:
             raise UnsupportedError("a store through a broadcast tile")
         if self.snapshot_of:
@@ -114,14 +114,14 @@ class Tile(Value):
         return bool(taken[each, other._flat_positions()][self.lanes.active].any())
 
     def index(self, index: Value, axis: int, wraps: bool, extent: int = 1) -> Data:
-        """Where `extent` cells start along an axis. Only a subscript counts a negative index from the end."""
+        """Check where `extent` cells start along an axis. With `wraps`, a negative index counts from the end."""
         data, length = numeric(index).data.astype(np.int64), self.shape[axis]
         data = np.where(data < 0, data + length, data) if wraps else data
         self.lanes.fault("an index outside a tile", (data < 0) | (data + extent > length))
         return np.asarray(np.clip(data, 0, max(0, length - extent)))
 
     def narrowed(self, indices: tuple[Value, ...], wraps: bool) -> "Tile":
-        """By slices and numbers. With a number for every axis, a view of one cell that has no axes."""
+        """Return the view that slices and numbers select. With a number for every axis, it has one cell and no axes."""
         positions = self.positions
         for axis, index in reversed(list(enumerate(indices))):
             if isinstance(index, Slice):
@@ -131,7 +131,7 @@ class Tile(Value):
         return self.view(positions)
 
     def part(self, indices: tuple[Value, ...], wraps: bool) -> Place:
-        """Indices beyond the tile's own reach into a cell's vector or matrix."""
+        """Return the place that indices select. Those beyond the tile's rank index a cell's vector or matrix."""
         own, inner = indices[: len(self.shape)], indices[len(self.shape) :]
         view = self.narrowed(own, wraps)
         place = _Window(view) if view.shape else _Element(view)
@@ -152,7 +152,7 @@ class Tile(Value):
         return self.part(key, wraps=True)
 
     def _unchecked(self) -> tuple[Data, Data]:
-        """Its cells and which are set, for a copy, which may carry unset ones along."""
+        """Return the cells and which of them are set, without a fault: a copy may carry unset cells along."""
         if self._is_ambiguous:
             # Another value may yet take its place in every lane that reads it.
             return np.zeros((1, self.size, *self.cell.shape), self.storage.data.dtype), np.zeros((1, self.size), bool)
@@ -171,11 +171,11 @@ class Tile(Value):
         return self._holding(*self._unchecked())
 
     def returned(self) -> Value:
-        """What a helper's caller gets: a view stays one, and any other tile is copied."""
+        """A view that a helper returns stays a view, and any other tile is copied."""
         return self if self.is_view else self.copied()
 
     def _merged(self, data: Data, known: Data, *sides: "Tile") -> "Tile":
-        """Warp may merge views into a view or into a copy."""
+        """Build the tile that results from a merge. Warp may make either a view or a copy of merged views."""
         tile = self._holding(data, known)
         tile.row_major = all(side.row_major for side in sides)
         clear = [side for side in sides if not side._is_ambiguous]
@@ -198,13 +198,13 @@ class Tile(Value):
         return tile
 
     def loaded(self) -> Value:
-        """Within the branch or the loop's turn that took a view, the variable is that view."""
+        """Inside the branch or iteration that assigned a view, the variable is that view."""
         return self.latest[0] if self.latest and not (self.lanes.active & ~self.latest[1]).any() else self
 
 
 @dataclass(eq=False)
 class _Window(Place):
-    """A row or a slice."""
+    """A row or a slice of a tile, as a place to assign to."""
 
     view: Tile
 
@@ -219,7 +219,7 @@ class _Window(Place):
 
 @dataclass(eq=False)
 class _Element(Place):
-    """Every thread of a block repeats an access to one cell, and adds to its gradient."""
+    """One cell of a tile. Every thread of a block would repeat an access to it, and add to its gradient."""
 
     view: Tile
 
@@ -233,10 +233,10 @@ class _Element(Place):
 
 
 def merge_tiles(before: dict[str, Value], variables: dict[str, Value]) -> None:
-    """At the end of a branch or of a loop's turn, with the variables as they were `before`, which is kept up to date.
+    """Merge the tiles that a branch or an iteration has assigned again, and update `before` to match.
 
-    Of a tile that was assigned again, Warp copies the new over the old, or both to a third place, or neither, by the
-    kind of statement and whether it is unrolled. Only a view or a caller could tell, so their further use is declined.
+    Depending on the statement and on unrolling, Warp copies the new tile over the old, or both to a third place, or
+    neither. Only a view or a caller could tell the difference, so any further use of those is unsupported.
     """
     changed = [
         (name, old, new)
@@ -251,14 +251,14 @@ def merge_tiles(before: dict[str, Value], variables: dict[str, Value]) -> None:
 
 
 def taken(positions: Data, axis: int, chosen: Data) -> Data:
-    """Along one of a tile's axes, by a row of indices for each lane or for all."""
+    """Select positions along one of a tile's axes, by a row of indices for each lane or shared by all."""
     shape = [len(chosen), *[1] * (positions.ndim - 1)]
     shape[axis + 1] = chosen.shape[1]
     return np.take_along_axis(positions, chosen.reshape(shape), axis + 1)
 
 
 def new_tile(lanes: Lanes, cell: Tensor, data: Data, row_major: bool = True) -> Tile:
-    """`data` has an axis for the lanes, then the tile's, then a cell's."""
+    """Make a tile with storage of its own. The axes of `data` are the lanes, then the tile's, then a cell's."""
     shape = data.shape[1 : data.ndim - len(cell.shape)]
     lanes.spend(data[0].size)
     storage = Storage(data.reshape(len(data), -1, *cell.shape).astype(working_dtype(cell), copy=False))
