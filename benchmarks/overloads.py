@@ -1,4 +1,4 @@
-"""Every overload of the reference's pure builtins against Warp, in every type and shape, on several seeds' values."""
+"""Compare every overload of the reference's pure builtins with Warp, in every type and shape, on several seeds."""
 
 import argparse
 import sys
@@ -16,13 +16,12 @@ def main():
     table = warp_overloads(options.names or claimed_builtins())
     probes = [forms[0] for overloads in table.values() for instances in overloads for forms in instances]
     with CompilerProcess(Settings()) as compiler:
-        outcomes = [outcome for seed in range(options.seeds) for outcome in compare(compiler, probes, seed)]
-    for line in dict.fromkeys(
-        f"{o.probe}: {o.difference or o.declined}" for o in outcomes if o.difference or o.declined
-    ):
+        results = [result for seed in range(options.seeds) for result in compare(compiler, probes, seed)]
+    problems = (f"{r.probe}: {r.difference or r.declined}" for r in results if r.difference or r.declined)
+    for line in dict.fromkeys(problems):
         print(line)
-    differing = sum(bool(outcome.difference) for outcome in outcomes)
-    print(f"{len(probes)} instances, {sum(o.compared for o in outcomes)} calls compared, {differing} differences")
+    differing = sum(bool(result.difference) for result in results)
+    print(f"{len(probes)} instances, {sum(r.compared for r in results)} calls compared, {differing} differences")
     return bool(differing)
 
 

@@ -1,4 +1,4 @@
-"""Running many calls in Warp and in the reference, on the same values, and saying where the two differ.
+"""Run many calls in Warp and in the reference, on the same values, and report where the two differ.
 
 Warp runs a call only on the values that the reference accepts. It must then agree as closely as the reference's noisy
 runs agree with each other, so this also tests that their noise is large enough.
@@ -20,7 +20,7 @@ from warpmill.checking.marshal import Marshal
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.records.targets import CPU, NATIVE
-from warpmill.reference.builtins.library import OVERLOADS
+from warpmill.reference.builtins.registry import OVERLOADS
 from warpmill.reference.case import Case
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
@@ -32,16 +32,7 @@ CALLS_PER_KERNEL = 50
 NOISY_RUNS = 6
 # Warp may be off by this many times the noisy runs' largest deviation, and by as many units in the last place.
 SLACK = 10
-PURE_MODULES = [
-    "constructors",
-    "decompositions",
-    "formulas",
-    "operators",
-    "pure",
-    "randomness",
-    "transforms",
-    "vectors",
-]
+PURE_MODULES = ["constructors", "decompositions", "formulas", "operators", "pure", "randomness", "rotations", "vectors"]
 EDGES = {
     "f": (0.0, 1.0, -1.0, 0.5, -2.5, 1.5, np.inf),
     "i": (0, 1, -1, 7, -7, 100, -128),
@@ -198,7 +189,7 @@ def _packed(probes, fits, seed):
 
 
 @dataclass
-class Outcome:
+class Comparison:
     probe: Probe
     # On how many values the two were compared.
     compared: int = 0
@@ -216,22 +207,24 @@ def _difference(probe, fit, ours, tolerance, warp, seed):
 
 
 def compare(compiler, probes, seed=0):
-    outcomes, answered = [Outcome(probe) for probe in probes], []
+    comparisons, answered = [Comparison(probe) for probe in probes], []
     with np.errstate(all="ignore"):
-        for outcome in outcomes:
+        for comparison in comparisons:
             try:
-                answered.append((outcome, *expected(outcome.probe, seed)))
+                answered.append((comparison, *expected(comparison.probe, seed)))
             except UnsupportedError as error:
-                outcome.declined = str(error)
+                comparison.declined = str(error)
         for start in range(0, len(answered), CALLS_PER_KERNEL):
             some = answered[start : start + CALLS_PER_KERNEL]
-            source, args, places = _packed([outcome.probe for outcome, _, _ in some], [fit for _, fit, _ in some], seed)
+            source, args, places = _packed(
+                [comparison.probe for comparison, _, _ in some], [fit for _, fit, _ in some], seed
+            )
             arrays = _launched(compiler, source, args)
-            for (outcome, fit, results), place in zip(some, places, strict=True):
-                outcome.compared = int(fit.sum())
+            for (comparison, fit, results), place in zip(some, places, strict=True):
+                comparison.compared = int(fit.sum())
                 for n, (array, row) in place.items():
-                    outcome.difference += _difference(outcome.probe, fit, *results[n], arrays[array][row], seed)
-    return outcomes
+                    comparison.difference += _difference(comparison.probe, fit, *results[n], arrays[array][row], seed)
+    return comparisons
 
 
 def _launched(compiler, source, args):

@@ -103,25 +103,25 @@ def table_probes():
 
 
 @pytest.fixture(scope="module")
-def outcomes(compiler):
+def comparisons(compiler):
     written = [written_probe(result, text) for result, texts in EXPRESSIONS.items() for text in texts]
     return compare(compiler, list(dict.fromkeys([*written, *table_probes()])))
 
 
-def test_the_reference_agrees_with_warp(outcomes):
-    assert [f"{outcome.probe}: {outcome.difference}" for outcome in outcomes if outcome.difference] == []
+def test_the_reference_agrees_with_warp(comparisons):
+    assert [f"{comparison.probe}: {comparison.difference}" for comparison in comparisons if comparison.difference] == []
 
 
-def test_every_overload_is_compared_on_many_values(outcomes):
-    seldom = [outcome for outcome in outcomes if outcome.compared < 10 and outcome.declined != DECLINED]
-    assert [f"{outcome.probe}: {outcome.declined or outcome.compared}" for outcome in seldom] == []
+def test_every_overload_is_compared_on_many_values(comparisons):
+    seldom = [comparison for comparison in comparisons if comparison.compared < 10 and comparison.declined != DECLINED]
+    assert [f"{comparison.probe}: {comparison.declined or comparison.compared}" for comparison in seldom] == []
 
 
-def test_a_constant_argument_gives_what_a_variable_one_does(outcomes):
+def test_a_constant_argument_gives_what_a_variable_one_does(comparisons):
     chooser, probes = random.Random(0), {}
-    for outcome in outcomes:
-        if outcome.compared and len(outcome.probe.inputs) > 1 and "wp." in outcome.probe.text:
-            probes.setdefault(re.search(r"wp\.\w+", outcome.probe.text)[0], outcome.probe)
+    for comparison in comparisons:
+        if comparison.compared and len(comparison.probe.inputs) > 1 and "wp." in comparison.probe.text:
+            probes.setdefault(re.search(r"wp\.\w+", comparison.probe.text)[0], comparison.probe)
     with np.errstate(all="ignore"):
         for probe in probes.values():
             fit, results = expected(probe, seed=0)
@@ -131,9 +131,12 @@ def test_a_constant_argument_gives_what_a_variable_one_does(outcomes):
                 np.testing.assert_allclose(others[n][0][thread], data[thread], rtol=1e-6, err_msg=str(probe))
 
 
-def test_every_builtin_is_compared(outcomes):
+def test_every_builtin_is_compared(comparisons):
     compared = {
-        name for outcome in outcomes if outcome.compared for name in re.findall(r"wp\.(\w+)", outcome.probe.text)
+        name
+        for comparison in comparisons
+        if comparison.compared
+        for name in re.findall(r"wp\.(\w+)", comparison.probe.text)
     }
     assert set(claimed_builtins()) - compared == set()
     assert {op.text[3:] for op in CATALOGUE if op.form == "call"} <= compared

@@ -191,5 +191,5 @@ def test_a_case_survives_its_json_and_is_the_same_each_time():
 
 def test_the_reference_loads_neither_warp_nor_the_generator():
     script = "import sys, warpmill.reference.inputs.case_builder; "
-    script += " print([m for m in sys.modules if m == 'warp' or '.kernels' in m])"
+    script += " print([m for m in sys.modules if m == 'warp' or m.startswith('warpmill.generate')])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -12,11 +12,7 @@ from warpmill.reference.machine.lanes import Lanes, spread
 from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
 
-
-def _truncated_quotient(a: Data, b: Data) -> Data:
-    return np.asarray((a - np.fmod(a, b)) // b)
-
-
+# A float this near to a threshold covers the goal "just under" or "just over".
 _CLOSE = 0.3
 _LEAST_GUARD = 1e-6
 Function = Callable[[Data, Data], Data]
@@ -24,7 +20,7 @@ _COMMON: dict[str, Function] = {"add": np.add, "sub": np.subtract, "mul": np.mul
 _FLOAT: dict[str, Function] = {**_COMMON, "div": np.divide, "floordiv": lambda a, b: np.floor(a / b), "pow": np.power}
 _INTEGER: dict[str, Function] = {
     **_COMMON,
-    "div": _truncated_quotient,
+    "div": lambda a, b: (a - np.fmod(a, b)) // b,
     "floordiv": np.floor_divide,
     "bit_and": np.bitwise_and,
     "bit_or": np.bitwise_or,

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar, get_type_hints
 
 from warpmill.reference.machine.lanes import Lanes
@@ -11,6 +11,7 @@ from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Value | None])
+Operation = Callable[[Sequence[Value]], Value | None]
 
 
 @dataclass(kw_only=True, slots=True)
@@ -85,6 +86,18 @@ def find_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value
 def no_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> UnsupportedError:
     given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
     return UnsupportedError(f"wp.{name} of {given}" if name in OVERLOADS else f"wp.{name}")
+
+
+def plain_builtin(call: Call, name: str, **keywords: Value) -> Operation:
+    """Return a builtin as a function, for another builtin to call. A helper of the same name does not replace it."""
+
+    def operation(values: Sequence[Value]) -> Value | None:
+        overload = find_overload(name, values, keywords)
+        if overload is None:
+            raise UnsupportedError(f"wp.{name} of what wp.{call.name} was given")
+        return overload.function(replace(call, name=name), *values, **keywords)
+
+    return operation
 
 
 def tensor_type(value: Static | None, default: Tensor) -> Tensor:

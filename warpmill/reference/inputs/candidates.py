@@ -15,6 +15,7 @@ from warpmill.reference.machine.types import Data, UnsupportedError
 
 # Results above this size are penalized: they are harder to read, and more often ill-conditioned.
 _LARGE_RESULT = 200.0
+# What a trial gains or loses for each of these.
 _STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _UNINTENDED_INPUTS = 100.0, 100.0, 5.0, 300.0
 _ANY_CHANGE, _ANOTHER_THREAD = 10_000.0, 0.7
 _FAULT, _OVERRUN = 3000.0, 8.0

@@ -9,12 +9,19 @@ from dataclasses import replace
 import numpy as np
 
 from warpmill.reference.case import Arrays, Case, Launch, launch_from_json
-from warpmill.reference.compare import forward_mismatch
+from warpmill.reference.compare import (
+    TIGHT,
+    TOLERANCES,
+    forward_mismatch,
+    largest_in_cell,
+    rounded_up,
+    tolerance,
+    typical_size,
+)
 from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeated
 from warpmill.reference.inputs.gradients import with_gradients
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
-from warpmill.reference.inputs.tolerances import TIGHT, TOLERANCES, largest_in_cell, rounded_up, tolerance, typical_size
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from warpmill.reference.builtins.general import STEP
+from warpmill.reference.builtins.derivatives import STEP
 from warpmill.reference.case import UNCHECKED, Arrays, Case
+from warpmill.reference.compare import TIGHT, TOLERANCES, largest_in_cell, rounded_up, tolerance, typical_size
 from warpmill.reference.inputs.candidates import Candidate, repeated
 from warpmill.reference.inputs.sampling import Random, signed_fractions
-from warpmill.reference.inputs.tolerances import TIGHT, TOLERANCES, largest_in_cell, rounded_up, tolerance, typical_size
 from warpmill.reference.language.interpreter import ENDLESS, run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode

@@ -1,18 +1,25 @@
 """Resolve and make calls: to builtins, helpers, constructors and operators."""
 
 import ast
+import importlib
+import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from warpmill.reference import builtins
 from warpmill.reference.builtins.constructors import construct
-from warpmill.reference.builtins.general import Derivative
-from warpmill.reference.builtins.library import OVERLOADS, Call, find_overload, no_overload
+from warpmill.reference.builtins.derivatives import Derivative
+from warpmill.reference.builtins.registry import OVERLOADS, Call, find_overload, no_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Array, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Place, Static, Value
+
+# Importing a module of builtins is what adds its overloads to the registry.
+for _module in pkgutil.walk_packages(builtins.__path__, f"{builtins.__name__}."):
+    importlib.import_module(_module.name)
 
 # NumPy's kinds of the numbers that each of Warp's type variables admits.
 _SCALAR_CLASSES = {"Float": "f", "Int": "iu", "Scalar": "fiu"}

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from warpmill.reference.builtins.general import Range
-from warpmill.reference.builtins.library import find_overload
+from warpmill.reference.builtins.registry import find_overload
 from warpmill.reference.builtins.tiles.value import merge_tiles
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.expressions import Evaluator

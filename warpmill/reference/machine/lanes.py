@@ -101,7 +101,7 @@ class Mode:
 
     # An exact run, as used for finite differences, computes in float64 and records neither faults nor coverage.
     exact: bool = False
-    # Adds simulated rounding errors to an exact run. Each `group_size` trials share the same errors, so that finite
+    # Adds simulated rounding errors to an exact run. Groups of `group_size` trials share their errors, so that finite
     # differences within a group stay smooth.
     noise: np.random.RandomState | None = None
     group_size: int = 1
@@ -126,10 +126,8 @@ class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
         self.exact, self.noise, self.schedule, self.turns = mode.exact, mode.noise, mode.schedule, mode.turns
-        self._group_size, self._shuffler = (
-            mode.group_size,
-            np.random.RandomState(mode.schedule) if mode.schedule > 1 else None,
-        )
+        self._group_size = mode.group_size
+        self._shuffler = np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
         # Builtins set the next four. This one says that a result may differ under another schedule.
@@ -195,12 +193,12 @@ class Lanes:
             gap = np.abs(gap)
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
 
-    def note_branch(self, outcome: Data) -> None:
+    def note_branch(self, taken: Data) -> None:
         """Mark the lanes that take another side of a branch than the first trial of their group does."""
         if self._group_size > 1:
-            differs = self._grouped(outcome) != self._leading(outcome)
+            differs = self._grouped(taken) != self._leading(taken)
             if any_of(differs):
-                self.changed_branch |= self.active & differs.reshape(len(outcome), -1).any(axis=1)
+                self.changed_branch |= self.active & differs.reshape(len(taken), -1).any(axis=1)
 
     @contextmanager
     def exactly(self) -> Iterator[None]:

@@ -3,14 +3,13 @@
 Here `triangles` has the axes lane, face, corner and coordinate, and `point` has lane and coordinate.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, bodies_of, dot, norm, normals, operand
 from warpmill.reference.builtins.geometry.queries import Query, query_for
-from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.builtins.registry import Call, builtin, no_overload, plain_builtin
 from warpmill.reference.machine.handles import FACES, MESH
 from warpmill.reference.machine.lanes import Lanes, spread
 from warpmill.reference.machine.numeric import Numeric, constant, integers, numeric, rounded
@@ -33,7 +32,7 @@ _DEFAULT_EPSILON = constant(1e-3)
 _GRAZING = 0.1 * MARGIN
 
 
-def to_all_lanes(lanes: Lanes, data: Data) -> Data:
+def _to_all_lanes(lanes: Lanes, data: Data) -> Data:
     """Expand data that was computed only for the active lanes, to save time, with zeros for the others."""
     everywhere = np.zeros((len(lanes.active), *data.shape[1:]), data.dtype)
     everywhere[lanes.active] = data
@@ -48,14 +47,6 @@ def _hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
         type_ = {"face": INT, "normal": VEC3}.get(name, FLOAT)
         fields[name] = rounded(call.lanes, type_, np.where(spread(found, data), data, 0))
     return Record(struct, fields)
-
-
-def _write_to_arguments(call: Call, found: Record, first: int, variables: Mapping[str, Numeric]) -> Value:
-    """Return a result in Warp's older form: a hit sets the arguments from `first` on, and a miss leaves them."""
-    result = numeric(found.fields["result"])
-    for position, (name, old) in enumerate(variables.items(), first):
-        call.update(position, blend(result.data, found.fields[name], old))
-    return result
 
 
 def _closest_weights(triangles: Data, point: Data) -> Data:
@@ -102,7 +93,7 @@ class _Search:
         self.distance, self.offset = self.distances[self._best], self._offsets[self._best]
 
     def fault(self, cause: str, where: Data) -> None:
-        self._call.lanes.fault(cause, to_all_lanes(self._call.lanes, where))
+        self._call.lanes.fault(cause, _to_all_lanes(self._call.lanes, where))
 
     def finds(self, limit: Numeric) -> Data:
         lanes = self._call.lanes
@@ -117,7 +108,7 @@ class _Search:
         sign = np.where(_encloses(self.triangles, self.point), -1.0, 1.0)
         lanes = self._call.lanes
         for side in (-1, 1):
-            lanes.reach((self._call.site, "side", side), to_all_lanes(lanes, found & (sign == side)))
+            lanes.reach((self._call.site, "side", side), _to_all_lanes(lanes, found & (sign == side)))
         return sign
 
     def result(self, found: Data, sign: Data) -> Record:
@@ -128,7 +119,7 @@ class _Search:
         self.fault("a point that is equally far from two parts of a mesh", found & (rivals & ~meeting).any(axis=1))
         if not self._furthest:
             self.fault("a point too far from a mesh for float32", found & (self.distance > _FAR))
-        tied = to_all_lanes(lanes, found & (meeting.sum(axis=1) > 1))
+        tied = _to_all_lanes(lanes, found & (meeting.sum(axis=1) > 1))
         # A kernel that uses the face can be judged only on a launch without ties.
         lanes.reach((call.site, "no ties"), ~lanes.by_trial(tied)[lanes.trial])
         order = lanes.ordered(len(FACES)) if tied.any() else np.arange(len(FACES))
@@ -136,7 +127,10 @@ class _Search:
         u, v, _ = self._weights[np.arange(len(face)), face].T
         parts = {"sign": sign, "face": face, "u": u, "v": v}
         return _hit(
-            call, _POINT_HIT, to_all_lanes(lanes, found), **{name: to_all_lanes(lanes, p) for name, p in parts.items()}
+            call,
+            _POINT_HIT,
+            _to_all_lanes(lanes, found),
+            **{name: _to_all_lanes(lanes, p) for name, p in parts.items()},
         )
 
 
@@ -196,43 +190,10 @@ def _by_normal(
     return search.result(found, sign)
 
 
-@builtin("mesh_query_point_no_sign", _FURTHEST)
-def _unsigned_into(
-    call: Call, id: Numeric, point: Numeric, limit: Numeric, face: Numeric, u: Numeric, v: Numeric, /
-) -> Value:
-    return _write_to_arguments(call, _unsigned(call, id, point, limit), 3, {"face": face, "u": u, "v": v})
-
-
-@builtin(
-    "mesh_query_point",
-    "mesh_query_point_sign_winding_number",
-    "mesh_query_point_sign_parity",
-    "mesh_query_point_sign_normal",
-)
-def _signed_into(
-    call: Call,
-    id: Numeric,
-    point: Numeric,
-    max_dist: Numeric,
-    sign: Numeric,
-    face: Numeric,
-    u: Numeric,
-    v: Numeric,
-    /,
-    *options: Numeric,
-    **named: Numeric,
-) -> Value:
-    if call.name.endswith("normal"):
-        found = _by_normal(call, id, point, max_dist, *options, **named)
-    else:
-        found = (_by_parity if call.name.endswith("parity") else _signed)(call, id, point, max_dist, *options, **named)
-    return _write_to_arguments(call, found, 3, {"sign": sign, "face": face, "u": u, "v": v})
-
-
 @builtin("mesh_query_sphere")
 def _faces_in_sphere(call: Call, id: Numeric, center: Numeric, radius: Numeric) -> Query:
     distances, reach = (
-        to_all_lanes(call.lanes, _Search(call, id, center).distances),
+        _to_all_lanes(call.lanes, _Search(call, id, center).distances),
         np.maximum(radius.data, 0)[:, None],
     )
     call.lanes.fault("a sphere that grazes a face", np.abs(distances - reach) < MARGIN * (1 + distances))
@@ -263,8 +224,8 @@ def _cast(call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric,
     size = norm(corners).max(axis=2)
     grazes = ~(np.abs(clearance) > _GRAZING * norm(direction) * size**2)
     at_an_end = np.minimum(np.abs(t), np.abs(t - limit)) < _GRAZING * size * norm(normal) / np.abs(total)
-    lanes.fault("a ray that grazes a face", to_all_lanes(lanes, grazes))
-    lanes.fault("a ray that starts or ends on a face", to_all_lanes(lanes, (clearance > 0) & at_an_end))
+    lanes.fault("a ray that grazes a face", _to_all_lanes(lanes, grazes))
+    lanes.fault("a ray that starts or ends on a face", _to_all_lanes(lanes, (clearance > 0) & at_an_end))
     return _Crossings(
         crossed=(clearance > 0) & (t >= 0) & (t < limit) & mesh.under(root)[lanes.active],
         t=t,
@@ -280,46 +241,52 @@ def _first_hit(
 ) -> Record:
     lanes, faces = call.lanes, _cast(call, id, start, dir, max_t, root)
     face = np.where(faces.crossed, faces.t, np.inf).argmin(axis=1)
-    first, found = (np.arange(len(face)), face), to_all_lanes(lanes, faces.crossed.sum(axis=1) > 0)
+    first, found = (np.arange(len(face)), face), _to_all_lanes(lanes, faces.crossed.sum(axis=1) > 0)
     u, v, _ = faces.weights[first].T
     parts = {"face": face, "t": faces.t[first], "u": u, "v": v, "sign": faces.facing[first]}
-    parts = {name: to_all_lanes(lanes, part) for name, part in (parts | {"normal": faces.normal[first]}).items()}
+    parts = {name: _to_all_lanes(lanes, part) for name, part in (parts | {"normal": faces.normal[first]}).items()}
     for side in (-1, 1):
         lanes.reach((call.site, "side", side), found & (side * parts["sign"] > 0))
     return _hit(call, _RAY_HIT, found, **parts)
-
-
-@builtin("mesh_query_ray")
-def _first_hit_into(
-    call: Call,
-    id: Numeric,
-    start: Numeric,
-    dir: Numeric,
-    max_t: Numeric,
-    t: Numeric,
-    u: Numeric,
-    v: Numeric,
-    sign: Numeric,
-    normal: Numeric,
-    face: Numeric,
-    /,
-    root: Numeric | None = None,
-) -> Value:
-    variables = {"t": t, "u": u, "v": v, "sign": sign, "normal": normal, "face": face}
-    return _write_to_arguments(call, _first_hit(call, id, start, dir, max_t, root), 4, variables)
 
 
 @builtin("mesh_query_ray_anyhit")
 def _any_hit(
     call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric, root: Numeric | None = None
 ) -> Numeric:
-    found = to_all_lanes(call.lanes, _cast(call, id, start, dir, max_t, root).crossed.sum(axis=1) > 0)
+    found = _to_all_lanes(call.lanes, _cast(call, id, start, dir, max_t, root).crossed.sum(axis=1) > 0)
     call.cover_both("hit", found)
     return Numeric(BOOL, found)
 
 
 @builtin("mesh_query_ray_count_intersections")
 def _count(call: Call, id: Numeric, start: Numeric, dir: Numeric, root: Numeric | None = None) -> Numeric:
-    count = to_all_lanes(call.lanes, _cast(call, id, start, dir, constant(np.inf), root).crossed.sum(axis=1))
+    count = _to_all_lanes(call.lanes, _cast(call, id, start, dir, constant(np.inf), root).crossed.sum(axis=1))
     call.cover_both("hit", count > 0)
     return integers(count)
+
+
+_SIGN_METHODS = ("", "_sign_winding_number", "_sign_parity", "_sign_normal")
+# For each query's older form: the position of its first output argument, and the fields that its outputs receive.
+_OUTPUTS = {
+    **{f"mesh_query_point{method}": (3, ("sign", "face", "u", "v")) for method in _SIGN_METHODS},
+    "mesh_query_point_no_sign": (3, ("face", "u", "v")),
+    _FURTHEST: (3, ("face", "u", "v")),
+    "mesh_query_ray": (4, ("t", "u", "v", "sign", "normal", "face")),
+}
+
+
+# This takes any arguments, so it must be registered after the forms that return a struct.
+@builtin(*_OUTPUTS)
+def _older_form(call: Call, *args: Numeric, **options: Numeric) -> Value:
+    """Answer a query into its arguments: a hit sets them, and a miss leaves them as they are."""
+    first, names = _OUTPUTS[call.name]
+    end = first + len(names)
+    if len(args) < end:
+        raise no_overload(call.name, args, options)
+    found = plain_builtin(call, call.name, **options)((*args[:first], *args[end:]))
+    assert isinstance(found, Record)
+    result = numeric(found.fields["result"])
+    for position, name in enumerate(names, first):
+        call.update(position, blend(result.data, found.fields[name], args[position]))
+    return result

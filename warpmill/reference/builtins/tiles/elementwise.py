@@ -1,21 +1,19 @@
 """Apply operators and functions to every cell of a tile at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from warpmill.reference.builtins.constructors import cast
-from warpmill.reference.builtins.registry import Call, builtin, find_overload, tensor_type
+from warpmill.reference.builtins.registry import Call, Operation, builtin, plain_builtin, tensor_type
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Static, Value
+from warpmill.reference.machine.values import Static
 
-Operation = Callable[[Sequence[Value]], Value | None]
 _ACCUMULATING = ("add", "sub", "bit_and", "bit_or", "bit_xor")
 
 
@@ -61,18 +59,6 @@ def each_cell(lanes: Lanes, operation: Operation, *operands: tuple[Tensor, Data]
     if not isinstance(result, Numeric):
         raise UnsupportedError("a tile of structs")
     return result.type, joined(result.data, cells)
-
-
-def plain_builtin(call: Call, name: str) -> Operation:
-    """Return the builtin of that name as a function. A helper of the same name does not replace it."""
-
-    def operation(values: Sequence[Value]) -> Value | None:
-        overload = find_overload(name, values, {})
-        if overload is None:
-            raise UnsupportedError(f"wp.{name} of what wp.{call.name} was given")
-        return overload.function(replace(call, name=name), *values)
-
-    return operation
 
 
 def mapped(call: Call, operation: Operation, *operands: Tile | Numeric) -> Tile:

@@ -3,8 +3,8 @@
 # ruff: noqa: N803  (parameters are named as Warp names them)
 import numpy as np
 
-from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.elementwise import each_cell, plain_builtin
+from warpmill.reference.builtins.registry import Call, builtin, plain_builtin
+from warpmill.reference.builtins.tiles.elementwise import each_cell
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, rounded, whole_number

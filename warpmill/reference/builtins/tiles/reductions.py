@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.elementwise import Operation, each_cell
+from warpmill.reference.builtins.registry import Call, Operation, builtin
+from warpmill.reference.builtins.tiles.elementwise import each_cell
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import EDGE, Lanes, join
 from warpmill.reference.machine.numeric import Numeric, rounded, whole_number

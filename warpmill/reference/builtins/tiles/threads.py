@@ -9,9 +9,8 @@ from typing import Self
 import numpy as np
 
 from warpmill.reference.builtins.geometry.queries import Query
-from warpmill.reference.builtins.registry import Call, builtin, tensor_type
+from warpmill.reference.builtins.registry import Call, builtin, plain_builtin, tensor_type
 from warpmill.reference.builtins.tiles.creation import filled
-from warpmill.reference.builtins.tiles.elementwise import plain_builtin
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.numeric import Group, Numeric, integers, numeric, whole_number, zeros
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, Data, Tensor, UnsupportedError
@@ -136,21 +135,12 @@ class BlockQuery(Value):
         return BlockQuery(blend(mask, self.rest, other.rest), np.where(mask, self.valid, other.valid))
 
 
-def _start(call: Call, *args: Numeric) -> BlockQuery:
+@builtin("tile_bvh_query_aabb", "tile_mesh_query_aabb", "tile_bvh_query_ray")
+def _start_query(call: Call, *args: Numeric, **keywords: Numeric) -> BlockQuery:
     call.lanes.single_thread_blocks = True
-    query = plain_builtin(call, call.name.removeprefix("tile_"))(args)
+    query = plain_builtin(call, call.name.removeprefix("tile_"), **keywords)(args)
     assert query is not None
     return BlockQuery(query, np.ones(1, bool))
-
-
-@builtin("tile_bvh_query_aabb", "tile_mesh_query_aabb")
-def _in_box(call: Call, id: Numeric, low: Numeric, high: Numeric) -> BlockQuery:
-    return _start(call, id, low, high)
-
-
-@builtin("tile_bvh_query_ray")
-def _on_ray(call: Call, id: Numeric, start: Numeric, dir: Numeric) -> BlockQuery:
-    return _start(call, id, start, dir)
 
 
 @builtin("tile_bvh_query_next", "tile_mesh_query_aabb_next")
