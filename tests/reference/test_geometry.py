@@ -14,6 +14,8 @@ from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Generate
 from warpmill.dataset.repro import repro_script
+from warpmill.records.results import Check
+from warpmill.records.states import CheckLevel, Verdict
 from warpmill.records.targets import CPU, NATIVE
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
@@ -175,8 +177,9 @@ def test_faults_in_the_ir_are_caught(compiler):
     shorter = dataclasses.replace(made.ir, forward=made.ir.forward.replace("= 1.5;", "= 0.15;"))
     flat = dataclasses.replace(made.ir, backward=made.ir.backward.replace("wp::adj_mesh_query_ray(", "// "))
     items = [(dataclasses.replace(made, ir=ir), oracle.marshal.launch(False)) for ir in (shorter, flat)]
-    first, second = map(oracle.judge, answer_each(compiler, Build(backend=NATIVE), items))
-    assert (first.forward, second.forward, second.backward) == ("mismatch", "passed", "mismatch")
+    unjudged = Check(kernel_id="", level=CheckLevel.RUN, forward_check=Verdict.NOT_RUN, backward_check=Verdict.NOT_RUN)
+    first, second = (oracle.judge(result, unjudged) for result in answer_each(compiler, Build(backend=NATIVE), items))
+    assert (first.forward_check, *verdict(second)) == ("mismatch", "passed", "mismatch")
 
 
 @pytest.mark.parametrize(
