@@ -1,12 +1,12 @@
-"""Vectors, quaternions and transforms on plain arrays whose first axis is the lane.
+"""The algebra of vectors, quaternions and transforms, on plain arrays whose first axis is the lane.
 
 Quaternions are (x, y, z, w); a transform is a translation and a quaternion; a spatial vector is two 3-vectors.
 """
 
 import numpy as np
 
+from warpmill.reference.machine.lanes import join, stack
 from warpmill.reference.machine.types import Data
-from warpmill.reference.machine.values import join, stack
 
 
 def dot(a: Data, b: Data) -> Data:
@@ -42,7 +42,7 @@ def quat_inverse(q: Data) -> Data:
 
 
 def quat_rotate(q: Data, v: Data) -> Data:
-    """The formulas for a unit quaternion differ off the unit sphere, and so in their gradients. This is Warp's."""
+    """Rotate by Warp's formula. Others agree with it only on unit quaternions, and so have other gradients."""
     u, w = q[:, :3], q[:, 3:]
     return np.asarray(v * (2 * w * w - 1) + 2 * u * dot(u, v)[:, None] + 2 * w * cross(u, v))
 
@@ -50,11 +50,6 @@ def quat_rotate(q: Data, v: Data) -> Data:
 def quat_from_axis_angle(axis: Data, angle: Data) -> Data:
     half = angle[:, None] / 2
     return join([axis * np.sin(half), np.cos(half)])
-
-
-def quat_rpy(roll: Data, pitch: Data, yaw: Data) -> Data:
-    x, y, z = (quat_from_axis_angle(axis[None], a) for axis, a in zip(np.eye(3), (roll, pitch, yaw), strict=True))
-    return quat_multiply(z, quat_multiply(y, x))
 
 
 def quat_to_matrix(q: Data) -> Data:

@@ -1,4 +1,4 @@
-"""Calling a type: casts, and building vectors, matrices, quaternions, transforms and structs."""
+"""Constructors: casts, and building vectors, matrices, quaternions, transforms and structs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
-from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Group, Numeric, fixed_shape, numeric, whole_number, zeros
+from warpmill.reference.machine.lanes import Lanes, join
+from warpmill.reference.machine.numeric import Group, Numeric, fixed_shape, numeric, rounded, whole_number, zeros
 from warpmill.reference.machine.types import FLOAT, Array, DType, Kind, Struct, Tensor, UnsupportedError, working_dtype
-from warpmill.reference.machine.values import Record, Static, Value, join
+from warpmill.reference.machine.values import Record, Static, Value
 
 _IDENTITY_ROTATION = np.array([[0.0, 0.0, 0.0, 1.0]])
 # The names of the parameters in each form of a constructor. Of the vectors, only a spatial one has any.
@@ -22,7 +22,7 @@ _PARAMS: dict[Kind, list[tuple[str, ...]]] = {
 
 
 def cast(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
-    """A literal is a float32 or an int32 first, unless it is cast to a type of 64 bits."""
+    """Convert a value to another dtype. A literal is first a float32 or an int32, unless it is cast to 64 bits."""
     if value.literal is not None and dtype.itemsize == 8:
         return _literal(lanes, dtype, value.literal)
     type_, data = value.type._replace(dtype=dtype), value.data
@@ -35,7 +35,7 @@ def cast(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
         if value.literal is None:
             lanes.edge(value.type, data - np.rint(data), np.abs(data))
         data = np.where(fits, whole, 0)
-    return lanes.result(type_, data, value)
+    return rounded(lanes, type_, data, value)
 
 
 def _literal(lanes: Lanes, dtype: DType, number: float) -> Numeric:
@@ -50,12 +50,12 @@ def _literal(lanes: Lanes, dtype: DType, number: float) -> Numeric:
 
 
 def _component(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
-    """Inside a vector's constructor, every literal goes straight to the vector's type."""
+    """Convert an argument of a vector's constructor, where every literal goes straight to the vector's dtype."""
     return cast(lanes, dtype, value) if value.literal is None else _literal(lanes, dtype, value.literal)
 
 
 def _positional(type_: Tensor, args: Sequence[Value], keywords: Mapping[str, Value]) -> list[Numeric]:
-    """`length` and `shape` can only repeat what the type says."""
+    """Put a constructor's arguments in order. `length` and `shape` are ignored, since they only repeat the type."""
     named = {name: value for name, value in keywords.items() if name not in ("dtype", "length", "shape")}
     for params in _PARAMS.get(type_.kind, ()) if named else [()]:
         rest = params[len(args) :][: len(named)]
@@ -67,10 +67,8 @@ def _positional(type_: Tensor, args: Sequence[Value], keywords: Mapping[str, Val
 def construct(lanes: Lanes, type_: Tensor | Struct, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     if isinstance(type_, Struct):
         given = dict(zip((name for name, _ in type_.fields), args, strict=False))
-        return Record(
-            type_,
-            {**{name: zeros(part) for name, part in type_.fields if not isinstance(part, Array)}, **given, **keywords},
-        )
+        unset = {name: zeros(part) for name, part in type_.fields if not isinstance(part, Array)}
+        return Record(type_, {**unset, **given, **keywords})
     values = _positional(type_, args, keywords)
     if isinstance(dtype := keywords.get("dtype"), Static) and tensor_type(dtype, FLOAT).dtype != type_.dtype:
         raise UnsupportedError("a dtype that differs from its constructor's")
@@ -136,8 +134,8 @@ def _reinterpret(call: Call, a: Numeric, dtype: Static) -> Numeric:
     if a.type.shape or wanted.shape or wanted.dtype.itemsize != a.type.dtype.itemsize or wanted.dtype.kind == "b":
         raise UnsupportedError(f"wp.cast from {a.kind} of {a.type.dtype} to a {wanted.kind} of {wanted.dtype}")
     if a.type.is_float:
-        # Noisy runs show whether the last bits of a narrower float are sure. They have no wider type for this one.
+        # Noisy runs show whether a narrower float's last bits are reliable. They cannot do that for a float64.
         if a.type.dtype.itemsize == 8:
             raise UnsupportedError("the bits of a float64")
         lanes.without_gradient = "wp.cast of a float"
-    return lanes.result(wanted, a.data.astype(a.type.dtype).view(wanted.dtype))
+    return rounded(lanes, wanted, a.data.astype(a.type.dtype).view(wanted.dtype))

@@ -1,4 +1,4 @@
-"""`wp.grad`, by central differences of the function that it is given."""
+"""`wp.grad`, computed by central differences of the function that it is given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.numeric import Group, Numeric, numeric, zeros
+from warpmill.reference.machine.numeric import Group, Numeric, items_of, numeric, rounded, zeros
 from warpmill.reference.machine.types import Data, UnsupportedError
 from warpmill.reference.machine.values import Static, Value
 
-# About the cube root of float64's precision, which balances truncation against rounding.
+# The step of a finite difference. It is about the cube root of float64's epsilon, to balance truncation and rounding.
 STEP = 2.0**-19
 
 
 @dataclass(frozen=True)
 class Derivative:
-    """Called as the builtin `derivative`, with its function before the arguments."""
+    """The result of `wp.grad(function)`. Calling it calls the builtin `derivative`, with the function first."""
 
     function: Static
 
@@ -27,9 +27,9 @@ def _grad(call: Call, func: Static) -> Value:
 
 
 def _total(call: Call, function: Static, args: Sequence[Value]) -> Data:
-    """Warp seeds every number of the result with 1."""
+    """Call the function and sum its results, since Warp gives each of them a gradient of 1."""
     result = call.apply(function, args)
-    parts = [numeric(part) for part in (result.items if isinstance(result, Group) else (result,))]
+    parts = [numeric(part) for part in items_of(result)]
     return np.asarray(sum(part.in_every_lane(call.lanes).reshape(len(call.lanes.active), -1).sum(1) for part in parts))
 
 
@@ -51,7 +51,7 @@ def _derivative(call: Call, function: Static, *args: Numeric) -> Value:
     if any(arg.type.is_float and arg.type.dtype.itemsize == 8 for arg in args):
         raise UnsupportedError("wp.grad in float64, which differences cannot match")
     lanes.without_gradient = "Warp does not differentiate through wp.grad"
-    # Run once as it is, for its faults and for the statements that it reaches.
+    # Run it once normally, to record its faults and coverage.
     size = np.abs(_total(call, function, args))
     with lanes.exactly():
         slopes = [_partials(call, function, args, n) if arg.type.is_float else None for n, arg in enumerate(args)]
@@ -62,5 +62,5 @@ def _derivative(call: Call, function: Static, *args: Numeric) -> Value:
             continue
         # The adjoint rounds terms that are about as large as the function's value.
         scale = np.broadcast_to(size.reshape(-1, *[1] * len(arg.type.shape)), slope.shape)
-        results.append(lanes.result(arg.type, slope + (lanes.jittered(arg.type, scale) - scale)))
+        results.append(rounded(lanes, arg.type, slope + (lanes.jittered(arg.type, scale) - scale)))
     return results[0] if len(results) == 1 else Group(tuple(results))

@@ -1,4 +1,4 @@
-"""Builtins that work on any kind of value, or on none."""
+"""Builtins that are not formulas: thread indices, ranges, local arrays, searches and atomics."""
 
 import ast
 import math
@@ -8,10 +8,10 @@ import numpy as np
 
 from warpmill.reference.builtins.operators import compare
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.arrays import View
-from warpmill.reference.machine.indexed import IndexedView
+from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric, whole_number
+from warpmill.reference.machine.memory import ATOMICS
+from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, integers, numeric, whole_number
 from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value, blend
 
@@ -22,22 +22,21 @@ _MAX_UNROLL = 16
 @builtin("tid")
 def _tid(call: Call) -> Value:
     lanes = call.lanes
-    indices = tuple(Numeric(INT, index.astype(np.int32)) for index in np.unravel_index(lanes.thread, lanes.dim))
+    indices = tuple(integers(index) for index in np.unravel_index(lanes.thread, lanes.dim))
     return Group(indices) if len(indices) > 1 else indices[0]
 
 
 @builtin("where")
 def _where(call: Call, cond: Value, value_if_true: Value, value_if_false: Value) -> Value:
     chosen = cond.truth()
-    call.lanes.reach((call.site, True), chosen)
-    call.lanes.reach((call.site, False), ~chosen)
+    call.cover_both("condition", chosen)
     return blend(chosen, value_if_true, value_if_false)
 
 
 @builtin("len")
 def _len(call: Call, a: Numeric | View | Group | IndexedView) -> Value:
     if isinstance(a, View | IndexedView):
-        return Numeric(INT, a.shape[0].astype(np.int32))
+        return integers(a.shape[0])
     return constant(len(a.items) if isinstance(a, Group) else a.type.shape[0])
 
 
@@ -53,16 +52,16 @@ def _local_array(call: Call, shape: Numeric | Group, dtype: Static) -> Value:
     lengths, cell = fixed_shape(shape), dtype.meaning
     if not isinstance(cell, Tensor | Struct) or math.prod(lengths) > _MAX_LOCAL_CELLS:
         raise UnsupportedError(f"a local array of more than {_MAX_LOCAL_CELLS} cells, or of such a type")
-    # A result that depends on what an empty array held is then not finite, or differs between two schedules.
+    # An empty array is filled so that a result which reads it is not finite, or differs between two schedules.
     fill = 0.0 if call.name == "zeros" else (math.nan, -1.0, 1.0)[call.lanes.schedule % 3]
-    call.lanes.took_an_order |= call.name == "empty"
+    call.lanes.depends_on_order |= call.name == "empty"
     path = call.memory.allocate(call.site, cell, lengths, fill)
     return View(Array(cell, len(lengths)), call.memory, path, (call.lanes.thread, *[None] * len(lengths)))
 
 
 @builtin("lower_bound")
 def _lower_bound(call: Call, arr: View, *rest: Numeric) -> Value:
-    """A bisection, whether or not the array is sorted. It never gives the range's end."""
+    """Bisect as Warp does, whether or not the array is sorted. The result is never the end of the range."""
     lanes, entered = call.lanes, call.lanes.active
     *ends, value = rest
     first, end = (limit.data for limit in ends) if ends else (np.zeros(1, int), arr.shape[0])
@@ -73,7 +72,7 @@ def _lower_bound(call: Call, arr: View, *rest: Numeric) -> Value:
         below = compare(lanes, ast.Lt(), found, value, call.site).data
         low, high = np.where(searching & below, middle + 1, low), np.where(searching & ~below, middle, high)
     lanes.active = entered
-    return Numeric(INT, low.astype(np.int32))
+    return integers(low)
 
 
 @builtin("print", "printf", "expect_eq", "expect_neq", "expect_near")
@@ -107,3 +106,38 @@ class Range(Value):
 @builtin("range")
 def _range(call: Call, start: Numeric, end: Numeric | None = None, step: Numeric | None = None) -> Value:
     return Range(constant(0), start, constant(1)) if end is None else Range(start, end, step or constant(1))
+
+
+def _atomic_cell(call: Call, arr: View | IndexedView, indices: tuple[Value, ...]) -> Cell:
+    # In a tile kernel, every thread of a block would repeat the atomic.
+    call.lanes.single_thread_blocks |= call.lanes.tiled
+    return arr.cell(call.lanes, indices)
+
+
+@builtin(*(f"atomic_{name}" for name in ATOMICS))
+def _combine(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value | None:
+    cell = _atomic_cell(call, arr, rest[:-1])
+    if call.result_is_used and call.name in ("atomic_add", "atomic_sub") and not rest[-1].type.is_float:
+        call.lanes.without_gradient = "the adjoint does not take its slots from an atomic counter again"
+        amount = rest[-1].data if call.name == "atomic_add" else -rest[-1].data
+        return Numeric(rest[-1].type, call.memory.fetch_and_add(cell.path, cell.rows, amount))
+    # Using the old value is a read: with another thread at that cell, the result depends on their order.
+    old = cell.loaded() if call.result_is_used else None
+    call.memory.atomic(call.name.removeprefix("atomic_"), cell.path, cell.rows, rest[-1].data)
+    return old
+
+
+@builtin("atomic_exch")
+def _exchange(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
+    cell = _atomic_cell(call, arr, rest[:-1])
+    old = cell.loaded() if call.result_is_used else cell.peek()
+    cell.store(rest[-1])
+    return old
+
+
+@builtin("atomic_cas")
+def _compare_and_swap(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value:
+    cell = _atomic_cell(call, arr, rest[:-2])
+    old = numeric(cell.loaded())
+    cell.store(blend(old.data == rest[-2].data, rest[-1], old))
+    return old

@@ -6,31 +6,21 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from warpmill.reference.builtins import algebra
-from warpmill.reference.builtins.precision import Precision
+from warpmill.reference.builtins.formulas import Precision
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import spread
 
-
-def _truncated_quotient(a: Data, b: Data) -> Data:
-    return np.asarray((a - np.fmod(a, b)) // b)
-
-
+# A float this near to a threshold covers the goal "just under" or "just over".
 _CLOSE = 0.3
 _LEAST_GUARD = 1e-6
 Function = Callable[[Data, Data], Data]
 _COMMON: dict[str, Function] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "mod": np.fmod}
-_FLOAT: dict[str, Function] = {
-    **_COMMON,
-    "div": np.divide,
-    "floordiv": lambda a, b: np.floor(a / b),
-    "pow": np.power,
-}
+_FLOAT: dict[str, Function] = {**_COMMON, "div": np.divide, "floordiv": lambda a, b: np.floor(a / b), "pow": np.power}
 _INTEGER: dict[str, Function] = {
     **_COMMON,
-    "div": _truncated_quotient,
+    "div": lambda a, b: (a - np.fmod(a, b)) // b,
     "floordiv": np.floor_divide,
     "bit_and": np.bitwise_and,
     "bit_or": np.bitwise_or,
@@ -72,11 +62,11 @@ def _by_component(lanes: Lanes, operator: str, a: Numeric, b: Numeric) -> Numeri
         y = _defined_operand(lanes, operator, type_, x, y)
     elif operator in ("mod", "floordiv"):
         lanes.edge(type_, x / y - np.rint(x / y), np.maximum(1.0, np.abs(x / y)))
-    return lanes.result(type_, function(x, y), a, b)
+    return rounded(lanes, type_, function(x, y), a, b)
 
 
 def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Data) -> Data:
-    """Fault where C++ leaves an integer operation undefined, and give a right operand that NumPy can take."""
+    """Record a fault where C++ leaves an integer operation undefined. Return a right operand that NumPy accepts."""
     bits = 8 * type_.dtype.itemsize
     if operator in ("div", "floordiv", "mod"):
         lanes.fault("an integer division by zero", y == 0)
@@ -94,7 +84,7 @@ def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Dat
 def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
     x, y = a.data, b.data
     if lanes.noise is not None:
-        x, y = map(Precision(lanes, a.type).rough, (x, y))
+        x, y = map(Precision(lanes, a.type).relative_noise, (x, y))
     match a.type.kind, b.type.kind:
         case "mat", "mat":
             data, like = x @ y, a
@@ -108,7 +98,7 @@ def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
             data, like = algebra.transform_multiply(x, y), a
         case left, right:
             raise UnsupportedError(f"the product of a {left} and a {right}")
-    return lanes.result(like.type._replace(shape=data.shape[1:]), data, a, b)
+    return rounded(lanes, like.type._replace(shape=data.shape[1:]), data, a, b)
 
 
 @builtin("neg")
@@ -136,21 +126,21 @@ def compare(lanes: Lanes, operator: ast.cmpop, a: Numeric, b: Numeric, place: Ha
     data = function(a.data, b.data)
     data = np.asarray(data.reshape(len(data), -1).all(axis=1)) if a.type.shape else data
     if a.type.is_float:
-        lanes.decided(data)
+        lanes.note_branch(data)
     return Numeric(BOOL, data)
 
 
 def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:
-    """Inputs are sought that come close to a threshold from both sides, which pins it down, but not too close."""
+    """Make coming close to a threshold, from each side, a coverage goal. Coming too close is a fault."""
     if a.type.is_float and not lanes.exact:
         gap = a.data - b.data
         if not a.type.shape:
             lanes.reach((place, "just under"), (gap < 0) & (gap > -_CLOSE))
             lanes.reach((place, "just over"), (gap > 0) & (gap < _CLOSE))
-        # A computed value near zero may be all rounding error. A true zero, or a tiny literal, is what it seems.
-        doubt = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
+        # A computed value near zero may be all rounding error. An exact zero or a tiny literal can be trusted.
+        margin = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
         for own, other, position in ((a, b, 0), (b, a, 1)):
             # Well inside a guard such as `length < 1e-6`, the noisy runs tell whether rounding could leave it.
             if other.literal is not None and abs(other.literal) >= _LEAST_GUARD:
-                doubt[position] = doubt[position] * (np.abs(own.data) > abs(other.literal) / 2)
-        lanes.edge(a.type, gap, np.maximum(np.abs(a.data) + doubt[0], np.abs(b.data) + doubt[1]))
+                margin[position] = margin[position] * (np.abs(own.data) > abs(other.literal) / 2)
+        lanes.edge(a.type, gap, np.maximum(np.abs(a.data) + margin[0], np.abs(b.data) + margin[1]))

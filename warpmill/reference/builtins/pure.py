@@ -6,13 +6,12 @@ from statistics import NormalDist
 
 import numpy as np
 
-from warpmill.reference.builtins.formulas import formula, plain
+from warpmill.reference.builtins.formulas import Precision, formula, plain
 from warpmill.reference.builtins.operators import near_tie
-from warpmill.reference.builtins.precision import Precision
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import BOOL, Data
-from warpmill.reference.machine.values import spread
 
 Unary = Callable[[Data], Data]
 _LARGEST_ANGLE = 1e4
@@ -30,7 +29,7 @@ plain("isinf", "a", "bool", lambda a: np.isinf(a).reshape(len(a), -1).any(axis=1
 def _periodic(name: str) -> None:
     @formula(name, "x", "same", steps="one")
     def evaluate(precision: Precision, x: Data) -> Data:
-        # In a narrower float the noisy runs show as much. In float64 they cannot, having no more digits themselves.
+        # The noisy runs detect this in narrower floats. In float64 they cannot, since they have no more digits.
         if precision.type.dtype.itemsize == 8:
             precision.lanes.fault(
                 "an angle so large that a finite difference is lost in it", np.abs(x) > _LARGEST_ANGLE
@@ -43,7 +42,7 @@ for _name in ("sin", "cos", "tan"):
 
 
 def _piecewise(name: str, function: Unary, distance: Unary) -> None:
-    """`distance` is to where the function jumps, bends or has no derivative."""
+    """Register a piecewise function. `distance` measures how far a number is from a jump or a kink."""
 
     @formula(name, "x", "same", steps="one")
     def evaluate(precision: Precision, x: Data) -> Data:
@@ -75,8 +74,8 @@ _piecewise("asin", lambda x: np.arcsin(np.clip(x, -1, 1)), lambda x: (np.abs(x) 
 
 @formula("tanh", "x", "same", steps="one")
 def _tanh(precision: Precision, x: Data) -> Data:
-    # The adjoint takes the slope as one less the result's square, which far from zero is all rounding error.
-    return precision.tilted(np.tanh(x), x, 2.0)
+    # The adjoint computes the slope as 1 - tanh(x)**2, which far from zero is all rounding error.
+    return precision.slope_noise(np.tanh(x), x, 2.0)
 
 
 @formula("atan2", "y x", "same", steps="one")
@@ -92,8 +91,8 @@ def atan2(precision: Precision, y: Data, x: Data) -> Data:
 def _copysign(call: Call, x: Numeric, y: Numeric) -> Numeric:
     call.lanes.edge(x.type, 10 * x.data)
     if y.literal is None:
-        Precision(call.lanes, y.type).clear_of(10 * y.data)
-    return call.lanes.result(x.type, np.copysign(x.data, y.data), x)
+        Precision(call.lanes, y.type).edge_or_tie(10 * y.data)
+    return rounded(call.lanes, x.type, np.copysign(x.data, y.data), x)
 
 
 @formula("smoothstep", "a b x", "same")
@@ -130,14 +129,14 @@ def _not(call: Call, a: Numeric) -> Numeric:
 
 
 def _chosen(call: Call, data: Data, *args: Numeric) -> Numeric:
-    """Inputs are sought on which each argument is the result."""
+    """Finish a `min`, `max` or `clamp`. Each argument being the result is a coverage goal."""
     lanes = call.lanes
     if not lanes.exact:
         for position, arg in enumerate(args):
             lanes.reach((call.site, position), (data == arg.data).reshape(len(data), -1).any(axis=1))
             if position:
                 near_tie(lanes, args[0], arg, (call.site, position))
-    return lanes.result(args[0].type, data, *args)
+    return rounded(lanes, args[0].type, data, *args)
 
 
 def _best_component(precision: Precision, a: Data, greatest: bool) -> Data:
@@ -152,7 +151,7 @@ def _extreme(call: Call, a: Numeric, b: Numeric | None = None) -> Numeric:
     if b is not None:
         return _chosen(call, (np.minimum if call.name == "min" else np.maximum)(a.data, b.data), a, b)
     best = _best_component(Precision(call.lanes, a.type), a.data, call.name == "max")
-    return call.lanes.result(a.type.scalar, a.data[np.arange(len(best)), best], a)
+    return rounded(call.lanes, a.type.scalar, a.data[np.arange(len(best)), best], a)
 
 
 @builtin("clamp")

@@ -1,29 +1,30 @@
-"""The table of builtins, and finding the overload that a call means."""
+"""The table of builtins: register their overloads, and find the one that a call means."""
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar, get_type_hints
 
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import Memory
-from warpmill.reference.machine.types import Tensor, UnsupportedError
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Value | None])
+Operation = Callable[[Sequence[Value]], Value | None]
 
 
 @dataclass(kw_only=True, slots=True)
 class Call:
-    """What a builtin may need beside its arguments."""
+    """The context of one call to a builtin."""
 
     name: str
     memory: Memory
-    # Tells this call from others in the source, so that inputs can be sought for each side of a limit.
+    # Identifies this call in the source, so that it can have coverage goals of its own.
     site: Hashable
     # Calls a function that came as an argument.
     apply: Callable[[Value, Sequence[Value]], Value]
-    # Gives the variable that is the nth argument a new value. If that is no plain variable, Warp changes a copy.
+    # Assigns to the variable that is the nth argument. If that is not a plain variable, Warp changes only a copy.
     update: Callable[[int, Value], None]
     result_is_used: bool
 
@@ -31,21 +32,26 @@ class Call:
     def lanes(self) -> Lanes:
         return self.memory.lanes
 
+    def cover_both(self, goal: str, condition: Data) -> None:
+        """Make each side of a condition inside this call a coverage goal."""
+        self.lanes.reach((self.site, goal, True), condition)
+        self.lanes.reach((self.site, goal, False), ~condition)
+
 
 class Overload:
-    """A function of a Call and of values, whose annotations say which kinds of value it takes."""
+    """One implementation of a builtin. It takes a Call and then values, whose kinds its annotations declare."""
 
     def __init__(self, function: Callable[..., Value | None]) -> None:
         hints, params = get_type_hints(function), list(inspect.signature(function).parameters.values())[1:]
         self.function, self._signature = function, inspect.Signature(params)
         self._kinds = {param.name: hints[param.name] for param in params}
-        self._verdicts: dict[Hashable, bool] = {}
+        self._accepted: dict[Hashable, bool] = {}
 
     def takes(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
         key = (*map(type, args), *((name, type(value)) for name, value in keywords.items()))
-        if key not in self._verdicts:
-            self._verdicts[key] = self._binds(args, keywords)
-        return self._verdicts[key]
+        if key not in self._accepted:
+            self._accepted[key] = self._binds(args, keywords)
+        return self._accepted[key]
 
     def _binds(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
         try:
@@ -63,7 +69,7 @@ OVERLOADS: dict[str, list[Overload]] = {}
 
 
 def builtin(*names: str) -> Callable[[Implementation], Implementation]:
-    """Adds an overload to each of these builtins. Its parameters are named as Warp's are."""
+    """Register a function as an overload of these builtins. Its parameters must have Warp's names."""
 
     def register(function: Implementation) -> Implementation:
         for name in names:
@@ -77,8 +83,25 @@ def find_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value
     return next((overload for overload in OVERLOADS.get(name, ()) if overload.takes(args, keywords)), None)
 
 
+def no_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> UnsupportedError:
+    given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
+    return UnsupportedError(f"wp.{name} of {given}" if name in OVERLOADS else f"wp.{name}")
+
+
+def plain_builtin(call: Call, name: str, **keywords: Value) -> Operation:
+    """Return a builtin as a function, for another builtin to call. A helper of the same name does not replace it."""
+
+    def operation(values: Sequence[Value]) -> Value | None:
+        overload = find_overload(name, values, keywords)
+        if overload is None:
+            raise UnsupportedError(f"wp.{name} of what wp.{call.name} was given")
+        return overload.function(replace(call, name=name), *values, **keywords)
+
+    return operation
+
+
 def tensor_type(value: Static | None, default: Tensor) -> Tensor:
-    """What a `dtype` argument names."""
+    """Return the type that a `dtype` argument names, or the default if there is none."""
     if value is None:
         return default
     if not isinstance(value.meaning, Tensor):

@@ -1,47 +1,60 @@
-"""From a kernel's source to a test case that a right compilation passes and a wrong one should not."""
+"""Build a kernel's test case: one that a right compilation passes and a wrong one should fail."""
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from warpmill.reference.case import Arrays, Case, Launch, launch_from_json
+from warpmill.reference.compare import (
+    TIGHT,
+    TOLERANCES,
+    forward_mismatch,
+    largest_in_cell,
+    rounded_up,
+    tolerance,
+    typical_size,
+)
 from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeated
 from warpmill.reference.inputs.gradients import with_gradients
-from warpmill.reference.inputs.orders import in_any_order
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
-from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of
-from warpmill.reference.machine.lanes import Mode
+from warpmill.reference.machine.lanes import Lanes, Mode, Turns
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 TILE_BLOCK_DIM = 256
 _NOISY_TRIALS = 6
-# A result is distinctive if it is this many tolerances away from both zero and the array's starting value.
+# Some result must be this many tolerances away from the array's starting value, or from zero, to differ from it.
 _DISTINCT = 10.0
+_OTHER_SCHEDULES = (1, 2, 3)
+_THREAD_ORDERS = 12
+# What a thread adds to one counter may depend on the slot that it took from another.
+_MAX_RUNS = 4
+_DEPENDS = "results that depend on the order of threads, or of a query's answers"
 
 
 def build_case(module: Module, source: str, salt: str = "", captured: str | None = None) -> Case:
-    """The same for the same arguments. Raises UnsupportedError, with the reason, if there is no honest case."""
+    """Build a test case, always the same for the same arguments. Raise UnsupportedError if there is no valid one."""
     if captured is not None:
-        # A launch that suited the checker which captured it may not suit this one.
+        # A launch that an earlier checker version accepted may be rejected by this one.
         with suppress(UnsupportedError):
             candidate = candidate_of(module, launch_from_json(module, captured))
             return replace(best_case(module, [candidate], seeded(source)), captured=True)
     random = seeded(salt + source)
     with np.errstate(all="ignore"):
         found = search(module, random)
-    return best_case(module, [roomier(module, candidate) for candidate in found], random)
+    return best_case(module, [pad_unused_arrays(module, candidate) for candidate in found], random)
 
 
-def roomier(module: Module, candidate: Candidate) -> Candidate:
-    """A custom gradient, which the reference does not run, may index arrays that the forward pass leaves alone."""
+def pad_unused_arrays(module: Module, candidate: Candidate) -> Candidate:
+    """Lengthen the arrays that the forward pass leaves alone, since a custom gradient may index them."""
     if not module.has_custom_gradients:
         return candidate
     args, arrays = dict(candidate.args), [leaf for leaf in module.leaves if leaf.rank]
@@ -59,13 +72,13 @@ def seeded(text: str) -> Random:
 
 
 def best_case(module: Module, candidates: Sequence[Candidate], random: Random, most_colours: int | None = None) -> Case:
-    """Of the first that gives one; or of a later one that reaches as much, and gives a gradient too."""
+    """Build the case of the first usable candidate, or of a later one that covers as much and has gradients."""
     forward_only: Case | None = None
     reasons = []
     with np.errstate(all="ignore"):
         for candidate in candidates:
-            # A gradient is not worth a statement.
-            if forward_only is not None and _coverage(module, candidate) < (forward_only.coverage or 0):
+            # Prefer inputs that cover more statements, even if they give no gradient.
+            if forward_only is not None and candidate.coverage < (forward_only.coverage or 0):
                 break
             try:
                 case = _forward(module, candidate, random)
@@ -86,11 +99,8 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
     return forward_only
 
 
-def _coverage(module: Module, candidate: Candidate) -> float:
-    return 1 - len(candidate.unreached) / len(module.statements)
-
-
 def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
+    """Build a case without gradients. Raise UnsupportedError if its results would prove nothing."""
     buffers, args, lanes = candidate.memory.buffers, candidate.args, candidate.memory.lanes
     written = {leaf.array for leaf in module.leaves if leaf.rank and candidate.own(buffers[leaf.path].written).any()}
     paths = [leaf.path for leaf in module.leaves if leaf.array in written]
@@ -104,17 +114,17 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
         atols={"expected": _tolerances(module, candidate, expected, noisy)},
         block_dim=TILE_BLOCK_DIM if module.uses_tiles else None,
         note=_why_no_gradient(candidate, noisy) if module.has_backward else None,
-        coverage=_coverage(module, candidate),
+        coverage=candidate.coverage,
         unreached=tuple(sorted({statement.lineno for statement in candidate.unreached})),
         geometry=geometry_of(noisy.handles),
         single_thread_blocks=noisy.lanes.single_thread_blocks,
     )
     if not _differs(case, args):
         raise UnsupportedError("no inputs were found on which it changes an array")
-    # Zeros are a result only where they are all that the kernel has to say.
+    # Results that are all zeros are accepted only if every statement was reached.
     if candidate.unreached and not _differs(case, {path: np.zeros_like(data) for path, data in expected.items()}):
         raise UnsupportedError("no inputs were found whose results differ from zeros")
-    return in_any_order(module, case, noisy.lanes)
+    return _in_any_order(module, case, noisy.lanes)
 
 
 def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
@@ -124,28 +134,31 @@ def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
 
 
 def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: Memory) -> Arrays:
+    """Compute the absolute tolerance of each expected float. Raise UnsupportedError if too many would be loose."""
     unit, atols = TOLERANCES[candidate.memory.lanes.narrowest_float][1], {}
     for leaf in module.leaves:
         if leaf.path not in expected:
             continue
         wanted, trials = expected[leaf.path], noisy.buffers[leaf.path].data
-        steady = bool((trials == wanted).all())
+        stable = bool((trials == wanted).all())
         if leaf.type.is_float:
             written = candidate.own(candidate.memory.buffers[leaf.path].written).reshape(wanted.shape[: leaf.rank])
             sizes = np.where(np.isfinite(wanted), np.abs(wanted), 0).astype(float)
-            least = typical(of_cell(leaf, sizes, np.inf)[written])
-            sizes = np.maximum(of_cell(leaf, sizes, least), least)
+            least = typical_size(largest_in_cell(leaf, sizes, np.inf)[written])
+            sizes = np.maximum(largest_in_cell(leaf, sizes, least), least)
             atol = tolerance(leaf, unit * sizes, np.where(trials == wanted, 0, np.abs(trials - wanted)).max(axis=0))
             # A few cells may be all rounding error, as where a thread subtracts two nearly equal sums.
-            blunt = ~(atol <= max(SHARP, 50 * unit) * sizes)[written]
-            steady = bool(np.isfinite(atol).all()) and blunt.sum() <= blunt.size // 4
+            loose = ~(atol <= max(TIGHT, 50 * unit) * sizes)[written]
+            stable = bool(np.isfinite(atol).all()) and loose.sum() <= loose.size // 4
             atols[leaf.path] = rounded_up(np.nan_to_num(atol))
-        if not steady:
+        if not stable:
             raise UnsupportedError("no inputs were found on which rounding leaves the results alone")
     return atols
 
 
 def _differs(case: Case, others: Arrays) -> bool:
+    """Tell whether any expected number is clearly different from its counterpart in `others`."""
+
     def far(path: str, data: Data) -> Data:
         if data.dtype.kind != "f":
             return np.asarray(data != others[path])
@@ -153,3 +166,53 @@ def _differs(case: Case, others: Arrays) -> bool:
         return np.asarray(np.abs(data.astype(float) - others[path]) > _DISTINCT * tolerance)
 
     return any(far(path, data).any() for path, data in case.expected.items())
+
+
+def _run_serially(module: Module, case: Case) -> Memory:
+    """Run the threads one after another: in the CPU's order, in reverse, and in some random orders."""
+    threads, random = math.prod(case.dim), np.random.RandomState(0)
+    shuffled = (random.permutation(threads) for _ in range(_THREAD_ORDERS - 2))
+    turns = Turns(of_lane=np.concatenate((np.arange(threads), np.arange(threads)[::-1], *shuffled)), threads=threads)
+    for _ in range(_MAX_RUNS):
+        memory = run(module, case.dim, repeated(case.args, _THREAD_ORDERS), Mode(turns=turns))
+        if not turns.repeat():
+            return memory
+    raise UnsupportedError(_DEPENDS)
+
+
+def _results_in_other_orders(module: Module, case: Case, seen: Lanes) -> Iterator[Arrays]:
+    schedules = _OTHER_SCHEDULES if seen.depends_on_order else ()
+    runs = [run(module, case.dim, repeated(case.args, 1), Mode(schedule=schedule)) for schedule in schedules]
+    for memory in [*runs, _run_serially(module, case)] if seen.read_a_counter else runs:
+        if memory.lanes.faults:
+            raise UnsupportedError(f"in another order of its threads it meets {next(iter(memory.lanes.faults))}")
+        for trial in range(memory.lanes.trials):
+            yield {path: buffer.data[trial].astype(case.args[path].dtype) for path, buffer in memory.buffers.items()}
+
+
+def _in_any_order(module: Module, case: Case, seen: Lanes) -> Case:
+    """Check that the results do not depend on an order that Warp leaves undefined, such as that of the threads.
+
+    Arrays in which only the order of the rows varies are listed in the returned case's `unordered`. `seen` comes from a
+    run on the case's arguments.
+    """
+    results = list(_results_in_other_orders(module, case, seen))
+
+    def holds(paths: list[str], unordered: bool) -> bool:
+        tried = replace(case, unordered=(tuple(paths),) if unordered else ())
+        return not any(forward_mismatch(tried, {path: arrays[path] for path in paths}) for arrays in results)
+
+    groups: list[list[str]] = []
+    for path in results[0] if results else ():
+        if holds([path], unordered=False):
+            continue
+        if path not in case.expected or not holds([path], unordered=True):
+            raise UnsupportedError(_DEPENDS)
+        # Arrays that are indexed by the same slots must keep one common order.
+        partner = next((group for group in groups if holds([*group, path], unordered=True)), None)
+        if partner is None:
+            groups.append([path])
+        else:
+            partner.append(path)
+    note = case.note or ("its results land in slots that vary" if groups and module.has_backward else None)
+    return replace(case, unordered=tuple(map(tuple, groups)), note=note)

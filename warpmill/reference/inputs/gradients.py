@@ -1,30 +1,169 @@
-"""Adding to a test case the gradients that a user of `wp.Tape` must get."""
+"""Add to a test case the gradients that `wp.Tape` must give, computed by finite differences of exact runs.
 
+Inputs that affect no output in common get the same colour and are moved in the same trial, so most kernels need a few
+trials and not thousands.
+"""
+
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from warpmill.reference.builtins.derivatives import STEP
 from warpmill.reference.case import UNCHECKED, Arrays, Case
-from warpmill.reference.inputs.candidates import Candidate
-from warpmill.reference.inputs.differences import Differences, Layout
+from warpmill.reference.compare import TIGHT, TOLERANCES, largest_in_cell, rounded_up, tolerance, typical_size
+from warpmill.reference.inputs.candidates import Candidate, repeated
 from warpmill.reference.inputs.sampling import Random, signed_fractions
-from warpmill.reference.inputs.tolerances import SHARP, TOLERANCES, of_cell, rounded_up, tolerance, typical
-from warpmill.reference.language.interpreter import run
+from warpmill.reference.language.interpreter import ENDLESS, run
 from warpmill.reference.language.module import Module
-from warpmill.reference.language.statements import ENDLESS
+from warpmill.reference.machine.lanes import Mode
+from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.types import Data, UnsupportedError
 
+# The limits on the size of one run. That for tiles is lower, since each lane holds whole tiles.
+_MAX_LANES, _MAX_TILED_LANES = 16384, 1024
+_MAX_NUMBERS = 4_000_000
 _NOISY_RUNS = 3
-# The slopes on an input's two sides differ by more than this share at a kink, where there is no gradient to expect.
+_NO_FLOAT_PATH = "no float array is read that reaches a float output"
+# An input is at a kink, and has no gradient to expect, if the slopes on its two sides differ by more than this share.
 _KINK = 1e-3
-# Of a slope, for an input of size 1; and the size under which nothing is left of it.
+# The error of a finite difference for an input of size 1, and the size of input below which it is all error.
 _RESOLUTION, _SMALLEST_INPUT = 1e-9, 1e-6
-# At least this share of the gradients that are not zero must be checked sharply.
-_LEAST_SHARP = 0.75
+# At least this share of the gradients that are not zero must have a tight tolerance.
+_LEAST_TIGHT = 0.75
+
+
+class Layout:
+    """Maps several arrays to one flat vector, and back."""
+
+    def __init__(self, arrays: Mapping[str, Data]) -> None:
+        ends = np.cumsum([0, *(data.size for data in arrays.values())])
+        self.size, self._shapes = int(ends[-1]), {path: data.shape for path, data in arrays.items()}
+        self.slices = {path: slice(ends[n], ends[n + 1]) for n, path in enumerate(arrays)}
+
+    def joined(self, arrays: Mapping[str, Data]) -> Data:
+        return np.concatenate([arrays[path].ravel() for path in self.slices]).astype(np.float64)
+
+    def split(self, vector: Data) -> dict[str, Data]:
+        return {path: vector[part].reshape(self._shapes[path]) for path, part in self.slices.items()}
+
+
+class Differences:
+    """Finite differences of all outputs by all inputs. `most_colours` limits the trials by skipping some inputs."""
+
+    def __init__(
+        self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout, most_colours: int | None
+    ) -> None:
+        self._module, self._candidate, self.inputs, self.outputs = module, candidate, inputs, outputs
+        # The size of each input, rounded to a power of two. Its step is in proportion to that.
+        sizes = np.abs(inputs.joined(candidate.args))
+        plain = (sizes == 0) | ((sizes > 0.05) & (sizes < 4))
+        self.scales = np.where(plain, 1.0, 2.0 ** np.round(np.log2(np.where(plain, 1.0, sizes))))
+        # For each thread, a bit set of the outputs that it writes.
+        self._written_by: dict[int, int] = {}
+        reach = self._reach()
+        colours = _colours(reach, inputs.size)
+        self._colours = colours if most_colours is None else _subsampled(colours, most_colours)
+        self.skipped = (colours >= 0) & (self._colours < 0)
+        pairs = [(n, _set_bits(bits, outputs.size)) for n, bits in reach.items() if not self.skipped[n]]
+        # Each pair of an input and an output that it may affect.
+        self.input = np.concatenate([np.full(len(found), position) for position, found in pairs] or [np.zeros(0, int)])
+        self.output = np.concatenate([found for _, found in pairs] or [np.zeros(0, int)])
+
+    def _numbers(self, layout: Layout, path: str, cell: int) -> range:
+        width = math.prod(self._candidate.memory.buffers[path].type.shape)
+        return range(start := int(layout.slices[path].start) + cell * width, start + width)
+
+    def _reach(self) -> dict[int, int]:
+        """For each input, return a bit set of the outputs that it may affect: those of the threads that read it."""
+        candidate, written_by, reach = self._candidate, self._written_by, dict[int, int]()
+
+        def bits(path: str, cell: int) -> int:
+            numbers = self._numbers(self.outputs, path, cell)
+            return ((1 << len(numbers)) - 1) << numbers.start
+
+        def touches(path: str, kinds: tuple[str, ...]) -> set[tuple[int, int]]:
+            return set(zip(*(part.tolist() for part in candidate.touches(path, kinds)), strict=True))
+
+        for path in self.outputs.slices:
+            for cell, thread in touches(path, ("store", *ATOMICS)):
+                written_by[thread] = written_by.get(thread, 0) | bits(path, cell)
+        for path in self.inputs.slices:
+            # A cell of an array that is also an output may keep its value, and so affects itself.
+            count = len(candidate.own(candidate.memory.buffers[path].written))
+            cells = {cell: bits(path, cell) for cell in range(count)} if path in self.outputs.slices else {}
+            for cell, thread in touches(path, ("load",)):
+                cells[cell] = cells.get(cell, 0) | written_by.get(thread, 0)
+            reach |= {
+                n: cells[cell] for cell in sorted(cells) if cells[cell] for n in self._numbers(self.inputs, path, cell)
+            }
+        return reach
+
+    def slopes(self, noise: Random | None = None, runs: int = 1) -> tuple[Data, Data]:
+        """Return the slopes above and below each input, by run and by pair of an input and an output."""
+        colours, dim = int(self._colours.max()) + 1, self._candidate.dim
+        numbers = sum(data.size for data in self._candidate.args.values())
+        lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
+        batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
+        # The noisy runs use another step, so they also show the truncation error where the kernel curves sharply.
+        steps = self.scales * (STEP if noise is None else STEP / 2)
+        sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
+        for first in range(0, colours, batch):
+            results = self._run(range(first, min(colours, first + batch)), steps, noise, runs)
+            (pairs,) = np.nonzero((pair_colours >= first) & (pair_colours < first + batch))
+            trial, output = 2 * (pair_colours[pairs] - first) + 1, self.output[pairs]
+            for side, sign in enumerate((1, -1)):
+                moved, unmoved = results[:, trial + side, output], results[:, 0, output]
+                change = np.where(moved == unmoved, 0.0, moved - unmoved)
+                sides[side][:, pairs] = sign * change / steps[self.input[pairs]]
+        return sides[0], sides[1]
+
+    def _run(self, colours: range, steps: Data, noise: Random | None, runs: int) -> Data:
+        """Return the outputs by run and trial. The first trial is unmoved; then each colour moves up and down."""
+        args, count = self._candidate.args, 2 * len(colours) + 1
+        moved = np.tile(self.inputs.joined(args), (count, 1))
+        (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
+        for side, sign in enumerate((1, -1)):
+            moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += sign * steps[positions]
+        moved = np.tile(moved, (runs, 1))
+        trials = repeated(args, len(moved))
+        trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
+        memory = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, group_size=count))
+        results = np.concatenate([memory.buffers[p].data.reshape(len(moved), -1) for p in self.outputs.slices], axis=1)
+        # A step into another branch gives no slope, even if both sides agree, as those of `1 / x if x != 0` do.
+        lanes = memory.lanes
+        for trial, thread in zip(lanes.trial[lanes.changed_branch], lanes.thread[lanes.changed_branch], strict=True):
+            results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
+        return results.reshape(runs, count, -1)
+
+
+def _colours(reach: Mapping[int, int], size: int) -> Data:
+    """Colour the inputs so that those of one colour affect no output in common. Those that affect none get -1."""
+    colours, taken = np.full(size, -1), list[int]()
+    # An input need not try again the colours that an earlier one with the same outputs could not take.
+    passed: dict[int, int] = {}
+    for position, bits in reach.items():
+        colour = next((n for n in range(passed.get(bits, 0), len(taken)) if not taken[n] & bits), len(taken))
+        taken += [0] * (colour == len(taken))
+        taken[colour] |= bits
+        colours[position] = passed[bits] = colour
+    return colours
+
+
+def _subsampled(colours: Data, most: int) -> Data:
+    """Keep at most `most` evenly spaced colours, including the first and the last, and renumber them."""
+    kept = np.unique(np.linspace(0, max(0, colours.max()), most).round())
+    return np.where(np.isin(colours, kept), np.searchsorted(kept, colours), -1)
+
+
+def _set_bits(bits: int, size: int) -> Data:
+    packed = np.frombuffer(bits.to_bytes(size // 8 + 1, "little"), np.uint8)
+    return np.flatnonzero(np.unpackbits(packed, bitorder="little"))
 
 
 def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str, ...]:
-    """The arrays that are read and then written. The adjoint reads them again, and finds the new values."""
+    """Return the arrays that are read and then written. The adjoint reads them again, and finds the new values."""
     buffers = candidate.memory.buffers
     paths = [path for path, b in buffers.items() if candidate.own(b.read_before_writing & b.written).any()]
     if paths:
@@ -36,11 +175,11 @@ def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str,
 
 
 def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arrays:
-    """Random, and scaled so that no steep or large output drowns another's share of a gradient."""
+    """Draw the outputs' gradients, scaled so that no steep or large output hides the share of another."""
     weights = {}
     for path, slopes in outputs.split(steepest).items():
         values = case.expected[path]
-        # A large value's errors count as a slope's would. And an array that is flat beside its values is so by nature.
+        # A large value brings large errors, so it counts as a slope of a thousandth of its size.
         slopes = np.maximum(slopes, 1e-3 * np.abs(np.where(np.isfinite(values), values, 0).astype(float)))
         steepness = np.where(slopes > 30, slopes, slopes.max() if 0 < slopes.max() < 0.01 else 1.0)
         most = 2 if values.dtype.itemsize == 2 else 20
@@ -51,22 +190,22 @@ def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arr
 
 @dataclass(frozen=True, kw_only=True)
 class _Estimate:
-    """Each has one number for each input."""
+    """The estimated gradients and their errors. Each field has one number for each input."""
 
     grads: Data
     # The sum of the magnitudes of a gradient's terms, which is what its rounding errors follow.
     size: Data
     noise: Data
-    # What else a right adjoint, or the differences themselves, may be off by.
+    # Other errors of a right adjoint, or of the finite differences themselves.
     slack: Data
     kinked: Data
 
 
 def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arrays, _Estimate]:
-    """With the outputs' gradients that it is for."""
+    """Draw gradients for the outputs, and return them with the inputs' gradients that follow from them."""
     inputs, outputs, source, sink = differences.inputs, differences.outputs, differences.input, differences.output
-    exact = differences.slopes()
-    slopes, bends = exact.central[0], np.abs(exact.above - exact.below)[0]
+    above, below = differences.slopes()
+    slopes, bends = (above + below)[0] / 2, np.abs(above - below)[0]
     steepest = np.zeros(outputs.size)
     np.maximum.at(steepest, sink, np.where(bends <= _KINK * np.abs(slopes), np.abs(slopes), 0.0))
     output_grads = _weights(random, outputs, case, steepest)
@@ -76,12 +215,12 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
         return np.bincount(source, terms, inputs.size)
 
     grads, size, bend = total(weights * slopes), total(np.abs(weights * slopes)), total(np.abs(weights) * bends)
-    noisy = differences.slopes(random, _NOISY_RUNS).central
+    noisy = np.add(*differences.slopes(random, _NOISY_RUNS)) / 2
     noise = np.max([np.abs(total(weights * other) - grads) for other in noisy], axis=0)
     # An adjoint such as that of tanh is computed from the result, and is only as good as the result is.
     output_error = outputs.joined(case.atols["expected"])[sink] * (slopes != 0)
     inherited = total(np.abs(weights) * output_error) / differences.scales
-    kinked = ~(bend <= _KINK * (size + typical(size[np.isfinite(size)])) + inherited) | ~np.isfinite(grads + noise)
+    kinked = ~(bend <= _KINK * (size + typical_size(size[np.isfinite(size)])) + inherited) | ~np.isfinite(grads + noise)
     # Float64 may lose a step's effect beside a much larger output, all the more for a small input's small step.
     values = np.abs(np.nan_to_num(outputs.joined(case.expected), posinf=0.0, neginf=0.0))
     lost = _RESOLUTION * total(np.abs(weights) * (values[sink] + np.abs(slopes))) / differences.scales
@@ -91,27 +230,28 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
 
 
 def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, unit: float) -> tuple[Data, Data]:
-    """With the scale that each is measured against."""
+    """Return each gradient's absolute tolerance, and the size against which its tightness is measured."""
     leaves, noises = {leaf.path: leaf for leaf in module.leaves}, inputs.split(estimate.noise)
     scales, atols = {}, {}
     for path, sizes in inputs.split(estimate.size).items():
-        least = typical(sizes, default=typical(estimate.size))
-        scales[path] = np.maximum(of_cell(leaves[path], sizes, least), least)
+        least = typical_size(sizes, default=typical_size(estimate.size))
+        scales[path] = np.maximum(largest_in_cell(leaves[path], sizes, least), least)
         atols[path] = tolerance(leaves[path], unit * scales[path], noises[path])
     atol = np.where(estimate.kinked, UNCHECKED, rounded_up(inputs.joined(atols) + estimate.slack))
     return atol, inputs.joined(scales)
 
 
 def with_gradients(module: Module, candidate: Candidate, case: Case, random: Random, most_colours: int | None) -> Case:
+    """Return the case with expected gradients. Raise UnsupportedError if these inputs give none worth checking."""
     floats = {path: buffer for path, buffer in candidate.memory.buffers.items() if buffer.type.is_float}
     read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
     inputs = Layout({path: case.args[path] for path in floats if read[path].any()})
     outputs = Layout({path: data for path, data in case.expected.items() if path in floats})
-    differences = (
-        Differences(module, candidate, inputs, outputs, most_colours) if inputs.size and outputs.size else None
-    )
-    if differences is None or not differences.input.size:
-        raise UnsupportedError("no float array is read that reaches a float output")
+    if not (inputs.size and outputs.size):
+        raise UnsupportedError(_NO_FLOAT_PATH)
+    differences = Differences(module, candidate, inputs, outputs, most_colours)
+    if not differences.input.size:
+        raise UnsupportedError(_NO_FLOAT_PATH)
     overwritten = _overwritten(module, candidate, case)
     output_grads, estimate = _estimate(differences, case, random)
     atol, scale = _tolerances(module, inputs, estimate, TOLERANCES[candidate.memory.lanes.narrowest_float][1])
@@ -119,18 +259,18 @@ def with_gradients(module: Module, candidate: Candidate, case: Case, random: Ran
     grads = {path: data.astype(case.args[path].dtype) for path, data in inputs.split(estimate.grads).items()}
     if not all(np.isfinite(data).all() for data in grads.values()):
         raise UnsupportedError("no inputs were found at which the gradients are finite")
-    # An unread cell of a written array merely hands its gradient through, which shows nothing.
+    # An unread cell of a written array only passes its gradient through, which tests nothing.
     is_read = inputs.joined({path: np.repeat(read[path], data.size // len(read[path])) for path, data in grads.items()})
     moving = (estimate.size > 0) & (is_read > 0)
-    sharp = moving & (atol <= SHARP * scale)
+    tight = moving & (atol <= TIGHT * scale)
     if estimate.kinked.sum() > moving.sum():
         raise UnsupportedError("no inputs were found at which the kernel is smooth")
-    # Such gradients cannot show that an adjoint is right, but they may still show that it is wrong.
-    swamped = sharp.sum() < _LEAST_SHARP * moving.sum()
-    if not swamped and not (moving & (np.abs(estimate.grads) > 10 * atol)).any():
+    # Gradients with loose tolerances cannot show that an adjoint is right, but may still show that it is wrong.
+    too_noisy = tight.sum() < _LEAST_TIGHT * moving.sum()
+    if not too_noisy and not (moving & (np.abs(estimate.grads) > 10 * atol)).any():
         raise UnsupportedError("no inputs were found at which the gradients differ from zeros")
     atols = {**case.atols, "expected_grads": inputs.split(np.where(differences.skipped, UNCHECKED, atol))}
-    note = "rounding swamps the gradient on the inputs found" if swamped else None
+    note = "rounding swamps the gradient on the inputs found" if too_noisy else None
     return replace(
         case, note=note, output_grads=output_grads, expected_grads=grads, atols=atols, overwritten=overwritten
     )

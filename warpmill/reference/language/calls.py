@@ -1,21 +1,28 @@
-"""Every call goes through here: to a builtin, a helper or a type, and for an operator."""
+"""Resolve and make calls: to builtins, helpers, constructors and operators."""
 
 import ast
+import importlib
+import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from warpmill.reference import builtins
 from warpmill.reference.builtins.constructors import construct
 from warpmill.reference.builtins.derivatives import Derivative
-from warpmill.reference.builtins.library import OVERLOADS, Call, find_overload
+from warpmill.reference.builtins.registry import OVERLOADS, Call, find_overload, no_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
-from warpmill.reference.language.overloads import annotated, choose_overload
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.places import Place
-from warpmill.reference.machine.types import Struct, Tensor, UnsupportedError
-from warpmill.reference.machine.values import NOTHING, Static, Value
+from warpmill.reference.machine.types import Array, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.values import NOTHING, Place, Static, Value
 
+# Importing a module of builtins is what adds its overloads to the registry.
+for _module in pkgutil.walk_packages(builtins.__path__, f"{builtins.__name__}."):
+    importlib.import_module(_module.name)
+
+# NumPy's kinds of the numbers that each of Warp's type variables admits.
+_SCALAR_CLASSES = {"Float": "f", "Int": "iu", "Scalar": "fiu"}
 # The builtins that Warp calls for Python's operators.
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv",
@@ -24,31 +31,78 @@ OPERATORS: dict[type[ast.AST], str] = {
 }  # fmt: skip
 
 
+def _matches(wanted: object, actual: object) -> bool:
+    """Tell whether a type or size fits an annotation. An unknown one fits, since Warp has accepted the call."""
+    match wanted:
+        case Tensor() | Struct() | Array() | int():
+            return wanted == actual
+        case Builtin(name=name) if name in _SCALAR_CLASSES:
+            return isinstance(actual, Tensor) and not actual.shape and actual.dtype.kind in _SCALAR_CLASSES[name]
+        case Pattern(kind="ref"):
+            return _matches(wanted.element, actual)
+        case Pattern(kind="array"):
+            return (
+                isinstance(actual, Array)
+                and _matches(wanted.element, actual.cell)
+                and _matches(wanted.sizes[0], actual.rank)
+            )
+        case Pattern(kind="vec" | "mat" | "quat" | "transform"):
+            if not isinstance(actual, Tensor) or actual.kind != wanted.kind:
+                return False
+            return _matches(wanted.element, actual.scalar) and all(map(_matches, wanted.sizes, actual.shape))
+    return True
+
+
+def _annotation(module: Module, param: ast.arg) -> object:
+    return None if param.annotation is None else module.meaning(param.annotation)
+
+
+def _choose_overload(
+    module: Module, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> tuple[ast.FunctionDef, dict[str, Value]] | None:
+    """Return the overload that a call means, and its given arguments by name. Concrete beats generic."""
+    matches = []
+    for definition in helper.overloads:
+        params = {param.arg: param for param in definition.args.args}
+        given = dict(zip(params, args, strict=False)) | dict(keywords)
+        required = list(params)[: len(params) - len(definition.args.defaults)]
+        if len(args) > len(params) or not set(required) <= given.keys() <= params.keys():
+            continue
+        wanted = {name: _annotation(module, params[name]) for name in given}
+        if all(_matches(wanted[name], value.type) for name, value in given.items()):
+            matches.append((all(wanted[name] == value.type for name, value in given.items()), definition, given))
+    # Of two overloads with the same types, the later has replaced the earlier.
+    best = [match for match in matches if match[0]][-1:] or matches
+    if len(best) > 1:
+        raise UnsupportedError(f"the call to {helper.overloads[0].name}, which fits several generic overloads")
+    return best[0][1:] if best else None
+
+
 @dataclass(kw_only=True, slots=True)
 class Site:
-    """Where a call is made."""
+    """The place in the source where a call is made."""
 
     node: Hashable
     result_is_used: bool = True
-    # The place that an argument was read from, by its position or its keyword.
+    # Finds the variable or cell that an argument was read from, by position or keyword.
     locate: Callable[[int | str], Place | None] = lambda _: None
-    # As Call.update.
+    # See `Call.update`.
     update: Callable[[int, Value], None] = lambda *_: None
 
 
 def _computes(function: object) -> bool:
-    """Whether a call may do more with a handle than pass it on."""
+    """Tell whether a call may do arithmetic on a handle, and not only pass it on."""
     if isinstance(function, Builtin):
         return function.name in (*OPERATORS.values(), "min", "max", "cast")
     return isinstance(function, Tensor) and function.dtype != "uint64"
 
 
+@dataclass
 class Calls:
-    def __init__(
-        self, module: Module, memory: Memory, run: Callable[[ast.FunctionDef, dict[str, Value]], Value]
-    ) -> None:
-        """`run` runs a function's body on its arguments."""
-        self.module, self.memory, self._run = module, memory, run
+    module: Module
+    memory: Memory
+    # Runs a helper's body on its arguments. It is passed in because the interpreter imports this module.
+    run_function: Callable[["Calls", ast.FunctionDef, dict[str, Value]], Value]
 
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         if self.module.uses_geometry and _computes(function):
@@ -63,7 +117,7 @@ class Calls:
             case Tensor() | Struct():
                 return construct(self.memory.lanes, function, args, keywords)
             case Helper():
-                if chosen := choose_overload(self.module, function, args, keywords):
+                if chosen := _choose_overload(self.module, function, args, keywords):
                     return self._helper(*chosen, len(args), site)
                 # A helper with a builtin's name adds to that builtin's overloads.
                 if (name := function.overloads[0].name) not in OVERLOADS:
@@ -72,21 +126,19 @@ class Calls:
         raise UnsupportedError(f"a call to a {type(function).__name__}")
 
     def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:
-        """For a binary operator, which a helper of the builtin's name may overload."""
+        """Apply a binary operator. A helper with the name of the operator's builtin may overload it."""
         own = self.module.meaning_of_name(name) if self.module.defines(name) else None
-        overloaded = isinstance(own, Helper) and choose_overload(self.module, own, (a, b), {})
+        overloaded = isinstance(own, Helper) and _choose_overload(self.module, own, (a, b), {})
         return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node=node))
 
     def _builtin(self, name: str, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         overload = find_overload(name, args, keywords)
         if overload is None:
-            given = ", ".join([*(arg.kind for arg in args), *(f"{key}=" for key in keywords)])
-            raise UnsupportedError(f"wp.{name} of {given}" if name in OVERLOADS else f"wp.{name}")
+            raise no_overload(name, args, keywords)
 
         def apply(function: Value, values: Sequence[Value]) -> Value:
-            return self.call(
-                function.meaning if isinstance(function, Static) else function, values, {}, Site(node=None)
-            )
+            meaning = function.meaning if isinstance(function, Static) else function
+            return self.call(meaning, values, {}, Site(node=None))
 
         call = Call(
             name=name,
@@ -102,7 +154,7 @@ class Calls:
         if last_name(definition.decorator_list[0]) == "func_native":
             raise UnsupportedError("a native snippet")
         for position, param in enumerate(definition.args.args):
-            value, wanted = given.get(param.arg), annotated(self.module, param)
+            value, wanted = given.get(param.arg), _annotation(self.module, param)
             if isinstance(wanted, Pattern) and wanted.kind == "ref":
                 place = site.locate(position if position < positional else param.arg)
                 if place is None:
@@ -111,4 +163,4 @@ class Calls:
             elif isinstance(value, Numeric) and value.literal is not None:
                 # Inside the helper, an argument is a variable and no longer a literal.
                 given[param.arg] = replace(value, literal=None)
-        return self._run(definition, given)
+        return self.run_function(self, definition, given)

@@ -1,7 +1,8 @@
-"""Evaluating expressions, and finding the places that they name."""
+"""Evaluate expressions, and keep the variables that they read and assign."""
 
 import ast
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -9,14 +10,62 @@ import numpy as np
 from warpmill.reference.builtins import operators
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.meanings import Builtin
-from warpmill.reference.language.variables import Variable, Variables
-from warpmill.reference.machine.lanes import Threshold
+from warpmill.reference.machine.lanes import Lanes, Threshold, any_of
 from warpmill.reference.machine.numeric import Group, Numeric, constant, numeric
-from warpmill.reference.machine.places import Place
 from warpmill.reference.machine.types import BOOL, Array, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Key, Slice, Static, Value, blend
+from warpmill.reference.machine.values import Key, Place, Slice, Static, Value, blend
 
 _STATIC = Builtin("static")
+
+
+class Variables:
+    """The variables of one call of one function."""
+
+    def __init__(self, lanes: Lanes, values: dict[str, Value]) -> None:
+        """`values` holds the arguments. That of a `wp.ref` parameter is a Place."""
+        self._lanes, self.values, self._entered = lanes, values, lanes.active
+        # For a variable first assigned inside a branch, the lanes in which it has a value.
+        self._defined: dict[str, Data] = {}
+        # Loop indices, while they are the same constant in all active lanes. `wp.static` may need their values.
+        self.pinned: dict[str, Value] = {}
+
+    def get(self, name: str) -> Value:
+        if name in self.pinned:
+            return self.pinned[name]
+        if name in self._defined:
+            self._lanes.fault("a variable read before it is assigned", ~self._defined[name])
+        return self.values[name].loaded()
+
+    def set(self, name: str, value: Value) -> None:
+        self.pinned.pop(name, None)
+        active, old = self._lanes.active, self.values.get(name)
+        if isinstance(old, Place):
+            old.store(value)
+            return
+        if active is self._entered:
+            self._defined.pop(name, None)
+        elif old is None or type(old) is not type(value) or old.type != value.type:
+            self._defined[name] = active
+        elif name in self._defined and not any_of(self._defined[name] & ~active):
+            # No other lane has a value to keep. Without a blend, a literal stays one and an array can be replaced.
+            self._defined[name] = active
+        else:
+            if name in self._defined:
+                self._defined[name] = self._defined[name] | active
+            value = blend(active, value, old)
+        self.values[name] = value
+
+
+@dataclass(eq=False)
+class Variable(Place):
+    owner: Variables
+    name: str
+
+    def loaded(self) -> Value:
+        return self.owner.get(self.name)
+
+    def store(self, value: Value) -> None:
+        self.owner.set(self.name, value)
 
 
 class Evaluator:
@@ -56,7 +105,7 @@ class Evaluator:
         return self.evaluate(node).truth()
 
     def locate(self, node: ast.expr) -> Value:
-        """A Place, if the expression can be assigned to. Its indices are evaluated once, now."""
+        """Return a Place if the expression can be assigned to, or else its value. Indices are evaluated once, now."""
         if isinstance(node, ast.Name):
             return Variable(self.variables, node.id)
         if isinstance(node, ast.Subscript | ast.Attribute):
@@ -78,7 +127,7 @@ class Evaluator:
         return constant(meaning) if isinstance(meaning, int | float) else Static(meaning)
 
     def _select(self, node: ast.expr) -> Value:
-        """Leaves a cell unread, so that only the field which is asked for is."""
+        """Evaluate attributes and subscripts without loading a cell, so that only the selected field is read."""
         if not isinstance(node, ast.Subscript | ast.Attribute):
             return self.evaluate(node)
         root = node.value
@@ -96,12 +145,13 @@ class Evaluator:
         return owner.select(self._lanes, self.key(node))
 
     def _compare(self, node: ast.Compare) -> Value:
-        """Unlike Python, Warp evaluates every operand of a chain."""
+        """Evaluate a chain of comparisons. Unlike Python, Warp evaluates every operand."""
         operands = [numeric(self.evaluate(operand)) for operand in (node.left, *node.comparators)]
         links = zip(operands, node.ops, operands[1:], node.comparators, strict=False)
         return Numeric(BOOL, reduce(np.logical_and, [self._comparison(*link) for link in links]))
 
     def _comparison(self, a: Numeric, op: ast.cmpop, b: Numeric, site: ast.expr) -> Data:
+        """Compare two values. If one is a constant, record it as a threshold for the search."""
         lanes = self._lanes
         result = operators.compare(lanes, op, a, b, site).data
         if len(a.data) > 1 < len(b.data) and self._module.uses_geometry and not isinstance(op, ast.Eq | ast.NotEq):
@@ -113,11 +163,11 @@ class Evaluator:
                 on_thread = len(other.data) > 1 and bool((by_trial == by_trial[0]).all())
                 equality = isinstance(op, ast.Eq | ast.NotEq)
                 lanes.thresholds[site] = Threshold(
-                    value=fixed.data.item(), on_thread=on_thread, equality=equality, outcomes=set()
+                    value=fixed.data.item(), on_thread=on_thread, equality=equality, sides_seen=set()
                 )
             seen = np.broadcast_to(result, lanes.active.shape)[lanes.active]
             if len(seen):
-                lanes.thresholds[site].outcomes |= {bool(seen.any()), bool(seen.all())}
+                lanes.thresholds[site].sides_seen |= {bool(seen.any()), bool(seen.all())}
         return result
 
     def _short_circuit(self, node: ast.expr, stop_at: bool, tests: list[ast.expr]) -> Numeric:
@@ -162,23 +212,20 @@ class Evaluator:
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
 
         def locate(which: int | str) -> Place | None:
-            given = (
-                node.args[which] if isinstance(which, int) else next(k.value for k in node.keywords if k.arg == which)
-            )
-            found = self.locate(given)
+            by_keyword = (keyword.value for keyword in node.keywords if keyword.arg == which)
+            found = self.locate(node.args[which] if isinstance(which, int) else next(by_keyword))
             return found if isinstance(found, Place) else None
 
         def update(position: int, value: Value) -> None:
             if isinstance(given := node.args[position], ast.Name):
                 self.variables.set(given.id, value)
 
-        return self._calls.call(
-            meaning, args, keywords, Site(node=node, result_is_used=used, locate=locate, update=update)
-        )
+        site = Site(node=node, result_is_used=used, locate=locate, update=update)
+        return self._calls.call(meaning, args, keywords, site)
 
 
 def _known(value: Value) -> object:
-    """What `wp.static` can tell of a variable: a constant's value, or how long a vector is."""
+    """Return what `wp.static` can know of a variable: a constant's value, or a vector's length."""
     if isinstance(value, Static):
         return value.meaning
     if isinstance(value, Group):

@@ -1,4 +1,4 @@
-"""What a Python expression stands for before any launch: a constant, a type or a function. Nothing is executed."""
+"""Work out the meaning of an expression before any launch: a constant, a type or a function. No source is executed."""
 
 import ast
 import math
@@ -7,16 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from warpmill.reference.machine.types import (
-    ARRAY_RANKS,
-    NAMED_TYPES,
-    Array,
-    Indexed,
-    Kind,
-    Struct,
-    Tensor,
-    UnsupportedError,
-)
+from warpmill.reference.machine.types import NAMED_TYPES, Array, Indexed, Kind, Struct, Tensor, UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,8 @@ _GENERIC_TYPES: dict[str, tuple[Kind, tuple[int, ...] | None]] = {
     "quaternion": ("quat", (4,)),
     "transformation": ("transform", (7,)),
 }
-_INDEXED_RANKS = {f"indexed{name}": rank for name, rank in ARRAY_RANKS.items()}
+_ARRAY_RANKS = {"array": 1, "array1d": 1, "array2d": 2, "array3d": 3, "array4d": 4}
+_INDEXED_RANKS = {f"indexed{name}": rank for name, rank in _ARRAY_RANKS.items()}
 _Plain = int | float | str | tuple | dict | Tensor | Struct | Array | None  # type: ignore[type-arg]
 
 
@@ -68,7 +60,7 @@ def last_name(node: ast.expr) -> str:
 
 
 def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
-    """What only the interpreter can evaluate, such as a constant vector, is given back as its expression."""
+    """Return an expression's meaning. What needs the interpreter, such as a vector, is returned as its node."""
 
     def of(part: ast.expr) -> object:
         return meaning_of(part, lookup)
@@ -114,7 +106,7 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
             return computed(getattr(math, name), *map(of, args))
         case ast.Call(args=args) if last_name(node) in ("constant", "static"):
             return of(args[0])
-        case ast.Call(args=args) if last_name(node) in (*ARRAY_RANKS, *_INDEXED_RANKS, *_GENERIC_TYPES):
+        case ast.Call(args=args) if last_name(node) in (*_ARRAY_RANKS, *_INDEXED_RANKS, *_GENERIC_TYPES):
             given = {str(keyword.arg): of(keyword.value) for keyword in node.keywords}
             return _type_called(last_name(node), list(map(of, args)), given) or node
         case ast.Call(func=ast.Attribute(attr=name), args=args) if name in NAMED_TYPES:
@@ -123,7 +115,7 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
 
 
 def _folded(node: ast.expr, of: Callable[[ast.expr], object]) -> ast.expr:
-    """Python computes the `1 << 40` of `wp.int64(1 << 40)`, and in more than the 32 bits that a kernel would."""
+    """Fold constant arithmetic as Python does: the `1 << 40` of `wp.int64(1 << 40)` is not limited to 32 bits."""
     with suppress(UnsupportedError):
         if isinstance(node, ast.BinOp) and isinstance(value := of(node), int | float):
             return ast.copy_location(ast.Constant(value), node)
@@ -144,12 +136,12 @@ def _attribute(owner: object, name: str, node: ast.expr) -> object:
 
 
 def _subscripted(name: str, inner: object) -> object:
-    if name not in ARRAY_RANKS and name not in _INDEXED_RANKS:
+    if name not in _ARRAY_RANKS and name not in _INDEXED_RANKS:
         return Pattern(name, inner)
-    usual = (ARRAY_RANKS | _INDEXED_RANKS)[name]
+    usual = (_ARRAY_RANKS | _INDEXED_RANKS)[name]
     cell, rank = inner if isinstance(inner, tuple) and not isinstance(inner, Tensor) else (inner, usual)
     # The rank may be a number, or a `Literal` of one.
-    return (_array if name in ARRAY_RANKS else _indexed)(cell, rank.element if isinstance(rank, Pattern) else rank)
+    return (_array if name in _ARRAY_RANKS else _indexed)(cell, rank.element if isinstance(rank, Pattern) else rank)
 
 
 def _array(cell: object, rank: object) -> Array | Pattern:
@@ -163,9 +155,9 @@ def _indexed(cell: object, rank: object) -> Indexed | Pattern:
 
 
 def _type_called(name: str, args: list[object], keywords: Mapping[str, object]) -> object:
-    """None if the call makes a value and not a type."""
-    if name in ARRAY_RANKS:
-        return _array(keywords["dtype"], keywords.get("ndim", ARRAY_RANKS[name])) if "dtype" in keywords else None
+    """Return the type that a call such as `wp.types.vector(3, float)` makes, or None if it makes a value."""
+    if name in _ARRAY_RANKS:
+        return _array(keywords["dtype"], keywords.get("ndim", _ARRAY_RANKS[name])) if "dtype" in keywords else None
     if name in _INDEXED_RANKS:
         return _indexed(keywords.get("dtype"), keywords.get("ndim", _INDEXED_RANKS[name]))
     kind, shape = _GENERIC_TYPES[name]

@@ -1,4 +1,4 @@
-"""Arrays as a kernel sees them: views, and cells."""
+"""Arrays as a kernel sees them: whole arrays, slices, indexed arrays and single cells."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -8,13 +8,12 @@ import numpy as np
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Numeric, constant, numeric
-from warpmill.reference.machine.places import Part, Place
-from warpmill.reference.machine.types import INT, Array, Data, Struct, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Key, Record, Slice, Static, Value
+from warpmill.reference.machine.types import INT, Array, Data, Indexed, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Key, Part, Place, Record, Slice, Static, Value
 
 
 class Window(NamedTuple):
-    """What a slice leaves of an axis."""
+    """The part of an axis that a slice selects."""
 
     start: Data
     step: Data
@@ -29,15 +28,12 @@ Axis = Data | Window | None
 class View(Value):
     """An array, or the part of one that indices and slices select."""
 
+    kind = "an array"
     is_reference = True
     type: Array = field()
     memory: Memory
     path: str
     axes: tuple[Axis, ...]
-
-    @property
-    def kind(self) -> str:
-        return "an array"
 
     @property
     def shape(self) -> tuple[Data, ...]:
@@ -99,18 +95,18 @@ class View(Value):
         return replace(self, axes=tuple(map(either, self.axes, other.axes)))
 
     def truth(self) -> Data:
-        """An array is true unless it is null, as one without cells is."""
+        """An array is true unless it is null, which an empty one is."""
         return np.array([0 not in self.memory.shape_of(self.path)])
 
 
 def shape_vector(shape: tuple[Data, ...]) -> Numeric:
-    """Warp gives every array four lengths."""
+    """Build an array's `.shape`, which in Warp always has four lengths."""
     lengths = np.broadcast_arrays(*shape, *[np.zeros(1)] * (4 - len(shape)))
     return Numeric(Tensor("vec", INT.dtype, (4,)), np.stack(lengths, axis=1).astype(np.int32))
 
 
 def _sliced(lanes: Lanes, ends: Slice, length: Data) -> Window:
-    """As Python slices a list of that length."""
+    """Resolve a slice as Python does for a list of that length."""
     step = np.ones(1, int) if ends.step is None else numeric(ends.step).data.astype(np.int64)
     lanes.fault("a slice with a step of zero", step == 0)
     step = np.where(step == 0, 1, step)
@@ -161,3 +157,32 @@ class Cell(Place):
                 self._field(name).store(part)
         else:
             self.memory.store(self.path, self.rows, numeric(value).data)
+
+
+@dataclass(eq=False)
+class IndexedView(Value):
+    kind = "an indexed array"
+    is_reference = True
+    type: Indexed = field()
+    data: View
+    indices: View
+
+    @property
+    def shape(self) -> tuple[Data, ...]:
+        return self.indices.shape[0], *self.data.shape[1:]
+
+    def _through(self, lanes: Lanes, key: tuple[Value, ...]) -> tuple[Value, ...]:
+        row: Numeric = numeric(self.indices.cell(lanes, key[:1]).loaded())
+        lanes.fault("a negative index in an indexed array", row.data < 0)
+        return row, *key[1:]
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        if key == "shape":
+            return shape_vector(self.shape)
+        return self.data.select(lanes, key if isinstance(key, str) else self._through(lanes, key))
+
+    def cell(self, lanes: Lanes, indices: tuple[Value, ...]) -> Cell:
+        return self.data.cell(lanes, self._through(lanes, indices))
+
+    def truth(self) -> Data:
+        return self.data.truth()

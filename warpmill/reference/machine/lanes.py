@@ -1,84 +1,174 @@
-"""The state of a run.
+"""The state of a run: which lanes are active, which have faulted, and what they have covered.
 
-Many trials, each a whole launch on inputs of its own, run side by side. A lane is one thread of one trial, and
-branches switch lanes off. So trying dozens of inputs, or hundreds of finite differences, costs little more than one.
+A run makes many trials at once, and a trial is a whole launch on inputs of its own. A lane is one thread of one trial.
+Branches switch lanes off by a mask. So dozens of inputs, or hundreds of finite differences, cost little more than one.
 """
 
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpmill.reference.machine.counters import Turns
-from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import Data, Tensor, any_of
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 
-# Closer than this to a branch's edge, another compiler's rounding might take the other side.
+# By a float's size in bytes: this close to a branch's edge, another compiler's rounding might take the other side.
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
+# The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
+_MAX_TILE_NUMBERS = 2**23
+_MAX_TILE_TRAFFIC = 2**28
+
+
+def any_of(mask: Data) -> bool:
+    """Return `mask.any()`, several times faster on the small arrays of a run."""
+    return bool(np.count_nonzero(mask))
+
+
+def spread(data: Data, like: Data) -> Data:
+    """Add trailing axes to per-lane numbers, so that they broadcast over the components of `like`."""
+    return data if data.ndim >= like.ndim else data.reshape(data.shape + (1,) * (like.ndim - data.ndim))
+
+
+def join(parts: list[Data], axis: int = 1) -> Data:
+    """Concatenate per-lane arrays, repeating any that all lanes share."""
+    lanes = max(len(part) for part in parts)
+    return np.concatenate([p if len(p) == lanes else np.repeat(p, lanes, axis=0) for p in parts], axis=axis)
+
+
+def stack(*parts: Data) -> Data:
+    return join([part[:, None] for part in parts])
+
+
+@dataclass(eq=False)
+class Additions:
+    """The atomic additions to one array. Each has the key `row * threads + the turn of the thread that added`."""
+
+    keys: Data = field(default_factory=lambda: np.zeros(0, np.int64))
+    amounts: list[Data] = field(default_factory=list)
+
+    def add(self, keys: Data, amounts: Data) -> None:
+        self.keys = np.concatenate((self.keys, keys))
+        self.amounts.append(amounts)
+
+    def between(self, low: Data, high: Data) -> Data:
+        """For each pair of bounds, sum the additions with `low <= key < high`."""
+        if not self.amounts:
+            return np.zeros(1, np.int64)
+        order, amounts = np.argsort(self.keys), np.concatenate(self.amounts).astype(np.int64)
+        keys, sums = self.keys[order], np.concatenate((np.zeros_like(amounts[:1]), np.cumsum(amounts[order], axis=0)))
+        return np.asarray(sums[np.searchsorted(keys, high)] - sums[np.searchsorted(keys, low)])
+
+    def equals(self, other: "Additions") -> bool:
+        keys = np.concatenate((self.keys, other.keys))
+        return bool((self.between(keys, keys + 1) == other.between(keys, keys + 1)).all())
+
+
+@dataclass(kw_only=True)
+class Turns:
+    """Simulates atomic counters as if each thread ran to its end before the next one started.
+
+    Lanes run side by side, so what the earlier threads add in total must come from a previous run.
+    """
+
+    of_lane: Data
+    threads: int
+    earlier: dict[str, Additions] = field(default_factory=dict)
+    now: dict[str, Additions] = field(default_factory=dict)
+
+    def note(self, path: str, rows: Data, amounts: Data, active: Data) -> None:
+        amounts = np.broadcast_to(amounts, (len(active), *amounts.shape[1:]))
+        self.now.setdefault(path, Additions()).add((rows * self.threads + self.of_lane)[active], amounts[active])
+
+    def found(self, path: str, rows: Data, present: Data) -> Data:
+        """Return what each thread finds in its cell. `present` is what the cells hold after all additions so far."""
+        now, earlier = self.now.get(path, Additions()), self.earlier.get(path, Additions())
+        first = rows * self.threads
+        own = first + self.of_lane
+        start = present.astype(np.int64) - now.between(first, first + self.threads)
+        return np.asarray(start + earlier.between(first, own) + now.between(own, own + 1)).astype(present.dtype)
+
+    def repeat(self) -> bool:
+        """Prepare another run. Return whether one is needed, because this one added other amounts than it assumed."""
+        assumed, self.earlier, self.now = self.earlier, self.now, {}
+        pairs = ((added.get(path, Additions()) for added in (assumed, self.earlier)) for path in assumed | self.earlier)
+        return not all(Additions.equals(*pair) for pair in pairs)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mode:
-    """How a run is made."""
+    """The options of a run."""
 
-    # An exact run computes in float64 throughout and keeps no records. It serves finite differences.
+    # An exact run, as used for finite differences, computes in float64 and records neither faults nor coverage.
     exact: bool = False
-    # With noise, an exact run errs about as rounding would: alike within each so many trials, and so smoothly.
+    # Adds simulated rounding errors to an exact run. Groups of `group_size` trials share their errors, so that finite
+    # differences within a group stay smooth.
     noise: np.random.RandomState | None = None
-    alike: int = 1
-    # Where Warp leaves an order open, as among threads or a query's results, each schedule takes another.
+    group_size: int = 1
+    # Chooses an order wherever Warp leaves one undefined, as among the results of a query.
     schedule: int = 0
-    # With turns, atomic counters act as if the threads ran one after another. Without, as if in step.
+    # With turns, atomic counters act as if the threads ran one after another. Without, as if in lockstep.
     turns: Turns | None = None
 
 
 @dataclass(kw_only=True)
 class Threshold:
+    """A constant that the kernel compares with. The search uses it to find inputs on both sides."""
+
     value: float
-    # Whether the other side follows from the thread's index alone.
+    # Whether the other operand depends only on the thread's index.
     on_thread: bool
     equality: bool
-    outcomes: set[bool]
+    sides_seen: set[bool]
 
 
 class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
         self.exact, self.noise, self.schedule, self.turns = mode.exact, mode.noise, mode.schedule, mode.turns
-        self._alike, self._shuffler = mode.alike, np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
+        self._group_size = mode.group_size
+        self._shuffler = np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
-        # Set by a builtin whose result may differ under another schedule.
-        self.took_an_order = False
-        # Set by one that used what it found in an atomic counter.
-        self.took_a_slot = False
-        # Set by one that gave what it gives in a block of one thread, as on the CPU, and would not in a larger block.
+        # Builtins set the next four. This one says that a result may differ under another schedule.
+        self.depends_on_order = False
+        # The kernel used the old value of an atomic counter.
+        self.read_a_counter = False
+        # A result holds only for blocks of one thread, which are what the CPU runs.
         self.single_thread_blocks = False
-        # Set by one through which no gradient can be checked, to the reason.
+        # The reason why no gradient can be checked, if there is one.
         self.without_gradient: str | None = None
         self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
         self.everyone = np.ones(trials * self.threads, bool)
         self.active = self.everyone
-        # For each cause, the lanes in which it makes the inputs unfit.
+        # For each kind of fault, the lanes that met it. A trial with a fault cannot be a test case.
         self.faults: dict[str, Data] = {}
-        # The lanes that counted from an array's end by an index that they computed. That is defined, but seldom meant.
+        # The lanes that used a computed negative index. That is well defined, but seldom intended.
         self.wrapped = ~self.everyone
-        # In finite differences, the lanes that the step took into another branch, be it inside a builtin.
-        self.strayed = ~self.everyone
-        # For each comparison with a constant: the constant, and what it was held against.
+        # The lanes that a finite difference's step took into another branch, even one inside a builtin.
+        self.changed_branch = ~self.everyone
+        # The kernel's comparisons with constants, by their place in the source.
         self.thresholds: dict[Hashable, Threshold] = {}
-        # For each statement, side of a branch or the like, the lanes that reached it.
+        # Coverage: for each goal, such as a statement or one side of a branch, the lanes that reached it.
         self.reached: dict[Hashable, Data] = {}
-        # The indices of the unrolled loops that the run is in. Each copy of a branch is code of its own to reach.
+        # The indices of the enclosing unrolled loops. Each unrolled copy of a branch is a coverage goal of its own.
         self.unrolled: tuple[float, ...] = ()
         self.narrowest_float = 8
+        self._tile_traffic = 0
+
+    def spend(self, numbers: int) -> None:
+        """Count a tile operation on this many numbers in each lane, and give up on a kernel that exceeds the limits."""
+        total = numbers * len(self.active)
+        self._tile_traffic += total
+        if total > _MAX_TILE_NUMBERS or self._tile_traffic > _MAX_TILE_TRAFFIC:
+            raise UnsupportedError("tiles that take too long to interpret")
 
     def by_trial(self, lanes: Data) -> Data:
+        """Reduce a mask of lanes to a mask of the trials that have any of them."""
         return np.asarray(lanes.reshape(self.trials, self.threads).any(axis=1))
 
     def fault(self, cause: str, where: Data) -> None:
+        """Record a fault in the active lanes where `where` is true."""
         if self.exact or not any_of(where):
             return
         hit = where.reshape(len(where), -1).any(axis=1) & self.active
@@ -86,46 +176,33 @@ class Lanes:
             self.faults[cause] = hit | self.faults.get(cause, False)
 
     def reach(self, goal: Hashable, where: Data | None = None) -> None:
+        """Record that the active lanes, or those of them in `where`, have covered a goal."""
         if not self.exact:
             lanes = self.active if where is None else self.active & where
             known = self.reached.get(goal)
             self.reached[goal] = lanes if known is None else known | lanes
 
     def edge(self, type_: Tensor, gap: Data, scale: Data | float = 1.0) -> None:
-        """An exact tie is no edge: it comes from equal values, as after a clamp, and every compiler sees it."""
+        """Record a fault where `gap`, the distance to a branch's edge, is so small that rounding could cross it.
+
+        An exact tie is safe: it comes from equal values, as after a clamp, and every compiler sees it.
+        """
         if type_.is_float and self.exact:
-            self.decided(gap == 0)
+            self.note_branch(gap == 0)
         elif type_.is_float:
             gap = np.abs(gap)
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
 
-    def decided(self, outcome: Data) -> None:
-        if self._alike > 1:
-            differs = self._grouped(outcome) != self._leading(outcome)
+    def note_branch(self, taken: Data) -> None:
+        """Mark the lanes that take another side of a branch than the first trial of their group does."""
+        if self._group_size > 1:
+            differs = self._grouped(taken) != self._leading(taken)
             if any_of(differs):
-                self.strayed |= self.active & differs.reshape(len(outcome), -1).any(axis=1)
-
-    def result(self, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
-        """Round what an operation gave to its type."""
-        if not type_.is_float:
-            return Numeric(type_, data.astype(type_.dtype, copy=False))
-        if self.exact:
-            return Numeric(type_, self._misrounded(type_, data.astype(np.float64, copy=False)))
-        self.narrowest_float = min(self.narrowest_float, type_.dtype.itemsize)
-        data = data.astype(type_.dtype).astype(np.float64)
-        finite = np.isfinite(data)
-        if np.count_nonzero(finite) < finite.size:
-            # An infinity that the source spells out, to start a search for a minimum, may be passed on.
-            given = np.zeros(1, bool)
-            for operand in operands:
-                given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
-            unfit = np.isnan(data).reshape(len(data), -1).any(axis=1)
-            self.fault("a result that is not finite", unfit | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
-        return Numeric(type_, data)
+                self.changed_branch |= self.active & differs.reshape(len(taken), -1).any(axis=1)
 
     @contextmanager
     def exactly(self) -> Iterator[None]:
-        """For a while, compute in float64 without noise or records."""
+        """Compute in float64, without noise or records, inside a `with` block."""
         usual, self.exact, self.noise = (self.exact, self.noise), True, None
         try:
             yield
@@ -133,22 +210,22 @@ class Lanes:
             self.exact, self.noise = usual
 
     def ordered(self, count: int) -> Data:
-        """This schedule's order for so many things."""
-        self.took_an_order = True
+        """Return this schedule's order for `count` items."""
+        self.depends_on_order = True
         if self._shuffler is not None:
             return self._shuffler.permutation(count)
         return np.arange(count)[:: -1 if self.schedule else 1]
 
     def change(self, data: Data) -> Data:
-        """From the first of the trials that share their noise, which is where finite differences start."""
+        """Return each lane's difference from its group's first trial, where finite differences start."""
         return np.asarray(self._grouped(data) - self._leading(data)).reshape(data.shape)
 
     def _grouped(self, data: Data) -> Data:
-        """By group of trials that share their noise, by trial and by thread."""
-        return data if len(data) == 1 else data.reshape(-1, self._alike, self.threads, *data.shape[1:])
+        """Reshape per-lane data to the axes group, trial and thread."""
+        return data if len(data) == 1 else data.reshape(-1, self._group_size, self.threads, *data.shape[1:])
 
     def _leading(self, data: Data) -> Data:
-        """The lanes of each group's first trial."""
+        """Select the first trial of each group."""
         return data if len(data) == 1 else self._grouped(data)[:, :1]
 
     def _error_factors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
@@ -156,14 +233,14 @@ class Lanes:
         return 1 + self.noise.uniform(-1, 1, shape) * float(np.finfo(type_.dtype).eps)
 
     def jittered(self, type_: Tensor, data: Data) -> Data:
-        """For a builtin of many steps, whose operands and partial results may each be off by a rounding error."""
+        """In a noisy run, add one rounding error to each number, as to a builtin's operands or partial results."""
         if self.noise is None or not type_.is_float:
             return data
         factors = self._error_factors(type_, self._leading(data).shape)
         return np.asarray(self._grouped(data) * factors).reshape(data.shape)
 
-    def _misrounded(self, type_: Tensor, data: Data) -> Data:
-        """What the type holds exactly stays as it is, so that ties, as after a `min`, stay ties."""
+    def rounded_with_noise(self, type_: Tensor, data: Data) -> Data:
+        """In a noisy run, round with a random error. Exact values are kept, so that ties, as after `min`, stay ties."""
         if self.noise is None:
             return data
         first = self._leading(data)
@@ -172,7 +249,7 @@ class Lanes:
             return data
         factors = self._error_factors(type_, first.shape)
         rounded = (first * factors).astype(type_.dtype).astype(np.float64)
-        if self._alike == 1:
+        if self._group_size == 1:
             return np.where(inexact, rounded, first).reshape(data.shape)
         grouped = self._grouped(data)
         return np.where(inexact, rounded + (grouped - first) * factors, grouped).reshape(data.shape)

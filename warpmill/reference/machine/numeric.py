@@ -1,13 +1,12 @@
-"""Numbers, vectors, matrices, quaternions and transforms; and tuples, which constants index."""
-
-from __future__ import annotations
+"""Numbers, vectors, matrices, quaternions and transforms as values, and tuples of values."""
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
+from warpmill.reference.machine.lanes import Lanes, spread
 from warpmill.reference.machine.types import (
     BOOL,
     FLOAT,
@@ -19,10 +18,7 @@ from warpmill.reference.machine.types import (
     UnsupportedError,
     working_dtype,
 )
-from warpmill.reference.machine.values import Key, Record, Slice, Static, Value, blend, spread
-
-if TYPE_CHECKING:
-    from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.values import Key, Record, Slice, Static, Value, blend
 
 _TRANSFORM_PARTS = {"p": slice(0, 3), "q": slice(3, 7)}
 _Index = int | slice | Data
@@ -32,7 +28,7 @@ _Index = int | slice | Data
 class Numeric(Value):
     type: Tensor = field()
     data: Data
-    # A number as written: `wp.float64(0.1)` keeps all its digits, though `0.1` is a float32.
+    # The number as written, if it is a literal. `wp.float64(0.1)` keeps all its digits, though `0.1` is a float32.
     literal: float | None = None
 
     @property
@@ -112,12 +108,35 @@ class Group(Value):
         return Group(tuple(blend(mask, a, b) for a, b in zip(self.items, other.items, strict=True)))
 
 
+def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
+    """Round an operation's result to its type, and record a fault where it is a NaN or has overflowed."""
+    if not type_.is_float:
+        return Numeric(type_, data.astype(type_.dtype, copy=False))
+    if lanes.exact:
+        return Numeric(type_, lanes.rounded_with_noise(type_, data.astype(np.float64, copy=False)))
+    lanes.narrowest_float = min(lanes.narrowest_float, type_.dtype.itemsize)
+    data = data.astype(type_.dtype).astype(np.float64)
+    finite = np.isfinite(data)
+    if np.count_nonzero(finite) < finite.size:
+        # An infinity among the operands, as at the start of a search for a minimum, may be passed on.
+        given = np.zeros(1, bool)
+        for operand in operands:
+            given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
+        invalid = np.isnan(data).reshape(len(data), -1).any(axis=1)
+        lanes.fault("a result that is not finite", invalid | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
+    return Numeric(type_, data)
+
+
 def constant(number: float) -> Numeric:
     if isinstance(number, bool):
         return Numeric(BOOL, np.array([number]), number)
     if isinstance(number, int):
         return Numeric(INT, np.array([number % 2**32]).astype(np.int32), number)
     return Numeric(FLOAT, np.array([number], np.float32).astype(np.float64), number)
+
+
+def integers(data: Data) -> Numeric:
+    return Numeric(INT, data.astype(np.int32))
 
 
 def zeros(type_: Tensor | Struct) -> Value:
@@ -139,9 +158,13 @@ def whole_number(value: Value) -> int:
     return literal
 
 
+def items_of(value: Value) -> tuple[Value, ...]:
+    """Return the items of a tuple. Any other value counts as a tuple of one."""
+    return value.items if isinstance(value, Group) else (value,)
+
+
 def fixed_shape(value: Value) -> tuple[int, ...]:
-    """Of one constant, or a tuple of them."""
-    return tuple(map(whole_number, value.items if isinstance(value, Group) else (value,)))
+    return tuple(map(whole_number, items_of(value)))
 
 
 def fixed_slice(ends: Slice) -> slice:

@@ -1,20 +1,23 @@
-"""From each lane's handle to the geometry that it stands for."""
+"""Find the mesh, BVH or hash grid (the body) that each lane's handle stands for, and read a mesh's arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from warpmill.reference.builtins.registry import Call
-from warpmill.reference.machine.handles import FACES, FIRST_HANDLE, GROUPS, body_of, is_handle
+from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.handles import FACES, FIRST_HANDLE, GROUPS, MESH, body_of, is_handle
 from warpmill.reference.machine.lanes import EDGE, Lanes
-from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import FLOAT, NAMED_TYPES, Data
+from warpmill.reference.machine.numeric import Numeric, constant, numeric, rounded
+from warpmill.reference.machine.types import FLOAT, INT, NAMED_TYPES, Array, Data, Tensor
+from warpmill.reference.machine.values import Key, Value
 
 VEC3 = NAMED_TYPES["vec3"]
 # All geometry is in float32.
 MARGIN = EDGE[4]
 # A group's root is a node of a tree that only Warp knows, so numbers from here on stand in for roots.
 _FIRST_ROOT = 1 << 24
+_CELLS = {"points": VEC3, "velocities": VEC3, "indices": INT}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,19 +43,19 @@ class Bodies:
         return np.asarray(self._stacked(name)[self.which, within(self.lanes, index, self.length(name))])
 
     def triangles(self) -> Data:
-        """By lane, face, corner and axis. A point is jittered once, so that the faces still meet."""
+        """Return the faces by lane, face, corner and axis. Each point gets its noise once, so that faces still meet."""
         return np.asarray(self.lanes.jittered(FLOAT, self.whole("points"))[:, FACES])
 
     def _roots(self, group: Data) -> Data:
-        """Each root has two numbers: this one and the next."""
+        """Return the first of the two consecutive numbers that may stand for a group's root."""
         return np.asarray(_FIRST_ROOT + 2 * (GROUPS * (self.handles[self.which] - FIRST_HANDLE) + group))
 
     def root_of(self, group: Data) -> Data:
-        """Its number varies with the schedule, so a result that shows the number counts as one that is open."""
+        """Return a group's root, or -1. The number varies with the schedule, so a result that uses it is rejected."""
         return np.where((group >= 0) & (group < GROUPS), self._roots(group) + self.lanes.ordered(2)[0], -1)
 
     def under(self, root: Numeric | None) -> Data:
-        """By lane and item, whether a search from that root gets there."""
+        """Return, by lane and item, whether a search from that root reaches the item."""
         groups = self.whole("groups")
         if root is None:
             return np.ones(groups.shape, bool)
@@ -62,7 +65,7 @@ class Bodies:
 
 
 def bodies_of(call: Call, id: Numeric, kind: str) -> Bodies:
-    """Notes what the handles were taken for, so that a launch builds just that."""
+    """Look up each lane's geometry, and record each handle's kind so that the real launch can build it."""
     lanes, known = call.lanes, call.memory.handles
     numbers = id.in_every_lane(lanes).astype(np.int64)
     valid = is_handle(numbers)
@@ -75,6 +78,7 @@ def bodies_of(call: Call, id: Numeric, kind: str) -> Bodies:
 
 
 def within(lanes: Lanes, index: Data, length: int) -> Data:
+    """Clamp an index, and record a fault where it is out of bounds."""
     index = index.astype(np.int64)
     lanes.fault("an index outside a mesh or a hash grid", (index < 0) | (index >= length))
     return np.clip(index, 0, length - 1)
@@ -82,13 +86,6 @@ def within(lanes: Lanes, index: Data, length: int) -> Data:
 
 def operand(lanes: Lanes, value: Numeric) -> Data:
     return lanes.jittered(value.type, value.in_every_lane(lanes))
-
-
-def widened(lanes: Lanes, data: Data) -> Data:
-    """From the active lanes, for which alone costly things are worked out, to all."""
-    everywhere = np.zeros((len(lanes.active), *data.shape[1:]), data.dtype)
-    everywhere[lanes.active] = data
-    return everywhere
 
 
 def dot(a: Data, b: Data) -> Data:
@@ -100,10 +97,96 @@ def norm(a: Data) -> Data:
 
 
 def normals(triangles: Data) -> Data:
-    """As long as twice the area."""
+    """Return the triangles' normals, whose lengths are twice their areas."""
     return np.cross(triangles[..., 1, :] - triangles[..., 0, :], triangles[..., 2, :] - triangles[..., 0, :])
 
 
-def seek_both(call: Call, goal: str, where: Data) -> None:
-    call.lanes.reach((call.site, goal, True), where)
-    call.lanes.reach((call.site, goal, False), ~where)
+def _either(mask: Data, a: Bodies, b: Bodies) -> Bodies:
+    handles, which = np.unique(np.where(mask, a.handles[a.which], b.handles[b.which]), return_inverse=True)
+    return replace(a, handles=handles, which=which)
+
+
+def _read(mesh: Bodies, name: str, index: Data) -> Numeric:
+    return rounded(mesh.lanes, _CELLS[name], mesh.item(name, index))
+
+
+@dataclass(eq=False)
+class MeshArray(Value):
+    """One of a mesh's arrays. It is read-only, since after a write the mesh's BVH would no longer fit it."""
+
+    kind = "an array of a mesh"
+    is_reference = True
+    mesh: Bodies
+    name: str
+
+    def __post_init__(self) -> None:
+        self.type = Array(_CELLS[self.name], 1)
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        if key == "shape":
+            return Numeric(Tensor("vec", INT.dtype, (4,)), np.array([[self.mesh.length(self.name), 0, 0, 0]], np.int32))
+        if isinstance(key, str) or len(key) != 1:
+            return super().select(lanes, key)
+        return _read(self.mesh, self.name, numeric(key[0]).data)
+
+    def blended(self, mask: Data, other: Self) -> Value:
+        if self.name != other.name:
+            return super().blended(mask, other)
+        return MeshArray(_either(mask, self.mesh, other.mesh), self.name)
+
+    def truth(self) -> Data:
+        return np.ones(1, bool)
+
+
+@dataclass(eq=False)
+class Mesh(Value):
+    is_reference = True
+    mesh: Bodies
+
+    def select(self, lanes: Lanes, key: Key) -> Value:
+        return MeshArray(self.mesh, key) if isinstance(key, str) and key in _CELLS else super().select(lanes, key)
+
+    def blended(self, mask: Data, other: Self) -> Value:
+        return Mesh(_either(mask, self.mesh, other.mesh))
+
+
+@builtin("mesh_get")
+def _mesh(call: Call, id: Numeric) -> Value:
+    return Mesh(bodies_of(call, id, MESH))
+
+
+@builtin("len")
+def _length(call: Call, a: MeshArray) -> Value:
+    return replace(constant(a.mesh.length(a.name)), literal=None)
+
+
+@builtin("mesh_get_index")
+def _index(call: Call, id: Numeric, index: Numeric) -> Numeric:
+    return _read(bodies_of(call, id, MESH), "indices", index.data)
+
+
+@builtin("mesh_get_point", "mesh_get_velocity")
+def _corner(call: Call, id: Numeric, index: Numeric) -> Numeric:
+    """The index counts the corners of the faces, not the points."""
+    mesh = bodies_of(call, id, MESH)
+    return _read(mesh, "points" if call.name == "mesh_get_point" else "velocities", mesh.item("indices", index.data))
+
+
+def _corners(call: Call, id: Numeric, face: Numeric, name: str) -> Data:
+    mesh, points = bodies_of(call, id, MESH), FACES[within(call.lanes, face.data, len(FACES))]
+    return call.lanes.jittered(FLOAT, np.stack([mesh.item(name, corner) for corner in points.T], axis=1))
+
+
+@builtin("mesh_eval_position", "mesh_eval_velocity")
+def _interpolated(call: Call, id: Numeric, face: Numeric, bary_u: Numeric, bary_v: Numeric) -> Numeric:
+    lanes = call.lanes
+    corners = _corners(call, id, face, "points" if call.name == "mesh_eval_position" else "velocities")
+    u, v = operand(lanes, bary_u), operand(lanes, bary_v)
+    weights = np.stack([u, v, lanes.jittered(FLOAT, 1 - u) - v], axis=1)
+    return rounded(lanes, VEC3, (weights[..., None] * corners).sum(axis=1))
+
+
+@builtin("mesh_eval_face_normal")
+def _face_normal(call: Call, id: Numeric, face: Numeric) -> Numeric:
+    normal = normals(_corners(call, id, face, "points"))
+    return rounded(call.lanes, VEC3, normal / norm(normal)[:, None])

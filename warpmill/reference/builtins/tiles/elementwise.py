@@ -1,20 +1,68 @@
-"""Operators on tiles, and functions mapped over their cells."""
+"""Apply operators and functions to every cell of a tile at once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
+import numpy as np
+
 from warpmill.reference.builtins.constructors import cast
-from warpmill.reference.builtins.registry import Call, builtin, tensor_type
-from warpmill.reference.builtins.tiles.cellwise import Operation, each_cell, plain_builtin
+from warpmill.reference.builtins.registry import Call, Operation, builtin, plain_builtin, tensor_type
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import UnsupportedError
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static
 
 _ACCUMULATING = ("add", "sub", "bit_and", "bit_or", "bit_xor")
 
 
+@contextmanager
+def lane_for_each_cell(lanes: Lanes, cells: int) -> Iterator[None]:
+    """Split every lane into one for each cell, so that code written for one value a lane serves a whole tile."""
+    lanes.spend(cells)
+    masks, threads = (lanes.active, lanes.everyone, lanes.trial, lanes.thread), lanes.threads
+    records, changed_branch = (lanes.reached, lanes.faults, lanes.wrapped), lanes.changed_branch
+    lanes.active, lanes.everyone, lanes.trial, lanes.thread = (np.repeat(mask, cells) for mask in masks)
+    lanes.threads, lanes.reached, lanes.faults, lanes.wrapped = threads * cells, {}, {}, ~lanes.everyone
+    lanes.changed_branch = ~lanes.everyone
+    try:
+        yield
+    finally:
+        reached, faults = lanes.reached, lanes.faults
+        lanes.changed_branch = changed_branch | lanes.changed_branch.reshape(-1, cells).any(axis=1)
+        lanes.active, lanes.everyone, lanes.trial, lanes.thread = masks
+        lanes.threads, (lanes.reached, lanes.faults, lanes.wrapped) = threads, records
+        for goal, where in reached.items():
+            lanes.reach(goal, np.asarray(where.reshape(-1, cells).any(axis=1)))
+        for cause, where in faults.items():
+            lanes.fault(cause, where.reshape(-1, cells))
+
+
+def split(data: Data, lanes: int, cells: int) -> Data:
+    """Flatten an axis of lanes and one of cells into split lanes. Either may have a single shared entry."""
+    if data.shape[:2] == (1, 1):
+        return np.asarray(data[0])
+    return np.broadcast_to(data, (lanes, cells, *data.shape[2:])).reshape(-1, *data.shape[2:])
+
+
+def joined(data: Data, cells: int) -> Data:
+    """Undo `split`."""
+    return (np.repeat(data, cells, axis=0) if len(data) == 1 else data).reshape(-1, cells, *data.shape[1:])
+
+
+def each_cell(lanes: Lanes, operation: Operation, *operands: tuple[Tensor, Data]) -> tuple[Tensor, Data]:
+    """Apply an operation to every cell. The operands and the result have an axis of lanes and one of cells."""
+    count, cells = len(lanes.active), max(data.shape[1] for _, data in operands)
+    with lane_for_each_cell(lanes, cells):
+        result = operation([Numeric(type_, split(data, count, cells)) for type_, data in operands])
+    if not isinstance(result, Numeric):
+        raise UnsupportedError("a tile of structs")
+    return result.type, joined(result.data, cells)
+
+
 def mapped(call: Call, operation: Operation, *operands: Tile | Numeric) -> Tile:
-    """An operand that is no tile goes with every cell."""
+    """Map an operation over tiles of one shape. An operand that is not a tile is used for every cell."""
     shape, *others = (operand.shape for operand in operands if isinstance(operand, Tile))
     if any(other != shape for other in others):
         raise UnsupportedError("an operation on tiles of different shapes")
@@ -58,9 +106,8 @@ def _accumulate(call: Call, a: Tile, b: Tile) -> None:
 def _axpy(call: Call, alpha: Numeric, src: Tile, dest: Tile) -> None:
     if src is not dest and src.overlaps(dest):
         raise UnsupportedError("wp.tile_axpy of tiles that overlap")
-    dest.write(
-        mapped(call, plain_builtin(call, "add"), dest, mapped(call, plain_builtin(call, "mul"), src, alpha)).flat()
-    )
+    scaled = mapped(call, plain_builtin(call, "mul"), src, alpha)
+    dest.write(mapped(call, plain_builtin(call, "add"), dest, scaled).flat())
 
 
 @builtin("tile_astype")

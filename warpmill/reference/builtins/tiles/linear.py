@@ -1,23 +1,24 @@
-"""Products, Cholesky factors, triangular solves and Fourier transforms."""
+"""Linear algebra on tiles: products, Cholesky factors, triangular solves and Fourier transforms."""
 
+# ruff: noqa: N803  (parameters are named as Warp names them)
 import numpy as np
 
-from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import each_cell, plain_builtin, spend
+from warpmill.reference.builtins.registry import Call, builtin, plain_builtin
+from warpmill.reference.builtins.tiles.elementwise import each_cell
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.lanes import Lanes
-from warpmill.reference.machine.numeric import Numeric, whole_number
+from warpmill.reference.machine.numeric import Numeric, rounded, whole_number
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static
 
 # A pivot below this share of its diagonal entry has lost too many digits.
 _LEAST_PIVOT = 1e-3
-# NumPy multiplies this many times faster than it goes through a tile.
+# This many multiplications cost NumPy about as much as one number of any other tile operation.
 _PRODUCTS_A_NUMBER = 8
 
 
 def _step(lanes: Lanes, cell: Tensor, data: Data) -> Data:
-    return lanes.result(cell, lanes.jittered(cell, data)).data
+    return rounded(lanes, cell, lanes.jittered(cell, data)).data
 
 
 def _product(call: Call, cell: Tensor, a: Tile, b: Tile, alpha: Numeric | None, precision: Static | None) -> Data:
@@ -27,14 +28,14 @@ def _product(call: Call, cell: Tensor, a: Tile, b: Tile, alpha: Numeric | None, 
     # A GPU would keep only ten bits of each operand.
     lanes.single_thread_blocks |= precision is not None and precision.meaning != "default"
     for _ in range(a.shape[1] // _PRODUCTS_A_NUMBER):
-        spend(lanes, a.shape[0] * b.shape[1])
-    x, y = (lanes.jittered(cell, lanes.result(cell, tile.read()).data) for tile in (a, b))
+        lanes.spend(a.shape[0] * b.shape[1])
+    x, y = (lanes.jittered(cell, rounded(lanes, cell, tile.read()).data) for tile in (a, b))
     product = x @ y
     return product if alpha is None else _scaled(lanes, cell, alpha, product)
 
 
 def _scaled(lanes: Lanes, cell: Tensor, factor: Numeric, data: Data) -> Data:
-    return np.asarray(lanes.result(cell, factor.data).data[:, None, None] * lanes.jittered(cell, data))
+    return np.asarray(rounded(lanes, cell, factor.data).data[:, None, None] * lanes.jittered(cell, data))
 
 
 @builtin("tile_matmul")
@@ -66,9 +67,8 @@ def _matmul_into(
 @builtin("tile_diag_add")
 def _diag_add(call: Call, a: Tile, d: Tile) -> Tile:
     data, diagonal = a.read(), np.arange(d.size)
-    _, sums = each_cell(
-        call.lanes, plain_builtin(call, "add"), (a.cell, data[:, diagonal, diagonal]), (d.cell, d.flat())
-    )
+    operands = (a.cell, data[:, diagonal, diagonal]), (d.cell, d.flat())
+    _, sums = each_cell(call.lanes, plain_builtin(call, "add"), *operands)
     data = np.broadcast_to(data, (max(len(data), len(sums)), *data.shape[1:])).copy()
     data[:, diagonal, diagonal] = sums
     return new_tile(call.lanes, a.cell, data, a.row_major)
@@ -79,14 +79,14 @@ def _is_upper(fill_mode: Static | None) -> bool:
 
 
 def _triangle(tile: Tile, upper: bool) -> Data:
-    """The other triangle is not read, and may hold anything."""
+    """Read one triangle of a matrix. The other is not read, and may hold anything."""
     lower = np.tri(tile.shape[0], dtype=bool)
     needed = lower.T if upper else lower
     return np.where(needed, tile.read(needed), 0.0)
 
 
-def _delivered(call: Call, tile: Tile, data: Data) -> Tile | None:
-    """Into the tile, or into a new one that is laid out alike."""
+def _result_tile(call: Call, tile: Tile, data: Data) -> Tile | None:
+    """Write the result into the tile for an `_inplace` builtin, or else return it as a new tile."""
     if not call.name.endswith("_inplace"):
         return new_tile(call.lanes, tile.cell, data, tile.row_major)
     call.lanes.without_gradient = f"wp.{call.name} is not differentiable"
@@ -97,7 +97,7 @@ def _delivered(call: Call, tile: Tile, data: Data) -> Tile | None:
 def _lower_factor(lanes: Lanes, cell: Tensor, matrix: Data) -> Data:
     factor = np.zeros(matrix.shape)
     for j in range(matrix.shape[1]):
-        spend(lanes, matrix[0].size // _PRODUCTS_A_NUMBER)
+        lanes.spend(matrix[0].size // _PRODUCTS_A_NUMBER)
         known = lanes.jittered(cell, factor[:, j:]) @ factor[:, j, :, None]
         column = lanes.jittered(cell, matrix[:, j:, j]) - known[:, :, 0]
         positive = column[:, :1] > _LEAST_PIVOT * np.abs(matrix[:, j, j, None])
@@ -108,10 +108,7 @@ def _lower_factor(lanes: Lanes, cell: Tensor, matrix: Data) -> Data:
 
 @builtin("tile_cholesky", "tile_cholesky_inplace")
 def _cholesky(
-    call: Call,
-    A: Tile,  # noqa: N803
-    fill_mode: Static | None = None,
-    zero_opposite: Numeric | None = None,
+    call: Call, A: Tile, fill_mode: Static | None = None, zero_opposite: Numeric | None = None
 ) -> Tile | None:
     upper = _is_upper(fill_mode)
     matrix = _triangle(A, upper)
@@ -119,15 +116,15 @@ def _cholesky(
     factor = factor.swapaxes(1, 2) if upper else factor
     if zero_opposite and not whole_number(zero_opposite):
         factor = factor + (A.read() - matrix)
-    return _delivered(call, A, factor)
+    return _result_tile(call, A, factor)
 
 
 def _substituted(lanes: Lanes, cell: Tensor, matrix: Data, right: Data, upper: bool) -> Data:
-    """Solves a triangular system, for a matrix of right-hand sides."""
+    """Solve a triangular system for a matrix of right-hand sides."""
     size = matrix.shape[1]
     solution = np.zeros((max(len(matrix), len(right)), *right.shape[1:]))
     for row in reversed(range(size)) if upper else range(size):
-        spend(lanes, right[0].size // _PRODUCTS_A_NUMBER)
+        lanes.spend(right[0].size // _PRODUCTS_A_NUMBER)
         pivot = matrix[:, row, row, None]
         lanes.fault("a triangular matrix that is singular", pivot == 0)
         known = lanes.jittered(cell, matrix[:, row, None]) @ solution
@@ -142,21 +139,21 @@ def _solve(call: Call, factor: Tile, right: Tile, *systems: tuple[Data, bool]) -
     data = data.reshape(*data.shape[:2], -1)
     for matrix, upper in systems:
         data = _substituted(call.lanes, right.cell, matrix, data, upper)
-    return _delivered(call, right, data.reshape(len(data), *right.shape))
+    return _result_tile(call, right, data.reshape(len(data), *right.shape))
 
 
 @builtin("tile_lower_solve", "tile_lower_solve_inplace")
-def _lower_solve(call: Call, L: Tile, y: Tile) -> Tile | None:  # noqa: N803
+def _lower_solve(call: Call, L: Tile, y: Tile) -> Tile | None:
     return _solve(call, L, y, (_triangle(L, upper=False), False))
 
 
 @builtin("tile_upper_solve", "tile_upper_solve_inplace")
-def _upper_solve(call: Call, U: Tile, z: Tile) -> Tile | None:  # noqa: N803
+def _upper_solve(call: Call, U: Tile, z: Tile) -> Tile | None:
     return _solve(call, U, z, (_triangle(U, upper=True), True))
 
 
 @builtin("tile_cholesky_solve", "tile_cholesky_solve_inplace")
-def _cholesky_solve(call: Call, L: Tile, y: Tile, fill_mode: Static | None = None) -> Tile | None:  # noqa: N803
+def _cholesky_solve(call: Call, L: Tile, y: Tile, fill_mode: Static | None = None) -> Tile | None:
     factor = _triangle(L, _is_upper(fill_mode))
     lower = factor.swapaxes(1, 2) if _is_upper(fill_mode) else factor
     return _solve(call, L, y, (lower, False), (lower.swapaxes(1, 2), True))
@@ -164,7 +161,7 @@ def _cholesky_solve(call: Call, L: Tile, y: Tile, fill_mode: Static | None = Non
 
 @builtin("tile_fft", "tile_ifft")
 def _fourier(call: Call, inout: Tile) -> None:
-    """Along the last axis. Neither direction divides by the length."""
+    """Transform along the last axis. Neither direction divides by the length."""
     lanes, data = call.lanes, inout.read()
     # Each pass of butterflies rounds.
     for _ in range(inout.shape[-1].bit_length()):

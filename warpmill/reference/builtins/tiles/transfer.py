@@ -1,4 +1,4 @@
-"""Moving tiles from and to arrays."""
+"""Load tiles from arrays, and store them to arrays."""
 
 import math
 from collections.abc import Iterator
@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.builtins.tiles.cellwise import joined, lane_for_each_cell, split
+from warpmill.reference.builtins.tiles.elementwise import joined, lane_for_each_cell, split
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.arrays import Axis, Cell, View, Window
-from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, numeric, whole_number
-from warpmill.reference.machine.types import INT, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Value, spread
+from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.numeric import Numeric, constant, fixed_shape, integers, items_of, numeric, whole_number
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Value
 
 
 class _Region:
@@ -24,7 +25,7 @@ class _Region:
     """
 
     def __init__(self, call: Call, array: View, shape: tuple[int, ...], offset: Value | None) -> None:
-        starts = offset.items if isinstance(offset, Group) else (offset,) if offset else (constant(0),) * len(shape)
+        starts = items_of(offset) if offset else (constant(0),) * len(shape)
         if not isinstance(array.type.cell, Tensor):
             raise UnsupportedError("a tile of structs")
         if not len(starts) == len(shape) == array.type.rank:
@@ -62,12 +63,12 @@ class _Region:
                 else:
                     lanes.fault("a tile that starts before its array", index < 0)
             array = replace(self._array, axes=tuple(map(self._split_axis, self._array.axes)))
-            cells = array.cell(lanes, tuple(Numeric(INT, np.maximum(index, 0).astype(np.int32)) for index in indices))
+            cells = array.cell(lanes, tuple(integers(np.maximum(index, 0)) for index in indices))
             buffer = self._call.memory.buffers.get(cells.path)
             log = buffer.log if buffer else {}
             earlier = {kind: len(accesses) for kind, accesses in log.items()}
             yield cells
-        # An access is the block's, whichever of its cells made it.
+        # Log each access under the block's lane, whichever of its cells made it.
         for kind, accesses in log.items():
             for _, touching in accesses[earlier.get(kind, 0) :]:
                 touching //= self._size
@@ -81,7 +82,7 @@ class _Region:
         return new_tile(self._lanes, self._cell, data.reshape(len(data), *self._shape, *self._cell.shape))
 
     def _forbid_repeats(self) -> None:
-        """Threads of one block would race for the cell."""
+        """Record a fault where the indices name one cell twice, since a block's threads would race for it."""
         if self._padded and not self._lanes.exact:
             indices = np.broadcast_arrays(*map(np.add, self._starts, self._steps))
             keys = np.zeros(1, np.int64)
@@ -91,7 +92,7 @@ class _Region:
             self._lanes.fault("a tile's indices that name one cell twice", keys[:, 1:] == keys[:, :-1])
 
     def put(self, tile: Tile) -> Tile | None:
-        """Stores it, or adds it and gives what was there."""
+        """Store the tile, or add it atomically and return the old values if they are used."""
         data, old = self._split(tile.flat()), None
         if "atomic" not in self._call.name:
             self._forbid_repeats()
