@@ -132,9 +132,9 @@ def capture(
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
     from warpmill.cli.progress import note, progress_bar
-    from warpmill.ingest.capture.harvest import harvest_of
-    from warpmill.ingest.capture.program import run_program
-    from warpmill.ingest.spool import Spool
+    from warpmill.ingest.capture import harvest_of
+    from warpmill.ingest.program import run_program
+    from warpmill.ingest.recording import Spool
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
     from warpmill.models.sources import Captured

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from warpmill.compiler.protocol import Fault, Request, Stage
 
-_ANSWERED_BY = "warpmill.ingest.child.lifting.discovery"
+_ANSWERED_BY = "warpmill.ingest.child.discovery"
 
 
 @dataclass(frozen=True, kw_only=True)

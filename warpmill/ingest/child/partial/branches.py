@@ -7,10 +7,10 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from warpmill.ingest.child.lifting.partial.effects import options_of
-from warpmill.ingest.child.lifting.partial.namespace import Namespace, Unknown
-from warpmill.ingest.child.lifting.partial.runner import Runner
-from warpmill.ingest.child.lifting.partial.statements import STAR, Statement, flattened
+from warpmill.ingest.child.partial.analysis import options_of
+from warpmill.ingest.child.partial.modules import Namespace, Unknown
+from warpmill.ingest.child.partial.runner import Runner
+from warpmill.ingest.child.partial.statements import STAR, Statement, flattened
 from warpmill.records.fingerprint import is_kernel
 
 _UNDECIDED = "it depends on a branch that cannot be decided, since "

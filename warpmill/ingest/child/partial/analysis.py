@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
-from warpmill.ingest.child.lifting.partial.program import Program
-from warpmill.ingest.child.lifting.partial.statements import ParsedModule, Statement
-from warpmill.ingest.child.lifting.partial.uses import WRITING, Access, Use, is_declaration
 from warpmill.ingest.child.lifting.settings import DEFAULTS
+from warpmill.ingest.child.partial.program import Program
+from warpmill.ingest.child.partial.statements import ParsedModule, Statement
+from warpmill.ingest.child.partial.uses import WRITING, Access, Use, is_declaration
 from warpmill.records.fingerprint import is_kernel
 
 # State that no name of the program holds, by the names that read it.

@@ -13,8 +13,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from warpmill.ingest.child.lifting.partial.namespace import ABSENT, GuardedBuiltins, Namespace, Tracker, Unknown
-from warpmill.ingest.child.lifting.partial.program import Program
+from warpmill.ingest.child.partial.modules import ABSENT, GuardedBuiltins, Namespace, Tracker, Unknown
+from warpmill.ingest.child.partial.program import Program
 
 _INTROSPECTION = (("dir",), ("globals",), ("locals",), ("vars",))
 

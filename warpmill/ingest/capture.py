@@ -8,8 +8,8 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.ingest.files import Candidate, candidates
 from warpmill.ingest.harvest import Found, Harvest, add_lifted
 from warpmill.ingest.lifting import Lifting
+from warpmill.ingest.recording import Snapshot, Spool
 from warpmill.ingest.requests import Draft, Lifted, SourceFile, Verify
-from warpmill.ingest.spool import Snapshot, Spool
 from warpmill.reference.case import Launch
 from warpmill.reference.inputs.cutting import chosen_launch
 from warpmill.reference.machine.types import UnsupportedError

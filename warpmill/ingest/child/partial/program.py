@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-from warpmill.ingest.child.lifting.partial.search_path import source_at
-from warpmill.ingest.child.lifting.partial.statements import STAR, ParsedModule, Statement
-from warpmill.ingest.child.lifting.partial.uses import Access, Use, is_declaration, uses_when_called
+from warpmill.ingest.child.partial.search_path import source_at
+from warpmill.ingest.child.partial.statements import STAR, ParsedModule, Statement
+from warpmill.ingest.child.partial.uses import Access, Use, is_declaration, uses_when_called
 
 # A statement that binds the name, or the full name of something outside the program, such as `warp.kernel`.
 Origin = Statement | str

@@ -14,14 +14,14 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child.warp_private.modules import apart_from_earlier_modules, live_kernels
-from warpmill.ingest.child.lifting.partial.effects import EffectAnalysis
-from warpmill.ingest.child.lifting.partial.interpreter import Interpreter
-from warpmill.ingest.child.lifting.partial.program import Program
-from warpmill.ingest.child.lifting.partial.resolution import unknowns_of
-from warpmill.ingest.child.lifting.partial.runner import Runner
-from warpmill.ingest.child.lifting.partial.search_path import installed_source, own_packages, root_and_name
-from warpmill.ingest.child.lifting.partial.statements import ParsedModule, Statement
 from warpmill.ingest.child.lifting.settings import DEFAULTS
+from warpmill.ingest.child.partial.analysis import EffectAnalysis
+from warpmill.ingest.child.partial.interpreter import Interpreter
+from warpmill.ingest.child.partial.program import Program
+from warpmill.ingest.child.partial.resolution import unknowns_of
+from warpmill.ingest.child.partial.runner import Runner
+from warpmill.ingest.child.partial.search_path import installed_source, own_packages, root_and_name
+from warpmill.ingest.child.partial.statements import ParsedModule, Statement
 from warpmill.ingest.requests import SourceFile
 
 # Each module that imports another takes about twenty frames.

@@ -9,14 +9,14 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.ingest.child.lifting.partial.aliasing import Aliases, Changes, changes_by
-from warpmill.ingest.child.lifting.partial.classes import ClassBody, is_plain
-from warpmill.ingest.child.lifting.partial.effects import IMPORT_PATH, EffectAnalysis
-from warpmill.ingest.child.lifting.partial.execution import execute
-from warpmill.ingest.child.lifting.partial.importer import Importer, is_always_installed
-from warpmill.ingest.child.lifting.partial.namespace import Namespace, Unknown
-from warpmill.ingest.child.lifting.partial.statements import STAR, Statement
-from warpmill.ingest.child.lifting.partial.uses import is_helper
+from warpmill.ingest.child.partial.aliasing import Aliases, Changes, changes_by
+from warpmill.ingest.child.partial.analysis import IMPORT_PATH, EffectAnalysis
+from warpmill.ingest.child.partial.classes import ClassBody, is_plain
+from warpmill.ingest.child.partial.execution import execute
+from warpmill.ingest.child.partial.importer import Importer, is_always_installed
+from warpmill.ingest.child.partial.modules import Namespace, Unknown
+from warpmill.ingest.child.partial.statements import STAR, Statement
+from warpmill.ingest.child.partial.uses import is_helper
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def _start_recorder(warp: Any) -> None:
         if versions != options["versions"]:
             raise ImportError(f"it has {versions}, and warpmill has {options['versions']}")
         sys.path += options["path"]
-        importlib.import_module("warpmill.ingest.child.recording.recorder").start(**options["recorder"])
+        importlib.import_module("warpmill.ingest.child.recorder").start(**options["recorder"])
     except Exception as error:
         (_HERE / "refusal").write_text(str(error))
     finally:

@@ -16,10 +16,10 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child.warp_private.launches import watch_launches
+from warpmill.ingest.child.arguments import leaves_of
 from warpmill.ingest.child.lifting.verified import drafted
-from warpmill.ingest.child.recording.arguments import leaves_of
+from warpmill.ingest.recording import Sighting, Snapshot, Spool
 from warpmill.ingest.requests import Draft, Lifted
-from warpmill.ingest.spool import Sighting, Snapshot, Spool
 
 
 def start(folder: str, with_inputs: bool, seconds: int) -> None:

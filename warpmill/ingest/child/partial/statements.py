@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from warpmill.ingest.child.lifting.partial.uses import (
+from warpmill.ingest.child.partial.uses import (
     Scope,
     Use,
     absolute_name,

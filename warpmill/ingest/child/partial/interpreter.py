@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cached_property, partial, reduce
 from operator import or_
 
-from warpmill.ingest.child.lifting.partial.branches import UndecidedBranch, is_placeholder
-from warpmill.ingest.child.lifting.partial.effects import EffectAnalysis
-from warpmill.ingest.child.lifting.partial.execution import enter, evaluate
-from warpmill.ingest.child.lifting.partial.importer import (
+from warpmill.ingest.child.partial.analysis import EffectAnalysis
+from warpmill.ingest.child.partial.branches import UndecidedBranch, is_placeholder
+from warpmill.ingest.child.partial.execution import enter, evaluate
+from warpmill.ingest.child.partial.importer import (
     Importer,
     exported,
     import_name,
@@ -20,10 +20,10 @@ from warpmill.ingest.child.lifting.partial.importer import (
     is_installed,
     not_installed,
 )
-from warpmill.ingest.child.lifting.partial.namespace import Namespace, Unknown
-from warpmill.ingest.child.lifting.partial.resolution import unknowns_of_primal
-from warpmill.ingest.child.lifting.partial.runner import Runner
-from warpmill.ingest.child.lifting.partial.statements import STAR, Statement, flattened
+from warpmill.ingest.child.partial.modules import Namespace, Unknown
+from warpmill.ingest.child.partial.resolution import unknowns_of_primal
+from warpmill.ingest.child.partial.runner import Runner
+from warpmill.ingest.child.partial.statements import STAR, Statement, flattened
 
 
 def _joined(first: Unknown | None, second: Unknown | None) -> Unknown | None:

@@ -16,10 +16,10 @@ import numpy as np
 import warp as wp
 
 from warpmill.compiler.child.warp_private.annotations import array_kind
-from warpmill.ingest.child.lifting.partial.effects import EffectAnalysis
-from warpmill.ingest.child.lifting.partial.namespace import ABSENT, Namespace, namespace_of
-from warpmill.ingest.child.lifting.partial.uses import WRITING, Access, Use
 from warpmill.ingest.child.lifting.rewriting import closure_of
+from warpmill.ingest.child.partial.analysis import EffectAnalysis
+from warpmill.ingest.child.partial.modules import ABSENT, Namespace, namespace_of
+from warpmill.ingest.child.partial.uses import WRITING, Access, Use
 
 _READING_METHODS = {"get", "items", "keys", "values", "copy", "index", "count", "tolist", "astype", "sum", "min", "max"}
 _VALUES = (numbers.Number, np.generic, np.dtype, str, bytes, range, type(None), enum.Enum, pathlib.PurePath)

@@ -12,7 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from warpmill.errors import UsageError
-from warpmill.ingest.spool import Spool
+from warpmill.ingest.recording import Spool
 from warpmill.records.versions import installed_versions
 from warpmill.system.settings import Settings
 
@@ -28,11 +28,11 @@ class Ending:
 def run_program(command: Sequence[str], spool: Spool, settings: Settings, with_inputs: bool) -> Ending:
     site = spool.folder / "site"
     site.mkdir()
-    (site / "sitecustomize.py").write_bytes(files(__package__).joinpath("sitecustomize.py").read_bytes())
+    (site / "sitecustomize.py").write_bytes(files(__package__).joinpath("child/sitecustomize.py").read_bytes())
     seconds = math.ceil(min(settings.kernel_timeout, 86_400))
     options = {
         "versions": f"Python {sys.version_info[0]}.{sys.version_info[1]} and Warp {installed_versions().warp}",
-        "path": [str(Path(__file__).parents[3]), *sys.path],
+        "path": [str(Path(__file__).parents[2]), *sys.path],
         "recorder": {"folder": str(spool.folder), "with_inputs": with_inputs, "seconds": seconds},
     }
     (site / "options.json").write_text(json.dumps(options))

@@ -17,11 +17,11 @@ import warp as wp
 
 from warpmill.compiler.child.warp_private.modules import live_kernels
 from warpmill.compiler.protocol import Fault, Stage
-from warpmill.ingest.child.lifting.generics import Overload, chosen_overloads
-from warpmill.ingest.child.lifting.partial.loader import PartialImport, import_partially
+from warpmill.ingest.child.lifting.choices import Overload, chosen_overloads
 from warpmill.ingest.child.lifting.settings import DEFAULTS
 from warpmill.ingest.child.lifting.spelling import UnliftableError
 from warpmill.ingest.child.lifting.verified import drafted, verified
+from warpmill.ingest.child.partial.loader import PartialImport, import_partially
 from warpmill.ingest.requests import Lift, Lifted, LiftWithoutImport, SourceFile, Verify
 from warpmill.records.fingerprint import is_kernel
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, NoReturn
 
-from warpmill.ingest.child.lifting.partial.statements import ParsedModule, Statement
+from warpmill.ingest.child.partial.statements import ParsedModule, Statement
 
 ABSENT: Any = object()
 # The import system needs these as it made them.

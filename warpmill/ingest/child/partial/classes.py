@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from warpmill.ingest.child.lifting.partial.execution import GIVEN, execute
-from warpmill.ingest.child.lifting.partial.namespace import Namespace, Unknown
-from warpmill.ingest.child.lifting.partial.uses import Scope, is_declaration
+from warpmill.ingest.child.partial.execution import GIVEN, execute
+from warpmill.ingest.child.partial.modules import Namespace, Unknown
+from warpmill.ingest.child.partial.uses import Scope, is_declaration
 
 # Runs a statement's code, and says why its names are unknown if it fails.
 Attempt = Callable[[ast.stmt, Callable[[], object]], Unknown | None]

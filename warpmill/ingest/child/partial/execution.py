@@ -6,8 +6,8 @@ import inspect
 from contextlib import ExitStack
 from typing import Any
 
-from warpmill.ingest.child.lifting.partial.namespace import Namespace, namespace_of
-from warpmill.ingest.child.lifting.partial.uses import dotted, is_declaration
+from warpmill.ingest.child.partial.modules import Namespace, namespace_of
+from warpmill.ingest.child.partial.uses import dotted, is_declaration
 
 # A name that no program has, for handing a value to its code.
 GIVEN = "<given>"

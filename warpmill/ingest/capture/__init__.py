@@ -1,1 +1,0 @@
-"""Kernels as a running program launches them, with their arguments."""

@@ -1,1 +1,0 @@
-"""What runs inside a captured program. It must leave no trace there."""
