@@ -14,7 +14,7 @@ from warpmill.records.licenses import checked_license
 from warpmill.system.cores import cores
 
 if TYPE_CHECKING:
-    from warpmill.ingest.harvest import Harvest
+    from warpmill.ingest.collect import Harvest
     from warpmill.models.database import Database
 
 
@@ -132,8 +132,7 @@ def capture(
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
     from warpmill.cli.progress import note, progress_bar
-    from warpmill.ingest.capture import harvest_of
-    from warpmill.ingest.program import run_program
+    from warpmill.ingest.capture import harvest_of, run_program
     from warpmill.ingest.recording import Spool
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database

@@ -18,10 +18,17 @@ import warp as wp
 
 from warpmill.compiler.child.warp_private.annotations import is_struct
 from warpmill.errors import UsageError
-from warpmill.ingest.child.lifting import jets
 from warpmill.ingest.child.lifting.rewriting import HeldNumber, Rewriter
 from warpmill.ingest.child.lifting.settings import DEFAULTS, Settings, changed_settings, setting, spell_settings
-from warpmill.ingest.child.lifting.spelling import UnliftableError, is_type, public_name, spell_type, spell_value
+from warpmill.ingest.child.lifting.spelling import (
+    Space,
+    UnliftableError,
+    is_type,
+    public_name,
+    space_of,
+    spell_type,
+    spell_value,
+)
 
 _TYPING = {
     id(Any): ("typing", "Any"),
@@ -93,7 +100,7 @@ class _Module:
         self.values: list[str] = []
         # Lists and the like that name helpers, and so must come after them.
         self._tables: list[str] = []
-        self._spaces: dict[jets.Space, str] = {}
+        self._spaces: dict[Space, str] = {}
         self._aliases: dict[str, str] = {}
         # Each with its key and the number that Warp gave it.
         self._functions: list[tuple[str, int, str]] = []
@@ -137,7 +144,7 @@ class _Module:
             return self._member(value)
         if typing.get_origin(value) is tuple:
             return f"tuple[{', '.join(map(self._name, typing.get_args(value)))}]"
-        if jet := jets.space_of(value, self._spaces):
+        if jet := space_of(value, self._spaces):
             return self._jet(*jet, hint)
         declared = isinstance(value, wp.Function) or is_struct(value)
         key = id(value), "" if declared or is_type(value) else hint
@@ -156,7 +163,7 @@ class _Module:
         lines.append(f"{self._names[key][0]} = {f'wp.constant({text})' if constant else text}")
         return self._names[key][0]
 
-    def _jet(self, space: jets.Space, member: str, hint: str) -> str:
+    def _jet(self, space: Space, member: str, hint: str) -> str:
         if space not in self._spaces:
             self._spaces[space] = self.reserve((not member and hint) or "J")
             self.values.append(f"{self._spaces[space]} = {space.spelled(self._name)}")

@@ -12,7 +12,7 @@ from warpmill.compiler.child.canonical import canonical_ir
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.ir import Ir
 from warpmill.compiler.protocol import Fault
-from warpmill.ingest.child.lifting.blocks import original_of
+from warpmill.ingest.child.lifting.choices import original_of
 from warpmill.ingest.child.lifting.module import lift
 from warpmill.ingest.child.lifting.settings import candidates, changed_settings
 from warpmill.ingest.child.lifting.spelling import UnliftableError

@@ -13,14 +13,13 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.ingest.child.lifting.blocks import original_of
+from warpmill.ingest.child.lifting.choices import original_of
 from warpmill.ingest.child.lifting.module import written_overloads
 from warpmill.ingest.child.lifting.rewriting import closure_of
 from warpmill.ingest.child.partial.aliasing import contents
 from warpmill.ingest.child.partial.analysis import CONFIG, options_of
-from warpmill.ingest.child.partial.execution import evaluate
 from warpmill.ingest.child.partial.modules import ABSENT, Unknown, namespace_of
-from warpmill.ingest.child.partial.runner import Runner
+from warpmill.ingest.child.partial.runner import Runner, evaluate
 from warpmill.ingest.child.partial.statements import Statement
 from warpmill.ingest.child.partial.uses import Path, Scope, annotations_of, last_name, uses_when_called
 from warpmill.records.operators import operators_among

@@ -1,22 +1,136 @@
 """Running or skipping one statement, and marking what is unknown afterwards."""
 
 import ast
+import copy
+import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
-from typing import Any
+from typing import Any, NoReturn
 
 import warp as wp
 
 from warpmill.ingest.child.partial.aliasing import Aliases, Changes, changes_by
 from warpmill.ingest.child.partial.analysis import IMPORT_PATH, EffectAnalysis
-from warpmill.ingest.child.partial.classes import ClassBody, is_plain
-from warpmill.ingest.child.partial.execution import execute
-from warpmill.ingest.child.partial.importer import Importer, is_always_installed
-from warpmill.ingest.child.partial.modules import Namespace, Unknown
+from warpmill.ingest.child.partial.modules import Importer, Namespace, Unknown, is_always_installed, namespace_of
 from warpmill.ingest.child.partial.statements import STAR, Statement
-from warpmill.ingest.child.partial.uses import is_helper
+from warpmill.ingest.child.partial.uses import Scope, dotted, is_declaration, is_helper
+
+# A name that no program has, for handing a value to its code.
+GIVEN = "<given>"
+# Runs a statement's code, and says why its names are unknown if it fails.
+Attempt = Callable[[ast.stmt, Callable[[], object]], Unknown | None]
+
+
+def evaluate(namespace: Namespace, node: ast.expr) -> Any:
+    code = compile(ast.Expression(node), namespace.parsed.path, "eval", dont_inherit=True)
+    return eval(code, namespace.values)
+
+
+def execute(namespace: Namespace, node: ast.stmt, scope: dict[str, Any] | None = None) -> None:
+    """With the file's own name and lines, by which Warp finds a function's text."""
+    tree, parsed = ast.Module([_with_deferred_annotations(namespace, node)], []), namespace.parsed
+    exec(compile(tree, parsed.path, "exec", parsed.compiler_flags, dont_inherit=True), namespace.values, scope)
+
+
+def enter(namespace: Namespace, node: ast.With, stack: ExitStack) -> None:
+    for item in node.items:
+        value = stack.enter_context(evaluate(namespace, item.context_expr))
+        if item.optional_vars:
+            scope, given = {GIVEN: value}, ast.copy_location(ast.Name(GIVEN, ast.Load()), node)
+            execute(namespace, ast.copy_location(ast.Assign([item.optional_vars], given), node), scope)
+            namespace.values.update({name: value for name, value in scope.items() if name != GIVEN})
+
+
+def _with_deferred_annotations(namespace: Namespace, node: Any) -> Any:
+    """`def make(like: torch.Tensor)` does not need torch. As a string, an annotation waits until it is read."""
+    if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign | ast.arg):
+        return node
+    if isinstance(node, ast.FunctionDef) and is_declaration(node):
+        return node
+    node = copy.copy(node)
+    for label in ("annotation", "returns"):
+        written = getattr(node, label, None)
+        if written and any(_is_unknown(namespace, dotted(part)) for part in ast.walk(written)):
+            # `dataclasses` looks up the name that a string starts with, to see whether it is ClassVar.
+            head = written.value if isinstance(written, ast.Subscript) else written
+            text = f"({ast.unparse(written)})" if _is_unknown(namespace, dotted(head)) else ast.unparse(written)
+            setattr(node, label, ast.copy_location(ast.Constant(text), written))
+    if isinstance(node, ast.ClassDef):
+        # Warp reads a struct's fields at once.
+        fields = {member for member in node.body if is_declaration(node) and isinstance(member, ast.AnnAssign)}
+        node.body = [each if each in fields else _with_deferred_annotations(namespace, each) for each in node.body]
+    elif isinstance(node, ast.FunctionDef):
+        node.args = copy.copy(node.args)
+        for label, held in ast.iter_fields(node.args):
+            deferred = [
+                _with_deferred_annotations(namespace, each) for each in (held if isinstance(held, list) else [held])
+            ]
+            setattr(node.args, label, deferred if isinstance(held, list) else deferred[0])
+    return node
+
+
+def _is_unknown(namespace: Namespace | None, path: tuple[str, ...]) -> bool:
+    for name in path:
+        if namespace is None or namespace.why_unknown(name):
+            return namespace is not None
+        value = namespace.values.get(name)
+        namespace = namespace_of(value) if inspect.ismodule(value) else None
+    return False
+
+
+def is_plain(node: ast.ClassDef) -> bool:
+    """A base or a decorator may give an attribute another value than the body does, as `Enum` does."""
+    return not (node.bases or node.keywords or node.decorator_list)
+
+
+class ClassBody(dict[str, Any]):
+    """It is also the metaclass, so that members which are run one by one share it."""
+
+    def __init__(self, namespace: Namespace, node: ast.ClassDef, attempt: Attempt, constants: bool = False) -> None:
+        self._tracker, self._name, self._unknowns = namespace.tracker, node.name, dict[str, Unknown]()
+        self._module = namespace.parsed.name
+        # Why the class itself is not there.
+        self.unknown = Unknown()
+        given = ast.copy_location(ast.Name(GIVEN, ast.Load()), node)
+        for member in node.body:
+            alone = copy.copy(node)
+            alone.body, alone.keywords = [member], [ast.copy_location(ast.keyword("metaclass", given), node)]
+            if unknown := attempt(member, partial(execute, namespace, alone, {GIVEN: self})):
+                for name in Scope("", [member]).binds:
+                    self._unknowns[name] = unknown
+                    self.pop(name, None)
+        declared = Scope("", filter(is_declaration, node.body)).binds & self.keys()
+        if constants:
+            # Not a list, which a member that failed may have been about to change.
+            declared |= {name for name, value in self.items() if isinstance(value, int | float | type)}
+        self.stub = self._stub({name: getattr(self[name], "__func__", self[name]) for name in declared})
+
+    def _stub(self, members: dict[str, Any]) -> object:
+        def refuse(*_: object, **__: object) -> NoReturn:
+            self._tracker.stop(self.unknown, self._name)
+
+        def attribute(_: object, name: str) -> NoReturn:
+            if name.startswith(("__", "_wp_")):
+                raise AttributeError(name)
+            self._tracker.stop(self._unknowns.get(name, self.unknown), f"{self._name}.{name}")
+
+        methods = dict.fromkeys(("__call__", "__setattr__", "__delattr__", "__iter__"), refuse)
+        metaclass = type("Unmade", (type,), {**methods, "__getattr__": attribute})
+        return metaclass(self._name, (), {**members, "__init_subclass__": refuse, "__module__": self._module})
+
+    def __missing__(self, name: str) -> NoReturn:
+        if name in self._unknowns:
+            self._tracker.stop(self._unknowns[name], name)
+        raise KeyError(name)
+
+    def __prepare__(self, *_: object) -> "ClassBody":
+        return self
+
+    def __call__(self, *_: object) -> None:
+        pass
 
 
 @dataclass(frozen=True)

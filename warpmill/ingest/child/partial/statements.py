@@ -62,6 +62,12 @@ def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from flattened(branch)
 
 
+def source_at(stem: Path) -> Path | None:
+    """As Python chooses: a package, a module, or else the folder of a namespace package."""
+    files = (stem / "__init__.py", stem.parent / f"{stem.name}.py")
+    return next((path for path in files if path.is_file()), stem if stem.is_dir() else None)
+
+
 class ParsedModule:
     def __init__(self, name: str, path: Path) -> None:
         """`path` is a file, or the folder of a namespace package."""
