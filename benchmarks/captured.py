@@ -1,4 +1,4 @@
-"""How many of the kernels that five steps of a small mujoco_warp model launch are captured, and how many are run.
+"""Capture five steps of a small mujoco_warp model, and count the launched kernels that are stored and run.
 
 `mujoco-warp` must be installed. With --db the database is kept.
 """

@@ -23,7 +23,7 @@ from warpmill.compiler.protocol import Fault, Generate
 from warpmill.dataset.splits import split_of_shape
 from warpmill.generate.policies.versions import NEWEST_VERSION, VERSIONS
 from warpmill.ingest.collect import collect
-from warpmill.ingest.files import candidates
+from warpmill.ingest.files import source_files
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.targets import TARGET_NAMES, target_named
 from warpmill.records.versions import installed_versions
@@ -61,7 +61,7 @@ def examples(settings):
     """The kernels of Warp's own examples."""
     paths = [path for name in FOLDERS for path in sorted(installed(f"warp/examples/{name}").glob("*.py"))]
     paths = [path for path in paths if not any(f"import {name}" in path.read_text() for name in FRAMEWORKS)]
-    files = [candidate for path in paths for candidate in candidates(str(path))]
+    files = [file for path in paths for file in source_files(str(path))]
     for place, entry in collect(files, settings, None, 2, lambda *_: None).kernels:
         file = place.rpartition(":")[0]
         yield Candidate(entry.kernel, "real", {"file": file, "name": entry.kernel.name, **credit(file)})

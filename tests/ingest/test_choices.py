@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.ingest.unimportable import harvest_of
+from tests.ingest.unimportable import collect_from
 from tests.support.kernels import checked, verdict
 
 KERNELS = """
@@ -57,14 +57,14 @@ def blocks_of_{0}(x: wp.array[float]):
 
 
 @pytest.fixture(scope="module")
-def harvest(tmp_path_factory):
+def collected(tmp_path_factory):
     path = tmp_path_factory.mktemp("choices") / "kernels.py"
     path.write_text(KERNELS + "".join(map(TILED.format, (48, 256, 512))))
-    return harvest_of(path)
+    return collect_from(path)
 
 
-def sources(harvest, name):
-    return [entry.kernel.source for entry in harvest.entries if entry.kernel.name == name]
+def sources(collected, name):
+    return [entry.kernel.source for entry in collected.entries if entry.kernel.name == name]
 
 
 def said(lines, name):
@@ -72,7 +72,7 @@ def said(lines, name):
     return line
 
 
-def test_a_generic_kernel_gets_the_float_types_that_it_admits(harvest, compiler):
+def test_a_generic_kernel_gets_the_float_types_that_it_admits(collected, compiler):
     types = {
         "scale": "float16; float32; float64",
         "only_double": "float64",
@@ -80,25 +80,25 @@ def test_a_generic_kernel_gets_the_float_types_that_it_admits(harvest, compiler)
         "open_length": "vec3h",
     }
     for name, chosen in types.items():
-        assert said(harvest.notes, name).endswith(f"generic with no declared overload: {chosen}")
-        assert len(sources(harvest, name)) == len(chosen.split(";"))
-    assert {verdict(row) for row in checked(compiler, sources(harvest, "scale"))} == {("passed", "passed")}
-    assert "Warp refuses the types tried" in said(harvest.skipped, "wants_a_struct")
-    assert not harvest.rejected
+        assert said(collected.notes, name).endswith(f"generic with no declared overload: {chosen}")
+        assert len(sources(collected, name)) == len(chosen.split(";"))
+    assert {verdict(row) for row in checked(compiler, sources(collected, "scale"))} == {("passed", "passed")}
+    assert "Warp refuses the types tried" in said(collected.skipped, "wants_a_struct")
+    assert not collected.rejected
 
 
-def test_a_kernel_on_jets_makes_its_own_space_and_its_ir_is_the_same_in_any_process(harvest, compiler):
-    [gradient], [curvature] = sources(harvest, "gradient"), sources(harvest, "curvature")
+def test_a_kernel_on_jets_makes_its_own_space_and_its_ir_is_the_same_in_any_process(collected, compiler):
+    [gradient], [curvature] = sources(collected, "gradient"), sources(collected, "curvature")
     assert "J = wp.JetSpace(wp.vec2)\n" in gradient and "p = J.seed(" in gradient and "a: J.scalar" in gradient
     assert "J = wp.JetSpace2(1, dtype=wp.float64)\n" in curvature
     rows = checked(compiler, [curvature, gradient])
     assert [re.findall(r"= (jet_seed\w+)", row.ir_forward) for row in rows] == [["jet_seed_0"]] * 2
 
 
-def test_tiles_get_the_size_of_block_that_they_need(harvest, compiler):
-    [bounded], [usual] = sources(harvest, "blocks_of_48"), sources(harvest, "blocks_of_256")
+def test_tiles_get_the_size_of_block_that_they_need(collected, compiler):
+    [bounded], [usual] = sources(collected, "blocks_of_48"), sources(collected, "blocks_of_256")
     assert "launch_bounds=48" in bounded and "launch_bounds" not in usual
-    assert said(harvest.notes, "blocks_of_48").startswith("chose blocks of 48 threads for kernels.py:")
-    assert said(harvest.skipped, "blocks_of_512").endswith("blocks of 512 threads, and at most 256 are supported")
+    assert said(collected.notes, "blocks_of_48").startswith("chose blocks of 48 threads for kernels.py:")
+    assert said(collected.skipped, "blocks_of_512").endswith("blocks of 512 threads, and at most 256 are supported")
     [row] = checked(compiler, [bounded], target="cuda", check="compile")
     assert "__launch_bounds__(48)" in row.ir_forward

@@ -3,25 +3,25 @@
 import re
 from textwrap import indent
 
-from tests.ingest.unimportable import ABSENT, KERNEL, REFUSED, SEVENS, harvest_of, write_package
+from tests.ingest.unimportable import ABSENT, KERNEL, REFUSED, SEVENS, collect_from, write_package
 
 
-def sources_of(harvest, module):
-    return [entry.kernel.source for place, entry in harvest.kernels if place.startswith(f"package/{module}.py:")]
+def sources_of(collected, module):
+    return [entry.kernel.source for place, entry in collected.kernels if place.startswith(f"package/{module}.py:")]
 
 
-def skipped_in(harvest, module):
-    return [line.partition(" ")[2] for line in harvest.skipped if line.startswith(f"package/{module}.py:")]
+def skipped_in(collected, module):
+    return [line.partition(" ")[2] for line in collected.skipped if line.startswith(f"package/{module}.py:")]
 
 
 def test_a_package_is_read_as_it_would_be_imported(tmp_path):
     package = write_package(tmp_path)
-    read = harvest_of(package)
+    read = collect_from(package)
     assert not (tmp_path / "ran").exists()
     assert "read package/cycle.py without importing it: ModuleNotFoundError: No module named 'absent'" in read.notes
     assert not read.rejected
     (tmp_path / "absent.py").write_text(ABSENT)
-    imported = harvest_of(*(package / f"{name}.py" for name in (*SEVENS, "generic", "declarations")))
+    imported = collect_from(*(package / f"{name}.py" for name in (*SEVENS, "generic", "declarations")))
     assert (imported.notes, imported.skipped) == ([], [])
 
     for name in (*SEVENS, "generic"):
@@ -66,5 +66,5 @@ def test_layouts_without_init_files_and_a_neighbour_that_does_not_import(tmp_pat
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + KERNEL.format("N") * text.startswith(head))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
-    harvest = harvest_of(tmp_path / "project")
-    assert (harvest.skipped, len(harvest.kernels), len(harvest.entries)) == ([], 8, 1)
+    collected = collect_from(tmp_path / "project")
+    assert (collected.skipped, len(collected.kernels), len(collected.entries)) == ([], 8, 1)

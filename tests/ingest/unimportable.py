@@ -3,7 +3,7 @@
 from textwrap import dedent
 
 from warpmill.ingest.collect import collect
-from warpmill.ingest.files import candidates
+from warpmill.ingest.files import source_files
 from warpmill.system.settings import Settings
 
 KERNEL = """
@@ -271,8 +271,8 @@ class Solver(absent.Base):
 """
 
 
-def harvest_of(*paths):
-    files = [candidate for path in paths for candidate in candidates(str(path))]
+def collect_from(*paths):
+    files = [file for path in paths for file in source_files(str(path))]
     return collect(files, Settings(), None, 1, lambda *_: None)
 
 

@@ -1,4 +1,4 @@
-"""Commands that take the kernels which people wrote: from their files, or from a running program."""
+"""The commands that take kernels which people wrote: `ingest` from files, and `capture` from a running program."""
 
 import sys
 from contextlib import closing, redirect_stdout
@@ -14,7 +14,7 @@ from warpmill.records.licenses import checked_license
 from warpmill.system.cores import cores
 
 if TYPE_CHECKING:
-    from warpmill.ingest.collect import Harvest
+    from warpmill.ingest.collect import Collected
     from warpmill.models.database import Database
 
 
@@ -65,7 +65,7 @@ def ingest(
     from warpmill.cli.jobs import queue_job
     from warpmill.cli.progress import progress_bar
     from warpmill.ingest.collect import collect
-    from warpmill.ingest.files import candidates
+    from warpmill.ingest.files import source_files
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
     from warpmill.models.sources import Ingested
@@ -74,32 +74,32 @@ def ingest(
     o.check_submit(submit, device, no_device)
     settings, jobs = o.settings_from(db, broker, optimize=optimize), jobs or cores()
     spec = o.spec_from(Ingested(count=0), targets, arch, check, settings.optimize)
-    files = [candidate for source in sources for candidate in candidates(source)]
+    files = [file for source in sources for file in source_files(source)]
     destination = Destination(out, format_, overwrite)
-    # Before the lifting, which can take minutes.
+    # Check the folder and the broker first, since lifting can take minutes.
     destination.check_for_new(settings.database_url, spec, ids=None)
     if submit:
         Dispatcher(settings.broker).queue_lengths()
     gpus = [] if submit else local.gpus_for(spec, settings, device, no_device)
     with progress_bar("files") as update:
-        harvest = collect(files, settings, license_, jobs, update)
+        collected = collect(files, settings, license_, jobs, update)
     # With --submit, stdout has the job's id and nothing before it.
     with redirect_stdout(sys.stderr if submit else sys.stdout):
-        _print_harvest(harvest)
-    if not harvest.kernels:
+        _print_collected(collected)
+    if not collected.kernels:
         raise WarpmillError(f"no kernel could be taken from {', '.join(sources)}")
-    spec = replace(spec, source=Ingested(count=len(harvest.entries), entries=harvest.entries))
-    destination.check_for_new(settings.database_url, spec, [entry.kernel.id for entry in harvest.entries])
+    spec = replace(spec, source=Ingested(count=len(collected.entries), entries=collected.entries))
+    destination.check_for_new(settings.database_url, spec, [entry.kernel.id for entry in collected.entries])
     database, wait = open_database(settings.database_url), wait or strict or strict_unchecked or out is not None
     if submit:
         job = queue_job(settings, spec, wait)
     else:
         job = open_job(database, spec, jobs)
-        # The user's own code, which has just been imported with the user's rights.
+        # No sandbox: this is the user's own code, which has just been imported with the user's rights.
         local.work_through(settings, database, job, jobs, gpus, sandbox=False)
-    faulty = (wait or not submit) and _print_findings(database, job.id, harvest, strict, strict_unchecked)
+    faulty = (wait or not submit) and _print_problems(database, job.id, collected, strict, strict_unchecked)
     destination.export(database, job.id, jobs)
-    if faulty or harvest.named_file_failed:
+    if faulty or collected.named_file_failed:
         raise typer.Exit(1)
 
 
@@ -132,8 +132,8 @@ def capture(
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
     from warpmill.cli.progress import note, progress_bar
-    from warpmill.ingest.capture import harvest_of, run_program
-    from warpmill.ingest.recording import Spool
+    from warpmill.ingest.capture import collect_recorded, run_program
+    from warpmill.ingest.recording import Recording
     from warpmill.models.jobs import open_job
     from warpmill.models.schema import open_database
     from warpmill.models.sources import Captured
@@ -146,37 +146,39 @@ def capture(
     gpus, database = local.gpus_for(spec, settings, device, no_device), open_database(settings.database_url)
     database.close()
     with closing(Scratch(settings.scratch_dir)) as scratch:
-        spool = Spool(scratch.path)
-        ending = run_program(command, spool, settings, not no_inputs)
-        if ending.refusal is not None:
-            note(f"warning: the program's Python cannot be recorded: {ending.refusal}")
+        recording = Recording(scratch.path)
+        status, refusal = run_program(command, recording, settings, not no_inputs)
+        if refusal is not None:
+            note(f"warning: the program's Python cannot be recorded: {refusal}")
         with progress_bar("launches") as update:
-            harvest = harvest_of(spool, settings, license_, jobs, not no_inputs, update)
+            collected = collect_recorded(recording, settings, license_, jobs, not no_inputs, update)
     with redirect_stdout(sys.stderr):
-        _print_harvest(harvest)
-        if not harvest.kernels:
+        _print_collected(collected)
+        if not collected.kernels:
             note("no kernel was captured")
-            raise typer.Exit(ending.status or int(strict or strict_unchecked))
-        spec = replace(spec, source=Captured(count=len(harvest.entries), entries=harvest.entries))
+            raise typer.Exit(status or int(strict or strict_unchecked))
+        spec = replace(spec, source=Captured(count=len(collected.entries), entries=collected.entries))
         job = open_job(database, spec, jobs)
         stored = local.work_on(settings, database, job, jobs, gpus, sandbox=False)
-        faulty = _print_findings(database, job.id, harvest, strict, strict_unchecked)
+        faulty = _print_problems(database, job.id, collected, strict, strict_unchecked)
         if stored:
             destination.export(database, job.id, jobs)
-    raise typer.Exit(ending.status or int(faulty))
+    raise typer.Exit(status or int(faulty))
 
 
-def _print_harvest(harvest: "Harvest") -> None:
-    for line in (*(f"skipped {line}" for line in harvest.skipped), *harvest.notes):
+def _print_collected(collected: "Collected") -> None:
+    for line in (*(f"skipped {line}" for line in collected.skipped), *collected.notes):
         print(line)
 
 
-def _print_findings(database: "Database", job_id: int, harvest: "Harvest", strict: bool, unchecked_too: bool) -> bool:
-    """Returns whether the options make one of them a reason to fail."""
+def _print_problems(
+    database: "Database", job_id: int, collected: "Collected", strict: bool, unchecked_too: bool
+) -> bool:
+    """Print the job's problems. Return whether --strict or --strict-unchecked makes the command fail."""
     from warpmill.models.rows import reading
 
     with reading(database) as reader:
         problems = [*reader.problems(job_id), *(reader.never_run(job_id) if unchecked_too else ())]
-    for line in harvest.findings(problems):
+    for line in collected.problem_lines(problems):
         print(line)
-    return (strict or unchecked_too) and bool(problems or harvest.rejected or (unchecked_too and harvest.skipped))
+    return (strict or unchecked_too) and bool(problems or collected.rejected or (unchecked_too and collected.skipped))

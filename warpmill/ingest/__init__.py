@@ -1,1 +1,1 @@
-"""Kernels that people wrote, through the same pipeline as generated ones."""
+"""Taking kernels that people wrote, from their files or from a running program, to be checked like generated ones."""

@@ -1,4 +1,4 @@
-"""From the paths and module names that a user gives to Python files, without importing any of them."""
+"""Finding the Python files that a user's arguments name, and their packages, without importing any of them."""
 
 import ast
 import importlib.machinery
@@ -6,34 +6,28 @@ import importlib.util
 import os
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from warpmill.errors import UsageError
+from warpmill.errors import UsageError, WarpmillError
 from warpmill.ingest.requests import SourceFile
 from warpmill.records.licenses import as_expression
 
 MAX_FILE_BYTES = 2 << 20
 _SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")
-# The License field may hold a licence's whole text.
-_LONGEST_NAME = 80
+# A package's License field that is longer than this holds the licence's text, and not its name.
+_MAX_LICENSE = 80
 
 
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
-    file: SourceFile
-    # As shown in messages and recorded in rows: never an absolute path.
-    label: str
-    # Whether the user named this very file.
-    named: bool
+class UnreadableError(WarpmillError):
+    """A file cannot be read as Python source."""
 
 
 def _package_root(path: Path) -> Path | None:
-    """The folder above the outermost package that holds the file. Inner ones may lack an `__init__.py`."""
+    """Return the folder above the outermost package that holds the file. Inner ones may lack an `__init__.py`."""
     importable = takewhile(lambda folder: folder.name.isidentifier(), path.parents)
     packages = [folder for folder in importable if (folder / "__init__.py").is_file()]
     return packages[-1].parent if packages else None
@@ -58,7 +52,8 @@ def _python_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
 
 
-def candidates(argument: str) -> list[Candidate]:
+def source_files(argument: str) -> list[SourceFile]:
+    """List the Python files in a file, a folder, or an importable module or package."""
     given = Path(argument).expanduser()
     found = given if argument and given.exists() else _locate_module(argument)
     if found is None:
@@ -69,9 +64,32 @@ def candidates(argument: str) -> list[Candidate]:
         root = _package_root(path) if path.suffix == ".py" and path.stem.isidentifier() else None
         relative = path.relative_to(root or (found if found.is_dir() else found.parent))
         module = ".".join(relative.with_suffix("").parts).removesuffix(".__init__") if root else None
-        file = SourceFile(path=str(path.resolve()), root=str(root or path.parent), module=module)
-        listed.append(Candidate(file=file, label=relative.as_posix(), named=path == found))
+        folder, label = str(root or path.parent), relative.as_posix()
+        listed.append(
+            SourceFile(path=str(path.resolve()), root=folder, module=module, label=label, named=path == found)
+        )
     return listed
+
+
+def parse_file(file: SourceFile) -> tuple[str, ast.Module]:
+    """Return the file's text and syntax tree, or raise `UnreadableError`."""
+    path = Path(file.path)
+    try:
+        if not path.is_file():
+            raise UnreadableError("it is not a plain file")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UnreadableError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+        text = _decoded(path.read_bytes())
+        with warnings.catch_warnings(action="ignore"):
+            return text, ast.parse(text)
+    except OSError as error:
+        raise UnreadableError(str(error.strerror)) from None
+    except SyntaxError as error:
+        raise UnreadableError(
+            f"syntax error{f' on line {error.lineno}' if error.lineno else ''}: {error.msg}"
+        ) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise UnreadableError(f"it is not Python source: {error}") from None
 
 
 def _decoded(data: bytes) -> str:
@@ -81,33 +99,15 @@ def _decoded(data: bytes) -> str:
         raise ValueError("its encoding is not one that Python imports; save it as UTF-8") from None
 
 
-def inspect_file(candidate: Candidate) -> tuple[bool, str | None]:
-    """Whether the file is worth importing, and what is wrong with it if anything is.
-
-    Importing runs a file, so one that was only found in a folder is left alone unless it mentions a kernel.
-    """
-    path = Path(candidate.file.path)
-    try:
-        if not path.is_file():
-            return False, "it is not a plain file"
-        if path.stat().st_size > MAX_FILE_BYTES:
-            return False, f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MB"
-        data = path.read_bytes()
-        text = _decoded(data)
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-    except OSError as error:
-        return False, str(error.strerror)
-    except SyntaxError as error:
-        return False, f"syntax error{f' on line {error.lineno}' if error.lineno else ''}: {error.msg}"
-    except (ValueError, RecursionError, MemoryError) as error:
-        return False, f"it is not Python source: {error}"
+def is_worth_importing(file: SourceFile) -> bool:
+    """Whether the user named the file, or it mentions a Warp kernel. Importing runs a file, so we leave others be."""
+    text, tree = parse_file(file)
     names = (
         getattr(node, "attr", None) or getattr(node, "name", None)
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute | ast.alias)
     )
-    return candidate.named or ("warp" in text and any(name in ("kernel", "Kernel") for name in names)), None
+    return file.named or ("warp" in text and any(name in ("kernel", "Kernel") for name in names))
 
 
 class Package(NamedTuple):
@@ -122,7 +122,7 @@ def _license(distribution: metadata.Distribution) -> str | None:
         entry.rpartition(" :: ")[2] for entry in fields.get_all("Classifier", []) if entry.startswith("License ::")
     ]
     names = (*fields.get_all("License-Expression", []), *fields.get_all("License", []), *classifiers)
-    return next((as_expression(name) for name in names if 0 < len(name) <= _LONGEST_NAME and name != "UNKNOWN"), None)
+    return next((as_expression(name) for name in names if 0 < len(name) <= _MAX_LICENSE and name != "UNKNOWN"), None)
 
 
 @cache
@@ -137,4 +137,5 @@ def _installed(top: str, root: str) -> Package | None:
 
 
 def package_of(file: SourceFile) -> Package | None:
+    """Return the installed package that the file belongs to, if there is one."""
     return _installed((file.module or Path(file.path).stem).partition(".")[0], file.root)

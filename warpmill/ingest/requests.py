@@ -1,4 +1,4 @@
-"""What ingesting asks of a compiler process, and the answers."""
+"""The requests that ingesting sends to a compiler process, and their answers."""
 
 from dataclasses import dataclass
 
@@ -10,26 +10,30 @@ _ANSWERED_BY = "warpmill.ingest.child.discovery"
 @dataclass(frozen=True, kw_only=True)
 class SourceFile:
     path: str
-    # What to put on `sys.path`, and the name to import from there; no name for a file outside any package.
+    # The folder to put on `sys.path`, and the name to import from there. A file outside any package has no name.
     root: str
     module: str | None
+    # The file's name in messages and rows. It is never an absolute path.
+    label: str = ""
+    # Whether the user named this very file, and not a folder that holds it.
+    named: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lifted:
-    """A kernel of a file, with a source that stands alone or else the reason why there is none."""
+    """One kernel of a file. It has either a standalone `source`, or the `reason` why it could not be lifted."""
 
     name: str
     line: int
     source: str | None = None
     reason: str = ""
-    # Whether it is Warp that refuses the kernel.
+    # Whether Warp itself refuses the kernel.
     rejected: bool = False
-    # Whether it stands in an `if` or a `try` that the import passed over, as after `except ImportError`.
+    # Whether it is inside an `if` or a `try` block that the import did not run, as under `if HAS_TORCH:`.
     guarded: bool = False
-    # For a generic kernel that declares no overload: the types that were found for it.
+    # The types that we chose, if the kernel is generic and declares no overload.
     chosen_types: str = ""
-    # For a kernel whose tiles do not fit a target's usual block: the size on a GPU, and whether one thread will do.
+    # If its tiles do not fit a target's usual block: the size that they need, and whether the CPU's one thread fits.
     block_dim: int | None = None
     fits_cpu: bool = True
 
@@ -47,15 +51,16 @@ class LiftWithoutImport(Lift):
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
-    """A live kernel's C++, and the sources that may give it, the plainest first. Without any, `found` says why."""
+    """A kernel that is lifted but not yet verified. If it has no `sources`, then `kernel.reason` says why."""
 
-    found: Lifted
+    kernel: Lifted
+    # The C++ of the live kernel, and the sources that may give the same, with the fewest settings first.
     original: str = ""
     sources: tuple[str, ...] = ()
 
 
 class Verify(Request[Draft, Lifted]):
-    """Choose each draft's source."""
+    """Choose, for each draft, the first source that gives the same IR as the live kernel."""
 
     first_stage = Stage.LIFT
     answered_by = _ANSWERED_BY

@@ -1,1 +1,1 @@
-"""The parts of ingesting that run beside Warp: in a compiler process, or in a captured program."""
+"""The parts of ingesting that import Warp. They run in a compiler process, or in a captured program."""

@@ -1,4 +1,4 @@
-"""Importing a user's file, finding its kernels, and lifting each into a source that is shown to give the same IR."""
+"""The compiler process's side of ingesting: import a user's file, find its kernels, and lift each one."""
 
 import ast
 import importlib
@@ -17,10 +17,10 @@ import warp as wp
 
 from warpmill.compiler.child.warp_private.modules import live_kernels
 from warpmill.compiler.protocol import Fault, Stage
-from warpmill.ingest.child.lifting.choices import Overload, chosen_overloads
+from warpmill.ingest.child.lifting.choices import Overload, choose_overloads
 from warpmill.ingest.child.lifting.settings import DEFAULTS
 from warpmill.ingest.child.lifting.spelling import UnliftableError
-from warpmill.ingest.child.lifting.verified import drafted, verified
+from warpmill.ingest.child.lifting.verified import draft_sources, verify
 from warpmill.ingest.child.partial.loader import PartialImport, import_partially
 from warpmill.ingest.requests import Lift, Lifted, LiftWithoutImport, SourceFile, Verify
 from warpmill.records.fingerprint import is_kernel
@@ -45,7 +45,7 @@ def _import(file: SourceFile) -> ModuleType:
 
 
 def _forget_orphans(earlier: set[str]) -> None:
-    """A package that failed leaves the modules that it had imported by then, and they would import without it."""
+    """Unload the submodules that a failed package left behind, which would otherwise import without it."""
     for name in sorted(sys.modules.keys() - earlier):
         parent = name.rpartition(".")[0]
         if parent and parent not in sys.modules:
@@ -53,17 +53,16 @@ def _forget_orphans(earlier: set[str]) -> None:
 
 
 def answer(request: Lift | Verify, items: Sequence[Any], folder: Path) -> Iterator[object]:
-    """Answer a request to lift files or to verify drafts."""
-    for item in items:
-        yield from lift_file(item, request, folder) if isinstance(request, Lift) else [verified(item, folder)]
-
-
-def lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage | list[Lifted] | Fault]:
-    """Signs of life, and then the answer. A request has one file, since the process may start afresh after it."""
+    """Answer a request to verify drafts, or to lift one file. After a file, the process may restart itself."""
+    if isinstance(request, Verify):
+        yield from (verify(draft, folder) for draft in items)
+        return
+    [file] = items
     yield from _lift_file(file, request, folder)
     if any(getattr(wp.config, name) != value for name, value in DEFAULTS.items()):
-        # Setting them back would not do. Modules that were imported meanwhile have copied them, and the one that set
-        # them would not do so again for the next file that imports it. The connection to the parent stays open.
+        # The file has changed Warp's settings, and setting them back is not enough: modules that were imported
+        # meanwhile have copied them, and the module that set them would not do so again for the next file that imports
+        # it. The connection to the parent stays open across the restart.
         os.execv(sys.executable, sys.orig_argv)
 
 
@@ -86,6 +85,7 @@ def _lift_file(file: SourceFile, request: Lift, folder: Path) -> Iterator[Stage 
 def _lift_module(
     module: ModuleType, path: Path, partial: PartialImport | None, folder: Path
 ) -> Iterator[Stage | list[Lifted]]:
+    """Yield a stage for each kernel, which restarts the parent's time limit, and then the list of all kernels."""
     tree = ast.parse(path.read_bytes())
     written = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and is_kernel(node)]
     # A code object's first line is that of its first decorator.
@@ -96,7 +96,7 @@ def _lift_module(
     for kernel in dict.fromkeys((*bound, *live_kernels())):
         code = kernel.func.__code__
         own = Path(code.co_filename).resolve() == path
-        # Warp hands back another file's kernel for an equal one with `module="unique"`.
+        # With `module="unique"`, Warp may return an equal kernel from another file in place of this file's.
         definition = lines.get(code.co_firstlineno) if own else by_name.get(bound.get(kernel, ""))
         if not (own or definition or (kernel in bound and "<locals>" in code.co_qualname)):
             continue
@@ -114,7 +114,7 @@ def _lift_module(
         if node not in live:
             nested = node.col_offset > 0
             reason = "it is made by code that importing does not run" if nested else "a later definition replaces it"
-            reason = (partial and partial.why_unmade(node.lineno)) or reason
+            reason = (partial and partial.why_not_created(node.lineno)) or reason
             found.append(Lifted(name=node.name, line=node.lineno, reason=reason, guarded=nested and node in outer))
     yield sorted(set(found), key=lambda kernel: (kernel.line, kernel.source or ""))
 
@@ -127,11 +127,12 @@ def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _lift_kernel(kernel: Any, place: Lifted, folder: Path) -> Iterator[Lifted]:
+    """Lift the kernel, or each overload of a generic one. `place` gives its name and line."""
     declared = list(kernel.overloads.values()) if kernel.is_generic else [kernel]
     try:
-        overloads = [Overload(concrete, "") for concrete in declared] or chosen_overloads(kernel)
+        overloads = [Overload(concrete, "") for concrete in declared] or choose_overloads(kernel)
     except UnliftableError as error:
         yield replace(place, reason=str(error))
         return
     for concrete, types in overloads:
-        yield verified(drafted(concrete, replace(place, chosen_types=types)), folder)
+        yield verify(draft_sources(concrete, replace(place, chosen_types=types)), folder)

@@ -1,6 +1,7 @@
-"""Runs first in each Python of a captured program, and starts the recorder once that has imported Warp.
+"""Start the recorder in each Python of a captured program, as soon as that Python has imported Warp.
 
-It is copied beside its `options.json`. That Python may be of another version, and may not have warpmill installed.
+`run_program` copies this file to a folder on PYTHONPATH, beside an `options.json`. The Python that runs it may be of
+another version, and may not have warpmill installed.
 """
 
 from __future__ import annotations
@@ -32,6 +33,8 @@ def _start_recorder(warp: Any) -> None:
 
 
 class _WarpFinder:
+    """An import hook that lets Warp load as usual, and then starts the recorder."""
+
     searching = False
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
@@ -57,7 +60,8 @@ class _WarpFinder:
         return spec
 
 
-def _run_the_one_that_this_hides() -> None:
+def _run_hidden_sitecustomize() -> None:
+    """Run the `sitecustomize` that Python would have found if ours were not first on the path."""
     sys.path[:] = [entry for entry in sys.path if entry != str(_HERE)]
     spec = PathFinder.find_spec("sitecustomize")
     if spec is not None and spec.loader is not None:
@@ -66,4 +70,4 @@ def _run_the_one_that_this_hides() -> None:
 
 
 sys.meta_path.insert(0, _WarpFinder())
-_run_the_one_that_this_hides()
+_run_hidden_sitecustomize()

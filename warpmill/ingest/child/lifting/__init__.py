@@ -1,1 +1,1 @@
-"""From a live kernel to a source that stands alone."""
+"""Lifting: writing a live kernel as a standalone source that gives the same IR."""

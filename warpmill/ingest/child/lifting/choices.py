@@ -1,8 +1,4 @@
-"""Finding types for a generic kernel that declares no overload.
-
-Its generic parameters are all given one float type. Where Warp refuses plain numbers, vectors, matrices and indices
-are tried in their place, keeping each change that takes Warp further through the kernel.
-"""
+"""Choosing what a kernel's author left open: the size of its blocks, and the types of a generic kernel."""
 
 import ast
 import copy
@@ -20,12 +16,11 @@ from warpmill.records.targets import CPU, CUDA
 
 _LARGEST_BLOCK = 1024
 _POWERS_OF_TWO = {2**exponent for exponent in range(1, 11)}
-# With the letter that ends the names of their vectors.
+# Each float type, with the suffix of its vector types, as in `vec3f`.
 _FLOATS = {wp.float32: "f", wp.float64: "d", wp.float16: "h"}
-# What `Any` may stand for. The first four are tried for every parameter before any of the rest.
+# The forms that `Any` may take. The first four are tried for every parameter before any of the rest.
 _FORMS = ("scalar", "vec3", "int32", "mat33", "vec2", "quat", "vec4", "transform", "spatial_vector", "mat22", "mat44")
-# Of a vector or matrix that leaves it open.
-_LENGTH = 3
+_DEFAULT_LENGTH = 3
 # Warp may take a second to refuse a kernel with many helpers.
 _MAX_TRIALS = 40
 _INTEGER = re.compile(r"(\w+\.)?u?int\d*")
@@ -35,37 +30,42 @@ Forms = Mapping[str, str]
 
 
 class Original(NamedTuple):
+    """The C++ of a live kernel, which its lifted source must reproduce."""
+
     code: str
     # The Python functions of the helpers that it calls.
     used: set[Any]
-    # What `code` was generated for.
+    # The block size that `code` was generated for.
     block_dim: int = CPU.block_dim
-    # What the lifted source must declare, if a GPU's usual block does not fit.
+    # The block size that the lifted source must declare, if a GPU's usual block does not fit.
     launch_bounds: int | None = None
 
 
-def original_of(kernel: Any) -> Original:
-    """Raises Warp's own error if it refuses the kernel at every size."""
+def generate_original(kernel: Any) -> Original:
+    """Generate the kernel's C++ at a block size that its tiles allow, or raise Warp's error if there is none.
+
+    `wp.tile` and `wp.untile` make a tile as wide as the block, so a kernel may be well typed for one size only.
+    """
     try:
         original = Original(*generate_alone(kernel, CPU.block_dim))
     except Exception as error:
-        if "tile" in f"{kernel.adj.source}{error}" and (fitting := _for_a_gpu(kernel)):
+        if "tile" in f"{kernel.adj.source}{error}" and (fitting := _generate_for_gpu_block(kernel)):
             if fitting.block_dim > CUDA.block_dim:
                 limit = f"at most {CUDA.block_dim} are supported"
                 raise UnliftableError(f"its tiles need blocks of {fitting.block_dim} threads, and {limit}") from None
             return fitting
         raise
-    fitting = _for_a_gpu(kernel) if re.search(r"\bwp::(un)?tile[<(]", original.code) else None
+    fitting = _generate_for_gpu_block(kernel) if re.search(r"\bwp::(un)?tile[<(]", original.code) else None
     return original._replace(launch_bounds=fitting.launch_bounds) if fitting else original
 
 
-def _for_a_gpu(kernel: Any) -> Original | None:
-    """At the usual size, or else at the largest that Warp accepts."""
+def _generate_for_gpu_block(kernel: Any) -> Original | None:
+    """Generate the kernel for a GPU's usual block size, or else for the largest size that Warp accepts."""
     usual = block_dim_of(kernel, CUDA)
     try:
         return Original(*generate_alone(kernel, usual), usual)
     except Exception as error:
-        # The message has the shapes that do not match.
+        # Warp's message names the shapes that do not match, so those sizes are worth trying.
         named = {int(number) for number in re.findall(r"\b\d{1,4}\b", str(error).rpartition("\n")[2])}
     sizes = (size for size in (named | _POWERS_OF_TWO) - {usual} if CPU.block_dim < size <= _LARGEST_BLOCK)
     for size in sorted(sizes, key=lambda size: (size > CUDA.block_dim, -size)):
@@ -84,20 +84,24 @@ class Overload(NamedTuple):
 
 class _Trial(NamedTuple):
     forms: Forms
-    # The lines at which Warp stopped, in the kernel and then in its helpers.
+    # How far Warp got: the line at which it stopped in the kernel, and then in each helper on the way.
     progress: tuple[float, ...]
     overload: Overload | None = None
     error: str = ""
 
 
-def chosen_overloads(kernel: Any) -> list[Overload]:
-    """One for each float type that Warp accepts."""
+def choose_overloads(kernel: Any) -> list[Overload]:
+    """Make an overload for each float type that Warp accepts, for a generic kernel that declares none.
+
+    All generic parameters get that float type. If Warp refuses plain numbers, then vectors, matrices and indices are
+    tried in their place, and each change is kept that takes Warp further through the kernel.
+    """
     free = [name for name, type_ in kernel.adj.arg_types.items() if _cell(type_) is Any]
     tree, trials = ast.parse(kernel.adj.source), list[_Trial]()
     forms: Forms = {name: "int32" if _is_index(name, tree) else "scalar" for name in free}
     for scalar in _FLOATS:
         trial = _trial(kernel, scalar, forms)
-        # Where another float type got as far, the forms have been searched already.
+        # If an earlier float type got this far, the forms have been searched already.
         if all(trial.progress > earlier.progress for earlier in trials):
             trial = _search(kernel, scalar, trial)
             forms = trial.forms
@@ -121,7 +125,7 @@ def _search(kernel: Any, scalar: Any, best: _Trial) -> _Trial:
 
 
 def _is_index(name: str, tree: ast.AST) -> bool:
-    """As in `row = wp.int32(ids[i])` and then `out[row]`: Warp takes floats too, but integers are meant."""
+    """Whether the array's cells are only cast to indices, as in `row = wp.int32(ids[i])` and then `out[row]`."""
     nodes = list(ast.walk(tree))
     cells = [node for node in nodes if isinstance(node, ast.Subscript) and getattr(node.value, "id", "") == name]
     calls = (node for node in nodes if isinstance(node, ast.Call) and _INTEGER.fullmatch(ast.unparse(node.func)))
@@ -132,7 +136,10 @@ def _is_index(name: str, tree: ast.AST) -> bool:
 
 
 def _neighbours(trial: _Trial) -> Iterator[Forms]:
-    """Another form for a parameter on the line that Warp refused, for all of those, for all numbers, for any other."""
+    """Yield the forms to try next, with the likeliest fixes first.
+
+    They change one parameter that Warp's error names, then all that it names, then all scalars, then any other one.
+    """
     forms, words = trial.forms, set(re.findall(r"\w+", trial.error))
     blamed, plain = [name for name in forms if name in words], [name for name in forms if forms[name] == "scalar"]
     groups = (*([name] for name in blamed), blamed, plain, *([name] for name in forms if name not in blamed))
@@ -141,14 +148,15 @@ def _neighbours(trial: _Trial) -> Iterator[Forms]:
 
 
 def _trial(kernel: Any, scalar: Any, forms: Forms) -> _Trial:
+    """Ask Warp to generate the kernel with these types, and note how far it gets."""
     generic = {name: type_ for name, type_ in kernel.adj.arg_types.items() if is_generic(type_)}
-    # A copy, so that the next file which imports the kernel does not take these overloads for declared ones.
+    # Use a copy, so that the next file which imports the kernel does not mistake these overloads for declared ones.
     twin = copy.copy(kernel)
     twin.overloads = {}
     try:
         types = {name: _concrete(type_, scalar, forms.get(name, "scalar")) for name, type_ in generic.items()}
         concrete = twin.add_overload(list((kernel.adj.arg_types | types).values()))
-        original_of(concrete)
+        generate_original(concrete)
     except Exception as error:
         lines = re.findall(r'function "\w+" at .*:(\d+):$', str(error), re.MULTILINE)
         return _Trial(forms, tuple(map(int, lines)), error=str(error))
@@ -169,7 +177,10 @@ def _concrete(type_: Any, scalar: Any, form: str) -> Any:
         return scalar if form == "scalar" else getattr(wp, f"{form}{_FLOATS[scalar]}")
     if not is_type(type_):
         return type_
-    dtype, shape = _concrete(type_._wp_scalar_type_, scalar, form), [length or _LENGTH for length in type_._shape_]
+    dtype, shape = (
+        _concrete(type_._wp_scalar_type_, scalar, form),
+        [length or _DEFAULT_LENGTH for length in type_._shape_],
+    )
     if type_._wp_generic_type_str_ == "vec_t":
         return wp.types.vector(shape[0], dtype)
     if type_._wp_generic_type_str_ == "mat_t":

@@ -1,6 +1,6 @@
-"""From a live kernel to a module that stands alone, with just the helpers, structs and constants that it needs.
+"""Writing a live kernel as a standalone module, with just the helpers, structs and constants that it needs.
 
-It only reads the live objects, so it is safe in a user's own process.
+This only reads the live objects, so it is safe in a user's own process.
 """
 
 import builtins
@@ -18,7 +18,7 @@ import warp as wp
 
 from warpmill.compiler.child.warp_private.annotations import is_struct
 from warpmill.errors import UsageError
-from warpmill.ingest.child.lifting.rewriting import HeldNumber, Rewriter
+from warpmill.ingest.child.lifting.rewriting import NumericAttribute, Rewriter
 from warpmill.ingest.child.lifting.settings import DEFAULTS, Settings, changed_settings, setting, spell_settings
 from warpmill.ingest.child.lifting.spelling import (
     Space,
@@ -40,8 +40,8 @@ _TYPING = {
 
 
 def lift(kernel: Any, settings: Settings, used: Collection[Any] | None = None, launch_bounds: int | None = None) -> str:
-    """With `used`, overloads of helpers whose Python functions are not among those are left out."""
-    module = _Module(used)
+    """Write the kernel's source. If `used` is given, keep only the helper overloads whose functions are in it."""
+    module = _ModuleWriter(used)
     options = {key: kernel.module.options[key] for key in ("enable_backward",) if not kernel.module.options[key]}
     if not setting(kernel, "default_grid_stride"):
         options["grid_stride"] = False
@@ -58,8 +58,8 @@ def lift(kernel: Any, settings: Settings, used: Collection[Any] | None = None, l
     return module.source(f"@wp.kernel{_arguments(options)}\n{text}", settings)
 
 
-def lift_only(kernel: object) -> str:
-    """For a kernel that a user hands over."""
+def lift_unverified(kernel: object) -> str:
+    """Lift a kernel that a user passed to `extract_ir`, without generating any code in their process."""
     if not isinstance(kernel, wp.Kernel):
         raise UsageError(f"expected a wp.Kernel or a module's text, not a {type(kernel).__name__}")
     concrete = list(kernel.overloads.values()) if kernel.is_generic else [kernel]
@@ -84,25 +84,27 @@ def _holds_a_helper(value: object) -> bool:
 
 
 def written_overloads(function: Any) -> list[Any]:
-    """As they were written: a generic one once, whatever Warp has made of it."""
+    """List a helper's overloads as its author wrote them: a generic one once, without Warp's instances of it."""
     known = (function, *function.user_overloads.values(), *function.user_templates.values())
     return list({overload.func: overload for overload in known if overload.generic_parent is None}.values())
 
 
-class _Module:
+class _ModuleWriter:
+    """Collects the definitions that a kernel refers to, and gives each a name that is unique in the new module."""
+
     def __init__(self, used: Collection[Any] | None) -> None:
         self._used = used
         self._taken = {"wp", "enum", "math", *keyword.kwlist, *(name for _, name in _TYPING.values())}
-        # Each object is kept beside its name, so that its id cannot pass to another.
+        # The object is stored with its name to keep it alive, so that its id cannot be reused.
         self._names: dict[tuple[int, str], tuple[str, Any]] = {}
         self._imports = {"import warp as wp"}
         self._classes: dict[str, dict[str, float]] = {}
         self.values: list[str] = []
-        # Lists and the like that name helpers, and so must come after them.
+        # Lists, tuples and dicts that hold helpers, and so must be defined after them.
         self._tables: list[str] = []
         self._spaces: dict[Space, str] = {}
         self._aliases: dict[str, str] = {}
-        # Each with its key and the number that Warp gave it.
+        # Each helper's key, the number that Warp gave it, and its text.
         self._functions: list[tuple[str, int, str]] = []
 
     def reserve(self, wanted: str) -> str:
@@ -130,6 +132,7 @@ class _Module:
         return self.refer(value, "")
 
     def refer(self, value: Any, hint: str) -> str:
+        """Return an expression for the value, defining it first if need be. `hint` is the name that it had, if any."""
         if public := public_name(value):
             return public
         if id(value) in _TYPING:
@@ -138,8 +141,8 @@ class _Module:
             return name
         if getattr(builtins, getattr(value, "__name__", ""), None) is value:
             return str(value.__name__) if value is not None else "None"
-        if isinstance(value, HeldNumber):
-            return self._held(value, hint)
+        if isinstance(value, NumericAttribute):
+            return self._attribute(value, hint)
         if isinstance(value, enum.Enum):
             return self._member(value)
         if typing.get_origin(value) is tuple:
@@ -175,9 +178,9 @@ class _Module:
             return spell_value(member.value, self._name)
         self._imports.add("import enum")
         base = "(enum.IntFlag)" if issubclass(kind, enum.Flag) else "(enum.IntEnum)"
-        return self._held(HeldNumber(kind, member.name, int(member.value)), kind.__name__, base)
+        return self._attribute(NumericAttribute(kind, member.name, int(member.value)), kind.__name__, base)
 
-    def _held(self, number: HeldNumber, holder_name: str, base: str = "") -> str:
+    def _attribute(self, number: NumericAttribute, holder_name: str, base: str = "") -> str:
         if number.holder is math:
             self._imports.add("import math")
             return f"math.{number.name}"
@@ -193,7 +196,7 @@ class _Module:
         self.values.append(f"\n\n@wp.struct\nclass {name}:{''.join(fields) or ' pass'}\n\n")
 
     def _function(self, function: Any, name: str) -> None:
-        # One that only a dead `wp.static` branch names must still exist.
+        # A helper that only a dead `wp.static` branch names is never called, but must still be defined.
         for overload in self._needed(function) or written_overloads(function):
             options = {} if name == overload.key else {"name": overload.key}
             if overload.inline_hint is not None:
@@ -214,19 +217,17 @@ class _Module:
                 raise UnliftableError(f"its helper {name} was not declared with @wp.func")
             self._functions.append((overload.key, int(number[0]), "\n\n\n".join(texts)))
 
+    def _class(self, head: str, members: dict[str, float]) -> str:
+        names = sorted(members, key=members.__getitem__)
+        return head + "".join(f"\n    {name} = {self._name(members[name])}" for name in names)
+
     def source(self, kernel: str, settings: Settings) -> str:
         def rank(function: tuple[str, int, str]) -> int:
-            """Warp numbers the helpers of one name in the order of their definitions, which must therefore stay."""
+            """Keep helpers of one name in their original order, since Warp numbers them in that order."""
             return sum(key == function[0] and number < function[1] for key, number, _ in self._functions)
 
         imports = "\n".join(sorted(self._imports, key=lambda line: ("warp" in line, line.startswith("from"), line)))
-        classes = [
-            head
-            + "".join(
-                f"\n    {name} = {self._name(members[name])}" for name in sorted(members, key=members.__getitem__)
-            )
-            for head, members in self._classes.items()
-        ]
+        classes = [self._class(head, members) for head, members in self._classes.items()]
         values = re.sub(r"\n{4,}", "\n\n\n", "\n".join(self.values)).strip()
         functions = [text for _, _, text in sorted(self._functions, key=rank)]
         aliases = "\n".join((*self._tables, *(f"{operator} = {name}" for operator, name in self._aliases.items())))

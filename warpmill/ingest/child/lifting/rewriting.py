@@ -1,4 +1,4 @@
-"""The text of a live function, with each name from outside it replaced by one that the lifted module defines."""
+"""Rewriting a live function's text, so that each name from outside it is one that the lifted module defines."""
 
 import ast
 import builtins
@@ -16,15 +16,15 @@ from warpmill.compiler.child.warp_private.annotations import is_struct
 from warpmill.ingest.child.lifting.spelling import UnliftableError, is_space, is_type, public_name
 from warpmill.records.operators import operators_among
 
-# Gives an expression for an object, with the name that it had, if any, as a hint.
+# Returns an expression for an object. The second argument is the name that the object had, if any.
 Refer = Callable[[Any, str], str]
 Node = TypeVar("Node", bound=cst.CSTNode)
 # An expression's first line and column, and its last, as Python's own parser counts them.
 Extent = tuple[int, int, int | None, int | None]
 
 
-class HeldNumber(NamedTuple):
-    """It must stay an attribute, since Warp gives that other variables than it gives a plain name."""
+class NumericAttribute(NamedTuple):
+    """A number such as `config.N`. It must stay an attribute, since a plain name would give other variables in C++."""
 
     holder: Any
     name: str
@@ -37,7 +37,7 @@ def closure_of(function: Any) -> dict[str, Any]:
 
 
 def _is_holder(value: object) -> bool:
-    """Whether it only carries what a kernel uses, as a module, an enum or a settings object does."""
+    """Whether the value is only a container of what a kernel uses, such as a module, an enum or a settings object."""
     if isinstance(value, types.ModuleType | enum.EnumType):
         return True
     plain = isinstance(value, wp.Function | int | float | str | list | tuple | dict) or is_struct(value)
@@ -59,33 +59,37 @@ class Rewriter:
         self._edits: list[tuple[ast.expr, str]] = []
 
     def text(self, name: str, annotations: Mapping[str, Any], as_resolved: bool = False) -> str:
-        """Without decorators. Annotations stay as written where their names can be found, unless `as_resolved`."""
+        """Return the function's new text, under that name and without decorators.
+
+        An annotation stays as written if its names can be resolved. Otherwise, and always with `as_resolved`, it is
+        replaced by its value in `annotations`.
+        """
         definition = self._definition
         written = {arg.arg: arg.annotation for arg in definition.args.args} | {"return": definition.returns}
         for label, annotation in written.items():
             if annotation is None:
                 continue
-            if as_resolved or not self._annotation(annotation):
+            if as_resolved or not self._try_annotation(annotation):
                 self._edits.append((annotation, self._refer(annotations.get(label), "")))
         for default in definition.args.defaults:
             self._visit(default, set())
         for statement in definition.body:
             self._visit(statement, self._locals)
-        return spliced(self._source, definition, name, self._edits)
+        return _splice(self._source, definition, name, self._edits)
 
     def operator_overloads(self) -> dict[str, Any]:
-        """The helpers that Warp would find by name for the operators in the function, such as `add` for `+`."""
+        """Return the helpers that Warp finds by name for the function's operators, such as `add` for `+`."""
         found = {name: self._outer.get(name) for name in operators_among(ast.walk(self._definition))}
         return {name: value for name, value in found.items() if isinstance(value, wp.Function) and value.func}
 
-    def _annotation(self, annotation: ast.expr) -> bool:
-        """False for a string, or for names that only existed in a factory while the function was being defined."""
+    def _try_annotation(self, annotation: ast.expr) -> bool:
+        """Rewrite an annotation if possible. It is not if it is quoted, or uses a local name of a factory."""
         nodes = list(ast.walk(annotation))
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
         quoted = any(isinstance(node, ast.Constant) and isinstance(node.value, str) for node in nodes)
-        return not quoted and names <= {*self._outer, *vars(builtins)} and self._attempt(annotation, set())
+        return not quoted and names <= {*self._outer, *vars(builtins)} and self._try_visit(annotation, set())
 
-    def _attempt(self, node: ast.expr, local: set[str]) -> bool:
+    def _try_visit(self, node: ast.expr, local: set[str]) -> bool:
         before = len(self._edits)
         try:
             self._visit(node, local)
@@ -95,11 +99,11 @@ class Rewriter:
         return True
 
     def _visit(self, node: ast.AST, local: set[str]) -> None:
-        if isinstance(node, ast.Name | ast.Attribute) and self._dotted(node, local):
+        if isinstance(node, ast.Name | ast.Attribute) and self._rewrite_name(node, local):
             return
         if isinstance(node, ast.Call) and len(node.args) == 1 and self._resolve(node.func, local)[0] is wp.static:
             self._visit(node.func, local)
-            if not self._attempt(node.args[0], local):
+            if not self._try_visit(node.args[0], local):
                 self._edits.append((node.args[0], self._refer(self._evaluated(node.args[0]), "")))
             return
         for child in ast.iter_child_nodes(node):
@@ -114,7 +118,7 @@ class Rewriter:
             ) from None
 
     def _resolve(self, node: ast.expr, local: set[str]) -> tuple[Any, str | None]:
-        """What a dotted name from outside the function stands for, and its spelling if Warp's own. Else no value."""
+        """Return the value of a dotted name from outside, or None; and its text, if it is one of Warp's own names."""
         if isinstance(node, ast.Name):
             found = None if node.id in local else self._outer.get(node.id)
             return found, "wp" if found is wp else None
@@ -126,7 +130,7 @@ class Rewriter:
                 return found, f"{spelled}.{node.attr}" if public else None
         return None, None
 
-    def _dotted(self, node: ast.Name | ast.Attribute, local: set[str]) -> bool:
+    def _rewrite_name(self, node: ast.Name | ast.Attribute, local: set[str]) -> bool:
         value, spelled = self._resolve(node, local)
         if value is None and isinstance(node, ast.Name) and node.id in self._outer and node.id not in local:
             self._edits.append((node, "None"))
@@ -134,15 +138,16 @@ class Rewriter:
             return False
         elif isinstance(node, ast.Attribute) and not spelled and type(value) in (bool, int, float):
             holder, holder_name = self._resolve(node.value, local)[0], ast.unparse(node.value).rpartition(".")[2]
-            self._edits.append((node, self._refer(HeldNumber(holder, node.attr, value), holder_name)))
+            self._edits.append((node, self._refer(NumericAttribute(holder, node.attr, value), holder_name)))
         else:
-            self._edits.append(
-                (node, spelled or self._refer(value, node.id if isinstance(node, ast.Name) else node.attr))
-            )
+            hint = node.id if isinstance(node, ast.Name) else node.attr
+            self._edits.append((node, spelled or self._refer(value, hint)))
         return True
 
 
 class _Splicer(cst.CSTTransformer):
+    """Replaces expressions in a function's text, and leaves its layout and comments as they are."""
+
     METADATA_DEPENDENCIES = (PositionProvider,)
 
     def __init__(self, source: str, edits: dict[Extent, str]) -> None:
@@ -164,15 +169,15 @@ class _Splicer(cst.CSTTransformer):
         return updated_node
 
 
-# A library's kernels share their helpers, and LibCST is slow.
+# Cached because a library's kernels share their helpers, and LibCST is slow.
 @lru_cache(maxsize=4096)
 def _edited(source: str, name: str, edits: frozenset[tuple[Extent, str]]) -> str:
     module = MetadataWrapper(cst.parse_module(source), unsafe_skip_copy=True).visit(_Splicer(source, dict(edits)))
     return module.with_deep_changes(module.body[0], name=cst.Name(name)).code
 
 
-def spliced(source: str, definition: ast.FunctionDef, name: str, edits: Iterable[tuple[ast.expr, str]]) -> str:
-    """The definition under that name and without its decorators, with each node of `edits` replaced by its text."""
+def _splice(source: str, definition: ast.FunctionDef, name: str, edits: Iterable[tuple[ast.expr, str]]) -> str:
+    """Return the definition under that name and without decorators, with each node in `edits` replaced by its text."""
     changes = frozenset(
         ((node.lineno, node.col_offset, node.end_lineno, node.end_col_offset), text)
         for node, text in edits

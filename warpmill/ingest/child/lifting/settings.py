@@ -1,4 +1,4 @@
-"""The settings of Warp that change a kernel's IR, and which a lifted source must therefore make again.
+"""The settings of Warp that change a kernel's IR, and that a lifted source must therefore set again.
 
 Others, such as `mode`, `verify_fp` and `enable_wide_array_access`, change only what canonical IR leaves out: line
 directives, the header and the compiler's flags.
@@ -14,7 +14,7 @@ import warp as wp
 
 Settings = Mapping[str, object]
 
-# Spelled out, since a caller of `extract_ir` may have changed them before this module is loaded.
+# Not read from `wp.config`, since a caller of `extract_ir` may have changed that before this module is loaded.
 DEFAULTS: Settings = {
     "enable_vector_component_overwrites": False,
     "legacy_scalar_return_types": False,
@@ -24,13 +24,13 @@ DEFAULTS: Settings = {
     "enable_mathdx_solver": True,
     "enable_mathdx_fft": True,
     "llvm_cuda": False,
-    # A lifted source says these with the options of its kernel or its module.
+    # A lifted source sets these as options of its kernel or its module.
     "enable_backward": True,
     "default_grid_stride": True,
     "max_unroll": 16,
 }
 _AS_OPTIONS = ("enable_backward", "default_grid_stride", "max_unroll")
-# These show only in CUDA code, which can take seconds to generate, and only where the source has one of these words.
+# These change only CUDA code, which is too slow to compare. Each is kept if the source matches its pattern.
 _ONLY_ON_CUDA = {
     "enable_mathdx_gemm": r"tile_matmul",
     "enable_mathdx_solver": r"tile_(cholesky|lu\b|ldlt|lower_solve|upper_solve)",
@@ -40,7 +40,7 @@ _ONLY_ON_CUDA = {
 
 
 def setting(kernel: Any, name: str) -> Any:
-    """A module's own option comes before the global one."""
+    """Return the kernel's module's own option of that name, or else the global setting."""
     own = kernel.module.options.get(name)
     return getattr(wp.config, name) if own is None else own
 
@@ -50,8 +50,8 @@ def changed_settings(kernel: Any) -> Settings:
     return {name: value for name, value in values.items() if value != DEFAULTS[name]}
 
 
-def candidates(changed: Settings, source: str) -> Iterator[Settings]:
-    """The choices among them that the kernel in `source` may need, the smallest first. Its CPU code decides."""
+def subsets_to_try(changed: Settings, source: str) -> Iterator[Settings]:
+    """Yield each subset of the changed settings that the kernel in `source` may need, the smallest first."""
     certain = [name for name in changed if name in _ONLY_ON_CUDA and re.search(_ONLY_ON_CUDA[name], source)]
     possible = [name for name in changed if name not in _ONLY_ON_CUDA]
     for count in range(len(possible) + 1):

@@ -1,4 +1,4 @@
-"""Warp's types and constant values, written back as Python."""
+"""Writing Warp's types, constant values and jet spaces as Python expressions."""
 
 import ctypes
 import math
@@ -13,9 +13,9 @@ import warp as wp
 from warpmill.compiler.child.warp_private.annotations import array_kind, is_struct, jet_spaces
 from warpmill.errors import WarpmillError
 
-# Gives the name under which a struct, a type or a function is known in the source that is being written.
+# Returns the name that a struct, a type or a function has in the source that is being written.
 Namer = Callable[[Any], str]
-# All other members are shared by the spaces of one order, width and scalar type.
+# Jet spaces of one order, width and scalar type share all their members but these.
 _DEPEND_ON_SLOTS = ("seed", "directional")
 _SUFFIXES = {wp.float32: "", wp.float64: "d", wp.float16: "h"}
 
@@ -26,7 +26,7 @@ class UnliftableError(WarpmillError):
 
 @cache
 def _public_names() -> dict[int, str]:
-    """By identity, the shortest first: `wp.vec3` and not `wp.vec3f`."""
+    """Map the id of each of Warp's public objects to its shortest name: `wp.vec3`, and not `wp.vec3f`."""
     names = {id(kind): kind.__name__ for kind in (float, int, bool)}
     for name, value in sorted(vars(wp).items(), key=lambda item: (len(item[0]), item[0])):
         if not name.startswith("_") and isinstance(value, type | wp.Function | typing.TypeVar):
@@ -92,6 +92,11 @@ def spell_value(value: Any, name: Namer) -> str:
 
 
 class Space(NamedTuple):
+    """One of Warp's jet spaces, which compute forward-mode derivatives.
+
+    Making a space adds its arithmetic to Warp's builtins, so a lifted source makes it again and copies none of it.
+    """
+
     second_order: bool
     width: int
     dtype: Any
@@ -115,7 +120,7 @@ def is_space(value: object) -> bool:
 
 
 def space_of(value: object, known: Iterable[Space]) -> tuple[Space, str] | None:
-    """The space that the value is, or the one that it is a helper or struct of, with its name there."""
+    """If the value is a jet space, or a helper or struct of one, return that space and the member's name."""
     declared = isinstance(value, wp.Function) or is_struct(value)
     for key, live in jet_spaces().items():
         space = Space(*key)
@@ -125,7 +130,7 @@ def space_of(value: object, known: Iterable[Space]) -> tuple[Space, str] | None:
         if member in _DEPEND_ON_SLOTS:
             return space, member
         if member:
-            # Not the first that the process happens to have made.
+            # Several spaces share this member. The choice must not depend on which one the process made first.
             plainest = space._replace(slots=("scalar",) * space.width)
             return next((each for each in known if each[:3] == space[:3]), plainest), member
     return None

@@ -1,4 +1,4 @@
-"""Which of the live objects a statement may change, and the names under which those are known."""
+"""Finding the live objects that a statement may change, and every name through which they can be reached."""
 
 import ctypes
 import dis
@@ -34,7 +34,7 @@ def _is_of(value: object, *packages: str) -> bool:
 
 
 def _is_changeable(value: Any) -> bool:
-    """By code that is merely given it. Warp's own declarations change only by the means that Warp has for it."""
+    """Whether code that is passed the value may change it. Kernels, helpers and structs change only through Warp."""
     if inspect.isclass(value):
         return _is_own_class(value) and not issubclass(value, enum.Enum)
     if inspect.isfunction(value):
@@ -52,6 +52,7 @@ def _is_frozen(value: object) -> bool:
 
 
 def _parts(value: Any) -> Iterable[Any]:
+    """Return the objects that the value refers to directly."""
     if isinstance(value, (*_VALUES, wp.Function, wp.Kernel)) or inspect.ismodule(value):
         return ()
     if isinstance(value, Mapping):
@@ -73,7 +74,7 @@ def _parts(value: Any) -> Iterable[Any]:
 
 
 def contents(value: Any) -> dict[int, Any]:
-    """The value and all that it holds, by identity."""
+    """Return the value and everything that can be reached from it, by id."""
     found, waiting = {}, [value]
     while waiting:
         if id(part := waiting.pop()) not in found:
@@ -86,20 +87,21 @@ def contents(value: Any) -> dict[int, Any]:
 class Changes:
     objects: dict[int, Any] = field(default_factory=dict)
     names: set[tuple[Namespace, str]] = field(default_factory=set)
-    # Those in which any name may be bound.
+    # The modules in which any name at all may be bound.
     namespaces: set[Namespace] = field(default_factory=set)
 
 
 def changes_by(
     uses: Collection[tuple[str, Use]], namespaces: Mapping[str, Namespace], analysis: EffectAnalysis
 ) -> Changes:
+    """Look up the uses in the live modules, and return what they may change."""
     changes, waiting, seen = Changes(), list(uses), set[int]()
     while waiting:
         home, use = waiting.pop()
         if home not in namespaces:
             continue
         for part in _touched(namespaces[home], use, changes):
-            # Whoever has a table of functions may call them.
+            # Code that is passed a table of functions may call them.
             if inspect.isfunction(part) and id(part) not in seen and (namespace := namespace_of(part)):
                 seen.add(id(part))
                 line = part.__code__.co_firstlineno
@@ -109,7 +111,7 @@ def changes_by(
 
 
 class Aliases:
-    """Every name under which an object can be reached. To be cleared whenever code has run."""
+    """Finds every name through which an object can be reached. Call `clear` whenever code has run."""
 
     def __init__(self) -> None:
         self._contents: dict[int, dict[int, Any]] = {}
@@ -127,7 +129,7 @@ class Aliases:
 
 
 def _touched(namespace: Namespace, use: Use, changes: Changes) -> Iterator[Any]:
-    """Adds to `changes`, and gives what a container that is handed on holds."""
+    """Add what one use may change to `changes`. If it passes on a container, yield the container's contents."""
     value, path, access = namespace.module, list(use.path), use.access
     while path:
         if inner := namespace_of(value) if inspect.ismodule(value) else None:
@@ -153,7 +155,7 @@ def _touched(namespace: Namespace, use: Use, changes: Changes) -> Iterator[Any]:
     parts = contents(value)
     changed = {key: part for key, part in parts.items() if _is_changeable(part)}
     if not inspect.isclass(value) and access is not Access.CALL:
-        # An instance is handed on with its class, but it is only its methods that change that.
+        # An instance refers to its class, but only a call of one of its methods is taken to change the class.
         changed = {key: part for key, part in changed.items() if not inspect.isclass(part)}
     if access is Access.PASS_ITEMS and not (isinstance(value, np.ndarray) and value.ndim > 1):
         changed.pop(id(value), None)

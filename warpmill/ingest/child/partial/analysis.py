@@ -1,4 +1,4 @@
-"""What a statement may do besides binding its names, by itself and through the functions that it calls."""
+"""Static analysis of the program: which statements a name comes from, and what side effects a statement has."""
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,22 +13,24 @@ from warpmill.records.fingerprint import is_kernel
 
 # A statement that binds the name, or the full name of something outside the program, such as `warp.kernel`.
 Origin = Statement | str
-# A package's files share most of what they import.
+# Cached because a package's files import mostly the same modules.
 _parsed = cache(ParsedModule)
-# State that no name of the program holds, by the names that read it.
+# Global state that lies outside the program's modules. `_STATES` maps a dotted name to the state that it touches.
 CONFIG, IMPORT_PATH = "warp.config", "sys.path"
 _STATES = {"os.environ": "os.environ", "os.getenv": "os.environ", IMPORT_PATH: IMPORT_PATH}
-# Every draw changes these.
+# Each random draw changes a global generator, unless the call makes a generator of its own.
 _GENERATORS = ("random.", "numpy.random.")
 _OWN_GENERATORS = ("default_rng", "Generator", "RandomState", "Random")
 _OPTIONS = ("warp.set_module_options", "warp.get_module_options", "warp.get_module")
-# These leave their arguments as they are, and keep no hold of them.
+# These functions neither change their arguments nor keep a reference to them.
 _COPYING = ("warp.", "math.", "jax.numpy.", "torch.tensor")
 
 
 class Program:
+    """The modules that are read from source. It follows names through their imports without running anything."""
+
     def __init__(self, packages: Mapping[str, Path], files: Mapping[str, Path]) -> None:
-        """`files` has the modules whose names do not tell their paths."""
+        """`packages` gives paths without a suffix. `files` gives the modules whose paths their names do not tell."""
         self.packages, self._files = packages, files
         self.module = cache(self._module)
         self._origins: dict[tuple[str, tuple[str, ...]], frozenset[Origin]] = {}
@@ -46,7 +48,7 @@ class Program:
         return _parsed(name, path) if path else None
 
     def origins(self, module: ParsedModule, use: Use, user: Statement | None = None) -> frozenset[Origin]:
-        """All that the name may stand for, and the imports on the way there."""
+        """Return everything that the name may refer to, and the imports on the way there."""
         if use.home or user is None:
             return self._final_origins(use.home or module.name, use.path)
         return frozenset(self._follow(module, use.path, user, set()))
@@ -75,7 +77,7 @@ class Program:
                 yield from self._enter(home, path if start == (STAR,) else (*start, *path[1:]), seen)
 
     def add_with_needs(self, statements: Iterable[Statement], needed: set[Statement]) -> None:
-        """What the text shows them to need. Running them shows the rest, at the cost of running them again."""
+        """Add the statements to `needed`, with all that their text shows them to need. Running shows the rest."""
         waiting = list(statements)
         while waiting:
             statement = waiting.pop()
@@ -83,7 +85,7 @@ class Program:
                 continue
             needed.add(statement)
             parent = statement.parent
-            # A declaration is the same whatever context it stands in.
+            # A kernel, helper or struct does not depend on a `with` around it.
             if parent and not (isinstance(parent.node, ast.With) and is_declaration(statement.node)):
                 waiting.append(parent)
             elif parent and parent.parent:
@@ -94,7 +96,7 @@ class Program:
             waiting += (origin for origin in origins if isinstance(origin, Statement) and not origin.completes)
 
     def always_imported(self, name: str) -> set[str]:
-        """With that module, whichever way any condition goes."""
+        """Return the modules that importing this one loads, whichever way any condition goes."""
         found, waiting = set[str](), [name]
         while waiting:
             module = self.module(waiting.pop())
@@ -107,24 +109,28 @@ class Program:
 
 
 def _needs(statement: Statement) -> Iterator[tuple[Use, Statement | None]]:
+    """Yield each use that the statement depends on: with the statement if it happens at once, or None if later."""
     yield from ((use, statement) for use in statement.scope.uses)
     for function in statement.scope.functions:
         # Most of a class's methods are never called.
         if is_declaration(function) or not isinstance(statement.node, ast.ClassDef):
             yield from ((use, None) for use in uses_when_called(function, statement.module.package))
     if any(not use.path for use in (*statement.scope.uses, *statement.later_uses)):
-        # Nothing would notice `globals().get("NAME")` missing a name that was skipped.
+        # `globals().get("NAME")` would miss a skipped name unnoticed, so each string counts as a name.
         texts = (node.value for node in ast.walk(statement.node) if isinstance(node, ast.Constant))
         yield from ((Use((text,), Access.READ), statement) for text in texts if isinstance(text, str))
 
 
 def options_of(module: str) -> str:
+    """Name the state that `wp.set_module_options` changes in a module."""
     return f"the options of {module}"
 
 
 @dataclass
 class Effects:
-    # By the module in which each path starts.
+    """What code may do besides binding its names, by itself and through the functions that it calls."""
+
+    # The uses that may change a value, each with the module in which its path starts.
     changes: set[tuple[str, Use]] = field(default_factory=set)
     reads_state: set[str] = field(default_factory=set)
     writes_state: set[str] = field(default_factory=set)
@@ -132,7 +138,7 @@ class Effects:
     makers: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)
     overloads: bool = False
-    # Definitions whose code may run: True where it is called, and False where it is only handed to someone.
+    # The definitions whose code may run, each with True if it is called, or False if it is only passed on.
     reached: set[tuple[Statement, bool]] = field(default_factory=set)
 
     def include(self, other: "Effects") -> None:
@@ -155,7 +161,7 @@ class EffectAnalysis:
         if statement.completes and statement.module.name == module:
             return False
         if statement.module.name == module:
-            # By its text too, since `wp` may be the result of a call.
+            # Check its text too, since the analysis cannot follow a `wp` that is the result of a call.
             return bool(effects.makers) or effects.overloads or is_kernel(statement.node)
         return module in effects.makers or (effects.overloads and module in effects.modules)
 
@@ -164,16 +170,17 @@ class EffectAnalysis:
         plain = isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.decorator_list
         if statement.scope.functions and not plain and not is_declaration(node):
             direct.reached.add((statement, False))
-        effects = self._closed(direct)
+        effects = self._transitive(direct)
         if effects.writes_state & set(map(options_of, (statement.module.name, *effects.modules))):
-            # `module=` may name any of them.
+            # With `module=`, it may set the options of any module that it uses.
             effects.writes_state.update(map(options_of, (statement.module.name, *effects.modules)))
         return effects
 
     def _of_calling(self, definition: Statement) -> Effects:
-        return self._closed(Effects(reached={(definition, True)}))
+        return self._transitive(Effects(reached={(definition, True)}))
 
-    def _closed(self, effects: Effects) -> Effects:
+    def _transitive(self, effects: Effects) -> Effects:
+        """Add the effects of every definition that can be reached from these, directly or not."""
         waiting = list(effects.reached)
         while waiting:
             inner = self._inside(*waiting.pop())
@@ -195,7 +202,7 @@ class EffectAnalysis:
         return effects
 
     def _direct(self, module: ParsedModule, uses: Iterable[Use], user: Statement | None, runs: bool) -> Effects:
-        """Of code that may not run, only what it is sure to change if it does."""
+        """Return the effects of these uses alone. Unless the code `runs` for sure, only its plain writes count."""
         effects = Effects()
         for use in uses:
             if use.access in WRITING or (
@@ -205,7 +212,7 @@ class EffectAnalysis:
             for origin in self.program.origins(module, use, user):
                 if isinstance(origin, str):
                     if runs:
-                        _note_outside(effects, module.name, origin, use.access)
+                        _note_outside_use(effects, module.name, origin, use.access)
                     continue
                 if runs:
                     effects.modules.add(origin.module.name)
@@ -218,7 +225,7 @@ class EffectAnalysis:
         return any(isinstance(callee, str) and callee.startswith(_COPYING) for callee in callees)
 
 
-def _note_outside(effects: Effects, module: str, name: str, access: Access) -> None:
+def _note_outside_use(effects: Effects, module: str, name: str, access: Access) -> None:
     if name in ("warp.kernel", "warp.Kernel") and access is Access.CALL:
         effects.makers.add(module)
     elif name == "warp.overload":

@@ -1,4 +1,4 @@
-"""Going through the modules in the order of a real import, and through branches whose outcome may not be known."""
+"""Walking the program's modules in the order of a real import, through `if`, `try`, `with` and imports."""
 
 import ast
 import importlib
@@ -30,11 +30,17 @@ _UNDECIDED = "it depends on a branch that cannot be decided, since "
 
 @dataclass(frozen=True)
 class UndecidedBranch:
+    """Statements that a real import may or may not run, such as those after `try: import torch`.
+
+    A name that only they define can be trusted, since code that uses it must have run them. Anything that they change
+    or redefine is unknown.
+    """
+
     unknown: Unknown
     statements: frozenset[Statement]
 
     @classmethod
-    def about(cls, statements: Iterable[Statement], unknown: Unknown) -> "UndecidedBranch":
+    def around(cls, statements: Iterable[Statement], unknown: Unknown) -> "UndecidedBranch":
         return cls(unknown, frozenset(flattened(statements))).because(unknown)
 
     def because(self, unknown: Unknown) -> "UndecidedBranch":
@@ -42,12 +48,13 @@ class UndecidedBranch:
         return replace(self, unknown=replace(unknown, cause=cause, error=None))
 
     def conflicts(self, statement: Statement, earlier: Statement | None) -> bool:
-        """`earlier` has bound the same name before."""
+        """Whether the statement may give a name another value than `earlier` did, which bound it before."""
         if earlier is None or earlier in self.statements or (_sets_none(earlier) and _defines(statement)):
             return False
         return not (earlier.loads and earlier.source == statement.source)
 
     def allows(self, statement: Statement, runner: Runner) -> bool:
+        """Whether the statement is safe to run: it changes nothing that was defined outside the branch."""
         if is_kernel(statement.node):
             return True
         bound_by, changes = runner.namespace(statement).bound_by, runner.changes(statement)
@@ -64,8 +71,8 @@ class UndecidedBranch:
         )
 
 
-def is_placeholder(statement: Statement, namespace: Namespace) -> bool:
-    """As in `except ImportError: wp = None`."""
+def _is_placeholder(statement: Statement, namespace: Namespace) -> bool:
+    """Whether the statement only sets a module or function to None, as in `except ImportError: wp = None`."""
     return _sets_none(statement) and all(_defines(namespace.bound_by.get(name)) for name in statement.scope.binds)
 
 
@@ -75,7 +82,7 @@ def _sets_none(statement: Statement) -> bool:
 
 
 def _defines(statement: Statement | None) -> bool:
-    """Whether it binds code or a module, which no kernel could use if it were None instead."""
+    """Whether the statement binds a function, class or module. No kernel could use None in its place."""
     return statement is not None and isinstance(statement.node, ast.FunctionDef | ast.ClassDef | ast.Import)
 
 
@@ -88,7 +95,7 @@ class Interpreter:
         self._analysis, self._target, self._needed = analysis, target, needed
         self.importer = Importer(analysis.program, self._module)
         self.runner = Runner(analysis, self.importer)
-        # About the import statement that is being run.
+        # The undecided branch, if any, around the import statement that is being run.
         self._branch: UndecidedBranch | None = None
 
     @cached_property
@@ -98,11 +105,11 @@ class Interpreter:
     def _module(self, namespace: Namespace) -> None:
         parsed, outer = namespace.parsed, self._branch
         sure = outer is None or parsed.name in self._always_imported
-        self._block(parsed.body, None if sure or outer is None else UndecidedBranch.about(parsed.body, outer.unknown))
+        self._block(parsed.body, None if sure or outer is None else UndecidedBranch.around(parsed.body, outer.unknown))
         self._branch = outer
 
     def _block(self, statements: Iterable[Statement], branch: UndecidedBranch | None) -> Unknown | None:
-        """Like the methods below, it gives None if all ran as in a real import, and else why that is not known."""
+        """Run a block. Like the methods below, return None if it ran as in a real import, or else why not."""
         unknown = None
         for statement in statements:
             unknown = _joined(unknown, self._step(statement, branch))
@@ -120,7 +127,7 @@ class Interpreter:
                     head = self._simple(statement, branch, code)
                     return _joined(head, self._block(statement.branches[0], branch))
         if statement.loads and self._analysis.program.module(statement.loads):
-            return self._own_import(statement, branch)
+            return self._import_from_program(statement, branch)
         namespace = self.runner.namespace(statement)
         if statement.loads and not statement.parent and not is_installed(top := statement.loads.partition(".")[0]):
             namespace.missing_import = not_installed(top)
@@ -129,9 +136,9 @@ class Interpreter:
     def _simple(
         self, statement: Statement, branch: UndecidedBranch | None, code: Callable[[], object] | None = None
     ) -> Unknown | None:
-        if branch and is_placeholder(statement, self.runner.namespace(statement)):
+        if branch and _is_placeholder(statement, self.runner.namespace(statement)):
             return None
-        # Code such as `dataclass` looks for the standard library's names in a module without any use showing it.
+        # Imports of the standard library always run: `dataclass`, for one, looks for them in the module unseen.
         if statement not in self._needed and not (statement.loads and is_always_installed(statement.loads)):
             if self._analysis.makes_kernels_of(statement, self._target):
                 self.runner.wanted.add(statement)
@@ -148,7 +155,7 @@ class Interpreter:
         if unknown is None:
             return self._block(statement.branches[0 if outcome[0] else 1], branch)
         for block in statement.branches:
-            self._block(block, UndecidedBranch.about(block, unknown | (branch.unknown if branch else None)))
+            self._block(block, UndecidedBranch.around(block, unknown | (branch.unknown if branch else None)))
         return unknown | Unknown(frozenset(flattened([statement])))
 
     def _try(
@@ -166,11 +173,11 @@ class Interpreter:
             return _joined(self._block(on_error[caught], branch), self._block(final, branch))
         # It is not known whether a real import raises here, so any of the rest may run, and any handler.
         unknown |= branch.unknown if branch else None
-        undecided = UndecidedBranch.about(rest, unknown)
+        undecided = UndecidedBranch.around(rest, unknown)
         for child in rest:
             unknown |= self._step(child, undecided.because(unknown) if handlers else branch)
         for block in on_error:
-            self._block(block, UndecidedBranch.about(block, unknown))
+            self._block(block, UndecidedBranch.around(block, unknown))
         return replace(unknown, error=None) | self._block(final, branch)
 
     def _matching_handler(
@@ -189,14 +196,14 @@ class Interpreter:
             namespace.bind(name, error)
         return catches.index(True)
 
-    def _own_import(self, statement: Statement, branch: UndecidedBranch | None) -> Unknown | None:
-        """Always run, since it costs nothing: the module too runs only what is needed."""
+    def _import_from_program(self, statement: Statement, branch: UndecidedBranch | None) -> Unknown | None:
+        """Import one of the program's modules. This is never skipped, since that module runs only what is needed."""
         namespace, (home, path) = self.runner.namespace(statement), statement.source
         self._branch = branch
         importlib.import_module(statement.loads)
         source = self.importer.namespaces.get(home)
         if source is None or not path:
-            # Warp, for one of its examples, is not the program's.
+            # A whole module is bound. It may be outside the program, as `warp` is for one of Warp's examples.
             pairs, source = [(name, name) for name in statement.scope.binds], None
         elif path == (STAR,):
             pairs = [(name, name) for name in self._starred(source, namespace)]
@@ -216,7 +223,7 @@ class Interpreter:
         elif (
             missing_import and isinstance(statement.parent.node, ast.Try) and statement in statement.parent.branches[0]
         ):
-            branch = branch or UndecidedBranch.about([statement], missing_import)
+            branch = branch or UndecidedBranch.around([statement], missing_import)
         for _, alias in pairs:
             if branch and branch.conflicts(statement, namespace.bound_by.get(alias)):
                 namespace.mark_unknown(alias, replace(branch.unknown, place=statement.place))

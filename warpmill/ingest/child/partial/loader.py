@@ -1,4 +1,4 @@
-"""Importing a file in part, again and again, until its kernels want no more statements than have run."""
+"""Choosing the packages to read from source, and importing a file in part until its kernels need no more."""
 
 import ast
 import importlib
@@ -24,7 +24,7 @@ from warpmill.ingest.child.partial.statements import ParsedModule, Statement, so
 from warpmill.ingest.requests import SourceFile
 
 # Each module that imports another takes about twenty frames.
-_DEPTH = 10_000
+_RECURSION_LIMIT = 10_000
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
 
 
@@ -35,7 +35,7 @@ class PartialImport:
     runner: Runner
 
     def skipped_but_used(self) -> set[Statement]:
-        """By the file's kernels."""
+        """Return the skipped statements whose values the file's kernels use."""
         names = vars(self.module)
         bound = {value.generic_parent or value for value in names.values() if isinstance(value, wp.Kernel)}
         kernels = (each for each in live_kernels() if each.func.__globals__ is names or each in bound)
@@ -45,8 +45,8 @@ class PartialImport:
         unknowns = unknowns_of(kernel, self.runner)
         return str(next((unknown for unknown in unknowns if unknown.cause), unknowns[0])) if unknowns else None
 
-    def why_unmade(self, line: int) -> str | None:
-        """For the kernel or the factory whose text is on that line."""
+    def why_not_created(self, line: int) -> str | None:
+        """Name the failure that kept the kernel on that line from being created, or its factory from being called."""
         holders = {(statement, True) for statement in self.parsed.statements if statement.spans(line)}
         for failure in self.runner.failures:
             statement, node = failure.statement, failure.node
@@ -64,11 +64,11 @@ def _analysis(packages: frozenset[tuple[str, Path]], files: frozenset[tuple[str,
 
 
 @contextmanager
-def _undoing(root: Path) -> Iterator[None]:
-    """Each run starts as the first did."""
+def _restoring_state(root: Path) -> Iterator[None]:
+    """Prepare for one attempt and undo its changes afterwards, so that each attempt starts as the first did."""
     path, environment, depth = sys.path, dict(os.environ), sys.getrecursionlimit()
     sys.path = [str(root), *path]
-    sys.setrecursionlimit(_DEPTH)
+    sys.setrecursionlimit(_RECURSION_LIMIT)
     try:
         with apart_from_earlier_modules():
             yield
@@ -81,8 +81,8 @@ def _undoing(root: Path) -> Iterator[None]:
 
 @contextmanager
 def import_partially(file: SourceFile) -> Iterator[PartialImport]:
-    root, name = root_and_name(file)
-    packages, needed = own_packages(root, name), set[Statement]()
+    root, name = _root_and_name(file)
+    packages, needed = _own_packages(root, name), set[Statement]()
     files = {} if "." in name else {name: Path(file.path)}
     while True:
         analysis = _analysis(frozenset(packages.items()), frozenset(files.items()))
@@ -92,11 +92,11 @@ def import_partially(file: SourceFile) -> Iterator[PartialImport]:
             raise ImportError(f"the name {name} is taken by {parsed and parsed.path}")
         program.add_with_needs((each for each in parsed.statements if analysis.makes_kernels_of(each, name)), needed)
         interpreter = Interpreter(analysis, name, needed)
-        with _undoing(root), interpreter.importer.installed():
+        with _restoring_state(root), interpreter.importer.installed():
             result = PartialImport(importlib.import_module(name), parsed, interpreter.runner)
             wanted = interpreter.runner.wanted | result.skipped_but_used()
-            # A package that is there, but lacks another, is read in its turn.
-            more = {top: stem for top in interpreter.importer.broken - {*packages} if (stem := installed_source(top))}
+            # An installed package that fails for want of another is read from source in the next attempt.
+            more = {top: stem for top in interpreter.importer.broken - {*packages} if (stem := _installed_source(top))}
             if not more and wanted <= needed:
                 yield result
                 return
@@ -106,15 +106,15 @@ def import_partially(file: SourceFile) -> Iterator[PartialImport]:
             setattr(wp.config, setting, value)
 
 
-def root_and_name(file: SourceFile) -> tuple[Path, str]:
-    """Folders without an `__init__.py` are packages too, where the file's own imports say so."""
+def _root_and_name(file: SourceFile) -> tuple[Path, str]:
+    """Return the folder and the name to import the file by. Its imports may show packages without `__init__.py`."""
     path, root = Path(file.path), Path(file.root)
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.ImportFrom) and node.level:
             tops = list(path.parents)[node.level - 1 : node.level]
         elif isinstance(node, ast.Import | ast.ImportFrom):
             names = [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-            tops = [folder for name in names for folder in path.parents if _holds(folder, name, root)][:1]
+            tops = [folder for name in names for folder in path.parents if _is_top_package(folder, name, root)][:1]
         else:
             continue
         for top in tops:
@@ -127,7 +127,7 @@ def root_and_name(file: SourceFile) -> tuple[Path, str]:
     return path.parent, "warpmill_ingested"
 
 
-def _holds(folder: Path, name: str, root: Path) -> bool:
+def _is_top_package(folder: Path, name: str, root: Path) -> bool:
     top, *rest = name.split(".")
     if folder.name != top or _is_taken(top) or source_at(root / top):
         return False
@@ -135,12 +135,12 @@ def _holds(folder: Path, name: str, root: Path) -> bool:
 
 
 def _is_taken(top: str) -> bool:
-    """By this process, which cannot do without it."""
+    """Whether this process needs the real module of that name, so that the program's cannot replace it."""
     return top in sys.stdlib_module_names or top in ("warp", "numpy", "warpmill", "__main__")
 
 
-def own_packages(root: Path, name: str) -> dict[str, Path]:
-    """The file's own package, and the modules beside it in its project. Each with its path, less any suffix."""
+def _own_packages(root: Path, name: str) -> dict[str, Path]:
+    """Map the file's own package, and the modules beside it in its project, to their paths without a suffix."""
     parts = name.split(".")
     # Warp's examples lie in Warp.
     top = parts[:2] if parts[0] == "warp" else parts[:1]
@@ -170,6 +170,6 @@ def _project_folders(root: Path) -> Iterator[Path]:
             return
 
 
-def installed_source(top: str) -> Path | None:
+def _installed_source(top: str) -> Path | None:
     stems = (Path(folder, top) for folder in sys.path)
     return next((stem for stem in stems if (source := source_at(stem)) and source.is_file()), None)

@@ -1,4 +1,7 @@
-"""A module of which only a part has run. A name whose true value is not there has none, and using it is noticed."""
+"""Modules of which only a part has run, and the import hook that loads them.
+
+A name whose true value is not known is left unbound, and each use of it is noticed.
+"""
 
 import builtins
 import importlib
@@ -18,25 +21,25 @@ from warpmill.ingest.child.partial.analysis import Program
 from warpmill.ingest.child.partial.statements import ParsedModule, Statement
 
 ABSENT: Any = object()
-# The import system needs these as it made them.
+# The import system needs these names, so they never become unknown.
 _KEPT = ("__name__", "__file__", "__path__", "__package__", "__spec__", "__loader__", "__doc__", "__builtins__")
 _INTROSPECTION = (("dir",), ("globals",), ("locals",), ("vars",))
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """Why a value is not there: statements were skipped, and may yet be run; or else one has failed."""
+    """Why a value is not known: either `skipped` statements, which may still be run, or the `cause` of a failure."""
 
     skipped: frozenset[Statement] = frozenset()
     cause: str = ""
     place: str = ""
-    # The name by which it was met.
+    # The name through which code tried to use the value.
     name: str = ""
     # What the statement raised, if it would do the same in a real import.
     error: BaseException | None = None
 
     def __or__(self, other: "Unknown | None") -> "Unknown":
-        """The first failure stands, since running more statements cannot mend it."""
+        """Combine two reasons. The first failure wins, since running more statements cannot mend it."""
         if other is None or self.cause:
             return self
         return other if other.cause else replace(self, skipped=self.skipped | other.skipped)
@@ -47,33 +50,33 @@ class Unknown:
 
 
 class UnresolvedError(Exception):
-    pass
+    """Stops code that uses an unknown name."""
 
 
 @dataclass
 class Tracker:
     """Records the unknown names that code uses, since that code may catch the error and go on with a guess."""
 
-    _met: list[Unknown] = field(default_factory=list)
+    _noticed: list[Unknown] = field(default_factory=list)
 
     @contextmanager
     def recording(self) -> Iterator[list[Unknown]]:
-        outer, self._met = self._met, []
+        outer, self._noticed = self._noticed, []
         try:
-            yield self._met
+            yield self._noticed
         finally:
-            self._met = outer
+            self._noticed = outer
 
     def note(self, unknown: Unknown) -> None:
-        self._met.append(unknown)
+        self._noticed.append(unknown)
 
     def stop(self, unknown: Unknown, name: str) -> NoReturn:
         self.note(replace(unknown, name=name, error=None))
-        raise UnresolvedError(str(self._met[-1]))
+        raise UnresolvedError(str(self._noticed[-1]))
 
 
 class GuardedBuiltins(dict[str, Any]):
-    """The scope in which Python looks last, and so the one that sees every name that is not there."""
+    """A module's builtins. Python looks here last, so this sees every use of a name that is not bound."""
 
     def __init__(self, namespace: "Namespace") -> None:
         self.namespace = namespace
@@ -85,14 +88,16 @@ class GuardedBuiltins(dict[str, Any]):
 
 
 class Namespace:
+    """A module of the program, with its known and its unknown names."""
+
     def __init__(self, parsed: ParsedModule, tracker: Tracker, importer: Callable[..., ModuleType]) -> None:
         self.parsed, self.tracker, self.unknowns = parsed, tracker, dict[str, Unknown]()
-        # For any name that is not bound, after a statement that may have bound whatever it liked.
+        # Applies to every unbound name, after a statement such as `import *` that may have bound any.
         self.wildcard: Unknown | None = Unknown(cause=parsed.error, place=parsed.label) if parsed.error else None
-        # The values of names whose objects should have been changed since.
+        # The old values of unknown names: objects that a skipped or failed statement may have changed.
         self.stale: dict[str, Any] = {}
         self.bound_by: dict[str, Statement] = {}
-        # Why importing it in earnest would fail here.
+        # Why a real import of this module would fail on this machine.
         self.missing_import: Unknown | None = None
 
         class Module(ModuleType):
@@ -147,7 +152,7 @@ class Namespace:
         )
 
     def mark_all_stale(self, unknown: Unknown) -> None:
-        """But for modules, which nobody replaces."""
+        """Make every name unknown, except those of modules, which code hardly ever replaces."""
         for name in {*self.unknowns, *self.held()}:
             if not inspect.ismodule(self.values.get(name)) and not name.startswith("__"):
                 self.mark_stale(name, unknown)
@@ -162,7 +167,7 @@ def namespace_of(value: object) -> Namespace | None:
 
 
 def is_always_installed(module: str) -> bool:
-    """Whether importing from it goes here as it would with the program's dependencies installed."""
+    """Whether the module is in the standard library or Warp, so that no missing dependency can affect it."""
     return module.partition(".")[0] in (*sys.stdlib_module_names, "warp", "")
 
 
@@ -176,9 +181,11 @@ def is_installed(top: str) -> bool:
 
 
 class Importer(MetaPathFinder, Loader):
+    """The import hook that loads the program's modules in part, and notices each search for a missing package."""
+
     def __init__(self, program: Program, run: Callable[[Namespace], object]) -> None:
         self.namespaces: dict[str, Namespace] = {}
-        # Other packages that are installed, and lack one of their own dependencies.
+        # Packages outside the program that are installed, but lack one of their own dependencies.
         self.broken: set[str] = set()
         self.tracker, self._program, self._run = Tracker(), program, run
 
@@ -200,7 +207,7 @@ class Importer(MetaPathFinder, Loader):
         self._run(self.namespaces[module.__name__])
 
     def _import(self, name: str, *args: Any, **kwargs: Any) -> ModuleType:
-        """What the program's own `import` statements call."""
+        """Stand in for `__import__` in the program's modules, and note why an import fails."""
         try:
             return builtins.__import__(name, *args, **kwargs)
         except Exception as error:
@@ -215,7 +222,7 @@ class Importer(MetaPathFinder, Loader):
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        """The modules that an earlier import left are hidden meanwhile, and the partial ones are gone afterwards."""
+        """Install the hook. Meanwhile hide the modules of an earlier import, and afterwards drop the partial ones."""
         hidden = self._take_modules()
         finders, sys.meta_path = sys.meta_path, [self, *sys.meta_path, _MissingModuleFinder(self.tracker)]
         try:
@@ -234,7 +241,7 @@ class Importer(MetaPathFinder, Loader):
 
 
 class _MissingModuleFinder(MetaPathFinder):
-    """`find_spec("torch") is None` depends on a missing package as much as importing it does."""
+    """Notices a test such as `find_spec("torch") is None`, which depends on torch as much as an import does."""
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
@@ -248,7 +255,7 @@ class _MissingModuleFinder(MetaPathFinder):
 
 
 def exported(source: Namespace) -> list[str]:
-    """The names that `import *` takes, or all that it may take."""
+    """List the names that `import *` takes from the module, with the unknown ones that it may take."""
     unknown = [name for name in source.unknowns if not name.startswith("_")]
     if "__all__" not in source.values:
         return [*(name for name in source.values if not name.startswith("_")), *unknown]
@@ -259,7 +266,7 @@ def exported(source: Namespace) -> list[str]:
 
 
 def import_name(source: Namespace, name: str, namespace: Namespace, alias: str) -> None:
-    """`from source import name as alias`, for a known name or an unknown one."""
+    """Do `from source import name as alias` in `namespace`, whether the name is known or unknown."""
     if unknown := source.why_attribute_unknown(name):
         namespace.mark_unknown(alias, unknown, source.stale.get(name, ABSENT))
         return
@@ -267,7 +274,7 @@ def import_name(source: Namespace, name: str, namespace: Namespace, alias: str) 
     if value is ABSENT:
         inner = f"{source.parsed.name}.{name}"
         if inner not in sys.modules and not (source.parsed.folder and importlib.util.find_spec(inner)):
-            # In a package it may be an extension that was not built.
+            # In a package, the name may be an extension module that was not built.
             kind = ModuleNotFoundError if source.parsed.folder else ImportError
             raise kind(f"cannot import name {name!r} from {source.parsed.name!r}", name=inner)
         value = importlib.import_module(inner)

@@ -18,9 +18,9 @@ from warpmill.ingest.child.partial.modules import Importer, Namespace, Unknown, 
 from warpmill.ingest.child.partial.statements import STAR, Statement
 from warpmill.ingest.child.partial.uses import Scope, dotted, is_declaration, is_helper
 
-# A name that no program has, for handing a value to its code.
-GIVEN = "<given>"
-# Runs a statement's code, and says why its names are unknown if it fails.
+# A name that no program can have. We use it to pass a value into the program's code.
+_GIVEN = "<given>"
+# Runs a statement's code. If that fails, it returns why the statement's names are unknown.
 Attempt = Callable[[ast.stmt, Callable[[], object]], Unknown | None]
 
 
@@ -29,23 +29,24 @@ def evaluate(namespace: Namespace, node: ast.expr) -> Any:
     return eval(code, namespace.values)
 
 
-def execute(namespace: Namespace, node: ast.stmt, scope: dict[str, Any] | None = None) -> None:
-    """With the file's own name and lines, by which Warp finds a function's text."""
+def _execute_in(namespace: Namespace, node: ast.stmt, scope: dict[str, Any] | None = None) -> None:
+    """Run a statement under its file's own name and line numbers, by which Warp finds a function's text."""
     tree, parsed = ast.Module([_with_deferred_annotations(namespace, node)], []), namespace.parsed
     exec(compile(tree, parsed.path, "exec", parsed.compiler_flags, dont_inherit=True), namespace.values, scope)
 
 
 def enter(namespace: Namespace, node: ast.With, stack: ExitStack) -> None:
+    """Run the head of a `with` statement, and leave its contexts on the stack."""
     for item in node.items:
         value = stack.enter_context(evaluate(namespace, item.context_expr))
         if item.optional_vars:
-            scope, given = {GIVEN: value}, ast.copy_location(ast.Name(GIVEN, ast.Load()), node)
-            execute(namespace, ast.copy_location(ast.Assign([item.optional_vars], given), node), scope)
-            namespace.values.update({name: value for name, value in scope.items() if name != GIVEN})
+            scope, given = {_GIVEN: value}, ast.copy_location(ast.Name(_GIVEN, ast.Load()), node)
+            _execute_in(namespace, ast.copy_location(ast.Assign([item.optional_vars], given), node), scope)
+            namespace.values.update({name: value for name, value in scope.items() if name != _GIVEN})
 
 
 def _with_deferred_annotations(namespace: Namespace, node: Any) -> Any:
-    """`def make(like: torch.Tensor)` does not need torch. As a string, an annotation waits until it is read."""
+    """Quote each annotation that uses an unknown name, so that `def make(x: torch.Tensor)` runs without torch."""
     if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign | ast.arg):
         return node
     if isinstance(node, ast.FunctionDef) and is_declaration(node):
@@ -81,30 +82,34 @@ def _is_unknown(namespace: Namespace | None, path: tuple[str, ...]) -> bool:
     return False
 
 
-def is_plain(node: ast.ClassDef) -> bool:
-    """A base or a decorator may give an attribute another value than the body does, as `Enum` does."""
+def _is_plain(node: ast.ClassDef) -> bool:
+    """Whether the class has no base or decorator. One such as `Enum` may change the values that the body gives."""
     return not (node.bases or node.keywords or node.decorator_list)
 
 
-class ClassBody(dict[str, Any]):
-    """It is also the metaclass, so that members which are run one by one share it."""
+class _ClassBody(dict[str, Any]):
+    """Runs a class's members one by one, for a class that cannot be made whole, as when its base is missing.
+
+    `stub` stands in for the class. It has the kernels, helpers and structs, and any other use of it is stopped. This
+    object is both the members' shared namespace and the metaclass that hands that namespace to each of them.
+    """
 
     def __init__(self, namespace: Namespace, node: ast.ClassDef, attempt: Attempt, constants: bool = False) -> None:
         self._tracker, self._name, self._unknowns = namespace.tracker, node.name, dict[str, Unknown]()
         self._module = namespace.parsed.name
-        # Why the class itself is not there.
+        # Why the class itself could not be made.
         self.unknown = Unknown()
-        given = ast.copy_location(ast.Name(GIVEN, ast.Load()), node)
+        given = ast.copy_location(ast.Name(_GIVEN, ast.Load()), node)
         for member in node.body:
             alone = copy.copy(node)
             alone.body, alone.keywords = [member], [ast.copy_location(ast.keyword("metaclass", given), node)]
-            if unknown := attempt(member, partial(execute, namespace, alone, {GIVEN: self})):
+            if unknown := attempt(member, partial(_execute_in, namespace, alone, {_GIVEN: self})):
                 for name in Scope("", [member]).binds:
                     self._unknowns[name] = unknown
                     self.pop(name, None)
         declared = Scope("", filter(is_declaration, node.body)).binds & self.keys()
         if constants:
-            # Not a list, which a member that failed may have been about to change.
+            # Only numbers and types: a member that failed may have been about to change a list.
             declared |= {name for name, value in self.items() if isinstance(value, int | float | type)}
         self.stub = self._stub({name: getattr(self[name], "__func__", self[name]) for name in declared})
 
@@ -126,7 +131,7 @@ class ClassBody(dict[str, Any]):
             self._tracker.stop(self._unknowns[name], name)
         raise KeyError(name)
 
-    def __prepare__(self, *_: object) -> "ClassBody":
+    def __prepare__(self, *_: object) -> "_ClassBody":
         return self
 
     def __call__(self, *_: object) -> None:
@@ -136,23 +141,23 @@ class ClassBody(dict[str, Any]):
 @dataclass(frozen=True)
 class Failure:
     statement: Statement
-    # The part of it that failed.
+    # The part that failed: the whole statement, or one member of a class.
     node: ast.stmt
     unknown: Unknown
 
 
 class Runner:
-    """One import of the file. If it shows that more statements are needed, they are `wanted`, and it is done anew."""
+    """The state of one attempt to import the file. Statements that turn out to be needed are added to `wanted`."""
 
     def __init__(self, analysis: EffectAnalysis, importer: Importer) -> None:
         self.analysis, self.importer = analysis, importer
         self.wanted: set[Statement] = set()
         self.failures: list[Failure] = []
-        # Unknown state that no name holds; and stale objects, by identity, since a closure may still hold one.
+        # Unknown global state, such as `os.environ`; and stale objects by id, since a closure may still hold one.
         self.states: dict[str, Unknown] = {}
         self.objects: dict[int, tuple[Any, Unknown]] = {}
         self._aliases = Aliases()
-        self._classes: dict[Statement, ClassBody] = {}
+        self._classes: dict[Statement, _ClassBody] = {}
 
     def namespace(self, statement: Statement) -> Namespace:
         return self.importer.namespaces[statement.module.name]
@@ -163,7 +168,7 @@ class Runner:
         return changes
 
     def skip(self, statement: Statement, unknown: Unknown) -> Unknown:
-        """Nothing that it would have bound or changed can be used from here on."""
+        """Skip the statement, and mark as unknown all that it would have bound or changed."""
         namespace, changes = self.namespace(statement), self.changes(statement)
         left = replace(unknown, place=statement.place) if unknown.cause else unknown
         for key, value in changes.objects.items():
@@ -183,11 +188,13 @@ class Runner:
         return left
 
     def refuse(self, statement: Statement, unknown: Unknown) -> Unknown:
+        """Skip a needed statement because it depends on something unknown, and record that as a failure."""
         self.wanted |= unknown.skipped
         self.failures.append(Failure(statement, statement.node, replace(unknown, name="", place=statement.place)))
         return self.skip(statement, unknown)
 
     def run(self, statement: Statement, code: Callable[[], object] | None = None) -> Unknown | None:
+        """Run the statement, or `code` in its place. If that fails, return why its names are unknown."""
         namespace = self.namespace(statement)
         unknown = self.attempt(statement, statement.node, code or partial(self._execute, statement))
         if not statement.loads:
@@ -204,13 +211,13 @@ class Runner:
         return None
 
     def _salvage(self, statement: Statement, unknown: Unknown) -> None:
-        """What is sure of a statement that has failed."""
+        """Bind what is still certain of a statement that has failed."""
         namespace, node = self.namespace(statement), statement.node
         if isinstance(node, ast.Import) and statement.source[0] == "warp" and "warp" in statement.scope.binds:
-            # `import warp.sim`, from an older Warp.
+            # `import warp.sim`, written for an older Warp, fails but would still have bound `warp`.
             namespace.bind("warp", wp)
-        elif isinstance(node, ast.ClassDef) and unknown.cause and is_plain(node) and not statement.completes:
-            body = ClassBody(namespace, node, partial(self.attempt, statement), constants=True)
+        elif isinstance(node, ast.ClassDef) and unknown.cause and _is_plain(node) and not statement.completes:
+            body = _ClassBody(namespace, node, partial(self.attempt, statement), constants=True)
             body.unknown = unknown
             namespace.bind(node.name, body.stub)
 
@@ -222,23 +229,24 @@ class Runner:
             # Warp would not notice that the helper which this one overloads is missing.
             namespace.tracker.stop(namespace.unknowns[node.name], node.name)
         if statement.only_members and isinstance(node, ast.ClassDef):
-            self._classes[statement] = ClassBody(namespace, node, partial(self.attempt, statement))
+            self._classes[statement] = _ClassBody(namespace, node, partial(self.attempt, statement))
             namespace.values[node.name] = self._classes[statement].stub
         else:
-            execute(namespace, node)
+            _execute_in(namespace, node)
 
     def attempt(self, statement: Statement, node: ast.stmt, code: Callable[[], object]) -> Unknown | None:
+        """Call `code`. If it raises or uses an unknown name, record the failure and return the reason."""
         place = f"{statement.module.label}:{node.lineno}"
-        with self.importer.tracker.recording() as met:
+        with self.importer.tracker.recording() as noticed:
             try:
                 code()
             except BaseException as error:
                 missing = isinstance(error, ModuleNotFoundError) and not is_always_installed(error.name or "")
                 cause = f"it raised {type(error).__name__}: {error}"
-                met += [] if met else [Unknown(cause=cause, error=None if missing else error)]
-        if not met:
+                noticed += [] if noticed else [Unknown(cause=cause, error=None if missing else error)]
+        if not noticed:
             return None
-        unknown = reduce(or_, met)
+        unknown = reduce(or_, noticed)
         self.wanted |= unknown.skipped
         self.failures.append(Failure(statement, node, unknown if unknown.name else replace(unknown, place=place)))
         return replace(unknown, place=place)

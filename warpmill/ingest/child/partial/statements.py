@@ -1,4 +1,4 @@
-"""A module's text as statements that can be run or skipped one by one."""
+"""Splitting a module's text into statements that can be run or skipped one by one."""
 
 import __future__
 
@@ -26,19 +26,19 @@ STAR = "*"
 
 @dataclass(eq=False)
 class Statement:
-    """An import is one statement for each name. An `if`, `try` or `with` stands for its head alone."""
+    """One step of a module. An import gives one for each name. For an `if`, `try` or `with`, it is only the head."""
 
     module: "ParsedModule"
     node: ast.stmt
     parent: "Statement | None"
     number: int
     scope: Scope
-    # For `try`: the body, `else`, `finally`, and each handler.
+    # The blocks under the head. For `try`: the body, `else`, `finally`, and each handler.
     branches: list[list["Statement"]] = field(default_factory=list)
-    # For an import: the module that it loads; and the module, with perhaps a name in it, that it binds.
+    # For an import: the module that it loads, and what it binds, such as ("a", ("b",)) for `from a import b`.
     loads: str = ""
     source: tuple[str, tuple[str, ...]] = ("", ())
-    # A class that holds kernels or helpers is two statements: those members alone, and then the whole.
+    # A class with kernels or helpers gives two statements: `only_members`, and the whole class that `completes` it.
     only_members: bool = False
     completes: "Statement | None" = None
 
@@ -63,7 +63,7 @@ def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
 
 
 def source_at(stem: Path) -> Path | None:
-    """As Python chooses: a package, a module, or else the folder of a namespace package."""
+    """Find the source for a path without suffix as Python does: a package, a module, or a namespace package."""
     files = (stem / "__init__.py", stem.parent / f"{stem.name}.py")
     return next((path for path in files if path.is_file()), stem if stem.is_dir() else None)
 
@@ -85,7 +85,7 @@ class ParsedModule:
             self.body, self.error = [], f"it cannot be read: {error}"
 
     def binders(self, name: str, user: Statement | None = None) -> Iterator[Statement]:
-        """Those that may have given the name the value that `user` sees, or that it has in the end."""
+        """Yield the statements that may have bound the name when `user` runs, or else when the module has run."""
         candidates = sorted((*self._binders.get(name, ()), *self._binders.get(STAR, ())), key=lambda s: -s.number)
         for statement in candidates:
             if user is None or statement.number < user.number:
@@ -121,7 +121,7 @@ class ParsedModule:
                     self.compiler_flags = __future__.annotations.compiler_flag
             case ast.Import() | ast.ImportFrom():
                 yield from (self._import(node, alias, parent) for alias in node.names)
-            case ast.If(test=test) if (known := _on_import(test)) is not None:
+            case ast.If(test=test) if (known := _outcome_on_import(test)) is not None:
                 yield from self._block(node.body if known else node.orelse, parent)
             case ast.If(test=test):
                 yield self._compound(node, parent, [ast.UnaryOp(ast.Not(), test)], node.body, node.orelse)
@@ -134,10 +134,10 @@ class ParsedModule:
                 blocks = (node.body, node.orelse, node.finalbody, *(handler.body for handler in handlers))
                 yield self._compound(node, parent, filter(None, (handler.type for handler in handlers)), *blocks)
             case ast.ClassDef() if not is_declaration(node) and any(map(is_declaration, node.body)):
-                members, whole = self._add(self._declarations_of(node), parent), self._add(node, parent)
+                members, whole = self._add(self._only_declarations(node), parent), self._add(node, parent)
                 members.only_members, whole.completes = True, members
                 yield from (members, whole)
-            case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)) if _are_apart(names, values):
+            case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)) if _can_split(names, values):
                 pairs = zip(names, values, strict=True)
                 yield from (self._add(ast.copy_location(ast.Assign([a], b), node), parent) for a, b in pairs)
             case ast.AnnAssign(value=None):
@@ -159,8 +159,8 @@ class ParsedModule:
             statement.source = alias.name if alias.asname else alias.name.partition(".")[0], ()
         return statement
 
-    def _declarations_of(self, node: ast.ClassDef) -> ast.ClassDef:
-        """Without bases and decorators, and with only those other members that the declarations mention."""
+    def _only_declarations(self, node: ast.ClassDef) -> ast.ClassDef:
+        """Copy the class with only its kernels, helpers and structs and what they use, and no bases or decorators."""
         kept, wanted = list[ast.stmt](), set[str]()
         for member in reversed(node.body):
             scope = Scope(self.package, [member])
@@ -172,7 +172,7 @@ class ParsedModule:
         return bare
 
 
-def _are_apart(targets: list[ast.expr], values: list[ast.expr]) -> bool:
+def _can_split(targets: list[ast.expr], values: list[ast.expr]) -> bool:
     """Whether `a, b = x, y` means the same as two assignments."""
     names = {target.id for target in targets if isinstance(target, ast.Name)}
     parts = [part for value in values for part in ast.walk(value)]
@@ -181,11 +181,11 @@ def _are_apart(targets: list[ast.expr], values: list[ast.expr]) -> bool:
     )
 
 
-def _on_import(test: ast.expr) -> bool | None:
-    """The outcome of a condition that is the same on every import."""
+def _outcome_on_import(test: ast.expr) -> bool | None:
+    """Return the value of a condition that is the same on every import, such as `TYPE_CHECKING`, or else None."""
     match test:
         case ast.UnaryOp(op=ast.Not(), operand=operand):
-            known = _on_import(operand)
+            known = _outcome_on_import(operand)
             return None if known is None else not known
         case ast.Compare(left=ast.Name(id="__name__"), ops=[ast.Eq()], comparators=[ast.Constant(value="__main__")]):
             return False

@@ -1,4 +1,4 @@
-"""Which names from outside a piece of code uses, and whether it may change what they stand for."""
+"""Finding the names that a piece of code binds and uses, and whether it may change their values."""
 
 import ast
 import importlib.util
@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
-Path = tuple[str, ...]
+DottedName = tuple[str, ...]
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -15,11 +15,13 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 class Access(Enum):
     READ = auto()
     CALL = auto()
-    # Given to code or to another name, by way of which it may be changed.
+    # Passed to a function or bound to another name, through which it may be changed.
     PASS = auto()
-    # The same for what it holds, but not for the container itself.
+    # Its items are passed on in that way, but the container itself is not.
     PASS_ITEMS = auto()
+    # Changed in place, as by `x[0] = 1`.
     WRITE = auto()
+    # Bound anew, as by `module.x = 1`.
     ASSIGN = auto()
 
 
@@ -28,7 +30,7 @@ WRITING = (Access.WRITE, Access.ASSIGN)
 
 class Use(NamedTuple):
     # Empty for the module's own namespace, as in `globals()`.
-    path: Path
+    path: DottedName
     access: Access
     # The module in which the path starts, if a function imports the name itself.
     home: str | None = None
@@ -47,8 +49,8 @@ _BUILTINS |= dict.fromkeys(
 _BUILTINS |= dict.fromkeys(("sum", "min", "max", "any", "all", "frozenset"), Access.PASS_ITEMS)
 
 
-def dotted(node: ast.AST) -> Path:
-    """Empty for anything but a name and its attributes."""
+def dotted(node: ast.AST) -> DottedName:
+    """Return ("a", "b") for `a.b`, or () for anything other than a name and its attributes."""
     if isinstance(node, ast.Attribute):
         return (*owner, node.attr) if (owner := dotted(node.value)) else ()
     return (node.id,) if isinstance(node, ast.Name) else ()
@@ -68,7 +70,7 @@ def is_helper(node: ast.AST) -> bool:
 
 
 def absolute_name(node: ast.ImportFrom, package: str) -> str:
-    """One that leads out of the package keeps its dots."""
+    """Return the full name of the imported module. A name that leads out of the package keeps its dots."""
     name = "." * node.level + (node.module or "")
     with suppress(ImportError):
         return importlib.util.resolve_name(name, package)
@@ -81,7 +83,7 @@ def annotations_of(function: Function) -> Iterator[ast.expr]:
 
 
 class Scope:
-    """What some code binds and uses. What its functions use is kept apart, since defining them does not run them."""
+    """The names that some code binds and uses, without the uses inside its functions: a `def` does not run them."""
 
     def __init__(self, package: str, nodes: Iterable[ast.AST], annotations: bool = False) -> None:
         self.binds: set[str] = set()
@@ -89,7 +91,7 @@ class Scope:
         self.functions: list[Function] = []
         self._package, self._annotations = package, annotations
         self._globals: set[str] = set()
-        self._imports: dict[str, tuple[str, Path]] = {}
+        self._imports: dict[str, tuple[str, DottedName]] = {}
         for node in nodes:
             self._visit(node, Access.PASS)
 
@@ -163,7 +165,7 @@ class Scope:
         if not isinstance(node, ast.Lambda):
             self.binds.add(node.name)
             if is_helper(node):
-                # Warp adds it as an overload to what the name stands for already.
+                # If the name is a helper already, Warp adds this one to it as an overload.
                 self.uses.add(Use((node.name,), Access.WRITE))
         if isinstance(node, ast.ClassDef):
             inner = Scope(self._package, (*node.bases, *node.keywords, *node.body))
@@ -185,6 +187,7 @@ class Scope:
                 self._imports[name] = alias.name if alias.asname else name, ()
 
     def _from_outside(self, use: Use, local: set[str]) -> Use | None:
+        """Translate a use inside a function to one of a module's name, or return None if the name is local."""
         use = use._replace(callee=self._from_outside(use.callee, local)) if use.callee else use
         if use.home or not use.path:
             return use
@@ -195,7 +198,7 @@ class Scope:
 
 
 def uses_when_called(function: Function, package: str) -> set[Use]:
-    """Its inner functions count as called too."""
+    """Return the outside names that calling the function uses. Its inner functions count as called too."""
     scope = Scope(package, function.body if isinstance(function.body, list) else [function.body], annotations=True)
     arguments = {node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)}
     local = (scope.binds | arguments) - scope._globals
