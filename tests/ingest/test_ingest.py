@@ -11,6 +11,7 @@ from warpmill import extract_ir
 from warpmill.errors import WarpmillError
 
 SOUND = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = x[i] * 2.0")
+CHEAP = ("--target", "cpu", "--jobs", 1)
 
 
 def ingest(folder, *args, status=0, **settings):
@@ -45,12 +46,12 @@ def test_a_package_is_lifted_with_just_what_each_kernel_needs(tmp_path):
 
 def test_wrong_gradients_are_named_kept_apart_and_repeatable(tmp_path):
     shutil.copy(CASES / "adjoints.py", tmp_path)
-    said, rows = ingest(tmp_path, "adjoints.py", "--target", "cpu")
+    said, rows = ingest(tmp_path, "adjoints.py", *CHEAP)
     named = {line.split()[3]: line for line in said.splitlines() if line.startswith("wrong gradient: adjoints.py:")}
     assert {*named, *(row["kernel_name"] for row in rows)} == case_sources("adjoints.py").keys()
     assert all(name.startswith("wrong") for name in named)
     assert all(row["kernel_name"].startswith("right") for row in rows)
-    ingest(tmp_path, "adjoints.py", "--target", "cpu", "--strict", status=1)
+    ingest(tmp_path, "adjoints.py", *CHEAP, "--strict", status=1)
     assert f"{len(named)} x backward mismatch" in warpmill("failures", cwd=tmp_path).stdout
     warpmill("export", "--out", "all", "--include-mismatches", cwd=tmp_path)
     wrong = next(row for row in read_rows(tmp_path / "all") if row["kernel_name"] == "wrong_sum_then_square")
@@ -109,10 +110,10 @@ def test_strict_fails_on_what_does_not_compile_and_strict_unchecked_on_what_was_
     for name, (body, _, _) in cases.items():
         source = kernel_source("x: wp.array[float], y: wp.array[float]", body, before=native)
         (tmp_path / f"{name}.py").write_text(source)
-    ingest(tmp_path, ".", "--target", "cpu")
-    ingest(tmp_path, "racy.py", "--target", "cpu", "--strict", "--overwrite")
+    warpmill("ingest", ".", *CHEAP, cwd=tmp_path)
+    warpmill("ingest", "racy.py", *CHEAP, "--strict", cwd=tmp_path)
     for name, (_, flag, said) in cases.items():
-        assert said in ingest(tmp_path, "first.py", f"{name}.py", "--target", "cpu", flag, "--overwrite", status=1)[0]
+        assert said in warpmill("ingest", "first.py", f"{name}.py", *CHEAP, flag, cwd=tmp_path, status=1).stdout
 
 
 def test_a_named_file_without_kernels_is_an_error(tmp_path):
@@ -178,11 +179,13 @@ def test_extract_ir_leaves_the_callers_warp_alone(tmp_path, first_run):
     assert done.stdout == next(row["ir_forward"] for row in read_rows(first_run / "data") if row["id"] == kernel.id)
 
 
+@pytest.mark.fast
 def test_extract_ir_takes_text_as_it_is_whatever_coding_it_declares():
     source = SOUND.replace("y[i] =", 'wp.printf("é")\n    y[i] =')
     assert extract_ir(f"# coding: latin-1\n{source}", "cpu") == extract_ir(source, "cpu")
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize(
     ("source", "target", "cause"), [("x = 1", "cpu", "found 0"), ("def (", "cpu", "SyntaxError"), (SOUND, "tpu", "tpu")]
 )

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.commands import environment
 from tests.support.kernels import CASES, checked, kernel_source, verdict
 from warpmill.compiler.process import CompilerProcess
@@ -77,6 +79,7 @@ made = wp.Kernel(body, options={"max_unroll": 2})
 """
 
 
+@pytest.mark.fast
 def test_tables_of_helpers_are_lifted_and_options_that_warp_ignores_are_not(tmp_path, compiler):
     (tmp_path / "tables.py").write_text(TABLES)
     file = SourceFile(path=str(tmp_path / "tables.py"), root=str(tmp_path), module="tables")
