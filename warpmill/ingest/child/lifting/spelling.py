@@ -1,20 +1,23 @@
-"""Warp's types and constant values, written back as Python."""
+"""Writing Warp's types, constant values and jet spaces as Python expressions."""
 
 import ctypes
 import math
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import warp as wp
 
-from warpmill.compiler.child.warp_private.annotations import array_kind
+from warpmill.compiler.child.warp_private.annotations import array_kind, is_struct, jet_spaces
 from warpmill.errors import WarpmillError
 
-# Gives the name under which a struct, a type or a function is known in the source that is being written.
+# Returns the name that a struct, a type or a function has in the source that is being written.
 Namer = Callable[[Any], str]
+# Jet spaces of one order, width and scalar type share all their members but these.
+_DEPEND_ON_SLOTS = ("seed", "directional")
+_SUFFIXES = {wp.float32: "", wp.float64: "d", wp.float16: "h"}
 
 
 class UnliftableError(WarpmillError):
@@ -23,7 +26,7 @@ class UnliftableError(WarpmillError):
 
 @cache
 def _public_names() -> dict[int, str]:
-    """By identity, the shortest first: `wp.vec3` and not `wp.vec3f`."""
+    """Map the id of each of Warp's public objects to its shortest name: `wp.vec3`, and not `wp.vec3f`."""
     names = {id(kind): kind.__name__ for kind in (float, int, bool)}
     for name, value in sorted(vars(wp).items(), key=lambda item: (len(item[0]), item[0])):
         if not name.startswith("_") and isinstance(value, type | wp.Function | typing.TypeVar):
@@ -86,3 +89,48 @@ def spell_value(value: Any, name: Namer) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{name(key)}: {name(item)}" for key, item in value.items()) + "}"
     raise UnliftableError(f"it uses a Python {type(value).__name__}, which cannot be written as source")
+
+
+class Space(NamedTuple):
+    """One of Warp's jet spaces, which compute forward-mode derivatives.
+
+    Making a space adds its arithmetic to Warp's builtins, so a lifted source makes it again and copies none of it.
+    """
+
+    second_order: bool
+    width: int
+    dtype: Any
+    # Such as "scalar" and "vec3".
+    slots: tuple[str, ...]
+
+    def spelled(self, name: Namer) -> str:
+        maker = "wp.JetSpace2" if self.second_order else "wp.JetSpace"
+        live = jet_spaces().get(self)
+        width = f", width={self.width}" if live and live.slot_components != self.width else ""
+        if live is None or set(self.slots) == {"scalar"}:
+            dtype = "" if self.dtype is wp.float32 else f", dtype={name(self.dtype)}"
+            return f"{maker}({len(self.slots)}{dtype}{width})"
+        suffix = _SUFFIXES.get(self.dtype, "?")
+        slots = [name(getattr(wp, kind + suffix, type_)) for kind, type_ in zip(self.slots, live.slots, strict=True)]
+        return f"{maker}({slots[0] if len(slots) == 1 else '(' + ', '.join(slots) + ')'}{width})"
+
+
+def is_space(value: object) -> bool:
+    return any(value is live for live in jet_spaces().values())
+
+
+def space_of(value: object, known: Iterable[Space]) -> tuple[Space, str] | None:
+    """If the value is a jet space, or a helper or struct of one, return that space and the member's name."""
+    declared = isinstance(value, wp.Function) or is_struct(value)
+    for key, live in jet_spaces().items():
+        space = Space(*key)
+        if value is live:
+            return space, ""
+        member = next((name for name, held in vars(live).items() if held is value), "") if declared else ""
+        if member in _DEPEND_ON_SLOTS:
+            return space, member
+        if member:
+            # Several spaces share this member. The choice must not depend on which one the process made first.
+            plainest = space._replace(slots=("scalar",) * space.width)
+            return next((each for each in known if each[:3] == space[:3]), plainest), member
+    return None
