@@ -1,6 +1,6 @@
 """Prints the overloads that the generator's formulas draw on, from Warp's table of builtins.
 
-    python -m tests.generate.signature_table > warpmill/generate/policies/version2/signatures.txt
+    python -m tests.generate.signature_table > warpmill/generate/data/signatures.txt
 
 A line has a builtin, how many real kernels call it, its precisions, its parameters and its result.
 """

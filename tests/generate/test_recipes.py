@@ -35,5 +35,5 @@ def test_every_domain_serves_a_type_and_every_operation_has_an_overload():
     policies = VERSION_2.policies.values()
     assert {domain for policy in policies for domain in policy.choices["domain"]} == set(DOMAINS.values())
     types = {type_ for policy in policies for type_ in policy.values}
-    offered = {each.name for type_ in types for each in signatures_on(domains.__package__, type_, "float32")}
+    offered = {each.name for type_ in types for each in signatures_on("warpmill.generate.data", type_, "float32")}
     assert OPERATIONS.keys() <= offered

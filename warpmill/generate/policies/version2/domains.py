@@ -24,7 +24,7 @@ def _domain(
 ) -> Domain:
     is_flat = " " not in index_names[0] and not options.get("is_tiled")
     return Domain(
-        package=__package__,
+        package="warpmill.generate.data",
         operations=OPERATIONS,
         files=("common", *["guards"] * is_flat, *files.split()),
         subjects=subjects,
