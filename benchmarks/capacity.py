@@ -29,7 +29,6 @@ from warpmill import KernelSpec
 from warpmill.checking.checker import check_kernels
 from warpmill.cli.options import targets_from
 from warpmill.compiler.process import CompilerProcess
-from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.models import ledger, lookup
 from warpmill.models.database import Database
 from warpmill.models.workers import Worker, heartbeat
@@ -113,8 +112,8 @@ def with_many_jobs(fleet, count):
 
 
 def main():
-    given = options(__doc__, rows=1_000_000, workers=16, version=NEWEST_VERSION, jobs=10_000, target="cpu")
-    kernels = generated(200, version=given.version)
+    given = options(__doc__, rows=1_000_000, workers=16, jobs=10_000, target="cpu")
+    kernels = generated(200)
     real = {target: real_results(kernels, target) for target in targets_from(given.target)}
     core_rate = statistics.harmonic_mean([rate for _, rate in real.values()])
     with temporary_folder() as folder, running_fleet(folder) as fleet:

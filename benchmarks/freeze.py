@@ -21,10 +21,10 @@ from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Fault, Generate
 from warpmill.dataset.splits import split_of_shape
-from warpmill.generate.policies.versions import NEWEST_VERSION, VERSIONS
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import candidates
 from warpmill.records.fingerprint import Kernel
+from warpmill.records.spec import KERNEL_TYPES
 from warpmill.records.targets import TARGET_NAMES, target_named
 from warpmill.records.versions import installed_versions
 from warpmill.scoring.bench.questions import SET_FILE, BenchQuestion, write_set
@@ -129,7 +129,7 @@ class Chooser:
             yield self.choose(example, dict.fromkeys([(wording, target, task), (wording, target, "forward")]))
 
     def generated(self):
-        types = [held_out(name) for name in VERSIONS[NEWEST_VERSION].policies]
+        types = [held_out(name) for name in KERNEL_TYPES]
         for turn in count():
             for kernels in random.Random(turn).sample(types, len(types)):
                 kind = next(self.kinds)

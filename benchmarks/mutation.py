@@ -4,14 +4,13 @@ from benchmarks.common import options, print_table
 from tests.support.kernels import generated
 from tests.support.mutants import KINDS, ever_shows, mutants
 from warpmill.compiler.process import CompilerProcess
-from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.system.settings import Settings
 
 
 def main():
-    given = options(__doc__, count=200, first=0, cases=12, version=NEWEST_VERSION)
+    given = options(__doc__, count=200, first=0, cases=12)
     with CompilerProcess(Settings()) as compiler:
-        found = list(mutants(compiler, generated(given.count, given.first, version=given.version)))
+        found = list(mutants(compiler, generated(given.count, given.first)))
         silent = [m for m in found if not m.caught and not ever_shows(compiler, m, given.cases)]
     groups = {kind: [mutant for mutant in found if mutant.kind == kind] for kind in KINDS} | {"all": found}
     caught = {kind: sum(mutant.caught for mutant in group) for kind, group in groups.items()}

@@ -43,45 +43,40 @@ def plain_seconds(peer, kernels):
         return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
 
 
-def our_seconds(path, version, first, count):
+def our_seconds(path, first, count):
     if path is WITHOUT_CARD:
         before = children_cpu_seconds()
-        subprocess.run(
-            [sys.executable, "-m", "benchmarks.without_card", *map(str, (version, first, count))], check=True
-        )
+        subprocess.run([sys.executable, "-m", "benchmarks.without_card", str(first), str(count)], check=True)
         return children_cpu_seconds() - before
     with temporary_folder() as folder:
         before = children_cpu_seconds()
-        selection = ("--seed", first, "--count", count, "--size", "medium", "--generator-version", version)
+        selection = ("--seed", first, "--count", count, "--size", "medium")
         summary = warpmill("run", *selection, *path.flags.split(), "--jobs", 1, cwd=folder).stdout
         assert " 0 mismatched, 0 failed" in summary, summary
         return children_cpu_seconds() - before
 
 
-def one_round(paths, version, first, count):
+def one_round(paths, first, count):
     """For each path, CPU seconds: the plain loop's and ours for one kernel, and our start-up."""
-    kernels, plain = generated(count + 1, first, "medium", version), {}
+    kernels, plain = generated(count + 1, first, "medium"), {}
     for path in paths:
         plain[path.peer] = plain.get(path.peer) or plain_seconds(path.peer, kernels) / count
-        start_up = our_seconds(path, version, first, 1)
-        yield plain[path.peer], (our_seconds(path, version, first, count + 1) - start_up) / count, start_up
+        start_up = our_seconds(path, first, 1)
+        yield plain[path.peer], (our_seconds(path, first, count + 1) - start_up) / count, start_up
 
 
 def main():
-    given, rows = options(__doc__, count=191, rounds=3, versions="1,2", paths=",".join(PATHS)), []
+    given, rows = options(__doc__, count=191, rounds=3, paths=",".join(PATHS)), []
     known = PATHS if usable_gpus(Settings()) else PATHS | {"gpu": WITHOUT_CARD}
     paths = [known[name] for name in given.paths.split(",")]
-    for version in map(int, given.versions.split(",")):
-        firsts = range(0, given.rounds * (given.count + 1), given.count + 1)
-        rounds = [list(one_round(paths, version, first, given.count)) for first in firsts]
-        for path, figures in zip(paths, zip(*rounds, strict=True), strict=True):
-            plain, ours, start_up = map(statistics.fmean, zip(*figures, strict=True))
-            ratios = [theirs / own for theirs, own, _ in figures]
-            times = (f"{plain / ours:.1f}", f"{min(ratios):.1f} to {max(ratios):.1f}", path.floor)
-            rows.append((path.flags, version, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}"))
-    print_table(
-        ("path", "generator", "plain loop, ms", "warpmill, ms", "times", "by round", "floor", "start-up, s"), rows
-    )
+    firsts = range(0, given.rounds * (given.count + 1), given.count + 1)
+    rounds = [list(one_round(paths, first, given.count)) for first in firsts]
+    for path, figures in zip(paths, zip(*rounds, strict=True), strict=True):
+        plain, ours, start_up = map(statistics.fmean, zip(*figures, strict=True))
+        ratios = [theirs / own for theirs, own, _ in figures]
+        times = (f"{plain / ours:.1f}", f"{min(ratios):.1f} to {max(ratios):.1f}", path.floor)
+        rows.append((path.flags, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}"))
+    print_table(("path", "plain loop, ms", "warpmill, ms", "times", "by round", "floor", "start-up, s"), rows)
 
 
 if __name__ == "__main__":

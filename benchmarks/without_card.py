@@ -1,6 +1,6 @@
 """For `benchmarks.speed` on a machine without a GPU: the GPU path but for the context, the launches and the database.
 
-Takes the generator's version, the first seed and a count.
+Takes the first seed and a count.
 """
 
 import sys
@@ -26,8 +26,8 @@ def prepare(compiler, sources):
 
 
 if __name__ == "__main__":
-    version, first, count = map(int, sys.argv[1:])
-    sources, chunk = [kernel.source for kernel in generated(count, first, "medium", version)], Generated.chunk_sizes[1]
+    first, count = map(int, sys.argv[1:])
+    sources, chunk = [kernel.source for kernel in generated(count, first, "medium")], Generated.chunk_sizes[1]
     with CompilerProcess(Settings()) as compiler:
         for start in range(0, count, chunk):
             prepare(compiler, sources[start : start + chunk])

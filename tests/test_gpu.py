@@ -20,7 +20,7 @@ from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.dataset.repro import repro_script
-from warpmill.generate.policies.versions import KERNEL_TYPES
+from warpmill.records.spec import KERNEL_TYPES
 from warpmill.records.targets import CUDA, GPU
 from warpmill.system.settings import Settings
 
@@ -47,7 +47,9 @@ def test_every_type_passes_forward_and_backward(gpu_compiler, card):
     assert len(ran) >= 0.95 * len(samples)
     assert {(each.forward_check, each.device, each.arch) for each in ran} == {("passed", card[1].name, card[1].arch)}
     assert "mismatch" not in {sample.backward_check for sample in samples}
-    with_backward = {KERNEL_TYPES[n % len(KERNEL_TYPES)] for n, s in enumerate(samples) if s.backward_check == "passed"}
+    with_backward = {
+        list(KERNEL_TYPES)[n % len(KERNEL_TYPES)] for n, s in enumerate(samples) if s.backward_check == "passed"
+    }
     assert with_backward >= set(KERNEL_TYPES) - {"integer", "dynamic_loop", "bvh", "hash_grid", "tile_algebra"}
 
 

@@ -15,7 +15,7 @@ def main():
         __doc__,
         stages="data,train,answer,score",
         work=Path("teaching"),
-        sets="v1,v2,v2-derived",
+        sets="v2,v2-derived",
         model="HuggingFaceTB/SmolLM2-135M",
         context=4096,
         tokens=40_000_000,

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from tests.support.commands import read_rows, warpmill
 
 CPU = ("--target", "cpu")
-SIZES = {1: "small,medium", 2: "small:3,medium"}
+SIZES = "small:3,medium"
 # Far from the training seeds, although the split alone keeps their shapes apart.
 QUESTION_SEED = 10**9
 # One shape in twenty is in the test split, and some of those are too long or cannot be run.
@@ -48,12 +48,12 @@ class Maker:
         self.run(name, "export", "--out", out, *task, *flags)
         return [row for path in out.glob(f"cpu/{split}-*.parquet") for row in pq.read_table(path).to_pylist()]
 
-    def generate(self, name, version, count, *flags):
-        self.run(name, "run", "--generator-version", version, "--size", SIZES[version], "--count", count, *CPU, *flags)
+    def generate(self, name, count, *flags):
+        self.run(name, "run", "--size", SIZES, "--count", count, *CPU, *flags)
 
-    def generated(self, version):
-        self.generate(f"v{version}", version, self.given.kernels, "--check", "none")
-        return self.tasks(f"v{version}", "train")
+    def generated(self):
+        self.generate("v2", self.given.kernels, "--check", "none")
+        return self.tasks("v2", "train")
 
     def derived(self):
         self.run("derived", "ingest", self.given.parents, *CPU, "--check", "none")
@@ -61,9 +61,9 @@ class Maker:
         self.run("derived", "export", "--out", self.work / "derived", *CPU, "--overwrite")
         return self.tasks("derived", "derived")
 
-    def held_out(self, version):
-        name, count = f"held-out-v{version}", SEEDS_A_QUESTION * self.given.questions
-        self.generate(name, version, count, "--seed", QUESTION_SEED, "--check", "none")
+    def held_out(self):
+        name, count = "held-out-v2", SEEDS_A_QUESTION * self.given.questions
+        self.generate(name, count, "--seed", QUESTION_SEED, "--check", "none")
         self.run(name, "export", "--out", self.work / name, *CPU, "--overwrite")
         return shuffled(self.tasks(name, "test"))[: self.given.questions]
 
@@ -86,10 +86,9 @@ class Maker:
 def make(given):
     given.work.mkdir(parents=True, exist_ok=True)
     maker, budget = Maker(given), given.tokens
-    first, second, derived = maker.generated(1), maker.generated(2), maker.derived()
+    generated, derived = maker.generated(), maker.derived()
     borrowed = within(min(budget // 2, sum(map(tokens, derived))), derived)
-    maker.write("train-v1", within(budget, first))
-    maker.write("train-v2", within(budget, second))
-    maker.write("train-v2-derived", borrowed + within(budget - sum(map(tokens, borrowed)), second))
-    sets = {"held-out-v1": maker.held_out(1), "held-out-v2": maker.held_out(2), "real": maker.real()}
+    maker.write("train-v2", within(budget, generated))
+    maker.write("train-v2-derived", borrowed + within(budget - sum(map(tokens, borrowed)), generated))
+    sets = {"held-out-v2": maker.held_out(), "real": maker.real()}
     maker.write("questions", [row | {"set": name} for name, rows in sets.items() for row in rows])

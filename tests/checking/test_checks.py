@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
-from tests.support.mutants import KINDS, mutants
+from tests.support.mutants import KINDS, UNJUDGED, mutants
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import CANARY, answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
@@ -48,7 +48,7 @@ def tampered(compiler, extra):
 
 def test_a_write_to_an_input_is_a_mismatch(compiler):
     check, outcome = tampered(compiler, "var_x.data[var_0] += 1e-6f;")
-    assert str(check.judge(outcome).mismatch).startswith("read-only x[")
+    assert check.judge(outcome, UNJUDGED).detail.startswith("read-only x[")
 
 
 def test_a_write_past_an_array_is_a_failure(compiler):

@@ -12,10 +12,10 @@ from deploy.local.servers import free_port
 from tests.support.commands import SHORT, WARPMILL, environment, processes_marked, read_rows, wait_until, warpmill
 from warpmill import KernelGenerator, KernelSpec
 from warpmill.errors import WarpmillError
-from warpmill.generate.policies.versions import KERNEL_TYPES
 from warpmill.models.schema import open_database
 from warpmill.models.status import fleet_status
 from warpmill.producer.dispatch import Dispatcher
+from warpmill.records.spec import KERNEL_TYPES
 
 # Released: a column may be added, but none may go or change its meaning.
 CONTRACT = """id kernel_name python_source target ir_forward ir_backward ir_prelude compiled forward_check

@@ -8,12 +8,12 @@ from tests.support.ledgers import execute
 from warpmill.cli.options import check_derivable
 from warpmill.derive import lineage
 from warpmill.errors import UsageError
-from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.models.jobs import JobSpec, open_job
 from warpmill.models.schema import open_database
 from warpmill.models.sources import Derived, Generated, Ingested
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import Entry, Origin
+from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.states import OriginKind
 from warpmill.scoring.export import Export
 
@@ -54,7 +54,7 @@ def test_a_fleet_checks_an_ingest_and_derives_the_kernels_that_one_machine_does(
         parent = real[row["parent_id"]]
         assert parent["kernel_name"] == ("relax", "advect")[row["seed"] % 2]
         assert row["origin"].startswith(parent["origin"]) and row["license"] == "MIT"
-        assert row["forward_check"] == "passed" and row["generator_version"] == NEWEST_VERSION
+        assert row["forward_check"] == "passed" and row["generator_version"] == GENERATOR_VERSION
 
     fleet.command("run", "--derive", 1, "--seed", 2, "--count", 4, *CPU, "--jobs", 1, "--out", "local")
     assert {row["id"] for row in read_rows(folder / "local")} == {row["id"] for row in derived[2:]}

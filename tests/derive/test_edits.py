@@ -15,7 +15,6 @@ from warpmill.derive.edits.fusion import fuse
 from warpmill.derive.edits.grafting import graft
 from warpmill.derive.syntax.program import parse
 from warpmill.derive.tidying import tidied, without_unused_definitions
-from warpmill.generate.policies.versions import VERSIONS
 from warpmill.records.results import Failure
 from warpmill.records.rng import Rng
 from warpmill.reference.inputs.case_builder import build_case
@@ -73,7 +72,7 @@ def assert_computes_the_same(source, edited, by_position=False):
     return {old[path] for path in written}
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", GOLDEN)
 def test_a_change_of_derived_output_needs_a_new_generator_version(version):
     assert digest(version) == GOLDEN[version]
 

@@ -15,7 +15,7 @@ from warp._src import context, types  # noqa: TID251
 
 from tests.reference.differential import claimed_builtins
 from tests.reference.warp_signatures import ADMITTED, KINDS, described, overloads, result_types
-from warpmill.generate.tree.types import named
+from warpmill.generate.types import named
 
 USES = json.loads((Path(__file__).parents[2] / "benchmarks" / "builtin_uses.json").read_text())["builtin_uses"]
 PRECISIONS = {"f": "float32", "d": "float64", "h": "float16"}

@@ -1,4 +1,4 @@
-"""The comments and docstrings of generator version 2 say only what the code does."""
+"""The comments and docstrings of generated kernels say only what the code does."""
 
 import ast
 import re
@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.kernels import generated
 from warpmill.generate.composition.wording import uncapitalized
-from warpmill.generate.policies.version2.types import VERSION_2
+from warpmill.generate.policies.kernel_types import POLICIES
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def wordy(monkeypatch):
     def sources(kernel_type, count, size, *habits):
         wording = ("comments", "step_has_a_comment", "docstrings", "helper_has_a_docstring", "documents_arguments")
         for name in (*wording, *habits):
-            monkeypatch.setitem(VERSION_2.policies[kernel_type].chances, name, 1.0)
+            monkeypatch.setitem(POLICIES[kernel_type].chances, name, 1.0)
         return [kernel.source for kernel in generated(count, size=size, types=(kernel_type,))]
 
     return sources
@@ -44,6 +44,7 @@ def test_a_mahalanobis_distance_needs_the_whole_inverse(wordy):
     assert any("Mahalanobis" in each for each in sources)
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize(
     ("seed", "code", "false", "true"),
     [
@@ -103,6 +104,7 @@ def test_a_description_gives_a_width_only_if_the_array_has_it(wordy):
     assert widths and all("int64" in each for each in widths)
 
 
+@pytest.mark.fast
 def test_a_matrix_named_a_is_not_taken_for_an_article():
     assert uncapitalized("A diag(w) A^T, with squared weights.").startswith("A diag")
     assert uncapitalized("A few steps of power iteration.").startswith("a few")

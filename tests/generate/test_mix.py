@@ -2,13 +2,18 @@ from collections import Counter
 
 import pytest
 
+from warpmill.dataset.commands import job_flags
 from warpmill.errors import UsageError
-from warpmill.generate.policies.versions import VERSIONS
+from warpmill.models.jobs import JobSpec
 from warpmill.models.sources import Generated
+from warpmill.records.spec import KERNEL_TYPES, specs_for
+
+pytestmark = pytest.mark.fast
 
 
 def specs(count, seed=0, **options):
-    return Generated(count=count, seed=seed, **options).specs(range(count))
+    source = Generated(count=count, seed=seed, **options)
+    return specs_for(source.seeds(range(count)), source.kernel_types, source.size)
 
 
 def test_weights_and_repeats_set_the_mix_of_types():
@@ -25,13 +30,13 @@ def test_several_sizes_mix_within_each_type():
 
 
 def test_a_short_run_has_every_type():
-    assert {spec.kernel_type for spec in specs(26)} == VERSIONS[2].policies.keys()
+    assert {spec.kernel_type for spec in specs(26)} == KERNEL_TYPES.keys()
 
 
 def test_a_mix_is_written_back_as_flags():
     source = Generated(count=5, kernel_types=("loop", "math", "loop"), size="large, small:2")
-    assert source.flags == "--count 5 --type loop:2,math --size large,small:2"
-    assert Generated(count=5, generator_version=1).flags == "--count 5 --generator-version 1"
+    assert job_flags(JobSpec(source=source)) == "--count 5 --type loop:2,math --size large,small:2"
+    assert job_flags(JobSpec(source=Generated(count=5, generator_version=1))) == "--count 5 --generator-version 1"
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,11 @@
 import ast
 from functools import cache
 
-import pytest
-
 from tests.support.kernels import generated
-from warpmill.generate.policies.versions import VERSIONS
+from warpmill.records.spec import KERNEL_TYPES
 
 MATH = {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "exp", "log", "sqrt", "pow"}
-OF_VECTORS = {"dot", "cross", "length", "length_sq", "normalize", "cw_mul", "cw_div", "lerp", "min", "max", "abs"}
+OF_VECTORS = {"dot", "cross", "length", "length_sq", "normalize", "cw_mul", "cw_div"}
 OF_MATRICES = {"outer", "diag", "skew", "quat_to_matrix", "matrix_from_rows", "matrix_from_cols", "identity"}
 BITS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
 
@@ -40,70 +38,13 @@ def is_static(node):
     return isinstance(node, ast.Call) and name_of(node.func) == "static"
 
 
-def assignments(module):
-    return {node.targets[0].id: node.value for node in within(module, ast.Assign) if type(node.targets[0]) is ast.Name}
-
-
 def has_arithmetic_alone(module):
     computes = within(module, ast.BinOp | ast.UnaryOp)
     return computes and not within(module, ast.If | ast.IfExp | ast.For | ast.While)
 
 
-def has_scalar_argument(module):
-    scalars = {arg.arg for arg in module.body[-1].args.args if name_of(arg.annotation) in ("float", "float64")}
-    return any(name_of(side) in scalars for op in within(module, ast.BinOp) for side in (op.left, op.right))
-
-
-def has_struct_in_use(module):
-    fields = {field.target.id for struct in within(module, ast.ClassDef) for field in struct.body}
-    return fields & {node.attr for node in within(module.body[-1], ast.Attribute)}
-
-
-def reads_both_neighbours(module):
-    thread, known = {name.id for name in within(module.body[-1].body[0], ast.Name)}, assignments(module)
-    steps = {}
-    for cell in within(module.body[-1], ast.Subscript):
-        for index in getattr(cell.slice, "elts", [cell.slice]):
-            for step in ast.walk(known.get(name_of(index), index)):
-                match step:
-                    case ast.BinOp(left, op, ast.Constant(1)) if thread & set(map(name_of, ast.walk(left))):
-                        steps.setdefault(name_of(cell.value), set()).add(type(op))
-    return {ast.Add, ast.Sub} in steps.values()
-
-
-def gathers_and_scatters(module):
-    loaded = {name for name, value in assignments(module).items() if isinstance(value, ast.Subscript)}
-    gathers = any(loaded & set(map(name_of, ast.walk(cell.slice))) for cell in within(module, ast.Subscript))
-    atomics = [call for call in within(module, ast.Call) if name_of(call.func).startswith("atomic_")]
-    return gathers and any(name_of(index) in loaded for call in atomics for index in call.args[1:-1])
-
-
 def is_chain(branch):
     return [type(node) for node in branch.orelse] == [ast.If] and branch.orelse[0].orelse
-
-
-SIGNATURES = {
-    "arithmetic": has_arithmetic_alone,
-    "conditional": lambda m: any(branch.orelse for branch in within(m, ast.If)),
-    "loop": lambda m: any(is_unrolled(loop, m) for loop in within(m, ast.For)),
-    "math": lambda m: calls(m) & MATH,
-    "vector": lambda m: uses_type(m, "vec") and calls(m) & OF_VECTORS,
-    "atomic": lambda m: any("atomic_" in name for name in calls(m)),
-    "nested": lambda m: any(within(loop, ast.For) for loop in within(m, ast.For)),
-    "multi_cond": lambda m: any(map(is_chain, within(m, ast.If))),
-    "combined": lambda m: any(calls(arm) & MATH for loop in within(m, ast.For) for arm in within(loop, ast.If)),
-    "scalar_param": has_scalar_argument,
-    "matrix": lambda m: uses_type(m, "mat") or calls(m) & OF_MATRICES,
-    "transform": lambda m: uses_type(m, "transform"),
-    "struct": has_struct_in_use,
-    "helper": lambda m: calls(m.body[-1]) & {helper.name for helper in within(m, ast.FunctionDef)},
-    "stencil": reads_both_neighbours,
-    "gather_scatter": gathers_and_scatters,
-    "dynamic_loop": lambda m: within(m, ast.While) or not all(is_unrolled(loop, m) for loop in within(m, ast.For)),
-    "integer": lambda m: any(isinstance(node.op, BITS) for node in within(m, ast.BinOp)),
-    "random": lambda m: "rand_init" in calls(m) and calls(m) & {"randf", "randi"},
-    "tile": lambda m: {"tile_load", "tile_map"} <= calls(m),
-}
 
 
 def has_call(*prefixes):
@@ -132,14 +73,27 @@ def takes_a_float(module):
     return any(name_of(each.annotation).startswith("float") for each in (*module.body[-1].args.args, *fields))
 
 
-# Version 2 may keep in a helper or a struct what version 1 had in the kernel itself.
-SIGNATURES_2 = SIGNATURES | {
+SIGNATURES = {
+    "arithmetic": has_arithmetic_alone,
+    "conditional": lambda m: any(branch.orelse for branch in within(m, ast.If)),
+    "loop": lambda m: any(is_unrolled(loop, m) for loop in within(m, ast.For)),
+    "math": lambda m: calls(m) & MATH,
+    "vector": lambda m: calls(m) & OF_VECTORS,
+    "atomic": lambda m: any("atomic_" in name for name in calls(m)),
+    "nested": lambda m: any(within(loop, ast.For) for loop in within(m, ast.For)),
+    "multi_cond": lambda m: any(map(is_chain, within(m, ast.If))),
+    "combined": lambda m: any(calls(arm) & MATH for loop in within(m, ast.For) for arm in within(loop, ast.If)),
     "scalar_param": takes_a_float,
     "matrix": lambda m: uses_type(m, "mat") or calls(m) & {*OF_MATRICES, "transpose", "ddot", "trace"},
+    "transform": lambda m: uses_type(m, "transform"),
     "struct": lambda m: any(struct.decorator_list for struct in within(m, ast.ClassDef)),
+    "helper": lambda m: calls(m.body[-1]) & {helper.name for helper in within(m, ast.FunctionDef)},
     "stencil": reads_either_side,
     "gather_scatter": scatters,
-    "vector": lambda m: calls(m) & {"dot", "cross", "length", "length_sq", "normalize", "cw_mul", "cw_div"},
+    "dynamic_loop": lambda m: within(m, ast.While) or not all(is_unrolled(loop, m) for loop in within(m, ast.For)),
+    "integer": lambda m: any(isinstance(node.op, BITS) for node in within(m, ast.BinOp)),
+    "random": lambda m: "rand_init" in calls(m) and calls(m) & {"randf", "randi"},
+    "tile": lambda m: {"tile_load", "tile_map"} <= calls(m),
     "mesh": has_call("mesh_query"),
     "hash_grid": has_call("hash_grid_query"),
     "bvh": has_call("bvh_query"),
@@ -150,14 +104,13 @@ SIGNATURES_2 = SIGNATURES | {
 
 
 @cache
-def modules(kernel_type, version):
-    return [ast.parse(kernel.source) for kernel in generated(30, version=version, types=(kernel_type,))]
+def modules(kernel_type):
+    return [ast.parse(kernel.source) for kernel in generated(30, types=(kernel_type,))]
 
 
-@pytest.mark.parametrize(("version", "signatures"), [(1, SIGNATURES), (2, SIGNATURES_2)])
-def test_a_type_always_shows_its_feature_and_others_often_do_not(version, signatures):
-    assert signatures.keys() == VERSIONS[version].policies.keys()
-    for kernel_type, shows in signatures.items():
-        assert [ast.unparse(module) for module in modules(kernel_type, version) if not shows(module)] == [], kernel_type
-        others = [bool(shows(module)) for other in signatures for module in modules(other, version)[:10]]
+def test_a_type_always_shows_its_feature_and_others_often_do_not():
+    assert SIGNATURES.keys() == KERNEL_TYPES.keys()
+    for kernel_type, shows in SIGNATURES.items():
+        assert [ast.unparse(module) for module in modules(kernel_type) if not shows(module)] == [], kernel_type
+        others = [bool(shows(module)) for other in SIGNATURES for module in modules(other)[:10]]
         assert sum(others) < 0.7 * len(others), kernel_type

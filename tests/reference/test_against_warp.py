@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.reference.differential import Probe, claimed_builtins, compare, expected, warp_overloads, with_constant
-from warpmill.generate.policies.catalogue import CATALOGUE
+from warpmill.generate.policies.operations import OPERATIONS
 from warpmill.reference.machine.types import NAMED_TYPES
 
 VARIABLES = {
@@ -136,4 +136,4 @@ def test_every_builtin_is_compared(outcomes):
         name for outcome in outcomes if outcome.compared for name in re.findall(r"wp\.(\w+)", outcome.probe.text)
     }
     assert set(claimed_builtins()) - compared == set()
-    assert {op.text[3:] for op in CATALOGUE if op.form == "call"} <= compared
+    assert {name for name, operation in OPERATIONS.items() if not operation.syntax} <= compared

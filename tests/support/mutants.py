@@ -8,10 +8,13 @@ from typing import NamedTuple
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
+from warpmill.records.results import Check
+from warpmill.records.states import CheckLevel, Verdict
 from warpmill.records.targets import CPU, NATIVE
 
 _SWAPS = {"add": "sub", "sub": "add", "min": "max", "max": "min", "sin": "cos", "cos": "sin"}
 _FLIPS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+UNJUDGED = Check(kernel_id="", level=CheckLevel.RUN, forward_check=Verdict.NOT_RUN, backward_check=Verdict.NOT_RUN)
 # For each kind: the function that it changes, what it looks for, and what it puts there.
 KINDS = {
     "swapped operator": ("forward", rf"= wp::({'|'.join(_SWAPS)})\(", lambda m: f"= wp::{_SWAPS[m[1]]}("),
@@ -62,26 +65,26 @@ def _mutate(ir, kind, dice):
 
 
 def mutants(compiler, kernels, seed=0):
-    """One of each kind for every kernel that has a place for it."""
+    """Seed a fault of each kind in every kernel that has a place for it, and yield whether the checks catch it."""
     dice, found = random.Random(seed), []
     for kernel, made in zip(
         kernels, answer_each(compiler, Generate(target=CPU), [k.source for k in kernels]), strict=True
     ):
-        check = oracle_for(kernel.source)
-        if isinstance(check, str):
+        oracle = oracle_for(kernel.source)
+        if isinstance(oracle, str):
             continue
         for kind, (part, *_) in KINDS.items():
-            if (part == "forward" or check.case.expected_grads) and (mutated := _mutate(made.ir, kind, dice)):
-                found.append((kind, kernel, check, dataclasses.replace(made, ir=mutated[0]), mutated[1]))
+            if (part == "forward" or oracle.case.expected_grads) and (mutated := _mutate(made.ir, kind, dice)):
+                found.append((kind, kernel, oracle, dataclasses.replace(made, ir=mutated[0]), mutated[1]))
     for start in range(0, len(found), 40):
         batch = found[start : start + 40]
-        items = [(made, check.marshal.launch(False, made.ir.backward is not None)) for _, _, check, made, _ in batch]
-        for (kind, kernel, check, made, line), outcome in zip(
+        items = [(made, oracle.marshal.launch(False, made.ir.backward is not None)) for _, _, oracle, made, _ in batch]
+        for (kind, kernel, oracle, made, line), outcome in zip(
             batch, answer_each(compiler, Build(backend=NATIVE), items), strict=True
         ):
             # One that does not compile says nothing about the checks.
             if not isinstance(outcome, Fault):
-                yield Mutant(kind, kernel, line, check.judge(outcome).mismatch is not None, made)
+                yield Mutant(kind, kernel, line, oracle.judge(outcome, UNJUDGED).mismatch is not None, made)
             elif outcome.stage == "run":
                 yield Mutant(kind, kernel, line, True, made)
 
@@ -92,4 +95,4 @@ def ever_shows(compiler, mutant, cases):
     oracles = [oracle for oracle in oracles if not isinstance(oracle, str)]
     items = [(made, oracle.marshal.launch(False, made.ir.backward is not None)) for oracle in oracles]
     results = zip(oracles, answer_each(compiler, Build(backend=NATIVE), items), strict=True)
-    return any(isinstance(result, Fault) or oracle.judge(result).mismatch for oracle, result in results)
+    return any(isinstance(result, Fault) or oracle.judge(result, UNJUDGED).mismatch for oracle, result in results)

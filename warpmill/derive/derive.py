@@ -14,8 +14,8 @@ from warpmill.derive.edits.slicing import slice_to_one_output
 from warpmill.derive.edits.swapping import swap
 from warpmill.derive.syntax.program import Program, parse
 from warpmill.derive.tidying import tidied
-from warpmill.generate.policies.versions import NEWEST_VERSION
 from warpmill.records.rng import Rng
+from warpmill.records.spec import GENERATOR_VERSION
 
 Edit = Callable[[Program, Rng], Program | None]
 EDITS: dict[str, Edit] = {
@@ -84,7 +84,7 @@ def _step(draft: _Draft, name: str, relatives: Sequence[str], rng: Rng) -> _Draf
     return replace(draft, program=edited, edits=(*draft.edits, name)) if edited else draft
 
 
-def derive(parent: str, seed: int, relatives: Sequence[str], version: int = NEWEST_VERSION) -> Edited | None:
+def derive(parent: str, seed: int, relatives: Sequence[str], version: int = GENERATOR_VERSION) -> Edited | None:
     """The same for the same arguments, on any machine. None if no edit applies."""
     program = parse(parent)
     if program is None or not kernel_of(program).outputs:

@@ -1,1 +1,1 @@
-"""Growing a kernel from a spec: a typed tree, move by move, under a policy."""
+"""The generator: it turns a spec into the source of a Warp kernel."""

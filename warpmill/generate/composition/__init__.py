@@ -1,1 +1,1 @@
-"""Composing a kernel of recipes and formulas, by the quantities that they take and give."""
+"""Composing a kernel from recipes and formulas. Start at `compose` in plan.py."""

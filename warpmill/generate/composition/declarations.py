@@ -1,26 +1,24 @@
-"""The kernel's parameters, and the fields of the structs that some authors gather them in."""
+"""Declaring and naming the kernel's parameters, and the fields of the structs that may hold them."""
 
 import keyword
 from collections.abc import Sequence
 
-from warpmill.generate.composition.composer import Composer, fresh
-from warpmill.generate.composition.expansion import plain
+from warpmill.generate.composition.composer import Composer
 from warpmill.generate.composition.wording import camel_case, owned_by, plural
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Quantity
-from warpmill.generate.tree.nodes import Expr, Param
-from warpmill.generate.tree.types import BOOL, Type
+from warpmill.generate.tree import Expr, Param, plain
+from warpmill.generate.types import BOOL, Type
 
 
 def new_struct(composer: Composer, nouns: Sequence[str]) -> Type:
-    program = composer.program
-    struct = Type(fresh(program.names, list(map(camel_case, nouns)), unlike=composer.names))
-    program.structs[struct] = []
+    struct = Type(composer.module_names.fresh(list(map(camel_case, nouns)), unlike=composer.names))
+    composer.struct_fields[struct] = []
     composer.traits.add("struct")
     return struct
 
 
 def add_field(composer: Composer, struct: Type, names: Sequence[str], like: Param) -> str:
-    fields = composer.program.structs[struct]
+    fields = composer.struct_fields[struct]
     # Warp's C++ for a struct with a field `rhs` does not compile.
     taken = {"rhs", *keyword.kwlist, *(field.name for field in fields)}
     name = next(name for name in (*names, *(f"{names[0]}{n}" for n in range(2, len(taken) + 3))) if name not in taken)
@@ -29,14 +27,14 @@ def add_field(composer: Composer, struct: Type, names: Sequence[str], like: Para
 
 
 def parameter(composer: Composer, names: Sequence[str], like: Param, description: str, is_output: bool = False) -> Expr:
-    name = fresh(composer.names, names)
+    name = composer.names.fresh(names)
     (composer.outputs if is_output else composer.inputs).append(like._replace(name=name))
     composer.descriptions[name] = description
     return plain("name", name, type_=like.type)
 
 
 def _holder(composer: Composer, role: str) -> Expr:
-    """The struct argument for the model's arrays, the state's, the outputs or the settings."""
+    """Return the struct argument that holds the model's arrays, the state's, the outputs or the settings."""
     if role not in composer.structs:
         noun = composer.choose(f"{role}_struct")
         struct = new_struct(composer, composer.rng.shuffled([noun, f"{composer.subject}_{noun}"]))
@@ -53,7 +51,7 @@ def _holder(composer: Composer, role: str) -> Expr:
 
 
 def declare(composer: Composer, role: str, names: Sequence[str], like: Param, description: str) -> Expr:
-    """An argument of the kernel, or a field of one."""
+    """Declare a new argument of the kernel, or a new field of a struct argument."""
     habit = "settings_in_a_struct" if role == "settings" else "arrays_in_a_struct"
     if like.indexed or not (composer.habit(habit) and composer.chance("argument_is_a_field")):
         return parameter(composer, names, like, description, role == "outputs")
@@ -63,7 +61,7 @@ def declare(composer: Composer, role: str, names: Sequence[str], like: Param, de
 
 
 def array_names(composer: Composer, quantity: Quantity) -> list[str]:
-    """For the array of an input, the author's usual form first."""
+    """List names for an input's array, starting with the form that this kernel usually has."""
     noun = composer.noun(quantity.key)
     if quantity.owner == LAUNCH:
         return [f"{noun}_in", plural(noun)]

@@ -1,23 +1,30 @@
-"""Names and docstrings for functions, from what their code was composed of."""
+"""The kernel's name, the docstrings, and the removal of comments that turned out to be false.
+
+False comments are removed last. A comment keeps two statements from being merged, so leaving one out while the kernel
+is composed would change the code.
+"""
 
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from warpmill.generate.composition.composer import Composer, fresh
-from warpmill.generate.composition.optional import optional_arrays
+from warpmill.generate.composition.composer import Composer
 from warpmill.generate.composition.wording import capitalized, is_action, listed
+from warpmill.generate.printer import INDENT, LINE_WIDTH
 from warpmill.generate.recipes.model import Recipe, Use
-from warpmill.generate.tree.printer import INDENT, LINE_WIDTH
+from warpmill.generate.tree import Assign, Branch, Do, Expr, For, Function, Jump, Statement, While
 
 _WIDTH = 100
 _MOST_LISTED = 4
-# In place of a summary that says "every", when some threads write no cell of their own.
+# Replaces a summary that says "every" when some threads write no cell of their own.
 _PLAIN_SUMMARY = "Compute the {results}."
+# By the `id` of each expression that tests whether an array was given: that array's name.
+_Tests = Mapping[int, str]
 
 
 def _section(title: str, entries: Sequence[tuple[str, str]]) -> list[str]:
-    """None at all if most entries would only repeat a name."""
+    """Write a section such as `Args:`, or nothing if most of its entries would only repeat a name."""
     repeats = sum(text.replace(" ", "_") in name for name, text in entries)
     # A line that is too long would make the generator drop the attempt, and so change the kernel's code.
     wrapper = textwrap.TextWrapper(LINE_WIDTH - len(INDENT), initial_indent=INDENT, subsequent_indent=2 * INDENT)
@@ -74,14 +81,14 @@ def kernel_docstring(composer: Composer) -> tuple[str, ...]:
     if sentences[1:]:
         lines += ["", *textwrap.wrap(" ".join(sentences[1:]), _WIDTH)]
     if composer.habit("documents_arguments"):
-        optional = optional_arrays(composer.scope.body, composer.presence_tests)
+        optional = _optional_arrays(composer.scope.body, composer.presence_tests)
         names = (param.name for param in (*composer.inputs, *composer.outputs))
         lines += _section("Args", [(n, composer.descriptions[n] + ", optional" * (n in optional)) for n in names])
     return tuple(lines)
 
 
 def kernel_name(composer: Composer) -> str:
-    """For its last writer; or for its first result, and the step that last changed that."""
+    """Name the kernel after its last step that writes arrays, or else after its first result or that result's step."""
     if writers := composer.writers:
         action = writers[-1].name
     else:
@@ -94,4 +101,73 @@ def kernel_name(composer: Composer) -> str:
         owned = composer.subject not in noun and composer.chance("kernel_name_has_its_subject")
         action = noun if is_verb else f"{verb}_{f'{composer.subject}_' * owned}{noun}"
     name = composer.convention("kernel_names").format(action)
-    return fresh(composer.program.names, [name, f"{action}_kernel"], unlike=composer.names)
+    return composer.module_names.fresh([name, f"{action}_kernel"], unlike=composer.names)
+
+
+def _optional_arrays(body: Sequence[Statement], presence_tests: Sequence[tuple[Expr, str]]) -> set[str]:
+    """Find the arrays that the kernel uses only under a test of whether they were given."""
+    tests = {id(test): name for test, name in presence_tests}
+    return set(tests.values()) - set(_unguarded(body, tests))
+
+
+def _tested(condition: Expr | None, tests: _Tests) -> set[str]:
+    """Find the arrays that must have been given if the condition holds."""
+    if condition is not None and (condition.form, condition.text) == ("infix", "and"):
+        return {name for side in condition.args for name in _tested(side, tests)}
+    return {tests[id(condition)]} if id(condition) in tests else set()
+
+
+def _unguarded(body: Sequence[Statement], tests: _Tests) -> Iterator[str]:
+    """Find the names that these statements use outside of a test for them."""
+    for statement in body:
+        exprs: Sequence[Expr | None] = ()
+        match statement:
+            case Branch(arms):
+                for condition, arm in arms:
+                    used = {*_names(condition, tests), *_unguarded(arm, tests)}
+                    yield from used - _tested(condition, tests)
+            case For(_, exprs, repeated):
+                yield from _unguarded(repeated, tests)
+            case While(condition, repeated):
+                exprs = (condition,)
+                yield from _unguarded(repeated, tests)
+            case Assign(target, _, value):
+                exprs = (target, value)
+            case Do(only) | Jump(_, only):
+                exprs = (only,)
+        yield from (name for expr in exprs for name in _names(expr, tests))
+
+
+def _names(expr: Expr | None, tests: _Tests) -> set[str]:
+    if expr is None:
+        return set()
+    if expr.form == "name":
+        return {expr.text}
+    used = {name for arg in expr.args for name in _names(arg, tests)}
+    return used - _tested(expr.args[0], tests) if expr.form == "choice" else used
+
+
+def true_body(composer: Composer) -> tuple[Statement, ...]:
+    """Return the kernel's statements without its false comments."""
+    unfounded = (comment for comment, recipe in composer.headings if not composer.wording_holds(recipe))
+    # By identity, since the same words may be true in another place.
+    return _without(composer.scope.body, set(map(id, (*composer.withdrawn, *unfounded))))
+
+
+def true_helpers(composer: Composer) -> tuple[Function, ...]:
+    """Return the kernel's helpers without their false docstrings."""
+    return tuple(
+        helper.function if composer.wording_holds(recipe) else replace(helper.function, docstring=())
+        for recipe, helper in composer.helpers.items()
+    )
+
+
+def _without(body: Sequence[Statement], unwanted: set[int]) -> tuple[Statement, ...]:
+    def cleaned(statement: Statement) -> Statement:
+        if isinstance(statement, Branch):
+            return Branch(tuple((test, _without(arm, unwanted)) for test, arm in statement.arms))
+        if isinstance(statement, For | While):
+            return statement._replace(body=_without(statement.body, unwanted))
+        return statement
+
+    return tuple(cleaned(statement) for statement in body if id(statement) not in unwanted)

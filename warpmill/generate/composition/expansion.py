@@ -1,27 +1,36 @@
-"""A recipe's statements as a program tree, with its names, types and variations decided."""
+"""Turning a recipe's statements into a program tree, and a whole recipe into a `@wp.func`."""
 
 import ast
 from collections.abc import Callable, Sequence
 
-from warpmill.generate.composition.composer import Composer, fresh
-from warpmill.generate.recipes.model import Recipe, Use, type_for
+from warpmill.generate.composition.composer import Composer, Helper
+from warpmill.generate.composition.declarations import add_field, new_struct
+from warpmill.generate.composition.docstrings import helper_docstring
+from warpmill.generate.composition.wording import Names, is_action
+from warpmill.generate.recipes.model import Parameter, Recipe, Role, Use, type_for
 from warpmill.generate.recipes.reading import is_variation, last_name
-from warpmill.generate.tree.nodes import (
+from warpmill.generate.tree import (
+    VIEW,
     Assign,
     Branch,
     Comment,
     Do,
     Expr,
     For,
-    Form,
+    Function,
     Jump,
+    Param,
     Statement,
     While,
-    number,
+    compared,
+    group,
+    infix,
+    literal,
+    plain,
     type_value,
     word,
 )
-from warpmill.generate.tree.types import BOOL, INT, OPAQUE, REAL, Type
+from warpmill.generate.types import BOOL, INT, OPAQUE, REAL, Type
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
@@ -29,62 +38,25 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.And: "and", ast.Or: "or",
     ast.USub: "-", ast.UAdd: "+", ast.Invert: "~", ast.Not: "not ",
 }  # fmt: skip
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-_BITS = ("&", "|", "^", "<<", ">>")
 # Without a `dtype` these give float32.
 _NEED_A_DTYPE = ("wp.quat_identity", "wp.transform_identity")
-# Marks a world's part of an array, whose index joins those that follow it.
-VIEW = "view"
 _NUMBERS = ("pi", "tau", "half_pi", "inf")
 
 
-def plain(form: Form, text: str, *args: Expr, type_: Type = OPAQUE) -> Expr:
-    return Expr(form, text, args, type_)
-
-
-def infix(left: Expr, operator: str, right: Expr, type_: Type = OPAQUE) -> Expr:
-    """With the parentheses that authors write though Python does not need them."""
-
-    def clear(side: Expr) -> Expr:
-        is_bits = operator in _BITS or side.text in _BITS
-        mixed = side.form == "infix" and side.text != operator and (is_bits or (operator, side.text) == ("or", "and"))
-        return plain("bracketed", "", side) if mixed else side
-
-    return plain("infix", operator, clear(left), clear(right), type_=type_)
-
-
-def compared(operand: Expr) -> Expr:
-    """A comparison that is itself compared must not make a chain."""
-    return plain("bracketed", "", operand) if operand.form == "infix" and operand.text in _COMPARISONS else operand
-
-
-def literal(value: float, type_: Type) -> Expr:
-    return number(float(value) if type_.is_float else bool(value) if type_ is BOOL else int(value), type_)
-
-
-def constant(composer: Composer, name: str, value: Expr) -> Expr:
-    program = composer.program
-    name = fresh(program.names, [name.upper()], unlike=composer.names)
-    program.constants[name] = value
-    return plain("name", name, type_=value.type)
-
-
 class Expansion:
-    """Subclasses say what the recipe's own names stand for, and what becomes of `return`."""
+    """Translates one recipe. Subclasses say what its parameters and variables stand for, and what `return` does."""
 
     def __init__(self, composer: Composer, recipe: Recipe) -> None:
         self.composer, self.recipe = composer, recipe
+        # What each of the recipe's names has become so far.
         self.known: dict[str, Expr] = {}
-        # Composes a loop's body, given what is yielded.
+        # For the header of a loop: composes the body, given the value that the header yields.
         self.fill: Callable[[Expr], Sequence[Statement]] | None = None
 
     def parameter(self, name: str) -> Expr:
         raise NotImplementedError
 
     def variable(self, name: str) -> Expr:
-        raise NotImplementedError
-
-    def callee(self, name: str) -> str:
         raise NotImplementedError
 
     def leave(self, values: Sequence[ast.expr]) -> list[Statement]:
@@ -100,7 +72,7 @@ class Expansion:
         return body
 
     def _statement(self, node: ast.stmt) -> Sequence[Statement]:
-        of, program = self.expression, self.composer.program
+        of, composer = self.expression, self.composer
         match node:
             case ast.If() if is_variation(node):
                 return self.block(node.body if self.composer.chance("variation") else node.orelse)
@@ -108,7 +80,7 @@ class Expansion:
                 return self.leave(getattr(value, "elts", [value]) if value else ())
             case ast.Expr(value=ast.Yield(value=ast.expr() as item)) if self.fill:
                 return self.fill(of(item))
-        program.lines += 1
+        composer.lines += 1
         match node:
             case ast.Assign(targets=[target], value=value):
                 given = of(value)
@@ -131,13 +103,13 @@ class Expansion:
                 arm, rest = (of(test), tuple(self.block(node.body))), self.block(node.orelse)
                 if len(rest) == 1 and isinstance(rest[0], Branch):
                     return [Branch((arm, *rest[0].arms))]
-                program.lines += bool(rest)
+                composer.lines += bool(rest)
                 return [Branch((arm, (None, tuple(rest))) if rest else (arm,))]
         raise NotImplementedError(f"{self.recipe.name}: {ast.unparse(node)}")
 
     def expression(self, node: ast.expr) -> Expr:
         of = self.expression
-        self.composer.program.operations += not isinstance(node, ast.Name)
+        self.composer.operations += not isinstance(node, ast.Name)
         match node:
             case ast.Name(id=name):
                 return self.known.get(name) or self.known.setdefault(name, self._name(name))
@@ -167,12 +139,9 @@ class Expansion:
                 leading = whole.args if (whole.form, whole.text) == ("index", VIEW) else (whole,)
                 return plain("index", "", *leading, *map(of, getattr(index, "elts", [index])))
             case ast.Attribute(value=ast.Name(id="wp"), attr=name):
-                named = type_for(name, self.composer.element)
-                return (
-                    type_value(named)
-                    if named
-                    else Expr("number" if name in _NUMBERS else "name", f"wp.{name}", (), REAL)
-                )
+                if named := type_for(name, self.composer.element):
+                    return type_value(named)
+                return plain("number" if name in _NUMBERS else "name", f"wp.{name}", type_=REAL)
             case ast.Attribute(value=value, attr=name):
                 return plain("member", name, of(value))
             case ast.Call():
@@ -194,11 +163,11 @@ class Expansion:
         if name in composer.library.constants:
             return self._constant(name)
         if name in composer.library.recipes and composer.library.recipes[name].use is Use.UTILITY:
-            return word(self.callee(name))
+            return word(helper_for(composer, composer.library.recipes[name]).function.name)
         if name in composer.library.structs:
             return type_value(composer.type_of(name))
         if name in ("N", "C"):
-            return number(composer.element.shape[0 if name == "N" else -1], INT)
+            return literal(composer.element.shape[0 if name == "N" else -1], INT)
         type_ = type_for(name, composer.element)
         return type_value(type_) if type_ else word(name) if name in ("range", "len") else self.variable(name)
 
@@ -209,7 +178,7 @@ class Expansion:
             if value.form == "tuple":
                 value = word(f"({', '.join(part.text for part in value.args)})")
             is_named = value.form != "number" or value.type is not REAL or composer.habit("names_constants")
-            known = composer.constants[name] = constant(composer, name, value) if is_named else value
+            known = composer.constants[name] = composer.constant(name, value) if is_named else value
         return known
 
     def _call(self, node: ast.Call) -> Expr:
@@ -226,6 +195,94 @@ class Expansion:
                     return args[0]
             return plain("new", "", *args, type_=type_)
         args += [plain("keyword", str(each.arg), self.expression(each.value)) for each in node.keywords]
-        if function.text in _NEED_A_DTYPE and self.composer.program.style.precision != "float32":
+        if function.text in _NEED_A_DTYPE and self.composer.style.precision != "float32":
             args.append(plain("keyword", "dtype", type_value(REAL)))
         return plain("call", function.text, *args)
+
+
+def parameter_type(composer: Composer, param: Parameter) -> Type:
+    return composer.type_of(param.type or composer.quantities[param.name].type)
+
+
+def fixed_value(expansion: Expansion, param: Parameter) -> Expr | None:
+    """Return the literal or constant that stands for a setting with a default, or None if it is to be an argument."""
+    composer = expansion.composer
+    if param.default is None:
+        return None
+    if param.name not in composer.constants:
+        value: Expr | None = None
+        if not composer.chance("setting_is_an_argument"):
+            value = expansion.expression(param.default)
+            if value.form != "number" or value.text.lstrip("-") == "1.0" or composer.habit("names_constants"):
+                value = composer.constant(param.name, value)
+                if composer.style.precision == "float32" and composer.habit("static_constants"):
+                    value = plain("call", "wp.static", value, type_=value.type)
+                    composer.traits.add("static")
+        composer.constants[param.name] = value
+    return composer.constants[param.name]
+
+
+class _Body(Expansion):
+    """Expands a recipe as the body of a helper."""
+
+    def __init__(self, composer: Composer, recipe: Recipe) -> None:
+        super().__init__(composer, recipe)
+        self._names, self.params = Names(composer.module_names), dict[str, Param]()
+        self.record: Type | None = None
+        self.fields: list[str] = []
+        self._own = {node.id for each in recipe.body for node in ast.walk(each) if isinstance(node, ast.Name)}
+
+    def parameter(self, name: str) -> Expr:
+        composer, param = self.composer, self.recipe.params[name]
+        if fixed := fixed_value(self, param):
+            return fixed
+        is_renamed = param.role is Role.QUANTITY and composer.noun(name) not in self._own
+        own = self._names.fresh([composer.noun(name), name] if is_renamed else [name])
+        self.params[name] = Param(own, parameter_type(composer, param), param.rank)
+        return plain("name", own)
+
+    def variable(self, name: str) -> Expr:
+        return plain("name", self._names.fresh([name]))
+
+    def leave(self, values: Sequence[ast.expr]) -> list[Statement]:
+        results = [self.expression(value) for value in values]
+        statements: list[Statement] = [Jump("return", group(*results))]
+        if self.record is not None:
+            record = self.known.get("/") or self.known.setdefault("/", self.variable("result"))
+            statements = [Assign(record, "=", plain("new", "", type_=self.record))]
+            statements += [
+                Assign(plain("member", f, record), "=", v) for f, v in zip(self.fields, results, strict=True)
+            ]
+            statements.append(Jump("return", record))
+        self.composer.lines += len(statements)
+        return statements
+
+
+def helper_for(composer: Composer, recipe: Recipe) -> Helper:
+    """Return the recipe's `@wp.func`, which is added to the module on first use."""
+    if recipe in composer.helpers:
+        return composer.helpers[recipe]
+    body, is_utility = _Body(composer, recipe), recipe.use is Use.UTILITY
+    returns = [composer.type_of(key if is_utility else composer.quantities[key].type) for key in recipe.results]
+    if returns[1:] and not is_utility and "returns_early" not in recipe.traits and composer.habit("returns_structs"):
+        body.record = new_struct(composer, [f"{recipe.name}_{composer.choose('result_struct')}"])
+        for key, type_ in zip(recipe.results, returns, strict=True):
+            body.fields.append(add_field(composer, body.record, composer.nouns(key), Param("", type_)))
+        returns = [body.record]
+    for name in recipe.params if is_utility else ():
+        body.expression(ast.Name(name))
+    statements = body.block(recipe.body)
+    used = [name for name in recipe.params if name in body.params]
+    is_noun = bool(recipe.results) and not (recipe.changes or is_utility or is_action(recipe.name))
+    name = composer.convention("helper_prefix") + composer.convention("helper_verb") * is_noun + recipe.name
+    name = composer.module_names.fresh([name, f"compute_{recipe.name}" if is_noun else f"{name}_func"], composer.names)
+    function = Function(
+        name=name,
+        params=tuple(body.params[each] for each in used),
+        body=tuple(statements),
+        returns=tuple(returns) if OPAQUE not in returns else (),
+        docstring=helper_docstring(composer, recipe, {each: body.params[each].name for each in used}),
+    )
+    composer.traits.add("helper")
+    composer.helpers[recipe] = Helper(function, tuple(used), body.record, tuple(body.fields))
+    return composer.helpers[recipe]

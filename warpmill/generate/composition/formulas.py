@@ -1,25 +1,23 @@
-"""The move that applies a few of Warp's overloads to a value, each on operands that meet its preconditions."""
+"""The move that applies a few of Warp's overloads to a value, with operands that meet their preconditions."""
 
 from collections import Counter
 from dataclasses import dataclass
 from math import sqrt
 
-from warpmill.generate.builders.function import DeadEndError
-from warpmill.generate.composition.composer import Composer
-from warpmill.generate.composition.expansion import compared, infix, literal, plain
+from warpmill.generate.composition.composer import Composer, DeadEndError
 from warpmill.generate.composition.steps import supply
-from warpmill.generate.policies.policy import Operation
+from warpmill.generate.policies.operations import LOOSE_NAMES, OPERATIONS, Operation
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Quantity, describes
 from warpmill.generate.recipes.signatures import Signature, signatures_on
-from warpmill.generate.tree.nodes import Expr
-from warpmill.generate.tree.types import BOOL, Type
+from warpmill.generate.tree import Expr, compared, infix, literal, plain
+from warpmill.generate.types import BOOL, Type
 
-# Needs that only a literal or an argument meets.
+# Preconditions that only a literal or an argument can meet.
 _CHOSEN = ("shift", "index", "column", "low", "high", "fraction", "exponent", "small_positive", "divisor")
 _ALSO_CALLED = ("add", "sub", "mul", "div", "mod")
-# How much rarer it is to add or scale a rotation, and to meet a type that a field of work has no use for.
+# Factors on the weight of adding or scaling a rotation, and of a result whose type the domain has no use for.
 _ON_A_ROTATION, _FOREIGN = 0.1, 0.05
-# Formulas on one quantity. A longer chain means nothing, and is mostly rounding error.
+# The most formulas on one quantity. A longer chain means nothing, and is mostly rounding error.
 _MOST_IN_A_ROW = 3
 
 
@@ -35,12 +33,13 @@ class _Value:
 
 
 def _slot(signature: Signature, operation: Operation, type_: Type) -> int:
+    """Return the position of the parameter that can take a value of this type, or -1."""
     slots = enumerate(signature.params)
     return next((n for n, (name, own) in slots if own is type_ and operation.needs.get(name) not in _CHOSEN), -1)
 
 
 def _is_sound_cast(composer: Composer, value: _Value, wanted: Type) -> bool:
-    """A hash has more digits than a float can hold, and a value of size 1 or less has none for an integer."""
+    """Whether a cast keeps the value's meaning. A float cannot hold a hash, nor an integer a fraction."""
     given = value.expr.type
     if given.is_float:
         return wanted.is_float or not value.range
@@ -48,29 +47,28 @@ def _is_sound_cast(composer: Composer, value: _Value, wanted: Type) -> bool:
 
 
 def _is_narrowed(composer: Composer, value: Expr) -> bool:
-    """To float16, which is done in order to store a value and not to compute with it."""
+    """Whether the value was cast down to float16, which is done to store it and not to compute with it."""
     return value.type.scalar == "float16" and composer.element.scalar != "float16"
 
 
 def _options(composer: Composer, value: _Value) -> dict[Signature, float]:
-    program, type_ = composer.program, value.expr.type
-    operations, commonness = composer.domain.operations, program.policy.values
+    """Weigh each signature that can be applied to the value."""
+    type_, commonness = value.expr.type, composer.policy.values
     options = {}
-    for signature in signatures_on(composer.domain.package, type_, program.style.precision):
-        operation = operations.get(signature.name)
+    for signature in signatures_on(type_, composer.style.precision):
+        operation = OPERATIONS.get(signature.name)
         if operation is None or signature.name == value.last or value.range in operation.idle_on:
             continue
-        if program.style.backward and not (operation.has_gradient and signature.result.is_float):
+        if composer.style.backward and not (operation.has_gradient and signature.result.is_float):
             continue
         if not any(describes(each, type_) for each in operation.types) or _slot(signature, operation, type_) < 0:
             continue
         if signature.name == "cast" and not _is_sound_cast(composer, value, signature.result):
             continue
-        weight = (operation.weight or sqrt(1 + signature.uses) / 4) * program.policy.groups[operation.group]
+        weight = (operation.weight or sqrt(1 + signature.uses) / 4) * composer.policy.groups[operation.group]
         if type_.kind in ("quat", "transform") and operation.group in ("arithmetic", "limits"):
-            weight *= (
-                1 if signature.name == "mul" and signature.params[0][1] is signature.params[1][1] else _ON_A_ROTATION
-            )
+            composes = signature.name == "mul" and signature.params[0][1] is signature.params[1][1]
+            weight *= 1 if composes else _ON_A_ROTATION
         if signature.result.components > max(type_.components, 3) and not composer.domain.start:
             weight *= _FOREIGN
         for other in {signature.result: None} | {own: None for _, own in signature.params}:
@@ -99,7 +97,7 @@ def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:
 def _input(composer: Composer, nouns: list[str], type_: Type, is_uniform: bool, end: int) -> Expr:
     nouns = [*nouns, *(f"{noun}_{suffix}" for suffix in "bcd" for noun in nouns)]
     noun = next((each for each in nouns if f"operand/{each}" not in composer.quantities), None)
-    # So many formulas that their operands' names run out are no longer anything that a person would write.
+    # No person would write so many formulas that the names for their operands run out.
     if noun is None:
         raise DeadEndError
     key, owner = f"operand/{noun}", LAUNCH if is_uniform else THREAD
@@ -122,7 +120,7 @@ def _operand(composer: Composer, operation: Operation, name: str, type_: Type, s
 
 
 def _fitted(composer: Composer, value: _Value, need: str) -> Expr:
-    """Wrapped as a careful author would wrap it."""
+    """Wrap an operand so that it meets a precondition, as in `wp.abs(x) + 0.1` for a square root."""
     expr, type_ = value.expr, value.expr.type
 
     def call(name: str, *numbers: float) -> Expr:
@@ -140,9 +138,9 @@ def _fitted(composer: Composer, value: _Value, need: str) -> Expr:
     return call("min", 4) if need == "small" and value.last and value.range != "unit" else expr
 
 
-def _name_is_true(signature: Signature, operation: Operation, naming: str, subject: Type) -> bool:
+def _name_is_true(signature: Signature, naming: str, subject: Type) -> bool:
     """Whether a name such as `scaled_{}` says what this overload does to a value of the type `subject`."""
-    if naming in operation.loose_names:
+    if naming in LOOSE_NAMES.split():
         return False
     # A product of two matrices or rotations scales neither.
     if signature.name == "mul" and all(type_.kind != "scalar" for _, type_ in signature.params):
@@ -155,7 +153,7 @@ def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
     if not (options := _options(composer, value)):
         return None
     signature = composer.rng.weighted(options)
-    operation, subject, result = composer.domain.operations[signature.name], value.expr.type, signature.result
+    operation, subject, result = OPERATIONS[signature.name], value.expr.type, signature.result
     slot = _slot(signature, operation, subject)
     args = [
         _fitted(composer, value, operation.needs.get(name, ""))
@@ -181,12 +179,12 @@ def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
     composer.traits |= {signature.name, operation.group}
     naming = composer.rng.pick(operation.result.split())
     # A name tells of one operation, so it is no description of a chain of them, or of one on a wrapped operand.
-    is_described = is_direct and _name_is_true(signature, operation, naming, subject)
+    is_described = is_direct and _name_is_true(signature, naming, subject)
     return _Value(expr=expr, range=operation.range, last=signature.name, naming=naming, is_described=is_described)
 
 
 def _start(composer: Composer) -> str:
-    """The latest unused number, vector or matrix; or else where the field of work lets a formula begin."""
+    """Choose a formula's operand: the latest unused number, vector or matrix, or else the domain's `start`."""
     values = reversed(composer.scope.unused.items())
     unused = (key for key, value in values if value.type.kind != "other" and not _is_narrowed(composer, value))
     roots = Counter(root for root, *_ in composer.formula_results.values())
@@ -197,7 +195,7 @@ def _start(composer: Composer) -> str:
 def formula(composer: Composer, end: int) -> bool:
     if not (key := _start(composer)):
         return False
-    start = supply(composer, key, composer.program.lines, is_named=False)
+    start = supply(composer, key, composer.lines, is_named=False)
     # A result is named for its last operation and for the quantity that the first formula began with.
     root, known, last = composer.formula_results.get(key, (key, "", ""))
     value = first = _Value(

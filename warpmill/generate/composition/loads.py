@@ -1,18 +1,16 @@
-"""Reading a quantity that nothing computes, from memory laid out in one of the ways that real code has."""
+"""Reading a quantity that no recipe computes, from memory laid out in one of the ways that real code uses."""
 
 from collections.abc import Sequence
 
-from warpmill.generate.builders.scope import Site
-from warpmill.generate.composition.composer import Composer, Storage
+from warpmill.generate.composition.composer import Composer, Site, Storage
 from warpmill.generate.composition.declarations import add_field, array_names, declare, new_struct, parameter
-from warpmill.generate.composition.expansion import VIEW, infix, literal, plain
 from warpmill.generate.composition.wording import owned_by, plural, without_width
 from warpmill.generate.recipes.model import THREAD, Quantity
-from warpmill.generate.tree.nodes import Assign, Branch, Expr, Param, type_value
-from warpmill.generate.tree.types import BOOL, INT, REAL, Type, tensor
+from warpmill.generate.tree import VIEW, Assign, Branch, Expr, Param, infix, literal, plain, type_value
+from warpmill.generate.types import BOOL, INT, REAL, Type, tensor
 
 MAX_RANK = 4
-# Of a value that is read one number at a time.
+# The largest value that may be read one number at a time.
 _MOST_COMPONENTS = 9
 
 
@@ -27,9 +25,9 @@ def extent(composer: Composer, array: Expr, axis: int) -> Expr:
 
 
 def neutral(composer: Composer, type_: Type) -> Expr:
-    """Zero, or no rotation, in a form that a loop may change."""
+    """Build zero, or the identity rotation, in a form that Warp lets a loop change."""
     if type_.kind in ("quat", "transform"):
-        is_usual = type_.dtype(composer.program.style.precision) == "float32"
+        is_usual = type_.dtype(composer.style.precision) == "float32"
         dtype = [plain("keyword", "dtype", type_value(tensor("scalar", type_.scalar, ())))] * (not is_usual)
         return plain("call", f"wp.{type_.kind}_identity", *dtype, type_=type_)
     is_empty = type_.kind == "other" or (type_.kind != "scalar" and composer.habit("empty_constructors"))
@@ -37,19 +35,17 @@ def neutral(composer: Composer, type_: Type) -> Expr:
 
 
 def stored_as(composer: Composer, type_: Type) -> Type:
-    """Another precision or width, which the kernel converts from or to."""
+    """Choose another precision or width to store a type in. The kernel converts from or to it."""
     if type_.kind in ("quat", "transform") or type_ is BOOL:
         return INT if type_ is BOOL else type_
     if not type_.is_float:
         return type_.of(composer.choose("stored_integers"))
     # A gradient that passes through float16 is mostly rounding error.
-    return type_.of(
-        composer.choose("stored_floats", ("float32", "float64") if composer.program.style.backward else None)
-    )
+    return type_.of(composer.choose("stored_floats", ("float32", "float64") if composer.style.backward else None))
 
 
 def setting(composer: Composer, names: Sequence[str], type_: Type, description: str) -> Expr:
-    """A value that all the threads of a launch, or of one world, share."""
+    """Declare a value that all threads of a launch, or of one world, share."""
     if composer.habit("settings_in_arrays") and composer.chance("setting_is_a_cell") and not composer.domain.is_tiled:
         array = declare(composer, "model", names, Param("", type_, 1), description)
         return cell(array, composer.batch[:1] or (literal(0, INT),), type_)
@@ -68,7 +64,7 @@ def _layouts(composer: Composer, type_: Type, rank: int) -> list[str]:
         "converted": composer.habit("converts_storage"),
         "columns": is_short and rank < MAX_RANK and composer.habit("flat_arrays"),
         "interleaved": is_short and composer.domain.axes == 1 and composer.habit("flat_arrays"),
-        "indexed": not composer.program.style.backward and composer.habit("indexed_arrays"),
+        "indexed": not composer.style.backward and composer.habit("indexed_arrays"),
     }
     return [layout for layout, applies in wanted.items() if applies]
 
@@ -124,7 +120,7 @@ def _read(composer: Composer, storage: Storage, site: Site, type_: Type) -> Expr
 
 
 def is_given(composer: Composer, array: Expr) -> Expr:
-    """Whether the caller passed an optional array."""
+    """Build the test of whether the caller passed an optional array."""
     is_null_test = not composer.chance("tests_length_not_null")
     test = array if is_null_test else infix(extent(composer, array, 0), ">", literal(0, INT))
     # A struct's field may have the same name as a parameter.
@@ -134,7 +130,7 @@ def is_given(composer: Composer, array: Expr) -> Expr:
 
 
 def _optional(composer: Composer, quantity: Quantity, storage: Storage, value: Expr) -> Expr:
-    """From an array that the caller may leave out."""
+    """Read from an array that the caller may leave out, with a neutral value as the fallback."""
     present = is_given(composer, storage.array)
     if composer.chance("optional_is_an_expression"):
         choice = plain("choice", "", present, value, neutral(composer, value.type), type_=value.type)
@@ -147,7 +143,7 @@ def _optional(composer: Composer, quantity: Quantity, storage: Storage, value: E
 
 
 def load(composer: Composer, quantity: Quantity, index: Expr | None, is_named: bool) -> Expr:
-    """`index` picks the item that owns it, unless the thread does."""
+    """Read a quantity from its array: at `index` if an item owns it, or else at the thread's own cell."""
     type_, key = composer.type_of(quantity.type), quantity.like or quantity.key
     if key not in composer.storage:
         composer.storage[key] = _new_storage(composer, composer.quantities[key])
@@ -178,7 +174,7 @@ def load(composer: Composer, quantity: Quantity, index: Expr | None, is_named: b
 
 
 def recipe_array(composer: Composer, name: str, like: Param, is_written: bool, is_own: bool) -> Expr:
-    """One that a recipe indexes by itself. In a batch it gets its world's part, if it writes or reads its own cells."""
+    """Declare an array that a recipe indexes by itself. In a batch, return this world's part if it has one."""
     key = f"{name}/{like.type.name}/{like.type.scalar}/{like.rank}"
     if is_written or key not in composer.recipe_arrays:
         has_room = like.rank + len(composer.batch) <= MAX_RANK
@@ -197,6 +193,7 @@ def recipe_array(composer: Composer, name: str, like: Param, is_written: bool, i
     if not composer.habit("names_views"):
         return cell(array, leading, like.type)._replace(text=VIEW)
     if is_written or key not in composer.scope.values:
-        view = f"local_{name}"
-        composer.scope.values[key] = composer.bind(cell(array, leading, like.type), [view, f"{name}_view"])
+        view = composer.names.fresh_or_prefixed([f"local_{name}", f"{name}_view"])
+        composer.scope.values[key] = plain("name", view, type_=like.type)
+        composer.emit(Assign(composer.scope.values[key], "=", cell(array, leading, like.type)))
     return composer.scope.values.pop(key) if is_written else composer.scope.values[key]

@@ -1,35 +1,35 @@
-"""A whole kernel: one step that shows its type, more steps on what is in hand, and stores for what is left."""
+"""Composing a whole kernel: a first step that shows its type, more moves, and stores for the unused values.
+
+A move adds statements, up to the line count `end`, and returns False if it does not apply.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from warpmill.generate.builders.function import DeadEndError
-from warpmill.generate.builders.program import ProgramBuilder
-from warpmill.generate.composition import branches
-from warpmill.generate.composition.comments import true_body, true_helpers
-from warpmill.generate.composition.composer import AXES, Composer
-from warpmill.generate.composition.docstrings import kernel_docstring, kernel_name
-from warpmill.generate.composition.expansion import plain
+from warpmill.generate.composition.composer import AXES, Composer, DeadEndError
+from warpmill.generate.composition.control import choice, guard, loop, option
+from warpmill.generate.composition.docstrings import kernel_docstring, kernel_name, true_body, true_helpers
 from warpmill.generate.composition.formulas import formula
 from warpmill.generate.composition.loads import MAX_RANK
-from warpmill.generate.composition.loops import loop
 from warpmill.generate.composition.steps import fits, produce
 from warpmill.generate.composition.stores import store, store_together
-from warpmill.generate.policies.policy import Domain, Policy, Size
+from warpmill.generate.policies.domains import Domain
+from warpmill.generate.policies.kernel_types import Policy, Size
 from warpmill.generate.recipes.model import Quantity, Recipe, Use
-from warpmill.generate.tree.nodes import Assign, Function, Param, Program, Style, group
-from warpmill.generate.tree.types import INT, Type
+from warpmill.generate.tree import Assign, Function, Param, Program, Style, group, plain
+from warpmill.generate.types import INT, Type
 from warpmill.records.rng import Rng
 
 # Moves that may fail in a row before the recipes count as used up.
 _PATIENCE = 8
 # Lines that the first step may take though the kernel was meant to be shorter, since some types' features need them.
 _LEAST_OPENING = 16
+# The generic domain has too few recipes to fill a kernel longer than this, which would be mostly formulas.
 _MOST_GENERIC = 100
 
 
 def _is_open(composer: Composer, recipe: Recipe) -> bool:
-    """Whether each of its results is new, a change to what it takes, or a term of a sum that is still open."""
+    """Whether each of the recipe's results is new, a change to what it takes, or a term of an unused sum."""
     scope, quantities = composer.scope, composer.quantities
     is_term = len(recipe.results) == 1 and quantities[recipe.results[0]].joined_by == "sum"
     return all(
@@ -45,21 +45,21 @@ def _step(composer: Composer, end: int, boosts: Mapping[Recipe, float]) -> bool:
 
 
 def _follow(composer: Composer, end: int) -> bool:
-    """A step that takes an unused value. The latest is the likeliest."""
+    """Add a step that takes an unused value, preferring the latest."""
     consumers = composer.menu.consumers
     unused = enumerate(composer.scope.unused, 1)
     return _step(composer, end, {recipe: float(age) for age, key in unused for recipe in consumers.get(key, ())})
 
 
 def _begin(composer: Composer, end: int) -> bool:
-    """Any step, but rather one that shares its inputs with those before."""
+    """Add any step, preferring one that takes values which are already at hand."""
     known = composer.scope.values.keys() - set(AXES)
     return _step(composer, end, {each: 1.0 + 6 * len(known.intersection(each.takes)) for each in composer.menu.steps})
 
 
 def _show(composer: Composer, end: int) -> bool:
-    """A recipe with a trait that the kernel's type is named for."""
-    wanted = composer.program.policy.signature
+    """Add a recipe with a trait that the kernel's type is named for."""
+    wanted = composer.policy.signature.split()
     showing = (each for each in (*composer.menu.steps, *composer.menu.loops) if not each.shows.isdisjoint(wanted))
     recipe = composer.pick(each for each in showing if fits(composer, each, end))
     if recipe is not None and recipe.use is Use.LOOP:
@@ -72,21 +72,21 @@ MOVES: dict[str, Callable[[Composer, int], bool]] = {
     "begin": _begin,
     "follow": _follow,
     "formula": formula,
-    "choice": branches.choice,
-    "option": branches.option,
-    "guard": branches.guard,
+    "choice": choice,
+    "option": option,
+    "guard": guard,
     "loop": loop,
 }
 
 
 def _finish(composer: Composer, is_last: bool) -> None:
-    """Every unused value goes to an output; one that no array can hold, to a recipe that writes it."""
+    """Store every unused value. One that no array can hold, such as a tile, goes to a recipe that writes it."""
     unused = composer.scope.unused
     while key := next((key for key in unused if composer.quantities[key].is_transient), None):
         recipe = composer.pick(each for each in composer.menu.consumers.get(key, ()) if not each.results)
         if recipe is None:
             raise DeadEndError
-        produce(composer, recipe, composer.program.lines)
+        produce(composer, recipe, composer.lines)
         unused = composer.scope.unused
     if is_last and len(unused) > 1 and "results" not in composer.structs and composer.habit("stores_a_struct"):
         store_together(composer, list(unused))
@@ -96,7 +96,7 @@ def _finish(composer: Composer, is_last: bool) -> None:
 
 
 def _start_afresh(composer: Composer) -> None:
-    """The same recipes may then be applied to other arrays."""
+    """Store and forget all values, so that the same recipes can be applied again to new arrays."""
     _finish(composer, is_last=False)
     composer.scope.values = {key: value for key, value in composer.scope.values.items() if key in AXES}
     composer.storage, composer.recipe_arrays = {}, {}
@@ -107,7 +107,7 @@ def _launch(composer: Composer, batch_rank: int) -> None:
     domain, subject = composer.domain, composer.subject
     names = composer.choose(f"batch_names_{batch_rank}").split() if batch_rank else []
     names += composer.rng.pick(domain.index_names).format(subject).split()
-    composer.thread = tuple(plain("name", composer.names.fresh([name]), type_=INT) for name in names)
+    composer.thread = tuple(plain("name", composer.names.fresh_or_prefixed([name]), type_=INT) for name in names)
     composer.batch = composer.thread[:batch_rank]
     for key, index in zip(AXES, composer.thread[batch_rank:], strict=False):
         description = f"index of the {subject}" if domain.axes == 1 else "index along an axis"
@@ -126,17 +126,16 @@ def _style(policy: Policy, domain: Domain, size: Size, rng: Rng) -> Style:
     return Style(
         precision=precision if is_sound else "float32",
         backward=rng.chance(policy.backward),
-        call_spelling=rng.chance(policy.call_spelling),
+        call_spelling=habit("call_spelling"),
         annotate_returns=habit("annotate_returns"),
         explicit_scalars=habit("explicit_scalars"),
         bare_constants=habit("bare_constants"),
-        breaks_long_lines=True,
         signature_width=rng.weighted(policy.choices["signature_width"]),
     )
 
 
 def _composer(policy: Policy, size: Size, rng: Rng) -> Composer:
-    domain: Domain = rng.weighted(policy.choices["domain"])
+    domain = rng.weighted(policy.domains)
     style, element = _style(policy, domain, size, rng), rng.weighted(domain.elements or policy.values)
     if not (element.is_float or domain.elements):
         style = replace(style, backward=False)
@@ -144,55 +143,49 @@ def _composer(policy: Policy, size: Size, rng: Rng) -> Composer:
     batch_rank = 0 if domain.is_tiled else rng.weighted(ranks)
     barred = {"forward_only": style.backward, "single": style.precision != "float32", "unbatched": batch_rank > 0}
     barred["atomic"] = style.precision == "float16"
-    program = ProgramBuilder(rng=rng, policy=policy, size=size, style=style)
-    composer = Composer(program, domain, element, frozenset((*policy.barred, *filter(barred.get, barred))))
+    traits = frozenset((*policy.barred, *filter(barred.get, barred)))
+    composer = Composer(rng, policy, size, style=style, domain=domain, element=element, barred=traits)
     _launch(composer, batch_rank)
     return composer
 
 
 def _has_float_array(composer: Composer, params: list[Param]) -> bool:
     def holds(type_: Type, in_array: bool) -> bool:
-        fields = composer.program.structs.get(type_, ())
+        fields = composer.struct_fields.get(type_, ())
         return (type_.is_float and in_array) or any(holds(each.type, in_array or each.rank > 0) for each in fields)
 
     return any(holds(param.type, param.rank > 0) for param in params)
 
 
 def compose(policy: Policy, size: Size, rng: Rng) -> Program:
+    """Make one attempt at a kernel. Raise DeadEndError if it misses its size or its type's feature."""
     composer = _composer(policy, size, rng)
-    program = composer.program
-    # A domain of any type has too few recipes to fill the longest kernels, which would be mostly formulas.
     if composer.domain.start and size.least > _MOST_GENERIC:
         raise DeadEndError
     lines = rng.between(size.least + 1, size.most)
     # Real kernels lean short.
     lines = lines if composer.is_small else min(lines, rng.between(size.least + 1, size.most))
     if not composer.is_small and composer.chance("opening_guard"):
-        branches.guard(composer, lines // 2)
-    if not MOVES[composer.choose("opening")](composer, max(lines, min(size.most, _LEAST_OPENING)) - 1):
+        guard(composer, lines // 2)
+    if not MOVES[rng.weighted(policy.opening)](composer, max(lines, min(size.most, _LEAST_OPENING)) - 1):
         raise DeadEndError
     failures = 0
-    while (end := lines - len(composer.scope.unused)) > program.lines and failures < 2 * _PATIENCE:
+    while (end := lines - len(composer.scope.unused)) > composer.lines and failures < 2 * _PATIENCE:
         failures = 0 if MOVES[rng.weighted(policy.moves)](composer, end) else failures + 1
-        if failures == _PATIENCE and program.lines < size.least:
+        if failures == _PATIENCE and composer.lines < size.least:
             _start_afresh(composer)
     # One recipe is about all that a small kernel has room for, so without this they would soon repeat.
     if composer.is_small and composer.scope.unused and composer.chance("small_kernel_ends_in_a_formula"):
         formula(composer, lines)
     _finish(composer, is_last=True)
-    is_shown = not policy.signature or not composer.traits.isdisjoint(policy.signature)
-    if not (
-        is_shown
-        and composer.outputs
-        and size.least <= program.lines <= size.most
-        and program.operations <= size.operations
-    ):
+    has_its_size = size.least <= composer.lines <= size.most and composer.operations <= size.operations
+    if composer.traits.isdisjoint(policy.signature.split()) or not composer.outputs or not has_its_size:
         raise DeadEndError
     return _program(composer)
 
 
 def _held_first(structs: Mapping[Type, list[Param]]) -> list[tuple[Type, list[Param]]]:
-    """A struct must be defined before the one that holds it."""
+    """Sort structs so that each is defined before the one that holds it."""
 
     def depth(type_: Type) -> int:
         return 1 + max(depth(field.type) for field in structs[type_]) if type_ in structs else 0
@@ -201,7 +194,7 @@ def _held_first(structs: Mapping[Type, list[Param]]) -> list[tuple[Type, list[Pa
 
 
 def _program(composer: Composer) -> Program:
-    program, outputs = composer.program, composer.outputs
+    outputs = composer.outputs
     if composer.habit("arrays_first"):
         composer.inputs.sort(key=lambda param: not param.rank)
     if composer.habit("comments") and composer.habit("marks_outputs"):
@@ -215,11 +208,11 @@ def _program(composer: Composer) -> Program:
         docstring=kernel_docstring(composer),
     )
     return Program(
-        switched_off=program.policy.switched_off,
-        constants=tuple(program.constants.items()),
+        switched_off=composer.policy.switched_off,
+        constants=tuple(composer.module_constants.items()),
         enums=tuple(composer.enums.items()),
-        structs=tuple((struct, tuple(fields)) for struct, fields in _held_first(program.structs)),
+        structs=tuple((struct, tuple(fields)) for struct, fields in _held_first(composer.struct_fields)),
         helpers=true_helpers(composer),
         kernel=kernel,
-        style=replace(program.style, backward=program.style.backward and has_gradient),
+        style=replace(composer.style, backward=composer.style.backward and has_gradient),
     )

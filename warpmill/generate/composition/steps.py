@@ -1,18 +1,18 @@
-"""Applying a recipe, and supplying what it takes: from a value in hand, another recipe, or memory.
+"""Applying a recipe, and supplying its inputs from a value at hand, from another recipe, or from memory.
 
-`end` is the count of the program's lines up to which a step may grow.
+`end` is the line count up to which the program may grow.
 """
 
 import ast
 from collections.abc import Callable, Collection, Sequence
 
-from warpmill.generate.builders.function import DeadEndError
-from warpmill.generate.composition.composer import AXES, Composer
-from warpmill.generate.composition.expansion import Expansion, infix, plain
-from warpmill.generate.composition.helpers import fixed_value, helper_for, type_of
+from warpmill.generate.composition.composer import AXES, Composer, DeadEndError
+from warpmill.generate.composition.expansion import Expansion, fixed_value, helper_for, parameter_type
 from warpmill.generate.composition.loads import MAX_RANK, load, recipe_array, setting
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Parameter, Recipe, Role, Use
-from warpmill.generate.tree.nodes import Assign, Do, Expr, Jump, Param, Statement, group
+from warpmill.generate.recipes.reading import last_name
+from warpmill.generate.tree import Assign, Do, Expr, Jump, Param, Statement, group, infix, plain
+from warpmill.generate.types import INT, OPAQUE
 
 _LOOP_VARIABLES = ["k", "m", "n", "c", "r", "d", "e"]
 # Lines by which a step may overrun in order to compute a value that follows from those in hand.
@@ -20,7 +20,7 @@ _GRACE = 4
 
 
 def fits(composer: Composer, recipe: Recipe, end: int) -> bool:
-    if recipe in composer.applied[composer.spent_recipes :] or composer.program.lines + recipe.lines > end:
+    if recipe in composer.applied[composer.spent_recipes :] or composer.lines + recipe.lines > end:
         return False
     # After a guard, the same test could only go one way.
     if any(each.use is Use.GUARD and each.tests & recipe.tests for each in composer.applied):
@@ -30,14 +30,14 @@ def fits(composer: Composer, recipe: Recipe, end: int) -> bool:
 
 
 def _providers(composer: Composer, key: str, wanted: Collection[str]) -> list[Recipe]:
-    """A block must use all that it computes, and nothing may be computed from itself."""
+    """List the recipes that can give a quantity here without a cycle, or an unused result inside a block."""
     known, pending = composer.scope.values, composer.pending
     return [
         recipe
         for recipe in composer.menu.providers.get(key, ())
         if all(other == key or not (other in known or other in pending) for other in recipe.results)
         and not any(taken in pending for taken in recipe.takes)
-        and not (composer.scope.depth and any(other not in wanted for other in recipe.results))
+        and not (composer.outer_scopes and any(other not in wanted for other in recipe.results))
     ]
 
 
@@ -47,6 +47,7 @@ def _follows(composer: Composer, recipe: Recipe) -> bool:
 
 
 def supply(composer: Composer, key: str, end: int, wanted: Collection[str] = (), is_named: bool = True) -> Expr:
+    """Return the quantity's value, computing or loading it first if it is not at hand."""
     if (value := composer.take(key)) is not None:
         return value
     quantity = composer.quantities[key]
@@ -78,7 +79,7 @@ def supply(composer: Composer, key: str, end: int, wanted: Collection[str] = (),
 
 
 def produce(composer: Composer, recipe: Recipe, end: int) -> None:
-    """Apply it and hold its results. A term of a sum that is still open is added to it."""
+    """Apply a recipe and hold its results. If it gives a term of an unused sum, add the term to that sum."""
     is_sum = (
         len(recipe.results) == 1 and not recipe.changes and composer.quantities[recipe.results[0]].joined_by == "sum"
     )
@@ -101,7 +102,7 @@ def _argument(expansion: Expansion, param: Parameter, end: int, reads: int) -> E
         is_repeated = reads > 1 and not composer.habit("repeats_loads")
         is_named = is_repeated or (not composer.is_small and composer.habit("names_loads"))
         return supply(composer, name, end, expansion.recipe.takes, is_named)
-    type_ = type_of(composer, param)
+    type_ = parameter_type(composer, param)
     if param.role is Role.ARRAY:
         return recipe_array(
             composer, name, Param("", type_, param.rank), param.is_written, "i" in expansion.recipe.takes
@@ -112,16 +113,14 @@ def _argument(expansion: Expansion, param: Parameter, end: int, reads: int) -> E
 
 
 class _Inline(Expansion):
+    """Expands a recipe into the kernel's own body."""
+
     def __init__(self, composer: Composer, recipe: Recipe, end: int) -> None:
         super().__init__(composer, recipe)
         self.end = end
         self.returned: list[Expr] = []
-        self._indices = {
-            n.target.id
-            for s in recipe.body
-            for n in ast.walk(s)
-            if isinstance(n, ast.For) and isinstance(n.target, ast.Name)
-        }
+        nodes = (node for statement in recipe.body for node in ast.walk(statement))
+        self._indices = {last_name(node.target) for node in nodes if isinstance(node, ast.For)}
 
     def parameter(self, name: str) -> Expr:
         param = self.recipe.params[name]
@@ -129,16 +128,13 @@ class _Inline(Expansion):
 
     def variable(self, name: str) -> Expr:
         if name in self._indices and len(name) == 1:
-            return self.composer.local([name, *_LOOP_VARIABLES], self.composer.type_of("int"))
+            return self.composer.local([name, *_LOOP_VARIABLES], INT)
         words = [word for word in self.recipe.name.split("_") if word not in name and len(word) > 2]
-        return self.composer.local([name, *(f"{name}_{word}" for word in words)], self.composer.type_of("opaque"))
-
-    def callee(self, name: str) -> str:
-        return helper_for(self.composer, self.composer.library.recipes[name]).name
+        return self.composer.local([name, *(f"{name}_{word}" for word in words)], OPAQUE)
 
     def leave(self, values: Sequence[ast.expr]) -> list[Statement]:
         self.returned = [self.expression(value) for value in values]
-        self.composer.program.lines += not values
+        self.composer.lines += not values
         return [] if values else [Jump("continue" if self.composer.looping else "return")]
 
 
@@ -150,7 +146,7 @@ def _variable_for(composer: Composer, recipe: Recipe, key: str, old: Expr | None
         names = [composer.convention("changed_names").format(noun), f"{noun}_new", f"{noun}_next", f"updated_{noun}"]
     else:
         names = [noun, recipe.name, *composer.nouns(key)] if len(recipe.results) == 1 else composer.nouns(key)
-    return composer.local(names, composer.type_of(composer.quantities[key].type))
+    return composer.local(names, composer.quantity_type(key))
 
 
 def _is_helper(composer: Composer, recipe: Recipe) -> bool:
@@ -171,7 +167,7 @@ def apply(
     into: Sequence[Expr] = (),
     fill: Callable[[Expr], Sequence[Statement]] | None = None,
 ) -> list[Expr]:
-    """Gives its results: in new variables, or in those of `into`."""
+    """Apply a recipe, inline or as a helper. Return its results, in new variables or in those of `into`."""
     position = len(composer.applied)
     composer.applied.append(recipe)
     composer.traits |= recipe.shows
@@ -183,7 +179,7 @@ def apply(
     composer.pending += recipe.results if recipe.use is Use.STEP else ()
     results = (_call if _is_helper(composer, recipe) else _expand)(inline, into)
     del composer.pending[depth:]
-    # Its inputs' steps come first in the code.
+    # Move it behind the steps that computed its inputs, as it is in the code.
     composer.applied.append(composer.applied.pop(position))
     return results
 
@@ -193,11 +189,11 @@ def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
     helper = helper_for(composer, recipe)
     end = inline.end + recipe.lines - 1
     args = [inline.known.get(name) or _argument(inline, recipe.params[name], end, 1) for name in helper.params]
-    call = plain("call", helper.name, *args)
+    call = plain("call", helper.function.name, *args)
     heading = composer.paragraph_for(recipe) if composer.chance("call_is_set_apart") else None
     if helper.record is not None:
         record = composer.assign([recipe.name, "result"], call._replace(type=helper.record))
-        types = (composer.type_of(composer.quantities[key].type) for key in recipe.results)
+        types = (composer.quantity_type(key) for key in recipe.results)
         fields = [plain("member", name, record, type_=type_) for name, type_ in zip(helper.fields, types, strict=True)]
         for variable, field in zip(into, fields, strict=False):
             composer.emit(Assign(variable, "=", field))
@@ -217,7 +213,7 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
     results = list(into) or [_variable_for(composer, recipe, key, old.get(key)) for key in keys]
     returned = getattr(last.value, "elts", [last.value]) if isinstance(last, ast.Return) and keys else []
     copies: list[Statement] = []
-    # A variable of the recipe's that it returns is the result's own from the start.
+    # If the recipe returns one of its variables, use the result's variable for it, so that no copy is needed.
     for key, variable, value in zip(keys, results, returned, strict=True):
         if key in old and recipe.params[key].is_written:
             copies += [Assign(variable, "=", old[key])] * (variable is not old[key])
@@ -236,7 +232,7 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
         if composer.outputs:
             composer.withdraw(heading)
     composer.scope.body += [*copies, *statements]
-    composer.program.lines += len(copies)
+    composer.lines += len(copies)
     pairs = [
         (variable, value) for variable, value in zip(results, inline.returned, strict=True) if variable is not value
     ]

@@ -1,19 +1,18 @@
-"""Writing a quantity that nothing uses. A write is to the thread's own cell or atomic, so nothing races."""
+"""Storing a quantity that nothing uses. Every write is to the thread's own cell or is atomic, so nothing races."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from warpmill.generate.composition.composer import Composer
 from warpmill.generate.composition.declarations import add_field, declare, new_struct, output_names
-from warpmill.generate.composition.expansion import literal, plain
 from warpmill.generate.composition.loads import MAX_RANK, cell, is_given, load, stored_as
 from warpmill.generate.composition.wording import plural, without_width
 from warpmill.generate.recipes.model import Quantity, describes
-from warpmill.generate.tree.nodes import Assign, Branch, Do, Expr, Param
-from warpmill.generate.tree.types import INT, Type, tensor
+from warpmill.generate.tree import Assign, Branch, Do, Expr, Param, literal, plain
+from warpmill.generate.types import INT, Type, tensor
 
 _JOINED = {"add": "total", "sub": "net", "min": "min", "max": "max", "or": "any", "and": "all", "xor": "parity"}
-# Where the word in an array's name is too loose for its description.
+# The words for docstrings, which must be more exact than those for names.
 _DESCRIBED = _JOINED | {"sub": "negated total"} | {op: f"bitwise {op.upper()} of the" for op in ("or", "and", "xor")}
 
 
@@ -23,10 +22,8 @@ def _output(composer: Composer, quantity: Quantity, type_: Type, more_axes: int 
 
 
 def _atomics(composer: Composer, quantity: Quantity, type_: Type) -> list[str]:
-    """Warp's adjoint of a float minimum or maximum credits every thread that ties."""
-    extremes = (
-        ["min", "max"] if type_.kind != "mat" and not (type_.is_float and composer.program.style.backward) else []
-    )
+    """List the atomics that can store a quantity. Warp's adjoint of a float min or max credits every tied thread."""
+    extremes = ["min", "max"] if type_.kind != "mat" and not (type_.is_float and composer.style.backward) else []
     bits = ["or", "and", "xor"] if describes("integer scalar", type_) else []
     options = {"sum": ["add", "sub"], "any": ["add", "sub", *extremes, *bits]}.get(quantity.joined_by)
     names = options or [name for name in extremes if name == quantity.joined_by]
@@ -34,7 +31,7 @@ def _atomics(composer: Composer, quantity: Quantity, type_: Type) -> list[str]:
 
 
 def _scatter(composer: Composer, quantity: Quantity, value: Expr) -> None:
-    """To a cell for the whole world, or for an item that several threads share."""
+    """Store atomically, to one cell for the whole world or to the cell of a group that several threads share."""
     name = composer.choose("atomic", _atomics(composer, quantity, value.type))
     noun, site = composer.noun(quantity.key), composer.batch or (literal(0, INT),)
     names, description = [f"{_JOINED[name]}_{noun}", f"{noun}_{_JOINED[name]}"], f"over all {plural(composer.subject)}"
@@ -55,7 +52,7 @@ def _scatter(composer: Composer, quantity: Quantity, value: Expr) -> None:
 
 
 def _ways(composer: Composer, quantity: Quantity, value: Expr, is_last: bool) -> list[str]:
-    type_, forward_only = value.type, not composer.program.style.backward
+    type_, forward_only = value.type, not composer.style.backward
     storage = composer.storage.get(quantity.key)
     is_own = storage is not None and storage.cell is type_ and storage.layout == "plain" and not storage.is_shared
     is_short = type_.kind == "vec" and type_.components <= 4 and not composer.is_small
@@ -124,7 +121,7 @@ def _records(composer: Composer) -> Expr:
 
 
 def store_together(composer: Composer, keys: Sequence[str]) -> None:
-    """As the fields of one struct, which no other statement may write."""
+    """Store several quantities as the fields of one struct, which no other statement may write."""
     array = _records(composer)
     is_all = not (composer.stored or composer.writers)
     composer.paragraph("Pack the results.", f"Write {'all' if is_all else 'the remaining'} results at once.")

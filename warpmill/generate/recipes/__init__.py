@@ -1,1 +1,1 @@
-"""Real computations and Warp's signatures, read from a version's data files."""
+"""Reading the data folder: the recipes, and Warp's overloads."""

@@ -1,35 +1,36 @@
-"""Quantities, and the recipes that compute them. docs/generator.md describes the files that they are written in."""
+"""Quantities, the recipes that compute them, and the menu of one kernel. docs/generator.md describes their files."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
 
-from warpmill.generate.tree.types import OPAQUE, Type, tensor, type_named
+from warpmill.generate.types import OPAQUE, Type, tensor, type_named
 
-# The owners of a quantity that are not an index.
+# A quantity belongs to each thread, to the whole launch, or to the items that an index picks out.
 THREAD, LAUNCH = "thread", "launch"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quantity:
-    """A value with a meaning. Recipes meet where one gives what another takes."""
+    """A value with a meaning, such as a force. One recipe can feed another that takes the quantity it gives."""
 
     key: str
     # A type's name, or a letter that follows from the kernel's element type.
     type: str | Type
     nouns: tuple[str, ...]
     description: str
-    # Who has one: each thread, the whole launch, or each item that an index quantity picks out.
+    # THREAD, LAUNCH or the key of an index.
     owner: str = THREAD
     # The quantity whose array it is read from, as a neighbour's position is from the positions.
     like: str = ""
     # An index on which it depends, so that a loop over that index must compute it anew.
     varies_with: str = ""
-    # How several are joined into one: `sum`, `min` or `max`, or `any` of them.
+    # How several values may be reduced to one: by `sum`, `min` or `max`, or by `any` of these.
     joined_by: str = ""
     is_index: bool = False
-    # As a tile is: no array can hold it, and no helper is passed it.
+    # True of a value such as a tile, which can neither be stored in an array nor passed to a helper.
     is_transient: bool = False
     # For a formula's result that no name describes: the description of the quantity that it was computed from.
     derived_from: str = ""
@@ -70,7 +71,7 @@ class Use(Enum):
 class Recipe:
     name: str
     use: Use
-    # Ways to say what it does.
+    # Alternative sentences that say what it does.
     summaries: tuple[str, ...]
     params: Mapping[str, Parameter]
     # The keys of quantities; for a utility, a type's name.
@@ -81,7 +82,7 @@ class Recipe:
     lines: int
     # The builtins and constructs that it has, and its decorators' words.
     traits: frozenset[str]
-    # Those of them that every variation of it has.
+    # The traits that every variation of it has.
     shows: frozenset[str]
     # The quantities that it compares with a number.
     tests: frozenset[str]
@@ -90,7 +91,7 @@ class Recipe:
     weight: float
     # By quantity: a description to use in place of the usual one, which is false once this recipe is applied.
     descriptions: Mapping[str, str]
-    # The same, unless a loop joins this recipe's result over all items.
+    # Like `descriptions`, but used only when no loop reduces this recipe's result over all items.
     term_descriptions: Mapping[str, str]
     # The quantities that must keep their usual descriptions for its summaries to be true.
     rests_on: frozenset[str]
@@ -107,7 +108,7 @@ class Recipe:
 class Library:
     quantities: Mapping[str, Quantity]
     constants: Mapping[str, ast.expr]
-    # Each with its fields' types, by name.
+    # By struct: the type of each field.
     structs: Mapping[str, Mapping[str, str]]
     recipes: Mapping[str, Recipe]
     # Each number as it was written, since `1.0e-6` and `0xFF` are how people write them.
@@ -115,7 +116,7 @@ class Library:
 
 
 def type_for(name: str | Type, element: Type) -> Type | None:
-    """T is the element type and S its scalar. V is a row of it, W a column, and M the square matrix of W's length."""
+    """Look up a type. T is the element type, S its scalar, V a row, W a column, and M a square matrix of W's length."""
     if isinstance(name, Type):
         return name
     if name not in ("T", "S", "V", "W", "M"):
@@ -131,7 +132,7 @@ def type_for(name: str | Type, element: Type) -> Type | None:
 
 
 def describes(condition: str, element: Type) -> bool:
-    """Whether all its words hold of the type."""
+    """Whether every word of a condition such as `vec real` is true of the type."""
     is_plain = element.kind in ("scalar", "vec", "mat") and element.scalar != "bool"
     facts = {
         "real": element.is_float,
@@ -145,3 +146,51 @@ def describes(condition: str, element: Type) -> bool:
         "sequence": element.kind in ("vec", "quat", "transform"),
     }
     return all(facts.get(word, word in (element.kind, element.name, element.scalar)) for word in condition.split())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Menu:
+    """The recipes that one kernel may use, indexed by what they give and take."""
+
+    steps: tuple[Recipe, ...]
+    guards: tuple[Recipe, ...]
+    loops: tuple[Recipe, ...]
+    # By quantity: the steps that give it without taking it, and those that take it.
+    providers: Mapping[str, list[Recipe]]
+    consumers: Mapping[str, list[Recipe]]
+    # Groups of steps that could stand in for each other.
+    alternatives: tuple[list[Recipe], ...]
+
+
+def _grouped(pairs: Iterable[tuple[str, Recipe]]) -> dict[str, list[Recipe]]:
+    groups: dict[str, list[Recipe]] = {}
+    for key, recipe in pairs:
+        groups.setdefault(key, []).append(recipe)
+    return groups
+
+
+@cache
+def menu_of(library: Library, element: Type, barred: frozenset[str]) -> Menu:
+    """Build the menu, leaving out recipes that have a barred trait or need a value that only such a recipe gives."""
+    fit = [
+        recipe
+        for recipe in library.recipes.values()
+        if recipe.traits.isdisjoint(barred) and any(describes(each, element) for each in recipe.elements)
+    ]
+    transient = {key for key, quantity in library.quantities.items() if quantity.is_transient}
+    while True:
+        given = {key for recipe in fit for key in recipe.results if key not in recipe.takes}
+        kept = [recipe for recipe in fit if transient.intersection(recipe.takes) <= given]
+        if len(kept) == len(fit):
+            break
+        fit = kept
+    steps = [recipe for recipe in fit if recipe.use is Use.STEP]
+    kinds = _grouped((f"{step.results} {step.changes}", step) for step in steps if step.results)
+    return Menu(
+        steps=tuple(steps),
+        guards=tuple(recipe for recipe in fit if recipe.use is Use.GUARD),
+        loops=tuple(recipe for recipe in fit if recipe.use is Use.LOOP),
+        providers=_grouped((key, step) for step in steps if not step.changes for key in step.results),
+        consumers=_grouped((key, step) for step in steps for key in step.takes),
+        alternatives=tuple(group for group in kinds.values() if group[1:] and transient.isdisjoint(group[0].results)),
+    )

@@ -1,4 +1,4 @@
-"""From a file of recipes, which has Python's syntax and is never run, to a Library."""
+"""Reading `.recipes` files into a Library. They have Python's syntax, but are only parsed and never run."""
 
 import ast
 from collections import Counter
@@ -12,7 +12,7 @@ from warpmill.generate.recipes.model import LAUNCH, THREAD, Library, Parameter, 
 _BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
 _WRITING = ("atomic_", "tile_store", "tile_atomic_")
 _MATH = {"sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "pow", "atan2", "acos", "asin"}
-# Warp has these in float32 alone.
+# Builtins whose names start like this exist only for float32.
 _SINGLE = (
     "mesh_",
     "bvh_",
@@ -34,8 +34,8 @@ def last_name(node: ast.AST) -> str:
 
 
 @cache
-def library_of(package: str, names: tuple[str, ...]) -> Library:
-    parts = [_read(package, name) for name in names]
+def library_of(names: tuple[str, ...]) -> Library:
+    parts = [_read(name) for name in names]
     recipes = {name: recipe for part in parts for name, recipe in part.recipes.items()}
     return Library(
         quantities={key: quantity for part in parts for key, quantity in part.quantities.items()},
@@ -47,6 +47,7 @@ def library_of(package: str, names: tuple[str, ...]) -> Library:
 
 
 def _with_callees(recipe: Recipe, recipes: Mapping[str, Recipe]) -> Recipe:
+    """Add the lines and traits of the utilities that the recipe calls."""
     called = (recipes[name] for name in sorted(recipe.traits) if name in recipes)
     callees = [_with_callees(callee, recipes) for callee in called if callee.use is Use.UTILITY]
     return replace(
@@ -57,8 +58,8 @@ def _with_callees(recipe: Recipe, recipes: Mapping[str, Recipe]) -> Recipe:
 
 
 @cache
-def _read(package: str, name: str) -> Library:
-    text = files(package).joinpath(f"{name}.recipes").read_text(encoding="utf-8")
+def _read(name: str) -> Library:
+    text = files("warpmill.generate.data").joinpath(f"{name}.recipes").read_text(encoding="utf-8")
     module, lines = ast.parse(text), text.splitlines()
     body, numbers = module.body, (node for node in ast.walk(module) if isinstance(node, ast.Constant))
     return Library(
@@ -139,7 +140,7 @@ def _keywords(node: ast.FunctionDef, decorator: str) -> dict[str, str]:
 
 
 def _lines(statement: ast.stmt) -> int:
-    """Of its own, once it is inline."""
+    """Count the lines that a statement takes once it is inlined, without those of its blocks."""
     match statement:
         case ast.Return(value=ast.Name()):
             return 0
@@ -173,6 +174,7 @@ def _parameters(node: ast.FunctionDef, nodes: Sequence[ast.AST]) -> Iterator[Par
 
 
 def _written_by(node: ast.AST) -> str:
+    """Return the name of the variable or array that the node writes to, or an empty string."""
     if isinstance(node, ast.Call) and last_name(node).startswith(_WRITING):
         node = node.args[0]
     elif not isinstance(getattr(node, "ctx", None), ast.Store):
@@ -183,13 +185,14 @@ def _written_by(node: ast.AST) -> str:
 
 
 def is_variation(node: ast.AST) -> bool:
-    """`one_of(a, b)` among expressions, or `if one_of():` between blocks."""
+    """Whether the node is `one_of(a, b)`, which picks an expression, or `if one_of():`, which picks a block."""
     if isinstance(node, ast.If):
         return is_variation(node.test) and not getattr(node.test, "args", ())
     return isinstance(node, ast.Call) and last_name(node) == "one_of"
 
 
 def _invariant(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Walk the nodes that every variation has."""
     for node in nodes:
         if not is_variation(node):
             yield node
@@ -209,7 +212,7 @@ def _is_unrolled(loop: ast.For) -> bool:
 
 
 def _is_constant(bound: ast.expr) -> bool:
-    """Warp folds no arithmetic here, not even `2 * N + 1`."""
+    """Whether Warp treats a loop's bound as constant. It folds no arithmetic there, not even `2 * N + 1`."""
     match bound:
         case ast.Call(args=options) if is_variation(bound):
             return all(map(_is_constant, options))

@@ -1,11 +1,11 @@
-"""What a formula may apply: the overloads in a version's copy of Warp's table, and Python's own syntax."""
+"""The operations that a formula may apply: the overloads in signatures.txt, and Python's own syntax."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
-from warpmill.generate.tree.types import BOOL, INT, REAL, Precision, Type, named, tensor
+from warpmill.generate.types import BOOL, INT, REAL, Precision, Type, named, tensor
 
 _LETTERS = {"float32": "f", "float64": "d", "float16": "h"}
 _CAST_TO = "real float16 float32 float64 int32 uint32 int64 uint64 int16 uint16 uint8 bool"
@@ -22,17 +22,17 @@ class Signature:
 
 
 @cache
-def _table(package: str) -> list[Signature]:
+def _table() -> list[Signature]:
     def read(name: str, uses: str, precisions: str, *rest: str) -> Signature:
         params = tuple((param, named(type_)) for param, type_ in (each.split(":") for each in rest[:-1]))
         return Signature(name=name, params=params, result=named(rest[-1]), uses=int(uses), precisions=precisions)
 
-    text = files(package).joinpath("signatures.txt").read_text(encoding="utf-8")
+    text = files("warpmill.generate.data").joinpath("signatures.txt").read_text(encoding="utf-8")
     return [read(*line.split()) for line in text.splitlines()]
 
 
 def _syntax(type_: Type) -> Iterator[Signature]:
-    """Casts, comparisons, subscripts and constructors, whose operands Warp's table does not spell out."""
+    """List the casts, comparisons, subscripts and constructors for a type, which Warp's table does not spell out."""
 
     def form(name: str, result: Type, **params: Type) -> Signature:
         return Signature(name=name, params=tuple(params.items()), result=result)
@@ -63,19 +63,19 @@ def _syntax(type_: Type) -> Iterator[Signature]:
 
 
 @cache
-def signatures_on(package: str, type_: Type, precision: Precision) -> Sequence[Signature]:
-    """Those with an operand of the type. The table has floats as `real`, which stands for any one precision."""
+def signatures_on(type_: Type, precision: Precision) -> Sequence[Signature]:
+    """List the signatures that take an operand of this type. In the table, `real` stands for any one precision."""
     listed, letter = (type_.of("real"), _LETTERS[type_.dtype(precision)]) if type_.is_float else (type_, "f")
 
     def own(other: Type) -> Type:
         return other.of(type_.scalar) if other.scalar == REAL.scalar else other
 
-    found = (s for s in _table(package) if letter in s.precisions and any(t is listed for _, t in s.params))
+    found = (s for s in _table() if letter in s.precisions and any(t is listed for _, t in s.params))
     typed = (replace(s, params=tuple((name, own(t)) for name, t in s.params), result=own(s.result)) for s in found)
     return [*typed, *(each for each in _syntax(type_) if not _is_between_bool_and_half(each, precision))]
 
 
 def _is_between_bool_and_half(signature: Signature, precision: Precision) -> bool:
-    """Warp's C++ for such a cast does not compile."""
+    """Whether this casts between bool and float16. Warp's C++ for that does not compile."""
     dtypes = {type_.dtype(precision) for type_ in (signature.params[0][1], signature.result)}
     return signature.name == "cast" and dtypes == {"bool", "float16"}

@@ -1,21 +1,41 @@
-"""What is written by hand about Warp's overloads: preconditions, ranges, and what to call results and operands."""
+"""What Warp's table does not say about a builtin: its preconditions, its range, and names for its values."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from warpmill.generate.policies.policy import Operation
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    group: str
+    # Names for its result, in which `{}` stands for the operand's name.
+    result: str
+    # By parameter: its precondition, and names for an input that is created for it.
+    needs: Mapping[str, str]
+    nouns: Mapping[str, str]
+    # The range of its result, and the operand ranges on which it would change nothing.
+    range: str = ""
+    idle_on: tuple[str, ...] = ()
+    # An operator, `new` or `index`, if it is not written as a call.
+    syntax: str = ""
+    # Conditions on the operand's type, of which one must hold.
+    types: tuple[str, ...] = ("",)
+    has_gradient: bool = True
+    # Zero means that the weight follows from how many real kernels use it.
+    weight: float = 0.0
+
 
 # Good names for a variable, but they claim more than the operation does: a cross product need not be a normal.
-_LOOSE_NAMES = """{}_sum {}_error normalized_{} signed_{} {}_magnitude min_{} max_{} nearest_{} {}_fraction smooth_{}
+LOOSE_NAMES = """{}_sum {}_error normalized_{} signed_{} {}_magnitude min_{} max_{} nearest_{} {}_fraction smooth_{}
 {}_growth {}_angle {}_phase {}_moment {}_normal world_{} local_{} point_velocity {}_rate {}_bias {}_adjoint"""
 
 
 def _op(group: str, result: str, known: str = "", /, **options: Any) -> Operation:
-    """`known` has a word for each parameter of note: its name, need and nouns, as in `b:divisor:count,size`."""
+    """Describe a builtin. `known` has a word `parameter:precondition:nouns` for some parameters: `b:divisor:n,size`."""
     params = [word.split(":") for word in known.split()]
     needs = {name: need for name, need, *_ in params if need}
     nouns = {name: rest[0].replace(",", " ") for name, _, *rest in params if rest}
-    loose = frozenset(result.split()) & frozenset(_LOOSE_NAMES.split())
-    return Operation(group=group, result=result, loose_names=loose, needs=needs, nouns=nouns, **options)
+    return Operation(group=group, result=result, needs=needs, nouns=nouns, **options)
 
 
 _REAL, _INTEGER = ("real",), ("integer",)

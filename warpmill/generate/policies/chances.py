@@ -1,4 +1,4 @@
-"""How often version 2 takes each of its choices. Habits are decided once for a kernel, as an author's are."""
+"""The default odds of every random choice. A habit is drawn once for a kernel, as if it had one author."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ CHANCES = {
     "annotate_returns": 0.6,
     "arrays_first": 0.5,
     "bare_constants": 0.5,
+    "call_spelling": 0.25,
     "calls_operators": 0.03,
     "casts_loads": 0.06,
     "empty_constructors": 0.4,
@@ -87,7 +88,6 @@ def _even(*options: Any) -> dict[Any, float]:
 CHOICES: dict[str, dict[Any, float]] = {
     "precision": {"float32": 0.87, "float64": 0.1, "float16": 0.03},
     "signature_width": {60: 3.0, 88: 2.0, 120: 4.0},
-    "opening": {"show": 1.0},
     "formula_length": {1: 5.0, 2: 3.0, 3: 1.0},
     "layout": {"plain": 1.0, "record": 4.0, "converted": 1.5, "columns": 1.5, "interleaved": 1.0, "indexed": 1.0},
     "store": {"plain": 1.0, "added": 0.15, "atomic": 0.35, "in_place": 2.0, "converted": 1.0}

@@ -1,4 +1,4 @@
-"""The types of generated values. A program has one precision, and the printer spells REAL and its kin in it."""
+"""The types of generated values. REAL stands for the program's precision, which the printer fills in."""
 
 import math
 import re
@@ -18,7 +18,7 @@ _SPATIAL = {"vec6": "spatial_vector", "mat66": "spatial_matrix"}
 
 @dataclass(frozen=True, eq=False)
 class Type:
-    """Of a struct, only the name is given."""
+    """A Warp type. A struct has only a name."""
 
     name: str
     kind: Kind = "other"
@@ -45,7 +45,7 @@ class Type:
         return precision if self.scalar == "real" else self.scalar
 
     def spelled(self, precision: Precision, explicit: bool = False) -> str:
-        """With `explicit`, as `wp.float32` and `wp.vec3f` in place of `float` and `wp.vec3`."""
+        """Write the type's name. With `explicit`, write `wp.float32` and `wp.vec3f` for `float` and `wp.vec3`."""
         dtype = self.dtype(precision)
         if self.kind == "other":
             return self.name
@@ -55,6 +55,7 @@ class Type:
         return f"wp.{_SPATIAL.get(self.name, self.name)}{suffix}" if self.is_builtin else self.name + suffix
 
     def of(self, scalar: str) -> "Type":
+        """Return the type with the same shape and another scalar."""
         return tensor(self.kind, scalar, self.shape)
 
 
@@ -65,7 +66,7 @@ def tensor(kind: Kind, scalar: str, shape: tuple[int, ...]) -> Type:
 
 @cache
 def type_named(name: str) -> Type | None:
-    """From Warp's name without its `wp.`, or one like `vec5` and `mat32d`. A name without a precision means `real`."""
+    """Look up a name such as `vec3`, `vec5` or `mat32d`. A name without a precision has the scalar `real`."""
     scalar = {"float": "real", "int": "int32"}.get(name, name)
     if name != "real" and (scalar in _SUFFIXES or scalar == "bool"):
         return tensor("scalar", scalar, ())
@@ -90,19 +91,6 @@ def named(name: str) -> Type:
     return type_
 
 
-REAL, VEC2, VEC3, VEC4, MAT22, MAT33 = map(named, ("float", "vec2", "vec3", "vec4", "mat22", "mat33"))
-SPATIAL = named("spatial_vector")
-# Version 1 keeps rotations of unit length: none of its operations scales or adds them.
-QUAT, TRANSFORM = named("quat"), named("transform")
-INT, UINT, BOOL = map(named, ("int", "uint32", "bool"))
-TILE = Type("tile")
-
-# Types of array cells that a kernel converts on the way in and out.
-FLOAT16, FLOAT64, UINT8, INT16, INT64 = map(named, ("float16", "float64", "uint8", "int16", "int64"))
-
-# Of what is not a value: an array's name, a function passed by name, a tuple.
+REAL, INT, BOOL = map(named, ("float", "int", "bool"))
+# The type of whatever the generator need not track: an array's name, a tuple, an intermediate value of a recipe.
 OPAQUE = Type("")
-
-DISCRETE = (INT, UINT, BOOL, UINT8, INT16, INT64)
-# Those that can be added and scaled, and so can absorb any other value.
-LINEAR = (REAL, VEC2, VEC3, VEC4, MAT22, MAT33, SPATIAL)

@@ -1,9 +1,9 @@
-"""A program tree as Python source, laid out as a formatter would."""
+"""Printing a program tree as Python source, laid out as a formatter would."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from warpmill.generate.tree.nodes import (
+from warpmill.generate.tree import (
     Assign,
     Branch,
     Comment,
@@ -15,13 +15,33 @@ from warpmill.generate.tree.nodes import (
     Param,
     Program,
     Statement,
+    Style,
     While,
 )
-from warpmill.generate.tree.spelling import Speller
-from warpmill.generate.tree.types import Type, tensor
+from warpmill.generate.types import Type, tensor
 
 LINE_WIDTH = 120
 INDENT = "    "
+
+
+# From the loosest to the tightest. Commas separate the levels.
+_LEVELS = "if, or, and, not, < <= > >= == !=, |, ^, &, << >>, + -, * / // % @, sign, **, atom"
+# Only the first constructor accepts a single value, and only the second accepts two halves.
+_SPATIAL_VECTOR = ("wp.spatial_vectorf", "wp.spatial_vector")
+_PRECEDENCE = {operator: level for level, row in enumerate(_LEVELS.split(",")) for operator in row.split()}
+
+
+def _precedence(expr: Expr) -> int:
+    if expr.form == "infix":
+        return _PRECEDENCE[expr.text]
+    if expr.form == "prefix":
+        return _PRECEDENCE["not" if expr.text == "not " else "sign"]
+    return _PRECEDENCE["if" if expr.form == "choice" else "atom"]
+
+
+def _is_simple(text: str) -> bool:
+    """Whether this is a plain name or number. A formatter puts no spaces around `**` between two of those."""
+    return text.replace(".", "").replace("_", "").isalnum()
 
 
 def print_program(program: Program) -> str:
@@ -44,7 +64,82 @@ def print_program(program: Program) -> str:
     return "\n\n\n".join("\n".join(section) for section in (head, *sections)) + "\n"
 
 
-class _Printer(Speller):
+class _Printer:
+    def __init__(self, style: Style) -> None:
+        self.style = style
+        # The types printed so far that Warp has no name for, and that the module must therefore define.
+        self.aliases: dict[str, Type] = {}
+
+    def type(self, type_: Type) -> str:
+        name = type_.spelled(self.style.precision, self.style.explicit_scalars)
+        if not type_.is_builtin:
+            self.aliases[name] = type_
+        return name
+
+    def bare(self, expr: Expr) -> str:
+        """Print an expression, leaving out the parentheses of a tuple."""
+        return self.listed(expr.args) if expr.form == "tuple" else self.expression(expr)
+
+    def listed(self, exprs: Sequence[Expr]) -> str:
+        return ", ".join([self.expression(expr) for expr in exprs])
+
+    def operand(self, expr: Expr, least: int) -> str:
+        text = self.expression(expr)
+        return f"({text})" if _precedence(expr) < least else text
+
+    def call(self, expr: Expr) -> tuple[str, list[str]]:
+        """Print the callee and the arguments. A constructor's literals need no cast, as it converts them itself."""
+        if expr.form == "call":
+            return expr.text, [self.expression(arg) for arg in expr.args]
+        name = self.type(expr.type)
+        if name in _SPATIAL_VECTOR and len(expr.args) in (1, 2):
+            name = _SPATIAL_VECTOR[len(expr.args) - 1]
+        return name, [arg.text if arg.form == "number" else self.expression(arg) for arg in expr.args]
+
+    def terms(self, expr: Expr) -> list[str]:
+        """Split a chain of operators of one precedence into terms. All but the first begin with their operator."""
+        (left, right), level = expr.args, _precedence(expr)
+        before = (
+            self.terms(left) if left.form == "infix" and _precedence(left) == level else [self.operand(left, level)]
+        )
+        return [*before, f"{expr.text} {self.operand(right, level + 1)}"]
+
+    def expression(self, expr: Expr) -> str:
+        args = expr.args
+        match expr.form:
+            case "name":
+                return expr.text
+            case "number":
+                # A bare literal is a float32 or an int32 to Warp, and mixes with nothing else.
+                is_bare = expr.type.dtype(self.style.precision) in ("float32", "int32", "bool")
+                return expr.text if is_bare else f"{self.type(expr.type)}({expr.text})"
+            case "type":
+                return self.type(expr.type)
+            case "infix" if expr.text == "**" and all(_is_simple(self.expression(arg)) for arg in args):
+                return "**".join(map(self.expression, args))
+            case "infix":
+                return " ".join(self.terms(expr))
+            case "call" | "new":
+                function, parts = self.call(expr)
+                return f"{function}({', '.join(parts)})"
+            case "index":
+                return f"{self.operand(args[0], _PRECEDENCE['atom'])}[{self.listed(args[1:])}]"
+            case "slice":
+                return ":".join(map(self.expression, args))
+            case "member":
+                return f"{self.operand(args[0], _PRECEDENCE['atom'])}.{expr.text}"
+            case "prefix":
+                return expr.text + self.operand(args[0], _precedence(expr))
+            case "keyword":
+                return f"{expr.text}={self.expression(args[0])}"
+            case "tuple":
+                return f"({self.listed(args)}{',' * (len(args) == 1)})"
+            case "bracketed":
+                return f"({self.listed(args)})"
+            case "choice":
+                condition, chosen, other = (self.operand(arg, _PRECEDENCE["or"]) for arg in args)
+                return f"{chosen} if {condition} else {other}"
+
     def constant(self, name: str, value: Expr) -> str:
         text = self.expression(value)
         # A table of numbers can only be read by `wp.static`.
@@ -108,8 +203,9 @@ class _Printer(Speller):
                     yield from self._block(repeated, inner)
 
     def _line(self, indent: str, start: str, value: Expr, end: str = "") -> list[str]:
+        """Print one statement, and break it over several lines if it is too long."""
         line = f"{indent}{start}{self.bare(value)}{end}"
-        if len(line) <= LINE_WIDTH or not self.style.breaks_long_lines:
+        if len(line) <= LINE_WIDTH:
             return [line]
         if value.form in ("call", "new"):
             function, args = self.call(value)

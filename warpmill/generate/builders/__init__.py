@@ -1,1 +1,0 @@
-"""The state of a program while it grows."""

@@ -1,1 +1,0 @@
-"""Moves, each of which adds statements to a function."""

@@ -1,1 +1,0 @@
-"""Making the expressions that a move needs."""

@@ -1,1 +1,0 @@
-"""Generator version 2. Once released, nothing in this folder may change."""

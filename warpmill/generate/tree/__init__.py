@@ -1,1 +1,0 @@
-"""The typed program tree, and its printer."""
