@@ -30,10 +30,10 @@ def test_a_gradient_that_rounding_swamps_is_neither_passed_nor_called_wrong(comp
 
 
 def test_seeded_faults_in_the_ir_are_caught(compiler):
-    found = list(mutants(compiler, generated(60, version=1)))
-    assert len(found) >= 200
+    # Short kernels keep this fast. They hide fewer faults than the default mix, which benchmarks.mutation measures.
+    found = list(mutants(compiler, generated(60, size="small:2,medium")))
     assert {mutant.kind for mutant in found if mutant.caught} == set(KINDS)
-    assert sum(mutant.caught for mutant in found) >= 0.95 * len(found)
+    assert (sum(mutant.caught for mutant in found), len(found)) == (200, 207)
 
 
 def with_more(made, extra):

@@ -29,7 +29,7 @@ def test_run_gives_two_checked_rows_for_each_kernel(first_run):
     assert Counter(row["target"] for row in rows) == {"cpu": 100, "cuda": 100}
     assert {row["kernel_type"] for row in rows} == set(KERNEL_TYPES)
     assert all("the size of a block" in row["check_detail"] for row in rows if row["forward_check"] != "passed")
-    assert sum(row["backward_check"] == "passed" for row in rows) >= 0.6 * len(rows)
+    assert Counter(row["target"] for row in rows if row["backward_check"] == "passed") == {"cpu": 70, "cuda": 70}
     for row in rows[::10]:
         spec = KernelSpec(row["kernel_type"], row["seed"], row["size"], row["generator_version"])
         assert KernelGenerator().generate(spec).source == row["python_source"]
