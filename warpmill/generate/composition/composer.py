@@ -103,7 +103,7 @@ class Composer:
         self.outer_scopes: list[Scope] = []
         self.thread: Site = ()
         self.quantities = dict(self.library.quantities)
-        # What one thread works on, and the leading indices that say in which world or batch.
+        # The noun for what one thread works on, and the leading thread indices that pick its world or batch.
         self.subject = self.rng.pick(domain.subjects.split())
         self.batch: Site = ()
         self.traits: set[str] = set()
@@ -114,7 +114,7 @@ class Composer:
         self.pending: list[str] = []
         self.looping: list[str] = []
         self.helpers: dict[Recipe, Helper] = {}
-        # By the name that recipes give them: the constants, literals and arguments made so far.
+        # The constants, literals and uniform arguments made so far, by the name that recipes use for them.
         self.constants: dict[str, Expr | None] = {}
         self.uniform_values: dict[str, Expr] = {}
         self.storage: dict[str, Storage] = {}
@@ -125,7 +125,7 @@ class Composer:
         # For the docstring: what each parameter holds, and the quantities that were stored.
         self.descriptions: dict[str, str] = {}
         self.stored: list[Quantity] = []
-        # False once a guard skips some entries, or a result is joined over threads or has an optional array.
+        # False once a guard skips some entries, or a result is stored atomically or to an optional array.
         self.writes_every_cell = True
         # The descriptions that recipes have replaced, by quantity.
         self.redescribed: dict[str, str] = {}
@@ -136,7 +136,7 @@ class Composer:
         self.withdrawn: list[Comment] = []
         # For each result of a formula: the quantity that it began with, its range, and the operation that gave it.
         self.formula_results: dict[str, tuple[str, str, str]] = {}
-        # The statements that only load, since the last paragraph began.
+        # The statements in the current paragraph that only load a value.
         self.loads: list[Statement] = []
         self._noun_places: dict[str, int] = {}
         self._struct_types: dict[str, Type] = {}

@@ -49,7 +49,7 @@ def _choose_among(composer: Composer, group: Sequence[Recipe], end: int) -> list
         return []
     keys, taken = recipes[0].results, Counter(key for recipe in recipes for key in recipe.takes)
     composer.pending += [key for key in keys if key not in taken]
-    # What every arm reads is read once, before them.
+    # Supply the inputs that all arms share once, before the chain.
     for key in (key for key, count in taken.items() if count == len(recipes)):
         composer.hold(key, supply(composer, key, composer.lines + end - lines))
     composer.pending = [key for key in composer.pending if key not in keys]
@@ -154,7 +154,7 @@ def guard(composer: Composer, end: int) -> bool:
         return False
     unused = dict(composer.scope.unused)
     apply(composer, recipe, composer.lines + recipe.lines)
-    # A value that has only been tested is still wanted for its own sake.
+    # Being tested by a guard does not count as a use, so the value must still reach an output.
     composer.scope.unused = unused | composer.scope.unused
     composer.paragraph()
     return True

@@ -66,7 +66,7 @@ def array_names(composer: Composer, quantity: Quantity) -> list[str]:
     if quantity.owner == LAUNCH:
         return [f"{noun}_in", plural(noun)]
     owned = owned_by(composer.subject if quantity.owner == THREAD else quantity.owner, noun)
-    # Flags are named by adjectives.
+    # A flag's name is an adjective, which has no plural.
     nouns = noun if composer.type_of(quantity.type) is BOOL else plural(noun)
     if quantity.is_index:
         return composer.rng.shuffled(

@@ -150,7 +150,7 @@ def _names(expr: Expr | None, tests: _Tests) -> set[str]:
 def true_body(composer: Composer) -> tuple[Statement, ...]:
     """Return the kernel's statements without its false comments."""
     unfounded = (comment for comment, recipe in composer.headings if not composer.wording_holds(recipe))
-    # By identity, since the same words may be true in another place.
+    # Compare comments by identity, because the same words may be true in another place.
     return _without(composer.scope.body, set(map(id, (*composer.withdrawn, *unfounded))))
 
 

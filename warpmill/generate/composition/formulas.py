@@ -24,7 +24,7 @@ _MOST_IN_A_ROW = 3
 @dataclass(frozen=True, kw_only=True)
 class _Value:
     expr: Expr
-    # What is known of its range, the operation that gave it, and how that names its results.
+    # The value's known range, the operation that gave it, and the template for its name, such as `scaled_{}`.
     range: str = ""
     last: str = ""
     naming: str = "{}"
@@ -178,7 +178,7 @@ def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
         expr = plain("call", f"wp.{signature.name}", *args, type_=result)
     composer.traits |= {signature.name, operation.group}
     naming = composer.rng.pick(operation.result.split())
-    # A name tells of one operation, so it is no description of a chain of them, or of one on a wrapped operand.
+    # A name mentions one operation, so it cannot describe a chain of them, or one on a wrapped operand.
     is_described = is_direct and _name_is_true(signature, naming, subject)
     return _Value(expr=expr, range=operation.range, last=signature.name, naming=naming, is_described=is_described)
 

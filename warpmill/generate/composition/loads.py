@@ -155,7 +155,7 @@ def load(composer: Composer, quantity: Quantity, index: Expr | None, is_named: b
     is_plain = storage.layout == "plain" and not (quantity.is_index or quantity.like)
     has_worlds = bool(composer.batch) and storage.is_batched
     if is_plain and has_worlds and composer.habit("broadcasts") and composer.chance("array_is_broadcast"):
-        # One row may serve every world.
+        # Wrap the world's index, so that an array with one row can serve every world.
         site, storage.is_shared = (infix(site[0], "%", extent(composer, storage.array, 0)), *site[1:]), True
     value = _read(composer, storage, site, type_)
     may_be_absent = quantity.joined_by in ("sum", "any") or quantity.owner != THREAD

@@ -20,9 +20,9 @@ from warpmill.generate.tree import Assign, Function, Param, Program, Style, grou
 from warpmill.generate.types import INT, Type
 from warpmill.records.rng import Rng
 
-# Moves that may fail in a row before the recipes count as used up.
+# After this many moves fail in a row, the recipes count as used up.
 _PATIENCE = 8
-# Lines that the first step may take though the kernel was meant to be shorter, since some types' features need them.
+# The first step may take this many lines even in a kernel meant to be shorter, as some types' features need them.
 _LEAST_OPENING = 16
 # The generic domain has too few recipes to fill a kernel longer than this, which would be mostly formulas.
 _MOST_GENERIC = 100
@@ -90,7 +90,7 @@ def _finish(composer: Composer, is_last: bool) -> None:
         unused = composer.scope.unused
     if is_last and len(unused) > 1 and "results" not in composer.structs and composer.habit("stores_a_struct"):
         store_together(composer, list(unused))
-    # The latest first, since its statement may be merged with its store.
+    # Store the latest value first, because its statement may be merged with its store.
     for key in reversed(list(unused)):
         store(composer, key, is_last)
 
@@ -163,7 +163,7 @@ def compose(policy: Policy, size: Size, rng: Rng) -> Program:
     if composer.domain.start and size.least > _MOST_GENERIC:
         raise DeadEndError
     lines = rng.between(size.least + 1, size.most)
-    # Real kernels lean short.
+    # Real kernels tend to be short, so take the smaller of two draws.
     lines = lines if composer.is_small else min(lines, rng.between(size.least + 1, size.most))
     if not composer.is_small and composer.chance("opening_guard"):
         guard(composer, lines // 2)
@@ -174,7 +174,7 @@ def compose(policy: Policy, size: Size, rng: Rng) -> Program:
         failures = 0 if MOVES[rng.weighted(policy.moves)](composer, end) else failures + 1
         if failures == _PATIENCE and composer.lines < size.least:
             _start_afresh(composer)
-    # One recipe is about all that a small kernel has room for, so without this they would soon repeat.
+    # A small kernel has room for about one recipe, so without a formula small kernels would soon repeat.
     if composer.is_small and composer.scope.unused and composer.chance("small_kernel_ends_in_a_formula"):
         formula(composer, lines)
     _finish(composer, is_last=True)
@@ -199,7 +199,7 @@ def _program(composer: Composer) -> Program:
         composer.inputs.sort(key=lambda param: not param.rank)
     if composer.habit("comments") and composer.habit("marks_outputs"):
         outputs = [outputs[0]._replace(comment=composer.choose("outputs_comment")), *outputs[1:]]
-    # Without floats on both sides there is no gradient to check, and an unchecked adjoint is of no use as data.
+    # Without float inputs and outputs there is no gradient to check, and an unchecked adjoint is useless as data.
     has_gradient = _has_float_array(composer, composer.inputs) and _has_float_array(composer, outputs)
     kernel = Function(
         name=kernel_name(composer),

@@ -15,14 +15,14 @@ from warpmill.generate.tree import Assign, Do, Expr, Jump, Param, Statement, gro
 from warpmill.generate.types import INT, OPAQUE
 
 _LOOP_VARIABLES = ["k", "m", "n", "c", "r", "d", "e"]
-# Lines by which a step may overrun in order to compute a value that follows from those in hand.
+# A step may overrun by this many lines to compute a value that follows from the values at hand.
 _GRACE = 4
 
 
 def fits(composer: Composer, recipe: Recipe, end: int) -> bool:
     if recipe in composer.applied[composer.spent_recipes :] or composer.lines + recipe.lines > end:
         return False
-    # After a guard, the same test could only go one way.
+    # If a guard has tested a quantity, a second test of it could only go one way.
     if any(each.use is Use.GUARD and each.tests & recipe.tests for each in composer.applied):
         return False
     ranks = (param.rank for param in recipe.params.values() if param.is_written)
@@ -53,7 +53,7 @@ def supply(composer: Composer, key: str, end: int, wanted: Collection[str] = (),
     quantity = composer.quantities[key]
     must_compute = quantity.is_transient or (quantity.owner == THREAD and quantity.varies_with in composer.looping)
     providers = _providers(composer, key, (key, *wanted))
-    # What follows from the values in hand is computed, since an array of it could contradict them.
+    # Compute a value that follows from the values at hand. Loaded from an array, it could contradict them.
     at_hand = (each for each in providers if _follows(composer, each))
     recipe = composer.pick(each for each in at_hand if fits(composer, each, end + _GRACE))
     must_compute |= recipe is not None
@@ -85,7 +85,7 @@ def produce(composer: Composer, recipe: Recipe, end: int) -> None:
     )
     total = composer.scope.unused.get(recipe.results[0]) if is_sum else None
     if total is not None:
-        # The term's own inputs must not take the sum so far for the whole.
+        # Hide the partial sum, so that the new term's inputs cannot mistake it for the total.
         del composer.scope.values[recipe.results[0]]
     for key, value in zip(recipe.results, apply(composer, recipe, end), strict=True):
         if total is not None and composer.is_mutable(total):
@@ -223,7 +223,7 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
     for name in (name for name, param in recipe.params.items() if param.is_certain):
         inline.expression(ast.Name(name))
     statements = inline.block(recipe.body)
-    # The kernel's docstring says what a writer does.
+    # A step that only writes arrays needs no comment if the kernel's docstring describes it.
     is_documented = recipe.use is Use.STEP and not recipe.results and composer.habit("docstrings")
     heading = composer.paragraph() if is_documented else composer.paragraph_for(recipe)
     if recipe.use is Use.GUARD and not composer.looping and "padding" not in recipe.traits:
@@ -237,7 +237,7 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
         (variable, value) for variable, value in zip(results, inline.returned, strict=True) if variable is not value
     ]
     if pairs[1:] and any(variable in old.values() for variable, _ in pairs):
-        # Assigned one after another, the second would see the first one's new value.
+        # The results are assigned one after another, so the second would see the first one's new value.
         raise DeadEndError
     for variable, value in pairs:
         if into or variable in old.values():

@@ -61,7 +61,7 @@ def _ways(composer: Composer, quantity: Quantity, value: Expr, is_last: bool) ->
         "plain": True,
         "added": quantity.joined_by == "sum" and bool(_atomics(composer, quantity, type_)),
         "atomic": bool(_atomics(composer, quantity, type_)),
-        # The adjoint would read the new value for the old.
+        # An adjoint would read the new value where it needs the old one.
         "in_place": forward_only and is_last and is_own,
         "converted": composer.habit("converts_storage") and type_.kind != "other",
         "columns": is_short and len(composer.thread) < MAX_RANK and composer.habit("flat_arrays"),

@@ -23,7 +23,7 @@ class Quantity:
     description: str
     # THREAD, LAUNCH or the key of an index.
     owner: str = THREAD
-    # The quantity whose array it is read from, as a neighbour's position is from the positions.
+    # Another quantity whose array this one is read from. A neighbour's position is read from the positions.
     like: str = ""
     # An index on which it depends, so that a loop over that index must compute it anew.
     varies_with: str = ""
@@ -32,7 +32,7 @@ class Quantity:
     is_index: bool = False
     # True of a value such as a tile, which can neither be stored in an array nor passed to a helper.
     is_transient: bool = False
-    # For a formula's result that no name describes: the description of the quantity that it was computed from.
+    # Set for a formula's result whose name does not describe it: the description of the formula's first operand.
     derived_from: str = ""
 
 
@@ -77,10 +77,10 @@ class Recipe:
     # The keys of quantities; for a utility, a type's name.
     results: tuple[str, ...]
     body: tuple[ast.stmt, ...]
-    # What stands before a statement: comments, and an empty text for a blank line.
+    # The comments above each statement. An empty string stands for a blank line.
     comments: Mapping[ast.stmt, tuple[str, ...]]
     lines: int
-    # The builtins and constructs that it has, and its decorators' words.
+    # The names of the builtins and constructs that it uses, and of its decorators.
     traits: frozenset[str]
     # The traits that every variation of it has.
     shows: frozenset[str]
