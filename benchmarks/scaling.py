@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.common import children_cpu_seconds, options, print_table, temporary_folder
 from tests.support.commands import wait_until, warpmill
 from tests.support.fleet import running_fleet
-from warpmill.system.usage import children, memory_mb
+from warpmill.system.usage import memory_mb, process_tree
 
 SELECTION = ("--size", "small", "--target", "cpu")
 WARM_UP = ("--seed", 10**9, *SELECTION)
@@ -30,8 +30,7 @@ def cpu_seconds(pids):
 
 
 def servers(fleet):
-    postgres = fleet.postgres.process.pid
-    return [fleet.redis.process.pid, postgres, *children(postgres)]
+    return [fleet.redis.process.pid, *process_tree(fleet.postgres.process.pid)]
 
 
 def warm_workers(fleet, count):
