@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
-from tests.support.mutants import KINDS, mutants
+from tests.support.mutants import KINDS, UNJUDGED, mutants
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import CANARY, answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
@@ -30,10 +30,10 @@ def test_a_gradient_that_rounding_swamps_is_neither_passed_nor_called_wrong(comp
 
 
 def test_seeded_faults_in_the_ir_are_caught(compiler):
-    found = list(mutants(compiler, generated(60, version=1)))
-    assert len(found) >= 200
+    # Short kernels keep this fast. They hide fewer faults than the default mix, which benchmarks.mutation measures.
+    found = list(mutants(compiler, generated(60, size="small:2,medium")))
     assert {mutant.kind for mutant in found if mutant.caught} == set(KINDS)
-    assert sum(mutant.caught for mutant in found) >= 0.95 * len(found)
+    assert (sum(mutant.caught for mutant in found), len(found)) == (200, 207)
 
 
 def with_more(made, extra):
@@ -48,7 +48,7 @@ def tampered(compiler, extra):
 
 def test_a_write_to_an_input_is_a_mismatch(compiler):
     check, outcome = tampered(compiler, "var_x.data[var_0] += 1e-6f;")
-    assert str(check.judge(outcome).mismatch).startswith("read-only x[")
+    assert check.judge(outcome, UNJUDGED).detail.startswith("read-only x[")
 
 
 def test_a_write_past_an_array_is_a_failure(compiler):
