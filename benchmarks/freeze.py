@@ -29,8 +29,8 @@ from warpmill.records.targets import TARGET_NAMES, target_named
 from warpmill.records.versions import installed_versions
 from warpmill.scoring.bench.questions import SET_FILE, BenchQuestion, write_set
 from warpmill.scoring.bench.results import RULES
-from warpmill.scoring.judge.question import Answer, Question
 from warpmill.scoring.judging import open_pool
+from warpmill.scoring.questions import Answer, Question
 from warpmill.system.settings import load_settings
 
 # Those whose examples start no other framework, and need no tile algebra, which takes minutes to compile.

@@ -6,10 +6,10 @@ from warpmill.models import answers, ledger
 from warpmill.models.database import Database
 from warpmill.models.ledger import Claim
 from warpmill.records.states import Outcome
-from warpmill.scoring.judge import wire
-from warpmill.scoring.judge.attempts import Limits
-from warpmill.scoring.judge.examiner import Examiner
-from warpmill.scoring.judge.question import Grade
+from warpmill.scoring import wire
+from warpmill.scoring.examiner import Examiner
+from warpmill.scoring.protocol import Limits
+from warpmill.scoring.questions import Grade
 from warpmill.system.settings import Settings
 from warpmill.worker.lease import holding, retried
 

@@ -15,7 +15,7 @@ from warpmill.models.database import Database
 from warpmill.models.workers import Worker
 from warpmill.records.states import Outcome
 from warpmill.records.targets import Target
-from warpmill.scoring.judge.examiner import Examiner
+from warpmill.scoring.examiner import Examiner
 from warpmill.system.logs import without_passwords
 from warpmill.system.settings import Settings
 from warpmill.worker.lease import holder_name

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from benchmarks.common import print_table
 from warpmill import Scorer
-from warpmill.scoring.scores import wilson_interval
+from warpmill.scoring.rates import wilson_interval
 
 
 def judged(given, name):

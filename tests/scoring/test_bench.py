@@ -14,7 +14,7 @@ from warpmill.records.fingerprint import describe
 from warpmill.scoring.bench.questions import SET_FILE, SET_HASH, frozen_questions, read_set, write_set
 from warpmill.scoring.bench.server import Reply, Sampling, Server
 from warpmill.scoring.bench.transcript import Transcript, usual_path
-from warpmill.scoring.scores import wilson_interval
+from warpmill.scoring.rates import wilson_interval
 
 SAMPLING = Sampling(model="org/tiny", chat=True, temperature=0.0, max_tokens=None)
 

@@ -4,7 +4,7 @@ import pytest
 
 from warpmill.errors import WarpmillError
 from warpmill.scoring.predictions import read_predictions
-from warpmill.scoring.scores import pass_at
+from warpmill.scoring.rates import pass_at
 
 LINE = json.dumps(
     {"id": "ab", "target": "cpu", "task": "forward", "completion": "é\u2028x", "model": "m"}, ensure_ascii=False

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from warpmill import prompts
-from warpmill.scoring.code import extract_code, same_code
+from warpmill.scoring.replies.code import extract_code, same_code
 
 CPP = {
     "HEAD": "struct wp_args_k {\n    int n;\n};\n",

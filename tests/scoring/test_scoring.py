@@ -11,10 +11,10 @@ from tests.support.commands import environment, read_rows, warpmill
 from warpmill import Scorer, prompts
 from warpmill.compiler.protocol import MachineError
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.scoring.judge.attempts import SANDBOX_LOST, Report
-from warpmill.scoring.judge.judge import Judge
-from warpmill.scoring.judge.question import Question
-from warpmill.scoring.judge.trials import trials_for
+from warpmill.scoring.judge import Judge
+from warpmill.scoring.protocol import SANDBOX_LOST, Report
+from warpmill.scoring.questions import Question
+from warpmill.scoring.trials import trials_for
 
 FILL_THE_DISK = "import time; [open(str(n), 'wb').write(b'x' * 2**27) for n in range(6)]; time.sleep(1)"
 

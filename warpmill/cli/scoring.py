@@ -55,11 +55,11 @@ def evaluate(
     from warpmill.cli.display import scores_text
     from warpmill.cli.progress import note, progress_bar
     from warpmill.dataset.splits import SPLITS
+    from warpmill.scoring.examiner import Rules
     from warpmill.scoring.export import Export
-    from warpmill.scoring.judge.examiner import Rules
     from warpmill.scoring.judging import judge_all
     from warpmill.scoring.predictions import read_predictions
-    from warpmill.scoring.scores import scores
+    from warpmill.scoring.rates import scores
 
     splits = None if split is None else o.choices(split, SPLITS, "split")
     settings, given, export = o.settings_from(db, broker), read_predictions(predictions), Export(dataset)

@@ -15,9 +15,9 @@ from warpmill.producer.submit import connect, queue_job, wait_for
 from warpmill.producer.summary import warnings
 from warpmill.records.states import JobState
 from warpmill.records.targets import TARGETS
-from warpmill.scoring.judge import wire
-from warpmill.scoring.judge.examiner import Rules
-from warpmill.scoring.judge.question import Answer, Grade, Judgement, Question
+from warpmill.scoring import wire
+from warpmill.scoring.examiner import Rules
+from warpmill.scoring.questions import Answer, Grade, Judgement, Question
 from warpmill.system.settings import Settings
 
 log = logging.getLogger(__name__)

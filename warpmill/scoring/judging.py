@@ -7,15 +7,15 @@ from pathlib import Path
 from warpmill.compiler.devices import choose_gpus
 from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.errors import UsageError
-from warpmill.scoring.code import extract_code, same_code
+from warpmill.scoring.examiner import Rules
 from warpmill.scoring.export import Key, Row
 from warpmill.scoring.fleet import FleetPool
-from warpmill.scoring.judge.attempts import Limits
-from warpmill.scoring.judge.examiner import Rules
-from warpmill.scoring.judge.judge import MAX_ANSWER_CHARACTERS
-from warpmill.scoring.judge.question import Answer, Judgement, Question
+from warpmill.scoring.judge import MAX_ANSWER_CHARACTERS
 from warpmill.scoring.pool import LocalPool
 from warpmill.scoring.predictions import Prediction
+from warpmill.scoring.protocol import Limits
+from warpmill.scoring.questions import Answer, Judgement, Question
+from warpmill.scoring.replies.code import extract_code, same_code
 from warpmill.system.cores import cores
 from warpmill.system.settings import Settings
 

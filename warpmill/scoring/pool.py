@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 
 from warpmill.compiler.protocol import Gpu, MachineError
-from warpmill.scoring.judge.attempts import Limits
-from warpmill.scoring.judge.examiner import Rules
-from warpmill.scoring.judge.question import Answer, Judgement, Question
+from warpmill.scoring.examiner import Rules
+from warpmill.scoring.protocol import Limits
+from warpmill.scoring.questions import Answer, Judgement, Question
 from warpmill.scoring.slot import Slot
 
 

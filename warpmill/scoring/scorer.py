@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.scoring.examiner import Rules
 from warpmill.scoring.export import Export
-from warpmill.scoring.judge.examiner import Rules
-from warpmill.scoring.judge.question import Judgement
 from warpmill.scoring.judging import Pool, judge_all, open_pool
 from warpmill.scoring.predictions import prediction_of
+from warpmill.scoring.questions import Judgement
 from warpmill.system.settings import load_settings
 
 MAX_SECONDS = 3600

@@ -10,9 +10,9 @@ from multiprocessing.connection import Connection
 
 from warpmill.compiler.protocol import Gpu, MachineError
 from warpmill.errors import WarpmillError
-from warpmill.scoring.judge.attempts import Limits
-from warpmill.scoring.judge.examiner import Examiner, Rules
-from warpmill.scoring.judge.question import Judgement, Question
+from warpmill.scoring.examiner import Examiner, Rules
+from warpmill.scoring.protocol import Limits
+from warpmill.scoring.questions import Judgement, Question
 
 
 class Slot:

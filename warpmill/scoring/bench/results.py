@@ -10,11 +10,11 @@ from warpmill.records.versions import installed_versions
 from warpmill.scoring.bench.questions import SET_HASH, VERSION, BenchQuestion, frozen_questions
 from warpmill.scoring.bench.server import Sampling
 from warpmill.scoring.bench.transcript import Transcript
-from warpmill.scoring.judge.examiner import Rules
-from warpmill.scoring.judge.question import Grade
+from warpmill.scoring.examiner import Rules
 from warpmill.scoring.judging import Pool, Progress, judge_all
 from warpmill.scoring.predictions import prediction_of
-from warpmill.scoring.scores import wilson_interval
+from warpmill.scoring.questions import Grade
+from warpmill.scoring.rates import wilson_interval
 
 RULES = Rules(seed=0, seconds=30)
 UNANSWERED = "unanswered"

@@ -16,7 +16,7 @@ from warpmill.compiler.protocol import Build, Fault
 from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
 from warpmill.scoring.child import directives, units
 from warpmill.scoring.child.tracing import Tracer
-from warpmill.scoring.judge.attempts import Report, Run, RunOnCard, RunOnHost, Step, Translate
+from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, Step, Translate
 
 
 def _translate(step: Translate, toolchain: Toolchain, report: Report) -> Iterator[None]:

@@ -19,7 +19,7 @@ from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.isolation import CANARY
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB, enter_sandbox, limit_resources, load_sandbox
 from warpmill.scoring.child.steps import take
-from warpmill.scoring.judge.attempts import Limits, Report, RunOnHost, Toolset, Translate
+from warpmill.scoring.protocol import Limits, Report, RunOnHost, Toolset, Translate
 from warpmill.system.scratch import remove_tree
 from warpmill.system.usage import exceeds_disk, memory_mb
 

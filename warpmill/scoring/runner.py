@@ -12,9 +12,9 @@ from warpmill.compiler.ir import Ir, interfaces, needs_whole_blocks
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import Generated, Gpu
 from warpmill.records.targets import DEFAULT_ARCH, target_named
-from warpmill.scoring.judge.attempts import Limits, Report, RunOnCard, RunOnHost, Toolset, Translate
-from warpmill.scoring.judge.question import Question
-from warpmill.scoring.judge.sandbox import Sandbox
+from warpmill.scoring.protocol import Limits, Report, RunOnCard, RunOnHost, Toolset, Translate
+from warpmill.scoring.questions import Question
+from warpmill.scoring.sandbox import Sandbox
 
 # Rows do not say how much shared memory their tiles take. Every card grants this much.
 _SHARED_MEMORY = 48 << 10

@@ -14,7 +14,7 @@ from warpmill.reference.inputs.case_builder import build_case, seeded
 from warpmill.reference.inputs.fresh import large_case, wide_case
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.language.module import Module
-from warpmill.scoring.judge.question import Question
+from warpmill.scoring.questions import Question
 
 
 @dataclass(frozen=True, kw_only=True)

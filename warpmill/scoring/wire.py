@@ -2,8 +2,8 @@
 
 from pydantic import TypeAdapter
 
-from warpmill.scoring.judge.examiner import Rules
-from warpmill.scoring.judge.question import Judgement, Question
+from warpmill.scoring.examiner import Rules
+from warpmill.scoring.questions import Judgement, Question
 
 QUESTION = TypeAdapter(tuple[Question, Rules])
 # Postgres would refuse the NUL that a model can write.

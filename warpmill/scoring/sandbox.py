@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from warpmill.compiler.process import visible_card, warp_environment
 from warpmill.compiler.protocol import MachineError
 from warpmill.compiler.sandbox import access
-from warpmill.scoring.judge.attempts import SANDBOX_LOST, Limits, Report, RunOnCard, Step, Toolset
+from warpmill.scoring.protocol import SANDBOX_LOST, Limits, Report, RunOnCard, Step, Toolset
 from warpmill.system.scratch import scratch_for_compiler
 
 _MAX_REPORT_BYTES = 128 << 20

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from warpmill.compiler.ir import interfaces
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import MachineError
-from warpmill.scoring.judge import conduct
-from warpmill.scoring.judge.attempts import SANDBOX_LOST, Report, Trace
-from warpmill.scoring.judge.question import Grade, Judgement, Question
-from warpmill.scoring.judge.trials import Trial, trials_for
+from warpmill.scoring import conduct
+from warpmill.scoring.protocol import SANDBOX_LOST, Report, Trace
+from warpmill.scoring.questions import Grade, Judgement, Question
+from warpmill.scoring.trials import Trial, trials_for
 from warpmill.system.text import headline
 
 MAX_ANSWER_CHARACTERS = 2_000_000

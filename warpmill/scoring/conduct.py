@@ -5,8 +5,8 @@ The dataset's own answer is the measure: a race or a busy thread that it has too
 
 from collections.abc import Callable
 
-from warpmill.scoring.judge.attempts import SHARED_MEMORY, Trace
-from warpmill.scoring.judge.trials import Trial
+from warpmill.scoring.protocol import SHARED_MEMORY, Trace
+from warpmill.scoring.trials import Trial
 
 # How many times its share a thread may do, and the fewest threads that can tell.
 _MOST_SHARES, _FEWEST_THREADS = 16, 8

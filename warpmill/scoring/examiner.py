@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import Gpu
-from warpmill.scoring.judge.attempts import Limits, Report
-from warpmill.scoring.judge.judge import Judge
-from warpmill.scoring.judge.question import Judgement, Question
-from warpmill.scoring.judge.runner import Runner
+from warpmill.scoring.judge import Judge
+from warpmill.scoring.protocol import Limits, Report
+from warpmill.scoring.questions import Judgement, Question
+from warpmill.scoring.runner import Runner
 
 _QUESTIONS_KEPT = 256
 

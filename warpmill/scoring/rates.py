@@ -6,8 +6,8 @@ from statistics import NormalDist, fmean
 from typing import Any
 
 from warpmill.scoring.export import Key, Row
-from warpmill.scoring.judge.question import Grade, Judgement
 from warpmill.scoring.predictions import Prediction
+from warpmill.scoring.questions import Grade, Judgement
 
 _USUAL_KS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 50, 100)
 Judged = tuple[Prediction, Judgement]
