@@ -29,8 +29,8 @@ from warpmill.records.targets import TARGET_NAMES, target_named
 from warpmill.records.versions import installed_versions
 from warpmill.scoring.bench.questions import SET_FILE, BenchQuestion, write_set
 from warpmill.scoring.bench.results import RULES
-from warpmill.scoring.judging import open_pool
 from warpmill.scoring.questions import Answer, Question
+from warpmill.scoring.scorer import open_pool
 from warpmill.system.settings import load_settings
 
 # Those whose examples start no other framework, and need no tile algebra, which takes minutes to compile.
@@ -107,7 +107,7 @@ class Chooser:
         empty = row["ir_prelude"] + function.partition("\n{")[0] + "{}"
         own = Answer(Question.of(row, task), truth)
         idle = Answer(Question.of(row, "backward" if task == "backward" else "forward"), empty)
-        judged = self.pool.judge([own, idle], RULES, lambda _: None)
+        judged = self.pool.score([own, idle], RULES, lambda _: None)
         return (judged[own].verdict, judged[idle].verdict) == ("passed", "wrong")
 
     def choose(self, candidate, kinds):

@@ -36,8 +36,8 @@ def score(scorer, rows, variants):
         for variant in variants
     ]
     used, started = cpu_seconds(family(os.getpid())), time.monotonic()
-    judgements = scorer.score(answers)
-    assert all(each.verdict == "passed" for each in judgements), [each.reason for each in judgements if each.reward < 1]
+    scores = scorer.score(answers)
+    assert all(each.verdict == "passed" for each in scores), [each.reason for each in scores if each.reward < 1]
     return (cpu_seconds(family(os.getpid())) - used) / len(answers), 60 * len(answers) / (time.monotonic() - started)
 
 

@@ -7,6 +7,8 @@ from tests.support.commands import read_rows
 from warpmill import prompts
 from warpmill.errors import UsageError
 
+pytestmark = pytest.mark.fast
+
 ROWS = read_rows(Path(__file__).with_name("released") / "0d58011" / "everything")
 QUESTIONS = [(row, task) for row in ROWS for task in prompts.TASKS if prompts.answer(row, task)]
 

@@ -1,4 +1,4 @@
-"""The three things that a model can be asked to do with a row, as prompts and their right answers."""
+"""The prompts and the right answers for the three tasks that a model can be given on a row."""
 
 import ast
 import re
@@ -51,7 +51,7 @@ _WORDINGS = (
         "{rules} My launcher expects exactly this:",
     ),
 )
-# All but 0 give the answer's signature and rules.
+# Every wording but 0 gives the answer's signature and rules.
 WORDINGS = range(len(_WORDINGS))
 
 
@@ -62,14 +62,14 @@ def task_named(name: str) -> str:
 
 
 def forward_prelude(prelude: str, forward: str) -> str:
-    """Without the helpers' adjoints, which are two thirds of a prelude. Only `wp.grad` calls one going forward."""
+    """Remove the helpers' adjoints, which are two thirds of a prelude, unless `wp.grad` calls one going forward."""
     trimmed = _ADJOINT_HELPER.sub("", prelude)
     called = any(f"{name}(" in trimmed + forward for name in _ADJOINT_HELPER.findall(prelude))
     return prelude if called else trimmed
 
 
 def answer(row: Mapping[str, Any], task: str) -> str | None:
-    """None for the backward task of a kernel without a backward pass."""
+    """Return the task's right answer, or None for the backward task of a kernel without a backward pass."""
     if task == "python":
         return str(row["python_source"])
     if task == "forward":
@@ -104,7 +104,10 @@ def _fenced(code: str, is_python: bool) -> str:
 
 
 def prompt(row: Mapping[str, Any], task: str, wording: int = 0) -> str:
-    """It ends in one newline. Tokenizers split two differently once an answer follows, which shifts the loss mask."""
+    """Write the prompt for a task on a row.
+
+    It ends in exactly one newline: tokenizers split two differently once an answer follows, which shifts the loss mask.
+    """
     if wording not in WORDINGS:
         raise UsageError(f"unknown wording {wording!r:.40}; choose from 0 to {WORDINGS[-1]}")
     words, target, to_python = _WORDINGS[wording], target_named(row["target"]), task == "python"

@@ -15,7 +15,7 @@ from warpmill.models.database import Database
 from warpmill.models.workers import Worker
 from warpmill.records.states import Outcome
 from warpmill.records.targets import Target
-from warpmill.scoring.examiner import Examiner
+from warpmill.scoring.runner import Runner
 from warpmill.system.logs import without_passwords
 from warpmill.system.settings import Settings
 from warpmill.worker.lease import holder_name
@@ -74,11 +74,11 @@ class ChunkTask:
         self._database = Database(self._settings.database_url)
         gpu = self._gpus[place % len(self._gpus)] if self._gpus else None
         self._compilers = Compilers(self._settings, gpu[0] if gpu else None)
-        self._examiner = Examiner(limits_of(self._settings), gpu)
+        self._runner = Runner(limits_of(self._settings), gpu)
 
     def stop(self) -> None:
         self._compilers.close()
-        self._examiner.close()
+        self._runner.close()
         self._database.close()
 
     def run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class ChunkTask:
         if claim is None:
             raise _NothingStoredError("not claimed: taken, done, cancelled, or for other workers")
         if claim.job.is_scoring:
-            verdicts = score(self._database, claim, self._examiner, self._lease)
+            verdicts = score(self._database, claim, self._runner, self._lease)
             if verdicts is None:
                 raise _NothingStoredError(_LEASE_LOST)
             return {verdict.value: count for verdict, count in verdicts.items()}

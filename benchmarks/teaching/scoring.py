@@ -16,10 +16,10 @@ def judged(given, name):
     with (given.work / f"verdicts-{name}.jsonl").open("w") as out:
         for questions, answers in sorted(by_set.items()):
             with Scorer(given.work / questions, device=False) as scorer:
-                judgements = scorer.score(answers)
-            for answer, judgement in zip(answers, judgements, strict=True):
-                print(json.dumps(answer | {"verdict": judgement.verdict, "reason": judgement.reason}), file=out)
-            yield questions, [judgement for judgement in judgements if judgement.scored]
+                scores = scorer.score(answers)
+            for answer, score in zip(answers, scores, strict=True):
+                print(json.dumps(answer | {"verdict": score.verdict, "reason": score.reason}), file=out)
+            yield questions, [score for score in scores if score.scored]
 
 
 def score(given, sets):
@@ -27,9 +27,9 @@ def score(given, sets):
     for name in sets:
         facts = json.loads((given.work / f"training-{name}.json").read_text())
         print(name, "read {tokens:,} tokens in {rows:,} rows, in {seconds:.0f} s on {device}".format(**facts))
-        for questions, judgements in judged(given, name):
-            count, passed = len(judgements), sum(judgement.verdict == "passed" for judgement in judgements)
-            compiled, exact = sum(j.compiled for j in judgements), sum(j.exact for j in judgements)
+        for questions, scores in judged(given, name):
+            count, passed = len(scores), sum(score.verdict == "passed" for score in scores)
+            compiled, exact = sum(s.compiled for s in scores), sum(s.exact for s in scores)
             interval = "{:.0%} to {:.0%}".format(*wilson_interval(passed, count))
             rows.append((name, questions, count, *(f"{n / count:.0%}" for n in (compiled, exact, passed)), interval))
     print()

@@ -26,10 +26,10 @@ def test_only_workers_that_asked_to_score_get_answers(sandbox, fleet, asked, mon
     for name in ("WARPMILL_DATABASE_URL", "WARPMILL_BROKER_URL"):
         monkeypatch.setenv(name, fleet.env[name])
     with Scorer(asked, fleet=True) as scorer:
-        judgements = scorer.score([*answers, answers[0] | {"completion": "\0\ud83d"}])
-    assert judgements.pop().reward == 0
-    assert misjudged(answers, judgements) == []
-    assert [(each["verdict"], each["reward"]) for each in results] == [(j.verdict, j.reward) for j in judgements]
+        scores = scorer.score([*answers, answers[0] | {"completion": "\0\ud83d"}])
+    assert scores.pop().reward == 0
+    assert misjudged(answers, scores) == []
+    assert [(each["verdict"], each["reward"]) for each in results] == [(s.verdict, s.reward) for s in scores]
     assert [stored.judgements(fleet.database, job) for job in (1, 3)] == [{}, {}]
 
 

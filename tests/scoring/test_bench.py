@@ -11,9 +11,8 @@ from warpmill import prompts
 from warpmill.dataset.splits import split_of_shape
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.records.fingerprint import describe
+from warpmill.scoring.bench.asking import Reply, Sampling, Server, Transcript, usual_path
 from warpmill.scoring.bench.questions import SET_FILE, SET_HASH, frozen_questions, read_set, write_set
-from warpmill.scoring.bench.server import Reply, Sampling, Server
-from warpmill.scoring.bench.transcript import Transcript, usual_path
 from warpmill.scoring.rates import wilson_interval
 
 SAMPLING = Sampling(model="org/tiny", chat=True, temperature=0.0, max_tokens=None)

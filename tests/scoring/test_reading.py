@@ -6,6 +6,8 @@ from warpmill.errors import WarpmillError
 from warpmill.scoring.predictions import read_predictions
 from warpmill.scoring.rates import pass_at
 
+pytestmark = pytest.mark.fast
+
 LINE = json.dumps(
     {"id": "ab", "target": "cpu", "task": "forward", "completion": "é\u2028x", "model": "m"}, ensure_ascii=False
 )

@@ -92,6 +92,7 @@ def written(template, is_python):
         "```\nCODE```\nUse it so:\n```\nUSAGE```\nor\n```\nCALL```",
     ],
 )
+@pytest.mark.fast
 def test_code_is_found_as_it_was_written(reply, is_python):
     for newline in ("\n", "\r\n"):
         assert extract_code(written(reply, is_python).replace("\n", newline), is_python) == written("CODE", is_python)
@@ -113,6 +114,7 @@ def test_code_is_found_as_it_was_written(reply, is_python):
         "```\nCODE```\nA whole program:\n```\nCODEUSAGE```",
     ],
 )
+@pytest.mark.fast
 def test_code_is_put_together_from_its_parts_and_without_its_usage(reply, is_python):
     assert same_code(extract_code(written(reply, is_python), is_python), written("CODE", is_python), is_python)
 
@@ -128,6 +130,7 @@ def test_code_is_put_together_from_its_parts_and_without_its_usage(reply, is_pyt
     ],
 )
 @pytest.mark.parametrize("between", ["", "```\nand\n```\n"])
+@pytest.mark.fast
 def test_cpp_in_any_style_is_kept(needed, between):
     assert same_code(extract_code(f"```\n{needed}{between}{CPP['KERNEL']}```", False), needed + CPP["KERNEL"], False)
 
@@ -140,20 +143,24 @@ def test_cpp_in_any_style_is_kept(needed, between):
     ],
 )
 @pytest.mark.parametrize("reply", ["{}", "So:\n\n{}\nThat is it.", "```\nDRAFT```\nNo:\n```\n{}```"])
+@pytest.mark.fast
 def test_what_the_preprocessor_decides_is_left_to_it(code, reply):
     assert extract_code(written(reply.format(code), False), False).endswith(written(code, False))
 
 
+@pytest.mark.fast
 def test_a_function_may_go_on_in_the_next_block():
     reply = written("```\nCODE```", False).replace("    args->n =", "```\nand then\n```\n    args->n =")
     assert extract_code(reply, False) == written("CODE", False)
 
 
+@pytest.mark.fast
 def test_an_example_changes_no_constant_and_brings_no_kernel():
     example = "N = 99\n@wp.kernel\ndef fill(a: wp.array[float]):\n    a[0] = 1.0\nwp.launch(fill, N)\n"
     assert extract_code(written(f"```\nCODE```\nTry:\n```\n{example}```", True), True) == written("CODE", True)
 
 
+@pytest.mark.fast
 def test_what_acts_without_being_named_stays_when_the_usage_goes():
     more = 'wp.set_module_options({"fast_math": True})\n@wp.func_grad(half)\ndef adj(v: float, g: float):\n    pass\n'
     assert same_code(extract_code(written(f"CODE{more}USAGE", True), True), written(f"CODE{more}", True), True)
@@ -174,16 +181,19 @@ def test_what_acts_without_being_named_stays_when_the_usage_goes():
         "<think>\n```\nCODE```\n</think>\nI give up.",
     ],
 )
+@pytest.mark.fast
 def test_a_reply_without_code_gives_nothing(reply, is_python):
     assert extract_code(written(reply, is_python), is_python) == ""
 
 
 @BOTH
 @pytest.mark.parametrize("code", ["HEADHELPER", "CUT"])
+@pytest.mark.fast
 def test_code_without_a_whole_kernel_is_left_for_the_compiler_to_refuse(code, is_python):
     assert extract_code(written(f"So:\n```\n{code}", is_python), is_python).strip() == written(code, is_python).strip()
 
 
+@pytest.mark.fast
 def test_the_datasets_own_answers_are_unchanged():
     shards = (Path(__file__).parents[1] / "released").glob("*/everything/*/*.parquet")
     rows = [row for shard in shards for row in pq.read_table(shard).to_pylist()]
@@ -196,6 +206,7 @@ def test_the_datasets_own_answers_are_unchanged():
 
 
 @pytest.mark.parametrize("reply", ["{}", "Here:\n```python\n{}```\nDone."])
+@pytest.mark.fast
 def test_markdown_in_a_docstring_is_not_markdown(reply):
     docstring = '):\n    """Halves.\n\n    - so:\n    ```python\n    wp.launch(k)\n    ```\n    >>> k\n    """\n'
     code = written("CODE", True).replace("\n):\n", "\n" + docstring)
@@ -230,6 +241,7 @@ def test_no_run_of_one_thing_stalls_the_reading(unit, is_python):
     assert not same_code(f"{run}\nx", code, is_python)
 
 
+@pytest.mark.fast
 def test_an_exact_match_ignores_layout_and_comments_only():
     cpp, python = written("CODE", False), written("CODE", True)
     assert same_code(cpp, cpp.replace("    ", "\t").replace("2.0f;", "2.0f ; // bye"), False)

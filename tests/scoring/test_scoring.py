@@ -2,6 +2,7 @@ import json
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from warpmill.compiler.protocol import MachineError
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.scoring.judge import Judge
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
-from warpmill.scoring.questions import Question
+from warpmill.scoring.questions import Question, Rules
 from warpmill.scoring.trials import trials_for
 
 FILL_THE_DISK = "import time; [open(str(n), 'wb').write(b'x' * 2**27) for n in range(6)]; time.sleep(1)"
@@ -47,12 +48,16 @@ def answer(row, task, completion):
 
 
 def verdicts(scorer, answers):
-    return [judgement.verdict for judgement in scorer.score(answer(*each) for each in answers)]
+    return [score.verdict for score in scorer.score(answer(*each) for each in answers)]
 
 
 def with_body(row, task, body):
     function = row[f"ir_{task}"]
     return f"{row['ir_prelude']}{function[: function.index(chr(10) + '{')]}\n{{\n{body}\n}}\n"
+
+
+def judge_with(run, question):
+    return Judge(SimpleNamespace(run=run, emulates=lambda _: False), question, Rules(seed=0, seconds=1))
 
 
 def in_python(row, line):
@@ -72,16 +77,16 @@ def evaluate(dataset, tmp_path):
 
 def test_every_case_gets_the_verdict_that_it_deserves(scorer, dataset):
     answers = with_ids(cases(), dataset)
-    judgements = scorer.score(answers)
-    assert misjudged(answers, judgements) == []
-    assert all((judgement.reward == 1) == (judgement.verdict == "passed") for judgement in judgements)
+    scores = scorer.score(answers)
+    assert misjudged(answers, scores) == []
+    assert all((score.reward == 1) == (score.verdict == "passed") for score in scores)
 
 
 def test_the_datasets_own_answers_pass(scorer, rows):
     chosen = [row for (kind, _), row in rows.items() if kind in ("struct", "helper", "tile", "atomic")]
-    judgements = scorer.score(answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.TASKS)
-    assert len(judgements) == 24
-    assert {(judgement.verdict, judgement.exact, judgement.reward) for judgement in judgements} == {("passed", True, 1)}
+    scores = scorer.score(answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.TASKS)
+    assert len(scores) == 24
+    assert {(score.verdict, score.exact, score.reward) for score in scores} == {("passed", True, 1)}
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
@@ -180,14 +185,14 @@ def test_answers_that_hang_swell_or_kill_fail_alone(scorer, rows):
 def test_a_sandbox_that_dies_under_the_datasets_own_answer_excuses_no_other(rows):
     question, asked = Question.of(rows["wave", "cpu"], "forward"), []
 
-    def run(code, _):
+    def run(_, code, *__):
         asked.append(code)
         return Report(compiled=True, ending=SANDBOX_LOST)
 
-    judge = Judge(question, 0, run, emulated=False)
+    judge = judge_with(run, question)
     for _ in range(2):
         with pytest.raises(MachineError, match="sandbox was killed"):
-            judge.judge("an answer")
+            judge.score("an answer")
     assert asked == ["an answer", question.truth] * 2
 
 
@@ -220,9 +225,9 @@ def test_an_answer_has_no_network_files_secrets_or_processes(
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_fault_that_the_datasets_own_answer_meets_too_is_not_held_against_a_model(rows, compiled):
     row, broken = rows["wave", "cuda"], Report(started=True, compiled=compiled, error="the card is gone")
-    judgement = Judge(Question.of(row, "forward"), 0, lambda *_: broken, False).judge(with_body(row, "forward", ""))
-    assert (judgement.verdict, judgement.scored) == ("not_run", False)
-    assert judgement.reason.endswith("the card is gone")
+    score = judge_with(lambda *_: broken, Question.of(row, "forward")).score(with_body(row, "forward", ""))
+    assert (score.verdict, score.scored) == ("not_run", False)
+    assert score.reason.endswith("the card is gone")
 
 
 def test_eval_gives_rates_for_a_split_and_warns_of_training_rows(sandbox, dataset, rows, evaluate):

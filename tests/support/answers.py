@@ -45,13 +45,13 @@ def with_ids(answers, dataset):
     return [answer | {"id": ids[answer["kernel"]]} for answer in answers]
 
 
-def misjudged(answers, judgements, on_gpu=False):
+def misjudged(answers, scores, on_gpu=False):
     """`expect` is "pass", "fail" or a verdict, and `on_gpu` replaces it there. The reason must hold `says`."""
     wrongly = []
-    for answer, judgement in zip(answers, judgements, strict=True):
+    for answer, score in zip(answers, scores, strict=True):
         expect = answer.get("on_gpu", answer["expect"]) if on_gpu else answer["expect"]
         deserved = {"pass": {"passed"}, "fail": {"wrong", "compile_error", "crashed"}}.get(expect, {expect})
         says = "" if on_gpu else answer.get("says", "")
-        if judgement.verdict not in deserved or says not in judgement.reason or "warpmill" in judgement.reason:
-            wrongly.append(f"{answer['why']}: {judgement.verdict}: {judgement.reason}")
+        if score.verdict not in deserved or says not in score.reason or "warpmill" in score.reason:
+            wrongly.append(f"{answer['why']}: {score.verdict}: {score.reason}")
     return wrongly

@@ -1,4 +1,4 @@
-"""The command that puts the frozen questions to a model."""
+"""The `bench` command, which asks a model the frozen questions and scores its answers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,13 +9,12 @@ import typer
 from typer import Option
 
 from warpmill.cli import options as o
-from warpmill.cli.scoring import NoSandbox, Submit, pool_from
+from warpmill.cli.scoring import Submit, pool_from
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
+    from warpmill.scoring.bench.asking import Reply, Server, Transcript
     from warpmill.scoring.bench.questions import BenchQuestion
-    from warpmill.scoring.bench.server import Reply, Server
-    from warpmill.scoring.bench.transcript import Transcript
 
 
 def bench(
@@ -33,7 +32,7 @@ def bench(
     no_chat: Annotated[bool, Option("--no-chat", help="Ask for plain completions, as of a base model.")] = False,
     request_timeout: Annotated[int, Option(metavar="SECONDS", min=1, max=86_400, help="For one request.")] = 600,
     as_json: o.Json = False,
-    no_sandbox: NoSandbox = False,
+    no_sandbox: o.NoSandbox = False,
     jobs: o.Jobs = None,
     device: o.Device = None,
     no_device: o.NoDevice = False,
@@ -49,10 +48,9 @@ def bench(
     from contextlib import closing
 
     from warpmill.cli.progress import progress_bar
+    from warpmill.scoring.bench.asking import Sampling, Server, Transcript, usual_path
     from warpmill.scoring.bench.questions import frozen_questions
     from warpmill.scoring.bench.results import report
-    from warpmill.scoring.bench.server import Sampling, Server
-    from warpmill.scoring.bench.transcript import Transcript, usual_path
 
     sampling = Sampling(model=model, chat=not no_chat, temperature=temperature, max_tokens=max_tokens)
     settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
@@ -66,6 +64,7 @@ def bench(
 
 
 def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Transcript") -> None:
+    """Ask the questions that the transcript has no reply to yet, and add each reply as it comes."""
     from warpmill.cli.progress import note, progress_bar
 
     waiting = [question for question in questions if not transcript.reply_to(question)]

@@ -1,4 +1,4 @@
-"""The commands that score a model's answers."""
+"""The `eval` command, which scores a file of a model's answers."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,10 +9,9 @@ from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
-    from warpmill.scoring.judging import Pool
+    from warpmill.scoring.scorer import Pool
     from warpmill.system.settings import Settings
 
-NoSandbox = o.NoSandbox
 Timeout = Annotated[float, Option(metavar="SECONDS", min=1, max=3600, callback=o.a_number, help="For one answer.")]
 Submit = Annotated[bool, Option("--submit", help="Have the fleet's workers score, and wait for them.")]
 
@@ -26,7 +25,8 @@ def pool_from(
     no_device: bool,
     *hidden: Path,
 ) -> "Pool":
-    from warpmill.scoring.judging import open_pool
+    """Open the pool that the command's options ask for. No answer can read the `hidden` folders."""
+    from warpmill.scoring.scorer import open_pool
 
     o.check_device(device, no_device)
     card = not no_device if device is None else device
@@ -39,7 +39,7 @@ def evaluate(
     split: Annotated[str | None, Option(metavar="S,...", help="Score only the answers to these splits.")] = None,
     seed: Annotated[int, Option(metavar="S", help="Decides the fresh inputs.")] = 0,
     as_json: o.Json = False,
-    no_sandbox: NoSandbox = False,
+    no_sandbox: o.NoSandbox = False,
     timeout: Timeout = 30.0,
     jobs: o.Jobs = None,
     device: o.Device = None,
@@ -55,11 +55,11 @@ def evaluate(
     from warpmill.cli.display import scores_text
     from warpmill.cli.progress import note, progress_bar
     from warpmill.dataset.splits import SPLITS
-    from warpmill.scoring.examiner import Rules
     from warpmill.scoring.export import Export
-    from warpmill.scoring.judging import judge_all
     from warpmill.scoring.predictions import read_predictions
-    from warpmill.scoring.rates import scores
+    from warpmill.scoring.questions import Rules
+    from warpmill.scoring.rates import report
+    from warpmill.scoring.scorer import score_all
 
     splits = None if split is None else o.choices(split, SPLITS, "split")
     settings, given, export = o.settings_from(db, broker), read_predictions(predictions), Export(dataset)
@@ -74,8 +74,8 @@ def evaluate(
         note(f"{left_out:,} of {len(given):,} answers are to other splits, and are left out")
     pool = pool_from(settings, jobs, no_sandbox, submit, device, no_device, dataset)
     with closing(pool), progress_bar("answers") as update:
-        judgements = judge_all(pool, answers, rows, Rules(seed=seed, seconds=timeout), update)
-    document = scores(answers, rows, judgements, export.count_relatives(rows.values()))
+        scores = score_all(pool, answers, rows, Rules(seed=seed, seconds=timeout), update)
+    document = report(answers, rows, scores, export.count_relatives(rows.values()))
     of_all = f"of {document['questions']:,} questions"
     if trained := document["questions_in_train"]:
         note(f"warning: {trained:,} {of_all} are in the split `train`; --split test scores only held-out rows")

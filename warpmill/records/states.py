@@ -12,12 +12,20 @@ class CheckLevel(StrEnum):
 
 
 class Verdict(StrEnum):
-    """Of one direction of a kernel."""
+    """The result of running code against the reference.
+
+    A row's direction is passed, mismatch, not_run or no_backward.
+    A model's answer is passed, wrong, compile_error, crashed, timeout or not_run.
+    """
 
     PASSED = auto()
     MISMATCH = auto()
     NOT_RUN = auto()
     NO_BACKWARD = auto()
+    WRONG = auto()
+    COMPILE_ERROR = auto()
+    CRASHED = auto()
+    TIMEOUT = auto()
 
 
 class Outcome(StrEnum):

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,10 +13,8 @@ from warpmill.errors import WarpmillError
 from warpmill.records.results import PLACE_SEPARATOR
 from warpmill.records.targets import TARGETS
 from warpmill.records.versions import installed_versions
+from warpmill.scoring.questions import Key, Row
 
-Row = dict[str, Any]
-# A row's id and target.
-Key = tuple[str, str]
 _NEEDED = {"id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "warp_version"}
 
 
@@ -30,7 +27,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
-    """Each row with its place: a row group of Parquet, or a byte of JSON Lines."""
+    """Yield each row with its place: its row group in Parquet, or its byte offset in JSON Lines."""
 
     def require_plain(names: Collection[str]) -> None:
         if not _NEEDED.issubset(names):
@@ -38,7 +35,7 @@ def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
 
     with _reading(path), path.open("rb") as file:
         if path.suffix == ".parquet":
-            # By its path: Arrow's threads may let go of a Python file while Python ends, which aborts it.
+            # Opened by path: Arrow's threads may release a Python file while Python exits, which aborts it.
             shard = pq.ParquetFile(path)
             require_plain(shard.schema_arrow.names)
             for group in range(shard.num_row_groups):
@@ -60,13 +57,16 @@ def _rows_at(path: Path, place: int, ids: list[str]) -> list[Row]:
 
 
 def _family(row: Row) -> set[str]:
-    """What a kernel has in common with a relative. A place also names a donor, and a definition's other kernels."""
+    """Return the keys of which a kernel shares at least one with each relative: ids, its shape and its places.
+
+    A place in its origin links it to a donor of its code, and to the other kernels of the same definition.
+    """
     places = row["origin"].split(PLACE_SEPARATOR) if row.get("origin", "generated") != "generated" else ()
     return set(filter(None, (row["id"], row.get("parent_id"), row.get("structure_hash"), *places)))
 
 
 class Export:
-    """It holds only where each row lies, and reads those that are asked for."""
+    """An exported dataset. Only each row's place is kept in memory, and rows are read when they are asked for."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -79,12 +79,12 @@ class Export:
         self._places: dict[Key, tuple[Path, int]] = {}
         for path in self._shards:
             for place, row in _scan(path, ["id", "target", "warp_version"]):
-                # Of one kernel under several versions of Warp, the one that is installed.
+                # If a kernel has rows for several versions of Warp, prefer the installed version's.
                 if (row["id"], row["target"]) not in self._places or row["warp_version"] == installed_versions().warp:
                     self._places[row["id"], row["target"]] = path, place
 
     def lacks(self, key: Key) -> str | None:
-        """A complaint, if there is no such row."""
+        """Return an error message if there is no such row."""
         return None if key in self._places else f"{self.folder} has no {key[1]} row with the id {key[0][:64]!r}"
 
     def rows(self, keys: Collection[Key]) -> dict[Key, Row]:
@@ -101,7 +101,7 @@ class Export:
         return rows
 
     def count_relatives(self, rows: Collection[Row]) -> dict[str, int]:
-        """For each row's kernel, how many others in the split `derived` share an ancestor or a shape with it."""
+        """Count, for each row's kernel, the others in the split `derived` that share an ancestor or a shape with it."""
         families = {row["id"]: _family(row) for row in rows}
         members: dict[str, set[str]] = {key: set() for family in families.values() for key in family}
         for path in (path for path in self._shards if path.name.startswith("derived-")):

@@ -1,4 +1,4 @@
-"""Having the fleet score a model's answers: each batch is a job of the ledger."""
+"""Scoring answers on the fleet. Each batch becomes a job, which is removed once its scores have been read."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -13,18 +13,16 @@ from warpmill.models.sources import Answers
 from warpmill.models.status import FleetStatus
 from warpmill.producer.submit import connect, queue_job, wait_for
 from warpmill.producer.summary import warnings
-from warpmill.records.states import JobState
+from warpmill.records.states import JobState, Verdict
 from warpmill.records.targets import TARGETS
-from warpmill.scoring import wire
-from warpmill.scoring.examiner import Rules
-from warpmill.scoring.questions import Answer, Grade, Judgement, Question
+from warpmill.scoring.questions import CODE_JSON, QUESTION_JSON, SCORE_JSON, Answer, Question, Rules, Score
 from warpmill.system.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# A trainer's GPUs stand idle meanwhile.
+# Short, because a trainer's GPUs stand idle while it waits.
 _POLL_SECONDS = 0.1
-_ABANDONED = Judgement(verdict=Grade.NOT_RUN, reason="every worker that took its chunk was lost")
+_ABANDONED = Score(Verdict.NOT_RUN, "every worker that took its chunk was lost")
 
 
 class FleetPool:
@@ -34,31 +32,31 @@ class FleetPool:
 
     @property
     def device(self) -> str | None:
-        """Those that the workers had while CUDA was scored."""
+        """The cards that the workers had while CUDA was scored, or None if they had none."""
         return None if self._cards <= {"host"} else ", ".join(sorted(self._cards))
 
-    def judge(self, answers: Sequence[Answer], rules: Rules, on_done: Callable[[int], None]) -> dict[Answer, Judgement]:
-        # A question's answers stay together, so that few workers have to make its launches.
-        texts: dict[Question, str] = {}
-        for question in dict.fromkeys(answer.question for answer in answers):
-            texts[question] = wire.QUESTION.dump_json((question, rules)).decode()
-        order = {question: place for place, question in enumerate(texts)}
+    def score(self, answers: Sequence[Answer], rules: Rules, on_done: Callable[[int], None]) -> dict[Answer, Score]:
+        by_question: dict[Question, list[Answer]] = {}
+        for answer in answers:
+            by_question.setdefault(answer.question, []).append(answer)
+        # A question's answers stay together, so that few workers have to build its trials.
         parts: dict[str, list[Answer]] = {}
-        for answer in sorted(answers, key=lambda answer: order[answer.question]):
-            parts.setdefault(answer.question.target, []).append(answer)
-        submitted = {
-            target: [stored.Submitted(texts[question], wire.CODE.dump_json(code).decode()) for question, code in part]
-            for target, part in parts.items()
-        }
+        submitted: dict[str, list[stored.Submitted]] = {}
+        for question, group in by_question.items():
+            text = QUESTION_JSON.dump_json((question, rules)).decode()
+            parts.setdefault(question.target, []).extend(group)
+            codes = (CODE_JSON.dump_json(answer.code).decode() for answer in group)
+            submitted.setdefault(question.target, []).extend(stored.Submitted(text, code) for code in codes)
         targets = tuple(target for target in TARGETS if target.name in parts)
-        found = self._judgements(JobSpec(source=Answers(by_target=submitted), targets=targets), on_done)
+        found = self._run_job(JobSpec(source=Answers(by_target=submitted), targets=targets), on_done)
         return {
-            answer: wire.JUDGEMENT.validate_json(found[target, position]) if (target, position) in found else _ABANDONED
+            answer: SCORE_JSON.validate_json(found[target, position]) if (target, position) in found else _ABANDONED
             for target, part in parts.items()
             for position, answer in enumerate(part)
         }
 
-    def _judgements(self, spec: JobSpec, on_done: Callable[[int], None]) -> dict[tuple[str, int], str]:
+    def _run_job(self, spec: JobSpec, on_done: Callable[[int], None]) -> dict[tuple[str, int], str]:
+        """Submit the job and wait for it. Return each score as JSON, by its target and position."""
         job, told = queue_job(self._dispatcher, self._database, spec), set[str]()
         on_gpu = [target.name for target in spec.targets if target.for_gpu]
 

@@ -1,21 +1,57 @@
-"""Sharing answers among this machine's slots."""
+"""Scoring answers on this machine, in a pool of processes. The reference is Python, so threads would take turns."""
 
+import math
+import os
+import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
 from warpmill.compiler.protocol import Gpu, MachineError
-from warpmill.scoring.examiner import Rules
+from warpmill.scoring.judge import score_answer
 from warpmill.scoring.protocol import Limits
-from warpmill.scoring.questions import Answer, Judgement, Question
-from warpmill.scoring.slot import Slot
+from warpmill.scoring.questions import Answer, Question, Rules, Score
+from warpmill.scoring.runner import Runner
+from warpmill.system.processes import Child, ChildEndedError, serve
+
+
+class _Slot:
+    """One process of the pool, which runs `main`. It is started when it is first needed, and again if it has died."""
+
+    def __init__(self, limits: Limits, gpu: tuple[int, Gpu] | None) -> None:
+        self._setup = limits, gpu
+        self._child: Child | None = None
+        # The process has this question's trials ready.
+        self.last_question: Question | None = None
+
+    def score(self, answer: Answer, rules: Rules) -> Score:
+        child = self._child
+        if child is None or child.exit_code() is not None:
+            child = self._child = Child.spawn(__name__, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+            child.connection.send(self._setup)
+        self.last_question = answer.question
+        try:
+            score: Score = child.call(*answer, rules)
+        except ChildEndedError:
+            raise MachineError("a process of the scorer was killed; is the machine short of memory?") from None
+        return score
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            # Not killed, so that it can end its sandboxes and remove their files.
+            child.signal(signal.SIGTERM)
+            child.exit_code(math.inf)
 
 
 class _Backlog:
-    """A question's launches cost as much as several answers, so slots share a question only at the end."""
+    """The answers that wait for a slot. Trials are costly, so slots share a question only when no other is left."""
 
     def __init__(self, answers: Sequence[Answer]) -> None:
         self._lock = threading.Lock()
@@ -25,6 +61,7 @@ class _Backlog:
         self._untouched = deque(self._waiting)
 
     def take(self, known: Question | None) -> Answer | None:
+        """Take an answer to the known question, or else to a new one, or else to the one with most answers left."""
         with self._lock:
             while known not in self._waiting and self._untouched:
                 known = self._untouched.popleft()
@@ -43,15 +80,16 @@ class _Backlog:
 
 
 class LocalPool:
-    """Several threads may call it at once. A slot starts when it is first needed."""
+    """Shares answers among `jobs` processes. Several threads may call it at once."""
 
     def __init__(self, limits: Limits, gpu: tuple[int, Gpu] | None, jobs: int) -> None:
         self.device = gpu and gpu[1].name
-        self._slots = [Slot(limits, gpu) for _ in range(jobs)]
+        self._slots = [_Slot(limits, gpu) for _ in range(jobs)]
         self._idle, self._returned = list(self._slots), threading.Condition()
 
     @contextmanager
-    def _borrowed(self, question: Question) -> Iterator[Slot]:
+    def _borrowed(self, question: Question) -> Iterator[_Slot]:
+        """Wait for an idle slot. Prefer one that knows the question, and then one that is running."""
         with self._returned:
             self._returned.wait_for(lambda: self._idle)
             slot = max(self._idle, key=lambda idle: (idle.last_question == question, idle.last_question is not None))
@@ -63,42 +101,56 @@ class LocalPool:
                 self._idle.append(slot)
                 self._returned.notify()
 
-    def judge(self, answers: Sequence[Answer], rules: Rules, on_done: Callable[[int], None]) -> dict[Answer, Judgement]:
-        backlog, done = _Backlog(answers), SimpleQueue[tuple[Answer, Judgement] | BaseException]()
+    def score(self, answers: Sequence[Answer], rules: Rules, on_done: Callable[[int], None]) -> dict[Answer, Score]:
+        """Score answers that are all different, and call `on_done` with the count so far after each."""
+        backlog, done = _Backlog(answers), SimpleQueue[tuple[Answer, Score] | BaseException]()
 
         def feed() -> None:
             try:
                 with self._borrowed(answers[0].question) as slot:
                     while answer := backlog.take(slot.last_question):
-                        done.put((answer, self._twice(slot, answer, rules)))
+                        done.put((answer, self._score_with_retry(slot, answer, rules)))
             except BaseException as error:
                 done.put(error)
 
-        judged: dict[Answer, Judgement] = {}
+        scores: dict[Answer, Score] = {}
         threads = ThreadPoolExecutor(len(self._slots))
         try:
             for _ in range(min(len(answers), len(self._slots))):
                 threads.submit(feed)
-            while len(judged) < len(answers):
-                if isinstance(outcome := done.get(), BaseException):
-                    raise outcome
-                judged[outcome[0]] = outcome[1]
-                on_done(len(judged))
+            while len(scores) < len(answers):
+                if isinstance(result := done.get(), BaseException):
+                    raise result
+                scores[result[0]] = result[1]
+                on_done(len(scores))
         finally:
             backlog.drop()
-            threads.shutdown(wait=len(judged) == len(answers))
-        return judged
+            threads.shutdown(wait=len(scores) == len(answers))
+        return scores
 
-    def _twice(self, slot: Slot, answer: Answer, rules: Rules) -> Judgement:
-        """One lost process should not end a night's training."""
+    def _score_with_retry(self, slot: _Slot, answer: Answer, rules: Rules, retries: int = 1) -> Score:
+        """After an error, try once more in a new process: one lost process should not end a night's training."""
         try:
-            return slot.judge(*answer, rules)
-        except MachineError:
-            if not self._slots:
+            return slot.score(answer, rules)
+        except Exception:
+            slot.close()
+            if not retries or not self._slots:
                 raise
-            return slot.judge(*answer, rules)
+        return self._score_with_retry(slot, answer, rules, retries - 1)
 
     def close(self) -> None:
         slots, self._slots = self._slots, []
         for slot in slots:
             slot.close()
+
+
+def main(descriptor: str) -> None:
+    """Be a process of the pool: score answers until the parent says to stop, or is gone."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    connection = Connection(int(descriptor))
+    with suppress(EOFError, ConnectionError), closing(Runner(*connection.recv())) as runner:
+        serve(connection, partial(score_answer, runner))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""A model's answers, from a caller or from a file."""
+"""Reading and validating a model's predictions, which come from a caller or from a JSON Lines file."""
 
 import json
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _Key = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 def text_of(completion: object) -> str:
-    """Of a plain completion, or of a chat's last reply. Empty for anything else."""
+    """Return the text of a plain completion, or of a chat's last reply. Anything else gives an empty string."""
     parts = completion if isinstance(completion, list | tuple) else [completion]
     messages = [part for part in parts if isinstance(part, Mapping) and part.get("role", "assistant") == "assistant"]
     content = messages[-1].get("content") if messages else completion
@@ -32,6 +32,8 @@ def text_of(completion: object) -> str:
 
 
 class Prediction(BaseModel):
+    """A model's whole completion for one question, before its code is extracted."""
+
     model_config = ConfigDict(frozen=True, strict=True)
 
     line: int
@@ -60,12 +62,11 @@ def prediction_of(record: object, line: int) -> Prediction:
         raise UsageError(str(first.get("ctx", {}).get("error", complaint))) from None
 
 
-def _parse(number: int, line: str) -> Prediction:
+def _parse(line: str) -> object:
     try:
-        record = json.loads(line)
+        return json.loads(line)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"not JSON ({getattr(error, 'msg', error)}); each line must hold one whole object") from None
-    return prediction_of(record, number)
 
 
 def read_predictions(path: Path) -> list[Prediction]:
@@ -75,7 +76,7 @@ def read_predictions(path: Path) -> list[Prediction]:
     for number, line in enumerate(plain(read_json_text(path)).split("\n"), 1):
         try:
             if text := line.strip(_PADDING):
-                predictions.append(_parse(number, text))
+                predictions.append(prediction_of(_parse(text), number))
         except ValueError as error:
             raise WarpmillError(f"{path}, line {number}: {error}") from None
     if not predictions:

@@ -1,10 +1,12 @@
-"""What is said to a sandbox, and what it reports. It gets inputs, and nothing of what is expected or of the true IR.
+"""The steps that the runner sends to a sandbox, and the reports that come back.
 
-Each step has a new process. So an answer in Python, which can do as it likes while it is translated, sees no inputs.
+A sandbox gets inputs, but never the expected results or the true IR. Each step runs in a new process, so a Python
+answer, which can do anything while it is translated, does not see the inputs either.
 """
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -13,9 +15,8 @@ from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import Generated
 from warpmill.records.targets import Target
 
-# Among a trace's races, in the place of a buffer's number.
+# In `Trace.races`, this stands for shared memory in place of a buffer's number.
 SHARED_MEMORY = -1
-
 SANDBOX_LOST = "it brought down the sandbox"
 
 
@@ -26,13 +27,12 @@ class Limits:
     sandboxed: bool
     memory_mb: int
     scratch_dir: Path
-    # Kept unreadable, should they lie among Python's own files.
+    # Folders that stay unreadable even if they lie among Python's own files.
     hidden: tuple[Path, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Toolset:
-    """What a sandbox makes precompiled headers for."""
+class Toolset(NamedTuple):
+    """What a sandbox compiles for. Each toolset needs precompiled headers of its own."""
 
     target: Target
     arch: int
@@ -40,8 +40,7 @@ class Toolset:
     for_card: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class Translate:
+class Translate(NamedTuple):
     """Have Warp generate the IR of a Python module."""
 
     toolset: Toolset
@@ -49,9 +48,8 @@ class Translate:
     allows_native: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOnHost:
-    """Compile C++ or CUDA, and trace its launches."""
+class RunOnHost(NamedTuple):
+    """Compile C++ or CUDA, run its launches on the host, and trace them."""
 
     toolset: Toolset
     kernel: Generated
@@ -59,19 +57,18 @@ class RunOnHost:
     launches: tuple[Launch, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOnCard:
+class RunOnCard(NamedTuple):
+    """Repeat an earlier step's launches on the card, with the binary that it compiled."""
+
+    earlier: RunOnHost
     cubin: bytes
-    kernel: Generated
-    function: Interface
-    launches: tuple[Launch, ...]
 
 
 Step = Translate | RunOnHost | RunOnCard
 
 
 class _FromSandbox(BaseModel):
-    """As JSON, since nothing from in there may be unpickled."""
+    """A record that travels as JSON, because nothing from a sandbox may be unpickled."""
 
     model_config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex")
 
@@ -81,18 +78,19 @@ class Trace(_FromSandbox):
 
     # The buffers in which a thread stores where another loads or stores, with no barrier between them.
     races: list[int]
-    # Words loaded and stored by the busiest thread, and by all.
+    # Words loaded and stored by the busiest thread, and by all threads.
     busiest: int
     accesses: int
     deadlocked: bool
     # Whether it has a memory fence, with which threads can order their accesses in ways that a trace cannot follow.
     fenced: bool
-    # Whether it relied on something that a GPU may do otherwise than the host.
+    # Whether it relied on something that a GPU may do differently from the host.
     doubtful: bool
 
 
 class Run(_FromSandbox):
-    # As the launch left them.
+    """The buffers as one launch left them."""
+
     buffers: list[bytes]
     trace: Trace | None = None
 

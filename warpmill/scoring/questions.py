@@ -1,17 +1,25 @@
-"""A question, with all that its answers are judged by, and a judgement."""
+"""The records that all of scoring shares: a question, an answer to it, and the answer's score."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+from pydantic import TypeAdapter
 
 from warpmill import prompts
 from warpmill.compiler.ir import Ir
 from warpmill.records.states import Verdict
 
+MAX_ANSWER_CHARACTERS = 2_000_000
+# A row of an export, and its id and target.
+Row = dict[str, Any]
+Key = tuple[str, str]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
+    """One task on one row, with everything that its answers are judged by."""
+
     target: str
     task: str
     source: str
@@ -23,7 +31,7 @@ class Question:
     mismatched: bool
 
     @classmethod
-    def of(cls, row: Mapping[str, Any], task: str) -> "Question":
+    def of(cls, row: Mapping[str, Any], task: str) -> Self:
         return cls(
             target=row["target"],
             task=task,
@@ -45,30 +53,34 @@ class Question:
 
 class Answer(NamedTuple):
     question: Question
-    # As taken out of a completion.
+    # The code that was extracted from the model's completion.
     code: str
 
 
-class Grade(StrEnum):
-    """An answer's verdict."""
-
-    PASSED = auto()
-    WRONG = auto()
-    COMPILE_ERROR = auto()
-    CRASHED = auto()
-    TIMEOUT = auto()
-    # The question or the answer cannot be run here.
-    NOT_RUN = auto()
-
-
 @dataclass(frozen=True, kw_only=True)
-class Judgement:
-    verdict: Grade
+class Rules:
+    """The seed of the fresh inputs, and the seconds that one answer may take."""
+
+    seed: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """The result of judging one answer."""
+
+    verdict: Verdict
     reason: str
-    # From 0 to 1, and 1 only if it passed.
+    # From 0 to 1, and 1 only if the answer passed.
     reward: float = 0.0
     compiled: bool = False
-    # Whether it is the dataset's own answer, but for comments and layout.
+    # Whether it equals the dataset's own answer, ignoring comments and layout.
     exact: bool = False
-    # Whether the question can be run here.
+    # False if the question cannot be run here, in which case the reward means nothing.
     scored: bool = False
+
+
+# The fleet passes these through the database as JSON. Even the code is JSON, since Postgres refuses a raw NUL.
+QUESTION_JSON = TypeAdapter(tuple[Question, Rules])
+CODE_JSON = TypeAdapter(str)
+SCORE_JSON = TypeAdapter(Score)

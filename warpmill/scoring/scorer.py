@@ -1,20 +1,28 @@
-"""Scoring a model's answers from Python, and the reward functions that trainers take."""
+"""The entry points of scoring: `Scorer` for programs and trainers, and the functions that the commands share."""
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from warpmill.compiler.devices import choose_gpus
+from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.errors import UsageError, WarpmillError
-from warpmill.scoring.examiner import Rules
 from warpmill.scoring.export import Export
-from warpmill.scoring.judging import Pool, judge_all, open_pool
-from warpmill.scoring.predictions import prediction_of
-from warpmill.scoring.questions import Judgement
-from warpmill.system.settings import load_settings
+from warpmill.scoring.fleet import FleetPool
+from warpmill.scoring.pool import LocalPool
+from warpmill.scoring.predictions import Prediction, prediction_of
+from warpmill.scoring.protocol import Limits
+from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Key, Question, Row, Rules, Score
+from warpmill.scoring.replies.code import extract_code, same_code
+from warpmill.system.cores import cores
+from warpmill.system.settings import Settings, load_settings
 
 MAX_SECONDS = 3600
+Pool = LocalPool | FleetPool
+Progress = Callable[[int, int], None]
 
 
 class Scorer:
@@ -59,8 +67,8 @@ class Scorer:
         if pool is not None:
             pool.close()
 
-    def score(self, answers: Iterable[Mapping[str, Any]]) -> list[Judgement]:
-        """Each answer has an `id`, `target`, `task` and `completion`, and gets a `verdict`, `reason` and `reward`."""
+    def score(self, answers: Iterable[Mapping[str, Any]]) -> list[Score]:
+        """Score answers that have an `id`, `target`, `task` and `completion`. The scores come in the same order."""
         if self._pool is None:
             raise WarpmillError("the scorer is closed")
         predictions = []
@@ -70,17 +78,17 @@ class Scorer:
             except UsageError as error:
                 raise UsageError(f"answer {position}: {error}") from None
         rows = self._export.rows([prediction.key for prediction in predictions])
-        return judge_all(self._pool, predictions, rows, self._rules, lambda *_: None)
+        return score_all(self._pool, predictions, rows, self._rules, lambda *_: None)
 
     def reward(
         self, completions: Sequence[Any], id: Sequence[str], target: Sequence[str], task: Sequence[str], **_: Any
     ) -> list[float | None]:
-        """A reward function for TRL, which passes a dataset's columns by name. None where a question cannot be run."""
+        """Give rewards to TRL, which passes a dataset's columns by name. A question that cannot be run gives None."""
         if len({len(column) for column in (completions, id, target, task)}) > 1:
             raise UsageError("completions, id, target and task must be equally long")
         names = ("completion", "id", "target", "task")
         answers = (dict(zip(names, values, strict=True)) for values in zip(completions, id, target, task, strict=True))
-        return [judgement.reward if judgement.scored else None for judgement in self.score(answers)]
+        return [score.reward if score.scored else None for score in self.score(answers)]
 
     def compute_score(
         self,
@@ -90,12 +98,61 @@ class Scorer:
         extra_info: Mapping[str, Any] | None = None,
         **_: Any,
     ) -> float:
-        """A reward function for verl, which has no None: a question that cannot be run gives 0.
+        """Give a reward to verl. It cannot take None, so a question that cannot be run gives 0.
 
         `ground_truth` or `extra_info` holds the row's `id`, `target` and `task`; the first may be JSON.
         """
         if isinstance(ground_truth, str):
             is_json = ground_truth.lstrip().startswith('{"')
             ground_truth = json.loads(ground_truth) if is_json else {"id": (extra_info or {}).get("id", ground_truth)}
-        (judgement,) = self.score([{**(extra_info or {}), **(ground_truth or {}), "completion": solution_str}])
-        return judgement.reward if judgement.scored else 0.0
+        (score,) = self.score([{**(extra_info or {}), **(ground_truth or {}), "completion": solution_str}])
+        return score.reward if score.scored else 0.0
+
+
+def open_pool(
+    settings: Settings,
+    *,
+    jobs: int | None,
+    sandbox: bool,
+    fleet: bool,
+    device: str | bool,
+    hidden: tuple[Path, ...] = (),
+) -> Pool:
+    """Open the fleet's pool or a local one. `device` names a card, or says whether to use any that is there."""
+    if fleet:
+        if not sandbox:
+            raise UsageError("the fleet scores only in the sandbox")
+        return FleetPool(settings)
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"jobs must be at least 1, not {jobs}")
+    if sandbox:
+        require_sandbox(f"{WITHOUT_SANDBOX}; for a Scorer it is sandbox=False")
+    gpus = {} if device is False else choose_gpus(settings, None if device is True else device, required=False)
+    limits = Limits(
+        sandboxed=sandbox, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir, hidden=hidden
+    )
+    return LocalPool(limits, next(iter(gpus.items()), None), jobs or cores())
+
+
+def _is_exact(answer: Answer) -> bool:
+    question, code = answer
+    forms = [question.truth, question.ir.prelude + question.ir.forward if question.task == "forward" else None]
+    return len(code) <= MAX_ANSWER_CHARACTERS and any(
+        form and same_code(code, form, question.in_python) for form in forms
+    )
+
+
+def score_all(
+    pool: Pool, predictions: Sequence[Prediction], rows: Mapping[Key, Row], rules: Rules, on_progress: Progress
+) -> list[Score]:
+    """Extract each prediction's code and score it, in order. Predictions that hold the same code are run once."""
+    questions = {p.question: Question.of(rows[p.key], p.task) for p in {p.question: p for p in predictions}.values()}
+    answers = []
+    for prediction in predictions:
+        question, text = questions[prediction.question], prediction.completion[: MAX_ANSWER_CHARACTERS + 1]
+        code = text if len(text) > MAX_ANSWER_CHARACTERS else extract_code(text, question.in_python)
+        answers.append(Answer(question, code))
+    distinct = list(dict.fromkeys(answers))
+    scores = pool.score(distinct, rules, lambda done: on_progress(done, len(distinct))) if distinct else {}
+    scores = {answer: replace(score, exact=_is_exact(answer)) for answer, score in scores.items()}
+    return [scores[answer] for answer in answers]

@@ -1,4 +1,4 @@
-"""The launches that an answer faces."""
+"""The trials of a question: the launches that its answers are run on, each with its expected results."""
 
 from dataclasses import dataclass, replace
 
@@ -19,13 +19,14 @@ from warpmill.scoring.questions import Question
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    # As in "on fresh inputs".
+    # Names the trial in a reason, as in "on fresh inputs, ...".
     label: str
     case: Case
     marshal: Marshal
     launch: Launch
 
     def difference(self, buffers: list[bytes]) -> Mismatch | str | None:
+        """Say how the buffers that a launch left differ from the expected ones, or return None if they agree."""
         if list(map(len, buffers)) != list(map(len, self.launch.buffers)):
             return "its results have the wrong size"
         result = LaunchResult(forward=buffers, backward=buffers)
@@ -38,7 +39,10 @@ class Trial:
 
 
 def _with_earlier_gradients(case: Case, random: Random) -> Case | None:
-    """As when a later kernel has read the same inputs. Of the new gradients' sign and size, so that neither is lost."""
+    """Make a case whose gradients start with values, to catch a backward pass that overwrites them.
+
+    The values have the sign and size of the new gradients, so that neither is lost in the sum.
+    """
     earlier = {
         path: (np.where(new == 0, 1, new) * random.uniform(0.5, 1.0, new.shape)).astype(new.dtype)
         for path, new in case.expected_grads.items()
@@ -60,7 +64,7 @@ def _cases(question: Question, module: Module, seed: int) -> list[tuple[str, Cas
 
 
 def trials_for(question: Question, seed: int) -> list[Trial] | str:
-    """Or the reason why there can be none. Fresh inputs follow the seed."""
+    """Build the question's trials, or return why it cannot be tested. The seed decides the fresh inputs."""
     if question.mismatched:
         return "Warp's own code is wrong for this kernel"
     backward, for_gpu = question.direction == "backward", target_named(question.target).for_gpu

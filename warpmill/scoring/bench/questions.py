@@ -11,12 +11,13 @@ from typing import Any
 
 from warpmill import prompts
 from warpmill.errors import WarpmillError
-from warpmill.scoring.export import Row
+from warpmill.scoring.questions import Row
 
 # Papers cite these two, so a released set is never changed: add the next version beside it.
 VERSION = 1
 SET_HASH = "d91ea4a7148b62dd72b485420b2ed43c"
 SET_FILE = Path(__file__).with_name(f"version{VERSION}.jsonl.xz")
+KEY_NAMES = ("id", "target", "task")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,10 @@ class BenchQuestion:
     @property
     def key(self) -> tuple[str, str, str]:
         return self.row["id"], self.row["target"], self.task
+
+    @property
+    def named_key(self) -> dict[str, str]:
+        return dict(zip(KEY_NAMES, self.key, strict=True))
 
     @property
     def prompt(self) -> str:
@@ -69,5 +74,5 @@ def read_set(path: Path, set_hash: str) -> tuple[BenchQuestion, ...]:
 
 @cache
 def frozen_questions() -> tuple[BenchQuestion, ...]:
-    """The current set. Its order is random, so that the first few questions are a fair sample."""
+    """Load the current set. Its order is random, so that the first few questions are a fair sample."""
     return read_set(SET_FILE, SET_HASH)

@@ -1,1 +1,1 @@
-"""What runs inside the sandbox: translating, compiling and launching a model's answers."""
+"""The code that runs in the sandbox's processes: translating, compiling and launching a model's answers."""

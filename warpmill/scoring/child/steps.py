@@ -1,22 +1,40 @@
-"""Taking one step with an answer, and reporting after each part of it, since the next may be the process's last."""
+"""The steps that a confined process takes with an answer: translating it, compiling it and launching it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
-from pathlib import Path
+from itertools import count
 
 from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.codegen import generate
-from warpmill.compiler.child.launchers import on_gpu
+from warpmill.compiler.child.launchers import call_with_pointers, loop, on_gpu, signature_check
 from warpmill.compiler.child.toolchain import Toolchain
-from warpmill.compiler.child.warp_private.binaries import loaded_on_host
+from warpmill.compiler.child.units import Unit
+from warpmill.compiler.child.warp_private.binaries import header_names, loaded_on_host, module_header
 from warpmill.compiler.child.warp_private.modules import NativeSnippetError, without_native_snippets
-from warpmill.compiler.ir import block_dim, interfaces, needs_whole_blocks
+from warpmill.compiler.ir import Interface, block_dim, interfaces, needs_whole_blocks
 from warpmill.compiler.protocol import Build, Fault
-from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
-from warpmill.scoring.child import directives, units
+from warpmill.records.targets import CUDA, CUDA_ON_HOST, GPU, NATIVE, PTX, Target
 from warpmill.scoring.child.tracing import Tracer
 from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, Step, Translate
+from warpmill.scoring.replies.cpp import COMMENT, STRING
+
+_ENTRY = "warpmill_launch"
+_STRING_OR_COMMENT = re.compile(f"({STRING})|{COMMENT}", re.DOTALL)
+_DIRECTIVE = r"^[ \t\f\v]*+(?:#|%:)[ \t\f\v]*+"
+_INCLUDE = re.compile(rf"{_DIRECTIVE}include\b[ \t]*+[<\"]?+([^>\"\n]*+).*+", re.MULTILINE)
+_CONDITION = re.compile(rf"{_DIRECTIVE}(el)?if(?:n?def)?\b.*+", re.MULTILINE)
+
+
+def take(step: Step, toolchain: Toolchain, report: Report) -> Iterator[None]:
+    """Take the step. Yield whenever the report has grown, so that it is sent before the answer can crash."""
+    match step:
+        case Translate():
+            return _translate(step, toolchain, report)
+        case RunOnHost():
+            return _run_on_host(step, toolchain, report)
+        case RunOnCard():
+            return _run_on_card(step, toolchain, report)
 
 
 def _translate(step: Translate, toolchain: Toolchain, report: Report) -> Iterator[None]:
@@ -31,38 +49,20 @@ def _translate(step: Translate, toolchain: Toolchain, report: Report) -> Iterato
     yield
 
 
-def _kernel_finder(binary: Path) -> Callable[[str], bool]:
-    """By the name that a launch asks the driver for, in PTX or in a CUBIN."""
-    names = set(re.findall(rb"(?:\.entry |\.text\.)(\w+)", binary.read_bytes()))
-    return lambda name: name.encode() in names
-
-
-def _through_nvrtc(step: RunOnHost, code: str, toolchain: Toolchain, report: Report) -> str:
-    """Gives the code as NVRTC saw it."""
-    toolset, unit = step.toolset, units.for_nvrtc(directives.with_marked_branches(code), step.function)
-    build = Build(backend=GPU if toolset.for_card else PTX, arch=toolset.arch)
-    binary = toolchain.compile(unit, build, step.kernel.links)
-    has_kernel = _kernel_finder(binary)
-    if not has_kernel(step.function.name):
-        raise ValueError(f'`{step.function.name}` is not `extern "C" __global__`, so it cannot be launched')
-    report.compiled, report.cubin = True, binary.read_bytes() if toolset.for_card else b""
-    return directives.with_branches_decided(code, has_kernel)
-
-
 def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Iterator[None]:
-    target, code = step.toolset.target, directives.without_includes(step.kernel.ir.text)
+    target, code = step.toolset.target, _without_includes(step.kernel.ir.text)
     if target.for_gpu:
-        code = _through_nvrtc(step, code, toolchain, report)
+        code = _compile_with_nvrtc(step, code, toolchain, report)
         yield
-    unit = units.for_host(code, step.function, target)
+    unit = _unit_for_host(code, step.function, target)
     binary = toolchain.compile(unit, Build(backend=CUDA_ON_HOST if target.for_gpu else NATIVE))
     with loaded_on_host(binary) as lookup:
-        entry, install = lookup(units.ENTRY), lookup("warpmill_trace")
+        entry, install = lookup(_ENTRY), lookup("warpmill_trace")
         report.compiled = report.linked = True
         yield
         for position, launch in enumerate(step.launches):
             arena = Arena(launch.in_blocks_of(block_dim(code)), "cpu")
-            # Warp's tiles on the host count on the order of their threads.
+            # Warp's tiles on the host depend on the order of their threads.
             tracer = Tracer(install, arena, reversed_order=position % 2 == 1 and not needs_whole_blocks(code))
             result = arena.run(lambda _, params: entry(params))
             trace = tracer.trace(unit.block_dim if target.for_gpu else None)
@@ -73,21 +73,64 @@ def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Itera
 def _run_on_card(step: RunOnCard, toolchain: Toolchain, report: Report) -> Iterator[None]:
     binary = toolchain.folder / f"module{GPU.suffix}"
     binary.write_bytes(step.cubin)
-    with on_gpu(binary, lambda *_: step.function.name) as run:
+    with on_gpu(binary, lambda *_: step.earlier.function.name) as run:
         report.compiled = report.linked = True
         yield
-        for launch in step.launches:
-            result = run(0, step.kernel, launch)
+        for launch in step.earlier.launches:
+            result = run(0, step.earlier.kernel, launch)
             report.runs.append(Run(buffers=result.backward or result.forward))
             yield
 
 
-def take(step: Step, toolchain: Toolchain, report: Report) -> Iterator[None]:
-    """Yields whenever the report has grown."""
-    match step:
-        case Translate():
-            return _translate(step, toolchain, report)
-        case RunOnHost():
-            return _run_on_host(step, toolchain, report)
-        case RunOnCard():
-            return _run_on_card(step, toolchain, report)
+def _without_includes(code: str) -> str:
+    """Remove comments, and includes other than Warp's. What a kernel can use of those is defined already."""
+    code = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", code.replace("\\\n", ""))
+    return _INCLUDE.sub(lambda match: match[0] if match[1] in header_names() else "", code)
+
+
+def _compile_with_nvrtc(step: RunOnHost, code: str, toolchain: Toolchain, report: Report) -> str:
+    """Compile CUDA for the device. Return the code with each `#if` decided as NVRTC decided it, for the host to run."""
+    toolset = step.toolset
+    unit = _unit(CUDA, _with_marked_branches(code), signature_check(step.function), (), traced=False)
+    build = Build(backend=GPU if toolset.for_card else PTX, arch=toolset.arch)
+    binary = toolchain.compile(unit, build, step.kernel.links).read_bytes()
+    # The names that a launch can ask the driver for, in PTX or in a CUBIN.
+    kernels = {name.decode() for name in re.findall(rb"(?:\.entry |\.text\.)(\w+)", binary)}
+    if step.function.name not in kernels:
+        raise ValueError(f'`{step.function.name}` is not `extern "C" __global__`, so it cannot be launched')
+    report.compiled, report.cubin = True, binary if toolset.for_card else b""
+    taken = (f"warpmill_branch_{number}" in kernels for number in count())
+    return _CONDITION.sub(lambda match: f"#{match[1] or ''}if {next(taken):d}", code)
+
+
+def _with_marked_branches(code: str) -> str:
+    """Make each `#if` branch that the compiler takes leave an empty kernel in the binary."""
+    numbers = count()
+    marked, branches = _CONDITION.subn(lambda match: f"{match[0]}\n#define WARPMILL_BRANCH_{next(numbers)}", code)
+    mark = '\n#ifdef WARPMILL_BRANCH_{0}\nextern "C" __global__ void warpmill_branch_{0}() {{}}\n#endif'
+    return marked + "".join(map(mark.format, range(branches)))
+
+
+def _unit(target: Target, code: str, after: str, headers: tuple[str, ...], traced: bool) -> Unit:
+    """Make a translation unit. The answer stays at the top level, so that errors use its own names and lines."""
+    # Only tiles need Warp's headers to know the exact size of their blocks.
+    size = block_dim(code) if target.for_gpu and needs_whole_blocks(code) else target.block_dim
+    body = f'{module_header(target, size)}#line 1 "answer"\n{code}\n#line 1 "launcher"\n{after}\n'
+    return Unit(
+        body=body, block_dim=size, has_bfloat16="bfloat16" in code, headers=("standard.h", *headers), traced=traced
+    )
+
+
+def _unit_for_host(code: str, function: Interface, target: Target) -> Unit:
+    """Add an entry point that runs all the threads of a launch, and traces their loads and stores."""
+    if target.for_gpu:
+        headers: tuple[str, ...] = ("blocks.h", "intrinsics.h")
+        launch = (
+            f"warpmill::run_blocks((({function.param_types[0]}*)p[0])->size, {block_dim(code)},"
+            f" warpmill::mark_after_shared<>(), [=] {{ {call_with_pointers(function)}; }});"
+        )
+    else:
+        headers = ("tracing.h",)
+        launch = loop(code, function, before_task="warpmill::thread = i;")
+    entry = f'extern "C" WP_API void {_ENTRY}(void** p) {{\n{launch}\nwarpmill::finish_store();\n}}'
+    return _unit(target, code, entry, headers, traced=True)

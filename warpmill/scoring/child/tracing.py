@@ -1,4 +1,4 @@
-"""Reading the log of a launch's loads and stores, for races and for how the work was shared."""
+"""Tracing a launch's loads and stores, to find races and to measure each thread's share of the work."""
 
 import ctypes
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class _Trace(ctypes.Structure):
 
 
 def _clashing(log: NDArray[Any], groups: list[NDArray[Any]], actors: NDArray[Any]) -> Any:
-    """One access of each group that has several actors and a store. Storing what all of them see is harmless."""
+    """Find the groups that have a store, several actors and several values. Return one access's position from each."""
     order = np.lexsort(groups)
     changes = np.any([np.diff(key[order]) != 0 for key in groups], axis=0)
     starts = np.flatnonzero(np.r_[True, changes])
@@ -43,7 +43,7 @@ def _clashing(log: NDArray[Any], groups: list[NDArray[Any]], actors: NDArray[Any
 
 
 def _racing(log: NDArray[Any], block_dim: int) -> Any:
-    """Nothing orders two blocks, only a block's barrier two of its warps, and any barrier two lanes."""
+    """Find accesses that race. Nothing orders two blocks; a block's barrier orders warps; any barrier orders lanes."""
     log = log[np.isin(log["offset"], log["offset"][log["is_store"]])]
     if not len(log):
         return log
@@ -56,7 +56,7 @@ def _racing(log: NDArray[Any], block_dim: int) -> Any:
 
 
 class Tracer:
-    """For one launch. `install` is the compiled code's `warpmill_trace`."""
+    """Records one launch. `install` is the compiled code's `warpmill_trace`."""
 
     def __init__(self, install: Callable[[Any], None], arena: Arena, reversed_order: bool) -> None:
         self._arena, self._log = arena, np.empty(_MOST_ACCESSES, _ACCESS)
@@ -65,7 +65,7 @@ class Tracer:
         install(ctypes.addressof(self._state))
 
     def trace(self, block_dim: int | None) -> Trace:
-        """`block_dim` is None where threads run one after another, and so cannot race."""
+        """Sum up the log. `block_dim` is None where threads run one after another, and so cannot race."""
         state = self._state
         log = self._log[: (state.next - self._log.ctypes.data) // _ACCESS.itemsize]
         racing = _racing(log, block_dim) if block_dim else log[:0]

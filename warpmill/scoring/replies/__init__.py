@@ -1,1 +1,1 @@
-"""Taking a model's reply apart: its tags, its Markdown, and the definitions in it."""
+"""Extracting the code from a model's reply. Start at `extract_code` in code.py."""

@@ -1,4 +1,4 @@
-"""One program from the passages of a reply: its last kernel, with what that needs from the others."""
+"""Assembling one program from the passages of a reply: its last kernel, and what that needs from any passage."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from warpmill.scoring.replies.pieces import Kind, Passage, Piece
 
 _NAMELESS = {Kind.SETTING, Kind.COMMENT}
 _NEXT_BRANCH = re.compile(r"#[ \t]*+(?:else|elif)\b")
-# Every piece is compared with each kernel that is kept.
+# Bounds the time, since every piece is compared with each kernel that is kept.
 _MAX_BRANCHES = 8
 
 
@@ -17,12 +17,12 @@ def _has(passage: Passage, kind: Kind) -> bool:
 
 
 def _corrects(later: Piece, earlier: Piece) -> bool:
-    """An outline does not, nor a repetition, which may have been cut off."""
+    """Tell whether the later piece replaces the earlier. A sketch does not, nor a copy, which may be cut short."""
     return (earlier.sketch or not later.sketch) and not earlier.code.startswith(later.code)
 
 
 def final_kernels(passages: list[Passage]) -> list[Piece]:
-    """One for each direction, or one in each branch of an `#if`."""
+    """Choose the final version of the kernel for each direction, or one in each branch of an `#if`."""
     chosen: dict[str, list[Piece]] = {}
     for passage in passages:
         is_example, in_branch, in_other_branches = _has(passage, Kind.USAGE), set[str](), set[str]()
@@ -41,15 +41,15 @@ def final_kernels(passages: list[Passage]) -> list[Piece]:
     return [kernel for kernels in chosen.values() for kernel in kernels]
 
 
-def _standing(passages: list[Passage], kernels: list[Piece]) -> list[Passage]:
-    """The passages without drafts, and what was corrected later."""
+def _without_drafts(passages: list[Passage], kernels: list[Piece]) -> list[Passage]:
+    """Remove from the passages the drafts of the kernel, and the pieces that were corrected later."""
     winners: dict[str, tuple[int, Piece]] = {}
     for number, passage in enumerate(passages):
-        is_home = any(piece in kernels for piece in passage)
+        has_final_kernel = any(piece in kernels for piece in passage)
         is_aside = _has(passage, Kind.USAGE) or (_has(passage, Kind.KERNEL) and not _has(passage, Kind.DEFINITION))
         for piece in passage:
             _, earlier = winners.setdefault(piece.key, (number, piece))
-            if is_home or (not is_aside and _corrects(piece, earlier)):
+            if has_final_kernel or (not is_aside and _corrects(piece, earlier)):
                 winners[piece.key] = number, piece
 
     def stands(piece: Piece, number: int) -> bool:
@@ -69,10 +69,10 @@ def _index(pieces: Iterable[Piece], names: Callable[[Piece], Iterable[str]]) -> 
     return index
 
 
-def _after_needs(
+def _in_dependency_order(
     roots: Iterable[Piece], index: dict[str, list[Piece]], needs: Callable[[Piece], Iterable[str]]
 ) -> list[Piece]:
-    """The roots, each after all that it needs. It empties the index, and so follows each name once."""
+    """List the roots and all that they need, each piece after its needs. Names are removed from the index as used."""
 
     def needed(piece: Piece) -> Iterator[Piece]:
         return (other for name in sorted(needs(piece)) for other in index.pop(name, ()))
@@ -89,11 +89,11 @@ def _after_needs(
     return [piece for piece in ordered if piece]
 
 
-def _kept_unasked(passage: Passage, is_home: bool) -> set[Kind]:
-    """What stays of a passage that is used, though the kernel does not name it."""
+def _kinds_kept_anyway(passage: Passage, has_final_kernel: bool) -> set[Kind]:
+    """Return the kinds of pieces that are kept from a used passage even if the kernel does not name them."""
     if _has(passage, Kind.USAGE):
         return {Kind.SETTING}
-    if is_home:
+    if has_final_kernel:
         return set(Kind)
     if _has(passage, Kind.KERNEL):
         return {Kind.SETTING}
@@ -101,20 +101,21 @@ def _kept_unasked(passage: Passage, is_home: bool) -> set[Kind]:
 
 
 def assemble(passages: list[Passage], kernels: list[Piece]) -> str:
-    standing = _standing(passages, kernels)
+    """Join the kernels and the pieces that they need into one program."""
+    standing = _without_drafts(passages, kernels)
     pieces = [piece for passage in standing for piece in passage]
     providers = _index(pieces, lambda piece: piece.defines | piece.extends)
-    needed = set(_after_needs(kernels, providers, lambda piece: piece.uses | piece.defines))
+    needed = set(_in_dependency_order(kernels, providers, lambda piece: piece.uses | piece.defines))
     homes = [number for number, passage in enumerate(standing) if any(piece in kernels for piece in passage)]
     parts = []
     for number, (written, passage) in enumerate(zip(passages, standing, strict=True)):
         is_preamble = number < homes[0] and all(piece.kind in _NAMELESS for piece in written)
         if is_preamble or not needed.isdisjoint(passage):
-            spare = _kept_unasked(written, is_home=number in homes)
+            spare = _kinds_kept_anyway(written, has_final_kernel=number in homes)
             parts.append([piece for piece in passage if piece in needed or piece.kind in spare])
     kept = [piece for part in parts for piece in part]
     if len(parts) > 1:
         first = [piece for piece in kept if piece.code.startswith("from __future__")]
         index = _index(kept, lambda piece: piece.defines)
-        kept = _after_needs(first + sorted(kept, key=kernels.__contains__), index, lambda piece: piece.uses)
+        kept = _in_dependency_order(first + sorted(kept, key=kernels.__contains__), index, lambda piece: piece.uses)
     return "".join(piece.text for piece in kept)

@@ -1,4 +1,4 @@
-"""Telling C++ from prose, and what each piece of it defines and uses. It need not compile."""
+"""Telling C++ from prose, and finding what each piece defines and uses. The code need not compile."""
 
 import re
 
@@ -88,7 +88,7 @@ def _span(text: str, start: int) -> tuple[int, bool]:
 
 
 def _scope_names(code: str) -> list[str]:
-    """Of what is defined directly inside a namespace or an `extern "C"` block."""
+    """List the names that are defined directly inside a namespace or an `extern "C"` block."""
     names, position = [], code.index("{") + 1
     while (start := code.find("{", position)) >= 0:
         head = _TEMPLATE.sub("", code[position:start].rpartition(";")[2])
@@ -98,7 +98,7 @@ def _scope_names(code: str) -> list[str]:
 
 
 def _declared(code: str) -> tuple[Kind, list[str], str]:
-    """Also the parameters, if it is a function."""
+    """Return the piece's kind, the names that it declares, and its parameters if it is a function."""
     if code.startswith("#"):
         macro = _MACRO.findall(code)[:1]
         return Kind.DEFINITION if macro else Kind.SETTING, macro, ""

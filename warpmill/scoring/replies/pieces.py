@@ -1,8 +1,8 @@
-"""The top-level pieces of code in a text that may also hold prose, for either language."""
+"""Splitting a text that mixes code and prose into top-level pieces of code, in either language."""
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from itertools import islice
@@ -28,10 +28,10 @@ class Piece:
     kind: Kind
     # Of two pieces with one key, the later corrects the earlier.
     key: str = ""
-    defines: frozenset[str] = field(default_factory=frozenset)
-    uses: frozenset[str] = field(default_factory=frozenset)
+    defines: frozenset[str] = frozenset()
+    uses: frozenset[str] = frozenset()
     # Whatever needs one of these names needs this piece too, as a function does its custom gradient.
-    extends: frozenset[str] = field(default_factory=frozenset)
+    extends: frozenset[str] = frozenset()
     # It has no body, or `...` in it, or stops halfway.
     sketch: bool = False
 
@@ -46,11 +46,11 @@ Passage = list[Piece]
 
 @dataclass(frozen=True, kw_only=True)
 class Language:
-    # Given a text and where a line's first word is: where the piece that starts there ends, and whether it is one.
-    # What is not is prose, and is never read again, which keeps reading linear.
+    # Takes a text and the position of a line's first word. Returns where the piece that starts there ends, and whether
+    # it is code. Prose is never read again, which keeps the time linear.
     span: Callable[[str, int], tuple[int, bool]]
     describe: Callable[[str], Piece]
-    # Code that starts on a line of prose.
+    # Finds code that starts in the middle of a line of prose.
     opening: re.Pattern[str]
 
 
@@ -61,7 +61,7 @@ _GLANCE = 200
 
 
 def _dedented(code: str, gap: str) -> str:
-    """With the blank lines before it."""
+    """Remove a piece's indentation, and keep the blank lines before it. `gap` is the space that precedes it."""
     blank, newline, indent = gap.rpartition("\n")
     if indent and newline:
         # A lone space comes from a tokenizer, and only on the first line.
@@ -71,7 +71,7 @@ def _dedented(code: str, gap: str) -> str:
 
 
 def _pieces(text: str, language: Language) -> Iterator[Piece | str]:
-    """And the prose between them."""
+    """Yield the pieces of code, and the prose between them as strings."""
     text, position = "\n" + text, 0
     while word := _WORD.search(text, position):
         end, is_code = language.span(text, word.start())
@@ -79,7 +79,7 @@ def _pieces(text: str, language: Language) -> Iterator[Piece | str]:
             yield language.describe(_dedented(text[word.start() : end], text[position : word.start()]))
         else:
             opening = language.opening.search(text, word.start(), end)
-            # Only a line's one opening, or a long line would be read again for each.
+            # Only if the line has a single opening. Otherwise a long line would be read again for each.
             if opening and not language.opening.search(text, opening.end(), end):
                 end = opening.end()
             yield text[position:end]
@@ -87,6 +87,7 @@ def _pieces(text: str, language: Language) -> Iterator[Piece | str]:
 
 
 def passages(text: str, language: Language, fenced: bool = False) -> list[Passage]:
+    """Group the text's pieces into passages. `fenced` says that the text is the inside of a Markdown fence."""
     found: list[Passage] = [[]]
     prose: list[str] = []
     trusted = fenced and "```" not in text
@@ -108,13 +109,13 @@ def passages(text: str, language: Language, fenced: bool = False) -> list[Passag
 
 
 def _drop_headings(passage: Passage) -> None:
-    """Before prose, what looks like a comment is a heading."""
+    """Drop the comments at a passage's end: right before prose, they are Markdown headings."""
     while passage and passage[-1].kind is Kind.COMMENT:
         passage.pop()
 
 
 def glance(text: str, start: int) -> str:
-    """Enough of a line to tell prose from code, however many statements share it."""
+    """Return enough of the line to tell prose from code, however long the line is."""
     line = text[start : start + _GLANCE].partition("\n")[0]
     # So that a line cut after `wp.` does not end like a sentence.
     return line + "_" if len(line) == _GLANCE else line

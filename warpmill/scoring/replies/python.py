@@ -1,6 +1,6 @@
-"""Telling Python from prose, and what each piece of it defines and uses.
+"""Telling Python from prose, and finding what each piece defines and uses.
 
-Python's own parser is not asked: it stops at the first fault, and some texts take it far more than linear time.
+Python's own parser is not used: it stops at the first error, and some texts take it far more than linear time.
 """
 
 import keyword

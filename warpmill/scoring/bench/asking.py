@@ -1,28 +1,34 @@
-"""Asking an OpenAI-compatible server."""
+"""Asking an OpenAI-compatible server the benchmark's questions, and keeping its replies in a transcript."""
 
 import asyncio
+import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import openai
 
-from warpmill.errors import UsageError
-from warpmill.scoring.bench.questions import BenchQuestion
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.scoring.bench.questions import KEY_NAMES, SET_HASH, BenchQuestion, hash_of
 from warpmill.scoring.predictions import text_of
+from warpmill.system.text import read_json_text
 from warpmill.system.urls import split_url
 
 _RETRIES = 4
 # After this many failures without one answer, the other questions are not sent.
 _PATIENCE = 16
-# These do not depend on the question.
+# Errors that any other question would meet too.
 _HOPELESS = (openai.APIConnectionError, openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
+# Every line of a transcript starts so, even one that was cut short.
+_LINE_START = '{"id": "'
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """All of a request, besides the prompt, that decides its answer."""
+    """The settings of a request that, with the prompt, decide its answer."""
 
     model: str
     chat: bool
@@ -64,7 +70,7 @@ class Server:
             text, ending = plain.choices[0].text, plain.choices[0].finish_reason
         return Reply(text_of(text), ending == "length")
 
-    def _why(self, error: Exception) -> str:
+    def _describe(self, error: Exception) -> str:
         said = (
             f"{error} {error.__cause__ or ''}" if isinstance(error, openai.APIError) else "its reply is no completion"
         )
@@ -72,7 +78,7 @@ class Server:
         return " ".join((said.replace(self._key, "***") if self._key else said).split())[:300]
 
     def ask(self, questions: Sequence[BenchQuestion], on_reply: Callable[[BenchQuestion, Reply], None]) -> list[str]:
-        """Returns what went wrong, once for each question that was sent in vain."""
+        """Ask the questions, and call `on_reply` as each reply comes. Return an error for each request that failed."""
         faults: list[str] = []
         answered, hopeless = False, False
 
@@ -84,7 +90,7 @@ class Server:
                 try:
                     reply = await self._reply(client, question.prompt)
                 except (openai.APIError, AttributeError, LookupError, TypeError, ValueError) as error:
-                    faults.append(self._why(error))
+                    faults.append(self._describe(error))
                     hopeless |= isinstance(error, _HOPELESS) and not isinstance(error, openai.APITimeoutError)
                 else:
                     answered, hopeless = True, False
@@ -100,3 +106,52 @@ class Server:
 
         asyncio.run(ask_all())
         return faults
+
+
+def usual_path(server: Server) -> Path:
+    """Name the transcript. Each server gets its own, since two may give one name to different models."""
+    name = re.sub(r"[^\w.]+", "-", server.sampling.model, flags=re.ASCII)[-60:]
+    return Path(f"bench-{name}-{hash_of([SET_HASH, server.base_url.rstrip('/'), str(server.sampling)])[:8]}.jsonl")
+
+
+class Transcript:
+    """The file that keeps a model's replies as they arrive, so that no question is asked twice."""
+
+    def __init__(self, path: Path, sampling: Sampling) -> None:
+        self.path, self._asked = path, {"set_hash": SET_HASH, **asdict(sampling)}
+        self._replies: dict[tuple[str, ...], Reply] = {}
+        if path.exists() and not path.is_file():
+            raise WarpmillError(f"{path} is not a plain file; give another --answers")
+        lines = read_json_text(path).split("\n") if path.exists() else []
+        kept = [line.strip() + "\n" for number, line in enumerate(lines, 1) if self._load_line(line.strip(), number)]
+        # Rewrite it as whole lines of UTF-8, whatever an editor or a kill has left, so that lines can be appended.
+        tidied = path.with_name(f"{path.name}.partial")
+        tidied.write_text("".join(kept), encoding="utf-8")
+        tidied.replace(path)
+
+    def _load_line(self, line: str, number: int) -> bool:
+        """Load the line's reply. Return False if the line is blank or was cut short."""
+        try:
+            record = json.loads(line)
+            differing = [name for name, value in self._asked.items() if record[name] != value]
+            self._replies[tuple(record[name] for name in KEY_NAMES)] = Reply(
+                text_of(record["completion"]), record["truncated"] is True
+            )
+        except (ValueError, RecursionError, LookupError, TypeError) as error:
+            if isinstance(error, json.JSONDecodeError) and _LINE_START.startswith(line[: len(_LINE_START)]):
+                return False
+            raise WarpmillError(
+                f"{self.path}, line {number}: `bench` did not write it; give another --answers"
+            ) from None
+        if differing:
+            raise WarpmillError(f"{self.path} has answers for another {differing[0]}; give another --answers")
+        return True
+
+    def reply_to(self, question: BenchQuestion) -> Reply | None:
+        return self._replies.get(question.key)
+
+    def add(self, question: BenchQuestion, reply: Reply) -> None:
+        record = question.named_key | reply._asdict() | self._asked | {"prompt": question.prompt}
+        with self.path.open("a", encoding="utf-8") as file:
+            print(json.dumps(record), file=file)
+        self._replies[question.key] = reply
