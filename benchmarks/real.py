@@ -14,15 +14,15 @@ from warpmill.cli.progress import progress_bar
 from warpmill.compiler.devices import usable_gpus
 from warpmill.ingest.collect import collect
 from warpmill.ingest.files import UnreadableError, parse_file, source_files
-from warpmill.models.problems import group_by_cause
 from warpmill.models.jobs import open_job
+from warpmill.models.problems import group_by_cause
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 from warpmill.models.sources import Ingested
 from warpmill.records.fingerprint import is_kernel
 from warpmill.records.targets import DEFAULT_ARCH
-from warpmill.system.usage import cores
 from warpmill.system.settings import Settings
+from warpmill.system.usage import cores
 from warpmill.worker.local import run_locally
 
 

@@ -12,7 +12,7 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Fault, Stage
 from warpmill.ingest.files import UnreadableError, is_worth_importing, package_of
 from warpmill.ingest.requests import Lift, Lifted, LiftWithoutImport, SourceFile
-from warpmill.models.problems import ProblemKind, Problem
+from warpmill.models.problems import Problem, ProblemKind
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import Entry, Origin
 from warpmill.records.states import OriginKind

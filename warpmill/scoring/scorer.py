@@ -17,8 +17,8 @@ from warpmill.scoring.predictions import Prediction, prediction_of
 from warpmill.scoring.protocol import Limits
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Key, Question, Row, Rules, Score
 from warpmill.scoring.replies.code import extract_code, same_code
-from warpmill.system.usage import cores
 from warpmill.system.settings import Settings, load_settings
+from warpmill.system.usage import cores
 
 MAX_SECONDS = 3600
 Pool = LocalPool | FleetPool

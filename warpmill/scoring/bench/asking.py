@@ -14,8 +14,8 @@ import openai
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.scoring.bench.questions import KEY_NAMES, SET_HASH, BenchQuestion, hash_of
 from warpmill.scoring.predictions import text_of
-from warpmill.system.text import read_json_text
 from warpmill.system.settings import split_url
+from warpmill.system.text import read_json_text
 
 _RETRIES = 4
 # After this many failures without one answer, the other questions are not sent.
