@@ -13,12 +13,10 @@ import numpy as np
 from benchmarks.common import options, print_table, temporary_folder
 from warpmill.checking.marshal import Marshal
 from warpmill.checking.oracle import oracle_for
-from warpmill.compiler.child.bundle import bundle
 from warpmill.compiler.child.codegen import generate
-from warpmill.compiler.child.launchers import RECIPES
+from warpmill.compiler.child.launchers import bundle, loaded
 from warpmill.compiler.child.server import start_warp
 from warpmill.compiler.child.toolchain import Toolchain
-from warpmill.compiler.ir import interfaces
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
@@ -39,15 +37,12 @@ class Compiled:
     def __init__(self, toolchain, source):
         self.generated = generate(source, CPU, 0, toolchain.folder)
         if not isinstance(self.generated, Fault):
-            ir = self.generated.ir
-            self._binary = toolchain.compile(
-                bundle([(ir.text, interfaces(ir).values())], NATIVE), Build(backend=NATIVE)
-            )
+            self._binary = toolchain.compile(bundle([self.generated.ir], NATIVE), Build(backend=NATIVE))
 
     def run(self, module, case, backward=True):
         """The arrays after the forward pass, or with `backward` the gradients."""
         marshal = Marshal(module, case)
-        with RECIPES[NATIVE.launcher].load(self._binary) as run:
+        with loaded(self._binary, NATIVE) as run:
             result = run(0, self.generated, marshal.launch(False, backward))
         return marshal.grads(result) if backward else marshal.arrays(result)
 

@@ -1,1 +1,1 @@
-"""From a test case and a launch to a verdict."""
+"""Checks a kernel's IR: launches it on a test case, and compares the results with the reference's."""

@@ -15,20 +15,21 @@ from warpmill.records.states import CheckLevel, Step, Verdict
 from warpmill.records.targets import Backend
 from warpmill.system.text import headline
 
-# Characters of IR in one module. A larger one saves nothing more, and costs more when one kernel spoils it.
+# The most characters of IR in one module. A larger one is no faster, and costs more when one kernel spoils it.
 _MODULE_SIZE = 1_500_000
 
 
 @dataclass(kw_only=True)
-class Item:
+class PendingCheck:
     """One kernel with its IR, and what its check has found so far."""
 
     kernel: Kernel
     generated: Generated
     captured: str | None
     oracle: Oracle | None = None
-    # Why it is not run: for the checker's own reason, or for the backend's.
+    # Why the reference cannot test it.
     declined: str | None = None
+    # Why this backend cannot run it, though another one might.
     unfit_backend: str | None = None
     result: LaunchResult | None = None
     # The builds that succeeded.
@@ -38,7 +39,7 @@ class Item:
 
 def generate_ir(
     kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
-) -> list[Item]:
+) -> list[PendingCheck]:
     """Have Warp generate each kernel's IR. A kernel that it refuses is added to the results as a failure."""
     generate, items = Generate(target=request.target, arch=_arch(request, compiler)), []
     with results.timing(Step.CODEGEN):
@@ -50,12 +51,12 @@ def generate_ir(
         if stored := known.artifacts.get(kernel.id):
             # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.
             answer = replace(answer, ir=Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward))
-        items.append(Item(kernel=kernel, generated=answer, captured=known.launches.get(kernel.id)))
+        items.append(PendingCheck(kernel=kernel, generated=answer, captured=known.launches.get(kernel.id)))
     return items
 
 
 def check_ir(
-    items: Sequence[Item], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
+    items: Sequence[PendingCheck], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
 ) -> None:
     """Compile and launch each kernel's IR as far as the request asks. Add its row or its failure to the results."""
     request = replace(request, arch=_arch(request, compiler))
@@ -65,7 +66,7 @@ def check_ir(
                 _add_oracle(item, request.backends[-1], known.test_cases.get(item.kernel.id))
     with results.timing(Step.BUILD):
         for position, backend in enumerate(request.backends):
-            # The first compiler's word counts. The others are only a way to run the code.
+            # The first backend decides whether the code compiles. A later one is only needed to run it.
             wanted = [item for item in items if not position or (item.oracle and not item.fault)]
             _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
     for item in items:
@@ -81,7 +82,7 @@ def check_ir(
 
 
 def check_kernels(kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess) -> Results:
-    """Take both steps for kernels that are not stored."""
+    """Generate and check the IR of kernels that are not stored."""
     known, results = Known(), Results()
     check_ir(generate_ir(kernels, request, compiler, known, results), request, compiler, known, results)
     return results
@@ -106,7 +107,7 @@ def _failure(kernel: Kernel, fault: Fault, request: CheckRequest) -> Failure:
     )
 
 
-def _add_oracle(item: Item, backend: Backend, stored_case: str | None) -> None:
+def _add_oracle(item: PendingCheck, backend: Backend, stored_case: str | None) -> None:
     if backend.emulated and any(item.generated.links):
         item.unfit_backend = "it links NVIDIA's library code for tile algebra, which takes a GPU"
     elif isinstance(oracle := oracle_for(item.kernel.source, stored_case, captured=item.captured), str):
@@ -117,9 +118,9 @@ def _add_oracle(item: Item, backend: Backend, stored_case: str | None) -> None:
         item.oracle = oracle
 
 
-def _modules(items: Sequence[Item], build: Build) -> Iterator[tuple[Build, list[Item]]]:
+def _modules(items: Sequence[PendingCheck], build: Build) -> Iterator[tuple[Build, list[PendingCheck]]]:
     """Group kernels into modules. One that links library code gets its own, built as Warp built that code."""
-    batch, size = list[Item](), 0
+    batch, size = list[PendingCheck](), 0
     for item in items:
         if any(item.generated.links):
             yield replace(build, optimize=True), [item]
@@ -133,8 +134,10 @@ def _modules(items: Sequence[Item], build: Build) -> Iterator[tuple[Build, list[
     yield build, batch
 
 
-def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[Item]) -> None:
-    def launch(item: Item) -> Launch | None:
+def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingCheck]) -> None:
+    """Compile the items and launch those that have a test case. Record each result or fault in its item."""
+
+    def launch(item: PendingCheck) -> Launch | None:
         if item.oracle is None or wanted.backend.launcher is None:
             return None
         return item.oracle.marshal.launch(wanted.target.for_gpu, backward=item.generated.ir.backward is not None)
@@ -146,19 +149,19 @@ def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[Item]) -> N
                 item.result = answer
                 item.builds.append(build)
             elif build.compiler is not build.backend.compiler or (answer.stage is Stage.RUN and not build.optimize):
-                # The build that users get has the last word. Some adjoints end only once their dead code is gone.
+                # Only Warp's own optimized build may fail a kernel. Some adjoints never end until they are optimized.
                 _build(compiler, replace(build, optimize=True), [item])
             elif build.backend.emulated and answer.stage is Stage.COMPILE:
-                # Its own compiler took it, so it is sound code that uses something the host lacks.
+                # NVRTC accepted it, so it is sound code that uses something the host lacks.
                 item.unfit_backend = f"its {build.target.language} code does not compile for the host"
             elif build.backend.emulated and needs_whole_blocks(item.generated.ir.text):
-                # Warp's tiles have other code for the host than for a GPU, and it is that which failed.
+                # What failed is Warp's tile code for the host, which a GPU would not run.
                 item.unfit_backend = f"its tiles cannot be run on the host: {headline(answer.message)}"
             else:
                 item.fault = answer
 
 
-def _check(item: Item, request: CheckRequest, device: str | None) -> Check:
+def _check(item: PendingCheck, request: CheckRequest, device: str | None) -> Check:
     """Record how a kernel was built, with the oracle's verdicts if it was launched."""
     check = Check(
         kernel_id=item.kernel.id,

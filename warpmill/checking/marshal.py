@@ -1,4 +1,4 @@
-"""Test cases as the bytes that a compiled kernel takes, and those bytes back as arrays."""
+"""Converts a test case to the bytes that a compiled kernel takes, and a launch's results back to arrays."""
 
 import math
 from dataclasses import replace
@@ -35,13 +35,14 @@ def _offset(struct: np.dtype[Any], field: str) -> int:
 
 
 def _part(cells: Data, array: str, path: str) -> Data:
+    """Select the struct field of an array's cells that a dotted path names."""
     for name in path.split(".")[array.count(".") + 1 :]:
         cells = cells[name]
     return cells
 
 
 def _handles_in(type_: Type, start: int = 0) -> list[int]:
-    """The offsets of a value's uint64 numbers, which are the only ones that may be handles."""
+    """List the offsets of a value's uint64 numbers, which are the only ones that may be handles."""
     layout = _layout(type_)
     if isinstance(type_, Struct):
         return [at for name, field in type_.fields for at in _handles_in(field, start + _offset(layout, name))]
@@ -50,7 +51,7 @@ def _handles_in(type_: Type, start: int = 0) -> list[int]:
 
 
 class Marshal:
-    """Buffer n holds the nth array, and buffer n + len(arrays) its gradient."""
+    """Lays out one test case in buffers. Buffer n holds the nth array, and buffer n + len(arrays) its gradient."""
 
     def __init__(self, module: Module, case: Case) -> None:
         self._module, self._case = module, case
@@ -103,6 +104,7 @@ class Marshal:
         return Param(bytes(data), tuple(pointers), tuple(_handles_in(type_)) if self._case.geometry else ())
 
     def _handles(self) -> dict[int, tuple[int, ...]]:
+        """Map each buffer that may hold handles to their offsets."""
         found = {}
         for buffer, (type_, shape) in enumerate(self._arrays.values()):
             if offsets := _handles_in(type_.cell):
@@ -117,14 +119,12 @@ class Marshal:
         threads = math.prod(case.dim) * block
         layout = np.dtype([("shape", "u4", (len(case.dim),)), ("size", "u8"), ("coord_mult", "u8")], align=True)
         bounds = Param(np.array((case.dim, threads, block), layout).tobytes(), ())
+        adjoints = (self._param(name, type_, adjoint=True) for name, type_ in params)
+        buffers = (self._buffer(path, values) for values in (case.args, case.output_grads) for path in self._arrays)
         return Launch(
-            params=(bounds, *(self._param(name, type_, False) for name, type_ in params)),
-            adjoints=tuple(self._param(name, type_, True) for name, type_ in params)
-            if backward and case.expected_grads
-            else None,
-            buffers=tuple(
-                self._buffer(path, values) for values in (case.args, case.output_grads) for path in self._arrays
-            ),
+            params=(bounds, *(self._param(name, type_, adjoint=False) for name, type_ in params)),
+            adjoints=tuple(adjoints) if backward and case.expected_grads else None,
+            buffers=tuple(buffers),
             reset=tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
             threads=threads,
             geometry={int(handle): body for handle, body in case.geometry.items()},
@@ -132,7 +132,7 @@ class Marshal:
         )
 
     def backward_launch(self, for_gpu: bool) -> Launch:
-        """For a backward kernel without its forward one, whose results the test case supplies."""
+        """Build a launch of the backward kernel alone. The test case supplies the forward kernel's results."""
         case = self._case
         after = {**case.args, **case.expected}
         buffers = [self._buffer(path, case.args if path in case.reset else after) for path in self._arrays]

@@ -16,6 +16,8 @@ from warpmill.reference.machine.types import UnsupportedError
 
 
 class Oracle:
+    """A kernel's test case, ready to launch and to compare with the launch's results."""
+
     def __init__(self, module: Module, text: str) -> None:
         self.text = text
         # Read back from its text even when it is new, so that the case that runs is the case that is stored.
@@ -50,12 +52,13 @@ class Oracle:
 
 
 def _ranges(lines: Sequence[int]) -> str:
+    """Write sorted line numbers as ranges, such as "3-5, 9"."""
     runs = ([line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def why_not_judged(error: Exception) -> str:
-    """Put the reference's error in words. Any Python can reach it, so a crash also only leaves a kernel unchecked."""
+    """Describe the reference's error. It is given arbitrary Python, so even a crash only leaves a kernel unchecked."""
     tripped = f"code that it cannot follow ({type(error).__name__}: {error})"
     return f"the reference cannot judge it: {error if isinstance(error, UnsupportedError) else tripped}"
 

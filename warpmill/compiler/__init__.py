@@ -1,1 +1,1 @@
-"""Warp in a process of its own, which can be killed: our side of it, what is said to it, and its sandbox."""
+"""Runs Warp and the native compilers in a child process, so that a crash or a hang costs only that process."""

@@ -20,6 +20,7 @@ def _has_driver() -> bool:
 
 
 def usable_gpus(settings: Settings) -> dict[int, Gpu]:
+    """Return the cards that Warp can compile for, by their CUDA index."""
     if not _has_driver():
         return {}
     with CompilerProcess(settings, every_gpu=True) as compiler:
@@ -27,7 +28,7 @@ def usable_gpus(settings: Settings) -> dict[int, Gpu]:
 
 
 def choose_gpus(settings: Settings, device: str | None, required: bool) -> dict[int, Gpu]:
-    """Every usable card, or those that `device` lists, as in `0`, `cuda:1` or `0,2`."""
+    """Return the cards that `device` lists, as in `0`, `cuda:1` or `0,2`. Without a list, return every usable one."""
     numbers = [] if device is None else [part.strip().removeprefix("cuda:") for part in device.split(",")]
     if not all(number.isdecimal() for number in numbers):
         raise UsageError(f"bad device {device!r}: give a card's number, such as 0 or cuda:0")

@@ -1,4 +1,4 @@
-"""A kernel's IR, and what its text says about how its functions are called."""
+"""A kernel's IR, and what can be read from its text: its functions' signatures and the size of its blocks."""
 
 import re
 from dataclasses import dataclass
@@ -27,17 +27,19 @@ class Ir:
 
 @dataclass(frozen=True, kw_only=True)
 class Interface:
+    """The signature of a kernel's forward or backward function."""
+
     direction: str
     name: str
     param_types: tuple[str, ...]
-    # For the CPU: the types in the struct of arguments, and which of the template's two instances Warp's own
-    # launcher picks for contiguous arrays.
+    # CPU only: the types in the struct that holds the kernel's arguments.
     field_types: tuple[str, ...]
+    # CPU only: which of the template's two instances Warp's own launcher picks for contiguous arrays.
     contiguous: bool
 
     @property
     def argument_types(self) -> tuple[str, ...]:
-        """The launch bounds and the kernel's arguments, for either target."""
+        """The types of the launch bounds and of the kernel's arguments, on either target."""
         return (self.param_types[0], *self.field_types) if self.field_types else self.param_types
 
 
@@ -46,6 +48,7 @@ def _types(declarations: list[str]) -> tuple[str, ...]:
 
 
 def interfaces(ir: Ir) -> dict[str, Interface]:
+    """Parse the kernel's signatures, and return them under the keys `forward` and `backward`."""
     declared = _FIELDS.search(ir.prelude)
     fields = _types(declared[1].splitlines()) if declared else ()
     found = {}
@@ -67,12 +70,12 @@ def has_grid_stride(code: str) -> bool:
 
 
 def block_dim(code: str) -> int:
-    """The threads of a block on a GPU, which refuses more than the kernel's launch bounds."""
+    """Return the threads per block on a GPU, which refuses more than the kernel's `__launch_bounds__`."""
     return min([CUDA.block_dim, *map(int, re.findall(r"__launch_bounds__\(\s*([1-9]\d*)", code))])
 
 
 def cluster_dim(code: str) -> int:
-    """A GPU refuses a number of blocks that is no multiple of this."""
+    """Return the blocks per cluster. A GPU refuses a number of blocks that is not a multiple of it."""
     return max([1, *map(int, re.findall(r"WP_CLUSTER_DIMS\(\s*(\d+)", code))])
 
 

@@ -1,10 +1,11 @@
-"""Getting an answer for every item of a batch, when any one of them may bring down the whole batch."""
+"""Finds the kernel to blame when a batch fails, so that the other kernels still get their answers."""
 
 from collections.abc import Sequence
 
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Answer, Build, Fault, Generate, Generated, Item, MachineError, Request, Stage
 
+# A kernel that is known to be sound. If it fails, the machine is at fault.
 CANARY = """import warp as wp
 
 
@@ -18,7 +19,7 @@ def canary(x: wp.array[float], y: wp.array[float]):
 def answer_each(
     compiler: CompilerProcess, request: Request[Item, Answer], items: Sequence[Item]
 ) -> Sequence[Answer | Fault]:
-    """An answer or a Fault for each item, in order."""
+    """Return an answer or a Fault for each item, in order. A batch that fails is split and tried again."""
     if not items:
         return []
     answers, fault = compiler.ask(request, items)
@@ -27,15 +28,15 @@ def answer_each(
             pass_canary(compiler, request)
         return answers
     if len(items) == 1:
-        return [_second_opinion(compiler, request, items)]
+        return [_retry_alone(compiler, request, items)]
     rest = items[len(answers) :]
-    # While a module compiles any of its kernels may be to blame. Otherwise it is the one whose turn it was.
+    # Any kernel of a module may fail its compilation, so bisect. At other stages the first unanswered one failed.
     split = max(1, len(rest) // 2) if fault.stage is Stage.COMPILE else 1
     return [*answers, *answer_each(compiler, request, rest[:split]), *answer_each(compiler, request, rest[split:])]
 
 
-def _second_opinion(compiler: CompilerProcess, request: Request[Item, Answer], items: Sequence[Item]) -> Answer | Fault:
-    """A kernel is blamed only if it fails again, alone, right after a sound kernel went through."""
+def _retry_alone(compiler: CompilerProcess, request: Request[Item, Answer], items: Sequence[Item]) -> Answer | Fault:
+    """Try one item again. It is blamed only if it fails again, right after the canary has passed."""
     pass_canary(compiler, request)
     answers, fault = compiler.ask(request, items)
     if fault is not None:
@@ -44,12 +45,13 @@ def _second_opinion(compiler: CompilerProcess, request: Request[Item, Answer], i
 
 
 def pass_canary(compiler: CompilerProcess, request: Request[Item, Answer]) -> None:
+    """Send the canary through the same request, and raise MachineError if it fails."""
     assert isinstance(request, Generate | Build)
     made, fault = compiler.ask(Generate(target=request.target, arch=request.arch), [CANARY])
-    outcome = fault or made[0]
-    if isinstance(request, Build) and isinstance(outcome, Generated):
-        outcome = compiler.ask(request, [(outcome, None)])[1] or outcome
-    if isinstance(outcome, Fault):
+    answer = fault or made[0]
+    if isinstance(request, Build) and isinstance(answer, Generated):
+        answer = compiler.ask(request, [(answer, None)])[1] or answer
+    if isinstance(answer, Fault):
         # Start afresh next time, in case it is our own files that are damaged.
         compiler.close()
-        raise MachineError(f"even a sound kernel fails here, at {outcome.stage}: {outcome.message}")
+        raise MachineError(f"even a sound kernel fails here, at {answer.stage}: {answer.message}")

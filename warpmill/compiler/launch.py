@@ -1,4 +1,4 @@
-"""A kernel's launch as bytes, and what it leaves."""
+"""A kernel's launch and its results, as the plain bytes that go to and from the compiler process."""
 
 import struct
 from collections.abc import Mapping
@@ -9,38 +9,40 @@ from warpmill.compiler.ir import block_dim, cluster_dim, has_grid_stride
 
 # A mesh, BVH or hash grid, as a test case's JSON has it.
 Geometry = Mapping[str, object]
-# How the launch bounds end: the count of threads, and how many of them share each coordinate.
+# The last two fields of Warp's launch bounds: the number of threads, and how many of them share each coordinate.
 _COUNTS = struct.Struct("QQ")
 
 
 class Param(NamedTuple):
-    """An argument's bytes. Each pointer is an offset into them, where the address of a buffer goes."""
+    """The bytes of one argument."""
 
     data: bytes
+    # Pairs of an offset into `data` and the index of the buffer whose address goes there.
     pointers: tuple[tuple[int, int], ...]
-    # The offsets of the numbers that may be handles.
+    # The offsets of the numbers that may be handles of geometry.
     handles: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """A launch in bytes, so that the process which runs it needs no types and never sees what is expected."""
+    """A launch's inputs. The process that runs it needs no types, and never sees the expected results."""
 
-    # The launch bounds, then the arguments; and the arguments' adjoints, if the backward kernel is to run.
+    # The launch bounds, then the arguments.
     params: tuple[Param, ...]
+    # The arguments' adjoints, or None if the backward kernel is not to run.
     adjoints: tuple[Param, ...] | None
     buffers: tuple[bytes, ...]
-    # The buffers that get their starting bytes back between the two kernels.
+    # The buffers that get their starting bytes back between the forward and the backward kernel.
     reset: tuple[int, ...]
     threads: int
     # False if the buffers are already as the forward kernel would leave them.
     forward: bool = True
-    # What each handle stands for; and for each buffer that may hold handles, their offsets.
+    # The geometry by its handle, and the offsets of possible handles by the index of their buffer.
     geometry: Mapping[int, Geometry] = field(default_factory=dict)
     handles: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
     def in_blocks_of(self, block_dim: int) -> "Launch":
-        """A tiled launch gives each coordinate one block, so it has fewer threads if blocks must be smaller."""
+        """Fit a tiled launch to smaller blocks. Each coordinate keeps one block, so there are fewer threads in all."""
         (bounds, *args), start = self.params, -_COUNTS.size
         _, sharing = _COUNTS.unpack(bounds.data[start:])
         if sharing <= block_dim:
@@ -61,7 +63,7 @@ class Grid:
 
     @classmethod
     def of(cls, code: str, threads: int) -> "Grid":
-        """Whole clusters of blocks. Threads beyond the launch's size return at once."""
+        """Round the threads up to whole clusters of blocks. The extra threads return at once."""
         block, cluster = block_dim(code), cluster_dim(code)
         blocks = -(-threads // (block * cluster)) * cluster
         return cls(blocks=blocks, block_dim=block, cluster_dim=cluster, has_stride=has_grid_stride(code))
@@ -69,7 +71,7 @@ class Grid:
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchResult:
-    """The buffers after each kernel."""
+    """The buffers after the forward kernel, and after the backward kernel if it ran."""
 
     forward: list[bytes]
     backward: list[bytes] | None

@@ -1,4 +1,4 @@
-"""The parent's side of the compiler process: starting it, asking it, and telling whose fault it is when it fails."""
+"""The parent's side of the compiler process: starts it, sends it requests, and decides whose fault a failure is."""
 
 import fcntl
 import os
@@ -24,7 +24,7 @@ from warpmill.system.settings import Settings
 _MAX_GROWTH_MB = 400
 _MIN_FREE_MB = 200
 _START_SECONDS, _EXIT_SECONDS = 120, 30
-# For a launch that will be tried again optimized. The reference has interpreted it, so it should take milliseconds.
+# The time limit of an unoptimized launch, which should take milliseconds. A slower one is tried again optimized.
 _PROVISIONAL_SECONDS = 4.0
 _MAX_MESSAGE = 2000
 
@@ -36,7 +36,7 @@ def visible_card(gpu: int | None) -> str:
 
 
 def warp_environment(folder: Path, cards: str | None) -> dict[str, str]:
-    """Return the variables that keep a child's Warp to its folder, one thread and these cards; None is every card."""
+    """Return the variables that limit a child's Warp to its folder, one thread and `cards`. None means every card."""
     variables = {"TMPDIR": str(folder), "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
     if order := os.environ.get("CUDA_DEVICE_ORDER"):
         variables["CUDA_DEVICE_ORDER"] = order
@@ -47,14 +47,14 @@ class CompilerProcess:
     """Warp and the compilers, in a child process that starts when it is first needed.
 
     `gpu` is the card that it may use, counted as CUDA counts; without one it sees no GPU. If it is `sandboxed`, it gets
-    none of our environment, files or network, and nothing that it says is trusted.
+    none of our environment, files or network, and its replies are not trusted.
     """
 
     def __init__(
         self, settings: Settings, gpu: int | None = None, every_gpu: bool = False, sandboxed: bool = False
     ) -> None:
         self.settings, self.gpu, self.sandboxed, self._every_gpu = settings, gpu, sandboxed, every_gpu
-        # A sandbox that runs untrusted Python is kept from the card. Only a launcher gets it.
+        # A process that runs untrusted Python never sees the card. Only the one from `_launcher` does.
         self._visible_gpu = None if sandboxed else gpu
         self._scratch: Scratch | None = None
         self._child: Child | None = None
@@ -88,7 +88,7 @@ class CompilerProcess:
         folder = self._folder = self._scratch.path / WORK_FOLDER
         folder.mkdir()
         (self._scratch.path / HEADER_FOLDER).mkdir(exist_ok=True)
-        # It has no name, so that the child cannot put another file in its place.
+        # The log has no name, so that the child cannot put another file in its place.
         self._log = tempfile.TemporaryFile(dir=self._scratch.path)  # noqa: SIM115
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("WARPMILL_")}
@@ -155,7 +155,7 @@ class CompilerProcess:
             raise
         finally:
             if self.sandboxed and self._child is not None:
-                # Nobody watches its limits between requests.
+                # Pause it, because nobody watches its limits between requests.
                 child.signal(signal.SIGSTOP)
 
     def _build_for_gpu(self, build: Build, items: Sequence[Any]) -> tuple[list[Any], Fault | None]:
@@ -169,6 +169,7 @@ class CompilerProcess:
     def _exchange(
         self, child: Child, request: Request[Item, Answer], items: Sequence[Item], timeout: float
     ) -> tuple[list[Answer], Fault | None]:
+        """Send the request and collect its answers. `timeout` applies to each reply."""
         answers: list[Answer] = []
         stage = request.first_stage
         try:
@@ -191,18 +192,18 @@ class CompilerProcess:
         return answers, None
 
     def _receive(self, child: Child, request: Request[Item, Answer], stage: Stage, seconds: float) -> Any:
-        """Wait for the next reply. Passing a limit counts as a reply that aborts the request."""
+        """Wait for the next reply. If the process exceeds a limit on time, memory or disk, return Aborted."""
         disk = (self._folder.parent, SCRATCH_LIMIT_MB) if self.sandboxed else None
         if excess := child.watch(seconds, self.settings.memory_limit_mb, disk):
             return Aborted(message=excess.message, machine=False)
         if not self.sandboxed:
             return child.connection.recv()
         reply = replies.receive(request, child.connection)
-        # To name the stage again would restart the time limit.
+        # Repeating the stage is refused, because each reply restarts the time limit.
         if reply is replies.MALFORMED or reply is stage:
             child.kill()
             return Aborted(message="gave a malformed reply", machine=False)
-        # Untrusted code can raise any error. Whether the machine is at fault is for a sound kernel to show.
+        # Untrusted code can raise any error. Only the canary can show that the machine is at fault.
         return replace(reply, machine=False) if isinstance(reply, Aborted) else reply
 
     def _with_diagnostics(self, message: str) -> str:

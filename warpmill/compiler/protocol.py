@@ -1,4 +1,4 @@
-"""What is said to a compiler process, and what it answers."""
+"""The requests that a compiler process takes, and its replies."""
 
 import platform
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ Links = tuple[tuple[bytes, ...], tuple[bytes, ...]]
 
 
 class Stage(StrEnum):
-    """Also sent between answers, so that a crash is recorded against the right one. That restarts the time limit."""
+    """A stage of a request. The process announces each new one, so that a crash is recorded against the right one."""
 
     START = auto()
     IMPORT = auto()
@@ -30,15 +30,18 @@ class Stage(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
+    """Why one item failed, and at which stage."""
+
     stage: Stage
     message: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Aborted:
-    """Ends a request early. The next item, or any of a module's, may be the cause."""
+    """A reply that ends a request early. The cause is the next item or, in a compilation, any of the items."""
 
     message: str
+    # Whether the machine is at fault rather than an item.
     machine: bool
 
 
@@ -47,12 +50,12 @@ class MachineError(WarpmillError):
 
 
 class Request(Generic[Item, Answer]):
-    """Sent with some items, each of which gets an answer."""
+    """A request is sent with a list of items, and each item gets one answer."""
 
     first_stage: ClassVar[Stage]
-    # What an answer from the sandbox is validated as. Requests that never go there have none.
+    # The type that a sandboxed process's answers are validated against. None if the request never goes to one.
     answer_type: ClassVar[Any] = None
-    # For a feature's own request: the module in its `child` folder that has `answer(request, items, folder)`.
+    # For a request that another package defines: the module that has its `answer(request, items, folder)`.
     answered_by: ClassVar[str]
 
 
@@ -92,6 +95,7 @@ class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
 
     @property
     def compiler(self) -> Compiler:
+        """The compiler to use. An unoptimized build takes a faster one than Warp's own where there is one."""
         if not self.optimize and self.backend.compiler is Compiler.CLANG and platform.machine() == "x86_64":
             return Compiler.ZIG_CLANG
         if not self.optimize and self.backend == PTX and self.arch not in ARCHS_AFTER_13_0:
@@ -101,7 +105,7 @@ class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
 
 @dataclass(frozen=True, kw_only=True)
 class Compile(Request[Sequence[Generated], bytes]):
-    """The first half of a build for a GPU, which needs no card: a binary of each list of kernels."""
+    """Compile each list of kernels to a binary. This first half of a build for a GPU needs no card."""
 
     first_stage = Stage.COMPILE
     answer_type = bytes
@@ -110,7 +114,7 @@ class Compile(Request[Sequence[Generated], bytes]):
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Request[tuple[Generated, Launch | None], LaunchResult | None]):
-    """The second half. The binary is loaded even if nothing is launched, since the driver may still refuse it."""
+    """Load a binary on the GPU and run its launches. It is loaded even without any, since the driver may refuse it."""
 
     first_stage = Stage.RUN
     answer_type = LaunchResult | None
@@ -126,6 +130,8 @@ class Gpu:
 
 @dataclass(frozen=True, kw_only=True)
 class Platform:
+    """The versions, architectures and cards that the process's Warp has."""
+
     warp: str
     nvrtc: str | None
     driver: str | None

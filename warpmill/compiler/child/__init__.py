@@ -1,1 +1,1 @@
-"""What runs inside the compiler process. No other package imports Warp."""
+"""The code that runs inside the compiler process. Only folders named `child` import Warp."""

@@ -1,35 +1,67 @@
-"""A launch's buffers in a device's memory, between guards."""
+"""Puts a launch's buffers and geometry in a device's memory, runs the kernel on them, and reads them back."""
 
 import ctypes
 import struct
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import warp as wp
 
-from warpmill.compiler.child.geometry import Scene
-from warpmill.compiler.launch import Launch, LaunchResult, Param
+from warpmill.compiler.launch import Geometry, Launch, LaunchResult, Param
 
-# Lies around every buffer, to show stray writes. Its length keeps buffers aligned as an allocator would.
+# These bytes surround every buffer, to show stray writes. Their length aligns buffers as an allocator would.
 _GUARD = b"\xa5" * 256
+_ID = struct.Struct("Q")
+
+
+def _swapped(data: bytes, offsets: Sequence[int], numbers: Mapping[int, int]) -> bytes:
+    """Replace the 64-bit number at each offset, if `numbers` has a replacement for it."""
+    changed = bytearray(data)
+    for offset in offsets:
+        (number,) = _ID.unpack_from(data, offset)
+        _ID.pack_into(changed, offset, numbers.get(number, number))
+    return bytes(changed)
 
 
 class Arena:
-    """All of a launch's buffers in one block of a device's memory. Handles are real ids there, and only there."""
+    """All of a launch's buffers in one block of a device's memory.
+
+    A launch names its geometry by handles. In the device's memory they are replaced by the ids of real Warp objects.
+    Those ids are addresses, so they hold only while the arena lives.
+    """
 
     def __init__(self, launch: Launch, device: Any) -> None:
-        self._launch = launch
+        self._launch, self._device = launch, device
         self._lengths = [len(buffer) for buffer in launch.buffers]
         self._starts: list[int] = []
-        self._scene = Scene(launch.geometry, device)
-        self._handles = [launch.handles.get(n, ()) for n in range(len(launch.buffers))]
-        self._block = wp.array(self._packed(self._with_ids(launch.buffers)), dtype=wp.uint8, device=device)
+        # A hash grid does not keep the arrays that it was built from, so they are kept here.
+        self._geometry_arrays: list[wp.array] = []
+        self._geometry = {handle: self._built(body) for handle, body in launch.geometry.items()}
+        self._ids = {handle: int(body.id) for handle, body in self._geometry.items()}
+        self._block = wp.array(self._packed(self._translated(launch.buffers, self._ids)), dtype=wp.uint8, device=device)
 
-    def _with_ids(self, buffers: Sequence[bytes]) -> list[bytes]:
-        return list(map(self._scene.with_ids, buffers, self._handles))
+    def _built(self, body: Geometry) -> wp.Mesh | wp.Bvh | wp.HashGrid:
+        def array(name: str, dtype: type = wp.vec3) -> wp.array:
+            self._geometry_arrays.append(wp.array(body[name], dtype=dtype, device=self._device))
+            return self._geometry_arrays[-1]
+
+        groups = array("groups", wp.int32)
+        if body["kind"] == "mesh":
+            return wp.Mesh(array("points"), array("indices", wp.int32), array("velocities"), groups=groups)
+        if body["kind"] == "bvh":
+            return wp.Bvh(array("lowers"), array("uppers"), groups=groups)
+        dims = body["dims"]
+        assert isinstance(dims, list)
+        grid = wp.HashGrid(*dims, device=self._device)
+        grid.build(array("points"), body["cell_width"], groups=groups)
+        return grid
+
+    def _translated(self, buffers: Sequence[bytes], numbers: Mapping[int, int]) -> list[bytes]:
+        """Turn the buffers' handles into ids, or their ids back into handles."""
+        return [_swapped(buffer, self._launch.handles.get(n, ()), numbers) for n, buffer in enumerate(buffers)]
 
     def _packed(self, buffers: Sequence[bytes]) -> Any:
         block, self._starts = bytearray(_GUARD), []
@@ -39,18 +71,18 @@ class Arena:
         return np.frombuffer(block, np.uint8)
 
     def _write(self, buffers: Sequence[bytes]) -> None:
-        self._block.assign(self._packed(self._with_ids(buffers)))
+        self._block.assign(self._packed(self._translated(buffers, self._ids)))
 
     def _read(self) -> list[bytes]:
         block = self._block.numpy().tobytes()
         buffers = [block[start : start + length] for start, length in zip(self._starts, self._lengths, strict=True)]
         if self._packed(buffers).tobytes() != block:
             raise RuntimeError("the kernel wrote outside its arrays")
-        return list(map(self._scene.with_handles, buffers, self._handles))
+        return self._translated(buffers, {id_: handle for handle, id_ in self._ids.items()})
 
     @contextmanager
     def _pointers_to(self, params: Sequence[Param]) -> Iterator[Any]:
-        contents = [self._scene.with_ids(param.data, param.handles) for param in params]
+        contents = [_swapped(param.data, param.handles, self._ids) for param in params]
         filled = [ctypes.create_string_buffer(data, len(data) + 8) for data in contents]
         for memory, param in zip(filled, params, strict=True):
             for offset, buffer in param.pointers:
@@ -58,7 +90,7 @@ class Arena:
         yield (ctypes.c_void_p * len(filled))(*map(ctypes.addressof, filled))
 
     def run(self, call: Callable[[str, Any], None]) -> LaunchResult:
-        """`call` launches a direction's kernel with a list of pointers to its arguments."""
+        """Run the forward and the backward kernel through `call(direction, pointers to the arguments)`."""
         launch = self._launch
         if launch.forward:
             with self._pointers_to(launch.params) as params:
@@ -76,5 +108,5 @@ class Arena:
         return range(self._block.ptr, self._block.ptr + self._block.size)
 
     def buffer_at(self, offset: int) -> int:
-        """The buffer that holds a byte of the block, or whose guard does."""
+        """Return the index of the buffer that holds this byte of the block, or whose guard does."""
         return max(0, bisect_right(self._starts, offset) - 1)

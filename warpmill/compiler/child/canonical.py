@@ -1,4 +1,4 @@
-"""From the file that Warp generates for one kernel to canonical IR.
+"""Turns the file that Warp generates for one kernel into canonical IR.
 
 Canonical IR is Warp's own code, token for token. It lacks comments, which quote the Python source; line directives
 and blank lines; hash suffixes; and any trace of what else the process has compiled.
@@ -14,7 +14,7 @@ _STRING = r'"(?:\\.|[^"\\\n])*"'
 _COMMENT = re.compile(rf"({_STRING}|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _WHOLE_LINE_COMMENT = re.compile(r"\n[^\S\n]*(?://|#line ).*")
 _END_OF_HEADER = "adj_cast_int(x, adj_x, adj_ret)\n"
-# Of the wrappers that follow each CPU kernel.
+# The last line of the wrappers that follow each CPU kernel.
 _WRAPPERS_END = "} // extern C\n"
 _KERNEL_HEAD = re.compile(
     r'\n((?:template <bool wp_linear_contiguous>\nstatic void |extern "C" [^\n]*?)'
@@ -24,7 +24,7 @@ _BEFORE_NAME = re.compile(r"(?:\W|\A)(?:adj_|replay_|wp_args_|)\Z")
 _AFTER_NAME = re.compile(r"\b|_(?:cpu|cuda)_")
 _STRUCT = re.compile(r"^struct (?!wp_args_)(\w+_[0-9a-f]{8})$", re.MULTILINE)
 _HELPER = re.compile(r"^static [^\n(]*?\b(?:adj_|replay_)?(\w+?)_(\d+)((?:_callable_[0-9a-f]{12})?)\($", re.MULTILINE)
-# Warp numbers these in the order in which the process made its jet spaces, so they go by their order in the code.
+# Warp numbers these in the order in which the process made its jet spaces, so we number them as they appear.
 _JET_HELPER = re.compile(r"(jet_seed|jet_directional)_\d+|(_make_jet_space\w+)")
 
 
@@ -36,6 +36,7 @@ def _without_comments(code: str) -> str:
 
 
 def _plain_names(code: str, kernel: str) -> dict[str, str]:
+    """Map each name to its canonical form: without its hash, and with helpers of one name numbered from 0."""
     names = {kernel: kernel[:-9]}
     for struct in _STRUCT.findall(code):
         plain = struct[:-9]
@@ -60,7 +61,7 @@ def _plain_names(code: str, kernel: str) -> dict[str, str]:
 
 
 def _places(name: str, code: str) -> Iterator[int]:
-    """Where it is a whole name, or the stem of one. A pattern would take longer to compile than this to search."""
+    """Yield each offset at which `name` is a whole name or the stem of one. A regex would be slower to compile."""
     start = -1
     while (start := code.find(name, start + 1)) >= 0:
         if _AFTER_NAME.match(code, start + len(name)) and _BEFORE_NAME.search(code, max(0, start - 9), start):

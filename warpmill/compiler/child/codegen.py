@@ -1,4 +1,4 @@
-"""From a kernel's source to its IR, by way of Warp's cache.
+"""Generates a kernel's IR from its source, by having Warp write the code into its cache.
 
 Each kernel is generated in a module of its own, so its IR is what Warp makes of it alone, whatever the batch.
 """
@@ -21,7 +21,7 @@ from warpmill.compiler.child.warp_private.modules import forgetting_modules, gen
 from warpmill.compiler.protocol import Fault, Generated, Stage
 from warpmill.records.targets import Target
 
-# A name used again would keep the earlier kernels in its module.
+# Each module gets a new name, because Warp would keep the earlier kernels in a module of the same name.
 _module_numbers = itertools.count()
 
 
@@ -29,7 +29,7 @@ def _settings() -> dict[str, object]:
     return {name: value for name, value in vars(wp.config).items() if isinstance(value, bool | int | str | None)}
 
 
-# Taken before any source can change them. The other two are this process's own.
+# Warp's settings before any source can change them, except the two that this process sets for itself.
 _DEFAULTS = {name: value for name, value in _settings().items() if name not in ("kernel_cache_dir", "log_level")}
 
 
@@ -41,7 +41,7 @@ def _apply(settings: Mapping[str, object]) -> None:
 
 @contextmanager
 def _default_settings() -> Iterator[None]:
-    """A source gives the same IR whatever ran before it, and what it sets ends with it."""
+    """Apply Warp's default settings and restore the current ones afterwards, so that no source affects another's IR."""
     current = _settings()
     _apply(_DEFAULTS)
     try:
@@ -51,6 +51,7 @@ def _default_settings() -> Iterator[None]:
 
 
 def generate(source: str, target: Target, arch: int, folder: Path) -> Generated | Fault:
+    """Run the source and return the IR of its one kernel, or why Warp refused it."""
     name = f"warpmill_kernel_{next(_module_numbers)}"
     path = folder / f"{name}.py"
     # Warp reads a function's text from here. A file would be decoded anew, by any `coding` line that the source has.

@@ -1,22 +1,25 @@
-"""For each way to launch a kernel: the C++ that goes around its code, and how the binary is loaded and called."""
+"""Wraps kernels' IR in C++ entry points, bundles it into one translation unit, and runs the compiled binary.
+
+The text that is compiled and run is the very text that is stored. Each kernel has its own namespace, and entry points
+named `entry(position, direction)`. On the host these take a list of pointers to the arguments, as on a GPU.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import warp as wp
 
 from warpmill.compiler.child.arena import Arena
-from warpmill.compiler.child.units import include_path
-from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_on_host
-from warpmill.compiler.ir import Interface, block_dim, has_grid_stride, needs_whole_blocks
+from warpmill.compiler.child.units import Unit, include_path
+from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_on_host, module_header
+from warpmill.compiler.ir import Interface, Ir, block_dim, has_grid_stride, interfaces, needs_whole_blocks
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
 from warpmill.compiler.protocol import Generated
-from warpmill.records.targets import Launcher
+from warpmill.records.targets import CPU, CUDA, Backend, Launcher
 
-# Runs the kernel at a position in the binary.
+# Launches the kernel that has this position in the binary.
 Runner = Callable[[int, Generated, Launch], LaunchResult]
 
 _TILE_STORAGE = """wp::tile_shared_storage_t tile_mem;
@@ -30,23 +33,25 @@ def entry(position: int, direction: str) -> str:
     return f"warpmill_{position}_{direction}"
 
 
-def _pointed(types: Sequence[str], first: int = 0) -> str:
+def _dereferenced(types: Sequence[str], first: int = 0) -> str:
+    """Write C++ that reads values of these types from `void** p`, starting at `p[first]`."""
     return ", ".join(f"*({type_}*)p[{first + n}]" for n, type_ in enumerate(types))
 
 
 def call_with_pointers(function: Interface) -> str:
-    return f"{function.name}({_pointed(function.param_types)})"
+    return f"{function.name}({_dereferenced(function.param_types)})"
 
 
 def signature_check(function: Interface) -> str:
-    """Fails to compile unless the function is there and takes what a launch will pass it."""
+    """Write C++ that fails to compile unless the function exists and takes what a launch will pass it."""
     return f'static_assert(sizeof(static_cast<void (*)({", ".join(function.param_types)})>(&{function.name})), "");'
 
 
 def loop(code: str, function: Interface, before_task: str = "") -> str:
+    """Write the body of an entry point that calls a CPU kernel once for each thread."""
     (bounds, _, *structs), fields = function.param_types, function.field_types
-    lines = [f"{bounds} dim = {_pointed([bounds])};"]
-    lines += [f"{type_} a{n} = {{{_pointed(fields, 1 + n * len(fields))}}};" for n, type_ in enumerate(structs)]
+    lines = [f"{bounds} dim = {_dereferenced([bounds])};"]
+    lines += [f"{type_} a{n} = {{{_dereferenced(fields, 1 + n * len(fields))}}};" for n, type_ in enumerate(structs)]
     args = ", ".join(f"&a{n}" for n in range(len(structs)))
     instance = f"{function.name}<{str(function.contiguous).lower()}>"
     lines.append(f"for (size_t i = 0; i < dim.size; ++i) {{ {before_task}{instance}(dim, i, {args}); }}")
@@ -54,12 +59,62 @@ def loop(code: str, function: Interface, before_task: str = "") -> str:
 
 
 def _emulated_grid(code: str, function: Interface) -> str:
+    """Write the body of an entry point that runs a CUDA kernel's grid on the host."""
     types = function.param_types
-    # Without tiles, two blocks of three threads: every launch then spans blocks, and goes round its loop again.
+    # Without tiles, use two blocks of three threads, so that a launch spans blocks and repeats its grid-stride loop.
     threads = block_dim(code) if needs_whole_blocks(code) else 3
     covering = f"((({types[0]}*)p[0])->size + {threads - 1}) / {threads}"
     blocks = "2" if has_grid_stride(code) and not needs_whole_blocks(code) else covering
     return f"::warpmill::run_grid({blocks}, {threads}, [=] {{ {call_with_pointers(function)}; }});"
+
+
+# How each launcher writes an entry point's body. On a GPU the kernel's function is itself the entry point.
+_ENTRY_BODIES: dict[Launcher | None, Callable[[str, Interface], str]] = {
+    Launcher.LOOP: loop,
+    Launcher.EMULATED_GRID: _emulated_grid,
+}
+
+
+def _with_entry_points(position: int, ir: Ir, backend: Backend) -> list[str]:
+    entry_body, functions = _ENTRY_BODIES.get(backend.launcher), interfaces(ir).values()
+    parts = [f"namespace warpmill_{position} {{", '#line 1 "kernel"', ir.text, '#line 1 "launcher"']
+    for function in functions:
+        if entry_body:
+            body = entry_body(ir.text, function)
+            parts.append(f'extern "C" WP_API void {entry(position, function.direction)}(void** p) {{\n{body}\n}}')
+        else:
+            parts.append(signature_check(function))
+    parts.append("}")
+    if not backend.target.for_gpu:
+        return parts
+    # A CUDA kernel has C linkage, so a namespace does not keep two of one name apart.
+    suffix = "_thread" if entry_body else ""
+    renames = [f"#define {function.name} {entry(position, function.direction)}{suffix}" for function in functions]
+    return [*renames, *parts, *(f"#undef {function.name}" for function in functions)]
+
+
+def _shared_block_dim(codes: Sequence[str], backend: Backend) -> int:
+    """Choose the block size to compile for. Tiles need the size that they are launched with; other code takes any."""
+    if not backend.target.for_gpu:
+        return CPU.block_dim
+    sizes = {block_dim(code) for code in codes if needs_whole_blocks(code)}
+    if len(sizes) > 1:
+        # The parent then tries the kernels apart, as after any error in a module.
+        raise ValueError("kernels for blocks of different sizes cannot share a module")
+    # On the host use the CPU's size, so that one precompiled header serves both targets.
+    return max(sizes, default=CPU.block_dim if backend.emulated else CUDA.block_dim)
+
+
+def bundle(irs: Sequence[Ir], backend: Backend) -> Unit:
+    """Join the kernels and their entry points into one translation unit."""
+    codes = [ir.text for ir in irs]
+    size = _shared_block_dim(codes, backend)
+    parts = [module_header(backend.target, size)]
+    if backend.launcher is Launcher.EMULATED_GRID:
+        parts.append(f'#include "{include_path("grid.h")}"')
+    for position, ir in enumerate(irs):
+        parts += _with_entry_points(position, ir, backend)
+    return Unit(body="\n".join(parts) + "\n", block_dim=size, has_bfloat16=any("bfloat16" in code for code in codes))
 
 
 @contextmanager
@@ -75,7 +130,7 @@ def _on_host(binary: Path) -> Iterator[Runner]:
 
 @contextmanager
 def on_gpu(binary: Path, name: Callable[[int, str], str] = entry) -> Iterator[Runner]:
-    """The parent shows each process one card, so it is always the first."""
+    """Load a binary on the GPU. The parent shows each process one card, so that is always `cuda:0`."""
     device = wp.get_device("cuda:0")
     with loaded_on_gpu(binary, device) as launch_kernel:
 
@@ -91,20 +146,6 @@ def on_gpu(binary: Path, name: Callable[[int, str], str] = entry) -> Iterator[Ru
         yield run
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    load: Callable[[Path], AbstractContextManager[Runner]]
-    # Goes before all kernels.
-    preamble: str = ""
-    # From a kernel's code and one of its functions, the body of an entry point that takes `void** p`.
-    # None where the function is the entry point itself.
-    entry_body: Callable[[str, Interface], str] | None = None
-
-
-RECIPES = {
-    Launcher.LOOP: Recipe(load=_on_host, entry_body=loop),
-    Launcher.EMULATED_GRID: Recipe(
-        load=_on_host, preamble=f'#include "{include_path("grid.h")}"', entry_body=_emulated_grid
-    ),
-    Launcher.DRIVER: Recipe(load=on_gpu),
-}
+def loaded(binary: Path, backend: Backend) -> AbstractContextManager[Runner]:
+    """Load a binary that was built for the backend, and yield the function that runs its kernels."""
+    return on_gpu(binary) if backend.on_gpu else _on_host(binary)

@@ -1,4 +1,4 @@
-"""The compiler process: answers its parent's requests, one answer an item, until the parent is gone."""
+"""The compiler process's main loop: answers its parent's requests until the parent is gone."""
 
 import gc
 import os
@@ -14,13 +14,10 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import zig_clang
-from warpmill.compiler.child.bundle import bundle
 from warpmill.compiler.child.codegen import generate
-from warpmill.compiler.child.launchers import RECIPES
-from warpmill.compiler.child.toolchain import Toolchain
+from warpmill.compiler.child.launchers import bundle, loaded
+from warpmill.compiler.child.toolchain import Toolchain, zig_programs
 from warpmill.compiler.child.warp_private.shortcuts import take_shortcuts
-from warpmill.compiler.ir import interfaces
 from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import (
     Aborted,
@@ -70,13 +67,13 @@ def _platform() -> Platform:
 
 
 def _compile(toolchain: Toolchain, build: Build, kernels: Sequence[Generated]) -> Path:
-    code = bundle([(kernel.ir.text, interfaces(kernel.ir).values()) for kernel in kernels], build.backend)
-    return toolchain.compile(code, build, kernels[0].links)
+    unit = bundle([kernel.ir for kernel in kernels], build.backend)
+    return toolchain.compile(unit, build, kernels[0].links)
 
 
 def _run(backend: Backend, binary: Path, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[object]:
     assert backend.launcher is not None
-    with RECIPES[backend.launcher].load(binary) as run:
+    with loaded(binary, backend) as run:
         for position, (kernel, launch) in enumerate(items):
             yield launch and run(position, kernel, launch)
 
@@ -125,8 +122,8 @@ def _serve(connection: Connection, toolchain: Toolchain, sandboxed: bool) -> Non
                 for answer in _answers(toolchain, request, items):
                     send(answer)
             except Exception as error:
-                is_machines = isinstance(error, OSError | MemoryError)
-                send(Aborted(message=str(error) or type(error).__name__, machine=is_machines))
+                blames_machine = isinstance(error, OSError | MemoryError)
+                send(Aborted(message=str(error) or type(error).__name__, machine=blames_machine))
 
 
 def main(descriptor: str, parent: str, scratch: str, sandboxed: str) -> None:
@@ -137,7 +134,7 @@ def main(descriptor: str, parent: str, scratch: str, sandboxed: str) -> None:
         if os.environ["CUDA_VISIBLE_DEVICES"]:
             enter_sandbox([toolchain.folder], start_gpu=lambda: start_gpu(toolchain.folder))
         else:
-            enter_sandbox([toolchain.folder, toolchain.header_dir], programs=zig_clang.programs())
+            enter_sandbox([toolchain.folder, toolchain.header_dir], programs=zig_programs())
             start_warp(toolchain.folder)
         _serve(connection, toolchain, sandboxed=True)
         return

@@ -1,22 +1,43 @@
-"""Compiling a translation unit."""
+"""Compiles a translation unit with one of four compilers.
 
+Unoptimized builds use the Clang in Zig's wheel and the NVRTC in NVIDIA's where they can. Warp's own Clang is built for
+size and takes twice as long. Its NVRTC makes unoptimized PTX only with debug information, a third slower.
+"""
+
+import ctypes
 import hashlib
+import signal
+import subprocess
+import sys
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 
-from warpmill.compiler.child import nvidia_nvrtc, zig_clang
 from warpmill.compiler.child.units import Unit
-from warpmill.compiler.child.warp_private.binaries import compile_cpp, compile_cuda
+from warpmill.compiler.child.warp_private.binaries import HEADER_FOLDER, compile_cpp, compile_cuda
 from warpmill.compiler.protocol import Build, Links
 from warpmill.records.targets import Compiler
 
+# The flags that Warp gives its own Clang, but with the small code model, under which calls are cheaper to emit.
+# GlobalISel would be a little faster, but is experimental on x86-64, so it could fail sound kernels.
+_ZIG_FLAGS = (
+    "-cc1 -triple x86_64-unknown-linux-gnu -target-feature +f16c -mrelocation-model pic -pic-level 2"
+    " -std=c++17 -fms-extensions -fdeclspec -DNDEBUG -O0 -disable-free"
+)
+# Warp's flags for NVRTC, and --Ofast-compile. That can spoil a process's later builds, so this PTX is never run.
+_NVRTC_FLAGS = (
+    "--std=c++17 -DNDEBUG -DWP_ENABLE_MATHDX=1 --fmad=true --device-as-default-execution-space"
+    " --extra-device-vectorization --restrict --diag-suppress=177,550 --Ofast-compile=max"
+)
+_NVRTC_OUT_OF_MEMORY = 1
 _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
 # Level 2 is NVRTC's --Ofast-compile=min: optimized, but for a few costly phases.
 _WARP_CUDA_LEVEL, _GPU_LEVEL = 3, 2
 # With a precompiled header NVRTC keeps its heap in a file, which costs a longer unit more than the header saves.
 _SHORT_UNIT = 400_000
-# ThreadSanitizer's hooks without its runtime. Left alone, it would not report the load of a `+=`.
+# Use ThreadSanitizer's hooks without its runtime. By default it would not report the load in a `+=`.
 _TRACING_FLAGS = (
     "-fsanitize=thread -mllvm -tsan-instrument-read-before-write"
     " -mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-instrument-atomics=0 -fno-threadsafe-statics"
@@ -28,16 +49,64 @@ _UNTRACED = "fun:_ZN2wp*atomic_*\nfun:_ZN*C[12]Ev\n"
 _WITHOUT_ASSERTIONS = "#undef _DEBUG\n#define NDEBUG\n"
 
 
+@cache
+def zig_programs() -> list[Path]:
+    """Return a list with Zig's program, which is empty on an architecture for which Zig is not installed."""
+    return [Path(str(found.locate_file("ziglang/zig"))) for found in distributions(name="ziglang")][:1]
+
+
+def _run_zig_clang(flags: str, *arguments: str | Path) -> None:
+    (program,) = zig_programs()
+    status = subprocess.run([program, *_ZIG_FLAGS.split(), *flags.split(), "-I", HEADER_FOLDER, *arguments]).returncode
+    if status == -signal.SIGKILL:
+        raise OSError("Clang was killed by SIGKILL")
+    if status:
+        raise RuntimeError(f"Clang crashed with {signal.Signals(-status).name}" if status < 0 else "Clang refused it")
+
+
+@cache
+def _nvrtc() -> ctypes.CDLL:
+    folder = Path(str(distribution("nvidia-cuda-nvrtc").locate_file("nvidia/cu13/lib")))
+    # Load this library first, because NVRTC 13.0 does not look for it in its own folder.
+    ctypes.CDLL(str(next(folder.glob("libnvrtc-builtins.so.*"))))
+    return ctypes.CDLL(str(folder / "libnvrtc.so.13"))
+
+
+def _nvrtc_output(program: ctypes.c_void_p, what: str) -> bytes:
+    size = ctypes.c_size_t()
+    _nvrtc()[f"nvrtcGet{what}Size"](program, ctypes.byref(size))
+    text = ctypes.create_string_buffer(size.value)
+    _nvrtc()[f"nvrtcGet{what}"](program, text)
+    return text.value
+
+
+def _run_nvidia_nvrtc(code: str, output: Path, arch: int) -> None:
+    words = [f"--gpu-architecture=compute_{arch}", f"-I{HEADER_FOLDER}", *_NVRTC_FLAGS.split()]
+    flags = [word.encode() for word in words]
+    program = ctypes.c_void_p()
+    _nvrtc().nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"module.cu", 0, None, None)
+    try:
+        status = _nvrtc().nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
+        if status == _NVRTC_OUT_OF_MEMORY:
+            raise MemoryError("NVRTC ran out of memory")
+        if status:
+            print(_nvrtc_output(program, "ProgramLog").decode(errors="replace"), file=sys.stderr, flush=True)
+            raise RuntimeError("NVRTC refused it")
+        output.write_bytes(_nvrtc_output(program, "PTX"))
+    finally:
+        _nvrtc().nvrtcDestroyProgram(ctypes.byref(program))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Toolchain:
     folder: Path
     # Holds Clang's precompiled headers, which take seconds to make and outlive this process.
     header_dir: Path
-    # For the sandbox, in which no program can be started.
+    # Use only Warp's own compilers, because this process's sandbox can start no program.
     in_process: bool = False
 
     def compile(self, unit: Unit, build: Build, links: Links = ((), ())) -> Path:
-        """Diagnostics go to stderr, which the parent reads."""
+        """Compile the unit and return the binary's path. Diagnostics go to stderr, which the parent reads."""
         binary = self.folder / f"module{build.backend.suffix}"
         match build.backend.compiler if self.in_process else build.compiler:
             case Compiler.ZIG_CLANG:
@@ -45,16 +114,16 @@ class Toolchain:
             case Compiler.CLANG:
                 self._clang(unit, binary, build.optimize)
             case Compiler.NVIDIA_NVRTC:
-                nvidia_nvrtc.compile_ptx(unit.head + unit.body, binary, build.arch)
+                _run_nvidia_nvrtc(unit.head + unit.body, binary, build.arch)
             case Compiler.NVRTC:
                 self._nvrtc(unit, binary, build, links)
         return binary
 
     def _nvrtc(self, unit: Unit, binary: Path, build: Build, links: Links) -> None:
-        # PTX is only made to show that it can be.
+        # PTX is never run, so it needs no optimization: it only shows that the code compiles.
         level = _WARP_CUDA_LEVEL if build.optimize or any(links) else _GPU_LEVEL if build.backend.on_gpu else None
         source = self._write(("" if level else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
-        # NVRTC keeps one header, which a rare unit should not replace.
+        # NVRTC keeps only one precompiled header, which a rare unit should not replace.
         precompile = unit.has_usual_head and not any(links) and len(unit.body) < _SHORT_UNIT
         compile_cuda(source, binary, build.arch, level, links, precompile)
 
@@ -63,14 +132,14 @@ class Toolchain:
         if unit.has_usual_head:
             header = self._header(unit, Compiler.ZIG_CLANG)
             if not header.with_suffix(".pch").exists():
-                zig_clang.precompile(header, flags)
+                _run_zig_clang(flags, "-emit-pch", "-o", header.with_suffix(".pch"), "-x", "c++-header", header)
             flags += f" -include-pch {header.with_suffix('.pch')}"
-        zig_clang.compile_cpp(self._source(unit), binary, flags)
+        _run_zig_clang(flags, "-emit-obj", "-o", binary, self._source(unit))
 
     def _clang(self, unit: Unit, binary: Path, optimize: bool) -> None:
         flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if optimize else (_CHEAP_FLAGS, 0)
         if unit.traced:
-            flags += f" {_TRACING_FLAGS} -fsanitize-ignorelist={_keep(self.header_dir / 'untraced', _UNTRACED)}"
+            flags += f" {_TRACING_FLAGS} -fsanitize-ignorelist={_write_once(self.header_dir / 'untraced', _UNTRACED)}"
         elif not optimize:
             flags += " -disable-llvm-passes"
         if unit.has_usual_head:
@@ -78,7 +147,7 @@ class Toolchain:
         compile_cpp(self._source(unit), binary, flags, level, unit.block_dim, None)
 
     def _precompiled(self, unit: Unit, flags: str, level: int) -> Path:
-        """Named by hand afterwards, since Warp would delete its header and compile again after every error."""
+        """Have Warp precompile the head once. We include it ourselves, as Warp would delete it after every error."""
         folder = (head := self._header(unit, flags)).parent
         if not any(folder.glob("*.pch")):
             flags += f" -include {head}"
@@ -91,7 +160,7 @@ class Toolchain:
     def _header(self, unit: Unit, key: str) -> Path:
         folder = self.header_dir / hashlib.sha256((key + unit.head).encode()).hexdigest()[:16]
         folder.mkdir(exist_ok=True)
-        return _keep(folder / "head.h", unit.head)
+        return _write_once(folder / "head.h", unit.head)
 
     def _source(self, unit: Unit) -> Path:
         return self._write(unit.body if unit.has_usual_head else unit.head + unit.body, "cpp")
@@ -102,8 +171,8 @@ class Toolchain:
         return path
 
 
-def _keep(path: Path, text: str) -> Path:
-    """Written once, since Clang refuses a precompiled header whose sources are newer."""
+def _write_once(path: Path, text: str) -> Path:
+    """Write the file unless it exists, since Clang refuses a precompiled header whose sources are newer."""
     if not path.exists():
         path.write_text(text, encoding="utf-8")
     return path

@@ -11,11 +11,11 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from warpmill.compiler.sandbox import access, landlock
-from warpmill.compiler.sandbox.landlock import Right
+from warpmill.compiler.sandbox import access
+from warpmill.compiler.sandbox.access import Right
 from warpmill.errors import WarpmillError
 
-# For all of a sandbox's files, which its parent measures. Half of it holds precompiled headers.
+# The limit on all of a sandbox's files together, which its parent enforces. Precompiled headers take half of it.
 SCRATCH_LIMIT_MB = 512
 # NVRTC's precompiled header takes 76 MB.
 _MAX_FILE_BYTES = 200 << 20
@@ -57,17 +57,17 @@ def enter_sandbox(
     `start_gpu` makes a CUDA context. It is called once files are limited, so that the driver's threads are limited too,
     and before system calls are, since the driver needs many more to start than to run.
     """
-    # Here, because importing it fails on a machine without libseccomp.
+    # Imported here, because the import fails on a machine without libseccomp.
     from warpmill.compiler.sandbox import syscalls
 
     if len(os.listdir("/proc/self/task")) > 1:  # noqa: PTH208
         raise OSError("the process has a second thread, which would stay outside the sandbox")
     _set_process_option(_PR_SET_NO_NEW_PRIVS, 1)
-    # Its orphans stay its children, so that whoever measures it finds them.
+    # Adopt orphaned descendants, so that the parent still finds them when it measures this process.
     _set_process_option(_PR_SET_CHILD_SUBREAPER, 1)
     rights = [(folder, Right.WRITE) for folder in writable]
     rights += [(program, Right.READ_FILE | Right.EXECUTE) for program in programs]
-    landlock.restrict([*access.common_rights(hidden), *rights, *(access.gpu_rights() if start_gpu else ())])
+    access.restrict_files([*access.common_rights(hidden), *rights, *(access.gpu_rights() if start_gpu else ())])
     if start_gpu:
         start_gpu()
     syscalls.restrict(may_start_processes=bool(programs), has_gpu=start_gpu is not None)

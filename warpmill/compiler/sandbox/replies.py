@@ -1,4 +1,4 @@
-"""The replies of a compiler process in the sandbox. They are JSON, since unpickling one could run its code outside."""
+"""Encodes a sandboxed compiler process's replies as JSON, since unpickling one could run its code outside."""
 
 from functools import cache
 from multiprocessing.connection import Connection
@@ -15,7 +15,7 @@ _BYTES_AS_HEX = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex")
 
 @cache
 def _adapter(answer_type: Any) -> TypeAdapter[Any]:
-    """An answer is wrapped in a list, which tells it from the other two kinds of reply."""
+    """Make the validator of a request's replies. An answer is wrapped in a list, to tell it from Aborted or a Stage."""
     return TypeAdapter(tuple[answer_type] | Aborted | Literal[Stage.RUN], config=_BYTES_AS_HEX)
 
 

@@ -25,14 +25,14 @@ _ALWAYS = """
     getpid getppid gettid getuid geteuid getgid getegid uname sysinfo getrandom
 """
 _FOR_PROCESSES = "fork vfork execve wait4 waitid"
-# For NVIDIA's driver, once it has started. Of the untrusted code, a process with a card runs only GPU kernels.
+# What NVIDIA's driver needs once it has started. In a process with a card, untrusted code runs only on the GPU.
 _FOR_A_GPU = "ioctl fcntl get_mempolicy set_mempolicy mbind mlock munlock sched_getparam sched_getscheduler"
 _CLONE_THREAD, _CLONE_PARENT, _NEW_NAMESPACES = 0x10000, 0x8000, 0x7E02_0000
 _PR_SET_NAME, _PR_GET_NAME = 15, 16
-# Without F_SETOWN, which would send signals to another process, and without locks, which would block one.
+# F_SETOWN is left out because it would signal another process, and locks because they would block one.
 _FCNTLS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
 _IOCTLS = (termios.TCGETS, termios.FIOCLEX, termios.FIONCLEX, termios.FIONBIO)
-# Those of a crash. Code that could end itself by SIGKILL or SIGTERM could pass for a fault of the machine.
+# Only the signals of a crash. Ending itself by SIGKILL or SIGTERM would look like a fault of the machine.
 _OWN_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
 
 # A call's name, and the conditions on its arguments.
@@ -65,7 +65,7 @@ def _process_rules(may_start_processes: bool) -> Iterator[_Rule]:
     yield from ((name,) for name in _FOR_PROCESSES.split() if may_start_processes)
     yield from (("tgkill", _equals(0, os.getpid()), _equals(2, number)) for number in _OWN_SIGNALS)
     yield from (("prctl", _equals(0, option)) for option in (_PR_SET_NAME, _PR_GET_NAME))
-    # To read its limits, not to set them.
+    # It may read its own limits, but not set them.
     yield "prlimit64", _equals(0, 0), _equals(2, 0)
 
 
@@ -80,6 +80,6 @@ def restrict(may_start_processes: bool, has_gpu: bool) -> None:
         # Architectures differ in the calls that they have, and an older libseccomp does not know the newest.
         if (number := seccomp.resolve_syscall(seccomp.Arch.NATIVE, name)) >= 0:
             rules.add_rule(seccomp.ALLOW, number, *conditions)
-    # So that the error says what happened.
+    # "Permission denied" tells the user more than "not implemented" would.
     rules.add_rule(seccomp.ERRNO(errno.EACCES), "socket")
     rules.load()

@@ -1,4 +1,4 @@
-"""What Warp's types and values are."""
+"""Inspects Warp's types and values."""
 
 from typing import Any
 
@@ -19,11 +19,11 @@ def is_generic(type_: object) -> bool:
 
 
 def jet_spaces() -> dict[tuple[bool, int, Any, tuple[str, ...]], Any]:
-    """Those made so far, by whether they are of second order, width, scalar type and kinds of slots."""
+    """Return the jet spaces made so far. A key is (is second order, width, scalar type, kinds of slots)."""
     return dict(jet._CACHE_LAYOUT)
 
 
 def array_kind(value: object) -> str | None:
-    """The name in `warp` of the kind of array that an annotation stands for."""
+    """Return the kind of array that an annotation stands for, such as "indexedarray", or None if it is no array."""
     kinds = ("array", "indexedarray", "fabricarray", "indexedfabricarray")
     return next((kind for kind in kinds if types.matches_array_class(value, getattr(wp, kind))), None)

@@ -1,4 +1,4 @@
-"""Warp's headers, compilers and loaders."""
+"""Calls Warp's own compilers and loaders directly, without its modules and its cache."""
 
 import ctypes
 import itertools
@@ -32,7 +32,7 @@ def module_header(target: Target, block_dim: int) -> str:
 
 
 def compile_cpp(source: Path, output: Path, flags: str, level: int, block_dim: int, header_dir: Path | None) -> None:
-    """With `header_dir`, Warp precompiles its header there, after any that the flags include."""
+    """Compile with Warp's Clang. With `header_dir`, Warp precompiles its header there, after any in `flags`."""
     build.build_cpu(
         str(output),
         str(source),
@@ -46,7 +46,7 @@ def compile_cpp(source: Path, output: Path, flags: str, level: int, block_dim: i
 
 
 def compile_cuda(source: Path, output: Path, arch: int, level: int | None, links: Links, precompile: bool) -> None:
-    """The output's suffix chooses between PTX and CUBIN. No level means a debug build, the only unoptimized kind."""
+    """Compile with Warp's NVRTC to PTX or CUBIN, by the output's suffix. No `level` is an unoptimized debug build."""
     build.build_cuda(
         str(source),
         arch,
@@ -62,7 +62,7 @@ def compile_cuda(source: Path, output: Path, arch: int, level: int | None, links
 
 @contextmanager
 def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
-    """Gives a way to look up functions that take a list of pointers."""
+    """Load an object file, and yield a function that looks up its entry points by name."""
     llvm, handle = context.runtime.llvm, f"warpmill_{next(_handles)}".encode()
     if llvm.wp_load_obj(bytes(binary), handle, wp.config.legacy_cpu_linker):
         raise RuntimeError("the compiled code could not be loaded")
@@ -81,7 +81,7 @@ def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
 
 @contextmanager
 def loaded_on_gpu(binary: Path, device: Any) -> Iterator[Callable[[str, Any, Grid, int], None]]:
-    """Gives a way to launch a kernel by name and wait for it."""
+    """Load a binary on the GPU, and yield a function that launches a kernel by name and waits for it."""
     core, module = context.runtime.core, build.load_cuda(str(binary), device)
     if module is None:
         raise RuntimeError(f"the module could not be loaded: {context.runtime.get_error_string()}")

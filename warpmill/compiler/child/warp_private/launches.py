@@ -6,14 +6,14 @@ from typing import Any
 
 from warp._src import context
 
-# Is told of a kernel, the shape of its launch, its device and stream, and how to get its arguments as C values.
+# Takes a kernel, its launch's shape, its device, its stream, and a function that returns its arguments as C values.
 LaunchWatcher = Callable[[Any, tuple[int, ...], Any, Any, Callable[[], Sequence[Any]]], None]
 
 
 def watch_launches(watcher: LaunchWatcher) -> None:
-    """Call it before each forward launch, once the kernel's module is loaded.
+    """Call `watcher` before each forward launch, once the kernel's module is loaded.
 
-    From a check that `wp.launch` makes on its way. A wrapper would show in the program's warnings and tracebacks.
+    This hooks a check that `wp.launch` makes, since a wrapper would show in the program's warnings and tracebacks.
     """
     validate, replay = context._validate_kernel_tid_extents, context.Launch.launch
 
@@ -22,11 +22,8 @@ def watch_launches(watcher: LaunchWatcher) -> None:
         caller = sys._getframe(1)
         given = caller.f_locals if caller.f_code.co_name == "launch" else None
         if given and not (given["adjoint"] or given["record_cmd"]):
-            device, rank, values = (
-                given["device"],
-                kernel.adj.kernel_dim,
-                zip(kernel.adj.args, given["fwd_args"], strict=True),
-            )
+            device, rank = given["device"], kernel.adj.kernel_dim
+            values = zip(kernel.adj.args, given["fwd_args"], strict=True)
 
             def packed() -> list[Any]:
                 return [context.pack_arg(kernel, arg.type, arg.label, value, device) for arg, value in values]

@@ -1,8 +1,8 @@
-"""Warp's modules and kernels: generating their code, and forgetting them."""
+"""Generates the code of Warp's modules and kernels, and removes them from Warp's registry afterwards."""
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +14,42 @@ from warpmill.records.targets import Target
 
 
 class NativeSnippetError(BaseException):
-    """No Exception, which Warp would wrap in its own."""
+    """The source has a native snippet where none is allowed. Warp would wrap an Exception in one of its own."""
 
 
 @contextmanager
-def _without_native_compilers(links: list[Links]) -> Iterator[None]:
-    def skip(*_: object, ltoirs: Sequence[bytes] = (), fatbins: Sequence[bytes] = (), **__: object) -> None:
-        links.append((tuple(ltoirs), tuple(fatbins)))
-
-    originals = build.build_cpu, build.build_cuda
-    build.build_cpu = build.build_cuda = skip
+def _replaced(module: object, name: str, replacement: object) -> Iterator[None]:
+    original = getattr(module, name)
+    setattr(module, name, replacement)
     try:
         yield
     finally:
-        build.build_cpu, build.build_cuda = originals
+        setattr(module, name, original)
 
 
-@contextmanager
-def without_native_snippets() -> Iterator[None]:
+def without_native_snippets() -> AbstractContextManager[None]:
     def refuse(*_: object, **__: object) -> None:
         raise NativeSnippetError
 
-    original, codegen.codegen_snippet = codegen.codegen_snippet, refuse
-    try:
-        yield
-    finally:
-        codegen.codegen_snippet = original
+    return _replaced(codegen, "codegen_snippet", refuse)
 
 
 def block_dim_of(kernel: Any, target: Target) -> int:
-    """Code for tiles depends on the size of a block, and no launch may have a larger one than the kernel's bounds."""
+    """Return the block size to generate tile code for: the target's, or the kernel's launch bounds if smaller."""
     bounds = kernel.options.get("launch_bounds") or target.block_dim
     return min(target.block_dim, bounds if isinstance(bounds, int) else bounds[0])
 
 
 def generate_into_cache(kernel: Any, target: Target, arch: int) -> tuple[Path, Links]:
-    """Have Warp build the kernel's module as usual, up to the native compiler. Gives the module's cache folder."""
+    """Have Warp build the kernel's module, short of compiling it. Return its cache folder and the code it links."""
     module, block_dim = kernel.module, block_dim_of(kernel, target)
     module.get_module_hash(block_dim)
     options, links = module.resolved_options[block_dim], list[Links]()
-    with _without_native_compilers(links):
+
+    def record_links(*_: object, ltoirs: Sequence[bytes] = (), fatbins: Sequence[bytes] = (), **__: object) -> None:
+        links.append((tuple(ltoirs), tuple(fatbins)))
+
+    with _replaced(build, "build_cpu", record_links), _replaced(build, "build_cuda", record_links):
         if target.for_gpu:
             module._compile(output_arch=arch, use_ptx=True, options=options)
         else:
@@ -63,7 +59,7 @@ def generate_into_cache(kernel: Any, target: Target, arch: int) -> tuple[Path, L
 
 @contextmanager
 def forgetting_modules() -> Iterator[None]:
-    """Warp keeps every module for good, and a library's module keeps each one that used it."""
+    """Forget the modules that are made inside the block. Warp, and each library that they use, would keep them."""
     known = set(context.user_modules)
     try:
         yield
@@ -76,7 +72,7 @@ def forgetting_modules() -> Iterator[None]:
 
 @contextmanager
 def apart_from_earlier_modules() -> Iterator[None]:
-    """A module that is loaded again would keep the options of the first time, and its kernels would count twice."""
+    """Hide the earlier modules. One that is loaded again would keep its old options, and list its kernels twice."""
     earlier = dict(context.user_modules)
     context.user_modules.clear()
     try:
@@ -88,12 +84,12 @@ def apart_from_earlier_modules() -> Iterator[None]:
 
 
 def live_kernels() -> list[Any]:
-    """Every kernel that still exists, those that a factory made or a later one of the same name hid included."""
+    """List every kernel that still exists, even one that a factory made or that a later one of its name hides."""
     return [kernel for module in list(context.user_modules.values()) for kernel in module._get_live_kernels()]
 
 
 def generate_alone(kernel: Any, block_dim: int) -> tuple[str, set[Any]]:
-    """The C++ that a live kernel gives without the rest of its module, and the Python functions of its helpers."""
+    """Return a live kernel's C++ without the rest of its module, and the Python functions of its helpers."""
     options = kernel.module.resolve_options(wp.config, block_dim=block_dim) | {"output_arch": None}
     builder = context.ModuleBuilder(kernel.module, options, context.ModuleHasher([kernel], options), target="cpu")
     return builder.codegen("cpu"), {function.func for function in builder.functions}

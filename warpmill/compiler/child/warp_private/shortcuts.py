@@ -1,4 +1,4 @@
-"""Quicker ways to the same answers in Warp's code generator. Tests hold the IR to unmodified Warp's."""
+"""Patches that speed up Warp's code generator without changing its output. Tests compare with unmodified Warp."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -18,7 +18,7 @@ def _class_key(class_: Any) -> Any:
 
 
 def _key(type_: Any) -> Any:
-    """For the types of numbers, vectors and arrays of them; None for any other."""
+    """Return a cache key for the type of a number, a vector or an array of them, and None for any other type."""
     if type(type_) is types.Reference:
         type_ = type_.value_type
     if isinstance(type_, type):
@@ -33,7 +33,7 @@ def _call_key(function: Any, arg_types: Sequence[Any], outputs: int | None) -> t
     return function, len(getattr(function, "overloads", ())), outputs, keys
 
 
-def _remember_overloads() -> None:
+def _cache_overloads() -> None:
     resolve, overloads = codegen.Adjoint.resolve_func, dict[Any, Any]()
 
     def resolve_func(adjoint: Any, function: Any, args: Any, keywords: Any, outputs: Any) -> Any:
@@ -46,8 +46,8 @@ def _remember_overloads() -> None:
     codegen.Adjoint.resolve_func = resolve_func
 
 
-def _remember_bindings() -> None:
-    """Of the calls whose arguments go to an overload's parameters one for one."""
+def _cache_bindings() -> None:
+    """Cache how a call's arguments bind to an overload's parameters, for calls that bind them one for one."""
     resolve, bindings = codegen.Adjoint.resolve_call, dict[Any, Any]()
 
     def resolve_call(
@@ -57,11 +57,8 @@ def _remember_bindings() -> None:
         key = None if keywords or type_args else _call_key(function, arg_types, outputs)
         if key in bindings:
             overload, names = bindings[key]
-            return (
-                overload,
-                dict(zip(names, args, strict=True)),
-                dict(zip(names, nodes.get("arg_nodes") or (), strict=False)),
-            )
+            bound_nodes = dict(zip(names, nodes.get("arg_nodes") or (), strict=False))
+            return overload, dict(zip(names, args, strict=True)), bound_nodes
         overload, bound, _ = resolved = resolve(adjoint, function, args, keywords, type_args, outputs, **nodes)
         if key and list(map(id, bound.values())) == list(map(id, args)):
             bindings[key] = overload, tuple(bound)
@@ -70,7 +67,7 @@ def _remember_bindings() -> None:
     codegen.Adjoint.resolve_call = resolve_call
 
 
-def _remember_spellings() -> None:
+def _cache_spellings() -> None:
     spell = codegen.Var.type_to_ctype
     spell_class = cache(spell)
 
@@ -81,7 +78,7 @@ def _remember_spellings() -> None:
 
 
 def _try_usual_arguments_first() -> None:
-    """Warp asks first whether an argument is a sequence, which is slow to learn and seldom so."""
+    """Test for plain variables first. Warp first tests for a sequence, which is slow and seldom true."""
     strip, type_of, var = codegen.strip_reference, codegen.get_arg_type, codegen.Var
 
     def strip_reference(arg: Any) -> Any:
@@ -101,8 +98,8 @@ def _skip_search_for_returns() -> None:
 
 
 def take_shortcuts() -> None:
-    _remember_overloads()
-    _remember_bindings()
-    _remember_spellings()
+    _cache_overloads()
+    _cache_bindings()
+    _cache_spellings()
     _try_usual_arguments_first()
     _skip_search_for_returns()
