@@ -16,7 +16,7 @@ from benchmarks.common import options, print_table, temporary_folder
 from benchmarks.forms import forms_of
 from tests.support.commands import warpmill
 from tests.support.kernels import generated
-from warpmill.dataset.tokens import token_counter
+from warpmill.dataset.budget import token_counter
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 from warpmill.records.targets import CPU

@@ -113,7 +113,7 @@ def test_pages_miss_nothing_and_any_number_of_processes_writes_the_same_bytes(st
     execute(database, "UPDATE kernels SET structure_hash = substr(structure_hash, 1, 1) || '0000000'")
     export(database, stocked / "whole", options)
     monkeypatch.setattr("warpmill.models.rows._PAGE", 7)
-    monkeypatch.setattr("warpmill.dataset.pages._ROWS", 9)
+    monkeypatch.setattr("warpmill.dataset.export._PAGE_ROWS", 9)
     for processes in (1, 3):
         export(database, stocked / str(processes), options, processes=processes)
     assert read_rows(stocked / "1") == read_rows(stocked / "whole")

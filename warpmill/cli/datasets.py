@@ -1,4 +1,4 @@
-"""Commands that turn stored rows into something to train on or look at."""
+"""The `export` and `report` commands."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -106,19 +106,20 @@ def export(
 
 
 def write_dataset(database: "Database", out: Path, options: "ExportOptions", overwrite: bool, processes: int) -> None:
+    """Export with a progress bar, and print a summary."""
     from warpmill.cli.progress import note, progress_bar
     from warpmill.dataset.export import export as write
 
     with progress_bar("rows", total_is_bound=True) as update:
-        tally = write(database, out, options, overwrite, update, processes)
-    parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(tally.rows.items()))
-    print(f"exported {tally.rows.total():,} rows to {out}: {parts}")
+        counts = write(database, out, options, overwrite, update, processes)
+    parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(counts.rows.items()))
+    print(f"exported {counts.rows.total():,} rows to {out}: {parts}")
     if options.tokenizer:
-        print(f"{tally.tokens.total():,} tokens")
-    if tally.like_real:
-        print(f"left {tally.like_real:,} rows out of train, because a real kernel has their shape")
-    if tally.left_out:
-        note(f"warning: --token-budget has no room for a row of {', '.join(map(str, tally.left_out))}")
+        print(f"{counts.tokens.total():,} tokens")
+    if counts.like_real:
+        print(f"left {counts.like_real:,} rows out of train, because a real kernel has their shape")
+    if counts.left_out:
+        note(f"warning: --token-budget has no room for a row of {', '.join(map(str, counts.left_out))}")
 
 
 def report(

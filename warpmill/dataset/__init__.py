@@ -1,1 +1,1 @@
-"""From stored rows to a dataset folder, and to a report."""
+"""Writes stored rows as a dataset folder, as an HTML report, or as a script that repeats a check."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 import yaml
 
 from warpmill.dataset.options import ExportOptions
-from warpmill.dataset.records import Part, Record
+from warpmill.dataset.records import Part, Record, columns_for
 from warpmill.dataset.splits import SPLITS
 from warpmill.records.results import OWN_LICENSE
 
@@ -21,7 +21,9 @@ _LONGEST_LICENSE_NAME = 60
 
 
 @dataclass(kw_only=True)
-class Tally:
+class ExportCounts:
+    """What an export holds, for its card and for the command's summary."""
+
     rows: Counter[tuple[str, str]] = field(default_factory=Counter)
     checks: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
     licenses: Counter[str] = field(default_factory=Counter)
@@ -29,7 +31,7 @@ class Tally:
     generator_versions: set[int] = field(default_factory=set)
     parts: Counter[Part] = field(default_factory=Counter)
     tokens: Counter[Part] = field(default_factory=Counter)
-    # The parts of which a token budget had no room for a row.
+    # The parts that are missing because the token budget had no room for any of their rows.
     left_out: list[Part] = field(default_factory=list)
     # Rows that were kept out of `train` because a real kernel has their shape.
     like_real: int = 0
@@ -44,13 +46,13 @@ class Tally:
         self.warp_versions.add(row["warp_version"])
         self.generator_versions.update(filter(None, [row["generator_version"]]))
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: "ExportCounts") -> None:
         for name in ("rows", "checks", "licenses", "warp_versions", "generator_versions", "parts", "tokens"):
             getattr(self, name).update(getattr(other, name))
 
 
 def _license(names: Collection[str]) -> dict[str, str]:
-    """The Hub wants a name beside `other`, of lower-case letters, digits, dots and dashes."""
+    """Return the card's licence fields. Beside `other`, the Hub wants a name of a-z, digits, dots and dashes."""
     if set(names) == {OWN_LICENSE}:
         return {"license": OWN_LICENSE.lower()}
     each = {name for joined in names for name in joined.split(" AND ")}
@@ -59,6 +61,7 @@ def _license(names: Collection[str]) -> dict[str, str]:
 
 
 def _feature(type_: pa.DataType) -> dict[str, Any]:
+    """Describe a column's type as the `datasets` library does."""
     if not pa.types.is_list(type_):
         return {"dtype": str(type_)}
     if pa.types.is_struct(type_.value_type):
@@ -66,10 +69,10 @@ def _feature(type_: pa.DataType) -> dict[str, Any]:
     return {"sequence": str(type_.value_type)}
 
 
-def render_card(tally: Tally, options: ExportOptions, commands: list[str], digests: Mapping[str, str]) -> str:
-    targets = [target for target in map(str, options.targets) if any(tally.rows[target, split] for split in SPLITS)]
-    features = [{"name": name, **_feature(column.type)} for name, column in options.columns.items()]
-    configs = [
+def render_card(counts: ExportCounts, options: ExportOptions, commands: list[str], digests: Mapping[str, str]) -> str:
+    targets = [target for target in map(str, options.targets) if any(counts.rows[target, split] for split in SPLITS)]
+    features = [{"name": name, **_feature(column.type)} for name, column in columns_for(options).items()]
+    configs: list[dict[str, Any]] = [
         {
             "config_name": target,
             # `datasets` finds its cache by this header and not by the files, so the header must change when they do.
@@ -77,33 +80,30 @@ def render_card(tally: Tally, options: ExportOptions, commands: list[str], diges
             "data_files": [
                 {"split": split, "path": f"{target}/{split}-*.{options.format}"}
                 for split in SPLITS
-                if tally.rows[target, split]
+                if counts.rows[target, split]
             ],
         }
         for target in targets
     ]
-    configs[0]["default"] = True  # type: ignore[assignment]
+    configs[0]["default"] = True
     header = {
         "pretty_name": "NVIDIA Warp kernels with their generated C++ and CUDA",
-        **_license(tally.licenses),
+        **_license(counts.licenses),
         "task_categories": ["text-generation"],
         "tags": ["code", "cuda", "nvidia-warp", "synthetic"],
         "configs": configs,
         "dataset_info": [{"config_name": target, "features": [dict(part) for part in features]} for target in targets],
     }
     text = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
-    return (
-        jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
-        .from_string(text)
-        .render(
-            header=yaml.safe_dump(header, sort_keys=False),
-            tally=tally,
-            targets=targets,
-            splits=[split for split in SPLITS if any(tally.rows[target, split] for target in targets)],
-            columns=options.columns,
-            commands=commands,
-            fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(commands)))]),
-            options=options,
-            version=version("warpmill"),
-        )
+    template: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(
+        header=yaml.safe_dump(header, sort_keys=False),
+        counts=counts,
+        targets=targets,
+        splits=[split for split in SPLITS if any(counts.rows[target, split] for target in targets)],
+        columns=columns_for(options),
+        commands=commands,
+        fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(commands)))]),
+        options=options,
+        version=version("warpmill"),
     )

@@ -1,7 +1,7 @@
-"""The test case that an exported row shows: without a program's data, and with one `atol` that can judge it.
+"""Chooses the test case that an exported row shows: free of a program's data, and with one `atol` that can judge it.
 
-A check gives each float a tolerance of its own. The single `atol` must be the widest of those, so one float at a kink,
-or swamped by rounding, would let any output pass. Gradients with such floats are moved out of `expected_grads`.
+A check gives each float its own tolerance. The single `atol` must be the widest of those, so one float at a kink, or
+swamped by rounding, would let any output pass. Gradients with such floats are moved out of `expected_grads`.
 """
 
 import json
@@ -16,11 +16,11 @@ from warpmill.models.rows import Row
 from warpmill.reference.case import case_text, move_to_partial
 from warpmill.reference.machine.types import Data
 
-# A case must be able to show an error of this share.
+# A test case must notice a relative error of this size.
 _VISIBLE_ERROR = 0.1
 # A gradient may widen `atol` to this share of the largest number of any output, or of all the gradients.
 _WIDEST_SHARE = 0.01
-# Each gives the search other inputs.
+# Each salt makes the search for inputs find different ones.
 _SALTS = ("", "1", "2", "3")
 
 
@@ -32,7 +32,7 @@ class _Floats(NamedTuple):
 
 
 def _pairs(values: Any, atols: Any) -> Iterator[tuple[Any, Any]]:
-    """Walk through structs, down to nested lists of floats."""
+    """Yield matching nested lists of floats and of tolerances, looking inside structs."""
     first = atols
     while isinstance(first, list) and first:
         first = first[0]
@@ -58,7 +58,7 @@ def _widest(arrays: Iterable[_Floats]) -> float:
 
 
 def _shows_errors(arrays: Iterable[_Floats], rtol: float, atol: float | None = None) -> bool:
-    """Whether a visible error in every float would be noticed: under `atol`, or else under their own tolerances."""
+    """Return whether an error of _VISIBLE_ERROR in every float would fail `atol` or, without one, their own atols."""
     return any(((_VISIBLE_ERROR - rtol) * sizes > (atols if atol is None else atol)).any() for sizes, atols in arrays)
 
 
@@ -83,6 +83,7 @@ def with_one_tolerance(text: str) -> str | None:
 
 
 def _searched_case(source: str) -> str | None:
+    """Have the reference make a new test case that one `atol` can judge, or return None if it finds none."""
     for salt in _SALTS:
         oracle = oracle_for(source, salt=salt)
         if isinstance(oracle, str):

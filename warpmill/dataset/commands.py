@@ -1,4 +1,4 @@
-"""Writing a job as the command line that makes its kernels again: for the card, and to recognise a repeated export."""
+"""Writes a job as the command line that makes its kernels again, for the card and to recognise a repeated export."""
 
 import shlex
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ def as_flags(options: Mapping[str, object]) -> str:
 
 
 def job_flags(spec: JobSpec) -> str:
-    """Write the flags that decide what a job's rows hold, without the defaults. Stored exports know their job by it."""
+    """Write the flags that decide a job's rows, without the defaults. Manifests store this text, so keep it stable."""
     source, selection = spec.source, dict[str, object]()
     if isinstance(source, Seeded):
         selection = {"count": source.count, "seed": source.seed}

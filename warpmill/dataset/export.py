@@ -1,23 +1,25 @@
-"""Streaming one snapshot of the stored rows into a dataset folder.
+"""Streams one snapshot of the stored rows into a dataset folder.
 
 This process holds the snapshot, chooses the rows and writes the files. A pool reads their texts and encodes them.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from warpmill.dataset.budget import Cutoffs, Sampler
-from warpmill.dataset.card import Tally, render_card
+import pyarrow as pa
+
+from warpmill.dataset.budget import Candidate, Cutoffs, Sampler, token_counter
+from warpmill.dataset.card import ExportCounts, render_card
 from warpmill.dataset.commands import job_command
-from warpmill.dataset.folder import CARD, digest_of_shards, staging
+from warpmill.dataset.folder import CARD, PlannedExport, digest_of_shards, staging
 from warpmill.dataset.options import ExportOptions
-from warpmill.dataset.pages import Page, PageMaker, paged
-from warpmill.dataset.shards import SplitWriter
+from warpmill.dataset.records import Record, columns_for, records
+from warpmill.dataset.shards import EncodedRows, SplitWriter, encode
 from warpmill.dataset.splits import is_left_out
-from warpmill.dataset.succession import Successor
-from warpmill.dataset.tokens import token_counter
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.rows import Reader, Row, reading
@@ -26,10 +28,59 @@ from warpmill.system.processes import PoolMap, forked_pool
 from warpmill.system.scratch import Scratch
 from warpmill.system.settings import load_settings
 
+_PAGE_ROWS = 250
 _MAX_COMMANDS = 50
 
 
+class _Page(NamedTuple):
+    """One task for the pool: some heads, which are rows without their long texts, and the sample to keep of them."""
+
+    heads: list[Row]
+    cutoffs: Cutoffs
+
+
+def _paged(heads: Iterable[Row], whole_shapes: bool) -> Iterator[list[Row]]:
+    """Group the heads into pages. An export's bytes depend on its pages, so these must depend on the rows alone."""
+    page: list[Row] = []
+    for head in heads:
+        if len(page) >= _PAGE_ROWS and not (whole_shapes and head["structure_hash"] == page[-1]["structure_hash"]):
+            yield page
+            page = []
+        page.append(head)
+    if page:
+        yield page
+
+
+@dataclass(frozen=True)
+class _PageWorker:
+    """The work of a pool process: read a page's texts, and count or encode its records."""
+
+    database: Database
+    options: ExportOptions
+    count_tokens: Callable[[str], int] | None
+    scratch: Path
+
+    def _records(self, heads: list[Row], sample: Cutoffs | None) -> Iterator[Record]:
+        # Read them all first, so that no transaction stays open while tokens are counted.
+        with reading(self.database) as reader:
+            rows = list(reader.with_texts(heads))
+        return records(rows, self.options, self.count_tokens, sample)
+
+    def candidates(self, page: _Page) -> list[Candidate]:
+        return [Candidate.of(record, page.cutoffs) for record in self._records(page.heads, None)]
+
+    def encode(self, page: _Page) -> tuple[dict[str, EncodedRows], ExportCounts]:
+        counts, by_split = ExportCounts(), defaultdict(list)
+        for record in self._records(page.heads, page.cutoffs):
+            by_split[record.part.split].append(record.values())
+            counts.add(record)
+        schema = pa.schema([(name, column.type) for name, column in columns_for(self.options).items()])
+        encoded = {split: encode(rows, self.options.format, schema, self.scratch) for split, rows in by_split.items()}
+        return encoded, counts
+
+
 def _commands(reader: Reader, options: ExportOptions) -> list[str]:
+    """List the commands that make this export again, for its card."""
     commands = (job_command(job.spec) for job in reader.jobs(options.rows.job))
     made = dict.fromkeys(filter(None, commands))
     more = [f"# and {len(made) - _MAX_COMMANDS} more jobs"] if len(made) > _MAX_COMMANDS else []
@@ -37,14 +88,21 @@ def _commands(reader: Reader, options: ExportOptions) -> list[str]:
 
 
 class _Exporter:
+    """The work of the main process: hand out pages, and write the shards and the card."""
+
     def __init__(
-        self, reader: Reader, map_: PoolMap[PageMaker], options: ExportOptions, on_progress: Callable[[int, int], None]
+        self,
+        reader: Reader,
+        map_: PoolMap[_PageWorker],
+        options: ExportOptions,
+        on_progress: Callable[[int, int], None],
     ) -> None:
         self._reader, self._map, self._options, self._on_progress = reader, map_, options, on_progress
         self._seen, self._features, self._like_real = 0, set[str](), Counter[str]()
         self._most = reader.at_most(options.targets, options.rows) * (2 if options.token_budget else 1)
 
     def _heads(self, target: Target) -> Iterator[Row]:
+        # A token budget reads each target twice, so start its count again.
         self._like_real[target.name] = 0
         for head in self._reader.heads((target,), self._options.rows):
             if is_left_out(head, self._options.hold_out):
@@ -52,41 +110,41 @@ class _Exporter:
             else:
                 yield head
 
-    def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs]) -> Iterator[Page]:
+    def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs]) -> Iterator[_Page]:
         options = self._options
-        for heads in paged(self._heads(target), options.max_per_structure is not None):
+        for heads in _paged(self._heads(target), options.max_per_structure is not None):
             self._seen += len(heads)
             self._on_progress(self._seen, self._most)
             if options.hold_out:
                 self._features.update(name for head in heads for name in head["features"].split())
-            yield Page(heads, cutoffs())
+            yield _Page(heads, cutoffs())
 
     def _sampler(self, budget: int) -> Sampler:
         sampler = Sampler(budget)
         for target in self._options.targets:
-            for candidates in self._map(PageMaker.candidates, self._pages(target, sampler.so_far)):
+            for candidates in self._map(_PageWorker.candidates, self._pages(target, sampler.so_far)):
                 for candidate in candidates:
                     sampler.add(candidate)
         return sampler
 
-    def write(self, folder: Path) -> Tally:
-        options, tally, sample = self._options, Tally(), Cutoffs()
+    def write(self, folder: Path) -> ExportCounts:
+        options, counts, sample = self._options, ExportCounts(), Cutoffs()
         if options.token_budget:
-            sample, tally.left_out = self._sampler(options.token_budget).sample()
+            sample, counts.left_out = self._sampler(options.token_budget).sample()
         for target in options.targets:
             with SplitWriter(folder / target.name, options.format, options.shard_mb << 20) as writer:
-                for page in self._map(PageMaker.encode, self._pages(target, lambda: sample)):
-                    tally.merge(page.tally)
-                    writer.add(page.by_split)
-        tally.like_real = self._like_real.total()
-        if not tally.rows:
+                for by_split, page_counts in self._map(_PageWorker.encode, self._pages(target, lambda: sample)):
+                    counts.merge(page_counts)
+                    writer.add(by_split)
+        counts.like_real = self._like_real.total()
+        if not counts.rows:
             raise WarpmillError("no stored row fits, so nothing was exported; see `warpmill status` and the filters")
         if unused := sorted(set(options.hold_out) - self._features):
             raise UsageError(f"no exported kernel has the feature {unused[0]!r}; see the `features` column")
         digests = {target.name: digest_of_shards(folder / target.name) for target in options.targets}
-        card = render_card(tally, options, _commands(self._reader, options), digests)
+        card = render_card(counts, options, _commands(self._reader, options), digests)
         (folder / CARD).write_text(card, encoding="utf-8")
-        return tally
+        return counts
 
 
 def export(
@@ -96,15 +154,18 @@ def export(
     overwrite: bool = False,
     on_progress: Callable[[int, int], None] = lambda *_: None,
     processes: int = 1,
-) -> Tally:
-    """`on_progress` is told how many rows have been read, and of how many at most. A budget reads each twice."""
+) -> ExportCounts:
+    """Write the dataset folder and return what it holds.
+
+    `on_progress` gets the number of rows read and an upper bound on it. With a token budget each row is read twice.
+    """
     count_tokens = token_counter(options.tokenizer) if options.tokenizer else None
     # A connection must not cross a fork.
     database.close()
     with (
         closing(Scratch(load_settings().scratch_dir)) as scratch,
-        forked_pool(PageMaker(database, options, count_tokens, scratch.path), processes) as map_,
+        forked_pool(_PageWorker(database, options, count_tokens, scratch.path), processes) as map_,
         reading(database) as reader,
-        staging(folder, Successor.of_stored(reader, options), overwrite, database.file) as partial,
+        staging(folder, PlannedExport.of_stored(reader, options), overwrite, database.file) as partial,
     ):
         return _Exporter(reader, map_, options, on_progress).write(partial)

@@ -1,10 +1,9 @@
-"""What an export holds, and in which form."""
+"""The options of an export: which rows it holds, and in which form."""
 
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from warpmill.dataset.columns import CHAT, PROMPT_COMPLETION, ROW, Column
 from warpmill.dataset.commands import as_flags, job_flags
 from warpmill.errors import UsageError
 from warpmill.models.jobs import JobSpec
@@ -23,7 +22,7 @@ class ExportOptions:
     tokenizer: str | None = None
     hold_out: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
-    # None mixes them.
+    # None draws a wording for each prompt.
     wording: int | None = 0
     chat: bool = False
     shard_mb: int = 256
@@ -41,18 +40,14 @@ class ExportOptions:
             raise UsageError(f"{'--chat' if self.chat else '--wording'} needs --task")
 
     def request(self, spec: JobSpec | None, listed_ids: Iterable[str] = ()) -> str:
-        """What tells a repeat of an export, which may replace it, from another export."""
+        """Describe the export in one string. An export may replace an earlier one only if their strings are equal."""
         ids = "".join(sorted(listed_ids))
         kernels = f" {hashlib.sha256(ids.encode()).hexdigest()}" if ids else ""
         return f"{job_flags(spec) if spec else 'everything'}{kernels}{self.flags}"
 
     @property
-    def columns(self) -> dict[str, Column]:
-        return ROW if not self.tasks else CHAT if self.chat else PROMPT_COMPLETION
-
-    @property
     def flags(self) -> str:
-        """As on the command line, without the defaults and without a job's id, which means nothing elsewhere."""
+        """The options as a command line, without the defaults and without a job's id, which only one database knows."""
         rows = self.rows
         given = {
             "format": self.format != "parquet" and self.format,

@@ -1,4 +1,4 @@
-"""The records that a row gives in an export: itself, or a prompt and its answer for each task."""
+"""An export's records and their columns. A stored row gives one record, or one prompt and answer for each task."""
 
 import hashlib
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -6,14 +6,77 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from warpmill import prompts
 from warpmill.dataset.cases import shown_check
 from warpmill.dataset.options import ExportOptions
+from warpmill.dataset.splits import split_of
 from warpmill.models.rows import Row
 
 
+class Column(NamedTuple):
+    type: pa.DataType
+    meaning: str
+
+
+_TEXT = pa.string()
+_MESSAGES = pa.list_(pa.struct([("role", _TEXT), ("content", _TEXT)]))
+
+# A new column is an entry here, and a key of the stored row or of `_exported_row`.
+_ROW = {
+    "id": Column(_TEXT, "hash of the source; the same for both targets"),
+    "kernel_name": Column(_TEXT, "the kernel's name"),
+    "python_source": Column(_TEXT, "a whole module that imports and runs alone"),
+    "target": Column(_TEXT, "`cpu` or `cuda`"),
+    "ir_forward": Column(_TEXT, "the whole `*_kernel_forward` definition"),
+    "ir_backward": Column(_TEXT, "the whole `*_kernel_backward` definition, or null if Warp emits none"),
+    "ir_prelude": Column(_TEXT, "the structs and helper functions that those two need"),
+    "compiled": Column(pa.bool_(), "whether a compiler accepted the IR"),
+    "forward_check": Column(_TEXT, "`passed`, `mismatch` or `not_run`"),
+    "backward_check": Column(_TEXT, "`passed`, `mismatch`, `not_run` or `no_backward`"),
+    "checked_on": Column(_TEXT, "`cpu`, `cuda-on-host`, a GPU's name, or null"),
+    "check_detail": Column(_TEXT, "a mismatch's two values, or why a check was not run; and lines not reached"),
+    "test_case": Column(_TEXT, "JSON: the launch, its inputs and what it must give; null if not run"),
+    "kernel_type": Column(_TEXT, "the generator's type; null for any other kernel, like `size`"),
+    "seed": Column(pa.int64(), "the seed of a generated or derived kernel, or null"),
+    "size": Column(_TEXT, "`small`, `medium`, `large` or `huge`"),
+    "generator_version": Column(pa.int32(), "the version that generated or derived it, or null"),
+    "warp_version": Column(_TEXT, "the Warp that generated the IR"),
+    "arch": Column(pa.int32(), "the SM version that CUDA was compiled for; null for `cpu`"),
+    "structure_hash": Column(_TEXT, "hash of the source with names and literals erased"),
+    "split": Column(_TEXT, "`train`, `validation`, `test`, `real` or `derived`"),
+    "features": Column(pa.list_(_TEXT), "the builtins, types and constructs used"),
+    "origin": Column(
+        _TEXT, "`generated`, or the package, version, file and line of a real kernel, or of each ancestor"
+    ),
+    "license": Column(_TEXT, "the licence of the Python source; null if unknown"),
+    "checker_version": Column(pa.int32(), "the version of the checker that gave the verdicts"),
+    "coverage": Column(
+        pa.float64(), "the share of statements that the test case reaches; null if not run or not known"
+    ),
+    "parent_id": Column(_TEXT, "the kernel that this one was derived from, or null"),
+}
+
+_KEYS = {name: _ROW[name] for name in ("id", "target")} | {"task": Column(_TEXT, "`forward`, `backward` or `python`")}
+_FOR_MIXING = {name: _ROW[name] for name in ("kernel_type", "size")} | {
+    "wording": Column(pa.int32(), "which wording the prompt has; all but 0 give the answer's signature"),
+    "prompt_tokens": Column(pa.int32(), "the question's tokens; null if no tokenizer was given"),
+    "completion_tokens": Column(pa.int32(), "the tokens that the answer adds; null if no tokenizer was given"),
+}
+_PROMPT_COMPLETION = {"prompt": Column(_TEXT, "the question"), "completion": Column(_TEXT, "the answer")}
+_CHAT = {"messages": Column(_MESSAGES, "the question from `user` and the answer from `assistant`")}
+
+
+def columns_for(options: ExportOptions) -> dict[str, Column]:
+    """Return the columns that an export with these options has."""
+    if not options.tasks:
+        return _ROW
+    return _KEYS | (_CHAT if options.chat else _PROMPT_COMPLETION) | _FOR_MIXING
+
+
 class Part(NamedTuple):
-    """Of an export. Plain rows have no task."""
+    """The records of one target, split and task. Plain rows have no task."""
 
     target: str
     split: str
@@ -24,13 +87,13 @@ class Part(NamedTuple):
 
 
 def draw(*keys: str) -> int:
-    """A random number that the keys decide, on any machine."""
+    """Return a pseudo-random number that depends only on the keys, so that it is the same on any machine."""
     return int.from_bytes(hashlib.sha256("/".join(keys).encode()).digest()[:8])
 
 
 @dataclass
 class Record:
-    """Counting tokens is most of an export's time, so it waits until a count is asked for."""
+    """One record of an export. Its tokens are counted only when asked for, since that is most of an export's time."""
 
     row: Row
     task: str
@@ -55,13 +118,14 @@ class Record:
 
     @cached_property
     def tokens(self) -> int:
-        """0 without a tokenizer."""
+        """The number of tokens in the record's texts, or 0 without a tokenizer."""
         return self.count_tokens("".join(self._texts)) if self.count_tokens else 0
 
-    def columns(self) -> Row:
+    def values(self) -> Row:
+        """Return the value of each column."""
         if not self.task:
             row = self.row | shown_check(self.row, self.options.captured_inputs)
-            return {name: row[name] for name in self.options.columns}
+            return {name: row[name] for name in _ROW}
         prompt, answer = self._texts
         messages = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
         prompt_tokens = self.count_tokens(prompt) if self.count_tokens else None
@@ -74,9 +138,17 @@ class Record:
             "size": self.row["size"],
             "wording": self._wording,
             "prompt_tokens": prompt_tokens,
-            # As a trainer counts them: what the answer adds to the prompt.
+            # Count what the answer adds to the prompt, as a trainer does.
             "completion_tokens": None if prompt_tokens is None else self.tokens - prompt_tokens,
         }
+
+
+def _exported_row(stored: Row, held_out: tuple[str, ...]) -> Row:
+    return stored | {
+        "split": split_of(stored, held_out),
+        "features": stored["features"].split(),
+        "origin": stored["origin"] or stored["origin_kind"],
+    }
 
 
 def records(
@@ -85,9 +157,10 @@ def records(
     count_tokens: Callable[[str], int] | None,
     sample: Container[Record] | None = None,
 ) -> Iterator[Record]:
-    """Those within the limits on length and on a shape's kernels. Each shape's rows must come together."""
+    """Yield the records within --max-tokens, --max-per-structure and `sample`. `rows` must be grouped by shape."""
     shape, taken = "", dict[str, int]()
-    for row in rows:
+    for stored in rows:
+        row = _exported_row(stored, options.hold_out)
         if row["structure_hash"] != shape:
             shape, taken = row["structure_hash"], dict.fromkeys(options.tasks or ("",), 0)
         for task in taken:
@@ -95,7 +168,7 @@ def records(
                 continue
             record = Record(row, task, options, count_tokens)
             wanted = sample is None or record in sample
-            # One that is not wanted still takes a place among its shape's, as it did when the sample was drawn.
+            # A record outside the sample still counts toward its shape's limit, as it did when the sample was drawn.
             if not wanted and options.max_per_structure is None:
                 continue
             if options.max_tokens is None or record.tokens <= options.max_tokens:

@@ -1,4 +1,4 @@
-"""A script that repeats a row's check with Warp and NumPy alone."""
+"""Writes a script that repeats a row's check with Warp and NumPy alone."""
 
 import builtins
 import json
@@ -20,33 +20,29 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 
 def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
-    """For the row with a mismatch, if there is one."""
+    """Write the script for one of a kernel's rows: the one with a mismatch, if there is one."""
     ran = [row for row in rows if row["test_case"] is not None]
     if not ran:
         reasons = [row["detail"] for row in rows if row["detail"]]
-        raise WarpmillError(
-            f"this kernel was never run, so there is nothing to repeat{': ' + reasons[0] if reasons else ''}"
-        )
+        why = f": {reasons[0]}" if reasons else ""
+        raise WarpmillError(f"this kernel was never run, so there is nothing to repeat{why}")
     row = max(ran, key=lambda row: Verdict.MISMATCH in (row["forward_check"], row["backward_check"]))
     keys = {key for key, value in json.loads(row["test_case"]).items() if value}
     # The script shares one module with the kernel, whose names may be any of ours or of Python's.
     names = symtable.symtable(source, "kernel", "exec").get_symbols()
     taken = {name.get_name() for name in names if name.is_assigned() or name.is_imported()}
-    template = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
-    return (
-        jinja2.Environment(keep_trailing_newline=True, trim_blocks=True)
-        .from_string(template)
-        .render(
-            source=source.rstrip(),
-            kernel=describe(source).name,
-            repeat_check=_unused("repeat_check", taken),
-            main=_unused("main", taken),
-            hidden=sorted(taken & vars(builtins).keys()),
-            case=row["test_case"],
-            keys=keys,
-            unchecked=UNCHECKED,
-            is_bounded="launch_bounds" in source,
-            is_clustered="cluster_dim" in source,
-            device="cpu" if row["device"] is None else "cuda",
-        )
+    text = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
+    template: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(
+        source=source.rstrip(),
+        kernel=describe(source).name,
+        repeat_check=_unused("repeat_check", taken),
+        main=_unused("main", taken),
+        hidden=sorted(taken & vars(builtins).keys()),
+        case=row["test_case"],
+        keys=keys,
+        unchecked=UNCHECKED,
+        is_bounded="launch_bounds" in source,
+        is_clustered="cluster_dim" in source,
+        device="cpu" if row["device"] is None else "cuda",
     )

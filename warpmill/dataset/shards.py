@@ -1,11 +1,11 @@
-"""Writing each split's rows into files of bounded size."""
+"""Encodes rows as Parquet or JSON Lines, and writes each split into files of bounded size."""
 
 import json
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 from uuid import uuid4
 
 import pyarrow as pa
@@ -16,35 +16,18 @@ from warpmill.models.rows import Row
 
 # Rows wait in memory until they fill one row group.
 _GROUP_BYTES = 16 << 20
-# Enough to keep the pool at work while a row group is compressed.
+# How many pages may wait for the writer: enough to keep the pool at work while a row group is compressed.
 _PAGES_BEHIND = 8
-# To look for repeats among these would only cost time.
+# These columns seldom repeat, so dictionary encoding would only cost time.
 _LONG_TEXTS = {"python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "prompt", "completion"}
 
 
-class Encoded(NamedTuple):
-    """Rows that are ready to be written, and the bytes of each."""
-
-    batch: pa.RecordBatch
-    sizes: list[int]
-
-    def park(self, folder: Path) -> "Parked":
-        path = folder / uuid4().hex
-        with pa.ipc.new_file(str(path), self.batch.schema) as file:
-            file.write(self.batch)
-        return Parked(path, self.sizes)
-
-
-class Parked(NamedTuple):
-    """Encoded rows on their way to another process. A pipe would cost as much as their compression does."""
+class EncodedRows(NamedTuple):
+    """Rows in a temporary Arrow file, on their way to the writing process. A pipe would cost as much as compression."""
 
     path: Path
+    # The bytes of each row before compression.
     sizes: list[int]
-
-    def collect(self) -> Encoded:
-        batch = pa.ipc.open_file(pa.memory_map(str(self.path))).get_batch(0)
-        self.path.unlink()
-        return Encoded(batch, self.sizes)
 
 
 def _text_size(values: Any) -> int:
@@ -56,62 +39,49 @@ def _text_size(values: Any) -> int:
     )
 
 
-class _Parquet:
-    @staticmethod
-    def encode(rows: list[Row], schema: pa.Schema) -> Encoded:
-        return Encoded(pa.RecordBatch.from_pylist(rows, schema), [_text_size(row) for row in rows])
-
-    def __init__(self, path: Path, schema: pa.Schema) -> None:
-        short = [name for name in schema.names if name not in _LONG_TEXTS]
-        # Statistics of long texts are of no use and would swell the footer.
-        self._writer = pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=short, write_statistics=False)
-
-    def write(self, table: pa.Table) -> None:
-        self._writer.write_table(table)
-
-    def close(self) -> None:
-        self._writer.close()
-
-
-class _JsonLines:
-    @staticmethod
-    def encode(rows: list[Row], _: pa.Schema) -> Encoded:
+def encode(rows: list[Row], format_: str, schema: pa.Schema, folder: Path) -> EncodedRows:
+    """Encode the rows into a new temporary file in `folder`."""
+    if format_ == "parquet":
+        batch, sizes = pa.RecordBatch.from_pylist(rows, schema), [_text_size(row) for row in rows]
+    else:
         lines = [f"{json.dumps(row)}\n".encode() for row in rows]
-        return Encoded(pa.record_batch({"line": lines}), [len(line) for line in lines])
-
-    def __init__(self, path: Path, _: pa.Schema) -> None:
-        self._file = path.open("wb")
-
-    def write(self, table: pa.Table) -> None:
-        self._file.writelines(table["line"].to_pylist())
-
-    def close(self) -> None:
-        self._file.close()
+        batch, sizes = pa.record_batch({"line": lines}), [len(line) for line in lines]
+    path = folder / uuid4().hex
+    with pa.ipc.new_file(str(path), batch.schema) as file:
+        file.write(batch)
+    return EncodedRows(path, sizes)
 
 
-FORMATS: dict[str, type[_Parquet | _JsonLines]] = {"parquet": _Parquet, "jsonl": _JsonLines}
+def _open_shard(path: Path, format_: str, schema: pa.Schema) -> pq.ParquetWriter | BinaryIO:
+    if format_ != "parquet":
+        return path.open("wb")
+    short = [name for name in schema.names if name not in _LONG_TEXTS]
+    # Statistics of long texts are of no use and would swell the footer.
+    return pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=short, write_statistics=False)
 
 
 class _Shards:
-    """A shard holds at most `limit` bytes before compression, or a single row."""
+    """Writes the shards of one split. Each holds at most `limit` bytes before compression, or a single row."""
 
     def __init__(self, folder: Path, split: str, format_: str, limit: int) -> None:
         self._folder, self._split, self._format, self._limit = folder, split, format_, limit
         self._paths: list[Path] = []
-        self._writer: _Parquet | _JsonLines | None = None
+        self._writer: pq.ParquetWriter | BinaryIO | None = None
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_bytes = self._shard_bytes = 0
 
-    def add(self, rows: Encoded) -> None:
+    def add(self, rows: EncodedRows) -> None:
+        batch = pa.ipc.open_file(pa.memory_map(str(rows.path))).get_batch(0)
+        rows.path.unlink()
         start = 0
         for number, size in enumerate(rows.sizes):
             if self._shard_bytes + size > self._limit:
-                self._waiting.append(rows.batch[start:number])
+                self._waiting.append(batch[start:number])
                 self._end_shard()
                 start = number
             self._waiting_bytes += size
             self._shard_bytes += size
-        self._waiting.append(rows.batch[start:])
+        self._waiting.append(batch[start:])
         if self._waiting_bytes >= _GROUP_BYTES:
             self._flush()
 
@@ -121,8 +91,11 @@ class _Shards:
             if self._writer is None:
                 self._folder.mkdir(exist_ok=True)
                 self._paths.append(self._folder / f"{self._split}-{len(self._paths)}.part")
-                self._writer = FORMATS[self._format](self._paths[-1], table.schema)
-            self._writer.write(table)
+                self._writer = _open_shard(self._paths[-1], self._format, table.schema)
+            if isinstance(self._writer, pq.ParquetWriter):
+                self._writer.write_table(table)
+            else:
+                self._writer.writelines(table["line"].to_pylist())
         self._waiting, self._waiting_bytes = [], 0
 
     def _end_shard(self) -> None:
@@ -138,7 +111,7 @@ class _Shards:
 
 
 class SplitWriter:
-    """Writes one target's pages in order. On a thread of its own, so that compression keeps no reader waiting."""
+    """Writes one target's pages in order. It has a thread of its own, so that compression keeps no reader waiting."""
 
     def __init__(self, folder: Path, format_: str, limit: int) -> None:
         self._shards = {split: _Shards(folder, split, format_, limit) for split in SPLITS}
@@ -147,14 +120,14 @@ class SplitWriter:
     def __enter__(self) -> Self:
         return self
 
-    def add(self, page: Mapping[str, Parked]) -> None:
+    def add(self, page: Mapping[str, EncodedRows]) -> None:
         self._behind.append(self._thread.submit(self._write, page))
         if len(self._behind) > _PAGES_BEHIND:
             self._behind.popleft().result()
 
-    def _write(self, page: Mapping[str, Parked]) -> None:
+    def _write(self, page: Mapping[str, EncodedRows]) -> None:
         for split, rows in page.items():
-            self._shards[split].add(rows.collect())
+            self._shards[split].add(rows)
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         self._thread.shutdown(cancel_futures=error is not None)

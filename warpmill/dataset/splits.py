@@ -24,7 +24,7 @@ def split_of(row: Row, held_out: Collection[str] = ()) -> str:
 
 
 def is_left_out(row: Row, held_out: Collection[str]) -> bool:
-    """Whether a row of `train` has the shape of a real kernel, so that training on it would give `real` away.
+    """Return whether a row of `train` has the shape of a real kernel, so that training on it would leak `real`.
 
     It cannot move to `test`, since a model may have been trained on an earlier export that had it.
     """
