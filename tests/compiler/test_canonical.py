@@ -104,6 +104,7 @@ def test_a_string_that_looks_like_a_comment_is_kept(compiler):
     assert "secret" not in sample.ir_forward
 
 
+@pytest.mark.fast
 def test_a_file_without_a_kernel_is_an_error():
     with pytest.raises(ValueError, match="no kernel"):
         canonical_ir("")

@@ -28,7 +28,7 @@ BAD = [
     (native("return nonsense;"), "compile", "nonsense"),
     (native("\n#pragma clang __debug crash\nreturn a;"), "compile", "crashed with SIG"),
     (kernel_source(X, "pass", before="import ctypes\nctypes.string_at(0)"), "codegen", "crashed with SIGSEGV"),
-    (kernel_source(X, "pass", before="while True: pass"), "codegen", "no answer in"),
+    (kernel_source(X, "pass", before="import time\ntime.sleep(600)"), "codegen", "no answer in"),
     (kernel_source(X, "pass", before="import time\nheap = b'x' * 2**30\ntime.sleep(60)"), "codegen", "memory"),
 ]
 
@@ -92,6 +92,7 @@ def test_the_folder_stays_bounded_and_a_grown_process_is_replaced(tmp_path, monk
         assert not first.keys() & processes_marked(f"TMPDIR={tmp_path}").keys()
 
 
+@pytest.mark.fast
 def test_only_abandoned_scratch_folders_are_removed(tmp_path):
     live, abandoned = Scratch(tmp_path), tmp_path / "warpmill-scratch-old"
     abandoned.mkdir()

@@ -68,6 +68,7 @@ FORBIDDEN = (
 )
 
 
+@pytest.mark.fast
 def test_the_sandbox_forbids_what_the_same_user_can_do_outside_it(tmp_path):
     for name in ("own", "libraries"):
         (tmp_path / name).mkdir()
@@ -87,6 +88,7 @@ def test_the_sandbox_forbids_what_the_same_user_can_do_outside_it(tmp_path):
         assert working("outside") == statements
 
 
+@pytest.mark.fast
 def test_a_python_that_needs_a_library_path_has_the_sandbox(tmp_path):
     python = tmp_path / "python"
     python.write_text(f'#!/bin/sh\n[ "$LD_LIBRARY_PATH" = {tmp_path} ] && exec {sys.executable} "$@"\n')

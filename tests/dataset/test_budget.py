@@ -1,8 +1,12 @@
 from statistics import mean
 
+import pytest
+
 from warpmill.dataset.budget import Candidate, Sampler
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import Record
+
+pytestmark = pytest.mark.fast
 
 
 def made(count, count_tokens=len):

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.support.commands import read_rows
 from tests.support.kernels import kernel_source
@@ -41,6 +42,7 @@ def test_the_plain_rule_is_as_wide_as_the_check_and_fails_wrong_numbers(first_ru
         assert "1e+30" not in row["test_case"]
 
 
+@pytest.mark.fast
 def test_outputs_that_one_tolerance_cannot_judge_are_replaced_by_others():
     atols = {"expected": {"y": [1e-5, 50.0]}}
     text = json.dumps({"expected": {"y": [1.0, 2.0]}, "expected_grads": {}, "rtol": 2e-4, "atol": 50.0, "atols": atols})

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from tests.support.commands import environment, file_bytes, read_rows, warpmill
 from tests.support.ledgers import complete, execute, job_spec
 from warpmill import prompts
+from warpmill.cli.main import app
 from warpmill.dataset.export import export
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.splits import split_of_shape
@@ -19,10 +20,19 @@ from warpmill.records.versions import installed_versions
 
 
 @pytest.fixture
-def exported(stocked):
+def exported(stocked, monkeypatch):
+    """Run `warpmill export` and return its rows or, with a `status`, its error.
+
+    One that should succeed runs in this process, since starting Python takes longer than the export.
+    """
+    monkeypatch.chdir(stocked)
+
     def run(*flags, out="out", status=0):
-        done = warpmill("export", "--out", out, *flags, cwd=stocked, status=status)
-        return done.stderr if status else read_rows(stocked / out)
+        command = ("export", "--out", out, "--db", "warpmill.db", "--jobs", 1, *flags)
+        if status:
+            return warpmill(*command, cwd=stocked, status=status).stderr
+        app(list(map(str, command)), standalone_mode=False)
+        return read_rows(stocked / out)
 
     return run
 
@@ -299,6 +309,7 @@ def test_a_folder_is_refused_before_the_work(stocked, command):
     assert file_bytes(stocked / "out") == {"notes.txt": b"mine"}
 
 
+@pytest.mark.fast
 def test_a_licence_of_several_lines_leaves_the_card_whole(tmp_path):
     database = open_database(str(tmp_path / "a.db"))
     complete(database, job_spec(1))

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.commands import environment
 from tests.support.kernels import kernel_source
 from warpmill.dataset.repro import repro_script
@@ -83,10 +85,12 @@ def test_a_script_counts_the_arrays_that_differ(tmp_path):
     assert done.stdout.splitlines()[-1:] == [str([wrong for _, wrong in CASES])], done.stderr
 
 
+@pytest.mark.fast
 def test_a_script_has_only_the_parts_that_its_case_needs():
     assert not any(word in script(case_with()) for word in ("geometry", 'atols"', "unordered", "reset"))
 
 
+@pytest.mark.fast
 def test_results_for_blocks_of_one_thread_are_repeated_on_the_cpu():
     assert '"cuda"' in script(case_with(), "H100")
     assert '"cuda"' not in script(case_with(single_thread_blocks=True), "H100")
