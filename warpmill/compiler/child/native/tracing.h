@@ -1,5 +1,5 @@
 // A log of each load and store that reaches the launch's arrays or a block's shared memory.
-// The compiler calls ThreadSanitizer's hooks, which are defined here. answers/tracing.py has the same two structs.
+// The compiler calls ThreadSanitizer's hooks, which are defined here. tracing.py has the same two structs.
 #pragma once
 #pragma clang attribute push(__attribute__((no_sanitize("thread"))), apply_to = function)
 
