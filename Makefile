@@ -8,11 +8,12 @@ NEWEST_PYTHON ?= python3.15
 
 .PHONY: run test test-fast test-versions test-oldest test-newest lint hooks lock fleet bench bench-all
 
-# The tests start hundreds of Pythons, which may not be allowed to keep their bytecode.
+# The tests start hundreds of Pythons, which may not be allowed to keep their bytecode. Many tests wait for a server or
+# a lease, so one more process than there are cores keeps the cores busy.
 define run_tests
 $(1)/python -m deploy.local.programs
 $(1)/python -m compileall -q warpmill models producer worker
-$(1)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+$(1)/pytest -n $$(($$(nproc) + 1)) --dist worksteal $(PYTEST_ARGS)
 endef
 
 run: .venv/installed
