@@ -75,5 +75,7 @@ $(BIN)/uv: | $(BIN)/pip
 	touch $@
 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable '.[dev]'
+	@# On every core, where pip would use one. Like pip, it passes over files that are not valid Python.
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@ .venv/installed

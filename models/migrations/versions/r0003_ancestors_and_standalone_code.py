@@ -92,7 +92,7 @@ def _ancestors() -> None:
 
 
 def _add_donors(connection: sa.Connection, job: int, parent_job: int) -> None:
-    """Until now only `origin` named the kernels that gave code besides the parent, by their files and lines."""
+    """Add the kernels that gave code besides the parent. Schema 0002 names them only in `origin`, by file and line."""
     of_job = "FROM members JOIN kernels ON kernels.id = kernel_id WHERE job_id = :job"
     listed = sa.text(f"SELECT DISTINCT position, id, origin {of_job} ORDER BY position")
     parents = connection.execute(listed, {"job": parent_job}).all()
