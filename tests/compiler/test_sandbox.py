@@ -36,6 +36,8 @@ print(json.dumps(worked))
 ALLOWED = (
     "open('own/file', 'w').write('mine'); os.mkdir('own/folder'); os.remove('own/file'); os.rmdir('own/folder')",
     "import decimal, sqlite3",
+    # NVIDIA's library for tile algebra compiles nothing without this.
+    "fcntl.flock(open('own/lock', 'w'), fcntl.LOCK_EX)",
     "open('libraries/needed.so').read()",
     "thread = threading.Thread(target=int); thread.start(); thread.join()",
 )

@@ -16,9 +16,10 @@ import pyseccomp as seccomp
 _ALWAYS = """
     read readv pread64 write writev pwrite64 lseek close close_range dup dup2 dup3 pipe pipe2 ftruncate fsync fdatasync
     stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat getdents64
-    getcwd chdir fchdir rename renameat renameat2 unlink unlinkat rmdir
+    flock getcwd chdir fchdir rename renameat renameat2 unlink unlinkat rmdir
     brk mmap mremap munmap mprotect madvise msync mincore membarrier
     futex set_robust_list set_tid_address rseq arch_prctl sched_yield sched_getaffinity getcpu
+    sched_get_priority_min sched_get_priority_max
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall exit exit_group
     poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2 sendto recvfrom
     clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times getrusage getrlimit
@@ -29,7 +30,7 @@ _FOR_PROCESSES = "fork vfork execve wait4 waitid"
 _FOR_A_GPU = "ioctl fcntl get_mempolicy set_mempolicy mbind mlock munlock sched_getparam sched_getscheduler"
 _CLONE_THREAD, _CLONE_PARENT, _NEW_NAMESPACES = 0x10000, 0x8000, 0x7E02_0000
 _PR_SET_NAME, _PR_GET_NAME = 15, 16
-# F_SETOWN is left out because it would signal another process, and locks because they would block one.
+# F_SETOWN is left out because it would signal another process.
 _FCNTLS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
 _IOCTLS = (termios.TCGETS, termios.FIOCLEX, termios.FIONCLEX, termios.FIONBIO)
 # Only the signals of a crash. Ending itself by SIGKILL or SIGTERM would look like a fault of the machine.
