@@ -4,11 +4,11 @@ A check gives each float its own tolerance. The single `atol` must be the widest
 swamped by rounding, would let any output pass. Gradients with such floats are moved out of `expected_grads`.
 """
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 
 from warpmill.checking.oracle import oracle_for
 from warpmill.models.problems import without_values
@@ -64,7 +64,8 @@ def _shows_errors(arrays: Iterable[_Floats], rtol: float, atol: float | None = N
 
 def with_one_tolerance(text: str) -> str | None:
     """Return the case in a form that `atol` and `rtol` alone can judge, or None if its outputs allow none."""
-    case = json.loads(text)
+    # Twice as fast as `json.loads`, and every exported row comes here.
+    case = from_json(text)
     if "atols" not in case:
         return text
     outputs, grads, rtol = _floats(case, "expected").values(), _floats(case, "expected_grads"), case["rtol"]
@@ -101,7 +102,7 @@ def shown_check(row: Row, captured_inputs: bool) -> Row:
         detail = without_values(detail, ran=text is not None)
     if text is None:
         return {"test_case": None, "check_detail": detail}
-    if is_private and json.loads(text).get("captured"):
+    if is_private and from_json(text).get("captured"):
         why = "it was checked on a program's own arguments, which are left out"
     elif shown := with_one_tolerance(text):
         return {"test_case": shown, "check_detail": detail}
