@@ -39,6 +39,7 @@ def trap(event, args):
         if holds("fails", args[0]):
             raise ValueError("trapped")
         while holds("waits", args[0]):
+            pathlib.Path(os.environ["TRAPS"], f"waiting.{os.getpid()}").touch()
             time.sleep(0.05)
 sys.addaudithook(trap)
 """
@@ -98,10 +99,16 @@ class Watched:
 
 @contextmanager
 def in_mid_chunk(watched):
+    """Yield a new job and the id of its compiler process, once that waits in the trap.
+
+    A chunk is running before its compiler process has a request, and one that is killed while idle is just replaced.
+    """
+    for mark in watched.fleet.folder.glob("waiting.*"):
+        mark.unlink()
     with watched.trapping("waits"):
         job = watched.open_job(1)
-        wait_until(lambda: watched.fleet.status(job).running)
-        yield job
+        (mark,) = wait_until(lambda: list(watched.fleet.folder.glob("waiting.*")))
+        yield job, int(mark.suffix[1:])
 
 
 def flower_shows_how_each_task_ended(watched):
@@ -109,13 +116,12 @@ def flower_shows_how_each_task_ended(watched):
     stored = watched.ended(job=watched.open_job(2))
     with watched.trapping("fails"):
         failed = watched.ended(job=watched.open_job(2))
-    with in_mid_chunk(watched) as overtaken:
+    with in_mid_chunk(watched) as (overtaken, _):
         execute(fleet.database, "UPDATE chunks SET state = 'pending' WHERE state = 'running'")
     lease_lost = watched.ended(job=overtaken)
     fleet.finish(overtaken)
-    with in_mid_chunk(watched) as interrupted:
-        (pool_process,) = fleet.children(watched.worker.pid)
-        os.kill(fleet.children(pool_process)[0], signal.SIGKILL)
+    with in_mid_chunk(watched) as (interrupted, compiler):
+        os.kill(compiler, signal.SIGKILL)
         handed_back = watched.ended(job=interrupted)
     fleet.finish(interrupted)
     with celery_app(fleet.redis.url) as app:
@@ -188,7 +194,7 @@ def a_worker_without_its_broker_does_not_count(watched):
 
 
 def a_worker_that_is_shutting_down_does_not_count(watched):
-    with in_mid_chunk(watched) as job:
+    with in_mid_chunk(watched) as (job, _):
         watched.worker.terminate()
         wait_until(lambda: "is shutting down" in "".join(watched.status()["warnings"]), 30)
         assert watched.workers_metric() == 0
