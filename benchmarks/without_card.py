@@ -18,7 +18,7 @@ from warpmill.system.settings import Settings
 def prepare(compiler, sources):
     made = answer_each(compiler, Generate(target=CUDA), sources)
     for source, kernel in zip(sources, made, strict=True):
-        oracle_for(source).marshal.launch(True, backward=kernel.ir.backward is not None)
+        oracle_for(source).launches(True, backward=kernel.ir.backward is not None)
     _, fault = compiler.ask(Compile(build=Build(backend=GPU)), [made])
     assert fault is None, fault
     with CompilerProcess(Settings()) as launcher:

@@ -12,7 +12,7 @@ from warpmill.models.standing import has_latest_launch, is_settled, is_to_be_ret
 from warpmill.models.store import artifact_key
 from warpmill.models.tables import artifacts, checks, kernels, launches, members, progress, test_cases
 from warpmill.records.fingerprint import Kernel
-from warpmill.records.results import Artifact, CheckRequest, Entry, Known, Origin
+from warpmill.records.results import Artifact, CheckRequest, Entry, Known, Origin, StoredCases
 from warpmill.records.states import OriginKind
 from warpmill.records.targets import GPU, Target
 from warpmill.records.versions import CHECKER_VERSION
@@ -28,7 +28,9 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
         rest = set(ids) - settled
         code = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
         stored = connection.execute(code.where(artifacts.c.kernel_id.in_(rest))).mappings().all()
-        cases = select(checks.c.kernel_id, test_cases.c.test_case).select_from(checks.join(test_cases))
+        cases = select(checks.c.kernel_id, *test_cases.c["test_case", "other_cases"]).select_from(
+            checks.join(test_cases)
+        )
         cases = cases.where(checks.c.kernel_id.in_(rest), checks.c.checker_version == CHECKER_VERSION)
         cases = cases.where(has_latest_launch(checks))
         captured = select(kernels.c.id, launches.c.launch).join(launches).where(kernels.c.id.in_(rest))
@@ -36,7 +38,7 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
             settled=settled,
             artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
             launches={row.id: row.launch for row in connection.execute(captured)},
-            test_cases={row.kernel_id: row.test_case for row in connection.execute(cases)},
+            test_cases={kernel_id: StoredCases(*texts) for kernel_id, *texts in connection.execute(cases)},
         )
         _add_mismatches(connection, found, rest, request)
         return found

@@ -168,7 +168,9 @@ class Reader:
             ids, targets, case_ids = ({head[key] for head in page} for key in ("id", "target", "test_case_id"))
             own = self._dicts(self._of_kernels(code, ids).where(artifacts.c.target.in_(targets)))
             texts = {(row["kernel_id"], row["target"], row["warp_version"]): row for row in own}
-            cases = select(test_cases).where(among(self._connection, test_cases.c.id, filter(None, case_ids)))
+            cases = select(*test_cases.c["id", "test_case"]).where(
+                among(self._connection, test_cases.c.id, filter(None, case_ids))
+            )
             found = {row.id: row.test_case for row in self._connection.execute(cases).all()}
             licenses = self._derived_licenses({head["id"] for head in page if head["parent_id"] is not None})
             for head in page:

@@ -23,7 +23,7 @@ from warpmill.models.tables import (
     members,
     test_cases,
 )
-from warpmill.records.results import CheckRequest, Entry, Results
+from warpmill.records.results import Check, CheckRequest, Entry, Results
 from warpmill.records.states import OriginKind, Outcome
 from warpmill.records.targets import Target
 from warpmill.records.versions import CHECKER_VERSION, installed_versions
@@ -39,14 +39,18 @@ def text_id(text: str | None) -> str | None:
     return text and hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _store_texts(connection: Connection, table: Table, texts: Iterable[str | None]) -> None:
-    pairs = sorted({(text_id(text), text) for text in texts if text})
-    if rows := [dict(zip(table.c.keys(), pair, strict=True)) for pair in pairs]:
+def _cases_id(check: Check) -> str | None:
+    return check.test_case and text_id(check.test_case + check.other_cases)
+
+
+def _store_texts(connection: Connection, table: Table, texts: Iterable[tuple[str | None, ...]]) -> None:
+    """Store rows of texts that start with their id. Those without one are skipped."""
+    if rows := [dict(zip(table.c.keys(), row, strict=True)) for row in sorted({row for row in texts if row[0]})]:
         connection.execute(upsert(connection, table).on_conflict_do_nothing(), rows)
 
 
 def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
-    _store_texts(connection, launches, (entry.launch for entry in entries))
+    _store_texts(connection, launches, ((text_id(entry.launch), entry.launch) for entry in entries))
     rows = {
         entry.kernel.id: {
             "id": entry.kernel.id,
@@ -157,9 +161,9 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
 def _store_checks(connection: Connection, key: dict[str, str], results: Results) -> None:
     rows = [vars(artifact) | key for artifact in sorted(results.artifacts, key=lambda artifact: artifact.kernel_id)]
     connection.execute(upsert(connection, artifacts).on_conflict_do_nothing(), rows)
-    _store_texts(connection, test_cases, (check.test_case for check in results.checks))
+    _store_texts(connection, test_cases, ((_cases_id(c), c.test_case, c.other_cases) for c in results.checks))
     rows = [
-        vars(check) | key | {"test_case_id": text_id(check.test_case), "launch_id": text_id(check.launch)}
+        vars(check) | key | {"test_case_id": _cases_id(check), "launch_id": text_id(check.launch)}
         for check in results.checks
     ]
     added = connection.scalars(insert(checks).returning(checks.c.id), rows).all()

@@ -241,8 +241,15 @@ standalone = _beside_artifacts(
 
 ptx = _beside_artifacts("ptx", _required("arch", Integer), _required("ptx", _Deflated), _required("registers", Integer))
 
-# The id is a hash of the text, so both targets' checks share one.
-test_cases = Table("test_cases", metadata, Column("id", Text, primary_key=True), _required("test_case", _Deflated))
+# The id is a hash of the texts, so both targets' checks share one row.
+test_cases = Table(
+    "test_cases",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("test_case", _Deflated),
+    # The check's other launches, a line for each, so that the other target need not build them again.
+    Column("other_cases", _Deflated),
+)
 
 # A check is never changed. standing.py says which of an artifact's checks counts.
 checks = Table(

@@ -72,7 +72,7 @@ def test_an_illegal_access_costs_one_kernel(gpu_compiler, card):
     wild = sound.ir.forward.replace("var_0 = builtin_tid1d();", "var_0 = builtin_tid1d(); *(volatile int*)16 = 1;")
     faulty = dataclasses.replace(sound, ir=dataclasses.replace(sound.ir, forward=wild))
     check = oracle_for(source)
-    items = [(kernel, check.marshal.launch(for_gpu=True)) for kernel in (sound, faulty, sound)]
+    items = [(kernel, check.launches(for_gpu=True)) for kernel in (sound, faulty, sound)]
     before, fault, after = answer_each(gpu_compiler, Build(backend=GPU, arch=card[1].arch), items)
     assert isinstance(fault, Fault)
     assert fault.stage == "run"

@@ -43,7 +43,7 @@ def with_more(made, extra):
 def tampered(compiler, extra):
     made = with_more(answer_each(compiler, Generate(target=CPU), [CANARY])[0], extra)
     check = oracle_for(CANARY)
-    return check, answer_each(compiler, Build(backend=NATIVE), [(made, check.marshal.launch(False))])[0]
+    return check, answer_each(compiler, Build(backend=NATIVE), [(made, check.launches(False))])[0]
 
 
 def test_a_write_to_an_input_is_a_mismatch(compiler):
@@ -109,14 +109,14 @@ def test_checks_at_warps_default_level_give_the_same_rows(compiler, target, comp
 def test_both_nvrtcs_refuse_the_same_code(compiler, extra, complaint):
     (made,) = answer_each(compiler, Generate(target=CUDA), [CANARY])
     for optimize in (False, True):
-        _, fault = compiler.ask(Build(backend=PTX, optimize=optimize), [(with_more(made, extra), None)])
+        _, fault = compiler.ask(Build(backend=PTX, optimize=optimize), [(with_more(made, extra), ())])
         assert complaint in fault.message
 
 
 def test_the_oldest_and_the_newest_architectures_are_compiled_for(compiler):
     (made,) = answer_each(compiler, Generate(target=CUDA), [CANARY])
     for arch in {*ARCHS_AFTER_13_0, ARCHS[0], 88, ARCHS[-1]}:
-        assert compiler.ask(Build(backend=PTX, arch=arch), [(made, None)]) == ([None], None)
+        assert compiler.ask(Build(backend=PTX, arch=arch), [(made, ())]) == ([[]], None)
 
 
 def test_the_listed_architectures_are_nvrtcs(compiler):

@@ -49,7 +49,7 @@ def test_the_grid_keeps_to_bounds_and_has_whole_clusters(codes):
 @pytest.mark.parametrize(("name", "sharing"), [("tiled", 64), ("small", 1)])
 def test_a_tiled_launch_keeps_one_block_for_each_coordinate(codes, name, sharing):
     oracle = oracle_for(BOUNDED[name])
-    launch = oracle.marshal.launch(for_gpu=True).in_blocks_of(block_dim(codes[name]))
+    launch = oracle.launches(for_gpu=True)[0].in_blocks_of(block_dim(codes[name]))
     (coordinates,) = oracle.case.dim
     assert launch.threads == coordinates * sharing
     assert struct.unpack("IQQ", launch.params[0].data) == (coordinates, launch.threads, sharing)

@@ -231,6 +231,6 @@ def _launched(compiler, source, args):
     marshal = Marshal(Module(source), Case(dim=(THREADS,), args=args, expected={}, rtol=0))
     (made,) = answer_each(compiler, Generate(target=CPU), [source])
     assert not isinstance(made, Fault), made
-    (result,) = answer_each(compiler, Build(backend=NATIVE), [(made, marshal.launch(False))])
-    assert not isinstance(result, Fault), result
-    return marshal.arrays(result)
+    (results,) = answer_each(compiler, Build(backend=NATIVE), [(made, [marshal.launch(False)])])
+    assert not isinstance(results, Fault), results
+    return marshal.arrays(results[0])

@@ -32,7 +32,7 @@ CASE = Case(
 def case_at(x, *body):
     """Build a case on these very inputs, without a search."""
     module = Module(kernel_source(XY, *body))
-    launch = Launch((len(x),), {"x": np.float32(x), "y": np.full(len(x), 9, np.float32)})
+    launch = Launch(dim=(len(x),), args={"x": np.float32(x), "y": np.full(len(x), 9, np.float32)})
     return best_case(module, [candidate_of(module, launch)], seeded(""))
 
 

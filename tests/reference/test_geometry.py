@@ -176,7 +176,7 @@ def test_faults_in_the_ir_are_caught(compiler):
     (made,), oracle = answer_each(compiler, Generate(target=CPU), [source]), oracle_for(source)
     shorter = dataclasses.replace(made.ir, forward=made.ir.forward.replace("= 1.5;", "= 0.15;"))
     flat = dataclasses.replace(made.ir, backward=made.ir.backward.replace("wp::adj_mesh_query_ray(", "// "))
-    items = [(dataclasses.replace(made, ir=ir), oracle.marshal.launch(False)) for ir in (shorter, flat)]
+    items = [(dataclasses.replace(made, ir=ir), oracle.launches(False)) for ir in (shorter, flat)]
     unjudged = Check(kernel_id="", level=CheckLevel.RUN, forward_check=Verdict.NOT_RUN, backward_check=Verdict.NOT_RUN)
     first, second = (oracle.judge(result, unjudged) for result in answer_each(compiler, Build(backend=NATIVE), items))
     assert (first.forward_check, *verdict(second)) == ("mismatch", "passed", "mismatch")

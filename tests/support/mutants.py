@@ -78,7 +78,7 @@ def mutants(compiler, kernels, seed=0):
                 found.append((kind, kernel, oracle, dataclasses.replace(made, ir=mutated[0]), mutated[1]))
     for start in range(0, len(found), 40):
         batch = found[start : start + 40]
-        items = [(made, oracle.marshal.launch(False, made.ir.backward is not None)) for _, _, oracle, made, _ in batch]
+        items = [(made, oracle.launches(False, made.ir.backward is not None)) for _, _, oracle, made, _ in batch]
         for (kind, kernel, oracle, made, line), outcome in zip(
             batch, answer_each(compiler, Build(backend=NATIVE), items), strict=True
         ):
@@ -93,6 +93,6 @@ def ever_shows(compiler, mutant, cases):
     """Whether any of so many other test cases catches it. If none does, it most likely changes no result."""
     made, oracles = mutant.generated, [oracle_for(mutant.kernel.source, salt=str(n)) for n in range(cases)]
     oracles = [oracle for oracle in oracles if not isinstance(oracle, str)]
-    items = [(made, oracle.marshal.launch(False, made.ir.backward is not None)) for oracle in oracles]
+    items = [(made, oracle.launches(False, made.ir.backward is not None)) for oracle in oracles]
     results = zip(oracles, answer_each(compiler, Build(backend=NATIVE), items), strict=True)
     return any(isinstance(result, Fault) or oracle.judge(result, UNJUDGED).mismatch for oracle, result in results)

@@ -10,7 +10,7 @@ from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Stage
 from warpmill.records.fingerprint import Kernel
-from warpmill.records.results import Artifact, Check, CheckRequest, Failure, Known, Results
+from warpmill.records.results import Artifact, Check, CheckRequest, Failure, Known, Results, StoredCases
 from warpmill.records.states import CheckLevel, Step, Verdict
 from warpmill.records.targets import Backend
 from warpmill.system.text import headline
@@ -31,7 +31,7 @@ class PendingCheck:
     declined: str | None = None
     # Why this backend cannot run it, though another one might.
     unfit_backend: str | None = None
-    result: LaunchResult | None = None
+    results: list[LaunchResult] = field(default_factory=list)
     # The builds that succeeded.
     builds: list[Build] = field(default_factory=list)
     fault: Fault | None = None
@@ -107,10 +107,10 @@ def _failure(kernel: Kernel, fault: Fault, request: CheckRequest) -> Failure:
     )
 
 
-def _add_oracle(item: PendingCheck, backend: Backend, stored_case: str | None) -> None:
+def _add_oracle(item: PendingCheck, backend: Backend, stored: StoredCases | None) -> None:
     if backend.emulated and any(item.generated.links):
         item.unfit_backend = "it links NVIDIA's library code for tile algebra, which takes a GPU"
-    elif isinstance(oracle := oracle_for(item.kernel.source, stored_case, captured=item.captured), str):
+    elif isinstance(oracle := oracle_for(item.kernel.source, stored, captured=item.captured), str):
         item.declined = oracle
     elif oracle.case.single_thread_blocks and backend.target.block_dim > 1:
         item.unfit_backend = "its results depend on the size of a block, and the reference's blocks have one thread"
@@ -137,16 +137,16 @@ def _modules(items: Sequence[PendingCheck], build: Build) -> Iterator[tuple[Buil
 def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingCheck]) -> None:
     """Compile the items and launch those that have a test case. Record each result or fault in its item."""
 
-    def launch(item: PendingCheck) -> Launch | None:
+    def launches(item: PendingCheck) -> list[Launch]:
         if item.oracle is None or wanted.backend.launcher is None:
-            return None
-        return item.oracle.marshal.launch(wanted.target.for_gpu, backward=item.generated.ir.backward is not None)
+            return []
+        return item.oracle.launches(wanted.target.for_gpu, backward=item.generated.ir.backward is not None)
 
     for build, batch in _modules(items, wanted):
-        answers = answer_each(compiler, build, [(item.generated, launch(item)) for item in batch])
+        answers = answer_each(compiler, build, [(item.generated, launches(item)) for item in batch])
         for item, answer in zip(batch, answers, strict=True):
             if not isinstance(answer, Fault):
-                item.result = answer
+                item.results = answer
                 item.builds.append(build)
             elif build.compiler is not build.backend.compiler or (answer.stage is Stage.RUN and not build.optimize):
                 # Only Warp's own optimized build may fail a kernel. Some adjoints never end until they are optimized.
@@ -177,4 +177,4 @@ def _check(item: PendingCheck, request: CheckRequest, device: str | None) -> Che
         detail=item.declined or item.unfit_backend,
         launch=item.captured,
     )
-    return item.oracle.judge(item.result, check) if item.oracle and item.result else check
+    return item.oracle.judge(item.results, check) if item.oracle and item.results else check

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _ARRAY = np.dtype(
 _INDEXED_ARRAY = np.dtype([("data", _ARRAY), ("indices", "u8", 4), ("shape", "i4", 4)], align=True)
 
 
+@lru_cache(maxsize=1024)
 def _layout(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Tensor):
         return np.dtype((type_.dtype, type_.shape))
@@ -27,6 +29,10 @@ def _layout(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Struct):
         return np.dtype([(name, _layout(field)) for name, field in type_.fields], align=True)
     return _ARRAY
+
+
+def cell_size(type_: Array) -> int:
+    return _layout(type_.cell).itemsize
 
 
 def _offset(struct: np.dtype[Any], field: str) -> int:
@@ -50,29 +56,74 @@ def _handles_in(type_: Type, start: int = 0) -> list[int]:
     return list(range(start, start + layout.itemsize, 8)) if is_wide else []
 
 
+class _Placement(NamedTuple):
+    """Where an array's cells lie in its buffer, in bytes."""
+
+    type: Array
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    start: int
+    size: int
+
+    @classmethod
+    def of(cls, type_: Array, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> "_Placement":
+        width = cell_size(type_)
+        strides = strides or tuple(width * math.prod(shape[axis + 1 :]) for axis in range(type_.rank))
+        spans = [stride * (length - 1) for stride, length in zip(strides, shape, strict=True)]
+        if 0 in shape:
+            return cls(type_, shape, strides, 0, 0)
+        return cls(type_, shape, strides, -sum(min(0, span) for span in spans), sum(map(abs, spans)) + width)
+
+    def cells(self, buffer: bytes | bytearray) -> Data:
+        return np.ndarray(self.shape, _layout(self.type.cell), buffer, self.start, self.strides)
+
+    def offsets(self) -> list[int]:
+        indices = np.indices(self.shape).reshape(len(self.shape), -1)
+        return list((self.start + np.array(self.strides) @ indices).tolist())
+
+
 class Marshal:
     """Lays out one test case in buffers. Buffer n holds the nth array, and buffer n + len(arrays) its gradient."""
 
     def __init__(self, module: Module, case: Case) -> None:
         self._module, self._case = module, case
-        self._arrays: dict[str, tuple[Array, tuple[int, ...]]] = {}
+        self._arrays: dict[str, _Placement] = {}
         for name, type_ in module.params.items():
             self._find_arrays(name, type_)
 
     def _find_arrays(self, path: str, type_: Type) -> None:
         if isinstance(type_, Array):
-            self._arrays[path] = type_, self._case.args[next(leaves(path, type_)).path].shape[: type_.rank]
+            shape = self._case.args[next(leaves(path, type_)).path].shape[: type_.rank]
+            self._arrays[path] = _Placement.of(type_, shape, self._case.strides.get(path))
         elif isinstance(type_, Struct):
             for name, field in type_.fields:
                 self._find_arrays(f"{path}.{name}", field)
 
     def _buffer(self, path: str, values: Arrays) -> bytes:
-        type_, shape = self._arrays[path]
-        cells = np.zeros(shape, _layout(type_.cell))
-        for leaf in leaves(path, type_):
+        placement = self._arrays[path]
+        buffer = bytearray(placement.size)
+        for leaf in leaves(path, placement.type):
             if leaf.path in values:
-                _part(cells, path, leaf.path)[...] = values[leaf.path]
-        return cells.tobytes()
+                _part(placement.cells(buffer), path, leaf.path)[...] = values[leaf.path]
+        return bytes(buffer)
+
+    def _header(self, path: str, adjoint: bool) -> tuple[bytes, list[tuple[int, int]]]:
+        """Return an array's `array_t`, and the offset and buffer of each pointer in it."""
+        placement, storage = self._arrays[path], path
+        if alias := self._case.aliases.get(path):
+            width, storage = cell_size(placement.type), alias.storage
+            strides = tuple(width * stride for stride in alias.strides)
+            placement = placement._replace(shape=alias.shape, strides=strides, start=width * alias.offset)
+        values = list(self._arrays).index(storage)
+        gradient = None if path in self._case.without_grad else values + len(self._arrays)
+        # As under wp.Tape: the adjoint is the gradient array, which the array itself also points to.
+        buffers = (None, None) if 0 in placement.shape else (gradient, None) if adjoint else (values, gradient)
+        starts = (0 if buffer is None else placement.start for buffer in buffers)
+        padding = (0,) * (4 - placement.type.rank)
+        header = np.array(
+            (*starts, placement.shape + padding, placement.strides + padding, placement.type.rank, 0), _ARRAY
+        )
+        return header.tobytes(), [(8 * n, buffer) for n, buffer in enumerate(buffers) if buffer is not None]
 
     def _param(self, name: str, type_: Type, adjoint: bool) -> Param:
         data, pointers = bytearray(_layout(type_).itemsize), list[tuple[int, int]]()
@@ -82,21 +133,14 @@ class Marshal:
             if isinstance(part, Indexed):
                 fill(f"{path}.data", part.fields[0][1], offset)
                 pointers.append((offset + _offset(layout, "indices"), list(self._arrays).index(f"{path}.indices")))
-                lengths = self._arrays[f"{path}.indices"][1] + self._arrays[f"{path}.data"][1][1:]
+                lengths = self._arrays[f"{path}.indices"].shape + self._arrays[f"{path}.data"].shape[1:]
                 np.frombuffer(data, np.int32, len(lengths), offset + _offset(layout, "shape"))[:] = lengths
             elif isinstance(part, Struct):
                 for field, field_type in part.fields:
                     fill(f"{path}.{field}", field_type, offset + _offset(layout, field))
             elif isinstance(part, Array):
-                shape, padding = self._arrays[path][1], (0,) * (4 - part.rank)
-                strides = tuple(_layout(part.cell).itemsize * math.prod(shape[n + 1 :]) for n in range(part.rank))
-                header = np.array((0, 0, shape + padding, strides + padding, part.rank, 0), _ARRAY)
-                data[offset : offset + layout.itemsize] = header.tobytes()
-                buffer = list(self._arrays).index(path)
-                gradient = buffer + len(self._arrays)
-                # As under wp.Tape: the adjoint is the gradient array, which the array itself also points to.
-                own = [(offset, gradient)] if adjoint else [(offset, buffer), (offset + 8, gradient)]
-                pointers.extend(own if math.prod(shape) else ())
+                data[offset : offset + layout.itemsize], own = self._header(path, adjoint)
+                pointers.extend((offset + at, buffer) for at, buffer in own)
             elif not adjoint:
                 data[offset : offset + layout.itemsize] = self._case.args[path].tobytes()
 
@@ -106,10 +150,9 @@ class Marshal:
     def _handles(self) -> dict[int, tuple[int, ...]]:
         """Map each buffer that may hold handles to their offsets."""
         found = {}
-        for buffer, (type_, shape) in enumerate(self._arrays.values()):
-            if offsets := _handles_in(type_.cell):
-                size = _layout(type_.cell).itemsize
-                found[buffer] = tuple(cell * size + at for cell in range(math.prod(shape)) for at in offsets)
+        for buffer, placement in enumerate(self._arrays.values()):
+            if offsets := _handles_in(placement.type.cell):
+                found[buffer] = tuple(cell + at for cell in placement.offsets() for at in offsets)
         return found
 
     def launch(self, for_gpu: bool, backward: bool = True) -> Launch:
@@ -145,10 +188,9 @@ class Marshal:
 
     def _unpacked(self, buffers: list[bytes]) -> Arrays:
         arrays: Arrays = {}
-        for (path, (type_, shape)), buffer in zip(self._arrays.items(), buffers, strict=True):
-            cells = np.frombuffer(buffer, _layout(type_.cell))
-            cells = cells.reshape(shape + cells.shape[1:])
-            arrays |= {leaf.path: _part(cells, path, leaf.path) for leaf in leaves(path, type_)}
+        for (path, placement), buffer in zip(self._arrays.items(), buffers, strict=True):
+            cells = placement.cells(buffer)
+            arrays |= {leaf.path: _part(cells, path, leaf.path) for leaf in leaves(path, placement.type)}
         return arrays
 
     def arrays(self, result: LaunchResult) -> Arrays:

@@ -1,54 +1,108 @@
-"""The oracle: a kernel's test case, and the verdicts on a launch of it. Only here is a row given `passed`."""
+"""The oracle: a kernel's test cases, and the verdicts on their launches. Only here is a row given `passed`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 
+import numpy as np
+
+from warpmill.checking.launches.plan import KINDS, other_cases
 from warpmill.checking.marshal import Marshal
-from warpmill.compiler.launch import LaunchResult
-from warpmill.records.results import Check
+from warpmill.compiler.launch import Launch, LaunchResult
+from warpmill.records.results import Check, StoredCases
 from warpmill.records.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
-from warpmill.reference.compare import backward_mismatch, forward_mismatch
-from warpmill.reference.inputs.case_builder import build_case
-from warpmill.reference.language.module import Module
+from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
+from warpmill.reference.inputs.candidates import repeated, run_like
+from warpmill.reference.inputs.case_builder import build_case, seeded
+from warpmill.reference.language.module import MAX_WORK, Module
 from warpmill.reference.machine.types import UnsupportedError
+
+_MOST_EDGES_NAMED = 3
 
 
 class Oracle:
-    """A kernel's test case, ready to launch and to compare with the launch's results."""
+    """A kernel's test cases, ready to launch and to compare with the launches' results. The ordinary one is first."""
 
-    def __init__(self, module: Module, text: str) -> None:
-        self.text = text
-        # Read back from its text even when it is new, so that the case that runs is the case that is stored.
-        self.case: Case = from_json(module, text)
-        self.marshal = Marshal(module, self.case)
+    def __init__(self, module: Module, texts: Sequence[str]) -> None:
+        # Read back from their texts even when they are new, so that the cases that run are the cases that are stored.
+        pairs = sorted(((from_json(module, text), text) for text in texts), key=lambda pair: KINDS.index(pair[0].kind))
+        self.module, self.cases, self.texts = module, [case for case, _ in pairs], [text for _, text in pairs]
+        self.marshals = [Marshal(module, case) for case in self.cases]
 
-    def judge(self, result: LaunchResult, check: Check) -> Check:
-        """Compare a launch's results with the test case, and return the check with its verdicts filled in."""
-        case, forward, backward = self.case, Verdict.PASSED, check.backward_check
+    @property
+    def case(self) -> Case:
+        return self.cases[0]
+
+    def launches(self, for_gpu: bool, backward: bool = True) -> list[Launch]:
+        return [marshal.launch(for_gpu, backward) for marshal in self.marshals]
+
+    def _mismatches(self, results: Sequence[LaunchResult]) -> Iterator[tuple[int, Mismatch | None]]:
+        """Compare every launch's results, and then their gradients. Yield each with the position of its launch."""
+        launches = list(enumerate(zip(self.cases, self.marshals, results, strict=True)))
+        for position, (case, marshal, result) in launches:
+            yield position, forward_mismatch(case, marshal.arrays(result))
+        for position, (case, marshal, result) in launches:
+            if result.backward is not None:
+                yield position, backward_mismatch(case, marshal.grads(result))
+
+    def judge(self, results: Sequence[LaunchResult], check: Check) -> Check:
+        """Compare the launches' results with the test cases, and return the check with its verdicts filled in.
+
+        The check's test case is the launch that showed a mismatch, or else the ordinary one.
+        """
+        shown, mismatch = next((found for found in self._mismatches(results) if found[1]), (0, None))
+        case, forward, backward = self.cases[shown], Verdict.PASSED, check.backward_check
         notes = []
-        if mismatch := forward_mismatch(case, self.marshal.arrays(result)):
+        if mismatch:
+            where = circumstances(self.module, case, mismatch)
+            notes.append(f"where {where}: {mismatch}" if where else str(mismatch))
+        if mismatch and mismatch.role != "gradient":
             forward = Verdict.MISMATCH
-        elif result.backward is not None and (mismatch := backward_mismatch(case, self.marshal.grads(result))):
+        elif mismatch:
             backward = Verdict.MISMATCH
-            if case.overwritten:
+            if case.overwritten and not case.kind:
                 notes.append(f"the kernel overwrites what it read of {', '.join(case.overwritten)}")
         elif case.note and backward is not Verdict.NO_BACKWARD:
             notes.append(f"backward: {case.note}")
-        elif result.backward is not None:
+        elif results[0].backward is not None:
             backward = Verdict.PASSED
-        if case.unreached:
-            notes.append(f"not reached: {'line' if len(case.unreached) == 1 else 'lines'} {_ranges(case.unreached)}")
+        coverage, unreached = self._coverage()
+        if unreached:
+            notes.append(f"not reached: {'line' if len(unreached) == 1 else 'lines'} {_ranges(unreached)}")
         return replace(
             check,
             forward_check=forward,
             backward_check=backward,
-            detail="; ".join(map(str, filter(None, (mismatch, *notes)))) or None,
+            detail="; ".join(notes) or None,
             mismatch=asdict(mismatch) if mismatch else None,
-            coverage=case.coverage,
-            test_case=self.text,
+            coverage=coverage,
+            test_case=self.texts[shown],
+            other_cases="\n".join(self.texts[:shown] + self.texts[shown + 1 :]),
         )
+
+    def _coverage(self) -> tuple[float | None, list[int]]:
+        """Return the share of statements that some launch reaches, and the lines of the others."""
+        lines = set.intersection(*(set(case.unreached) for case in self.cases))
+        if len(lines) == len(self.case.unreached):
+            return self.case.coverage, sorted(lines)
+        statements = self.module.statements
+        return 1 - sum(statement.lineno in lines for statement in statements) / len(statements), sorted(lines)
+
+
+def circumstances(module: Module, case: Case, mismatch: Mismatch) -> str | None:
+    """Say what is special about the launch that showed a mismatch, or about the threads that touch the wrong cell."""
+    if not case.edges:
+        return case.where
+    module.work_left = MAX_WORK
+    buffer = run_like(module, case, repeated(case.args, 1)).buffers[mismatch.array]
+    shape = buffer.data.shape[1 : buffer.data.ndim - len(buffer.type.shape)]
+    cells, threads = buffer.accesses(buffer.log)
+    touching = np.unique(threads[cells == np.ravel_multi_index(mismatch.index[: len(shape)], shape)])
+    own = [words for thread in touching for words in case.edges[thread]]
+    edges = list(dict.fromkeys(own or (words for thread in case.edges for words in thread)))
+    rest = f", or at {len(edges) - _MOST_EDGES_NAMED} other edges" if len(edges) > _MOST_EDGES_NAMED else ""
+    return ", or ".join(edges[:_MOST_EDGES_NAMED]) + rest
 
 
 def _ranges(lines: Sequence[int]) -> str:
@@ -64,11 +118,24 @@ def why_not_judged(error: Exception) -> str:
 
 
 def oracle_for(
-    source: str, stored_case: str | None = None, salt: str = "", captured: str | None = None
+    source: str, stored: StoredCases | None = None, salt: str = "", captured: str | None = None
 ) -> Oracle | str:
-    """Build the kernel's test case, or return why it cannot be tested."""
+    """Build the kernel's test cases, or return why it cannot be tested."""
     try:
         module = Module(source)
-        return Oracle(module, stored_case or to_json(module, build_case(module, source, salt, captured)))
+        if stored:
+            return Oracle(module, [stored.test_case, *stored.other_cases.splitlines()])
+        ordinary = build_case(module, source, salt, captured)
+        cases = [ordinary, *other_cases(module, ordinary, seeded(f"other launches {salt}{source}"))]
+        return Oracle(module, [to_json(module, case) for case in cases])
     except Exception as error:
         return why_not_judged(error)
+
+
+def ordinary_case(source: str, salt: str = "") -> str | None:
+    """Build only the kernel's ordinary test case, as JSON. Return None if it cannot be tested."""
+    try:
+        module = Module(source)
+        return to_json(module, build_case(module, source, salt))
+    except Exception:
+        return None

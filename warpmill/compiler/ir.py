@@ -34,8 +34,6 @@ class Interface:
     param_types: tuple[str, ...]
     # CPU only: the types in the struct that holds the kernel's arguments.
     field_types: tuple[str, ...]
-    # CPU only: which of the template's two instances Warp's own launcher picks for contiguous arrays.
-    contiguous: bool
 
     @property
     def argument_types(self) -> tuple[str, ...]:
@@ -60,7 +58,6 @@ def interfaces(ir: Ir) -> dict[str, Interface]:
                 name=match[1],
                 param_types=params,
                 field_types=fields,
-                contiguous="wp_contiguous_args" in code,
             )
     return found
 

@@ -50,7 +50,7 @@ def pass_canary(compiler: CompilerProcess, request: Request[Item, Answer]) -> No
     made, fault = compiler.ask(Generate(target=request.target, arch=request.arch), [CANARY])
     answer = fault or made[0]
     if isinstance(request, Build) and isinstance(answer, Generated):
-        answer = compiler.ask(request, [(answer, None)])[1] or answer
+        answer = compiler.ask(request, [(answer, ())])[1] or answer
     if isinstance(answer, Fault):
         # Start afresh next time, in case it is our own files that are damaged.
         compiler.close()

@@ -17,7 +17,7 @@ class Param(NamedTuple):
     """The bytes of one argument."""
 
     data: bytes
-    # Pairs of an offset into `data` and the index of the buffer whose address goes there.
+    # Pairs of an offset into `data` and the index of the buffer whose address is added to the number there.
     pointers: tuple[tuple[int, int], ...]
     # The offsets of the numbers that may be handles of geometry.
     handles: tuple[int, ...] = ()

@@ -69,6 +69,10 @@ class Generated:
     links: Links = ((), ())
 
 
+# A kernel and its launches, of which there may be none.
+ToRun = tuple[Generated, Sequence[Launch]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Generate(Request[str, Generated | Fault]):
     """Generate the IR of each source."""
@@ -80,11 +84,11 @@ class Generate(Request[str, Generated | Fault]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Build(Request[tuple[Generated, Launch | None], LaunchResult | None]):
-    """Compile the kernels as one module, and run those that come with a launch."""
+class Build(Request[ToRun, list[LaunchResult]]):
+    """Compile the kernels as one module, and run the launches that come with them."""
 
     first_stage = Stage.COMPILE
-    answer_type = LaunchResult | None
+    answer_type = list[LaunchResult]
     backend: Backend
     arch: int = DEFAULT_ARCH
     optimize: bool = False
@@ -113,11 +117,11 @@ class Compile(Request[Sequence[Generated], bytes]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Request[tuple[Generated, Launch | None], LaunchResult | None]):
+class Run(Request[ToRun, list[LaunchResult]]):
     """Load a binary on the GPU and run its launches. It is loaded even without any, since the driver may refuse it."""
 
     first_stage = Stage.RUN
-    answer_type = LaunchResult | None
+    answer_type = list[LaunchResult]
     backend: Backend
     binary: bytes
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import from_json
 
-from warpmill.checking.oracle import oracle_for
+from warpmill.checking.oracle import ordinary_case
 from warpmill.models.problems import without_values
 from warpmill.models.rows import Row
 from warpmill.reference.case import case_text, move_to_partial
@@ -86,10 +86,10 @@ def with_one_tolerance(text: str) -> str | None:
 def _searched_case(source: str) -> str | None:
     """Have the reference make a new test case that one `atol` can judge, or return None if it finds none."""
     for salt in _SALTS:
-        oracle = oracle_for(source, salt=salt)
-        if isinstance(oracle, str):
+        case = ordinary_case(source, salt)
+        if case is None:
             return None
-        if text := with_one_tolerance(oracle.text):
+        if text := with_one_tolerance(case):
             return text
     return None
 

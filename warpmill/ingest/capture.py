@@ -107,7 +107,7 @@ def _choose_launch(recording: Recording, kernel: tuple[str, Sequence[str]]) -> s
     """Return the kernel's best recorded launch, cut down and encoded, or an error that says why none can be used."""
     source, keys = kernel
     recorded = [launch for key in keys[:_MAX_COPIES] for launch in recording.launches(key)]
-    launches = [Launch(item.dim, dict(item.args)) for item in recorded if isinstance(item, RecordedLaunch)]
+    launches = [Launch(dim=item.dim, args=dict(item.args)) for item in recorded if isinstance(item, RecordedLaunch)]
     if not launches:
         return UnsupportedError(recorded[0] if recorded else "they could not be copied")
     try:

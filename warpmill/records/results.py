@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.spec import KernelSpec
@@ -99,6 +100,7 @@ class Check:
     mismatch: dict[str, object] | None = None
     coverage: float | None = None
     test_case: str | None = None
+    other_cases: str = ""
     launch: str | None = None
     repeat_of: int | None = None
 
@@ -138,6 +140,13 @@ class ChunkResult(Results):
     entries: list[Entry] = field(default_factory=list)
 
 
+class StoredCases(NamedTuple):
+    """The test case that a check shows, and its other ones, a line for each."""
+
+    test_case: str
+    other_cases: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Known:
     """What is already stored about some kernels, by kernel id."""
@@ -147,7 +156,7 @@ class Known:
     artifacts: dict[str, Artifact] = field(default_factory=dict)
     launches: dict[str, str | None] = field(default_factory=dict)
     # Those that today's checker made, for the other target or for a weaker check.
-    test_cases: dict[str, str] = field(default_factory=dict)
+    test_cases: dict[str, StoredCases] = field(default_factory=dict)
     # For a kernel with a mismatch, the request that can overrule it.
     requests: dict[str, CheckRequest] = field(default_factory=dict)
     # The ids of the mismatches that are being repeated.

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from warpmill.records.spec import GENERATOR_VERSION
 
 # Raise this with any change that could give a stored row another verdict. `recheck` then brings rows up to date.
-CHECKER_VERSION = 2
+CHECKER_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Type
+from warpmill.reference.machine.types import Alias, Array, Data, Leaf, Struct, Type
 
 # Arrays by the dotted path of their leaf.
 Arrays = dict[str, Data]
@@ -18,9 +18,27 @@ UNCHECKED = 1e30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class Launch:
+    """A launch's shape and arguments. Arrays are named by their dotted paths."""
+
     dim: tuple[int, ...]
     args: Arrays
+    # The strides, in bytes, of the arrays that are not contiguous. They change no result.
+    strides: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # The arrays that share memory. In `args`, the storage has all their cells and the others are empty.
+    aliases: Mapping[str, Alias] = field(default_factory=dict)
+    # The arrays for which the program wants no gradient.
+    without_grad: tuple[str, ...] = ()
+
+    def with_args(self, args: Arrays) -> "Launch":
+        """Return a plain launch like this one, on other values."""
+        return Launch(
+            dim=self.dim, args=args, strides=self.strides, aliases=self.aliases, without_grad=self.without_grad
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(Launch):
     expected: Arrays
     rtol: float
     # For `expected` and `expected_grads`, the absolute tolerance of each float.
@@ -46,11 +64,11 @@ class Case:
     single_thread_blocks: bool = False
     # Whether the arguments were captured from a real program's launch.
     captured: bool = False
-
-
-class Launch(NamedTuple):
-    dim: tuple[int, ...]
-    args: Arrays
+    # For a launch other than the ordinary one: its kind, and what is special about it, such as "`scale` is None".
+    kind: str | None = None
+    where: str | None = None
+    # For a launch in which threads meet different edges: what is special about each thread's inputs.
+    edges: tuple[tuple[str, ...], ...] = ()
 
 
 def _numbers(data: Data) -> Any:
@@ -99,6 +117,7 @@ def _flatten(document: Mapping[str, Any], leaves: list[Leaf], dtype: type | None
 
 _SECTIONS = ("args", "expected", "output_grads", "expected_grads")
 # The fields that the JSON has only when they are set, in the order of the class.
+_OPTIONAL_IN_LAUNCH = ("strides", "aliases", "without_grad")
 _OPTIONAL = [item.name for item in fields(Case) if item.name not in (*_SECTIONS, "dim", "rtol", "atols")]
 
 
@@ -112,13 +131,32 @@ def case_text(document: Mapping[str, Any]) -> str:
     return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", json.dumps(document, separators=(",", ":")))
 
 
+def _set(launch: Launch, keys: Collection[str]) -> dict[str, Any]:
+    """Return those of these fields that are set, as JSON has them."""
+    found = {key: value for key in keys if (value := getattr(launch, key))}
+    if launch.aliases:
+        found["aliases"] = {path: alias._asdict() for path, alias in launch.aliases.items()}
+    return found
+
+
+def _read(document: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """Undo `_set`."""
+    found = {key: _tuples(document[key]) for key in keys if key in document}
+    found["strides"] = {path: tuple(strides) for path, strides in document.get("strides", {}).items()}
+    found["aliases"] = {
+        path: Alias(**{key: _tuples(value) for key, value in alias.items()})
+        for path, alias in document.get("aliases", {}).items()
+    }
+    return found
+
+
 def launch_to_json(module: Module, launch: Launch) -> str:
-    return case_text({"dim": launch.dim, "args": _nested(module, launch.args)})
+    return case_text({"dim": launch.dim, "args": _nested(module, launch.args), **_set(launch, _OPTIONAL_IN_LAUNCH)})
 
 
 def launch_from_json(module: Module, text: str) -> Launch:
     document = json.loads(text)
-    return Launch(tuple(document["dim"]), _flatten(document["args"], module.leaves))
+    return Launch(args=_flatten(document["args"], module.leaves), **_read(document, ("dim", *_OPTIONAL_IN_LAUNCH)))
 
 
 def to_json(module: Module, case: Case) -> str:
@@ -129,7 +167,7 @@ def to_json(module: Module, case: Case) -> str:
         "rtol": case.rtol,
         "atol": widest,
         "atols": {section: _nested(module, arrays) for section, arrays in case.atols.items() if arrays},
-        **{key: value for key in _OPTIONAL if (value := getattr(case, key))},
+        **_set(case, _OPTIONAL),
     }
     return case_text(document)
 
@@ -163,5 +201,4 @@ def from_json(module: Module, text: str) -> Case:
         floats = {path: data for path, data in values[section].items() if data.dtype.kind == "f"}
         atols[section] = {path: np.full(data.shape, document["atol"]) for path, data in floats.items()}
         atols[section] |= _flatten(document.get("atols", {}).get(section, {}), module.leaves, float)
-    values |= {key: _tuples(document[key]) for key in ("dim", "rtol", *_OPTIONAL) if key in document}
-    return Case(atols=atols, **values)
+    return Case(atols=atols, **values, **_read(document, ("dim", "rtol", *_OPTIONAL)))

@@ -11,6 +11,8 @@ from warpmill.reference.machine.types import Data, Leaf
 TOLERANCES = {2: (1e-2, 2e-3), 4: (2e-4, 1e-5), 8: (1e-6, 1e-7)}
 # A few noisy runs only sample what rounding can do, and an adjoint's own rounding is not modelled at all.
 _NOISE_MARGIN = 10.0
+# Tolerances are this many times wider at edges, where terms cancel more often and faults are gross.
+EDGE_MARGIN = 10.0
 # A tolerance is tight if it is at most this share of the number's size.
 TIGHT = 0.05
 _MAX_CELL_FACTOR = 30.0

@@ -1,19 +1,20 @@
 """The trials of a question: the launches that its answers are run on, each with its expected results."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 
-import numpy as np
-
+from warpmill.checking.launches.in_use import with_gradients_in_use
 from warpmill.checking.marshal import Marshal
 from warpmill.checking.oracle import why_not_judged
 from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.records.targets import target_named
 from warpmill.reference.case import Case, from_json
 from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
+from warpmill.reference.inputs.candidates import candidate_of
 from warpmill.reference.inputs.case_builder import build_case, seeded
 from warpmill.reference.inputs.fresh import large_case, wide_case
-from warpmill.reference.inputs.sampling import Random
-from warpmill.reference.language.module import Module
+from warpmill.reference.language.module import MAX_WORK, Module
+from warpmill.reference.machine.types import UnsupportedError
 from warpmill.scoring.questions import Question
 
 
@@ -38,28 +39,19 @@ class Trial:
         return backward_mismatch(self.case, self.marshal.grads(result))
 
 
-def _with_earlier_gradients(case: Case, random: Random) -> Case | None:
-    """Make a case whose gradients start with values, to catch a backward pass that overwrites them.
-
-    The values have the sign and size of the new gradients, so that neither is lost in the sum.
-    """
-    earlier = {
-        path: (np.where(new == 0, 1, new) * random.uniform(0.5, 1.0, new.shape)).astype(new.dtype)
-        for path, new in case.expected_grads.items()
-        if path not in case.expected
-    }
-    summed = {path: case.expected_grads[path] + held for path, held in earlier.items()}
-    changed = replace(case, output_grads=case.output_grads | earlier, expected_grads=case.expected_grads | summed)
-    return changed if earlier else None
-
-
 def _cases(question: Question, module: Module, seed: int) -> list[tuple[str, Case | None]]:
     random = seeded(f"{seed} {question.source}")
-    stored = from_json(module, question.test_case) if question.test_case else build_case(module, question.source)
+    stored = from_json(module, question.test_case) if question.test_case else None
+    # A row with a wrong gradient shows the launch that found it, which need not be the ordinary one.
+    if stored is None or stored.kind:
+        stored = build_case(module, question.source)
     cases = [("the stored inputs", stored), ("fresh inputs", wide_case(module, random))]
     cases.append(("large fresh inputs", large_case(module, stored, random)))
-    if question.direction == "backward":
-        cases.append(("gradients that already hold values", _with_earlier_gradients(stored, random)))
+    if question.direction == "backward" and stored.expected_grads:
+        module.work_left = MAX_WORK
+        with suppress(UnsupportedError):
+            in_use = with_gradients_in_use(module, stored, candidate_of(module, stored), random)
+            cases.append(("gradients that already hold values", in_use))
     return cases
 
 

@@ -25,6 +25,7 @@ def upgrade() -> None:
     _ancestors()
     _indexes_for_deleting()
     op.add_column("checks", sa.Column("repeat_of", _ID))
+    op.add_column("test_cases", sa.Column("other_cases", sa.LargeBinary()))
     op.add_column("kernels", sa.Column("domain", sa.Text()))
     op.add_column("artifacts", sa.Column("line_map", sa.Text()))
     _beside_artifacts(

@@ -86,7 +86,8 @@ class Arena:
         filled = [ctypes.create_string_buffer(data, len(data) + 8) for data in contents]
         for memory, param in zip(filled, params, strict=True):
             for offset, buffer in param.pointers:
-                struct.pack_into("P", memory, offset, self._block.ptr + self._starts[buffer])
+                (within,) = _ID.unpack_from(memory, offset)
+                _ID.pack_into(memory, offset, self._block.ptr + self._starts[buffer] + within)
         yield (ctypes.c_void_p * len(filled))(*map(ctypes.addressof, filled))
 
     def run(self, call: Callable[[str, Any], None]) -> LaunchResult:

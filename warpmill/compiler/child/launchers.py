@@ -48,13 +48,15 @@ def signature_check(function: Interface) -> str:
 
 
 def loop(code: str, function: Interface, before_task: str = "") -> str:
-    """Write the body of an entry point that calls a CPU kernel once for each thread."""
+    """Write the body of an entry point that calls a CPU kernel once for each thread.
+
+    It calls the template's instance for any strides. The other one only makes some of them constants.
+    """
     (bounds, _, *structs), fields = function.param_types, function.field_types
     lines = [f"{bounds} dim = {_dereferenced([bounds])};"]
     lines += [f"{type_} a{n} = {{{_dereferenced(fields, 1 + n * len(fields))}}};" for n, type_ in enumerate(structs)]
     args = ", ".join(f"&a{n}" for n in range(len(structs)))
-    instance = f"{function.name}<{str(function.contiguous).lower()}>"
-    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {{ {before_task}{instance}(dim, i, {args}); }}")
+    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {{ {before_task}{function.name}<false>(dim, i, {args}); }}")
     return (_TILE_STORAGE if "tile_" in code else "") + "\n".join(lines)
 
 

@@ -18,7 +18,6 @@ from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import bundle, loaded
 from warpmill.compiler.child.toolchain import Toolchain, zig_programs
 from warpmill.compiler.child.warp_private.shortcuts import take_shortcuts
-from warpmill.compiler.launch import Launch
 from warpmill.compiler.protocol import (
     Aborted,
     Build,
@@ -31,6 +30,7 @@ from warpmill.compiler.protocol import (
     Request,
     Run,
     Stage,
+    ToRun,
 )
 from warpmill.compiler.sandbox import replies
 from warpmill.compiler.sandbox.entry import enter_sandbox, limit_resources
@@ -71,20 +71,20 @@ def _compile(toolchain: Toolchain, build: Build, kernels: Sequence[Generated]) -
     return toolchain.compile(unit, build, kernels[0].links)
 
 
-def _run(backend: Backend, binary: Path, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[object]:
+def _run(backend: Backend, binary: Path, items: Sequence[ToRun]) -> Iterator[object]:
     assert backend.launcher is not None
     with loaded(binary, backend) as run:
-        for position, (kernel, launch) in enumerate(items):
-            yield launch and run(position, kernel, launch)
+        for position, (kernel, launches) in enumerate(items):
+            yield [run(position, kernel, launch) for launch in launches]
 
 
-def _build(toolchain: Toolchain, build: Build, items: Sequence[tuple[Generated, Launch | None]]) -> Iterator[object]:
+def _build(toolchain: Toolchain, build: Build, items: Sequence[ToRun]) -> Iterator[object]:
     binary = _compile(toolchain, build, [kernel for kernel, _ in items])
-    if any(launch for _, launch in items):
+    if any(launches for _, launches in items):
         yield Stage.RUN
         yield from _run(build.backend, binary, items)
     else:
-        yield from [None] * len(items)
+        yield from ([] for _ in items)
 
 
 def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[Any]) -> Iterator[object]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest
-from warpmill.reference.machine.lanes import stack
+from warpmill.reference.machine.lanes import REPEATED_VALUES, stack
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 # By the bytes of the type: Warp's number of sweeps, and by how much its vectors may then differ from the true ones.
@@ -21,6 +21,8 @@ _FURTHER_SWEEPS = 2
 # The error of a factor, in epsilons. It is the product of a dozen rotations, and is never normalized.
 _FACTOR_ERROR = 8.0
 _VALUE_ERROR = 3.0
+# A finite difference or noise takes a multiple of the identity at most this far from one.
+_NEARLY_UNIFORM = 1e-4
 
 
 def _transposed(m: Data) -> Data:
@@ -36,12 +38,24 @@ def _refuse_float16(precision: Precision) -> None:
         raise UnsupportedError("a matrix decomposition in float16")
 
 
-def _sweep(precision: Precision, s: Data, vectors: Data, scale: Data) -> tuple[Data, Data]:
+def _is_uniform(precision: Precision, s: Data) -> Data:
+    """Mark the symmetric matrices that are a multiple of the identity, of which every vector is an eigenvector.
+
+    Only what does not depend on the choice of vectors, such as `U * transpose(V)`, can be checked there.
+    """
+    lanes, distance = precision.lanes, largest(s - s[:, :1, :1] * np.eye(s.shape[1]))
+    uniform = (distance <= (_NEARLY_UNIFORM if lanes.exact else 0.0) * largest(s)) & (largest(s) > 0)
+    lanes.fault(REPEATED_VALUES, uniform)
+    lanes.stop_noise(uniform)
+    return np.asarray(uniform)
+
+
+def _sweep(precision: Precision, s: Data, vectors: Data, scale: Data, usual: Data) -> tuple[Data, Data]:
     """Make three Jacobi rotations. Each approximates its angle, and turns by 45 degrees if that would be more."""
     for p, q in ((0, 1), (1, 2), (2, 0)):
         run, rise = 2 * (s[:, p, p] - s[:, q, q]), s[:, q, p]
         margin = np.abs(run) * math.tan(math.pi / 8) - np.abs(rise)
-        precision.edge_or_tie(margin, scale / 4)
+        precision.edge_or_tie(margin, scale / 4, among=usual)
         angle = np.where(margin > 0, 2 * np.arctan(rise / run), math.pi / 4)
         turn = np.tile(np.eye(3), (len(s), 1, 1))
         turn[:, p, p] = turn[:, q, q] = np.cos(angle)
@@ -54,19 +68,21 @@ def _eigenvectors(precision: Precision, s: Data) -> Data:
     """Return, as columns, the eigenvectors of the symmetric matrix that has the lower triangle of `s`."""
     _refuse_float16(precision)
     (sweeps, allowed), scale = _SWEEPS[precision.type.dtype.itemsize], largest(s)
+    usual = ~_is_uniform(precision, s)
     s = precision.absolute_noise(s, 2 * scale)
     s, vectors = np.tril(s) + _transposed(np.tril(s, -1)), np.eye(3)[None]
     for _ in range(sweeps):
-        s, vectors = _sweep(precision, s, vectors, scale)
+        s, vectors = _sweep(precision, s, vectors, scale, usual)
     stopped = vectors
     for _ in range(_FURTHER_SWEEPS):
-        s, vectors = _sweep(precision, s, vectors, scale)
-    precision.lanes.fault("a decomposition that Warp leaves unfinished", ~(largest(vectors - stopped) <= allowed))
+        s, vectors = _sweep(precision, s, vectors, scale, usual)
+    unfinished = usual & ~(largest(vectors - stopped) <= allowed)
+    precision.lanes.fault("a decomposition that Warp leaves unfinished", unfinished)
     values = _diagonal(s)
     # The vectors of close values are ill-determined, and Warp's adjoints put a floor under the gaps.
-    precision.edge_or_tie(values - np.roll(values, 1, axis=1), np.maximum(20 * scale, 1.0)[:, None])
+    precision.edge_or_tie(values - np.roll(values, 1, axis=1), np.maximum(20 * scale, 1.0)[:, None], among=usual)
     # The turns square the entries.
-    precision.lanes.fault("a result that is not finite", 4 * scale > np.sqrt(np.finfo(precision.type.dtype).max) / 4)
+    precision.lanes.fault("an overflow inside a builtin", 4 * scale > np.sqrt(np.finfo(precision.type.dtype).max) / 4)
     return vectors
 
 
@@ -137,6 +153,7 @@ def _svd2(precision: Precision, a: Data) -> tuple[Data, Data, Data]:
     """Solve in closed form. No value is negative, so the left factor is a reflection if the determinant is."""
     _refuse_float16(precision)
     gram = _transposed(a) @ a
+    uniform = _is_uniform(precision, gram)
     trace = gram[:, 0, 0] + gram[:, 1, 1]
     difference, mixed = (precision.absolute_noise(x, trace) for x in (gram[:, 0, 0] - gram[:, 1, 1], 2 * gram[:, 0, 1]))
     gap, determinant = (
@@ -145,7 +162,8 @@ def _svd2(precision: Precision, a: Data) -> tuple[Data, Data, Data]:
     )
     # Of the two opposite directions, Warp's is this one, which passes through zero where it changes sides.
     direction = stack(difference + gap - mixed, difference - gap + mixed)
-    precision.edge_or_tie(algebra.length(direction), 20 * trace)
+    precision.edge_or_tie(algebra.length(direction), 20 * trace, among=~uniform)
+    direction = np.where((uniform & (algebra.length(direction) == 0))[:, None], (1.0, 0.0), direction)
     precision.edge_or_tie(determinant, 20 * trace)
     precision.lanes.fault("a decomposition of a zero matrix", trace == 0)
     right = algebra.normalize(direction)

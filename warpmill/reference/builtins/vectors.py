@@ -40,7 +40,7 @@ def length(precision: Precision, a: Data) -> Data:
     precision.edge(size / 10)
     if not precision.lanes.exact and precision.type.dtype.itemsize == 4:
         overflows = (size * size > np.finfo(np.float32).max) & np.isfinite(size)
-        precision.lanes.fault("a result that is not finite", overflows)
+        precision.lanes.fault("an overflow inside a builtin", overflows)
     return size
 
 
@@ -90,7 +90,7 @@ def _determinant(precision: Precision, a: Data) -> Data:
     lanes, determinant = precision.lanes, _expansion(precision, a)
     if not lanes.exact:
         term_size, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
-        lanes.fault("a result that is not finite", ~(term_size <= limits.max))
+        lanes.fault("an overflow inside a builtin", ~(term_size <= limits.max))
         # A singular matrix is not a fault, but inputs without one get tighter tolerances.
         too_noisy = lanes.by_trial(lanes.active & (np.abs(determinant) < np.sqrt(limits.eps) * term_size))
         lanes.reach("determinants that stand out from their rounding errors", ~too_noisy[lanes.trial])
@@ -181,5 +181,5 @@ def _triangles_meet(precision: Precision, *corners: Data) -> Data:
     precision.edge_or_tie(overlap, 10 * reach, among=undecided)
     # To avoid divisions, Warp compares the stretches multiplied by four differences of heights.
     scaled = 64 * reach * (largest(u_heights) * largest(v_heights)) ** 2
-    precision.lanes.fault("a result that is not finite", undecided & (scaled > np.finfo(precision.type.dtype).max))
+    precision.lanes.fault("an overflow inside a builtin", undecided & (scaled > np.finfo(precision.type.dtype).max))
     return np.asarray(undecided & (overlap > 0))

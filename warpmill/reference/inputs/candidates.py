@@ -10,6 +10,7 @@ import numpy as np
 from warpmill.reference.case import Arrays, Launch
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import BEYOND_END, Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
@@ -75,6 +76,8 @@ class Batch:
 class Candidate:
     batch: Batch
     trial: int
+    # The launch that it is a trial of, if its arrays may be passed in a special way.
+    like: Launch | None = None
 
     @property
     def memory(self) -> Memory:
@@ -104,6 +107,10 @@ class Candidate:
     def args(self) -> dict[str, Data]:
         return {path: data[self.trial] for path, data in self.batch.args.items()}
 
+    @property
+    def launch(self) -> Launch:
+        return self.like.with_args(self.args) if self.like else Launch(dim=self.dim, args=self.args)
+
     @cached_property
     def unreached(self) -> list[ast.stmt]:
         reached = self.memory.lanes.reached
@@ -129,11 +136,16 @@ def repeated(args: Arrays, trials: int) -> Arrays:
     return {path: np.broadcast_to(data, (trials, *data.shape)) for path, data in args.items()}
 
 
+def run_like(module: Module, launch: Launch, trials: Arrays, mode: Mode | None = None) -> Memory:
+    """Run trials that differ from a launch only in their arguments' values."""
+    return run(module, launch.dim, trials, mode or Mode(), launch.aliases)
+
+
 def candidate_of(module: Module, launch: Launch) -> Candidate:
     """Run a given launch as a candidate. Raise UnsupportedError if it meets a fault."""
     args = {path: data[None] for path, data in launch.args.items()}
     with np.errstate(all="ignore"):
-        batch = Batch(module, run(module, launch.dim, args), args)
+        batch = Batch(module, run_like(module, launch, args), args)
     if faults := batch.memory.lanes.faults:
         raise UnsupportedError(f"on its arguments it meets {next(iter(faults))}")
-    return Candidate(batch, 0)
+    return Candidate(batch, 0, launch)

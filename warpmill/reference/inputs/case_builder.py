@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpmill.reference.case import Arrays, Case, Launch, launch_from_json
+from warpmill.reference.case import UNCHECKED, Arrays, Case, launch_from_json
 from warpmill.reference.compare import (
+    EDGE_MARGIN,
     TIGHT,
     TOLERANCES,
     forward_mismatch,
@@ -18,11 +19,10 @@ from warpmill.reference.compare import (
     tolerance,
     typical_size,
 )
-from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeated
+from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeated, run_like
 from warpmill.reference.inputs.gradients import with_gradients
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
-from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of
 from warpmill.reference.machine.lanes import Lanes, Mode, Turns
@@ -30,7 +30,8 @@ from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 TILE_BLOCK_DIM = 256
-_NOISY_TRIALS = 6
+# At edges more are needed, since rounding may decide a tie, and all of a few trials could agree by chance.
+_NOISY_TRIALS, _NOISY_TRIALS_AT_EDGES = 6, 20
 # Some result must be this many tolerances away from the array's starting value, or from zero, to differ from it.
 _DISTINCT = 10.0
 _OTHER_SCHEDULES = (1, 2, 3)
@@ -63,7 +64,7 @@ def pad_unused_arrays(module: Module, candidate: Candidate) -> Candidate:
     for leaf in (leaf for leaf in arrays if leaf.array not in touched):
         args[leaf.path] = np.resize(args[leaf.path], (2 * longest, *args[leaf.path].shape[1:]))
     with suppress(UnsupportedError):
-        return candidate_of(module, Launch(candidate.dim, args))
+        return candidate_of(module, candidate.launch.with_args(args))
     return candidate
 
 
@@ -88,7 +89,7 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
             if not module.has_backward or case.note:
                 return case
             try:
-                case = with_gradients(module, candidate, case, random, most_colours)
+                case = with_gradients(module, candidate, case, random, most_colours=most_colours)
             except UnsupportedError as error:
                 case = replace(case, note=str(error))
             if not case.note:
@@ -99,19 +100,43 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
     return forward_only
 
 
+def case_at_edges(module: Module, candidate: Candidate, random: Random, with_gradient: bool) -> Case:
+    """Build the case of inputs at edges. Numbers that rounding or a kink leaves open are not checked."""
+    case = _in_any_order(module, *_forward_results(module, candidate, random, at_edges=True))
+    if with_gradient and not case.note:
+        with suppress(UnsupportedError):
+            return with_gradients(module, candidate, case, random, at_edges=True)
+    return case
+
+
 def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     """Build a case without gradients. Raise UnsupportedError if its results would prove nothing."""
+    case, seen = _forward_results(module, candidate, random, at_edges=False)
+    if not _differs(case, case.args):
+        raise UnsupportedError("no inputs were found on which it changes an array")
+    # Results that are all zeros are accepted only if every statement was reached.
+    if candidate.unreached and not _differs(case, {path: np.zeros_like(data) for path, data in case.expected.items()}):
+        raise UnsupportedError("no inputs were found whose results differ from zeros")
+    return _in_any_order(module, case, seen)
+
+
+def _forward_results(module: Module, candidate: Candidate, random: Random, at_edges: bool) -> tuple[Case, Lanes]:
+    """Return a case with the candidate's results and their tolerances, and the noisy run that those come from."""
     buffers, args, lanes = candidate.memory.buffers, candidate.args, candidate.memory.lanes
     written = {leaf.array for leaf in module.leaves if leaf.rank and candidate.own(buffers[leaf.path].written).any()}
     paths = [leaf.path for leaf in module.leaves if leaf.array in written]
     expected = {path: buffers[path].data[candidate.trial].astype(args[path].dtype) for path in paths}
-    noisy = run(module, candidate.dim, repeated(args, _NOISY_TRIALS), Mode(exact=True, noise=random))
+    noisy = run_like(
+        module,
+        candidate.launch,
+        repeated(args, _NOISY_TRIALS_AT_EDGES if at_edges else _NOISY_TRIALS),
+        Mode(exact=True, noise=random),
+    )
     case = Case(
-        dim=candidate.dim,
-        args=args,
+        **vars(candidate.launch),
         expected=expected,
         rtol=TOLERANCES[lanes.narrowest_float][0],
-        atols={"expected": _tolerances(module, candidate, expected, noisy)},
+        atols={"expected": _tolerances(module, candidate, expected, noisy, at_edges)},
         block_dim=TILE_BLOCK_DIM if module.uses_tiles else None,
         note=_why_no_gradient(candidate, noisy) if module.has_backward else None,
         coverage=candidate.coverage,
@@ -119,12 +144,7 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
         geometry=geometry_of(noisy.handles),
         single_thread_blocks=noisy.lanes.single_thread_blocks,
     )
-    if not _differs(case, args):
-        raise UnsupportedError("no inputs were found on which it changes an array")
-    # Results that are all zeros are accepted only if every statement was reached.
-    if candidate.unreached and not _differs(case, {path: np.zeros_like(data) for path, data in expected.items()}):
-        raise UnsupportedError("no inputs were found whose results differ from zeros")
-    return _in_any_order(module, case, noisy.lanes)
+    return case, noisy.lanes
 
 
 def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
@@ -133,7 +153,7 @@ def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
     return noisy.lanes.without_gradient
 
 
-def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: Memory) -> Arrays:
+def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: Memory, at_edges: bool) -> Arrays:
     """Compute the absolute tolerance of each expected float. Raise UnsupportedError if too many would be loose."""
     unit, atols = TOLERANCES[candidate.memory.lanes.narrowest_float][1], {}
     for leaf in module.leaves:
@@ -149,8 +169,9 @@ def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: M
             atol = tolerance(leaf, unit * sizes, np.where(trials == wanted, 0, np.abs(trials - wanted)).max(axis=0))
             # A few cells may be all rounding error, as where a thread subtracts two nearly equal sums.
             loose = ~(atol <= max(TIGHT, 50 * unit) * sizes)[written]
-            stable = bool(np.isfinite(atol).all()) and loose.sum() <= loose.size // 4
-            atols[leaf.path] = rounded_up(np.nan_to_num(atol))
+            stable = at_edges or (bool(np.isfinite(atol).all()) and loose.sum() <= loose.size // 4)
+            atol *= EDGE_MARGIN if at_edges else 1.0
+            atols[leaf.path] = rounded_up(np.where(atol < UNCHECKED, atol, UNCHECKED))
         if not stable:
             raise UnsupportedError("no inputs were found on which rounding leaves the results alone")
     return atols
@@ -174,7 +195,7 @@ def _run_serially(module: Module, case: Case) -> Memory:
     shuffled = (random.permutation(threads) for _ in range(_THREAD_ORDERS - 2))
     turns = Turns(of_lane=np.concatenate((np.arange(threads), np.arange(threads)[::-1], *shuffled)), threads=threads)
     for _ in range(_MAX_RUNS):
-        memory = run(module, case.dim, repeated(case.args, _THREAD_ORDERS), Mode(turns=turns))
+        memory = run_like(module, case, repeated(case.args, _THREAD_ORDERS), Mode(turns=turns))
         if not turns.repeat():
             return memory
     raise UnsupportedError(_DEPENDS)
@@ -182,7 +203,7 @@ def _run_serially(module: Module, case: Case) -> Memory:
 
 def _results_in_other_orders(module: Module, case: Case, seen: Lanes) -> Iterator[Arrays]:
     schedules = _OTHER_SCHEDULES if seen.depends_on_order else ()
-    runs = [run(module, case.dim, repeated(case.args, 1), Mode(schedule=schedule)) for schedule in schedules]
+    runs = [run_like(module, case, repeated(case.args, 1), Mode(schedule=schedule)) for schedule in schedules]
     for memory in [*runs, _run_serially(module, case)] if seen.read_a_counter else runs:
         if memory.lanes.faults:
             raise UnsupportedError(f"in another order of its threads it meets {next(iter(memory.lanes.faults))}")

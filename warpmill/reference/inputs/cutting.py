@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def chosen_launch(source: str, launches: Sequence[Launch]) -> str:
         raise UnsupportedError(reasons[0])
     module.work_left = MAX_WORK
     case = best_case(module, sorted(candidates, key=lambda candidate: len(candidate.unreached)), seeded(source))
-    return launch_to_json(module, Launch(case.dim, case.args))
+    return launch_to_json(module, case)
 
 
 def _cut(module: Module, launch: Launch) -> Candidate:
@@ -50,9 +51,9 @@ def _cut(module: Module, launch: Launch) -> Candidate:
 def _smaller(module: Module, launch: Launch) -> Iterator[Launch]:
     """Yield the launch with fewer threads, and then with the lengths and counts that matched its size cut too."""
     for dim in dict.fromkeys(_corner(launch.dim, most) for most in (_BLOCKS if module.uses_tiles else _THREADS)):
-        yield Launch(dim, launch.args)
+        yield replace(launch, dim=dim)
         if lengths := {old: new for old, new in zip(launch.dim, dim, strict=True) if old != new}:
-            yield Launch(dim, _with_lengths(module, launch.args, lengths))
+            yield replace(launch, dim=dim, args=_with_lengths(module, launch.args, lengths))
 
 
 def _corner(dim: tuple[int, ...], most: int) -> tuple[int, ...]:
@@ -97,8 +98,8 @@ def _trimmed(module: Module, launch: Launch) -> Candidate:
         trimmed = {leaf.path: args[leaf.path][tuple(map(slice, ends.get(leaf.array, ())))] for leaf in module.leaves}
         # A kernel that reads an array's length may fail on the trimmed arrays.
         with suppress(UnsupportedError):
-            return _stored(module, Launch(launch.dim, trimmed))
-    return _stored(module, Launch(launch.dim, args))
+            return _stored(module, launch.with_args(trimmed))
+    return _stored(module, launch.with_args(args))
 
 
 def _stored(module: Module, launch: Launch) -> Candidate:

@@ -12,10 +12,18 @@ import numpy as np
 
 from warpmill.reference.builtins.derivatives import STEP
 from warpmill.reference.case import UNCHECKED, Arrays, Case
-from warpmill.reference.compare import TIGHT, TOLERANCES, largest_in_cell, rounded_up, tolerance, typical_size
-from warpmill.reference.inputs.candidates import Candidate, repeated
+from warpmill.reference.compare import (
+    EDGE_MARGIN,
+    TIGHT,
+    TOLERANCES,
+    largest_in_cell,
+    rounded_up,
+    tolerance,
+    typical_size,
+)
+from warpmill.reference.inputs.candidates import Candidate, repeated, run_like
 from warpmill.reference.inputs.sampling import Random, signed_fractions
-from warpmill.reference.language.interpreter import ENDLESS, run
+from warpmill.reference.language.interpreter import ENDLESS
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import ATOMICS
@@ -25,9 +33,12 @@ from warpmill.reference.machine.types import Data, UnsupportedError
 _MAX_LANES, _MAX_TILED_LANES = 16384, 1024
 _MAX_NUMBERS = 4_000_000
 _NOISY_RUNS = 3
+# Long enough that half of it still leaves a guard such as `length < 1e-6`, inside which a gradient is often lost.
+_STEP_AT_EDGES = 2.0**-17
 _NO_FLOAT_PATH = "no float array is read that reaches a float output"
 # An input is at a kink, and has no gradient to expect, if the slopes on its two sides differ by more than this share.
 _KINK = 1e-3
+_JUMP = 0.1
 # The error of a finite difference for an input of size 1, and the size of input below which it is all error.
 _RESOLUTION, _SMALLEST_INPUT = 1e-9, 1e-6
 # At least this share of the gradients that are not zero must have a tight tolerance.
@@ -53,8 +64,15 @@ class Differences:
     """Finite differences of all outputs by all inputs. `most_colours` limits the trials by skipping some inputs."""
 
     def __init__(
-        self, module: Module, candidate: Candidate, inputs: Layout, outputs: Layout, most_colours: int | None
+        self,
+        module: Module,
+        candidate: Candidate,
+        inputs: Layout,
+        outputs: Layout,
+        most_colours: int | None,
+        at_edges: bool,
     ) -> None:
+        self.at_edges, self._step = at_edges, _STEP_AT_EDGES if at_edges else STEP
         self._module, self._candidate, self.inputs, self.outputs = module, candidate, inputs, outputs
         # The size of each input, rounded to a power of two. Its step is in proportion to that.
         sizes = np.abs(inputs.joined(candidate.args))
@@ -107,7 +125,7 @@ class Differences:
         lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
         batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
         # The noisy runs use another step, so they also show the truncation error where the kernel curves sharply.
-        steps = self.scales * (STEP if noise is None else STEP / 2)
+        steps = self.scales * (self._step if noise is None else self._step / 2)
         sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
         for first in range(0, colours, batch):
             results = self._run(range(first, min(colours, first + batch)), steps, noise, runs)
@@ -121,21 +139,59 @@ class Differences:
 
     def _run(self, colours: range, steps: Data, noise: Random | None, runs: int) -> Data:
         """Return the outputs by run and trial. The first trial is unmoved; then each colour moves up and down."""
-        args, count = self._candidate.args, 2 * len(colours) + 1
-        moved = np.tile(self.inputs.joined(args), (count, 1))
+        moved = np.tile(self.inputs.joined(self._candidate.args), (2 * len(colours) + 1, 1))
         (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
         for side, sign in enumerate((1, -1)):
             moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += sign * steps[positions]
-        moved = np.tile(moved, (runs, 1))
-        trials = repeated(args, len(moved))
+        return self._outputs_at(moved, noise, runs)
+
+    def _outputs_at(self, inputs: Data, noise: Random | None = None, runs: int = 1) -> Data:
+        """Return the outputs by run and trial, given each trial's inputs."""
+        count, moved = len(inputs), np.tile(inputs, (runs, 1))
+        trials = repeated(self._candidate.args, len(moved))
         trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
-        memory = run(self._module, self._candidate.dim, trials, Mode(exact=True, noise=noise, group_size=count))
+        memory = run_like(self._module, self._candidate.launch, trials, Mode(exact=True, noise=noise, group_size=count))
         results = np.concatenate([memory.buffers[p].data.reshape(len(moved), -1) for p in self.outputs.slices], axis=1)
         # A step into another branch gives no slope, even if both sides agree, as those of `1 / x if x != 0` do.
+        # At edges such steps are the very point, and `rough_inputs` tells a jump from a slope.
         lanes = memory.lanes
-        for trial, thread in zip(lanes.trial[lanes.changed_branch], lanes.thread[lanes.changed_branch], strict=True):
+        changed = lanes.changed_branch & (not self.at_edges)
+        for trial, thread in zip(lanes.trial[changed], lanes.thread[changed], strict=True):
             results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
         return results.reshape(runs, count, -1)
+
+    def rough_inputs(self, kinked: Data, slopes: Data, random: Random) -> Data:
+        """Mark the inputs of every thread whose results are not differentiable, which has no gradient to expect.
+
+        Such a thread has a kink or a pole in some input, or its slopes do not add up when all inputs move at once, as
+        those of `min(abs(x), abs(y))` do not at zero.
+        """
+        rough = self._of_same_threads(kinked)
+        direction = np.where(rough, 0.0, signed_fractions(random, (2, self.inputs.size), 1.0)) * self.scales
+        steps = np.concatenate((np.zeros((1, self.inputs.size)), direction, -direction))
+        outputs = self._outputs_at(self.inputs.joined(self._candidate.args) + self._step * steps)[0]
+        bent = np.zeros(self.outputs.size, bool)
+        for step, moved in zip(steps[1:], outputs[1:], strict=True):
+            terms = np.where(rough[self.input], 0.0, slopes * step[self.input])
+            wanted, size = (np.bincount(self.output, each, self.outputs.size) for each in (terms, np.abs(terms)))
+            found = np.where(moved == outputs[0], 0.0, moved - outputs[0]) / self._step
+            bent |= ~(np.abs(found - wanted) <= _KINK * (size + typical_size(size)))
+        rough[self.input[bent[self.output]]] = True
+        return rough
+
+    def _of_same_threads(self, marked: Data) -> Data:
+        """Mark also the other inputs of the threads that read a marked one."""
+        loads = {path: self._candidate.touches(path, ("load",)) for path in self.inputs.slices}
+        marked, threads = marked.copy(), np.zeros(math.prod(self._candidate.dim), bool)
+        by_cell = {
+            path: marked[part].reshape(-1, len(self._numbers(self.inputs, path, 0)))
+            for path, part in self.inputs.slices.items()
+        }
+        for path, (cells, readers) in loads.items():
+            threads[readers[by_cell[path][cells].any(axis=1)]] = True
+        for path, (cells, readers) in loads.items():
+            by_cell[path][cells[threads[readers]]] = True
+        return marked
 
 
 def _colours(reach: Mapping[int, int], size: int) -> Data:
@@ -168,7 +224,7 @@ def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str,
     paths = [path for path, b in buffers.items() if candidate.own(b.read_before_writing & b.written).any()]
     if paths:
         after = {path: data[None] for path, data in {**case.args, **case.expected}.items()}
-        for cause in run(module, case.dim, after).lanes.faults:
+        for cause in run_like(module, case, after).lanes.faults:
             if "index" in cause or "integer" in cause or cause == ENDLESS:
                 raise UnsupportedError(f"`{paths[0]}` is overwritten, and the adjoint could then meet {cause}")
     return tuple(paths)
@@ -225,6 +281,11 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
     values = np.abs(np.nan_to_num(outputs.joined(case.expected), posinf=0.0, neginf=0.0))
     lost = _RESOLUTION * total(np.abs(weights) * (values[sink] + np.abs(slopes))) / differences.scales
     kinked |= differences.scales < _SMALLEST_INPUT
+    if differences.at_edges:
+        # At a jump both sides may agree, but the slope doubles with the noisy runs' half step.
+        kinked = differences.rough_inputs(
+            kinked | (noise > _JUMP * size + _KINK * typical_size(size[~kinked])), slopes, random
+        )
     grads, size, noise, slack = (np.where(kinked, 0.0, part) for part in (grads, size, noise, inherited + bend + lost))
     return output_grads, _Estimate(grads=grads, size=size, noise=noise, slack=slack, kinked=kinked)
 
@@ -241,15 +302,23 @@ def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, unit: float
     return atol, inputs.joined(scales)
 
 
-def with_gradients(module: Module, candidate: Candidate, case: Case, random: Random, most_colours: int | None) -> Case:
+def with_gradients(
+    module: Module,
+    candidate: Candidate,
+    case: Case,
+    random: Random,
+    most_colours: int | None = None,
+    at_edges: bool = False,
+) -> Case:
     """Return the case with expected gradients. Raise UnsupportedError if these inputs give none worth checking."""
-    floats = {path: buffer for path, buffer in candidate.memory.buffers.items() if buffer.type.is_float}
+    wanted = (leaf for leaf in module.leaves if leaf.rank and leaf.array not in case.without_grad)
+    floats = {leaf.path: candidate.memory.buffers[leaf.path] for leaf in wanted if leaf.type.is_float}
     read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
     inputs = Layout({path: case.args[path] for path in floats if read[path].any()})
     outputs = Layout({path: data for path, data in case.expected.items() if path in floats})
     if not (inputs.size and outputs.size):
         raise UnsupportedError(_NO_FLOAT_PATH)
-    differences = Differences(module, candidate, inputs, outputs, most_colours)
+    differences = Differences(module, candidate, inputs, outputs, most_colours, at_edges)
     if not differences.input.size:
         raise UnsupportedError(_NO_FLOAT_PATH)
     overwritten = _overwritten(module, candidate, case)
@@ -257,6 +326,13 @@ def with_gradients(module: Module, candidate: Candidate, case: Case, random: Ran
     atol, scale = _tolerances(module, inputs, estimate, TOLERANCES[candidate.memory.lanes.narrowest_float][1])
 
     grads = {path: data.astype(case.args[path].dtype) for path, data in inputs.split(estimate.grads).items()}
+    if at_edges:
+        # A gradient may be too large for its type, and then so may its neighbours' terms be.
+        finite = np.isfinite(2 * inputs.joined({path: 4 * data for path, data in grads.items()}))
+        atol = np.where(finite & (atol < UNCHECKED), rounded_up(EDGE_MARGIN * atol), UNCHECKED)
+        atols = {**case.atols, "expected_grads": inputs.split(atol)}
+        grads = {path: np.nan_to_num(data, posinf=0, neginf=0) for path, data in grads.items()}
+        return replace(case, output_grads=output_grads, expected_grads=grads, atols=atols, overwritten=overwritten)
     if not all(np.isfinite(data).all() for data in grads.values()):
         raise UnsupportedError("no inputs were found at which the gradients are finite")
     # An unread cell of a written array only passes its gradient through, which tests nothing.

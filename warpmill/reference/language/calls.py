@@ -6,12 +6,15 @@ import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from warpmill.reference import builtins
 from warpmill.reference.builtins.constructors import construct
 from warpmill.reference.builtins.derivatives import Derivative
 from warpmill.reference.builtins.registry import OVERLOADS, Call, find_overload, no_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.lanes import NOT_FINITE
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Array, Struct, Tensor, UnsupportedError
@@ -29,6 +32,10 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Mod: "mod", ast.Pow: "pow", ast.BitAnd: "bit_and", ast.BitOr: "bit_or", ast.BitXor: "bit_xor",
     ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
 }  # fmt: skip
+# The builtins for which IEEE 754 alone decides what a NaN or an infinity gives.
+_TAKE_NAN = frozenset(("add", "sub", "mul", "div", "neg", "where", "select", "isnan", "isinf", "isfinite"))
+_TAKE_INFINITY = frozenset(("min", "max", "clamp", "abs", "exp", "log", "sqrt", "pow", "tanh", "atan"))
+_GIVEN_NOT_FINITE = "a builtin's argument that is not finite"
 
 
 def _matches(wanted: object, actual: object) -> bool:
@@ -135,6 +142,8 @@ class Calls:
         overload = find_overload(name, args, keywords)
         if overload is None:
             raise no_overload(name, args, keywords)
+        if NOT_FINITE in self.memory.lanes.faults and name not in _TAKE_NAN:
+            self._refuse_not_finite(name, (*args, *keywords.values()))
 
         def apply(function: Value, values: Sequence[Value]) -> Value:
             meaning = function.meaning if isinstance(function, Static) else function
@@ -149,6 +158,14 @@ class Calls:
             result_is_used=site.result_is_used,
         )
         return overload.function(call, *args, **keywords) or NOTHING
+
+    def _refuse_not_finite(self, name: str, args: Sequence[Value]) -> None:
+        """Record a fault where a builtin gets a NaN or an overflow, which Warp's steps may treat in another way."""
+        lanes = self.memory.lanes
+        for arg in args:
+            if isinstance(arg, Numeric) and arg.type.is_float:
+                refused = np.isnan(arg.data) if name in _TAKE_INFINITY else ~np.isfinite(arg.data)
+                lanes.fault(_GIVEN_NOT_FINITE, refused.reshape(len(refused), -1).any(axis=1) & lanes.faults[NOT_FINITE])
 
     def _helper(self, definition: ast.FunctionDef, given: dict[str, Value], positional: int, site: Site) -> Value:
         if last_name(definition.decorator_list[0]) == "func_native":

@@ -17,7 +17,17 @@ from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.lanes import Lanes, Mode, any_of
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Group, Numeric
-from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Tensor, Type, UnsupportedError, working_dtype
+from warpmill.reference.machine.types import (
+    Alias,
+    Array,
+    Data,
+    Indexed,
+    Struct,
+    Tensor,
+    Type,
+    UnsupportedError,
+    working_dtype,
+)
 from warpmill.reference.machine.values import NOTHING, Part, Place, Record, Value, blend
 
 _PLAIN = Mode()
@@ -32,10 +42,16 @@ _ENOUGH_ITERATIONS = 3
 _ATOMIC_UPDATES = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 
 
-def run(module: Module, dim: tuple[int, ...], args: Mapping[str, Data], mode: Mode = _PLAIN) -> Memory:
+def run(
+    module: Module,
+    dim: tuple[int, ...],
+    args: Mapping[str, Data],
+    mode: Mode = _PLAIN,
+    aliases: Mapping[str, Alias] | None = None,
+) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
     lanes = Lanes(len(next(iter(args.values()))), dim, module.uses_tiles, mode)
-    memory = Memory(lanes, module.leaves, args)
+    memory = Memory(lanes, module.leaves, args, aliases or {})
 
     def argument(path: str, type_: Type) -> Value:
         if isinstance(type_, Array):

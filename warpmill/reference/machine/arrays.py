@@ -37,6 +37,7 @@ class View(Value):
 
     @property
     def shape(self) -> tuple[Data, ...]:
+        self.memory.measured.add(self.path)
         open_axes = zip(self.axes, self.memory.shape_of(self.path), strict=True)
         return tuple(
             np.array([length]) if axis is None else axis.length
@@ -96,6 +97,7 @@ class View(Value):
 
     def truth(self) -> Data:
         """An array is true unless it is null, which an empty one is."""
+        self.memory.measured.add(self.path)
         return np.array([0 not in self.memory.shape_of(self.path)])
 
 

@@ -15,9 +15,12 @@ from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 
 # By a float's size in bytes: this close to a branch's edge, another compiler's rounding might take the other side.
 EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
+# Two faults that a launch at the edges may have.
+NOT_FINITE, REPEATED_VALUES = "a result that is not finite", "a matrix whose eigenvalues are all equal"
 # The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
 _MAX_TILE_NUMBERS = 2**23
 _MAX_TILE_TRAFFIC = 2**28
+_MAX_TIES = 256
 
 
 def any_of(mask: Data) -> bool:
@@ -147,6 +150,10 @@ class Lanes:
         self.wrapped = ~self.everyone
         # The lanes that a finite difference's step took into another branch, even one inside a builtin.
         self.changed_branch = ~self.everyone
+        # For each comparison, even inside a builtin, at which both sides were equal: the lanes in which they were.
+        self.ties: list[Data] = []
+        # The threads that get no more noise in this run.
+        self._noiseless: Data | None = None
         # The kernel's comparisons with constants, by their place in the source.
         self.thresholds: dict[Hashable, Threshold] = {}
         # Coverage: for each goal, such as a statement or one side of a branch, the lanes that reached it.
@@ -192,6 +199,8 @@ class Lanes:
         elif type_.is_float:
             gap = np.abs(gap)
             self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
+            if not self.tiled and np.count_nonzero(gap) < gap.size and len(self.ties) < _MAX_TIES:
+                self.ties.append(self.active & (gap == 0).reshape(len(gap), -1).any(axis=1))
 
     def note_branch(self, taken: Data) -> None:
         """Mark the lanes that take another side of a branch than the first trial of their group does."""
@@ -228,9 +237,21 @@ class Lanes:
         """Select the first trial of each group."""
         return data if len(data) == 1 else self._grouped(data)[:, :1]
 
+    def stop_noise(self, where: Data) -> None:
+        """In a run of finite differences, give these lanes' threads no more noise.
+
+        This is for values that jump from trial to trial though the results do not, where noise would swamp any slope.
+        """
+        if self._group_size > 1 and any_of(where & self.active):
+            threads = np.asarray((where & self.active).reshape(-1, self.threads).any(axis=0))
+            self._noiseless = threads if self._noiseless is None else threads | self._noiseless
+
     def _error_factors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
         assert self.noise is not None
-        return 1 + self.noise.uniform(-1, 1, shape) * float(np.finfo(type_.dtype).eps)
+        errors = self.noise.uniform(-1, 1, shape) * float(np.finfo(type_.dtype).eps)
+        if self._noiseless is not None and shape[2:3] == self._noiseless.shape:
+            errors[:, :, self._noiseless] = 0.0
+        return 1 + errors
 
     def jittered(self, type_: Tensor, data: Data) -> Data:
         """In a noisy run, add one rounding error to each number, as to a builtin's operands or partial results."""

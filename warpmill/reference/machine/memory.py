@@ -1,5 +1,6 @@
 """The arrays of a run: loads, stores and atomics, with checks for bounds and races."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -7,7 +8,17 @@ import numpy as np
 from warpmill.reference.machine.handles import is_handle
 from warpmill.reference.machine.lanes import Lanes, any_of, spread
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Tensor, UnsupportedError, leaves, working_dtype
+from warpmill.reference.machine.types import (
+    Alias,
+    Array,
+    Data,
+    Leaf,
+    Struct,
+    Tensor,
+    UnsupportedError,
+    leaves,
+    working_dtype,
+)
 from warpmill.reference.machine.values import Value
 
 BEYOND_END = "an index past the end of an array"
@@ -61,12 +72,20 @@ class Buffer:
 
 
 class Memory:
-    def __init__(self, lanes: Lanes, leaves: Sequence[Leaf], args: Mapping[str, Data]) -> None:
-        self.lanes = lanes
+    def __init__(
+        self, lanes: Lanes, leaves: Sequence[Leaf], args: Mapping[str, Data], aliases: Mapping[str, Alias]
+    ) -> None:
+        self.lanes, self._aliases = lanes, aliases
         self.buffers = {leaf.path: Buffer(leaf, args[leaf.path]) for leaf in leaves if leaf.rank}
         self.shapes = {leaf.array: args[leaf.path].shape[1 : 1 + leaf.rank] for leaf in leaves if leaf.rank}
         # These also hold the threads' local arrays, whose first axis is the thread.
         self._all_buffers, self._all_shapes = dict(self.buffers), dict(self.shapes)
+        for leaf in (leaf for leaf in leaves if leaf.array in aliases):
+            alias = aliases[leaf.array]
+            self._all_shapes[leaf.array] = alias.shape
+            self._all_buffers[leaf.path] = self.buffers[alias.storage + leaf.path.removeprefix(leaf.array)]
+        # The arrays that the kernel asked for their lengths, or for whether they are there.
+        self.measured: set[str] = set()
         self._allocations: dict[Hashable, str] = {}
         # For each array and axis that some trial overran, the length that each trial would need.
         self.needed_lengths: dict[tuple[str, int], Data] = {}
@@ -98,14 +117,15 @@ class Memory:
         lanes, shape = self.lanes, self.shape_of(path)
         if 0 in shape:
             raise UnsupportedError("an access to an array without cells")
-        flat = lanes.trial
+        alias = self._aliases.get(path)
+        flat = lanes.trial if alias is None else lanes.trial * math.prod(self.shapes[alias.storage]) + alias.offset
         for axis, (index, length) in enumerate(zip(indices, shape, strict=True)):
             index = index.astype(np.int64)
             # As unsigned, a negative index is too large as well.
             if any_of(index.view(np.uint64) >= length):
                 self._overrun(path, axis, index, length)
                 index = np.clip(np.where(index < 0, index + length, index), 0, length - 1)
-            flat = flat * length + index
+            flat = flat * length + index if alias is None else flat + index * alias.strides[axis]
         return flat
 
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:

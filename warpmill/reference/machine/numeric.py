@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.lanes import NOT_FINITE, Lanes, spread
 from warpmill.reference.machine.types import (
     BOOL,
     FLOAT,
@@ -123,7 +123,7 @@ def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Nume
         for operand in operands:
             given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
         invalid = np.isnan(data).reshape(len(data), -1).any(axis=1)
-        lanes.fault("a result that is not finite", invalid | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
+        lanes.fault(NOT_FINITE, invalid | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
     return Numeric(type_, data)
 
 

@@ -100,6 +100,15 @@ class Leaf(NamedTuple):
     rank: int
 
 
+class Alias(NamedTuple):
+    """An array that lies in the cells of another argument, which may be itself. Offset and strides count cells."""
+
+    storage: str
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
 def leaves(path: str, type_: Type, array: str = "", rank: int = 0) -> Iterator[Leaf]:
     if isinstance(type_, Tensor):
         yield Leaf(path, type_, array, rank)

@@ -1,0 +1,137 @@
+"""The launches whose arrays are laid out otherwise: strided, longer than the launch and not square, or absent."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from warpmill.checking.marshal import cell_size
+from warpmill.reference.case import UNCHECKED, Arrays, Case
+from warpmill.reference.inputs.candidates import Candidate, candidate_of
+from warpmill.reference.inputs.case_builder import best_case
+from warpmill.reference.inputs.sampling import Random
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Type, UnsupportedError
+
+Shape = tuple[int, ...]
+_MOST_CELLS = 8192
+_MOST_LAUNCHES_WITHOUT_ARRAYS = 4
+
+
+def _arrays(path: str, type_: Type) -> Iterator[tuple[str, Array]]:
+    """Yield the arrays of an argument, but not those of an indexed array, whose layout Warp fixes."""
+    if isinstance(type_, Array):
+        yield path, type_
+    elif isinstance(type_, Struct) and not isinstance(type_, Indexed):
+        for name, field in type_.fields:
+            yield from _arrays(f"{path}.{name}", field)
+
+
+def _free_arrays(module: Module, case: Case) -> dict[str, Array]:
+    """Return the arrays whose layout may change, which excludes those that share memory."""
+    found = (pair for name, type_ in module.params.items() for pair in _arrays(name, type_))
+    return {path: type_ for path, type_ in found if path not in case.aliases}
+
+
+def _longer(shape: Shape) -> Shape:
+    """Lengthen every axis, so that no two are equal."""
+    lengths: list[int] = []
+    for length in shape:
+        lengths.append(next(n for n in range(length + 1, length + 9) if n not in lengths))
+    return tuple(lengths) if math.prod(shape) > 0 and math.prod(lengths) <= _MOST_CELLS else shape
+
+
+def _strides(type_: Array, shape: Shape, position: int) -> Shape:
+    """Lay an array out by columns, with a gap after each cell. Neighbouring arguments get different gaps."""
+    step = cell_size(type_) * (2 + position % 2)
+    return tuple(step * math.prod(shape[:axis]) for axis in range(len(shape)))
+
+
+def _promises_contiguity(module: Module) -> bool:
+    """Tell whether a tile is loaded or stored with `aligned`, by which the author rules out strided arrays."""
+    return any(isinstance(node, ast.keyword) and node.arg == "aligned" for node in ast.walk(module.tree))
+
+
+def in_another_layout(module: Module, ordinary: Case, base: Candidate, random: Random) -> Case:
+    """Return a case whose arrays are strided views and, if the kernel allows it, longer than before."""
+    arrays, shapes = _free_arrays(module, ordinary), base.memory.shapes
+    if _promises_contiguity(module) or not arrays:
+        raise UnsupportedError("its arrays can have no other layout")
+    case, where = ordinary, "arrays are strided views"
+    with suppress(UnsupportedError):
+        longer = {path: _longer(shapes[path]) for path in arrays}
+        case, shapes = _lengthened(module, ordinary, base, longer, random), longer
+        where = "arrays are strided views, longer than the launch and not square"
+    strides = {path: _strides(type_, shapes[path], n) for n, (path, type_) in enumerate(arrays.items())}
+    return replace(case, strides=strides, where=where)
+
+
+def _lengthened(module: Module, ordinary: Case, base: Candidate, shapes: Mapping[str, Shape], random: Random) -> Case:
+    """Build the case for longer arrays. Where their lengths change nothing, it has the ordinary case's results."""
+    wanted = {leaf.path: shapes[leaf.array] + leaf.type.shape for leaf in module.leaves if leaf.array in shapes}
+
+    def padded(arrays: Arrays, fill: Mapping[str, Data | float]) -> Arrays:
+        grown = {path: np.full(wanted[path], fill[path], data.dtype) for path, data in arrays.items() if path in wanted}
+        for path, data in grown.items():
+            data[*map(slice, arrays[path].shape)] = arrays[path]
+        return arrays | grown
+
+    # The new cells repeat old ones, so that they too hold valid indices and matrices.
+    args = padded(ordinary.args, {path: np.resize(ordinary.args[path], shape) for path, shape in wanted.items()})
+    candidate = candidate_of(module, ordinary.with_args(args))
+    before = padded({path: base.memory.buffers[path].data[base.trial] for path in base.memory.buffers}, args)
+    if not all(np.array_equal(buffer.data[0], before[path]) for path, buffer in candidate.memory.buffers.items()):
+        return best_case(module, [candidate], random)
+    zeros = dict.fromkeys(wanted, 0.0)
+    return replace(
+        ordinary,
+        args=args,
+        expected=padded(ordinary.expected, args),
+        output_grads=padded(ordinary.output_grads, zeros),
+        expected_grads=padded(ordinary.expected_grads, zeros),
+        atols={
+            "expected": padded(ordinary.atols["expected"], zeros),
+            # A kernel may read the new cells and still give the same results, as when it looks for a maximum.
+            "expected_grads": _unchecked_where_read(
+                padded(ordinary.atols.get("expected_grads", {}), zeros), base, candidate
+            ),
+        },
+    )
+
+
+def _unchecked_where_read(atols: Arrays, base: Candidate, longer: Candidate) -> Arrays:
+    """Leave all gradients unchecked if the kernel reads more cells of the longer arrays than it did before."""
+    for path in atols:
+        reads = (each.own(each.memory.buffers[path].read_before_writing).sum() for each in (base, longer))
+        if next(reads) != next(reads):
+            return {path: np.full(data.shape, UNCHECKED) for path, data in atols.items()}
+    return atols
+
+
+def without_optional_arrays(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:
+    """Yield cases in which arrays are None, where that takes the kernel along another path.
+
+    An array may be optional if the kernel asks for its length or for whether it is there. All are left out at once if
+    the kernel allows it, and then each alone.
+    """
+    optional = [path for path in _free_arrays(module, ordinary) if path in base.memory.measured]
+    taken, count = _paths_taken(base), 0
+    for absent in dict.fromkeys((tuple(optional), *((path,) for path in optional))):
+        if not absent or count == _MOST_LAUNCHES_WITHOUT_ARRAYS:
+            return
+        empty = (leaf for leaf in module.leaves if leaf.array in absent)
+        args = {leaf.path: np.zeros((0,) * leaf.rank + leaf.type.shape, leaf.type.dtype) for leaf in empty}
+        with suppress(UnsupportedError):
+            candidate = candidate_of(module, ordinary.with_args(ordinary.args | args))
+            if not _paths_taken(candidate) <= taken:
+                names = " and ".join(f"`{path}`" for path in absent)
+                case = best_case(module, [candidate], random)
+                taken, count = taken | _paths_taken(candidate), count + 1
+                yield replace(case, where=f"{names} {'is' if len(absent) == 1 else 'are'} None")
+
+
+def _paths_taken(candidate: Candidate) -> set[object]:
+    return {goal for goal, lanes in candidate.memory.lanes.reached.items() if candidate.own(lanes).any()}
