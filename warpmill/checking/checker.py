@@ -1,9 +1,10 @@
 """The two middle steps of the pipeline: generating kernels' IR, and checking it by compiling and launching it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from warpmill.checking.oracle import Oracle, oracle_for
+from warpmill.checking.oracles import Oracles, Prepared
 from warpmill.compiler.ir import Ir, needs_whole_blocks
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import Launch, LaunchResult
@@ -13,6 +14,7 @@ from warpmill.records.fingerprint import Kernel
 from warpmill.records.results import Artifact, Check, CheckRequest, Failure, Known, Results, StoredCases
 from warpmill.records.states import CheckLevel, Step, Verdict
 from warpmill.records.targets import Backend
+from warpmill.system.bounded import OverLimitError
 from warpmill.system.text import headline
 
 # The most characters of IR in one module. A larger one is no faster, and costs more when one kernel spoils it.
@@ -26,11 +28,13 @@ class PendingCheck:
     kernel: Kernel
     generated: Generated
     captured: str | None
-    oracle: Oracle | None = None
+    prepared: Prepared | None = None
     # Why the reference cannot test it.
     declined: str | None = None
     # Why this backend cannot run it, though another one might.
     unfit_backend: str | None = None
+    # Why the reference cannot test it within this machine's memory limit.
+    over_limit: str | None = None
     results: list[LaunchResult] = field(default_factory=list)
     # The builds that succeeded.
     builds: list[Build] = field(default_factory=list)
@@ -60,25 +64,23 @@ def check_ir(
 ) -> None:
     """Compile and launch each kernel's IR as far as the request asks. Add its row or its failure to the results."""
     request = replace(request, arch=_arch(request, compiler))
-    if request.level is CheckLevel.RUN:
-        with results.timing(Step.REFERENCE):
-            for item in items:
-                _add_oracle(item, request.backends[-1], known.test_cases.get(item.kernel.id))
-    with results.timing(Step.BUILD):
-        for position, backend in enumerate(request.backends):
-            # The first backend decides whether the code compiles. A later one is only needed to run it.
-            wanted = [item for item in items if not position or (item.oracle and not item.fault)]
-            _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
-    for item in items:
-        if item.fault is not None:
-            results.failures.append(_failure(item.kernel, item.fault, request))
-            continue
-        ir = item.generated.ir
-        results.artifacts.append(
-            Artifact(kernel_id=item.kernel.id, ir_prelude=ir.prelude, ir_forward=ir.forward, ir_backward=ir.backward)
-        )
-        check = _check(item, request, compiler.card.name if request.on_gpu else None)
-        results.checks.append(replace(check, repeat_of=known.repeats.get(item.kernel.id)))
+    with closing(Oracles(compiler.settings.memory_limit_mb)) as oracles:
+        if request.level is CheckLevel.RUN:
+            with results.timing(Step.REFERENCE):
+                for item in items:
+                    _prepare(item, oracles, request.backends[-1], known.test_cases.get(item.kernel.id))
+        with results.timing(Step.BUILD):
+            for position, backend in enumerate(request.backends):
+                # The first backend decides whether the code compiles. A later one is only needed to run it.
+                wanted = [item for item in items if not position or (item.prepared and not item.fault)]
+                _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
+        for item in items:
+            if item.fault is not None:
+                results.failures.append(_failure(item.kernel, item.fault, request))
+                continue
+            results.artifacts.append(_artifact(item))
+            check = _judged(item, oracles, _check(item, request, compiler.card.name if request.on_gpu else None))
+            results.checks.append(replace(check, repeat_of=known.repeats.get(item.kernel.id)))
 
 
 def check_kernels(kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess) -> Results:
@@ -107,15 +109,28 @@ def _failure(kernel: Kernel, fault: Fault, request: CheckRequest) -> Failure:
     )
 
 
-def _add_oracle(item: PendingCheck, backend: Backend, stored: StoredCases | None) -> None:
+def _artifact(item: PendingCheck) -> Artifact:
+    ir = item.generated.ir
+    return Artifact(kernel_id=item.kernel.id, ir_prelude=ir.prelude, ir_forward=ir.forward, ir_backward=ir.backward)
+
+
+def _prepare(item: PendingCheck, oracles: Oracles, backend: Backend, stored: StoredCases | None) -> None:
+    """Give the item its launches, or else the reason why it has none."""
     if backend.emulated and any(item.generated.links):
         item.unfit_backend = "it links NVIDIA's library code for tile algebra, which takes a GPU"
-    elif isinstance(oracle := oracle_for(item.kernel.source, stored, captured=item.captured), str):
-        item.declined = oracle
-    elif oracle.case.single_thread_blocks and backend.target.block_dim > 1:
-        item.unfit_backend = "its results depend on the size of a block, and the reference's blocks have one thread"
+        return
+    backward = item.generated.ir.backward is not None
+    try:
+        prepared = oracles.prepare(item.kernel.source, stored, item.captured, backend, backward)
+    except OverLimitError as error:
+        item.over_limit = str(error)
+        return
+    if isinstance(prepared, str):
+        item.declined = prepared
+    elif prepared.unfit_backend:
+        item.unfit_backend = prepared.unfit_backend
     else:
-        item.oracle = oracle
+        item.prepared = prepared
 
 
 def _modules(items: Sequence[PendingCheck], build: Build) -> Iterator[tuple[Build, list[PendingCheck]]]:
@@ -138,9 +153,7 @@ def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingChec
     """Compile the items and launch those that have a test case. Record each result or fault in its item."""
 
     def launches(item: PendingCheck) -> list[Launch]:
-        if item.oracle is None or wanted.backend.launcher is None:
-            return []
-        return item.oracle.launches(wanted.target.for_gpu, backward=item.generated.ir.backward is not None)
+        return [] if item.prepared is None or wanted.backend.launcher is None else item.prepared.launches
 
     for build, batch in _modules(items, wanted):
         answers = answer_each(compiler, build, [(item.generated, launches(item)) for item in batch])
@@ -162,8 +175,8 @@ def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingChec
 
 
 def _check(item: PendingCheck, request: CheckRequest, device: str | None) -> Check:
-    """Record how a kernel was built, with the oracle's verdicts if it was launched."""
-    check = Check(
+    """Record how a kernel was built, as a check that has no verdicts yet."""
+    return Check(
         kernel_id=item.kernel.id,
         level=request.level,
         backend=request.backends[-1].name if request.backends else None,
@@ -177,4 +190,15 @@ def _check(item: PendingCheck, request: CheckRequest, device: str | None) -> Che
         detail=item.declined or item.unfit_backend,
         launch=item.captured,
     )
-    return item.oracle.judge(item.results, check) if item.oracle and item.results else check
+
+
+def _judged(item: PendingCheck, oracles: Oracles, check: Check) -> Check:
+    """Add the oracle's verdicts to the check, if the kernel was launched."""
+    over_limit = item.over_limit
+    if item.prepared and item.results:
+        try:
+            return oracles.judge(item.kernel.source, item.prepared, item.results, check)
+        except OverLimitError as error:
+            over_limit = str(error)
+    # The limit is this machine's. A check that only compiled takes no verdict away, and leaves the row to `recheck`.
+    return replace(check, level=CheckLevel.COMPILE, decisive=False, detail=over_limit) if over_limit else check

@@ -16,6 +16,7 @@ from warpmill.reference.inputs.fresh import large_case, wide_case
 from warpmill.reference.language.module import MAX_WORK, Module
 from warpmill.reference.machine.types import UnsupportedError
 from warpmill.scoring.questions import Question
+from warpmill.system.bounded import OverLimitError, within_memory_limit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +65,9 @@ def trials_for(question: Question, seed: int) -> list[Trial] | str:
         module = Module(question.source)
         # Gradients are most of a case's cost.
         module.has_backward &= backward
-        cases = _cases(question, module, seed)
+        cases = within_memory_limit(_cases, question, module, seed)
+    except OverLimitError as error:
+        return str(error)
     except Exception as error:
         return why_not_judged(error)
     trials, why = [], "it has no gradients to compare"

@@ -1,0 +1,77 @@
+"""The oracles of a chunk's kernels. They live in a process of their own, which is held to the memory limit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from warpmill.checking.oracle import Oracle, oracle_for
+from warpmill.compiler.launch import Launch, LaunchResult
+from warpmill.records.results import Check, StoredCases
+from warpmill.records.targets import Backend
+from warpmill.system.bounded import BoundedProcess
+
+# The oracles that the process has built, by their kernel's source.
+_Built = dict[str, Oracle]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """What a check needs of a kernel's oracle: the launches, and the test cases from which it can be built again."""
+
+    cases: StoredCases
+    launches: list[Launch]
+    # Why the backend cannot run them, though another one might.
+    unfit_backend: str | None
+
+
+class Oracles:
+    """Prepares and judges kernels' launches. Both raise OverLimitError for a kernel that needs too much memory."""
+
+    def __init__(self, limit_mb: int) -> None:
+        self._process = BoundedProcess(partial(_call, {}), limit_mb)
+
+    def prepare(
+        self, source: str, stored: StoredCases | None, captured: str | None, backend: Backend, backward: bool
+    ) -> Prepared | str:
+        """Build the kernel's test cases and launches, or return why it cannot be tested."""
+        prepared: Prepared | str = self._process.call(_prepare, source, stored, captured, backend, backward)
+        return prepared
+
+    def judge(self, source: str, prepared: Prepared, results: Sequence[LaunchResult], check: Check) -> Check:
+        """Return the check with the verdicts on the launches' results."""
+        judged: Check = self._process.call(_judge, source, prepared.cases, results, check)
+        return judged
+
+    def close(self) -> None:
+        self._process.close()
+
+
+def _call(built: _Built, function: Callable[..., object], *args: object) -> object:
+    return function(built, *args)
+
+
+def _prepare(
+    built: _Built, source: str, stored: StoredCases | None, captured: str | None, backend: Backend, backward: bool
+) -> Prepared | str:
+    oracle = oracle_for(source, stored, captured=captured)
+    if isinstance(oracle, str):
+        return oracle
+    built[source] = oracle
+    return Prepared(
+        cases=StoredCases(oracle.texts[0], "\n".join(oracle.texts[1:])),
+        launches=oracle.launches(backend.target.for_gpu, backward=backward),
+        unfit_backend=_why_unfit(oracle, backend),
+    )
+
+
+def _why_unfit(oracle: Oracle, backend: Backend) -> str | None:
+    if oracle.case.single_thread_blocks and backend.target.block_dim > 1:
+        return "its results depend on the size of a block, and the reference's blocks have one thread"
+    return None
+
+
+def _judge(built: _Built, source: str, cases: StoredCases, results: Sequence[LaunchResult], check: Check) -> Check:
+    # The process that built the oracle may have been replaced since.
+    oracle = built.pop(source, None) or oracle_for(source, cases)
+    assert isinstance(oracle, Oracle), oracle
+    return oracle.judge(results, check)
