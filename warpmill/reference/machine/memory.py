@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from warpmill.reference.machine.accesses import Access, Log
 from warpmill.reference.machine.handles import is_handle
 from warpmill.reference.machine.lanes import Lanes, any_of, spread
 from warpmill.reference.machine.numeric import Numeric
@@ -23,6 +24,8 @@ from warpmill.reference.machine.values import Value
 
 BEYOND_END = "an index past the end of an array"
 RACE = "threads that race for a cell"
+# Not a kind of access of its own: it stands for the loads in `Buffer.used`.
+USE = "use"
 ATOMICS: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -37,11 +40,15 @@ ATOMICS: dict[str, np.ufunc] = {
 class Buffer:
     """The storage for one leaf of an array. It has a row for each cell of each trial."""
 
-    def __init__(self, leaf: Leaf, data: Data) -> None:
+    def __init__(self, leaf: Leaf, data: Data, is_local: bool = False) -> None:
+        # No other thread can touch a local array, so its accesses are not logged.
+        self.is_local = is_local
         self.type, self.full_shape = leaf.type, data.shape
         self.cells = np.array(data, working_dtype(leaf.type), order="C").reshape(-1, *leaf.type.shape)
         # For each kind of access ("load", "store" or an atomic), the rows that were touched and the lanes that did so.
-        self.log: dict[str, list[tuple[Data, Data]]] = {}
+        self.log: dict[str, Log] = {}
+        # The loads whose values were used. A kernel may load a large tile and read only a few of its cells.
+        self.used = Log()
         self.written = np.zeros(len(self.cells), bool)
         self.read_before_writing = np.zeros(len(self.cells), bool)
         # Whether any cell was ever given two different values.
@@ -51,10 +58,11 @@ class Buffer:
     def data(self) -> Data:
         return self.cells.reshape(self.full_shape)
 
-    def accesses(self, kinds: Iterable[str]) -> tuple[Data, Data]:
-        """Return the rows that had these kinds of access, and the lanes that made them."""
-        found = [access for kind in kinds for access in self.log.get(kind, ())] or [(np.zeros(0, int),) * 2]
-        rows, lanes = (np.concatenate(column) for column in zip(*found, strict=True))
+    def accesses(self, kinds: Iterable[str], among: range | None = None) -> tuple[Data, Data]:
+        """Return the rows that had these kinds of access, and the lanes that made them. `among` limits the lanes."""
+        logged = (access for kind in kinds for access in (self.used if kind == USE else self.log.get(kind, ())))
+        found = [(access if among is None else access.of_lanes(among)).by_cell() for access in logged]
+        rows, lanes = (np.concatenate(column) for column in zip(*found or [(np.zeros(0, int),) * 2], strict=True))
         return rows, lanes
 
     def shared_rows(self) -> tuple[Data, Data]:
@@ -86,6 +94,8 @@ class Memory:
             self._all_buffers[leaf.path] = self.buffers[alias.storage + leaf.path.removeprefix(leaf.array)]
         # The arrays that the kernel asked for their lengths, or for whether they are there.
         self.measured: set[str] = set()
+        # While lanes are split for a tile's cells: into how many each is. Accesses are logged under the whole lane.
+        self.cells_of_a_lane = 1
         self._allocations: dict[Hashable, str] = {}
         # For each array and axis that some trial overran, the length that each trial would need.
         self.needed_lengths: dict[tuple[str, int], Data] = {}
@@ -104,7 +114,7 @@ class Memory:
         for leaf in leaves(path, Array(cell, 1 + len(shape))):
             if leaf.path not in self._all_buffers:
                 blank = np.zeros((lanes.trials, lanes.threads, *shape, *leaf.type.shape))
-                self._all_buffers[leaf.path] = Buffer(leaf, blank)
+                self._all_buffers[leaf.path] = Buffer(leaf, blank, is_local=True)
             cells = self._all_buffers[leaf.path].cells
             cells.reshape(len(lanes.active), -1)[lanes.active] = np.array(fill).astype(cells.dtype)
         return path
@@ -128,6 +138,19 @@ class Memory:
             flat = flat * length + index if alias is None else flat + index * alias.strides[axis]
         return flat
 
+    def box(self, path: str, starts: Sequence[Data], lengths: Sequence[int]) -> tuple[Data, Data]:
+        """Locate a box of cells: return the row of each lane's last cell, and every cell's offset from that.
+
+        A box that reaches past the array's end is a fault, and is moved and squeezed to fit.
+        """
+        shape, alias = self.shape_of(path), self._aliases.get(path)
+        rows = self.rows(path, [start + length - 1 for start, length in zip(starts, lengths, strict=True)])
+        strides = alias.strides if alias else [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        offsets = np.zeros(1, np.int64)
+        for length, most, stride in zip(lengths, shape, strides, strict=True):
+            offsets = (offsets[:, None] - stride * np.minimum(np.arange(length)[::-1], most - 1)).ravel()
+        return rows, offsets
+
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:
         lanes = self.lanes
         if lanes.exact:
@@ -140,24 +163,37 @@ class Memory:
             needed = np.where(lanes.active, index + 1, 0).reshape(lanes.trials, -1).max(axis=1)
             self.needed_lengths[path, axis] = np.maximum(needed, self.needed_lengths.get((path, axis), 0))
 
-    def _note(self, buffer: Buffer, kind: str, rows: Data) -> None:
+    def note_use(self, path: str, among: Data, rows: Data, offsets: Data | None) -> None:
+        """Record that the lanes in a mask use these cells of a box that they loaded."""
+        if not self.lanes.exact:
+            self._all_buffers[path].used.add(Access(rows[among], np.flatnonzero(among), offsets))
+
+    def _note(self, buffer: Buffer, kind: str, rows: Data, offsets: Data | None = None) -> None:
         if self.lanes.exact:
             return
         (lanes,) = self.lanes.active.nonzero()
-        rows = rows[lanes]
-        buffer.log.setdefault(kind, []).append((rows, lanes))
+        access = Access(rows[lanes], lanes // self.cells_of_a_lane if self.cells_of_a_lane > 1 else lanes, offsets)
+        if not buffer.is_local:
+            buffer.log.setdefault(kind, Log()).add(access)
+            if kind == "load" and offsets is None:
+                buffer.used.add(access)
+        rows = access.touched()
         if kind == "load":
             buffer.read_before_writing[rows[~buffer.written[rows]]] = True
         else:
             buffer.written[rows] = True
 
     def load(self, path: str, rows: Data, observed: bool = True) -> Data:
+        return self.cells_to_load(path, rows, observed=observed).take(rows, axis=0)
+
+    def cells_to_load(self, path: str, rows: Data, offsets: Data | None = None, observed: bool = True) -> Data:
+        """Record a load of these rows, or of a box, and return all of the buffer's cells for the caller to index."""
         buffer = self._all_buffers[path]
         if observed:
-            self._note(buffer, "load", rows)
+            self._note(buffer, "load", rows, offsets)
         if buffer.type.is_float:
             self.lanes.narrowest_float = min(self.lanes.narrowest_float, buffer.type.dtype.itemsize)
-        return buffer.cells.take(rows, axis=0)
+        return buffer.cells
 
     def _active(self, data: Data) -> Data:
         return data if len(data) == 1 else data[self.lanes.active]

@@ -9,12 +9,17 @@ import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.builtins.tiles.elementwise import joined, lane_for_each_cell, split
+from warpmill.reference.builtins.tiles.storage import LoadedStorage
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.arrays import Axis, Cell, View, Window
 from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.numeric import Numeric, constant, fixed_shape, integers, items_of, numeric, whole_number
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Value
+
+_BEFORE_START = "a tile that starts before its array"
+# A tile is loaded lazily if it has this many cells, and if the array is at most this many times all lanes' tiles.
+_LEAST_LAZY_CELLS, _MOST_COPIED = 64, 4
 
 
 class _Region:
@@ -61,19 +66,35 @@ class _Region:
                 if self._padded:
                     lanes.active = lanes.active & (index >= 0)
                 else:
-                    lanes.fault("a tile that starts before its array", index < 0)
+                    lanes.fault(_BEFORE_START, index < 0)
             array = replace(self._array, axes=tuple(map(self._split_axis, self._array.axes)))
             cells = array.cell(lanes, tuple(integers(np.maximum(index, 0)) for index in indices))
-            buffer = self._call.memory.buffers.get(cells.path)
-            log = buffer.log if buffer else {}
-            earlier = {kind: len(accesses) for kind, accesses in log.items()}
+            self._call.memory.cells_of_a_lane = self._size
             yield cells
-        # Log each access under the block's lane, whichever of its cells made it.
-        for kind, accesses in log.items():
-            for _, touching in accesses[earlier.get(kind, 0) :]:
-                touching //= self._size
+            self._call.memory.cells_of_a_lane = 1
+
+    def _load_box(self) -> Tile:
+        """Load a tile whose cells lie in the same pattern for every lane, which needs no index for each cell."""
+        memory, path = self._call.memory, self._array.path
+        for start in self._starts:
+            self._lanes.fault(_BEFORE_START, start < 0)
+        moving = zip((np.maximum(start[:, 0], 0) for start in self._starts), self._shape, strict=True)
+        axes = [(axis, 1) if isinstance(axis, np.ndarray) else next(moving) for axis in self._array.axes]
+        rows, offsets = memory.box(path, [start for start, _ in axes], [length for _, length in axes])
+        cells = memory.cells_to_load(path, rows, offsets)
+        if self._size < _LEAST_LAZY_CELLS or len(cells) > _MOST_COPIED * len(rows) * self._size:
+            self._lanes.spend(self._size * cells[0].size)
+            memory.note_use(path, self._lanes.active, rows, offsets)
+            data = cells.take(rows[:, None] + offsets, axis=0)
+            return new_tile(self._lanes, self._cell, data.reshape(len(data), *self._shape, *self._cell.shape))
+        self._lanes.spend(cells.size // len(rows))
+        storage, positions = LoadedStorage(memory, path, cells, rows, offsets), np.arange(self._size)
+        return Tile(lanes=self._lanes, cell=self._cell, storage=storage, positions=positions.reshape(1, *self._shape))
 
     def load(self) -> Tile:
+        is_sliced = any(isinstance(axis, Window) for axis in self._array.axes)
+        if self._array.path in self._call.memory.shapes and not (self._padded or is_sliced):
+            return self._load_box()
         with self._cells() as cells:
             data = numeric(cells.loaded()).data
             if self._padded:

@@ -6,38 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from warpmill.reference.builtins.tiles.storage import Storage, picked
 from warpmill.reference.machine.lanes import Lanes, spread
 from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_slice, numeric
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, working_dtype
 from warpmill.reference.machine.values import Key, Part, Place, Slice, Static, Value
 
 _AMBIGUOUS = "a tile that is shared with a view or a helper, and assigned again in a branch or a loop"
-
-
-class Storage:
-    """A tile's cells in row-major order, for each lane or shared by all."""
-
-    def __init__(self, data: Data, known: Data | None = None) -> None:
-        self.data = data
-        # Which cells have been set, or None if all have.
-        self.known = known
-        # Whether nothing else holds `data`, so that a store may change it in place.
-        self.private = False
-        self.version = 0
-        # Set once it is unknown whether Warp has moved the tile's variable to other storage.
-        self.stale = False
-
-    def write(self, lanes: Lanes, positions: Data, data: Data) -> None:
-        count = len(lanes.active)
-        if not self.private:
-            lanes.spend(self.data[0].size)
-            self.data, self.private = np.broadcast_to(self.data, (count, *self.data.shape[1:])).copy(), True
-        chosen = np.flatnonzero(lanes.active)
-        index = chosen[:, None], positions if len(positions) == 1 else positions[chosen]
-        self.data[index] = data if len(data) == 1 else data[chosen]
-        if self.known is not None:
-            self.known[index] = True
-        self.version += 1
 
 
 @dataclass(eq=False, kw_only=True)
@@ -81,7 +56,7 @@ class Tile(Value):
         if not self.is_view:
             self.storage.private = False
             return stored
-        return np.asarray(stored[np.arange(len(stored))[:, None], positions])
+        return picked(stored, positions)
 
     def flat(self, needed: Data | None = None) -> Data:
         """Read the cells along one axis. Reading an unset cell is a fault, unless `needed` leaves it out."""
@@ -93,6 +68,10 @@ class Tile(Value):
     def read(self, needed: Data | None = None) -> Data:
         data = self.flat(needed)
         return data.reshape(len(data), *self.shape, *self.cell.shape)
+
+    def only_cell(self) -> Data:
+        """Read the one cell of a view that has no axes."""
+        return self.storage.cell(self._flat_positions()[:, 0]) if self.storage.known is None else self.read()
 
     def write(self, data: Data) -> None:
         """Store cells in the active lanes."""
@@ -123,6 +102,9 @@ class Tile(Value):
     def narrowed(self, indices: tuple[Value, ...], wraps: bool) -> "Tile":
         """Return the view that slices and numbers select. With a number for every axis, it has one cell and no axes."""
         positions = self.positions
+        if len(indices) == len(self.shape) and not any(isinstance(index, Slice) for index in indices):
+            chosen = (self.index(index, axis, wraps) for axis, index in enumerate(indices))
+            return self.view(positions[np.arange(len(positions)), *chosen])
         for axis, index in reversed(list(enumerate(indices))):
             if isinstance(index, Slice):
                 positions = positions[(slice(None),) * (axis + 1) + (fixed_slice(index),)]
@@ -225,7 +207,7 @@ class _Element(Place):
 
     def loaded(self) -> Value:
         self.view.lanes.single_thread_blocks = True
-        return Numeric(self.view.cell, self.view.read())
+        return Numeric(self.view.cell, self.view.only_cell())
 
     def store(self, value: Value) -> None:
         self.view.lanes.single_thread_blocks = True
