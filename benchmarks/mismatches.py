@@ -1,7 +1,9 @@
-"""The verdicts of a database's `cpu` rows, and the cause of each wrong gradient.
+"""The verdicts of a database's `cpu` rows, and the cause of each mismatch.
 
-That a gradient is wrong is confirmed without the reference: by differences of Warp's own compiled forward pass.
-A cause is confirmed by taking it away and seeing the check pass. Failing that, the code's known traps are named.
+That a gradient is wrong is confirmed without the reference: by differences of Warp's own compiled forward pass, which at
+an edge must agree from both sides. A result that is wrong for strided arrays is confirmed by Warp's own result for
+contiguous ones. A cause is confirmed by taking it away and seeing the check pass. Failing that, the code's known traps
+are named.
 """
 
 import re
@@ -12,7 +14,6 @@ import numpy as np
 
 from benchmarks.common import options, print_table, temporary_folder
 from warpmill.checking.marshal import Marshal
-from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import bundle, loaded
 from warpmill.compiler.child.server import start_warp
@@ -21,6 +22,7 @@ from warpmill.compiler.protocol import Build, Fault
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 from warpmill.records.targets import CPU, NATIVE
+from warpmill.reference.case import from_json
 from warpmill.reference.compare import backward_mismatch
 from warpmill.reference.language.module import Module
 
@@ -31,6 +33,8 @@ TRAPS = {
     "a local array": r"fixedarray_t",
     "a component or field set in place": r"wp::((assign|add|sub)_inplace|transform_set_\w+|store)\(",
 }
+# The steps, as shares of the input: float32 is coarse, and a long step may cross a branch.
+STEPS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 
 
 class Compiled:
@@ -48,25 +52,32 @@ class Compiled:
 
 
 def own_slopes(compiled, module, case, mismatch):
-    """Of Warp's forward pass, for several steps: float32 is coarse, and a long step may cross a branch."""
-    start = case.args[mismatch.array]
-    for share in (1e-2, 1e-3, 1e-4):
-        sides = []
-        for sign in (1, -1):
-            moved = start.copy()
-            moved[mismatch.index] += sign * share * (abs(start[mismatch.index]) or 1.0)
-            arrays = compiled.run(module, replace(case, args=case.args | {mismatch.array: moved}), backward=False)
-            sides.append((float(moved[mismatch.index]), arrays))
-        (high, above), (low, below) = sides
-        changes = {p: np.nan_to_num(above[p].astype(float) - below[p]) * w for p, w in case.output_grads.items()}
-        if high != low:
-            yield sum(change.sum() for change in changes.values()) / (high - low)
+    """Yield the slopes of Warp's forward pass above and below the input, for each step."""
+    start, unmoved = case.args[mismatch.array], compiled.run(module, case, backward=False)
+
+    def slope(step):
+        moved = start.copy()
+        moved[mismatch.index] += step
+        arrays = compiled.run(module, replace(case, args=case.args | {mismatch.array: moved}), backward=False)
+        changes = (
+            np.where(arrays[path] == unmoved[path], 0, arrays[path].astype(float) - unmoved[path]) * weights
+            for path, weights in case.output_grads.items()
+        )
+        return sum(change.sum() for change in changes) / (float(moved[mismatch.index]) - float(start[mismatch.index]))
+
+    for share in STEPS:
+        step = share * (abs(start[mismatch.index]) or 1.0)
+        yield slope(step), slope(-step)
 
 
 def is_confirmed(compiled, module, case, mismatch):
     got, expected = float(mismatch.got), float(mismatch.expected)
-    slopes = own_slopes(compiled, module, case, mismatch)
-    return not np.isfinite(got) or any(abs(slope - expected) < 0.25 * abs(got - expected) for slope in slopes)
+    allowed = 0.25 * (abs(got - expected) if np.isfinite(got) else abs(expected) + 0.1)
+    for above, below in own_slopes(compiled, module, case, mismatch):
+        slopes = (above, below) if case.edges else ((above + below) / 2,)
+        if all(abs(slope - expected) < allowed for slope in slopes):
+            return True
+    return False
 
 
 def cause_of(toolchain, compiled, source, module, case, mismatch):
@@ -78,20 +89,29 @@ def cause_of(toolchain, compiled, source, module, case, mismatch):
         if not isinstance(copying.generated, Fault) and not backward_mismatch(case, copying.run(module, restored)):
             return "confirmed: a component is set in place"
     if not np.isfinite(float(mismatch.got)):
-        return "the adjoint is not finite, as after the square root of zero"
+        return "the adjoint is not finite, as after the square root of zero or an overflow"
+    if case.kind == "gradients in use" and not float(mismatch.expected):
+        return "the gradient of an overwritten cell is not cleared"
     traps = [trap for trap, pattern in TRAPS.items() if re.search(pattern, compiled.generated.ir.text)]
     traps += ["a custom gradient"] * module.has_custom_gradients + ["an overwritten input"] * bool(case.overwritten)
-    return f"has {traps[0]}" if traps else "unknown"
+    if traps:
+        return f"has {traps[0]}"
+    return "a branch or a builtin is constant at the edge, though the result is smooth" if case.edges else "unknown"
 
 
 def trace(toolchain, row):
+    """Return the kind of launch that showed a row's mismatch, its cause, and whether Warp's own runs confirm it."""
     source = row["python_source"]
+    module, compiled = Module(source), Compiled(toolchain, source)
+    case = from_json(module, row["test_case"])
+    kind = case.kind or "ordinary"
     if row["forward_check"] == "mismatch":
-        return "a wrong result", False
-    module, case, compiled = Module(source), oracle_for(source, row["test_case"]).case, Compiled(toolchain, source)
+        strided, contiguous = (compiled.run(module, each, False) for each in (case, replace(case, strides={})))
+        differ = any(not np.array_equal(strided[path], contiguous[path]) for path in strided)
+        return kind, "a wrong result for strided arrays" if differ else "a wrong result", differ
     mismatch = backward_mismatch(case, compiled.run(module, case))
     confirmed = is_confirmed(compiled, module, case, mismatch)
-    return cause_of(toolchain, compiled, source, module, case, mismatch), confirmed
+    return kind, cause_of(toolchain, compiled, source, module, case, mismatch), confirmed
 
 
 def main():
@@ -111,13 +131,13 @@ def main():
     with temporary_folder() as folder, np.errstate(all="ignore"):
         start_warp(folder)
         for row in (row for row in rows if row["outcome"] == "mismatched"):
-            cause, is_wrong = trace(Toolchain(folder=folder, header_dir=folder), row)
-            found[cause] += 1
-            confirmed[cause] += is_wrong
-            print(row["id"][:8], row["kernel_name"], cause, "" if is_wrong else "NOT CONFIRMED", sep="; ", flush=True)
-    print_table(
-        ("cause", "kernels", "wrong by Warp's own differences"), [(c, n, confirmed[c]) for c, n in found.most_common()]
-    )
+            kind, cause, is_wrong = trace(Toolchain(folder=folder, header_dir=folder), row)
+            found[kind, cause] += 1
+            confirmed[kind, cause] += is_wrong
+            said = "" if is_wrong else f"NOT CONFIRMED: {row['detail']}"
+            print(row["id"][:8], row["kernel_name"], kind, cause, said, sep="; ", flush=True)
+    table = [(*key, count, confirmed[key]) for key, count in sorted(found.items())]
+    print_table(("launch", "cause", "kernels", "wrong by Warp's own runs"), table)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from warpmill.checking.launches.edge_values import Edge, edges_of
 from warpmill.reference.case import Arrays, Case
 from warpmill.reference.inputs.candidates import Batch, Candidate, run_like
 from warpmill.reference.inputs.case_builder import case_at_edges
-from warpmill.reference.inputs.sampling import Random
+from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.lanes import NOT_FINITE, REPEATED_VALUES
 from warpmill.reference.machine.memory import Memory
@@ -27,6 +27,7 @@ _MOST_NOVELTIES = 256
 # outside the interpreter. So a short kernel gets all its edges, and a long one the likeliest.
 _BUDGET, _WORK_OF_A_LAUNCH = 1000, 60
 _REPAIRS = 3
+_NEIGHBOUR = 1e-5
 # For each thread that has an edge, the position of that edge in the list.
 Plan = dict[int, int]
 
@@ -43,7 +44,7 @@ def edge_cases(module: Module, ordinary: Case, base: Candidate, random: Random) 
         if count and start - before + count * _WORK_OF_A_LAUNCH + cost > _BUDGET:
             return
         try:
-            candidate, words = screening.candidate(plan)
+            candidate, words = screening.candidate(plan, random)
             case = case_at_edges(module, candidate, random, with_gradient=bool(ordinary.expected_grads))
         except OutOfWorkError:
             return
@@ -100,6 +101,14 @@ def _faulty(module: Module, memory: Memory) -> Data:
             spoiled = buffer.written & ~np.isfinite(buffer.cells).reshape(len(buffer.cells), -1).all(axis=1)
             faulty |= lanes.faults[NOT_FINITE] & spoiled.reshape(lanes.trials, -1).any(axis=1)[lanes.trial]
     return np.asarray(faulty.reshape(lanes.trials, -1))
+
+
+def _with_neighbours(data: Data, random: Random) -> Data:
+    """Make three trials of an argument: itself and, if it has floats, two that lie just off it on opposite sides."""
+    if data.dtype.kind != "f":
+        return np.stack([data] * 3)
+    step = max(_NEIGHBOUR, 2 * np.finfo(data.dtype).eps) * signed_fractions(random, data.shape, 2.0)
+    return np.stack([data, data + step, data - step]).astype(data.dtype)
 
 
 class _Screening:
@@ -182,24 +191,27 @@ class _Screening:
                 at_edge.setdefault(path, np.full(len(values.reshape(shape)), -1))[cells] = edge
         return args, at_edge
 
-    def candidate(self, plan: Plan) -> tuple[Candidate, tuple[tuple[str, ...], ...]]:
+    def candidate(self, plan: Plan, random: Random) -> tuple[Candidate, tuple[tuple[str, ...], ...]]:
         """Run a plan, and return it as a candidate, with the words for the edges that each thread meets.
 
         Threads that share cells meet each other's edges, so the edges that then cause a fault are taken out again.
         """
         for _ in range(_REPAIRS):
             args, at_edge = self._composed(plan)
-            trial = {path: data[None] for path, data in args.items()}
-            memory = run_like(self._module, self._base.launch, trial)
+            trials = {path: _with_neighbours(data, random) for path, data in args.items()}
+            candidate = Candidate(
+                Batch(self._module, run_like(self._module, self._base.launch, trials), trials), 0, self._base.launch
+            )
+            memory = candidate.memory
             met = [set() if at_edge else set(plan.values()) for _ in range(memory.lanes.threads)]
             for path, edges in at_edge.items():
-                cells, readers = memory.buffers[path].accesses(("load",))
+                cells, readers = candidate.touches(path, ("load",))
                 for thread, edge in set(zip(readers.tolist(), edges[cells].tolist(), strict=True)):
                     met[thread] |= {edge} - {-1}
-            faulty = np.flatnonzero(_faulty(self._module, memory))
+            faulty = np.flatnonzero(_faulty(self._module, memory)[0])
             if not len(faulty):
                 words = tuple(tuple(self._edges[edge].words for edge in sorted(edges)) for edges in met)
-                return Candidate(Batch(self._module, memory, trial), 0, self._base.launch), words
+                return candidate, words
             spoiled = set().union(*(met[thread] for thread in faulty))
             plan = {thread: edge for thread, edge in plan.items() if edge not in spoiled}
             if not plan:

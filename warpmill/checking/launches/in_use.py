@@ -4,18 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpmill.reference.case import UNCHECKED, Arrays, Case
-from warpmill.reference.inputs.candidates import Candidate, repeated, run_like
+from warpmill.reference.case import UNCHECKED, Case
+from warpmill.reference.inputs.candidates import Candidate
 from warpmill.reference.inputs.sampling import Random
-from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import Mode, spread
 from warpmill.reference.machine.types import Data
 
-# A power of two, so that adding it to an output's starting value loses no digit.
-_SHIFT = 2.0**-10
 
-
-def with_gradients_in_use(module: Module, ordinary: Case, base: Candidate, random: Random) -> Case:
+def with_gradients_in_use(ordinary: Case, base: Candidate, random: Random) -> Case:
     """Return the ordinary case with values in its inputs' gradients, and with its outputs' gradients expected too.
 
     An adjoint must add to the gradient of what was read. It must clear the gradient of what was overwritten, since an
@@ -29,11 +24,13 @@ def with_gradients_in_use(module: Module, ordinary: Case, base: Candidate, rando
             held = np.where(new == 0, 1, new) * np.round(random.uniform(0.5, 1.0, new.shape), 2)
             start[path] = np.where(np.isfinite(2 * new), held, 0).astype(new.dtype)
             grads[path] = new + start[path]
-    outputs = [path for path in ordinary.output_grads if path not in grads]
-    for path, share in _shares_kept(module, ordinary, outputs).items():
-        grads[path] = np.where(share == 1, start[path], 0).astype(start[path].dtype)
-        is_plain = np.isin(share, (0, 1)) & ~spread(_under_min_or_max(base, path), share)
-        atols[path] = np.where(is_plain, 0.0, UNCHECKED)
+    for path in (path for path in ordinary.output_grads if path not in grads):
+        stored, added, bounded = (_touched(base, path, kinds) for kinds in (("store",), ("add",), ("min", "max")))
+        cleared = stored & (ordinary.expected[path] != ordinary.args[path])
+        # A store may be to another component only. The bound that a minimum starts from needs no gradient.
+        unknown = (stored & ~cleared) | (stored & added & bool(base.memory.buffers[path].type.shape)) | bounded
+        grads[path] = np.where(cleared, 0, start[path]).astype(start[path].dtype)
+        atols[path] = np.where(unknown, UNCHECKED, 0.0)
     return replace(
         ordinary,
         output_grads=start,
@@ -43,19 +40,8 @@ def with_gradients_in_use(module: Module, ordinary: Case, base: Candidate, rando
     )
 
 
-def _shares_kept(module: Module, case: Case, outputs: list[str]) -> Arrays:
-    """Return how much of each output's starting value is in its result: 0 if it was overwritten, and else 1."""
-    if not outputs:
-        return {}
-    trials = repeated(case.args, 2)
-    trials |= {path: np.stack([case.args[path], case.args[path].astype(float) + _SHIFT]) for path in outputs}
-    buffers = run_like(module, case, trials, Mode(exact=True)).buffers
-    return {path: np.round(np.diff(buffers[path].data, axis=0)[0] / _SHIFT, 2) for path in outputs}
-
-
-def _under_min_or_max(base: Candidate, path: str) -> Data:
-    """Mark the cells of `atomic_min` and `atomic_max`. These start from a bound, whose gradient nobody wants."""
-    buffer = base.memory.buffers[path]
-    marked = np.zeros(base.args[path].shape[: base.args[path].ndim - len(buffer.type.shape)], bool)
-    marked.flat[base.touches(path, ("min", "max"))[0]] = True
+def _touched(base: Candidate, path: str, kinds: tuple[str, ...]) -> Data:
+    """Mark the numbers of an array whose cells had these kinds of access."""
+    marked = np.zeros(base.args[path].shape, bool)
+    marked.reshape(-1, *base.memory.buffers[path].type.shape)[base.touches(path, kinds)[0]] = True
     return marked

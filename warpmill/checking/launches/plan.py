@@ -24,7 +24,7 @@ _WORK_FOR_A_KIND = 40_000
 
 def _gradients_in_use(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:
     if ordinary.expected_grads:
-        yield with_gradients_in_use(module, ordinary, base, random)
+        yield with_gradients_in_use(ordinary, base, random)
 
 
 def _layouts(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:

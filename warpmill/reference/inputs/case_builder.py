@@ -101,7 +101,10 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
 
 
 def case_at_edges(module: Module, candidate: Candidate, random: Random, with_gradient: bool) -> Case:
-    """Build the case of inputs at edges. Numbers that rounding or a kink leaves open are not checked."""
+    """Build the case of inputs at edges. Numbers that rounding or a kink leaves open are not checked.
+
+    The other trials of the candidate's batch must be its inputs moved a little, to show which cells they may affect.
+    """
     case = _in_any_order(module, *_forward_results(module, candidate, random, at_edges=True))
     if with_gradient and not case.note:
         with suppress(UnsupportedError):
@@ -123,7 +126,8 @@ def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
 def _forward_results(module: Module, candidate: Candidate, random: Random, at_edges: bool) -> tuple[Case, Lanes]:
     """Return a case with the candidate's results and their tolerances, and the noisy run that those come from."""
     buffers, args, lanes = candidate.memory.buffers, candidate.args, candidate.memory.lanes
-    written = {leaf.array for leaf in module.leaves if leaf.rank and candidate.own(buffers[leaf.path].written).any()}
+    cells = {leaf: buffers[leaf.path].written for leaf in module.leaves if leaf.rank}
+    written = {leaf.array for leaf, mask in cells.items() if (mask if at_edges else candidate.own(mask)).any()}
     paths = [leaf.path for leaf in module.leaves if leaf.array in written]
     expected = {path: buffers[path].data[candidate.trial].astype(args[path].dtype) for path in paths}
     noisy = run_like(

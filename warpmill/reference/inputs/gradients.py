@@ -102,7 +102,10 @@ class Differences:
             return ((1 << len(numbers)) - 1) << numbers.start
 
         def touches(path: str, kinds: tuple[str, ...]) -> set[tuple[int, int]]:
-            return set(zip(*(part.tolist() for part in candidate.touches(path, kinds)), strict=True))
+            # A step off an edge may make a thread write where it did not.
+            trials = range(candidate.memory.lanes.trials) if self.at_edges and "store" in kinds else [candidate.trial]
+            found = (replace(candidate, trial=trial).touches(path, kinds) for trial in trials)
+            return {pair for cells, threads in found for pair in zip(cells.tolist(), threads.tolist(), strict=True)}
 
         for path in self.outputs.slices:
             for cell, thread in touches(path, ("store", *ATOMICS)):
@@ -145,10 +148,12 @@ class Differences:
             moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += sign * steps[positions]
         return self._outputs_at(moved, noise, runs)
 
-    def _outputs_at(self, inputs: Data, noise: Random | None = None, runs: int = 1) -> Data:
-        """Return the outputs by run and trial, given each trial's inputs."""
+    def _outputs_at(
+        self, inputs: Data, noise: Random | None = None, runs: int = 1, others: Arrays | None = None
+    ) -> Data:
+        """Return the outputs by run and trial, given each trial's inputs, and any other arguments that vary."""
         count, moved = len(inputs), np.tile(inputs, (runs, 1))
-        trials = repeated(self._candidate.args, len(moved))
+        trials = repeated(self._candidate.args, len(moved)) | (others or {})
         trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
         memory = run_like(self._module, self._candidate.launch, trials, Mode(exact=True, noise=noise, group_size=count))
         results = np.concatenate([memory.buffers[p].data.reshape(len(moved), -1) for p in self.outputs.slices], axis=1)
@@ -160,22 +165,36 @@ class Differences:
             results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
         return results.reshape(runs, count, -1)
 
-    def rough_inputs(self, kinked: Data, slopes: Data, random: Random) -> Data:
+    def rough_inputs(self, kinked: Data, slopes: Data, bends: Data, random: Random) -> Data:
         """Mark the inputs of every thread whose results are not differentiable, which has no gradient to expect.
 
         Such a thread has a kink or a pole in some input, or its slopes do not add up when all inputs move at once, as
         those of `min(abs(x), abs(y))` do not at zero.
         """
         rough = self._of_same_threads(kinked)
-        direction = np.where(rough, 0.0, signed_fractions(random, (2, self.inputs.size), 1.0)) * self.scales
-        steps = np.concatenate((np.zeros((1, self.inputs.size)), direction, -direction))
-        outputs = self._outputs_at(self.inputs.joined(self._candidate.args) + self._step * steps)[0]
-        bent = np.zeros(self.outputs.size, bool)
-        for step, moved in zip(steps[1:], outputs[1:], strict=True):
+        direction = np.where(rough, 0.0, signed_fractions(random, (2, self.inputs.size), 1.0)) * np.minimum(
+            self.scales, 1
+        )
+        # The last two trials move only the floats that are passed by value, since these too may be at a pole.
+        steps = np.concatenate((np.zeros((1, self.inputs.size)), direction, -direction, np.zeros_like(direction)))
+        by_value = {}
+        for leaf in (leaf for leaf in self._module.leaves if leaf.type.is_float and not leaf.rank):
+            value = self._candidate.args[leaf.path].astype(float)
+            step = self._step * signed_fractions(random, value.shape, 1.0) * np.where(value == 0, 1.0, value)
+            by_value[leaf.path] = value + np.multiply.outer((0, 0, 0, 0, 0, 1, -1), step)
+        start = self.inputs.joined(self._candidate.args)
+        outputs = self._outputs_at(start + self._step * steps, others=by_value)[0]
+        *changes, up, down = np.where(outputs[1:] == outputs[0], 0.0, outputs[1:] - outputs[0]) / self._step
+        bent = ~(np.abs(up + down) <= _KINK * (np.abs(up) + 1))
+        for step, found in zip(steps[1:], changes, strict=False):
             terms = np.where(rough[self.input], 0.0, slopes * step[self.input])
-            wanted, size = (np.bincount(self.output, each, self.outputs.size) for each in (terms, np.abs(terms)))
-            found = np.where(moved == outputs[0], 0.0, moved - outputs[0]) / self._step
-            bent |= ~(np.abs(found - wanted) <= _KINK * (size + typical_size(size)))
+            curvature = np.where(
+                rough[self.input], 0.0, bends * np.abs(step[self.input]) / np.maximum(self.scales, 1)[self.input]
+            )
+            wanted, size, curvature = (
+                np.bincount(self.output, each, self.outputs.size) for each in (terms, np.abs(terms), curvature)
+            )
+            bent |= ~(np.abs(found - wanted) <= _KINK * (size / 10 + typical_size(size)) + 10 * curvature)
         rough[self.input[bent[self.output]]] = True
         return rough
 
@@ -284,7 +303,7 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
     if differences.at_edges:
         # At a jump both sides may agree, but the slope doubles with the noisy runs' half step.
         kinked = differences.rough_inputs(
-            kinked | (noise > _JUMP * size + _KINK * typical_size(size[~kinked])), slopes, random
+            kinked | (noise > _JUMP * size + _KINK * typical_size(size[~kinked])), slopes, bends, random
         )
     grads, size, noise, slack = (np.where(kinked, 0.0, part) for part in (grads, size, noise, inherited + bend + lost))
     return output_grads, _Estimate(grads=grads, size=size, noise=noise, slack=slack, kinked=kinked)
