@@ -1,7 +1,7 @@
 """The verdicts of a database's `cpu` rows, and the cause of each mismatch.
 
-That a gradient is wrong is confirmed without the reference: by differences of Warp's own compiled forward pass, which at
-an edge must agree from both sides. A result that is wrong for strided arrays is confirmed by Warp's own result for
+That a gradient is wrong is confirmed without the reference: by differences of Warp's own compiled forward pass, which
+at an edge must agree from both sides. A result that is wrong for strided arrays is confirmed by Warp's own result for
 contiguous ones. A cause is confirmed by taking it away and seeing the check pass. Failing that, the code's known traps
 are named.
 """

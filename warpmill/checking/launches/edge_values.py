@@ -105,13 +105,15 @@ def _named(leaves: Sequence[Leaf]) -> str:
 def _ties(leaves: Sequence[Leaf], args: Arrays, constants: Sequence[float]) -> Iterator[Edge]:
     """Yield edges at which two cells are equal, or two arguments, or an argument and a constant of the source."""
     floats = [leaf for leaf in leaves if leaf.type.is_float]
-    first = {leaf.path: args[leaf.path][(0,) * leaf.rank] for leaf in floats}
+    cells = {leaf.path: args[leaf.path].reshape(-1, *leaf.type.shape) for leaf in floats}
+    # The largest cell, since a tie of two zeros is another edge.
+    common = {path: data[np.abs(data).reshape(len(data), -1).sum(axis=1).argmax()] for path, data in cells.items()}
     for leaf in (leaf for leaf in floats if leaf.rank):
-        same = np.broadcast_to(first[leaf.path], args[leaf.path].shape)
+        same = np.broadcast_to(common[leaf.path], args[leaf.path].shape)
         yield Edge(f"the cells of `{leaf.path}` are equal", {leaf.path: same}, only_for_a_tie=True)
     for a, b in combinations(floats, 2):
         if a.type == b.type:
-            values = {leaf.path: np.broadcast_to(first[a.path], args[leaf.path].shape) for leaf in (a, b)}
+            values = {leaf.path: np.broadcast_to(common[a.path], args[leaf.path].shape) for leaf in (a, b)}
             yield Edge(f"`{a.path}` equals `{b.path}`", values, only_for_a_tie=not a.type.shape)
     for number in constants[:_MOST_CONSTANTS]:
         for leaf in (leaf for leaf in floats if not leaf.type.shape):
