@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, distinct, exists, func, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    and_,
+    distinct,
+    exists,
+    false,
+    func,
+    select,
+    tuple_,
+)
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database, among
@@ -29,10 +41,11 @@ from warpmill.models.standing import (
     stored_versions,
     with_standing_check,
 )
+from warpmill.models.status import JobStatus
 from warpmill.models.store import artifact_key
 from warpmill.models.tables import ancestors, artifacts, checks, failures, jobs, kernels, members, progress, test_cases
 from warpmill.records.licenses import joint_license
-from warpmill.records.states import CheckLevel, OriginKind, Verdict
+from warpmill.records.states import CheckLevel, OriginKind, Outcome, Verdict
 from warpmill.records.targets import BACKENDS, CUDA, GPU, Target
 
 Row = dict[str, Any]
@@ -47,23 +60,51 @@ class RowFilter:
     min_check: str = "none"
     min_coverage: float | None = None
     include_mismatches: bool = False
+    # Also take the rows that only their gradient would keep out. They come with `forward_only` set.
+    include_forward_only: bool = False
     # None takes each kernel's newest.
     warp_version: str | None = None
 
 
+_PASSED_FORWARD = checks.c.forward_check == Verdict.PASSED
+_PASSED_WHOLE = and_(_PASSED_FORWARD, checks.c.backward_check.in_((Verdict.PASSED, Verdict.NO_BACKWARD)))
+
+
+def _has_wrong_result(check: FromClause) -> ColumnElement[bool]:
+    return check.c.forward_check == Verdict.MISMATCH
+
+
+def _has_any_fault(check: FromClause) -> ColumnElement[bool]:
+    # Where a captured program wants no gradient, a wrong one is recorded but gives no verdict.
+    return mismatched(check) | check.c.mismatch.is_not(None)
+
+
+def _is_suspect(
+    has_fault: Callable[[FromClause], ColumnElement[bool]], passed: ColumnElement[bool]
+) -> ColumnElement[bool]:
+    """Whether the row has the fault on either target, since both come from one code generator.
+
+    The other target's fault does not count if a checker at least as new has passed this row.
+    """
+    twin, its = artifacts.alias(), checks.alias()
+    found = exists().select_from(with_standing_check(twin, its))
+    found = found.where(*(twin.c[name] == artifacts.c[name] for name in ("kernel_id", "warp_version")))
+    return found.where(has_fault(its), ~passed | (its.c.checker_version > checks.c.checker_version))
+
+
+def _is_forward_only(wanted: RowFilter) -> ColumnElement[bool]:
+    """Whether a row that the filter takes may be used only without its gradient."""
+    can_be = wanted.include_forward_only and not wanted.include_mismatches
+    return _is_suspect(_has_any_fault, _PASSED_WHOLE) if can_be else false()
+
+
 def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElement[bool]]:
-    check = checks.c
-    forward = check.forward_check == Verdict.PASSED
-    whole = and_(forward, check.backward_check.in_((Verdict.PASSED, Verdict.NO_BACKWARD)))
+    check, forward, whole = checks.c, _PASSED_FORWARD, _PASSED_WHOLE
     failed = exists().where(same_row(failures, artifacts))
     conditions = [artifacts.c.target.in_([t.name for t in targets]), ~failed, *in_job(artifacts, wanted.job)]
     if not wanted.include_mismatches:
-        # Both targets come from one code generator, so a row falls with either's mismatch, unless a checker at
-        # least as new has passed it whole.
-        twin, its = artifacts.alias("twin"), checks.alias("twin_check")
-        suspect = exists().select_from(with_standing_check(twin, its))
-        suspect = suspect.where(*(twin.c[name] == artifacts.c[name] for name in ("kernel_id", "warp_version")))
-        conditions.append(~suspect.where(mismatched(its), ~whole | (its.c.checker_version > check.checker_version)))
+        fault, passed = (_has_wrong_result, forward) if wanted.include_forward_only else (_has_any_fault, whole)
+        conditions.append(~_is_suspect(fault, passed))
     for column, values in ((kernels.c.kernel_type, wanted.kernel_types), (kernels.c.size, wanted.sizes)):
         if values is not None:
             conditions.append(column.in_(values))
@@ -135,6 +176,14 @@ class Reader:
         query = select(func.count(distinct(checks.c.kernel_id))).filter_by(backend=GPU.name, **artifact_key(CUDA))
         return self._connection.execute(query.where(is_open_mismatch(checks), *in_job(checks, job_id))).scalar_one()
 
+    def count_wrong_gradients(self, job_id: int) -> int:
+        """Count the job's kernel-targets that passed forward and mismatched backward."""
+        same = and_(members.c.kernel_id == artifacts.c.kernel_id, members.c.target == artifacts.c.target)
+        query = select(func.count()).select_from(with_standing_check(artifacts).join(members, same))
+        query = query.where(members.c.job_id == job_id, is_newest(artifacts, self._ranked_for(job_id)))
+        wrong = and_(_PASSED_FORWARD, checks.c.backward_check == Verdict.MISMATCH)
+        return self._connection.execute(query.where(wrong)).scalar_one()
+
     @cached_property
     def _warp_versions(self) -> list[str]:
         return stored_versions(self._connection)
@@ -190,7 +239,8 @@ class Reader:
         It asks for a page of ids at a time, since for all at once a database may sort every row on disk.
         """
         order = (kernels.c.structure_hash, kernels.c.id)
-        query = _heads().where(*_conditions(targets, wanted), self._of_version(wanted.warp_version))
+        query = _heads().add_columns(_is_forward_only(wanted).label("forward_only"))
+        query = query.where(*_conditions(targets, wanted), self._of_version(wanted.warp_version))
         query = query.order_by(*order, artifacts.c.target, artifacts.c.warp_version)
         ids, last = select(*order).order_by(*order).limit(_PAGE), ("", "")
         while page := self._connection.execute(ids.where(tuple_(*order) > last)).all():
@@ -232,3 +282,11 @@ class Reader:
 def reading(database: Database) -> Iterator[Reader]:
     with database.snapshot() as connection:
         yield Reader(connection)
+
+
+def wrong_gradients(database: Database, status: JobStatus) -> int:
+    """Count the mismatches of a job whose only fault is the gradient."""
+    if not status.outcomes[Outcome.MISMATCHED]:
+        return 0
+    with reading(database) as reader:
+        return reader.count_wrong_gradients(status.job.id)

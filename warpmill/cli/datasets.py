@@ -33,7 +33,7 @@ def export(
     ] = "none",
     min_coverage: Annotated[
         float | None,
-        Option(metavar="F", help="Only rows whose test case reaches this share of statements, from 0 to 1."),
+        Option(metavar="F", help="Only rows whose check reaches this share of statements, from 0 to 1."),
     ] = None,
     include_mismatches: Annotated[bool, Option("--include-mismatches", help="Keep rows that failed a check.")] = False,
     captured_inputs: o.CapturedInputs = False,
@@ -113,7 +113,12 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
     with progress_bar("rows", total_is_bound=True) as update:
         counts = write(database, out, options, overwrite, update, processes)
     parts = ", ".join(f"{target}/{split} {count:,}" for (target, split), count in sorted(counts.rows.items()))
-    print(f"exported {counts.rows.total():,} rows to {out}: {parts}")
+    print(f"exported {counts.rows.total():,} rows to {out}: {parts or 'every split is empty'}")
+    if counts.for_scoring:
+        print(
+            f"left {counts.for_scoring:,} rows with a wrong gradient out of the splits; "
+            "they still serve --task forward and --task python"
+        )
     if options.tokenizer:
         print(f"{counts.tokens.total():,} tokens")
     if counts.like_real:

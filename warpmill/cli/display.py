@@ -10,7 +10,7 @@ from warpmill.producer.summary import document
 from warpmill.records.states import CheckLevel, Outcome
 
 
-def summary(status: JobStatus, duplicates: int = 0) -> str:
+def summary(status: JobStatus, duplicates: int = 0, wrong_gradients: int = 0) -> str:
     counts, job = status.outcomes, status.job
     parts = [
         f"{counts[Outcome.PASSED]:,} passed",
@@ -24,6 +24,10 @@ def summary(status: JobStatus, duplicates: int = 0) -> str:
         lines.append(f"{status.changed:,} {'verdict' if status.changed == 1 else 'verdicts'} changed")
     if duplicates:
         lines.append(f"{duplicates:,} duplicates dropped: seeds that gave a kernel which the job already had")
+    if wrong_gradients:
+        lines.append(
+            f"{wrong_gradients:,} mismatched only in the gradient; such rows still serve --task forward,python"
+        )
     if counts[Outcome.MISMATCHED] or status.failed:
         lines.append(f"see `warpmill failures {job.id}`")
     elif counts[Outcome.UNCHECKED] and job.spec.level is CheckLevel.RUN:

@@ -15,6 +15,7 @@ import yaml
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import Part, Record, columns_for
 from warpmill.dataset.splits import SPLITS
+from warpmill.records.layout import FORWARD_ONLY
 from warpmill.records.results import OWN_LICENSE
 
 _LONGEST_LICENSE_NAME = 60
@@ -35,20 +36,30 @@ class ExportCounts:
     left_out: list[Part] = field(default_factory=list)
     # Rows that were kept out of `train` because a real kernel has their shape.
     like_real: int = 0
+    # The records of a task export that come from forward-only rows. They are among `rows`.
+    forward_only: int = 0
+    # The forward-only rows of a plain export. They are in no split, and not among `rows`.
+    for_scoring: int = 0
 
     def add(self, record: Record) -> None:
         row = record.row
+        self.licenses[row["license"] or "unknown"] += 1
+        self.warp_versions.add(row["warp_version"])
+        self.generator_versions.update(filter(None, [row["generator_version"]]))
+        if record.options.is_for_scoring_only(row):
+            self.for_scoring += 1
+            return
+        self.forward_only += bool(row["forward_only"])
         self.parts[record.part] += 1
         self.tokens[record.part] += record.tokens
         self.rows[row["target"], row["split"]] += 1
         self.checks[row["target"], row["checked_on"] or "not run", row["forward_check"], row["backward_check"]] += 1
-        self.licenses[row["license"] or "unknown"] += 1
-        self.warp_versions.add(row["warp_version"])
-        self.generator_versions.update(filter(None, [row["generator_version"]]))
 
     def merge(self, other: "ExportCounts") -> None:
         for name in ("rows", "checks", "licenses", "warp_versions", "generator_versions", "parts", "tokens"):
             getattr(self, name).update(getattr(other, name))
+        self.forward_only += other.forward_only
+        self.for_scoring += other.for_scoring
 
 
 def _license(names: Collection[str]) -> dict[str, str]:
@@ -71,6 +82,8 @@ def _feature(type_: pa.DataType) -> dict[str, Any]:
 
 def render_card(counts: ExportCounts, options: ExportOptions, commands: list[str], digests: Mapping[str, str]) -> str:
     targets = [target for target in map(str, options.targets) if any(counts.rows[target, split] for split in SPLITS)]
+    # Without a config that names some files, `datasets` would load any shard that it finds, even a forward-only one.
+    targets = targets or [options.targets[0].name]
     features = [{"name": name, **_feature(column.type)} for name, column in columns_for(options).items()]
     configs: list[dict[str, Any]] = [
         {
@@ -79,8 +92,7 @@ def render_card(counts: ExportCounts, options: ExportOptions, commands: list[str
             "description": f"Rows for {target}, with the digest {digests[target]}",
             "data_files": [
                 {"split": split, "path": f"{target}/{split}-*.{options.format}"}
-                for split in SPLITS
-                if counts.rows[target, split]
+                for split in [split for split in SPLITS if counts.rows[target, split]] or SPLITS[:1]
             ],
         }
         for target in targets
@@ -100,7 +112,8 @@ def render_card(counts: ExportCounts, options: ExportOptions, commands: list[str
         header=yaml.safe_dump(header, sort_keys=False),
         counts=counts,
         targets=targets,
-        splits=[split for split in SPLITS if any(counts.rows[target, split] for target in targets)],
+        splits=[split for split in SPLITS if any(counts.rows[target, split] for target in targets)] or SPLITS[:1],
+        forward_only_folder=FORWARD_ONLY,
         columns=columns_for(options),
         commands=commands,
         fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(commands)))]),

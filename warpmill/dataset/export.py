@@ -23,6 +23,7 @@ from warpmill.dataset.splits import is_left_out
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.rows import Reader, Row, reading
+from warpmill.records.layout import FORWARD_ONLY
 from warpmill.records.targets import Target
 from warpmill.system.processes import PoolMap, forked_pool
 from warpmill.system.scratch import Scratch
@@ -37,6 +38,14 @@ class _Page(NamedTuple):
 
     heads: list[Row]
     cutoffs: Cutoffs
+
+
+class _EncodedPage(NamedTuple):
+    """A page's records by split: those of the dataset itself, and those that are written only for scoring."""
+
+    listed: dict[str, EncodedRows]
+    for_scoring: dict[str, EncodedRows]
+    counts: ExportCounts
 
 
 def _paged(heads: Iterable[Row], whole_shapes: bool) -> Iterator[list[Row]]:
@@ -69,14 +78,21 @@ class _PageWorker:
     def candidates(self, page: _Page) -> list[Candidate]:
         return [Candidate.of(record, page.cutoffs) for record in self._records(page.heads, None)]
 
-    def encode(self, page: _Page) -> tuple[dict[str, EncodedRows], ExportCounts]:
-        counts, by_split = ExportCounts(), defaultdict(list)
+    def _encoded(self, by_split: dict[str, list[Row]]) -> dict[str, EncodedRows]:
+        schema = pa.schema([(name, column.type) for name, column in columns_for(self.options).items()])
+        return {split: encode(rows, self.options.format, schema, self.scratch) for split, rows in by_split.items()}
+
+    def encode(self, page: _Page) -> _EncodedPage:
+        counts, listed, for_scoring = (
+            ExportCounts(),
+            defaultdict[str, list[Row]](list),
+            defaultdict[str, list[Row]](list),
+        )
         for record in self._records(page.heads, page.cutoffs):
+            by_split = for_scoring if self.options.is_for_scoring_only(record.row) else listed
             by_split[record.part.split].append(record.values())
             counts.add(record)
-        schema = pa.schema([(name, column.type) for name, column in columns_for(self.options).items()])
-        encoded = {split: encode(rows, self.options.format, schema, self.scratch) for split, rows in by_split.items()}
-        return encoded, counts
+        return _EncodedPage(self._encoded(listed), self._encoded(for_scoring), counts)
 
 
 def _commands(reader: Reader, options: ExportOptions) -> list[str]:
@@ -104,11 +120,11 @@ class _Exporter:
     def _heads(self, target: Target) -> Iterator[Row]:
         # A token budget reads each target twice, so start its count again.
         self._like_real[target.name] = 0
-        for head in self._reader.heads((target,), self._options.rows):
-            if is_left_out(head, self._options.hold_out):
-                self._like_real[target.name] += 1
-            else:
+        for head in self._reader.heads((target,), self._options.rows_to_read):
+            if not is_left_out(head, self._options.hold_out):
                 yield head
+            elif not self._options.is_for_scoring_only(head):
+                self._like_real[target.name] += 1
 
     def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs]) -> Iterator[_Page]:
         options = self._options
@@ -132,12 +148,16 @@ class _Exporter:
         if options.token_budget:
             sample, counts.left_out = self._sampler(options.token_budget).sample()
         for target in options.targets:
-            with SplitWriter(folder / target.name, options.format, options.shard_mb << 20) as writer:
-                for by_split, page_counts in self._map(_PageWorker.encode, self._pages(target, lambda: sample)):
-                    counts.merge(page_counts)
-                    writer.add(by_split)
+            with (
+                SplitWriter(folder / target.name, options.format, options.shard_mb << 20) as listed,
+                SplitWriter(folder / FORWARD_ONLY / target.name, options.format, options.shard_mb << 20) as for_scoring,
+            ):
+                for page in self._map(_PageWorker.encode, self._pages(target, lambda: sample)):
+                    counts.merge(page.counts)
+                    listed.add(page.listed)
+                    for_scoring.add(page.for_scoring)
         counts.like_real = self._like_real.total()
-        if not counts.rows:
+        if not (counts.rows or counts.for_scoring):
             raise WarpmillError("no stored row fits, so nothing was exported; see `warpmill status` and the filters")
         if unused := sorted(set(options.hold_out) - self._features):
             raise UsageError(f"no exported kernel has the feature {unused[0]!r}; see the `features` column")

@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 from warpmill.dataset.options import ExportOptions
 from warpmill.errors import WarpmillError
 from warpmill.models.rows import Reader
-from warpmill.records.targets import TARGET_NAMES
+from warpmill.records.layout import FORWARD_ONLY, shard_folders
 
 _KEYS = ("id", "target", "checked_on")
 _BATCH_ROWS = 500
@@ -103,7 +103,7 @@ def digest_of_shards(folder: Path) -> str:
 
 def _dataset_files(folder: Path) -> list[Path]:
     """List the files that an export would replace, or that would be read as part of it."""
-    shards = [path for target in TARGET_NAMES for path in sorted((folder / target).glob("*-?????-of-?????.*"))]
+    shards = [path for parent in shard_folders(folder) for path in sorted(parent.glob("*-?????-of-?????.*"))]
     return [path for path in (folder / CARD, *shards) if os.path.lexists(path)]
 
 
@@ -117,7 +117,7 @@ def check_creatable(folder: Path) -> None:
 
 def check_writable(folder: Path, plan: PlannedExport, overwrite: bool, database: Path | None) -> None:
     """Raise unless the folder is new, holds nothing but the database, or holds an unedited export that is repeated."""
-    for path in (folder, *(folder / target for target in TARGET_NAMES)):
+    for path in (folder, *shard_folders(folder)):
         check_creatable(path)
     if not folder.exists():
         return
@@ -183,8 +183,8 @@ def _move_in(partial: Path, folder: Path, plan: PlannedExport) -> None:
     for path in _dataset_files(folder):
         path.unlink()
     for name in (_MANIFEST, *reversed(files)):
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (partial / name).replace(folder / name)
-    for target in TARGET_NAMES:
+    for path in (*shard_folders(folder), folder / FORWARD_ONLY):
         with suppress(OSError):
-            (folder / target).rmdir()
+            path.rmdir()

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from warpmill.dataset.commands import as_flags, job_flags
 from warpmill.errors import UsageError
 from warpmill.models.jobs import JobSpec
-from warpmill.models.rows import RowFilter
+from warpmill.models.rows import Row, RowFilter
 from warpmill.records.targets import TARGETS, Target
 
 
@@ -38,6 +38,16 @@ class ExportOptions:
             raise UsageError(f"--min-coverage is a share from 0 to 1, not {self.rows.min_coverage}")
         if not self.tasks and (self.chat or self.wording != 0):
             raise UsageError(f"{'--chat' if self.chat else '--wording'} needs --task")
+
+    @property
+    def rows_to_read(self) -> RowFilter:
+        """The filter, with forward-only rows if there is a use for them. A sample of plain rows is not for scoring."""
+        has_use = self.tasks != ("backward",) if self.tasks else self.token_budget is None
+        return replace(self.rows, include_forward_only=has_use)
+
+    def is_for_scoring_only(self, row: Row) -> bool:
+        """Return whether the row stays out of the splits, and is written only so that answers to it can be scored."""
+        return bool(row["forward_only"]) and not self.tasks
 
     def request(self, spec: JobSpec | None, listed_ids: Iterable[str] = ()) -> str:
         """Describe the export in one string. An export may replace an earlier one only if their strings are equal."""

@@ -1,6 +1,7 @@
 """An export's records and their columns. A stored row gives one record, or one prompt and answer for each task."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from warpmill import prompts
 from warpmill.dataset.cases import shown_check
+from warpmill.dataset.forward_only import without_gradient
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.splits import split_of
 from warpmill.models.rows import Row
@@ -53,7 +55,7 @@ _ROW = {
     "license": Column(_TEXT, "the licence of the Python source; null if unknown"),
     "checker_version": Column(pa.int32(), "the version of the checker that gave the verdicts"),
     "coverage": Column(
-        pa.float64(), "the share of statements that the test case reaches; null if not run or not known"
+        pa.float64(), "the share of statements that the check's launches reach; null if not run or not known"
     ),
     "parent_id": Column(_TEXT, "the kernel that this one was derived from, or null"),
 }
@@ -158,13 +160,18 @@ def records(
     sample: Container[Record] | None = None,
 ) -> Iterator[Record]:
     """Yield the records within --max-tokens, --max-per-structure and `sample`. `rows` must be grouped by shape."""
-    shape, taken = "", dict[str, int]()
+    shape, taken = "", Counter[tuple[str, bool]]()
     for stored in rows:
-        row = _exported_row(stored, options.hold_out)
+        usable = without_gradient(stored) if stored["forward_only"] else stored
+        if usable is None:
+            continue
+        row = _exported_row(usable, options.hold_out)
         if row["structure_hash"] != shape:
-            shape, taken = row["structure_hash"], dict.fromkeys(options.tasks or ("",), 0)
-        for task in taken:
-            if taken[task] == options.max_per_structure or (task == "backward" and row["ir_backward"] is None):
+            shape, taken = row["structure_hash"], Counter()
+        for task in options.tasks or ("",):
+            # A row outside the splits must not take the place of one in them.
+            group = task, options.is_for_scoring_only(row)
+            if taken[group] == options.max_per_structure or (task == "backward" and row["ir_backward"] is None):
                 continue
             record = Record(row, task, options, count_tokens)
             wanted = sample is None or record in sample
@@ -172,6 +179,6 @@ def records(
             if not wanted and options.max_per_structure is None:
                 continue
             if options.max_tokens is None or record.tokens <= options.max_tokens:
-                taken[task] += 1
+                taken[group] += 1
                 if wanted:
                     yield record

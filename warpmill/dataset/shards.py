@@ -89,7 +89,7 @@ class _Shards:
         if self._waiting_bytes:
             table = pa.Table.from_batches(self._waiting)
             if self._writer is None:
-                self._folder.mkdir(exist_ok=True)
+                self._folder.mkdir(parents=True, exist_ok=True)
                 self._paths.append(self._folder / f"{self._split}-{len(self._paths)}.part")
                 self._writer = _open_shard(self._paths[-1], self._format, table.schema)
             if isinstance(self._writer, pq.ParquetWriter):

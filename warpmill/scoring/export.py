@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from warpmill.errors import WarpmillError
+from warpmill.records.layout import FORWARD_ONLY, shard_folders
 from warpmill.records.results import PLACE_SEPARATOR
-from warpmill.records.targets import TARGETS
 from warpmill.records.versions import installed_versions
 from warpmill.scoring.questions import Key, Row
 
@@ -71,9 +71,9 @@ class Export:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         kinds = ("*.parquet", "*.jsonl")
-        self._shards = sorted(
-            path for target in TARGETS for kind in kinds for path in (folder / target.name).glob(kind)
-        )
+        self._shards = [
+            path for parent in shard_folders(folder) for kind in kinds for path in sorted(parent.glob(kind))
+        ]
         if not self._shards:
             raise WarpmillError(f"{folder} holds no dataset; make one with `warpmill export --out {folder}`")
         self._places: dict[Key, tuple[Path, int]] = {}
@@ -93,7 +93,11 @@ class Export:
             if complaint := self.lacks(key):
                 raise WarpmillError(complaint)
             wanted[self._places[key]].append(key[0])
-        found = [row for (path, place), ids in wanted.items() for row in _rows_at(path, place, ids)]
+        found: list[Row] = [
+            row | {"forward_only": path.is_relative_to(self.folder / FORWARD_ONLY)}
+            for (path, place), ids in wanted.items()
+            for row in _rows_at(path, place, ids)
+        ]
         found.sort(key=lambda row: row["warp_version"] == installed_versions().warp)
         rows = {(row["id"], row["target"]): row for row in found}
         if not rows.keys() >= set(keys):

@@ -24,7 +24,7 @@ class Question:
     task: str
     source: str
     ir: Ir
-    # The dataset's own answer. None for the backward task of a kernel without a backward pass.
+    # The dataset's own answer. None for the backward task of a row without a backward pass.
     truth: str | None
     test_case: str | None
     # Whether Warp's own code is known to be wrong.
@@ -32,6 +32,10 @@ class Question:
 
     @classmethod
     def of(cls, row: Mapping[str, Any], task: str) -> Self:
+        if task == "backward":
+            mismatched = row.get("forward_only", False) or row.get("backward_check") == Verdict.MISMATCH
+        else:
+            mismatched = row.get("forward_check") == Verdict.MISMATCH
         return cls(
             target=row["target"],
             task=task,
@@ -39,7 +43,7 @@ class Question:
             ir=Ir(row["ir_prelude"], row["ir_forward"], row["ir_backward"]),
             truth=prompts.answer(row, task),
             test_case=row["test_case"],
-            mismatched=row.get("backward_check" if task == "backward" else "forward_check") == Verdict.MISMATCH,
+            mismatched=mismatched,
         )
 
     @property

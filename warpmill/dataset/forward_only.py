@@ -1,0 +1,49 @@
+"""Forward-only rows: those whose only fault is their gradient. They still serve the tasks that show no gradient."""
+
+import ast
+import re
+from collections.abc import Iterable
+
+from warpmill import prompts
+from warpmill.models.rows import Row
+
+_GRADIENT_DECORATOR = re.compile(r"\bfunc_(grad|replay)\b")
+_HELPERS_ADJOINT = re.compile(r"\badj_\w+_\d+\(")
+
+
+def _is_custom_gradient(function: ast.FunctionDef) -> bool:
+    called = (ast.unparse(node.func) for node in function.decorator_list if isinstance(node, ast.Call))
+    return any(name.rpartition(".")[2] == "func_grad" for name in called)
+
+
+def _names_used(statements: Iterable[ast.stmt]) -> set[str]:
+    return {node.id for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)}
+
+
+def _without_custom_gradients(source: str) -> str | None:
+    """Remove a module's `@wp.func_grad` functions. Return None if other code for the backward pass would remain."""
+    if not _GRADIENT_DECORATOR.search(source):
+        return source
+    body, lines = ast.parse(source).body, source.split("\n")
+    functions = [node for node in body if isinstance(node, ast.FunctionDef)]
+    gradients = list(filter(_is_custom_gradient, functions))
+    used_only_by_them = _names_used(gradients) - _names_used(node for node in body if node not in gradients)
+    if any(function.name in used_only_by_them for function in functions):
+        return None
+    for gradient in reversed(gradients):
+        # The blank lines and comments above it go with it.
+        del lines[body[body.index(gradient) - 1].end_lineno : gradient.end_lineno]
+    rest = "\n".join(lines)
+    return None if _GRADIENT_DECORATOR.search(rest) else rest
+
+
+def without_gradient(row: Row) -> Row | None:
+    """Take the backward function, the helpers' adjoints and any hand-written gradients out of a row.
+
+    Return None if some cannot be taken out, as when the forward pass calls an adjoint through `wp.grad`.
+    """
+    source = _without_custom_gradients(row["python_source"])
+    prelude = prompts.forward_prelude(row["ir_prelude"], row["ir_forward"])
+    if source is None or _HELPERS_ADJOINT.search(prelude):
+        return None
+    return row | {"python_source": source, "ir_prelude": prelude, "ir_backward": None}
