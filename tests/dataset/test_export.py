@@ -258,7 +258,8 @@ def test_the_card_names_other_licences_and_warns_of_what_moves_a_split(exported,
 
 
 @pytest.mark.parametrize("task", ["forward", "backward", "python"])
-def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, task):
+def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, first_run, task):
+    everything += read_rows(first_run / "data" / "forward-only")
     source = {(row["id"], row["target"]): row for row in everything}
     rows = exported("--task", task)
     assert len(rows) == sum(task != "backward" or row["ir_backward"] is not None for row in everything)
@@ -274,7 +275,7 @@ def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, 
         assert ("@wp.kernel" if task == "python" else "var_0") not in row["prompt"]
 
 
-def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exported, stocked):
+def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exported, stocked, everything):
     out = stocked / "out"
     out.mkdir()
     (out / "notes.txt").write_text("mine")
@@ -283,7 +284,8 @@ def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exp
     assert "different export" in exported("--format", "jsonl", status=1)
     (out / "README.md").write_text("edited")
     assert "was changed" in exported(status=1)
-    assert len(exported("--format", "jsonl", "--target", "cpu", "--overwrite")) == 100
+    on_cpu = [row for row in everything if row["target"] == "cpu"]
+    assert exported("--format", "jsonl", "--target", "cpu", "--overwrite") == on_cpu
     assert (out / "notes.txt").read_text() == "mine"
 
 

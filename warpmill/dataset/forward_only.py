@@ -16,8 +16,15 @@ def _is_custom_gradient(function: ast.FunctionDef) -> bool:
     return any(name.rpartition(".")[2] == "func_grad" for name in called)
 
 
-def _names_used(statements: Iterable[ast.stmt]) -> set[str]:
-    return {node.id for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)}
+def _globals_used(statements: Iterable[ast.stmt]) -> set[str]:
+    used = set()
+    for statement in statements:
+        nodes = list(ast.walk(statement))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        own |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        used |= {name.id for name in names} - own
+    return used
 
 
 def _without_custom_gradients(source: str) -> str | None:
@@ -27,7 +34,7 @@ def _without_custom_gradients(source: str) -> str | None:
     body, lines = ast.parse(source).body, source.split("\n")
     functions = [node for node in body if isinstance(node, ast.FunctionDef)]
     gradients = list(filter(_is_custom_gradient, functions))
-    used_only_by_them = _names_used(gradients) - _names_used(node for node in body if node not in gradients)
+    used_only_by_them = _globals_used(gradients) - _globals_used(node for node in body if node not in gradients)
     if any(function.name in used_only_by_them for function in functions):
         return None
     for gradient in reversed(gradients):
