@@ -8,6 +8,7 @@ from warpmill.cli.progress import note, progress_bar
 from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.models.database import Database
 from warpmill.models.jobs import Job, JobSpec
+from warpmill.models.rows import wrong_gradients
 from warpmill.models.status import duplicates, job_status
 from warpmill.system.settings import Settings
 from warpmill.worker.local import run_locally
@@ -35,5 +36,5 @@ def work_on(settings: Settings, database: Database, job: Job, jobs: int, gpus: l
     except KeyboardInterrupt:
         note("stopped; the same command goes on from here")
         raise typer.Exit(1) from None
-    print(summary(status, duplicates(database, job)))
+    print(summary(status, duplicates(database, job), wrong_gradients(database, status)))
     return status.succeeded

@@ -42,7 +42,8 @@ class Judge:
     def __init__(self, runner: Runner, question: Question, rules: Rules) -> None:
         self._runner, self._question, self._seconds = runner, question, rules.seconds
         self._emulated = runner.emulates(question)
-        made = "the kernel has no backward pass" if question.truth is None else trials_for(question, rules.seed)
+        has_no_backward = question.truth is None and not question.mismatched
+        made = "the kernel has no backward pass" if has_no_backward else trials_for(question, rules.seed)
         self._trials, self._why_no_trials = ([], made) if isinstance(made, str) else (made, "")
 
     def score(self, code: str) -> Score:
