@@ -51,7 +51,7 @@ def _cases(question: Question, module: Module, seed: int) -> list[tuple[str, Cas
     if question.direction == "backward" and stored.expected_grads:
         module.work_left = MAX_WORK
         with suppress(UnsupportedError):
-            in_use = with_gradients_in_use(module, stored, candidate_of(module, stored), random)
+            in_use = with_gradients_in_use(stored, candidate_of(module, stored), random)
             cases.append(("gradients that already hold values", in_use))
     return cases
 
