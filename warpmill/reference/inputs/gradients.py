@@ -26,7 +26,7 @@ from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.interpreter import ENDLESS
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode
-from warpmill.reference.machine.memory import ATOMICS
+from warpmill.reference.machine.memory import ATOMICS, USE
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 # The limits on the size of one run. That for tiles is lower, since each lane holds whole tiles.
@@ -114,7 +114,7 @@ class Differences:
             # A cell of an array that is also an output may keep its value, and so affects itself.
             count = len(candidate.own(candidate.memory.buffers[path].written))
             cells = {cell: bits(path, cell) for cell in range(count)} if path in self.outputs.slices else {}
-            for cell, thread in touches(path, ("load",)):
+            for cell, thread in touches(path, (USE,)):
                 cells[cell] = cells.get(cell, 0) | written_by.get(thread, 0)
             reach |= {
                 n: cells[cell] for cell in sorted(cells) if cells[cell] for n in self._numbers(self.inputs, path, cell)
