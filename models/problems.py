@@ -11,8 +11,16 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, exists, func, literal, select
 
 from warpmill.models.ledger import MAX_EXPIRED_LEASES
-from warpmill.models.standing import STANDING_ROWS, in_job, is_newest, mismatched, with_standing_check
+from warpmill.models.standing import (
+    STANDING_ROWS,
+    has_latest_launch,
+    in_job,
+    is_newest,
+    mismatched,
+    with_standing_check,
+)
 from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels
+from warpmill.records.program import PROGRAM_FAULT, without_particulars
 from warpmill.records.states import ChunkState, Verdict
 from warpmill.system.text import headline
 
@@ -25,6 +33,7 @@ def without_values(message: str, ran: bool) -> str:
 
     If the kernel did not run to its end, the message may quote anything, so only its opening words are kept.
     """
+    message = without_particulars(message)
     return _VALUES.sub(" differs from the reference", message) if ran else re.split(r": |\n", message)[0]
 
 
@@ -48,6 +57,8 @@ class Problem:
     kernels: int = 1
     # Whether it was met on a captured program's arguments, which the message may then quote.
     captured: bool = False
+    # Whether it was met on other inputs than those of the kernel's latest capture.
+    on_other_inputs: bool = False
 
     def without_captured_values(self) -> Problem:
         is_mismatch = self.stage in (ProblemKind.FORWARD_MISMATCH, ProblemKind.BACKWARD_MISMATCH)
@@ -93,6 +104,7 @@ def problems_of(connection: Connection, job_id: int | None, not_run: bool, versi
     for finding, condition in findings.items():
         query: Select[*tuple[Any, ...]] = select(literal(finding.value).label("stage"), check.detail.label("message"))
         query = query.add_columns(check.launch_id.is_not(None).label("captured"))
+        query = query.add_columns((~has_latest_launch(checks)).label("on_other_inputs"))
         query = query.where(condition, *in_job(artifacts, job_id), is_newest(artifacts, versions))
         yield from _listed(connection, query, STANDING_ROWS, artifacts)
     given_up = select(*chunks.c["target", "count"]).filter_by(state=ChunkState.ABANDONED)
@@ -121,6 +133,8 @@ def group_by_cause(problems: Iterable[Problem]) -> list[Group]:
     groups: dict[tuple[str, str], Group] = {}
     for problem in problems:
         cause = _MISMATCHES.get(problem.stage) or headline(problem.message)
+        if problem.message.startswith(PROGRAM_FAULT):
+            cause = "a captured program uses the kernel wrongly"
         # Names and numbers differ from kernel to kernel where the cause does not.
         general = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b\d+\b", "_", cause)
         group = groups.setdefault((problem.stage, general), Group(stage=problem.stage, cause=cause))

@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from warpmill.models.tables import artifacts, checks, failures, kernels, members
+from warpmill.records.program import PROGRAM_ROLE
 from warpmill.records.results import CheckRequest
 from warpmill.records.states import CheckLevel, Outcome, Verdict
 from warpmill.records.targets import BACKENDS
@@ -64,6 +65,11 @@ def has_latest_launch(check: FromClause) -> ColumnElement[bool]:
     return check.c.launch_id.is_not_distinct_from(latest)
 
 
+def _is_of_another_program(check: FromClause) -> ColumnElement[bool]:
+    """Whether the check found a program's fault, and the kernel has since been taken from elsewhere or mended."""
+    return (func.coalesce(check.c.mismatch["role"].as_string(), "") == PROGRAM_ROLE) & ~has_latest_launch(check)
+
+
 def _is_overruled(check: FromClause) -> ColumnElement[bool]:
     """Whether a later check has taken this one's verdict away."""
     later = checks.alias()
@@ -76,7 +82,8 @@ def _is_overruled(check: FromClause) -> ColumnElement[bool]:
         (mismatched(check), as_strong), else_=~only_confirms_a_card
     )
     repeats = (later.c.repeat_of == check.c.id) & (later.c.forward_check != Verdict.NOT_RUN)
-    return exists().where(same_row(later, check), later.c.decisive, corrects | repeats).correlate(check)
+    is_corrected = exists().where(same_row(later, check), later.c.decisive, corrects | repeats).correlate(check)
+    return is_corrected | _is_of_another_program(check)
 
 
 def is_open_mismatch(check: FromClause) -> ColumnElement[bool]:
@@ -88,6 +95,7 @@ def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Joi
     """Join each artifact to the one check that stands for it. docs/checks.md has the rules."""
     rival = checks.alias()
     precedence = (
+        ~_is_of_another_program(rival),
         # A check that only compiled, or whose backend could not run the kernel, takes no verdict away.
         rival.c.decisive,
         _rank(rival.c.level),
@@ -136,7 +144,11 @@ def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
     # The host cannot replace a failure on a card, whichever checker met it.
     beyond_reach = false() if request.on_gpu else failure.c.on_gpu
     failed_for_good = failed.where(current(failure.c.checker_version) | beyond_reach)
-    is_enough = current(check.c.checker_version) & (as_strong | is_open_mismatch(check))
+    # A new capture is checked even if the kernel is known to be wrong, since its program has a verdict of its own.
+    own = kernels.alias()
+    is_captured = exists().where(own.c.id == check.c.kernel_id, own.c.launch_id.is_not(None)).correlate(check)
+    is_known_wrong = is_open_mismatch(check) & (has_latest_launch(check) | ~is_captured)
+    is_enough = current(check.c.checker_version) & (as_strong | is_known_wrong)
     checked = exists().where(same_row(check, row), is_enough) & ~to_retest & ~failed
     return checked if request.retry else failed_for_good | checked
 

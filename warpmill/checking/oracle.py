@@ -9,12 +9,13 @@ import numpy as np
 from warpmill.checking.launches.plan import KINDS, other_cases
 from warpmill.checking.marshal import Marshal
 from warpmill.compiler.launch import Launch, LaunchResult
+from warpmill.records.program import Usage, has_arguments
 from warpmill.records.results import Check, StoredCases
 from warpmill.records.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
 from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
-from warpmill.reference.inputs.candidates import repeated, run_like
-from warpmill.reference.inputs.case_builder import build_case, seeded
+from warpmill.reference.inputs.candidates import candidate_of, repeated, run_like
+from warpmill.reference.inputs.case_builder import best_case, build_case, seeded
 from warpmill.reference.language.module import MAX_WORK, Module
 from warpmill.reference.machine.types import UnsupportedError
 
@@ -117,25 +118,35 @@ def why_not_judged(error: Exception) -> str:
     return f"the reference cannot judge it: {error if isinstance(error, UnsupportedError) else tripped}"
 
 
+def _without_gradients(module: Module, source: str, case: Case, arrays: tuple[str, ...]) -> Case:
+    """Build a case again, so that these arrays have no gradient."""
+    if not arrays or case.without_grad:
+        return case
+    module.work_left = MAX_WORK
+    candidate = candidate_of(module, replace(case.with_args(case.args), without_grad=arrays))
+    return best_case(module, [candidate], seeded(source))
+
+
 def oracle_for(
     source: str, stored: StoredCases | None = None, salt: str = "", captured: str | None = None
 ) -> Oracle | str:
     """Build the kernel's test cases, or return why it cannot be tested."""
     try:
         module = Module(source)
-        if stored:
+        if stored and has_arguments(stored.test_case):
             return Oracle(module, [stored.test_case, *stored.other_cases.splitlines()])
-        ordinary = build_case(module, source, salt, captured)
+        ordinary = build_case(module, source, salt, captured if has_arguments(captured) else None)
+        ordinary = _without_gradients(module, source, ordinary, Usage.of(captured).without_grad)
         cases = [ordinary, *other_cases(module, ordinary, seeded(f"other launches {salt}{source}"))]
         return Oracle(module, [to_json(module, case) for case in cases])
     except Exception as error:
         return why_not_judged(error)
 
 
-def ordinary_case(source: str, salt: str = "") -> str | None:
+def ordinary_case(source: str, salt: str = "", without_grad: tuple[str, ...] = ()) -> str | None:
     """Build only the kernel's ordinary test case, as JSON. Return None if it cannot be tested."""
     try:
         module = Module(source)
-        return to_json(module, build_case(module, source, salt))
+        return to_json(module, _without_gradients(module, source, build_case(module, source, salt), without_grad))
     except Exception:
         return None

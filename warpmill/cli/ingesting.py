@@ -124,10 +124,11 @@ def capture(
     optimize: o.Optimize = False,
     db: o.Db = None,
 ) -> None:
-    """Run a program, and check the kernels that it launches on its own arguments.
+    """Run a program, judge its launches, and check their kernels on its own arguments.
 
-    Those arguments, cut down to at most 256 threads and 20,000 numbers, are stored until `warpmill delete` removes
-    the job. The report goes to stderr. The exit status is the program's, unless that is 0 and --strict finds a fault.
+    A launch is at fault if it races, goes out of bounds, or loses values that its gradient needs. One launch of each
+    kernel, cut down to at most 256 threads and 20,000 numbers, is stored until `warpmill delete` removes the job. The
+    report goes to stderr. The exit status is the program's, unless that is 0 and --strict finds a fault.
     """
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
@@ -181,4 +182,5 @@ def _print_problems(
         problems = [*reader.problems(job_id), *(reader.never_run(job_id) if unchecked_too else ())]
     for line in collected.problem_lines(problems):
         print(line)
-    return (strict or unchecked_too) and bool(problems or collected.rejected or (unchecked_too and collected.skipped))
+    is_faulty = collected.has_faults(problems) or collected.rejected or (unchecked_too and bool(collected.skipped))
+    return (strict or unchecked_too) and is_faulty

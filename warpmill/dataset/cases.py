@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from warpmill.checking.oracle import ordinary_case
 from warpmill.models.problems import without_values
 from warpmill.models.rows import Row
+from warpmill.records.program import has_arguments
 from warpmill.reference.case import case_text, move_to_partial
 from warpmill.reference.machine.types import Data
 
@@ -83,10 +84,10 @@ def with_one_tolerance(text: str) -> str | None:
     return case_text(case | {"atol": max(forward_atol, _widest(kept.values()))})
 
 
-def _searched_case(source: str) -> str | None:
+def _searched_case(source: str, without_grad: tuple[str, ...]) -> str | None:
     """Have the reference make a new test case that one `atol` can judge, or return None if it finds none."""
     for salt in _SALTS:
-        case = ordinary_case(source, salt)
+        case = ordinary_case(source, salt, without_grad)
         if case is None:
             return None
         if text := with_one_tolerance(case):
@@ -100,7 +101,7 @@ def shown_check(row: Row, captured_inputs: bool) -> Row:
     is_private = row["launch_id_of_check"] is not None and not captured_inputs
     if is_private and detail:
         detail = without_values(detail, ran=text is not None)
-    if text is None:
+    if not has_arguments(text):
         return {"test_case": None, "check_detail": detail}
     if is_private and from_json(text).get("captured"):
         why = "it was checked on a program's own arguments, which are left out"
@@ -108,6 +109,6 @@ def shown_check(row: Row, captured_inputs: bool) -> Row:
         return {"test_case": shown, "check_detail": detail}
     else:
         why = "it was checked on inputs that one atol cannot judge"
-    shown = _searched_case(row["python_source"])
+    shown = _searched_case(row["python_source"], tuple(from_json(text).get("without_grad", ())))
     instead = "the test case has searched inputs" if shown else "no others were found"
     return {"test_case": shown, "check_detail": "; ".join(filter(None, (detail, f"{why}, and {instead}")))}

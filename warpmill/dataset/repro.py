@@ -11,6 +11,7 @@ import jinja2
 
 from warpmill.errors import WarpmillError
 from warpmill.records.fingerprint import describe
+from warpmill.records.program import PROGRAM_FAULT, has_arguments
 from warpmill.records.states import Verdict
 from warpmill.reference.case import UNCHECKED
 
@@ -21,7 +22,7 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
     """Write the script for one of a kernel's rows: the one with a mismatch, if there is one."""
-    ran = [row for row in rows if row["test_case"] is not None]
+    ran = [row for row in rows if has_arguments(row["test_case"])]
     if not ran:
         reasons = [row["detail"] for row in rows if row["detail"]]
         why = f": {reasons[0]}" if reasons else ""
@@ -33,7 +34,7 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
     taken = {name.get_name() for name in names if name.is_assigned() or name.is_imported()}
     text = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
     template: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
-    return template.render(
+    script = template.render(
         source=source.rstrip(),
         kernel=describe(source).name,
         repeat_check=_unused("repeat_check", taken),
@@ -46,3 +47,16 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         is_clustered="cluster_dim" in source,
         device="cpu" if row["device"] is None else "cuda",
     )
+    return _with_program_fault(script, row["detail"]) if (row["detail"] or "").startswith(PROGRAM_FAULT) else script
+
+
+def _with_program_fault(script: str, detail: str) -> str:
+    """Make the script say first that the row's fault is its program's, which one launch need not show."""
+    lines = (
+        f"This row is a mismatch through {detail}.",
+        "This script repeats only the kernel's own check, on one valid launch, and so may find nothing wrong.",
+        "To see the program's fault again, run the program under `warpmill capture`.",
+    )
+    start, guard, call = script.rpartition('if __name__ == "__main__":\n')
+    prints = "".join(f"    builtins.print({line!r})\n" for line in lines)
+    return f"{start}{guard}    import builtins\n\n{prints}{call}"

@@ -14,18 +14,12 @@ from pathlib import Path
 from warpmill.compiler.process import CompilerProcess
 from warpmill.errors import UsageError
 from warpmill.ingest.collect import Collected, CollectedKernel, Progress
-from warpmill.ingest.files import source_files
-from warpmill.ingest.recording import RecordedLaunch, Recording
-from warpmill.ingest.requests import SourceFile, Verify
+from warpmill.ingest.judging import judge_kernel, source_file
+from warpmill.ingest.recording import Recording
+from warpmill.ingest.requests import Verify
 from warpmill.records.versions import installed_versions
-from warpmill.reference.case import Launch
-from warpmill.reference.inputs.cutting import chosen_launch
-from warpmill.reference.machine.types import UnsupportedError
 from warpmill.system.processes import forked_pool
 from warpmill.system.settings import Settings
-
-# Each call of a factory makes another kernel with the same source. The launches of this many are considered.
-_MAX_COPIES = 3
 
 
 def run_program(
@@ -80,39 +74,14 @@ def collect_recorded(
             answers, fault = compiler.ask(Verify(), [draft])
             lifted = replace(draft.kernel, reason=f"generating it failed: {fault.message}") if fault else answers[0]
             if lifted.source not in keys_by_source:
-                collected.add_kernels(_source_file(Path(file)), [lifted], license_)
+                collected.add_kernels(source_file(Path(file)), [lifted], license_)
             if lifted.source is not None:
                 keys_by_source.setdefault(lifted.source, []).append(key)
-    if not with_inputs:
-        return collected
     with forked_pool(recording, jobs) as map_in_pool:
-        for position, launch in enumerate(map_in_pool(_choose_launch, keys_by_source.items())):
+        for position, judged in enumerate(map_in_pool(judge_kernel, keys_by_source.items())):
             place, entry = collected.kernels[position]
-            if isinstance(launch, str):
-                collected.kernels[position] = CollectedKernel(place, replace(entry, launch=launch))
-            else:
-                collected.notes.append(f"arguments not used: {place} {entry.kernel.name}: {launch}")
+            collected.kernels[position] = CollectedKernel(place, replace(entry, launch=judged.launch))
+            if with_inputs and judged.unused:
+                collected.notes.append(f"arguments not used: {place} {entry.kernel.name}: {judged.unused}")
             on_progress(position + 1, len(keys_by_source))
     return collected
-
-
-def _source_file(path: Path) -> SourceFile:
-    if path.is_file():
-        return source_files(str(path))[0]
-    # The program made this code at run time, or has since removed the file.
-    return SourceFile(path=str(path), root=str(path.parent), module=None, label=path.name)
-
-
-def _choose_launch(recording: Recording, kernel: tuple[str, Sequence[str]]) -> str | UnsupportedError:
-    """Return the kernel's best recorded launch, cut down and encoded, or an error that says why none can be used."""
-    source, keys = kernel
-    recorded = [launch for key in keys[:_MAX_COPIES] for launch in recording.launches(key)]
-    launches = [Launch(dim=item.dim, args=dict(item.args)) for item in recorded if isinstance(item, RecordedLaunch)]
-    if not launches:
-        return UnsupportedError(recorded[0] if recorded else "they could not be copied")
-    try:
-        return chosen_launch(source, launches)
-    except UnsupportedError as error:
-        return UnsupportedError(str(error).replace("no inputs were found", "no launch was seen"))
-    except Exception as error:
-        return UnsupportedError(f"code that the reference cannot follow ({type(error).__name__}: {error})")

@@ -14,6 +14,7 @@ from warpmill.ingest.files import UnreadableError, is_worth_importing, package_o
 from warpmill.ingest.requests import Lift, Lifted, LiftWithoutImport, SourceFile
 from warpmill.models.problems import Problem, ProblemKind
 from warpmill.records.fingerprint import describe
+from warpmill.records.program import PROGRAM_FAULT, Usage
 from warpmill.records.results import Entry, Origin
 from warpmill.records.states import OriginKind
 from warpmill.system.settings import Settings
@@ -58,13 +59,30 @@ class Collected:
         by_kernel: dict[str | None, dict[str, list[Problem]]] = {}
         for problem in problems:
             by_kernel.setdefault(problem.kernel_id, {}).setdefault(problem.stage, []).append(problem)
-        return [
-            f"{_PROBLEM_TITLES.get(stage, f'failed at {stage}')}: {place} {entry.kernel.name} "
-            f"({', '.join(problem.target for problem in alike)}; id {entry.kernel.id[:12]}): "
-            f"{headline(alike[0].message)}"
-            for place, entry in self.kernels
-            for stage, alike in by_kernel.get(entry.kernel.id, {}).items()
-        ]
+        lines = []
+        for place, entry in self.kernels:
+            kernel, stages = f"{place} {entry.kernel.name}", by_kernel.get(entry.kernel.id, {})
+            for stage, alike in stages.items():
+                title, message = _PROBLEM_TITLES.get(stage, f"failed at {stage}"), alike[0].message
+                about = f"{', '.join(problem.target for problem in alike)}; id {entry.kernel.id[:12]}"
+                words = message if message.startswith(PROGRAM_FAULT) else headline(message)
+                lines.append(f"{title}: {kernel} ({about}): {words}")
+            # No check tells of the program's faults if the kernel was only compiled, or crashed.
+            for fault in Usage.of(entry.launch).faults:
+                if not any(str(fault) in alike[0].message for alike in stages.values()):
+                    lines.append(f"wrong {'gradient' if fault.of_gradient else 'result'}: {kernel}: {fault}")
+        return lines
+
+    def has_faults(self, problems: Sequence[Problem]) -> bool:
+        """Tell whether a captured program has a fault, or one of these problems concerns the code that was taken."""
+        usages = {entry.kernel.id: Usage.of(entry.launch) for _, entry in self.kernels}
+
+        def is_unwanted(problem: Problem) -> bool:
+            usage = usages.get(problem.kernel_id or "", Usage())
+            wants_less = not usage.wants_gradient or bool(usage.without_grad)
+            return problem.stage == ProblemKind.BACKWARD_MISMATCH and problem.on_other_inputs and wants_less
+
+        return any(usage.faults for usage in usages.values()) or not all(map(is_unwanted, problems))
 
     def skip_file(self, file: SourceFile, reason: str) -> None:
         self.skipped.append(f"{file.label}: {reason}")

@@ -5,11 +5,10 @@ import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from warpmill.ingest.requests import Draft
+from warpmill.reference.program.snapshot import Overwritten, Snapshot
 
 
 class RecordedKernel(NamedTuple):
@@ -17,10 +16,11 @@ class RecordedKernel(NamedTuple):
     draft: Draft
 
 
-class RecordedLaunch(NamedTuple):
-    dim: tuple[int, ...]
-    # By dotted path, such as "body.mass", as in a test case.
-    args: Mapping[str, NDArray[Any]]
+class RecordedOverwrite(NamedTuple):
+    """A launch on a tape, and those of its arrays that changed afterwards."""
+
+    launch: Snapshot
+    arrays: Mapping[str, Overwritten]
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,22 @@ class Recording:
     def add_kernel(self, key: str, kernel: RecordedKernel) -> None:
         self._write(f"{key}.kernel", kernel)
 
-    def add_launch(self, key: str, slot: int, launch: RecordedLaunch | str) -> None:
-        """Store a launch, or the reason why its arguments were not read. It replaces what the slot held."""
-        self._write(f"{key}.{slot}.launch", launch)
+    def add_launch(self, key: str, slot: int, launch: Snapshot) -> None:
+        """Store a launch in one of this process's slots. It replaces what the slot held."""
+        self._write(f"{key}.{slot:04}.{os.getpid():08}.launch", launch)
+
+    def set_overwrite(self, key: str, number: int, overwrite: RecordedOverwrite | None) -> None:
+        name = f"{key}.{number:08}.{os.getpid():08}.overwrite"
+        if overwrite is None:
+            (self.folder / name).unlink(missing_ok=True)
+        else:
+            self._write(name, overwrite)
 
     def kernels(self) -> Iterator[tuple[str, RecordedKernel]]:
         return ((path.stem, pickle.loads(path.read_bytes())) for path in sorted(self.folder.glob("*.kernel")))
 
-    def launches(self, key: str) -> list[RecordedLaunch | str]:
-        return [pickle.loads(path.read_bytes()) for path in sorted(self.folder.glob(f"{key}.*.launch"))]
+    def launches(self, key: str) -> Iterator[Snapshot]:
+        return (pickle.loads(path.read_bytes()) for path in sorted(self.folder.glob(f"{key}.*.launch")))
+
+    def overwrites(self, key: str) -> Iterator[RecordedOverwrite]:
+        return (pickle.loads(path.read_bytes()) for path in sorted(self.folder.glob(f"{key}.*.overwrite")))

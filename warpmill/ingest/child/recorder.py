@@ -3,82 +3,162 @@
 This runs inside the user's program, so it must not change that program's output, state or exit status.
 """
 
-import ctypes
 import gc
 import hashlib
-import math
 import os
 import signal
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import warp as wp
-from numpy.typing import NDArray
 
-from warpmill.compiler.child.warp_private.annotations import array_header, array_kind, is_struct
-from warpmill.compiler.child.warp_private.launches import watch_launches
-from warpmill.errors import WarpmillError
+from warpmill.compiler.child.warp_private.launches import SeenLaunch, watch
+from warpmill.ingest.child.arguments import Parameters, size_of
 from warpmill.ingest.child.lifting.verified import draft_sources
-from warpmill.ingest.recording import RecordedKernel, RecordedLaunch, Recording
+from warpmill.ingest.child.tapes import Tapes
+from warpmill.ingest.recording import RecordedKernel, Recording
 from warpmill.ingest.requests import Draft, Lifted
+from warpmill.reference.program.snapshot import Header, Place, Snapshot, overlapping
 
-# Only a corner of a larger array is copied, since no test case could hold more of it.
-_MAX_BYTES = 1 << 20
-NamedArrays = Iterator[tuple[str, NDArray[Any]]]
+# For each kernel: the most uses that are recorded; and the most launches, and bytes, that differ only in their sizes.
+_MAX_USES, _MAX_SIZES, _MAX_BYTES = 64, 32, 64 << 20
+# This many of a use's first launches on a tape are watched for overwrites, and then the 64th, 128th and so on.
+_FIRST_ON_TAPE = 32
 
 
 def start(folder: str, with_inputs: bool, seconds: int) -> None:
-    watch_launches(_Recorder(Recording(Path(folder)), with_inputs, seconds).record)
+    watch(_Recorder(Recording(Path(folder)), with_inputs, seconds))
 
 
-@contextmanager
-def _muted_warnings() -> Iterator[None]:
-    """Silence Warp while we use it. It gives some warnings only once, and the program must still get them."""
-    level, wp.config.log_level = wp.config.log_level, wp.LOG_ERROR
-    try:
-        yield
-    finally:
-        wp.config.log_level = level
+@dataclass
+class _History:
+    """A kernel's launches so far. A use is a line of the program with one pattern of overlaps and of gradients."""
+
+    parameters: Parameters
+    uses: Counter[Hashable] = field(default_factory=Counter)
+    sizes: set[Hashable] = field(default_factory=set)
+    slots: dict[Hashable, int] = field(default_factory=dict)
+    copied_bytes: int = 0
+
+    def slot_for(self, use: Hashable, sizes: Callable[[], Hashable]) -> int | None:
+        """Return the slot in which to record a use's latest launch, or None if it is not to be recorded."""
+        count, slot = self.uses[use], None
+        if (
+            len(self.sizes) < _MAX_SIZES
+            and self.copied_bytes < _MAX_BYTES
+            and (new := (use, sizes())) not in self.sizes
+        ):
+            self.sizes.add(new)
+            slot = new
+        elif count.bit_count() == 1:
+            # The 2nd, 4th, 8th and so on take turns in two slots, since a simulation often starts at rest.
+            slot = (use, count > 1 and 1 + count.bit_length() % 2)
+        return None if slot is None else self.slots.setdefault(slot, len(self.slots))
+
+
+def _use(snapshot: Snapshot) -> Hashable:
+    headers = snapshot.headers
+    overlaps = frozenset(
+        # Views that start at the same cell behave otherwise than shifted ones, and those than interleaved ones.
+        frozenset((path, min(headers[path].span[0] - headers[group[0]].span[0], 64)) for path in group)
+        for group in overlapping({path: header for path, header in headers.items() if header.address})
+        if group[1:]
+    )
+    return snapshot.place, snapshot.on_tape, frozenset(snapshot.with_grad), overlaps
 
 
 class _Recorder:
     def __init__(self, recording: Recording, with_inputs: bool, seconds: int) -> None:
         self._recording, self._with_inputs, self._seconds = recording, with_inputs, seconds
-        self._seen: set[str] = set()
-        # For each kernel, how many launches it has had whose arguments could be read.
-        self._launches = Counter[str]()
-        self._lock = threading.Lock()
-        os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
+        self._histories: dict[str, _History] = {}
+        self._start_afresh()
+        os.register_at_fork(after_in_child=self._start_afresh)
 
-    def record(
-        self, kernel: Any, dim: tuple[int, ...], device: Any, stream: Any, packed: Callable[[], Sequence[Any]]
-    ) -> None:
-        # Whatever goes wrong here, such as a full disk, the launch goes ahead.
-        with self._lock, suppress(Exception):
-            key = hashlib.sha256(kernel.module.name.encode() + kernel.hash).hexdigest()[:32]
-            first = key not in self._seen
-            self._seen.add(key)
-            if first and not self._recording.has_kernel(key):
+    def _start_afresh(self) -> None:
+        self._lock, self._is_busy, self._tapes = threading.RLock(), False, Tapes(self._recording)
+
+    def _safely(self, action: Callable[..., None], *args: Any) -> None:
+        """Do this unless it was the recorder's own copying that called. Whatever goes wrong, the program goes on."""
+        with self._lock:
+            if self._is_busy:
+                return
+            self._is_busy = True
+            try:
+                with suppress(Exception):
+                    action(*args)
+            finally:
+                self._is_busy = False
+
+    def before_launch(self, launch: SeenLaunch) -> None:
+        self._safely(self._record, launch)
+
+    def before_adjoint(self, tape: Any, entry: Any) -> None:
+        self._safely(self._tapes.before_adjoint, tape, entry)
+
+    def after_tape(self, tape: Any) -> None:
+        self._safely(self._tapes.after_tape, tape)
+
+    def before_write(self, array: Any, what: str, caller: tuple[str, int]) -> None:
+        if self._tapes.is_following:
+            self._safely(self._note_write, array, what, Place(*caller))
+
+    def _note_write(self, array: Any, what: str, place: Place) -> None:
+        array = array.data if isinstance(array, wp.indexedarray) else array
+        header = Header(array.ptr, 0, array.shape, array.strides, wp.types.type_size_in_bytes(array.dtype))
+        self._tapes.before_step((what, place), [header], on_tape=False)
+
+    def _record(self, launch: SeenLaunch) -> None:
+        kernel = launch.kernel
+        key = hashlib.sha256(kernel.module.name.encode() + kernel.hash).hexdigest()[:32]
+        if key not in self._histories:
+            if not self._recording.has_kernel(key):
                 self._add_kernel(key, kernel)
-            if not self._with_inputs:
-                return
-            if device.is_capturing or (stream is not None and stream.is_capturing):
-                if first:
-                    self._recording.add_launch(key, 3, "it was launched only while a graph was being captured")
-                return
-            count = self._launches[key] = self._launches[key] + 1
-            # Slot 0 keeps the first launch. The 2nd, 4th, 8th and so on take turns in slots 1 and 2, since a
-            # simulation often starts at rest.
-            if count.bit_count() == 1:
-                slot = 0 if count == 1 else 1 + count.bit_length() % 2
-                self._recording.add_launch(key, slot, _copy_launch(kernel, dim, device, packed))
+            self._histories[key] = _History(Parameters(kernel))
+        history = self._histories[key]
+        in_graph = launch.device.is_capturing or (launch.stream is not None and launch.stream.is_capturing)
+        snapshot = Snapshot(
+            place=Place(*launch.caller),
+            dim=launch.dim,
+            whole_blocks=launch.repeats == launch.block_dim,
+            block_dim=launch.block_dim,
+            on_tape=launch.tape is not None,
+            headers=history.parameters.headers(launch),
+            unread="it was launched only while a graph was being captured" if in_graph else "they were not read",
+        )
+        use = _use(snapshot), in_graph
+        if use in history.uses or len(history.uses) < _MAX_USES:
+            history.uses[use] += 1
+        if self._with_inputs and not in_graph:
+            self._record_values(key, launch, snapshot, use)
+        elif history.uses[use] == 1:
+            self._recording.add_launch(key, history.slots.setdefault(use, len(history.slots)), snapshot)
+
+    def _record_values(self, key: str, launch: SeenLaunch, snapshot: Snapshot, use: Hashable) -> None:
+        history, tapes, headers = self._histories[key], self._tapes, snapshot.headers.values()
+        if snapshot.on_tape:
+            tapes.forget_replaced(launch.tape)
+        if snapshot.on_tape or tapes.is_following:
+            writer = f"a launch of `{launch.kernel.func.__name__}`"
+            tapes.before_step((writer, snapshot.place), headers, snapshot.on_tape)
+        count = history.uses[use]
+        slot = history.slot_for(
+            use, lambda: (launch.dim, *(header.shape for header in headers), history.parameters.integers(launch))
+        )
+        is_due = 0 < count <= _FIRST_ON_TAPE or count.bit_count() == 1
+        is_watched = snapshot.is_differentiated and is_due and (count == 1 or tapes.has_room)
+        if slot is not None or is_watched:
+            snapshot = history.parameters.with_values(snapshot, launch)
+        if slot is not None:
+            history.copied_bytes += size_of(snapshot.args)
+            self._recording.add_launch(key, slot, snapshot)
+        if is_watched and snapshot.unread is None:
+            tapes.watch(launch.tape, key, snapshot, history.parameters.live_arrays(launch))
 
     def _add_kernel(self, key: str, kernel: Any) -> None:
         """Lift the kernel in a fork, since generating it again changes what Warp knows of it and of its helpers.
@@ -115,50 +195,3 @@ class _Recorder:
         for number in (signal.SIGALRM, signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
         signal.alarm(self._seconds)
-
-
-def _copy_launch(
-    kernel: Any, dim: tuple[int, ...], device: Any, packed: Callable[[], Sequence[Any]]
-) -> RecordedLaunch | str:
-    """Copy a launch's arguments, or return why they cannot be copied."""
-    try:
-        with _muted_warnings():
-            wp.synchronize_device(device)
-            values = zip(kernel.adj.args, packed(), strict=False)
-            arrays = (each for arg, value in values for each in _arrays_of(arg.label, arg.type, bytes(value), device))
-            return RecordedLaunch(dim, dict(arrays))
-    except Exception as error:
-        return str(error)
-
-
-def _arrays_of(path: str, type_: Any, data: bytes, device: Any) -> NamedArrays:
-    """Convert an argument's C bytes to NumPy arrays, each with its dotted path. A struct gives one for each field."""
-    if array_kind(type_) == "array":
-        yield from _split_fields(path, _copy_array(type_, array_header(data), device))
-    elif is_struct(type_):
-        for name, field in type_.vars.items():
-            yield from _arrays_of(f"{path}.{name}", field.type, data[getattr(type_.ctype, name).offset :], device)
-    elif array_kind(type_) is None and wp.types.type_is_value(type_):
-        shape, dtype = getattr(type_, "_shape_", ()), wp.dtype_to_numpy(getattr(type_, "_wp_scalar_type_", type_))
-        yield path, np.frombuffer(data, dtype, math.prod(shape)).reshape(shape)
-    else:
-        raise WarpmillError(f"{path} is of a type whose values are not captured")
-
-
-def _copy_array(type_: Any, header: Any, device: Any) -> NDArray[Any]:
-    shape, strides = list(header.shape)[: type_.ndim], tuple(header.strides)[: type_.ndim]
-    if not (header.data and math.prod(shape)):
-        empty = shape if 0 in shape else [0] * type_.ndim
-        return np.asarray(wp.empty(empty, dtype=type_.dtype, device="cpu").numpy())
-    of_structs = is_struct(type_.dtype)
-    size = ctypes.sizeof(type_.dtype.ctype) if of_structs else wp.types.type_size_in_bytes(type_.dtype)
-    while math.prod(shape) > max(1, _MAX_BYTES // size):
-        shape[shape.index(max(shape))] //= 2
-    return np.array(wp.array(ptr=header.data, dtype=type_.dtype, shape=shape, strides=strides, device=device).numpy())
-
-
-def _split_fields(path: str, cells: NDArray[Any]) -> NamedArrays:
-    if cells.dtype.names is None:
-        yield path, cells
-    for name in cells.dtype.names or ():
-        yield from _split_fields(f"{path}.{name}", cells[name])

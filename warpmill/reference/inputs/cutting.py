@@ -1,9 +1,10 @@
 """Cut a real program's captured launches down to the size of a test case, and choose the one that covers the most."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,24 +21,41 @@ _THREADS, _BLOCKS = (256, 16), (16, 2)
 _MAX_UNTRIMMED = 4096
 
 
-def chosen_launch(source: str, launches: Sequence[Launch]) -> str:
-    """Return the best launch as JSON. Raise UnsupportedError, with the reason, if none makes a valid test case."""
-    module, candidates, reasons = Module(source), [], []
-    for launch in launches:
+class Offer(NamedTuple):
+    """A recorded launch, with separate and contiguous arrays, that may become the test case."""
+
+    launch: Launch
+    # Gives the launch, once it is cut down, the layout of the real one.
+    laid_out: Callable[[Launch], Launch]
+    # An offer of a lower rank is preferred, whatever it covers.
+    rank: int
+
+
+def chosen_launch(module: Module, source: str, offers: Sequence[Offer]) -> tuple[int, str]:
+    """Return the best offer's position, and its launch as JSON. Raise UnsupportedError if none makes a test case."""
+    candidates, reasons = {}, []
+    for position, offer in enumerate(offers):
         try:
-            candidates.append(_cut(module, launch))
+            candidates[position] = candidate = _cut(module, offer.launch)
         except UnsupportedError as error:
             reasons.append(str(error))
+            continue
+        real = offer.laid_out(candidate.launch)
+        if real.strides or real.aliases:
+            module.work_left = MAX_WORK / 4
+            # Arrays that race where they overlap are checked as separate copies.
+            with suppress(UnsupportedError):
+                candidates[position] = _stored(module, real)
     if not candidates:
         raise UnsupportedError(reasons[0])
     module.work_left = MAX_WORK
-    case = best_case(module, sorted(candidates, key=lambda candidate: len(candidate.unreached)), seeded(source))
-    return launch_to_json(module, case)
+    order = sorted(candidates, key=lambda position: (offers[position].rank, len(candidates[position].unreached)))
+    case = best_case(module, [candidates[position] for position in order], seeded(source))
+    text = launch_to_json(module, case)
+    return next(position for position in order if launch_to_json(module, candidates[position].launch) == text), text
 
 
 def _cut(module: Module, launch: Launch) -> Candidate:
-    if len(launch.dim) != max(1, module.launch_rank) or launch.args.keys() != {leaf.path for leaf in module.leaves}:
-        raise UnsupportedError("its launch has another form than its source")
     reasons = []
     for smaller in _smaller(module, launch):
         module.work_left = MAX_WORK / 4
