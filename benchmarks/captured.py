@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.common import options, print_table, temporary_folder
 from tests.support.commands import read_rows, warpmill
+from warpmill.records.program import PROGRAM_FAULT
 
 PROGRAM = Path(__file__).with_name("mujoco_steps.py")
 
@@ -27,6 +28,7 @@ def main():
         ("run forward", f"{len(ran)} ({len(ran) / len(rows):.1%})"),
         ("of those, on the program's own arguments", sum("captured" in json.loads(row["test_case"]) for row in ran)),
         ("mismatched", sum("mismatch" in (row["forward_check"], row["backward_check"]) for row in rows)),
+        ("faults of the program", done.stderr.count(PROGRAM_FAULT)),
     ]
     print_table(("kernels", "count"), figures)
     print(*(line for line in done.stderr.splitlines() if line.startswith(("skipped", "wrong", "failed"))), sep="\n")

@@ -85,7 +85,8 @@ def main(ending):
     for factor in (2.0, 3.0, 2.0):
         wp.launch(make_scale(factor), 3, [x, y])
     wp.launch(square, 3, [wp.array(x.numpy(), dtype=wp.float64), wp.zeros(3, dtype=wp.float64)])
-    command = wp.launch(power, 3, [x, 0, y], record_cmd=True)
+    bases, powers = (wp.array(x.numpy(), dtype=float, requires_grad=True) for _ in range(2))
+    command = wp.launch(power, 3, [bases, 0, powers], record_cmd=True)
     command.set_param_by_name("n", 4)
     command.launch()
 

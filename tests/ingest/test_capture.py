@@ -8,6 +8,11 @@ import numpy as np
 import pytest
 
 from tests.support.commands import WARPMILL, environment, read_rows, warpmill
+from warpmill.dataset.cases import shown_check
+from warpmill.dataset.repro import repro_script
+from warpmill.models.rows import RowFilter, reading
+from warpmill.models.schema import open_database
+from warpmill.records.targets import TARGETS
 
 PROGRAM = Path(__file__).parents[1] / "cases" / "simulation.py"
 CHEAP = ("--target", "cpu", "--jobs", 1)
@@ -17,7 +22,8 @@ import warp as wp
 @wp.kernel
 def double(x: wp.array[float], y: wp.array[float]):
     y[wp.tid()] = 2.0 * wp.frac(x[wp.tid()])
-wp.launch(double, 1, [wp.array([float(sys.argv[1])], dtype=float), wp.zeros(1)])
+y = wp.zeros(1, requires_grad=True)
+wp.launch(double, 1, [wp.array([float(sys.argv[1])], dtype=float, requires_grad=True), y])
 print("launched", flush=True)
 time.sleep(float(sys.argv[2]))
 """
@@ -56,6 +62,37 @@ def test_a_program_runs_as_ever_and_its_kernels_are_checked_on_its_own_arguments
     (tmp_path / "repro.py").write_text(warpmill("show", pull, "--repro", cwd=tmp_path).stdout)
     repeated = run([sys.executable, "repro.py"], tmp_path)
     assert repeated.returncode == 0 and "ok        body.forces.grad" in repeated.stdout, repeated.stderr
+
+
+def test_a_programs_faults_are_reported_with_their_places_until_it_is_mended(tmp_path):
+    program = PROGRAM.with_name("misuse.py")
+    env, text = environment(WARP_CACHE_PATH=tmp_path / "cache"), program.read_text()
+
+    def place(remark):
+        return f"tests/cases/misuse.py:{text.split(f'# {remark}')[0].count(chr(10)) + 1}"
+
+    def capture(*more, status):
+        command = ("capture", "--strict", *CHEAP, "--", sys.executable, program, *more)
+        return warpmill(*command, cwd=tmp_path, env=env, status=status).stderr
+
+    def verdicts():
+        with reading(open_database(f"sqlite:///{tmp_path}/warpmill.db")) as reader:
+            rows = {row["kernel_name"]: row for row in reader.rows(TARGETS, RowFilter(include_mismatches=True))}
+        return rows, {name: (row["forward_check"], row["backward_check"]) for name, row in rows.items()}
+
+    said = capture(status=1)
+    assert f"(launch at {place('needs x')}, overwritten by `zero_` at {place('loses x')})" in said
+    assert "`x` and `y` share memory, and threads race" in said and f"(launch at {place('overlaps')}, threads" in said
+    rows, found = verdicts()
+    unwanted = ("passed", "not_run")
+    assert found == {"weigh": ("passed", "mismatch"), "squash": ("mismatch", "not_run"), "fraction": unwanted}
+    assert "the program wants no gradient here, and would get a wrong one: x.grad" in rows["fraction"]["detail"]
+    public = str(shown_check(rows["weigh"], captured_inputs=False))
+    assert "`x` is overwritten" in public and "misuse.py" not in public and "0.4375" not in public
+    assert "run the program under `warpmill capture`" in repro_script(rows["weigh"]["python_source"], [rows["weigh"]])
+
+    capture("mended", status=0)
+    assert verdicts()[1] == {"weigh": ("passed", "passed"), "squash": ("passed", "passed"), "fraction": unwanted}
 
 
 def test_the_latest_capture_decides_which_inputs_are_stored(tmp_path):

@@ -5,12 +5,15 @@ from dataclasses import replace
 import pytest
 
 from tests.support.ledgers import claim, complete, execute, job_spec, result_of, stored
+from warpmill.generate.generator import KernelGenerator
 from warpmill.models import jobs, ledger, lookup
 from warpmill.models.jobs import JobSpec
-from warpmill.models.sources import Stored
+from warpmill.models.sources import Captured, Stored
 from warpmill.models.status import job_status
-from warpmill.records.results import CheckRequest
-from warpmill.records.states import CheckLevel
+from warpmill.records.program import PROGRAM_ROLE
+from warpmill.records.results import CheckRequest, Entry, Origin
+from warpmill.records.spec import specs_for
+from warpmill.records.states import CheckLevel, OriginKind
 from warpmill.records.targets import CPU, CUDA
 from warpmill.records.versions import CHECKER_VERSION
 
@@ -137,3 +140,22 @@ def test_a_repeat_clears_only_the_mismatch_that_it_repeated_and_only_by_a_verdic
     assert outcome_after(**GPU, repeat_of=2) == [("mismatched", "cuda-on-host")]
     assert outcome_after(**HOST | DECLINED, repeat_of=1) == [("mismatched", "cuda-on-host")]
     assert outcome_after(**HOST, repeat_of=1) == [("passed", "card")]
+
+
+def test_a_programs_fault_stands_only_while_its_capture_is_the_latest_and_a_kernels_fault_stays(database):
+    kernel = KernelGenerator().generate(next(iter(specs_for([0], None, "small"))))
+
+    def capture(launch, **verdict):
+        entries = [Entry(kernel=kernel, origin=Origin(kind=OriginKind.INGESTED), launch=launch)]
+        job = jobs.open_job(database, JobSpec(source=Captured(count=1, entries=entries), targets=(CPU,)), 1)
+        is_checked = not lookup.known(database, [kernel.id], CheckRequest(target=CPU)).settled
+        result = result_of(entries, launch=launch, **verdict)
+        ledger.finish(database, claim(database, job), replace(result, entries=[], checks=result.checks * is_checked))
+        return is_checked, *(row["outcome"] for row in stored(database, include_mismatches=True))
+
+    assert capture("racing", **WRONG, mismatch={"role": PROGRAM_ROLE}) == (True, "mismatched")
+    assert capture("racing") == (False, "mismatched")
+    assert capture("mended") == (True, "passed")
+    assert capture("racing") == (False, "mismatched")
+    assert capture("revealing", **WRONG, mismatch={"role": "gradient"}) == (True, "mismatched")
+    assert capture("mild") == (True, "mismatched")

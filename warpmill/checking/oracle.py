@@ -1,6 +1,7 @@
 """The oracle: a kernel's test cases, and the verdicts on their launches. Only here is a row given `passed`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import groupby
 
@@ -119,12 +120,18 @@ def why_not_judged(error: Exception) -> str:
 
 
 def _without_gradients(module: Module, source: str, case: Case, arrays: tuple[str, ...]) -> Case:
-    """Build a case again, so that these arrays have no gradient."""
-    if not arrays or case.without_grad:
+    """Build a case again, so that these arrays have no gradient. If that leaves none to check, keep them all."""
+    # Arrays that share memory share their gradient too.
+    wanted = {alias.storage for path, alias in case.aliases.items() if path not in arrays}
+    arrays = tuple(path for path in arrays if path not in case.aliases or case.aliases[path].storage not in wanted)
+    if not arrays:
         return case
     module.work_left = MAX_WORK
-    candidate = candidate_of(module, replace(case.with_args(case.args), without_grad=arrays))
-    return best_case(module, [candidate], seeded(source))
+    with suppress(UnsupportedError):
+        candidate = candidate_of(module, replace(case.with_args(case.args), without_grad=arrays))
+        if (fewer := best_case(module, [candidate], seeded(source))).expected_grads:
+            return replace(fewer, captured=case.captured)
+    return case
 
 
 def oracle_for(

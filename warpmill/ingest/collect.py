@@ -78,9 +78,8 @@ class Collected:
         usages = {entry.kernel.id: Usage.of(entry.launch) for _, entry in self.kernels}
 
         def is_unwanted(problem: Problem) -> bool:
-            usage = usages.get(problem.kernel_id or "", Usage())
-            wants_less = not usage.wants_gradient or bool(usage.without_grad)
-            return problem.stage == ProblemKind.BACKWARD_MISMATCH and problem.on_other_inputs and wants_less
+            is_other_gradient = problem.stage == ProblemKind.BACKWARD_MISMATCH and problem.on_other_inputs
+            return is_other_gradient and not usages.get(problem.kernel_id or "", Usage()).wants_every_gradient
 
         return any(usage.faults for usage in usages.values()) or not all(map(is_unwanted, problems))
 

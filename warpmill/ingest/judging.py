@@ -91,7 +91,7 @@ def _faults(module: Module, recording: Recording, keys: Sequence[str]) -> Iterat
 
 
 def _overlaps(launch: Snapshot) -> bool:
-    return any(group[1:] for group in overlapping({path: h for path, h in launch.headers.items() if h.address}))
+    return any(group[1:] for group in overlapping(launch.headers))
 
 
 def _wants_gradient(launch: Snapshot) -> bool:
@@ -109,7 +109,7 @@ def _gradients_wanted(module: Module, launches: Sequence[Snapshot]) -> Usage:
     wanted = set().union(*(launch.with_grad for launch in wanting))
     # An array that was None, or empty, tells nothing.
     given = {path for launch in wanting for path, header in launch.headers.items() if header.address}
-    return Usage(without_grad=tuple(path for path in floats if path in given - wanted))
+    return Usage(without_grad=tuple(path for path in floats if path in given - wanted), on_tape=wanting[0].on_tape)
 
 
 def _choose(module: Module, source: str, usage: Usage, recording: Recording, keys: Sequence[str]) -> tuple[Place, str]:
@@ -123,9 +123,7 @@ def _choose(module: Module, source: str, usage: Usage, recording: Recording, key
         with_aliases = launch.is_differentiated or not (usage.wants_gradient and module.has_backward)
         lay_out = partial(laid_out, module, real=launch.headers, with_aliases=with_aliases)
         rank = 0 if launch.is_differentiated and _overlaps(launch) else 1
-        offers.append(
-            (launch.place, Offer(replace(corner(module, launch), without_grad=usage.without_grad), lay_out, rank))
-        )
+        offers.append((launch.place, Offer(corner(module, launch), lay_out, rank)))
         if len(offers) > _MOST_OFFERS:
             # The first launch is kept, and the latest ones.
             del offers[max(range(1, len(offers)), key=lambda position: offers[position][1].rank)]

@@ -35,8 +35,14 @@ class Usage:
     # Whether some launch wants a gradient, and if so, the float arrays for which none does.
     wants_gradient: bool = True
     without_grad: tuple[str, ...] = ()
+    # Whether a tape records the launches that want one.
+    on_tape: bool = True
     # Where the stored launch was made, if its arrays share memory.
     place: str = ""
+
+    @property
+    def wants_every_gradient(self) -> bool:
+        return self.wants_gradient and self.on_tape and not self.without_grad
 
     def added_to(self, launch: str | None) -> str:
         """Add this to a launch's JSON. With no launch, the JSON has nothing else, and inputs are searched for."""

@@ -3,7 +3,6 @@
 import ctypes
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -86,12 +85,14 @@ class Parameters:
         """Add the arguments' values to a snapshot, or the reason why they cannot be copied."""
         args, offsets = {}, {}
         try:
+            # An array of another type, which Warp is about to refuse, must not be read as this one.
+            data = [launch.packed(position, checked=True) for position in range(len(launch.arguments))]
             for part in self._others:
-                args[part.path] = _value(part, launch.packed(part.position)[part.offset :])
+                args[part.path] = _value(part, data[part.position][part.offset :])
             for part, _ in self._arrays:
                 cells = copy_cells(snapshot.headers[part.path], part.type.dtype, launch.device)
-                for path, offset, data in fields(part.path, cells):
-                    args[path], offsets[path] = data, offset
+                for path, offset, leaf in fields(part.path, cells):
+                    args[path], offsets[path] = leaf, offset
         except Exception as error:
             return replace(snapshot, unread=str(error))
         return replace(snapshot, args=args, offsets=offsets, unread=None)
@@ -102,16 +103,6 @@ def _value(part: _Part, data: bytes) -> NDArray[Any]:
         raise WarpmillError(f"{part.path} is of a type whose values are not captured")
     shape, scalar = getattr(part.type, "_shape_", ()), getattr(part.type, "_wp_scalar_type_", part.type)
     return np.frombuffer(data, wp.dtype_to_numpy(scalar), math.prod(shape)).reshape(shape)
-
-
-@contextmanager
-def _muted_warnings() -> Iterator[None]:
-    """Silence Warp while we use it. It gives some warnings only once, and the program must still get them."""
-    level, wp.config.log_level = wp.config.log_level, wp.LOG_ERROR
-    try:
-        yield
-    finally:
-        wp.config.log_level = level
 
 
 def copy_cells(header: Header, cell: Any, device: Any) -> NDArray[Any]:
@@ -126,11 +117,10 @@ def copy_cells(header: Header, cell: Any, device: Any) -> NDArray[Any]:
         view = wp.array(ptr=start, dtype=cell, shape=tuple(map(len, ranges)), strides=header.strides, device=device)
         return np.array(view.numpy(), order="C")
 
-    with _muted_warnings():
-        if not header.address:
-            return np.asarray(wp.empty(header.shape, dtype=cell, device="cpu").numpy())
-        wp.synchronize_device(device)
-        return block([])
+    if not header.address:
+        return np.asarray(wp.empty(header.shape, dtype=cell, device="cpu").numpy())
+    wp.synchronize_device(device)
+    return block([])
 
 
 def fields(path: str, cells: NDArray[Any], offset: int = 0) -> Iterator[tuple[str, int, NDArray[Any]]]:

@@ -67,7 +67,7 @@ def _use(snapshot: Snapshot) -> Hashable:
     overlaps = frozenset(
         # Views that start at the same cell behave otherwise than shifted ones, and those than interleaved ones.
         frozenset((path, min(headers[path].span[0] - headers[group[0]].span[0], 64)) for path in group)
-        for group in overlapping({path: header for path, header in headers.items() if header.address})
+        for group in overlapping(headers)
         if group[1:]
     )
     return snapshot.place, snapshot.on_tape, frozenset(snapshot.with_grad), overlaps
@@ -81,6 +81,7 @@ class _Recorder:
         os.register_at_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:
+        """Make the state that a forked process cannot share with its parent."""
         self._lock, self._is_busy, self._tapes = threading.RLock(), False, Tapes(self._recording)
 
     def _safely(self, action: Callable[..., None], *args: Any) -> None:
@@ -88,12 +89,13 @@ class _Recorder:
         with self._lock:
             if self._is_busy:
                 return
-            self._is_busy = True
+            # Warp gives some warnings only once, and the program must still get them.
+            self._is_busy, level, wp.config.log_level = True, wp.config.log_level, wp.LOG_ERROR
             try:
                 with suppress(Exception):
                     action(*args)
             finally:
-                self._is_busy = False
+                self._is_busy, wp.config.log_level = False, level
 
     def before_launch(self, launch: SeenLaunch) -> None:
         self._safely(self._record, launch)
@@ -190,7 +192,6 @@ class _Recorder:
         nowhere = os.open(os.devnull, os.O_WRONLY)
         for descriptor in (1, 2):
             os.dup2(nowhere, descriptor)
-        wp.config.log_level = wp.LOG_ERROR
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGALRM, signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)

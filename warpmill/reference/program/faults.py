@@ -20,8 +20,9 @@ _WORK = 8_000
 
 def fits(module: Module, snapshot: Snapshot) -> bool:
     """Tell whether a snapshot has the indices and the arguments that the kernel's source takes."""
-    paths = {leaf.path for leaf in module.leaves}
-    return len(snapshot.dim) == max(1, module.launch_rank) and snapshot.args.keys() == paths
+    types = {leaf.path: leaf.type.dtype for leaf in module.leaves}
+    given = {path: data.dtype for path, data in snapshot.args.items()}
+    return len(snapshot.dim) == max(1, module.launch_rank) and given == types
 
 
 class Judge:

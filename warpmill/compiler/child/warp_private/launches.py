@@ -31,14 +31,14 @@ class SeenLaunch(NamedTuple):
     # The file and line that made it.
     caller: tuple[str, int]
 
-    def packed(self, position: int) -> bytes:
-        """Return an argument as the bytes that the kernel gets."""
+    def packed(self, position: int, checked: bool = False) -> bytes:
+        """Return an argument as the bytes that the kernel gets. Only if `checked` is an array of the right type."""
         value, arg = self.arguments[position], self.kernel.adj.args[position]
-        if type(value) is types.array:
+        if self.is_packed:
+            return bytes(value)
+        if type(value) is types.array and not checked:
             return bytes(value.__ctype__())
-        return bytes(
-            value if self.is_packed else context.pack_arg(self.kernel, arg.type, arg.label, value, self.device)
-        )
+        return bytes(context.pack_arg(self.kernel, arg.type, arg.label, value, self.device))
 
 
 class Watcher(Protocol):
