@@ -35,6 +35,11 @@ def fraction(x: wp.array[float]):
     x[i] = wp.frac(x[i])
 
 
+@wp.kernel
+def advance(step: int, path: wp.array[float]):
+    path[step + 1] = 0.5 * path[step]
+
+
 def main(is_mended):
     x, y = (wp.array([0.4375, 1.25, 1.5], dtype=float, requires_grad=True) for _ in range(2))
     with wp.Tape():
@@ -45,6 +50,9 @@ def main(is_mended):
     for start in (2, 2 if is_mended else 1):
         command = wp.launch(squash, 2, [plain[:2], plain[start : start + 2]], record_cmd=True)
         command.launch()  # overlaps
+    path = wp.ones(101)[:100]
+    for step in range(99 if is_mended else 100):
+        wp.launch(advance, 1, [step, path])  # overruns
 
 
 if __name__ == "__main__":

@@ -83,16 +83,17 @@ def test_a_programs_faults_are_reported_with_their_places_until_it_is_mended(tmp
     said = capture(status=1)
     assert f"(launch at {place('needs x')}, overwritten by `zero_` at {place('loses x')})" in said
     assert "`x` and `y` share memory, and threads race" in said and f"(launch at {place('overlaps')}, threads" in said
+    assert f"writes `path` out of bounds (launch at {place('overruns')}, thread 0 uses index [100]" in said
     rows, found = verdicts()
-    unwanted = ("passed", "not_run")
-    assert found == {"weigh": ("passed", "mismatch"), "squash": ("mismatch", "not_run"), "fraction": unwanted}
+    right, wrong, unwanted = ("passed", "passed"), ("mismatch", "not_run"), ("passed", "not_run")
+    assert found == {"weigh": ("passed", "mismatch"), "squash": wrong, "advance": wrong, "fraction": unwanted}
     assert "the program wants no gradient here, and would get a wrong one: x.grad" in rows["fraction"]["detail"]
     public = str(shown_check(rows["weigh"], captured_inputs=False))
     assert "`x` is overwritten" in public and "misuse.py" not in public and "0.4375" not in public
     assert "run the program under `warpmill capture`" in repro_script(rows["weigh"]["python_source"], [rows["weigh"]])
 
     capture("mended", status=0)
-    assert verdicts()[1] == {"weigh": ("passed", "passed"), "squash": ("passed", "passed"), "fraction": unwanted}
+    assert verdicts()[1] == {"weigh": right, "squash": right, "advance": right, "fraction": unwanted}
 
 
 def test_the_latest_capture_decides_which_inputs_are_stored(tmp_path):

@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,8 @@ def _width(cell: Any) -> int:
     return ctypes.sizeof(cell.ctype) if is_struct(cell) else int(wp.types.type_size_in_bytes(cell))
 
 
-def header_of(data: bytes, rank: int, width: int) -> Header:
+@lru_cache(maxsize=4096)
+def _header_of(data: bytes, rank: int, width: int) -> Header:
     """Read Warp's `array_t`. An array that is None, or has no cells, gets no address."""
     found = array_header(data)
     shape, strides = tuple(found.shape[:rank]), tuple(found.strides[:rank])
@@ -64,7 +66,7 @@ class Parameters:
     def headers(self, launch: SeenLaunch) -> dict[str, Header]:
         data = {position: launch.packed(position) for position in self._holders}
         return {
-            part.path: header_of(data[part.position][part.offset :], part.type.ndim, width)
+            part.path: _header_of(data[part.position][part.offset :], part.type.ndim, width)
             for part, width in self._arrays
         }
 

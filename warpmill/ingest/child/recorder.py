@@ -3,8 +3,10 @@
 This runs inside the user's program, so it must not change that program's output, state or exit status.
 """
 
+import atexit
 import gc
 import hashlib
+import math
 import os
 import signal
 import threading
@@ -13,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +33,12 @@ from warpmill.reference.program.snapshot import Header, Place, Snapshot, overlap
 _MAX_USES, _MAX_SIZES, _MAX_BYTES = 64, 32, 64 << 20
 # This many of a use's first launches on a tape are watched for overwrites, and then the 64th, 128th and so on.
 _FIRST_ON_TAPE = 32
+# This many of a use's first launches are recorded, however alike they look.
+_FIRST_OF_A_USE = 5
+# Views that start more bytes apart than this all count as one pattern of overlap.
+_FAR = 64
+# The most bytes of a launch that is copied only because it may turn out to be the last of a loop.
+_MAX_BYTES_OF_A_STEP = 1 << 18
 
 
 def start(folder: str, with_inputs: bool, seconds: int) -> None:
@@ -45,32 +54,35 @@ class _History:
     sizes: set[Hashable] = field(default_factory=set)
     slots: dict[Hashable, int] = field(default_factory=dict)
     copied_bytes: int = 0
+    # For each use, its latest integer arguments.
+    integers: dict[Hashable, Hashable] = field(default_factory=dict)
 
-    def slot_for(self, use: Hashable, sizes: Callable[[], Hashable]) -> int | None:
+    def slot(self, name: Hashable) -> int:
+        return self.slots.setdefault(name, len(self.slots))
+
+    def slot_for(self, use: Hashable, sizes: Hashable) -> int | None:
         """Return the slot in which to record a use's latest launch, or None if it is not to be recorded."""
-        count, slot = self.uses[use], None
-        if (
-            len(self.sizes) < _MAX_SIZES
-            and self.copied_bytes < _MAX_BYTES
-            and (new := (use, sizes())) not in self.sizes
-        ):
-            self.sizes.add(new)
-            slot = new
-        elif count.bit_count() == 1:
-            # The 2nd, 4th, 8th and so on take turns in two slots, since a simulation often starts at rest.
-            slot = (use, count > 1 and 1 + count.bit_length() % 2)
-        return None if slot is None else self.slots.setdefault(slot, len(self.slots))
+        count, has_room = self.uses[use], self.copied_bytes < _MAX_BYTES
+        if has_room and len(self.sizes) < _MAX_SIZES and (use, sizes) not in self.sizes:
+            self.sizes.add((use, sizes))
+            return self.slot(("sizes", use, sizes))
+        if count == 1 or (has_room and 0 < count <= _FIRST_OF_A_USE):
+            return self.slot(("first", use, count))
+        # The 8th, 16th, 32nd and so on take turns in two slots, since a simulation often starts at rest.
+        return self.slot(("later", use, count.bit_length() % 2)) if count.bit_count() == 1 else None
 
 
-def _use(snapshot: Snapshot) -> Hashable:
-    headers = snapshot.headers
+@lru_cache(maxsize=1024)
+def _pattern(arrays: tuple[tuple[str, Header], ...]) -> Hashable:
+    """Sum up which arrays have gradients, and how they overlap."""
+    headers = dict(arrays)
     overlaps = frozenset(
         # Views that start at the same cell behave otherwise than shifted ones, and those than interleaved ones.
-        frozenset((path, min(headers[path].span[0] - headers[group[0]].span[0], 64)) for path in group)
+        frozenset((path, min(headers[path].span[0] - headers[group[0]].span[0], _FAR)) for path in group)
         for group in overlapping(headers)
         if group[1:]
     )
-    return snapshot.place, snapshot.on_tape, frozenset(snapshot.with_grad), overlaps
+    return frozenset(path for path, header in arrays if header.grad), overlaps
 
 
 class _Recorder:
@@ -79,10 +91,17 @@ class _Recorder:
         self._histories: dict[str, _History] = {}
         self._start_afresh()
         os.register_at_fork(after_in_child=self._start_afresh)
+        atexit.register(self._safely, self._write_last_steps)
 
     def _start_afresh(self) -> None:
         """Make the state that a forked process cannot share with its parent."""
         self._lock, self._is_busy, self._tapes = threading.RLock(), False, Tapes(self._recording)
+        # By kernel and slot. They change with every launch, and so are written only when the program ends.
+        self._last_steps: dict[tuple[str, int], Snapshot] = {}
+
+    def _write_last_steps(self) -> None:
+        for (key, slot), snapshot in self._last_steps.items():
+            self._recording.add_launch(key, slot, snapshot)
 
     def _safely(self, action: Callable[..., None], *args: Any) -> None:
         """Do this unless it was the recorder's own copying that called. Whatever goes wrong, the program goes on."""
@@ -133,13 +152,13 @@ class _Recorder:
             headers=history.parameters.headers(launch),
             unread="it was launched only while a graph was being captured" if in_graph else "they were not read",
         )
-        use = _use(snapshot), in_graph
+        use = snapshot.place, snapshot.on_tape, in_graph, _pattern(tuple(snapshot.headers.items()))
         if use in history.uses or len(history.uses) < _MAX_USES:
             history.uses[use] += 1
         if self._with_inputs and not in_graph:
             self._record_values(key, launch, snapshot, use)
         elif history.uses[use] == 1:
-            self._recording.add_launch(key, history.slots.setdefault(use, len(history.slots)), snapshot)
+            self._recording.add_launch(key, history.slot(use), snapshot)
 
     def _record_values(self, key: str, launch: SeenLaunch, snapshot: Snapshot, use: Hashable) -> None:
         history, tapes, headers = self._histories[key], self._tapes, snapshot.headers.values()
@@ -148,17 +167,21 @@ class _Recorder:
         if snapshot.on_tape or tapes.is_following:
             writer = f"a launch of `{launch.kernel.func.__name__}`"
             tapes.before_step((writer, snapshot.place), headers, snapshot.on_tape)
-        count = history.uses[use]
-        slot = history.slot_for(
-            use, lambda: (launch.dim, *(header.shape for header in headers), history.parameters.integers(launch))
-        )
+        count, integers = history.uses[use], history.parameters.integers(launch)
+        slot = history.slot_for(use, (launch.dim, *(header.shape for header in headers), integers))
+        # A loop that passes its step as an integer overruns an array, if ever, in its last one.
+        is_step = count > 0 and launch.device.is_cpu and history.integers.setdefault(use, integers) != integers
+        if is_step := is_step and sum(math.prod(h.shape) * h.width for h in headers) <= _MAX_BYTES_OF_A_STEP:
+            history.integers[use] = integers
         is_due = 0 < count <= _FIRST_ON_TAPE or count.bit_count() == 1
         is_watched = snapshot.is_differentiated and is_due and (count == 1 or tapes.has_room)
-        if slot is not None or is_watched:
+        if slot is not None or is_watched or is_step:
             snapshot = history.parameters.with_values(snapshot, launch)
         if slot is not None:
             history.copied_bytes += size_of(snapshot.args)
             self._recording.add_launch(key, slot, snapshot)
+        elif is_step:
+            self._last_steps[key, history.slot(("last", use))] = snapshot
         if is_watched and snapshot.unread is None:
             tapes.watch(launch.tape, key, snapshot, history.parameters.live_arrays(launch))
 
