@@ -66,7 +66,8 @@ class Collected:
                 title, message = _PROBLEM_TITLES.get(stage, f"failed at {stage}"), alike[0].message
                 about = f"{', '.join(problem.target for problem in alike)}; id {entry.kernel.id[:12]}"
                 words = message if message.startswith(PROGRAM_FAULT) else headline(message)
-                lines.append(f"{title}: {kernel} ({about}): {words}")
+                earlier = "in an earlier check, on other inputs: " if entry.launch and alike[0].on_other_inputs else ""
+                lines.append(f"{title}: {kernel} ({about}): {earlier}{words}")
             # No check tells of the program's faults if the kernel was only compiled, or crashed.
             for fault in Usage.of(entry.launch).faults:
                 if not any(str(fault) in alike[0].message for alike in stages.values()):
