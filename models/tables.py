@@ -150,7 +150,8 @@ Index("pending_chunks", chunks.c.job_id, chunks.c.target, sqlite_where=IS_PENDIN
 # Whether a chunk, joined to its progress, may be done without the sandbox.
 IS_TRUSTED = chunks.c.start < progress.c.trusted
 
-# What a program launched a kernel with, cut down: a test case's `dim` and `args`. The id is a hash of the text.
+# What a program launched a kernel with, cut down: a test case's `dim` and `args`, and a records.program.Usage. Either
+# part may be missing. The id is a hash of the text.
 launches = Table("launches", metadata, Column("id", Text, primary_key=True), _required("launch", Text))
 
 kernels = Table(
@@ -247,7 +248,7 @@ test_cases = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _required("test_case", _Deflated),
-    # The check's other launches, a line for each, so that the other target need not build them again.
+    # The check's other launches, packed, so that the other target need not build them again.
     Column("other_cases", _Deflated),
 )
 

@@ -80,7 +80,7 @@ def check_ir(
                 continue
             results.artifacts.append(_artifact(item))
             check = _judged(item, oracles, _check(item, request, compiler.card.name if request.on_gpu else None))
-            results.checks.append(replace(check, repeat_of=known.repeats.get(item.kernel.id)))
+            results.checks.append(replace(as_in_program(check), repeat_of=known.repeats.get(item.kernel.id)))
 
 
 def check_kernels(kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess) -> Results:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from warpmill.checking.launches.packing import pack, unpack
 from warpmill.checking.launches.plan import KINDS, other_cases
 from warpmill.checking.marshal import Marshal
 from warpmill.compiler.launch import Launch, LaunchResult
@@ -26,10 +27,10 @@ _MOST_EDGES_NAMED = 3
 class Oracle:
     """A kernel's test cases, ready to launch and to compare with the launches' results. The ordinary one is first."""
 
-    def __init__(self, module: Module, texts: Sequence[str]) -> None:
+    def __init__(self, module: Module, stored: StoredCases) -> None:
         # Read back from their texts even when they are new, so that the cases that run are the cases that are stored.
-        pairs = sorted(((from_json(module, text), text) for text in texts), key=lambda pair: KINDS.index(pair[0].kind))
-        self.module, self.cases, self.texts = module, [case for case, _ in pairs], [text for _, text in pairs]
+        self.module, self.stored, self._shown = module, stored, from_json(module, stored.test_case)
+        self.cases = sorted([self._shown, *unpack(stored.other_cases)], key=lambda case: KINDS.index(case.kind))
         self.marshals = [Marshal(module, case) for case in self.cases]
 
     @property
@@ -79,9 +80,13 @@ class Oracle:
             detail="; ".join(notes) or None,
             mismatch=asdict(mismatch) if mismatch else None,
             coverage=coverage,
-            test_case=self.texts[shown],
-            other_cases="\n".join(self.texts[:shown] + self.texts[shown + 1 :]),
+            **self._showing(case)._asdict(),
         )
+
+    def _showing(self, case: Case) -> StoredCases:
+        if case is self._shown:
+            return self.stored
+        return StoredCases(to_json(self.module, case), pack([other for other in self.cases if other is not case]))
 
     def _coverage(self) -> tuple[float | None, list[int]]:
         """Return the share of statements that some launch reaches, and the lines of the others."""
@@ -141,11 +146,14 @@ def oracle_for(
     try:
         module = Module(source)
         if stored and has_arguments(stored.test_case):
-            return Oracle(module, [stored.test_case, *stored.other_cases.splitlines()])
+            return Oracle(module, stored)
         ordinary = build_case(module, source, salt, captured if has_arguments(captured) else None)
         ordinary = _without_gradients(module, source, ordinary, Usage.of(captured).without_grad)
-        cases = [ordinary, *other_cases(module, ordinary, seeded(f"other launches {salt}{source}"))]
-        return Oracle(module, [to_json(module, case) for case in cases])
+        others = other_cases(module, ordinary, seeded(f"other launches {salt}{source}"))
+        return Oracle(module, StoredCases(to_json(module, ordinary), pack(others)))
+    except MemoryError:
+        # That depends on the machine's limit, so it is no verdict on the kernel.
+        raise
     except Exception as error:
         return why_not_judged(error)
 
@@ -155,5 +163,7 @@ def ordinary_case(source: str, salt: str = "", without_grad: tuple[str, ...] = (
     try:
         module = Module(source)
         return to_json(module, _without_gradients(module, source, build_case(module, source, salt), without_grad))
+    except MemoryError:
+        raise
     except Exception:
         return None

@@ -58,7 +58,7 @@ def _prepare(
         return oracle
     built[source] = oracle
     return Prepared(
-        cases=StoredCases(oracle.texts[0], "\n".join(oracle.texts[1:])),
+        cases=oracle.stored,
         launches=oracle.launches(backend.target.for_gpu, backward=backward),
         unfit_backend=_why_unfit(oracle, backend),
     )

@@ -16,6 +16,7 @@ from warpmill.models.rows import Row
 from warpmill.records.program import has_arguments
 from warpmill.reference.case import case_text, move_to_partial
 from warpmill.reference.machine.types import Data
+from warpmill.system.bounded import OverLimitError, within_memory_limit
 
 # A test case must notice a relative error of this size.
 _VISIBLE_ERROR = 0.1
@@ -109,6 +110,11 @@ def shown_check(row: Row, captured_inputs: bool) -> Row:
         return {"test_case": shown, "check_detail": detail}
     else:
         why = "it was checked on inputs that one atol cannot judge"
-    shown = _searched_case(row["python_source"], tuple(from_json(text).get("without_grad", ())))
-    instead = "the test case has searched inputs" if shown else "no others were found"
+    try:
+        shown = within_memory_limit(
+            _searched_case, row["python_source"], tuple(from_json(text).get("without_grad", ()))
+        )
+        instead = "the test case has searched inputs" if shown else "no others were found"
+    except OverLimitError as error:
+        shown, instead = None, f"to find others {error}"
     return {"test_case": shown, "check_detail": "; ".join(filter(None, (detail, f"{why}, and {instead}")))}

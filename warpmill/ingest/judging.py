@@ -20,6 +20,7 @@ from warpmill.reference.machine.types import UnsupportedError
 from warpmill.reference.program.faults import Judge, fits
 from warpmill.reference.program.snapshot import Place, Snapshot, overlapping
 from warpmill.reference.program.views import corner, laid_out
+from warpmill.system.bounded import OverLimitError, within_memory_limit
 
 # The work limit for a kernel's launches, and again for its overwrites. The first launch of each line is always judged.
 _WORK = 30_000
@@ -52,6 +53,13 @@ def _label(place: Place) -> str:
 
 def judge_kernel(recording: Recording, kernel: tuple[str, Sequence[str]]) -> Judged:
     """Judge a source's launches. Each call of a factory makes another kernel with that source, and so another key."""
+    try:
+        return within_memory_limit(_judge_kernel, recording, kernel)
+    except OverLimitError as error:
+        return Judged(None, str(error))
+
+
+def _judge_kernel(recording: Recording, kernel: tuple[str, Sequence[str]]) -> Judged:
     source, keys = kernel
     usage = Usage()
     try:
@@ -66,6 +74,8 @@ def judge_kernel(recording: Recording, kernel: tuple[str, Sequence[str]]) -> Jud
         reason = str(error).replace("no inputs were found", "no launch was seen")
         if not usage.faults:
             reason = next((words for cause, words in _HARMLESS.items() if cause in reason), reason)
+    except MemoryError:
+        reason = "the reference needs more memory than WARPMILL_MEMORY_LIMIT_MB allows"
     except Exception as error:
         reason = f"code that the reference cannot follow ({type(error).__name__}: {error})"
     return Judged(None if usage == Usage() else usage.added_to(None), reason)

@@ -141,10 +141,10 @@ class ChunkResult(Results):
 
 
 class StoredCases(NamedTuple):
-    """The test case that a check shows, and its other ones, a line for each."""
+    """The test case that a check shows, as JSON, and its other ones, packed."""
 
     test_case: str
-    other_cases: str = ""
+    other_cases: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,8 @@ _MAX_UNROLL = 16
 @builtin("tid")
 def _tid(call: Call) -> Value:
     lanes = call.lanes
-    indices = tuple(integers(index) for index in np.unravel_index(lanes.thread, lanes.dim))
+    numbers = lanes.thread if lanes.only is None else lanes.only[lanes.thread]
+    indices = tuple(integers(index) for index in np.unravel_index(numbers, lanes.dim))
     return Group(indices) if len(indices) > 1 else indices[0]
 
 

@@ -51,26 +51,31 @@ def run(
 ) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
     lanes = Lanes(len(next(iter(args.values()))), dim, module.uses_tiles, mode)
-    memory = Memory(lanes, module.leaves, args, aliases or {})
+    return run_in(module, Memory(lanes, module.leaves, args, aliases or {}), args)
 
-    def argument(path: str, type_: Type) -> Value:
-        if isinstance(type_, Array):
-            return View(type_, memory, path, (None,) * type_.rank)
-        if isinstance(type_, Indexed):
-            lanes.without_gradient = "the gradients of indexed arrays are not modelled"
-            data, indices = (argument(f"{path}.{name}", field) for name, field in type_.fields)
-            assert isinstance(data, View) and isinstance(indices, View)
-            return IndexedView(type_, data, indices)
-        if isinstance(type_, Struct):
-            return Record(type_, {name: argument(f"{path}.{name}", field) for name, field in type_.fields})
-        return Numeric(type_, args[path].astype(working_dtype(type_))[lanes.trial])
 
-    variables = {name: argument(name, type_) for name, type_ in module.params.items()}
+def run_in(module: Module, memory: Memory, args: Mapping[str, Data]) -> Memory:
+    """Run the kernel in this memory and its lanes. Only the arguments that are passed by value come from `args`."""
+    variables = {name: _argument(memory, args, name, type_) for name, type_ in module.params.items()}
     with np.errstate(all="ignore"):
         run_function(Calls(module, memory, run_function), module.kernel, variables)
     memory.check_handles()
     memory.find_races()
     return memory
+
+
+def _argument(memory: Memory, args: Mapping[str, Data], path: str, type_: Type) -> Value:
+    # Not a closure in `run_in`: one that calls itself would keep the whole run alive until the next garbage collection.
+    if isinstance(type_, Array):
+        return View(type_, memory, path, (None,) * type_.rank)
+    if isinstance(type_, Indexed):
+        memory.lanes.without_gradient = "the gradients of indexed arrays are not modelled"
+        data, indices = (_argument(memory, args, f"{path}.{name}", field) for name, field in type_.fields)
+        assert isinstance(data, View) and isinstance(indices, View)
+        return IndexedView(type_, data, indices)
+    if isinstance(type_, Struct):
+        return Record(type_, {name: _argument(memory, args, f"{path}.{name}", field) for name, field in type_.fields})
+    return Numeric(type_, args[path].astype(working_dtype(type_))[memory.lanes.trial])
 
 
 class _NoResultError(UnsupportedError):

@@ -112,6 +112,8 @@ class Mode:
     schedule: int = 0
     # With turns, atomic counters act as if the threads ran one after another. Without, as if in lockstep.
     turns: Turns | None = None
+    # The numbers of the threads to run, if not all of the launch's.
+    only: Data | None = None
 
 
 @dataclass(kw_only=True)
@@ -127,7 +129,8 @@ class Threshold:
 
 class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
-        self.trials, self.dim, self.threads = trials, dim, math.prod(dim)
+        self.trials, self.dim, self.only = trials, dim, mode.only
+        self.threads = math.prod(dim) if mode.only is None else len(mode.only)
         self.exact, self.noise, self.schedule, self.turns = mode.exact, mode.noise, mode.schedule, mode.turns
         self._group_size = mode.group_size
         self._shuffler = np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
