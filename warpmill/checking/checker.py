@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from warpmill.checking.oracles import Oracles, Prepared
+from warpmill.checking.program import as_in_program
 from warpmill.compiler.ir import Ir, needs_whole_blocks
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import Launch, LaunchResult

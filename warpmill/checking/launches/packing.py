@@ -29,7 +29,9 @@ def _unpacked(value: dict[str, Any]) -> object:
 
 
 def pack(cases: Sequence[Case]) -> str:
-    return json.dumps([vars(case) for case in cases], default=_packed, separators=(",", ":"))
+    # A float64 that is passed by value may be a NumPy scalar, which JSON would take for a plain number.
+    documents = [vars(case) | {"args": {path: np.asarray(data) for path, data in case.args.items()}} for case in cases]
+    return json.dumps(documents, default=_packed, separators=(",", ":"))
 
 
 _CASES = TypeAdapter(list[Case], config=ConfigDict(arbitrary_types_allowed=True))
