@@ -10,7 +10,7 @@ import numpy as np
 from warpmill.compiler.launch import Launch, LaunchResult, Param
 from warpmill.reference.case import Arrays, Case
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Tensor, Type, leaves
+from warpmill.reference.machine.types import TEXTURE_RANKS, Array, Data, Indexed, Struct, Tensor, Type, leaves
 
 # Warp's array_t.
 _ARRAY = np.dtype(
@@ -22,6 +22,9 @@ _INDEXED_ARRAY = np.dtype([("data", _ARRAY), ("indices", "u8", 4), ("shape", "i4
 
 @lru_cache(maxsize=1024)
 def _layout(type_: Type) -> np.dtype[Any]:
+    if isinstance(type_, Tensor) and type_.kind in TEXTURE_RANKS:
+        # The launch fills in the sizes and the options when it replaces the handle.
+        return np.dtype([("handle", "u8"), ("sizes", "i4", (TEXTURE_RANKS[type_.kind],)), ("options", "u4")], align=True)
     if isinstance(type_, Tensor):
         return np.dtype((type_.dtype, type_.shape))
     if isinstance(type_, Indexed):
@@ -44,7 +47,8 @@ def _part(cells: Data, array: str, path: str) -> Data:
     """Select the struct field of an array's cells that a dotted path names."""
     for name in path.split(".")[array.count(".") + 1 :]:
         cells = cells[name]
-    return cells
+    # The only leaf with fields is a texture.
+    return cells["handle"] if cells.dtype.names else cells
 
 
 def _handles_in(type_: Type, start: int = 0) -> list[int]:
@@ -53,7 +57,7 @@ def _handles_in(type_: Type, start: int = 0) -> list[int]:
     if isinstance(type_, Struct):
         return [at for name, field in type_.fields for at in _handles_in(field, start + _offset(layout, name))]
     is_wide = isinstance(type_, Tensor) and type_.dtype == np.uint64
-    return list(range(start, start + layout.itemsize, 8)) if is_wide else []
+    return list(range(start, start + 8 * math.prod(layout.shape), 8)) if is_wide else []
 
 
 class _Placement(NamedTuple):
@@ -142,7 +146,7 @@ class Marshal:
                 data[offset : offset + layout.itemsize], own = self._header(path, adjoint)
                 pointers.extend((offset + at, buffer) for at, buffer in own)
             elif not adjoint:
-                data[offset : offset + layout.itemsize] = self._case.args[path].tobytes()
+                data[offset : offset + layout.itemsize] = self._case.args[path].tobytes().ljust(layout.itemsize, b"\0")
 
         fill(name, type_, 0)
         return Param(bytes(data), tuple(pointers), tuple(_handles_in(type_)) if self._case.geometry else ())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpmill.compiler.ir import block_dim, cluster_dim, has_grid_stride
 
-# A mesh, BVH or hash grid, as a test case's JSON has it.
+# A mesh, BVH, hash grid, volume or texture, as a test case's JSON has it.
 Geometry = Mapping[str, object]
 # The last two fields of Warp's launch bounds: the number of threads, and how many of them share each coordinate.
 _COUNTS = struct.Struct("QQ")

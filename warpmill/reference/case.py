@@ -58,7 +58,7 @@ class Case(Launch):
     # The share of the statements that the launch reaches, and the line numbers of those that it does not.
     coverage: float | None = None
     unreached: tuple[int, ...] = ()
-    # The meshes, BVHs and hash grids that handles among the arguments stand for, by handle.
+    # The meshes, BVHs, hash grids, volumes and textures that handles among the arguments stand for, by handle.
     geometry: Mapping[str, Any] = field(default_factory=dict)
     # Whether the results hold only for blocks of one thread, which are what the CPU runs.
     single_thread_blocks: bool = False
@@ -69,6 +69,11 @@ class Case(Launch):
     where: str | None = None
     # For a launch in which threads meet different edges: what is special about each thread's inputs.
     edges: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def needs_exact_filtering(self) -> bool:
+        """Whether a texture is sampled with weights that a GPU would round to 8 bits, so that only the host can pass."""
+        return any(body.get("finely_sampled") for body in self.geometry.values())
 
 
 def _numbers(data: Data) -> Any:

@@ -10,58 +10,44 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from warpmill.compiler.launch import Geometry, Launch, LaunchResult, Param
+from warpmill.compiler.child.geometry import Body
+from warpmill.compiler.launch import Launch, LaunchResult, Param
 
 # These bytes surround every buffer, to show stray writes. Their length aligns buffers as an allocator would.
 _GUARD = b"\xa5" * 256
 _ID = struct.Struct("Q")
 
 
-def _swapped(data: bytes, offsets: Sequence[int], numbers: Mapping[int, int]) -> bytes:
-    """Replace the 64-bit number at each offset, if `numbers` has a replacement for it."""
+def _swapped(data: bytes, offsets: Sequence[int], replacements: Mapping[bytes, bytes]) -> bytes:
+    """Replace the bytes at each offset, if there is a replacement for them. It has the same length."""
     changed = bytearray(data)
-    for offset in offsets:
-        (number,) = _ID.unpack_from(data, offset)
-        _ID.pack_into(changed, offset, numbers.get(number, number))
+    for length in set(map(len, replacements)):
+        for offset in offsets:
+            if new := replacements.get(data[offset : offset + length]):
+                changed[offset : offset + length] = new
     return bytes(changed)
 
 
 class Arena:
     """All of a launch's buffers in one block of a device's memory.
 
-    A launch names its geometry by handles. In the device's memory they are replaced by the ids of real Warp objects.
-    Those ids are addresses, so they hold only while the arena lives.
+    A launch names its geometry by handles. In the device's memory they are replaced by the ids of real Warp objects,
+    or by textures' descriptors. Those hold addresses, so they are valid only while the arena lives.
     """
 
     def __init__(self, launch: Launch, device: Any) -> None:
         self._launch, self._device = launch, device
         self._lengths = [len(buffer) for buffer in launch.buffers]
         self._starts: list[int] = []
-        # A hash grid does not keep the arrays that it was built from, so they are kept here.
-        self._geometry_arrays: list[wp.array] = []
-        self._geometry = {handle: self._built(body) for handle, body in launch.geometry.items()}
-        self._ids = {handle: int(body.id) for handle, body in self._geometry.items()}
+        self._bodies = {handle: Body(body, device) for handle, body in launch.geometry.items()}
+        self._ids = {
+            _ID.pack(handle).ljust(len(body.reference), b"\0"): body.reference for handle, body in self._bodies.items()
+        }
         self._block = wp.array(self._packed(self._translated(launch.buffers, self._ids)), dtype=wp.uint8, device=device)
 
-    def _built(self, body: Geometry) -> wp.Mesh | wp.Bvh | wp.HashGrid:
-        def array(name: str, dtype: type = wp.vec3) -> wp.array:
-            self._geometry_arrays.append(wp.array(body[name], dtype=dtype, device=self._device))
-            return self._geometry_arrays[-1]
-
-        groups = array("groups", wp.int32)
-        if body["kind"] == "mesh":
-            return wp.Mesh(array("points"), array("indices", wp.int32), array("velocities"), groups=groups)
-        if body["kind"] == "bvh":
-            return wp.Bvh(array("lowers"), array("uppers"), groups=groups)
-        dims = body["dims"]
-        assert isinstance(dims, list)
-        grid = wp.HashGrid(*dims, device=self._device)
-        grid.build(array("points"), body["cell_width"], groups=groups)
-        return grid
-
-    def _translated(self, buffers: Sequence[bytes], numbers: Mapping[int, int]) -> list[bytes]:
+    def _translated(self, buffers: Sequence[bytes], replacements: Mapping[bytes, bytes]) -> list[bytes]:
         """Turn the buffers' handles into ids, or their ids back into handles."""
-        return [_swapped(buffer, self._launch.handles.get(n, ()), numbers) for n, buffer in enumerate(buffers)]
+        return [_swapped(buffer, self._launch.handles.get(n, ()), replacements) for n, buffer in enumerate(buffers)]
 
     def _packed(self, buffers: Sequence[bytes]) -> Any:
         block, self._starts = bytearray(_GUARD), []

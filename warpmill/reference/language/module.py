@@ -118,7 +118,9 @@ class Module:
 
     @cached_property
     def uses_geometry(self) -> bool:
-        return any(word in name for name in self.warp_names for word in ("mesh_", "bvh_", "hash_grid_"))
+        words = ("mesh_", "bvh_", "hash_grid_", "volume_")
+        named = any(word in name for name in self.warp_names for word in words)
+        return named or any(leaf.texture for leaf in self.leaves)
 
     def type(self, annotation: ast.expr | None) -> Type:
         meaning = None if annotation is None else self.meaning(annotation)

@@ -1,16 +1,17 @@
-"""Handles: the numbers that stand for meshes, BVHs and hash grids until a real launch builds them.
+"""Handles: the numbers that stand for meshes, BVHs, hash grids, volumes and textures until a real launch builds them.
 
 A handle's geometry is computed from its number alone. Stored test cases rely on that, so it must never change.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 import numpy as np
 
-from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.types import Data, Leaf
+from warpmill.reference.machine.voxels import TEXTURE_SIZES, Body, contents, has_voxels, heading
 
 # Far from any count or index, and exact as a JSON number in every language.
 FIRST_HANDLE = 0x1A_5EED_0000_0000
@@ -25,8 +26,6 @@ FACES = np.array([face for a, b, c, d in _SIDES for face in ((a, b, c), (a, c, d
 GRID_DIMS = (3, 4, 2)
 CELL_WIDTH = 1.0
 
-Body = dict[str, Data]
-
 
 def sample_handles(random: np.random.RandomState, leaf_position: int, shape: tuple[int, ...]) -> Data:
     """Draw handles, different ones for each argument. The kernel's use of them decides their kind of geometry."""
@@ -36,6 +35,16 @@ def sample_handles(random: np.random.RandomState, leaf_position: int, shape: tup
 
 def is_handle(numbers: Data) -> Data:
     return np.asarray((numbers >= FIRST_HANDLE) & (numbers < FIRST_HANDLE + _HANDLES))
+
+
+def texture_size(handles: Data, name: str) -> Data:
+    """Return the width, height or depth of textures. That of one which was never set is zero."""
+    return np.where(is_handle(handles), TEXTURE_SIZES[name], 0).astype(np.int32)
+
+
+def textures_among(leaves: Iterable[Leaf], args: Mapping[str, Data]) -> dict[int, str]:
+    """Return the kind of each texture in a launch's arguments, by handle. Even one that is never sampled has a size."""
+    return {handle: leaf.texture for leaf in leaves if leaf.texture for handle in np.unique(args[leaf.path]).tolist()}
 
 
 def _mesh(random: np.random.RandomState) -> Body:
@@ -63,6 +72,8 @@ _MAKERS: dict[str, Callable[[np.random.RandomState], Body]] = {MESH: _mesh, BVH:
 
 @cache
 def _rounded(handle: int, kind: str) -> Body:
+    if has_voxels(kind):
+        return contents(handle - FIRST_HANDLE, kind)
     random = np.random.RandomState(handle - FIRST_HANDLE)
     body = {name: np.round(data, 2) for name, data in _MAKERS[kind](random).items()}
     return body | {"groups": random.permutation(ITEMS) % GROUPS}
@@ -80,7 +91,7 @@ def body_of(handle: int, kind: str) -> Body:
 def geometry_of(handles: Mapping[int, str]) -> dict[str, object]:
     """Describe the geometry of these handles for a test case. `handles` gives the kind of each."""
     return {
-        str(handle): {"kind": kind}
+        str(handle): (heading(kind) if has_voxels(kind) else {"kind": kind})
         | ({"dims": list(GRID_DIMS), "cell_width": CELL_WIDTH} if kind == HASH_GRID else {})
         | {name: data.tolist() for name, data in _rounded(handle, kind).items()}
         for handle, kind in sorted(handles.items())

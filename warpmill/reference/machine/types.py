@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 Data = NDArray[Any]
 DType = np.dtype[Any]
-Kind = Literal["scalar", "vec", "mat", "quat", "transform"]
+Kind = Literal["scalar", "vec", "mat", "quat", "transform", "texture1d", "texture2d", "texture3d"]
+TEXTURE_RANKS: dict[str, int] = {"texture1d": 1, "texture2d": 2, "texture3d": 3}
+# The constants of `wp.Volume`.
+VOLUME_FILTERS = {"CLOSEST": 0, "LINEAR": 1}
 
 
 class UnsupportedError(Exception):
@@ -17,7 +20,7 @@ class UnsupportedError(Exception):
 
 
 class Tensor(NamedTuple):
-    """The type of a scalar, vector, matrix, quaternion or transform."""
+    """The type of a scalar, vector, matrix, quaternion or transform; or of a texture, whose value is its handle."""
 
     kind: Kind
     dtype: DType
@@ -87,7 +90,10 @@ def _named_types() -> Iterator[tuple[str, Tensor]]:
 
 
 NAMED_TYPES = {**dict(_named_types()), "float": FLOAT, "int": INT, "bool": BOOL}
-NAMED_TYPES["handle"] = NAMED_TYPES["uint64"]
+HANDLE = NAMED_TYPES["handle"] = NAMED_TYPES["uint64"]
+NAMED_TYPES["Texture1D"] = HANDLE._replace(kind="texture1d")
+NAMED_TYPES["Texture2D"] = HANDLE._replace(kind="texture2d")
+NAMED_TYPES["Texture3D"] = HANDLE._replace(kind="texture3d")
 
 
 class Leaf(NamedTuple):
@@ -98,6 +104,8 @@ class Leaf(NamedTuple):
     # The path of the array that holds it, or empty for a value passed directly.
     array: str
     rank: int
+    # For a texture, its kind. The leaf's type is then that of any other handle.
+    texture: str | None = None
 
 
 class Alias(NamedTuple):
@@ -110,7 +118,9 @@ class Alias(NamedTuple):
 
 
 def leaves(path: str, type_: Type, array: str = "", rank: int = 0) -> Iterator[Leaf]:
-    if isinstance(type_, Tensor):
+    if isinstance(type_, Tensor) and type_.kind in TEXTURE_RANKS:
+        yield Leaf(path, HANDLE, array, rank, texture=type_.kind)
+    elif isinstance(type_, Tensor):
         yield Leaf(path, type_, array, rank)
     elif isinstance(type_, Struct):
         for name, field in type_.fields:

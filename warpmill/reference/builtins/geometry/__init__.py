@@ -1,1 +1,1 @@
-"""Meshes, BVHs and hash grids, answered by brute force."""
+"""Meshes, BVHs and hash grids, answered by brute force, and volumes and textures."""

@@ -22,7 +22,7 @@ _CELLS = {"points": VEC3, "velocities": VEC3, "indices": INT}
 
 @dataclass(frozen=True, kw_only=True)
 class Bodies:
-    """The mesh, BVH or hash grid of each lane."""
+    """The mesh, BVH, hash grid or volume of each lane."""
 
     lanes: Lanes
     kind: str
@@ -30,17 +30,17 @@ class Bodies:
     # For each lane, its position in `handles`.
     which: Data
 
-    def _stacked(self, name: str) -> Data:
+    def stacked(self, name: str) -> Data:
         return np.stack([body_of(int(handle), self.kind)[name] for handle in self.handles])
 
     def whole(self, name: str) -> Data:
-        return np.asarray(self._stacked(name)[self.which])
+        return np.asarray(self.stacked(name)[self.which])
 
     def length(self, name: str) -> int:
         return len(body_of(int(self.handles[0]), self.kind)[name])
 
     def item(self, name: str, index: Data) -> Data:
-        return np.asarray(self._stacked(name)[self.which, within(self.lanes, index, self.length(name))])
+        return np.asarray(self.stacked(name)[self.which, within(self.lanes, index, self.length(name))])
 
     def triangles(self) -> Data:
         """Return the faces by lane, face, corner and axis. Each point gets its noise once, so that faces still meet."""
