@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.commands import environment
 from tests.support.kernels import kernel_source
+from warpmill.checking.oracle import oracle_for
 from warpmill.dataset.repro import repro_script
 
 SOURCE = kernel_source(
@@ -104,3 +105,74 @@ def test_a_kernel_and_its_helpers_may_have_any_of_the_scripts_names(tmp_path):
     command, env = [sys.executable, "repeat.py"], environment(WARP_CACHE_PATH=tmp_path)
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert (done.returncode, "x.grad" in done.stdout) == (0, True), done.stderr
+
+
+EVERYTHING = kernel_source(
+    "fog: wp.uint64, image: wp.Texture2D, parts: wp.array[Part], "
+    "bag: Bag, bias: wp.array[float], x: wp.array[float], out: wp.array2d[Pair]",
+    "seen = wp.texture_sample(image, parts[i].at, dtype=float) + wp.texture_sample(parts[i].ramp, x[i], dtype=float)",
+    "seen += wp.volume_sample_f(fog, wp.volume_world_to_index(fog, wp.vec3(x[i])), wp.Volume.LINEAR)",
+    "if bag.scale:",
+    "    seen *= bag.scale[i]",
+    "if bias:",
+    "    seen += bias[i]",
+    "out[i, 1] = Pair(i, parts[i].at * seen)",
+    before="@wp.struct\nclass Part:\n    at: wp.vec2\n    ramp: wp.Texture1D\n\n"
+    "@wp.struct\nclass Pair:\n    id: int\n    at: wp.vec2\n\n"
+    "@wp.struct\nclass Bag:\n    scale: wp.array[float]",
+)
+# For each case: how many arrays differ, and how the kernel was given its last four arguments.
+SPY = """
+import json, sys, warp as wp
+wp.config.optimization_level = 0
+import repeat
+launch, seen = wp.launch, []
+
+def spy(kernel, dim, inputs, **options):
+    if kernel is repeat.probe:
+        scale, bias, x, out = inputs[3].scale, *inputs[4:]
+        facts = {"none": bias is None and not scale.size, "strided": not out.is_contiguous, "no grad": x.grad is None}
+        facts["aliased"] = scale.ptr == x.ptr + 4 * (len(x) - 1) and scale.strides == (-4,)
+        seen.append([fact for fact, holds in facts.items() if holds])
+    launch(kernel, dim=dim, inputs=inputs, **options)
+
+wp.launch = spy
+print(json.dumps([[repeat.repeat_check(repeat.probe, case, "cpu"), seen[-1]] for case in json.load(sys.stdin)]))
+"""
+
+
+def captured_like(ordinary, args, **keys):
+    launch = {"dim": ordinary["dim"], "args": ordinary["args"] | args, **keys}
+    case = json.loads(oracle_for(EVERYTHING, captured=json.dumps(launch)).texts[0])
+    assert case["captured"] and case["expected_grads"]
+    return case
+
+
+def test_a_script_repeats_every_kind_of_launch(tmp_path):
+    ordinary, in_use, strided, absent, *_, edges = map(json.loads, oracle_for(EVERYTHING).texts)
+    length = len(ordinary["args"]["x"])
+    aliases = {
+        "x": {"storage": "x", "offset": 0, "shape": [length], "strides": [1]},
+        "bag.scale": {"storage": "x", "offset": length - 1, "shape": [length], "strides": [-1]},
+    }
+    aliased = captured_like(ordinary, {"bag": {"scale": []}}, aliases=aliases)
+    frozen = captured_like(ordinary, {}, without_grad=["x"])
+    forgetful = in_use | {"output_grads": ordinary["output_grads"]}
+    cases = [ordinary, in_use, strided, absent, edges, aliased, frozen, forgetful]
+    unset = {"strides": {}, "aliases": {}, "without_grad": [], "where": "", "edges": []}
+    every_key = {key: value for case in cases for key, value in case.items()}
+    row = {"test_case": json.dumps(every_key), "forward_check": "passed", "backward_check": "passed", "device": None}
+    (tmp_path / "repeat.py").write_text(repro_script(EVERYTHING, [row]))
+    done = subprocess.run(
+        [sys.executable, "-c", SPY],
+        input=json.dumps([unset | case for case in cases]),
+        cwd=tmp_path,
+        env=environment(WARP_CACHE_PATH=tmp_path),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    facts = [[], [], ["strided"], ["none"], [], ["aliased"], ["no grad"]]
+    assert json.loads(done.stdout.splitlines()[-1]) == [*([0, each] for each in facts), [4, []]], done.stdout
+    assert "In this launch, `bag.scale` and `bias` are None." in done.stdout
+    assert f", {next(edge for thread in edges['edges'] for edge in thread)}." in done.stdout

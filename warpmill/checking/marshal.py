@@ -24,7 +24,9 @@ _INDEXED_ARRAY = np.dtype([("data", _ARRAY), ("indices", "u8", 4), ("shape", "i4
 def _layout(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Tensor) and type_.kind in TEXTURE_RANKS:
         # The launch fills in the sizes and the options when it replaces the handle.
-        return np.dtype([("handle", "u8"), ("sizes", "i4", (TEXTURE_RANKS[type_.kind],)), ("options", "u4")], align=True)
+        return np.dtype(
+            [("handle", "u8"), ("sizes", "i4", (TEXTURE_RANKS[type_.kind],)), ("options", "u4")], align=True
+        )
     if isinstance(type_, Tensor):
         return np.dtype((type_.dtype, type_.shape))
     if isinstance(type_, Indexed):

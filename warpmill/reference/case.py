@@ -72,7 +72,7 @@ class Case(Launch):
 
     @property
     def needs_exact_filtering(self) -> bool:
-        """Whether a texture is sampled with weights that a GPU would round to 8 bits, so that only the host can pass."""
+        """Whether a texture is sampled with weights that a GPU would round to 8 bits."""
         return any(body.get("finely_sampled") for body in self.geometry.values())
 
 

@@ -21,7 +21,7 @@ def _volume(body: Any, device: Any) -> wp.Volume:
         built = wp.Volume.allocate_by_voxels(wp.array(body["voxels"], dtype=wp.vec3i, device="cpu"), **placement)
         return wp.Volume(wp.array(built.array().numpy(), device=device))
     dtype, values = getattr(wp, body["dtype"]), np.array(body["values"])
-    box = np.array(values.shape[:3])
+    box = values.shape[:3]
     points = wp.array(np.indices(box).reshape(3, -1).T + body["first_voxel"], dtype=wp.vec3i, device="cpu")
     built = wp.Volume.allocate_by_tiles(points, bg_value=dtype(body["background"]), **placement)
     voxels = built.get_voxels().numpy() - body["first_voxel"]

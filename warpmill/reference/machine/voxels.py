@@ -45,7 +45,9 @@ def _voxels(random: np.random.RandomState) -> Data:
 
 
 def has_voxels(kind: str) -> bool:
-    return kind in (INDEX_GRID, ANY_VOLUME) or kind in _VOLUME_TYPES or kind.removeprefix(FINELY_SAMPLED) in TEXTURE_RANKS
+    return (
+        kind in (INDEX_GRID, ANY_VOLUME) or kind in _VOLUME_TYPES or kind.removeprefix(FINELY_SAMPLED) in TEXTURE_RANKS
+    )
 
 
 @cache

@@ -22,7 +22,7 @@ def in_box(points: Data, shape: tuple[int, ...]) -> Data:
 
 
 def dense_field(boxes: Data, which: Data, outside: Data, first: int = 0) -> Field:
-    """Return the field of each lane's box of values, which starts at `first` on every axis and has `outside` round it."""
+    """Return the field of each lane's box of values, which starts at `first` on each axis, with `outside` round it."""
 
     def field(points: Data) -> Data:
         points, shape = points - first, boxes.shape[1 : 1 + points.shape[-1]]
