@@ -116,8 +116,8 @@ EVERYTHING = kernel_source(
     "    seen *= bag.scale[i]",
     "if bias:",
     "    seen += bias[i]",
-    "out[i, 1] = Pair(i, parts[i].at * seen)",
-    before="@wp.struct\nclass Part:\n    at: wp.vec2\n    ramp: wp.Texture1D\n\n"
+    "out[i, 1] = Pair(i, parts[i].at * seen * parts[i].gains[i])",
+    before="@wp.struct\nclass Part:\n    at: wp.vec2\n    ramp: wp.Texture1D\n    gains: wp.array[float]\n\n"
     "@wp.struct\nclass Pair:\n    id: int\n    at: wp.vec2\n\n"
     "@wp.struct\nclass Bag:\n    scale: wp.array[float]",
 )
@@ -173,6 +173,6 @@ def test_a_script_repeats_every_kind_of_launch(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     facts = [[], [], ["strided"], ["none"], [], ["aliased"], ["no grad"]]
-    assert json.loads(done.stdout.splitlines()[-1]) == [*([0, each] for each in facts), [4, []]], done.stdout
+    assert json.loads(done.stdout.splitlines()[-1]) == [*([0, each] for each in facts), [5, []]], done.stdout
     assert "In this launch, `bag.scale` and `bias` are None." in done.stdout
     assert f", {next(edge for thread in edges['edges'] for edge in thread)}." in done.stdout

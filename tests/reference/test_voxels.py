@@ -55,6 +55,13 @@ def test_what_cannot_be_compared_is_declined(body, reason):
     assert reason in oracle_for(kernel_source(PARAMS, *body))
 
 
+@pytest.mark.parametrize("other", ["tables[i]", "Table()"])
+def test_a_store_of_another_array_into_a_cell_is_declined(other):
+    struct = "@wp.struct\nclass Table:\n    size: int\n    rows: wp.array[float]"
+    source = kernel_source("tables: wp.array[Table], out: wp.array[Table]", f"out[i] = {other}", before=struct)
+    assert "a store of another array" in oracle_for(source)
+
+
 @pytest.mark.parametrize(("at", "is_fine"), [("p[i][0]", True), ("wp.floor(p[i][0]) + 0.5", False)])
 def test_a_case_says_whether_a_gpu_would_round_its_texture_weights(at, is_fine):
     source = kernel_source(PARAMS, f"y[i] = p[i][1] * wp.texture_sample(tex, {at}, 1.25, dtype=float)")

@@ -62,6 +62,14 @@ def _handles_in(type_: Type, start: int = 0) -> list[int]:
     return list(range(start, start + 8 * math.prod(layout.shape), 8)) if is_wide else []
 
 
+def _arrays_in(path: str, type_: Type, start: int = 0) -> list[tuple[str, int]]:
+    """List the path and offset of each array among a cell's fields."""
+    if isinstance(type_, Struct):
+        parts = ((f"{path}.{name}", field, start + _offset(_layout(type_), name)) for name, field in type_.fields)
+        return [found for part in parts for found in _arrays_in(*part)]
+    return [(path, start)] if isinstance(type_, Array) else []
+
+
 class _Placement(NamedTuple):
     """Where an array's cells lie in its buffer, in bytes."""
 
@@ -94,7 +102,7 @@ class Marshal:
     def __init__(self, module: Module, case: Case) -> None:
         self._module, self._case = module, case
         self._arrays: dict[str, _Placement] = {}
-        for name, type_ in module.params.items():
+        for name, type_ in (module.params | module.inner_arrays).items():
             self._find_arrays(name, type_)
 
     def _find_arrays(self, path: str, type_: Type) -> None:
@@ -105,13 +113,26 @@ class Marshal:
             for name, field in type_.fields:
                 self._find_arrays(f"{path}.{name}", field)
 
-    def _buffer(self, path: str, values: Arrays) -> bytes:
+    def _buffer(self, path: str, values: Arrays, with_arrays: bool = True) -> bytes:
         placement = self._arrays[path]
         buffer = bytearray(placement.size)
         for leaf in leaves(path, placement.type):
             if leaf.path in values:
                 _part(placement.cells(buffer), path, leaf.path)[...] = values[leaf.path]
+        for field, at in _arrays_in(path, placement.type.cell) if with_arrays else ():
+            header, _ = self._header(field, adjoint=False)
+            for cell in placement.offsets():
+                buffer[cell + at : cell + at + len(header)] = header
         return bytes(buffer)
+
+    def _pointers(self) -> dict[int, tuple[tuple[int, int], ...]]:
+        """Map each buffer whose cells hold arrays to the offset and buffer of each of its pointers."""
+        found = {}
+        for buffer, (path, placement) in enumerate(self._arrays.items()):
+            fields = _arrays_in(path, placement.type.cell)
+            if own := [(at + n, to) for field, at in fields for n, to in self._header(field, adjoint=False)[1]]:
+                found[buffer] = tuple((cell + at, to) for cell in placement.offsets() for at, to in own)
+        return found
 
     def _header(self, path: str, adjoint: bool) -> tuple[bytes, list[tuple[int, int]]]:
         """Return an array's `array_t`, and the offset and buffer of each pointer in it."""
@@ -169,13 +190,15 @@ class Marshal:
         layout = np.dtype([("shape", "u4", (len(case.dim),)), ("size", "u8"), ("coord_mult", "u8")], align=True)
         bounds = Param(np.array((case.dim, threads, block), layout).tobytes(), ())
         adjoints = (self._param(name, type_, adjoint=True) for name, type_ in params)
-        buffers = (self._buffer(path, values) for values in (case.args, case.output_grads) for path in self._arrays)
+        buffers = [self._buffer(path, case.args) for path in self._arrays]
+        buffers += [self._buffer(path, case.output_grads, with_arrays=False) for path in self._arrays]
         return Launch(
             params=(bounds, *(self._param(name, type_, adjoint=False) for name, type_ in params)),
             adjoints=tuple(adjoints) if backward and case.expected_grads else None,
             buffers=tuple(buffers),
             reset=tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
             threads=threads,
+            pointers=self._pointers(),
             geometry={int(handle): body for handle, body in case.geometry.items()},
             handles=self._handles() if case.geometry else {},
         )

@@ -37,6 +37,8 @@ class Launch:
     threads: int
     # False if the buffers are already as the forward kernel would leave them.
     forward: bool = True
+    # The pointers in the buffers whose cells hold arrays, by the index of their buffer. They are as in `Param`.
+    pointers: Mapping[int, tuple[tuple[int, int], ...]] = field(default_factory=dict)
     # The geometry by its handle, and the offsets of possible handles by the index of their buffer.
     geometry: Mapping[int, Geometry] = field(default_factory=dict)
     handles: Mapping[int, tuple[int, ...]] = field(default_factory=dict)

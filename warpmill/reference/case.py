@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Alias, Array, Data, Leaf, Struct, Type
+from warpmill.reference.machine.types import Alias, Array, Data, Struct, Type, leaves
 
 # Arrays by the dotted path of their leaf.
 Arrays = dict[str, Data]
@@ -89,7 +89,7 @@ def _nest(path: str, type_: Type, arrays: Mapping[str, Data]) -> Any:
         parts = {name: _nest(f"{path}.{name}", part, arrays) for name, part in type_.fields}
         return {name: value for name, value in parts.items() if value is not None} or None
     if isinstance(type_, Array) and isinstance(type_.cell, Struct):
-        own = {key: data for key, data in arrays.items() if key.startswith(path + ".")}
+        own = {leaf.path: arrays[leaf.path] for leaf in leaves(path, type_) if leaf.path in arrays}
         if not own:
             return None
         inner = Array(type_.cell, type_.rank - 1) if type_.rank > 1 else type_.cell
@@ -105,12 +105,15 @@ def _field(value: Any, name: str) -> Any:
     return None if value is None else value.get(name)
 
 
-def _flatten(document: Mapping[str, Any], leaves: list[Leaf], dtype: type | None = None) -> Arrays:
+def _flatten(document: Mapping[str, Any], module: Module, dtype: type | None = None) -> Arrays:
     """Undo `_nest`: read one array for each leaf that the document holds."""
     arrays = {}
-    for leaf in leaves:
+    for leaf in module.leaves:
         value: Any = document
-        for name in leaf.path.split("."):
+        names = leaf.path.split(".")
+        if leaf.array in module.inner_arrays:
+            names[: leaf.array.count(".") + 1] = [leaf.array]
+        for name in names:
             value = _field(value, name)
         if value is not None:
             data = np.array(value, dtype or leaf.type.dtype)
@@ -127,7 +130,8 @@ _OPTIONAL = [item.name for item in fields(Case) if item.name not in (*_SECTIONS,
 
 
 def _nested(module: Module, arrays: Arrays) -> dict[str, Any]:
-    values = {name: _nest(name, type_, arrays) for name, type_ in module.params.items()}
+    """Return the arguments by name. An array that the cells of another share stands beside them, under its path."""
+    values = {name: _nest(name, type_, arrays) for name, type_ in (module.params | module.inner_arrays).items()}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -161,7 +165,7 @@ def launch_to_json(module: Module, launch: Launch) -> str:
 
 def launch_from_json(module: Module, text: str) -> Launch:
     document = json.loads(text)
-    return Launch(args=_flatten(document["args"], module.leaves), **_read(document, ("dim", *_OPTIONAL_IN_LAUNCH)))
+    return Launch(args=_flatten(document["args"], module), **_read(document, ("dim", *_OPTIONAL_IN_LAUNCH)))
 
 
 def to_json(module: Module, case: Case) -> str:
@@ -199,11 +203,11 @@ def from_json(module: Module, text: str) -> Case:
     if "partial_grads" in document:
         document["expected_grads"] |= document["partial_grads"]
         document["atols"]["expected_grads"] |= _replaced(document["atols"]["partial_grads"], None, UNCHECKED)
-    values: dict[str, Any] = {section: _flatten(document[section], module.leaves) for section in _SECTIONS}
+    values: dict[str, Any] = {section: _flatten(document[section], module) for section in _SECTIONS}
     atols = {}
     for section in ("expected", "expected_grads"):
         # Cases stored by checker version 1 have only the single `atol`.
         floats = {path: data for path, data in values[section].items() if data.dtype.kind == "f"}
         atols[section] = {path: np.full(data.shape, document["atol"]) for path, data in floats.items()}
-        atols[section] |= _flatten(document.get("atols", {}).get(section, {}), module.leaves, float)
+        atols[section] |= _flatten(document.get("atols", {}).get(section, {}), module, float)
     return Case(atols=atols, **values, **_read(document, ("dim", "rtol", *_OPTIONAL)))

@@ -6,6 +6,7 @@ import warp as wp
 @wp.struct
 class Material:
     gain: float
+    palette: wp.array2d[float]
     ramp: wp.Texture1D
     bumps: wp.Texture3D
 
@@ -67,6 +68,7 @@ def right_textures_everywhere(
     i = wp.tid()
     p = x[i]
     tint = wp.texture_sample(materials[i].ramp, p[2], dtype=float) * materials[i].gain
+    tint += materials[i].palette[i, 1] * usual.palette[0, i]
     bump = wp.texture_sample(usual.bumps, p, dtype=wp.vec2) + wp.texture_sample(layers[i], p[1], p[0], dtype=wp.vec2)
     sizes = wp.vec4(bump[0], bump[1], float(materials[i].bumps.depth), float(image.width - layers[i].height))
     out[i] = wp.texture_sample(image, wp.vec2(p[0], p[1]), dtype=wp.vec4, lod=0.0) * tint + sizes

@@ -44,6 +44,9 @@ class Arena:
             _ID.pack(handle).ljust(len(body.reference), b"\0"): body.reference for handle, body in self._bodies.items()
         }
         self._block = wp.array(self._packed(self._translated(launch.buffers, self._ids)), dtype=wp.uint8, device=device)
+        # Their addresses are known only now.
+        if launch.pointers:
+            self._write(launch.buffers)
 
     def _translated(self, buffers: Sequence[bytes], replacements: Mapping[bytes, bytes]) -> list[bytes]:
         """Turn the buffers' handles into ids, or their ids back into handles."""
@@ -57,7 +60,12 @@ class Arena:
         return np.frombuffer(block, np.uint8)
 
     def _write(self, buffers: Sequence[bytes]) -> None:
-        self._block.assign(self._packed(self._translated(buffers, self._ids)))
+        block = self._packed(self._translated(buffers, self._ids))
+        for holder, pointers in self._launch.pointers.items():
+            for offset, buffer in pointers:
+                (within,) = _ID.unpack_from(self._launch.buffers[holder], offset)
+                _ID.pack_into(block, self._starts[holder] + offset, self._block.ptr + self._starts[buffer] + within)
+        self._block.assign(block)
 
     def _read(self) -> list[bytes]:
         block = self._block.numpy().tobytes()

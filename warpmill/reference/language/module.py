@@ -7,7 +7,17 @@ from contextlib import suppress
 from functools import cached_property
 
 from warpmill.reference.language.meanings import Builtin, Helper, last_name, meaning_of
-from warpmill.reference.machine.types import NAMED_TYPES, Array, Leaf, Struct, Tensor, Type, UnsupportedError, leaves
+from warpmill.reference.machine.types import (
+    NAMED_TYPES,
+    Array,
+    Leaf,
+    Struct,
+    Tensor,
+    Type,
+    UnsupportedError,
+    inner_arrays,
+    leaves,
+)
 
 # The work limit for all runs of one module. It counts statements, not time, so every machine gives up at one point.
 MAX_WORK = 150_000
@@ -48,8 +58,13 @@ class Module:
         return {arg.arg: self.type(arg.annotation) for arg in self.kernel.args.args}
 
     @cached_property
+    def inner_arrays(self) -> dict[str, Array]:
+        """The arrays that are fields of the cells of the arguments' arrays, by path."""
+        return dict(found for name, type_ in self.params.items() for found in inner_arrays(name, type_))
+
+    @cached_property
     def leaves(self) -> list[Leaf]:
-        return [leaf for name, type_ in self.params.items() for leaf in leaves(name, type_)]
+        return [leaf for name, type_ in (self.params | self.inner_arrays).items() for leaf in leaves(name, type_)]
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:

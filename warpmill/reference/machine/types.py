@@ -118,6 +118,7 @@ class Alias(NamedTuple):
 
 
 def leaves(path: str, type_: Type, array: str = "", rank: int = 0) -> Iterator[Leaf]:
+    """Yield the leaves of an argument, but not those of its `inner_arrays`."""
     if isinstance(type_, Tensor) and type_.kind in TEXTURE_RANKS:
         yield Leaf(path, HANDLE, array, rank, texture=type_.kind)
     elif isinstance(type_, Tensor):
@@ -125,7 +126,21 @@ def leaves(path: str, type_: Type, array: str = "", rank: int = 0) -> Iterator[L
     elif isinstance(type_, Struct):
         for name, field in type_.fields:
             yield from leaves(f"{path}.{name}", field, array, rank)
-    elif array:
-        raise UnsupportedError("an array inside an array's cells")
-    else:
+    elif not array:
         yield from leaves(path, type_.cell, path, type_.rank)
+
+
+def inner_arrays(path: str, type_: Type, in_a_cell: bool = False) -> Iterator[tuple[str, Array]]:
+    """Yield the arrays that are fields of an array's cells. For each such field, all the cells share one array."""
+    if isinstance(type_, Indexed) and in_a_cell:
+        raise UnsupportedError("an indexed array inside an array's cells")
+    if isinstance(type_, Struct):
+        for name, field in type_.fields:
+            yield from inner_arrays(f"{path}.{name}", field, in_a_cell)
+    elif isinstance(type_, Array):
+        # An array's shape is known only from its leaves.
+        if not any(leaves(path, type_)):
+            raise UnsupportedError("an array whose cells hold no numbers of their own")
+        if in_a_cell:
+            yield path, type_
+        yield from inner_arrays(path, type_.cell, in_a_cell=True)

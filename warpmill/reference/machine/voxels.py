@@ -19,7 +19,8 @@ _VOLUME_TYPES = {kind: type_ for type_, kind in VOLUME_KINDS.items()}
 # The box in which a volume's values differ from its background. It spans eight of NanoVDB's tiles.
 FIRST_VOXEL, VOLUME_SHAPE = -2, (8, 7, 6)
 # An index grid has most voxels of this box. It lies in one tile, where voxels are numbered with z varying fastest.
-INDEX_SHAPE, VOXEL_COUNT = (3, 4, 3), 32
+# There are fewer than a launch's usual threads, so that a guard on their count is met and arrays need not grow.
+INDEX_SHAPE, VOXEL_COUNT = (2, 2, 3), 10
 # Unequal, so that swapped axes are detected, and powers of two, so that scaling by them is exact.
 _VOXEL_SIZES = (0.5, 1.0, 2.0)
 TEXTURE_SIZES = {"width": 4, "height": 8, "depth": 2}
