@@ -108,10 +108,11 @@ def test_a_kernel_and_its_helpers_may_have_any_of_the_scripts_names(tmp_path):
 
 
 EVERYTHING = kernel_source(
-    "fog: wp.uint64, image: wp.Texture2D, parts: wp.array[Part], "
+    "fog: wp.uint64, image: wp.Texture2D, images: wp.array[wp.Texture2D], parts: wp.array[Part], "
     "bag: Bag, bias: wp.array[float], x: wp.array[float], out: wp.array2d[Pair]",
     "seen = wp.texture_sample(image, parts[i].at, dtype=float) + wp.texture_sample(parts[i].ramp, x[i], dtype=float)",
     "seen += wp.volume_sample_f(fog, wp.volume_world_to_index(fog, wp.vec3(x[i])), wp.Volume.LINEAR)",
+    "seen += wp.texture_sample(images[i], 0.7, 1.2, dtype=wp.vec2)[1]",
     "if bag.scale:",
     "    seen *= bag.scale[i]",
     "if bias:",
@@ -130,7 +131,7 @@ launch, seen = wp.launch, []
 
 def spy(kernel, dim, inputs, **options):
     if kernel is repeat.probe:
-        scale, bias, x, out = inputs[3].scale, *inputs[4:]
+        scale, bias, x, out = inputs[4].scale, *inputs[5:]
         facts = {"none": bias is None and not scale.size, "strided": not out.is_contiguous, "no grad": x.grad is None}
         facts["aliased"] = scale.ptr == x.ptr + 4 * (len(x) - 1) and scale.strides == (-4,)
         seen.append([fact for fact, holds in facts.items() if holds])
