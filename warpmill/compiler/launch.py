@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpmill.compiler.ir import block_dim, cluster_dim, has_grid_stride
 
-# A mesh, BVH or hash grid, as a test case's JSON has it.
+# A mesh, BVH, hash grid, volume or texture, as a test case's JSON has it.
 Geometry = Mapping[str, object]
 # The last two fields of Warp's launch bounds: the number of threads, and how many of them share each coordinate.
 _COUNTS = struct.Struct("QQ")
@@ -37,6 +37,8 @@ class Launch:
     threads: int
     # False if the buffers are already as the forward kernel would leave them.
     forward: bool = True
+    # The pointers in the buffers whose cells hold arrays, by the index of their buffer. They are as in `Param`.
+    pointers: Mapping[int, tuple[tuple[int, int], ...]] = field(default_factory=dict)
     # The geometry by its handle, and the offsets of possible handles by the index of their buffer.
     geometry: Mapping[int, Geometry] = field(default_factory=dict)
     handles: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
