@@ -39,7 +39,7 @@ def designed(source):
             ["for k in range(12):", "    if k + i == 11:", "        y[i] = float(wp.atomic_add(n, 0, 1) * i)"],
             "order of",
         ),
-        (["y[i] = wp.volume_lookup_f(wp.uint64(1), i, i, i)"], "wp.volume_lookup_f"),
+        (["y[i] = wp.volume_lookup_f(wp.uint64(1), i, i, i)"], "a volume that is none"),
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
         (["while x[i] * x[i] >= 0.0:", "    y[i] = 1.0"], "loop of more than"),
         (["if i > 0:", "    a = x[i]", "y[i] = a"], "before it is assigned"),

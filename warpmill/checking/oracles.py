@@ -67,6 +67,8 @@ def _prepare(
 def _why_unfit(oracle: Oracle, backend: Backend) -> str | None:
     if oracle.case.single_thread_blocks and backend.target.block_dim > 1:
         return "its results depend on the size of a block, and the reference's blocks have one thread"
+    if backend.on_gpu and any(case.needs_exact_filtering for case in oracle.cases):
+        return "it samples a texture between its texels, where a GPU's weights have only 8 bits"
     return None
 
 

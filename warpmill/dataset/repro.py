@@ -28,7 +28,8 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         why = f": {reasons[0]}" if reasons else ""
         raise WarpmillError(f"this kernel was never run, so there is nothing to repeat{why}")
     row = max(ran, key=lambda row: Verdict.MISMATCH in (row["forward_check"], row["backward_check"]))
-    keys = {key for key, value in json.loads(row["test_case"]).items() if value}
+    case = json.loads(row["test_case"])
+    keys = {key for key, value in case.items() if value}
     # The script shares one module with the kernel, whose names may be any of ours or of Python's.
     names = symtable.symtable(source, "kernel", "exec").get_symbols()
     taken = {name.get_name() for name in names if name.is_assigned() or name.is_imported()}
@@ -42,6 +43,7 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         hidden=sorted(taken & vars(builtins).keys()),
         case=row["test_case"],
         keys=keys,
+        has_inner_arrays=any("." in name for name in case["args"]),
         unchecked=UNCHECKED,
         is_bounded="launch_bounds" in source,
         is_clustered="cluster_dim" in source,

@@ -24,7 +24,7 @@ from warpmill.reference.inputs.gradients import with_gradients
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.handles import geometry_of
+from warpmill.reference.machine.handles import geometry_of, textures_among
 from warpmill.reference.machine.lanes import Lanes, Mode, Turns
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
@@ -145,7 +145,7 @@ def _forward_results(module: Module, candidate: Candidate, random: Random, at_ed
         note=_why_no_gradient(candidate, noisy) if module.has_backward else None,
         coverage=candidate.coverage,
         unreached=tuple(sorted({statement.lineno for statement in candidate.unreached})),
-        geometry=geometry_of(noisy.handles),
+        geometry=geometry_of(textures_among(module.leaves, args) | noisy.handles),
         single_thread_blocks=noisy.lanes.single_thread_blocks,
     )
     return case, noisy.lanes

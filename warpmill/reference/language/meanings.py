@@ -7,7 +7,16 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from warpmill.reference.machine.types import NAMED_TYPES, Array, Indexed, Kind, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.types import (
+    NAMED_TYPES,
+    VOLUME_FILTERS,
+    Array,
+    Indexed,
+    Kind,
+    Struct,
+    Tensor,
+    UnsupportedError,
+)
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,8 @@ def _attribute(owner: object, name: str, node: ast.expr) -> object:
     match owner, name:
         case dict(), _ if name in owner:
             return owner[name]
+        case Builtin(name="Volume"), _ if name in VOLUME_FILTERS:
+            return VOLUME_FILTERS[name]
         case int(), "value":
             return owner
         case Tensor(), "dtype":

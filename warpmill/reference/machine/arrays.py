@@ -133,10 +133,12 @@ class Cell(Place):
     path: str
     rows: Data
 
-    def _field(self, name: str) -> "Cell":
+    def _field(self, name: str) -> "Cell | View":
         part = dict(self.type.fields).get(name) if isinstance(self.type, Struct) else None
-        if part is None or isinstance(part, Array):
+        if part is None:
             raise UnsupportedError(f"the attribute {name} of an array's cell")
+        if isinstance(part, Array):
+            return View(part, self.memory, f"{self.path}.{name}", (None,) * part.rank)
         return Cell(part, self.memory, f"{self.path}.{name}", self.rows)
 
     def select(self, lanes: Lanes, key: Key) -> Value:
@@ -144,7 +146,8 @@ class Cell(Place):
 
     def _value(self, observed: bool) -> Value:
         if isinstance(self.type, Struct):
-            return Record(self.type, {name: self._field(name)._value(observed) for name, _ in self.type.fields})
+            parts = {name: self._field(name) for name, _ in self.type.fields}
+            return Record(self.type, {n: p._value(observed) if isinstance(p, Cell) else p for n, p in parts.items()})
         return Numeric(self.type, self.memory.load(self.path, self.rows, observed))
 
     def loaded(self) -> Value:
@@ -155,8 +158,12 @@ class Cell(Place):
 
     def store(self, value: Value) -> None:
         if isinstance(value, Record):
-            for name, part in value.fields.items():
-                self._field(name).store(part)
+            for name, _ in value.type.fields:
+                place, part = self._field(name), value.fields.get(name)
+                if isinstance(place, Cell):
+                    place.store(value.fields[name])
+                elif not (isinstance(part, View) and part.path == place.path and all(a is None for a in part.axes)):
+                    raise UnsupportedError("a store of another array into an array's cell")
         else:
             self.memory.store(self.path, self.rows, numeric(value).data)
 

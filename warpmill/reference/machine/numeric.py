@@ -6,11 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from warpmill.reference.machine.handles import texture_size
 from warpmill.reference.machine.lanes import NOT_FINITE, Lanes, spread
 from warpmill.reference.machine.types import (
     BOOL,
     FLOAT,
     INT,
+    TEXTURE_RANKS,
     Array,
     Data,
     Struct,
@@ -63,6 +65,8 @@ class Numeric(Value):
             return Group(tuple(map(constant, self.type.shape)))
         if key == "value" and not self.type.shape:
             return self
+        if key in ("width", "height", "depth") and self.type.kind in TEXTURE_RANKS:
+            return Numeric(INT, texture_size(self.data, key))
         index = self._numpy_index(lanes, key)
         data = (self.data if isinstance(index[0], slice) else self.in_every_lane(lanes))[index]
         kind = "quat" if key == "q" else ("scalar", "vec", "mat")[data.ndim - 1]
