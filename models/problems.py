@@ -25,7 +25,7 @@ from warpmill.records.states import ChunkState, Verdict
 from warpmill.system.text import headline
 
 # The part of a mismatch's description that follows the array's name.
-_VALUES = re.compile(r"\[[\d, ]*\] is \S+, expected \S+ \(\d+ of \d+ numbers differ\)")
+_VALUES = re.compile(r"(?:\[[\d, ]*\]| fails: the value) is \S+, expected \S+ \([^)]*\)")
 
 
 def without_values(message: str, ran: bool) -> str:

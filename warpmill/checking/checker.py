@@ -150,6 +150,10 @@ def _modules(items: Sequence[PendingCheck], build: Build) -> Iterator[tuple[Buil
     yield build, batch
 
 
+def _takes_slots_backward(item: PendingCheck) -> bool:
+    return item.prepared is not None and any(each.in_order and each.adjoints for each in item.prepared.launches)
+
+
 def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingCheck]) -> None:
     """Compile the items and launch those that have a test case. Record each result or fault in its item."""
 
@@ -157,6 +161,7 @@ def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingChec
         return [] if item.prepared is None or wanted.backend.launcher is None else item.prepared.launches
 
     for build, batch in _modules(items, wanted):
+        build = replace(build, zero_variables=any(map(_takes_slots_backward, batch)))
         answers = answer_each(compiler, build, [(item.generated, launches(item)) for item in batch])
         for item, answer in zip(batch, answers, strict=True):
             if not isinstance(answer, Fault):

@@ -198,6 +198,8 @@ class Marshal:
             buffers=tuple(buffers),
             reset=tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
             threads=threads,
+            in_order=case.in_order,
+            keeps_output=case.tests_itself,
             pointers=self._pointers(),
             geometry={int(handle): body for handle, body in case.geometry.items()},
             handles=self._handles() if case.geometry else {},

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from warpmill.checking.expectations import failed_expectation
 from warpmill.checking.launches.packing import pack, unpack
 from warpmill.checking.launches.plan import KINDS, other_cases
 from warpmill.checking.marshal import Marshal
@@ -45,6 +46,7 @@ class Oracle:
         launches = list(enumerate(zip(self.cases, self.marshals, results, strict=True)))
         for position, (case, marshal, result) in launches:
             yield position, forward_mismatch(case, marshal.arrays(result))
+            yield position, failed_expectation(result.output, case.rtol)
         for position, (case, marshal, result) in launches:
             if result.backward is not None:
                 yield position, backward_mismatch(case, marshal.grads(result))
@@ -70,6 +72,8 @@ class Oracle:
             notes.append(f"backward: {case.note}")
         elif results[0].backward is not None:
             backward = Verdict.PASSED
+        elif case.in_order and backward is not Verdict.NO_BACKWARD:
+            notes.append("backward: on a GPU its results land in slots that vary")
         coverage, unreached = self._coverage()
         if unreached:
             notes.append(f"not reached: {'line' if len(unreached) == 1 else 'lines'} {_ranges(unreached)}")

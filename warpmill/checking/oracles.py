@@ -59,7 +59,9 @@ def _prepare(
     built[source] = oracle
     return Prepared(
         cases=oracle.stored,
-        launches=oracle.launches(backend.target.for_gpu, backward=backward),
+        launches=oracle.launches(
+            backend.target.for_gpu, backward=backward and not (backend.on_gpu and oracle.case.in_order)
+        ),
         unfit_backend=_why_unfit(oracle, backend),
     )
 
@@ -67,7 +69,9 @@ def _prepare(
 def _why_unfit(oracle: Oracle, backend: Backend) -> str | None:
     if oracle.case.single_thread_blocks and backend.target.block_dim > 1:
         return "its results depend on the size of a block, and the reference's blocks have one thread"
-    if backend.on_gpu and any(case.needs_exact_filtering for case in oracle.cases):
+    if backend.on_gpu and oracle.case.only_in_order:
+        return "its results depend on the order of its threads, which only the host fixes"
+    if backend.on_gpu and oracle.case.needs_exact_filtering:
         return "it samples a texture between its texels, where a GPU's weights have only 8 bits"
     return None
 

@@ -37,6 +37,10 @@ class Launch:
     threads: int
     # False if the buffers are already as the forward kernel would leave them.
     forward: bool = True
+    # Whether the threads must run one after another. Only the host can do that.
+    in_order: bool = False
+    # Whether to keep what the forward kernel prints.
+    keeps_output: bool = False
     # The pointers in the buffers whose cells hold arrays, by the index of their buffer. They are as in `Param`.
     pointers: Mapping[int, tuple[tuple[int, int], ...]] = field(default_factory=dict)
     # The geometry by its handle, and the offsets of possible handles by the index of their buffer.
@@ -77,3 +81,5 @@ class LaunchResult:
 
     forward: list[bytes]
     backward: list[bytes] | None
+    # The start of what the forward kernel printed, if the launch keeps that.
+    output: str = ""

@@ -92,6 +92,8 @@ class Build(Request[ToRun, list[LaunchResult]]):
     backend: Backend
     arch: int = DEFAULT_ARCH
     optimize: bool = False
+    # Whether variables start at zero on the host. Warp's adjoints read a counter's slot without ever setting it.
+    zero_variables: bool = False
 
     @property
     def target(self) -> Target:

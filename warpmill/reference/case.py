@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Alias, Array, Data, Struct, Type, leaves
+from warpmill.reference.machine.types import BFLOAT16, Alias, Array, Data, Struct, Type, is_float, leaves
 
 # Arrays by the dotted path of their leaf.
 Arrays = dict[str, Data]
@@ -29,12 +29,12 @@ class Launch:
     aliases: Mapping[str, Alias] = field(default_factory=dict)
     # The arrays for which the program wants no gradient.
     without_grad: tuple[str, ...] = ()
+    # Whether the threads run one after another, as on the CPU. That decides which slot of a counter each one gets.
+    in_order: bool = False
 
     def with_args(self, args: Arrays) -> "Launch":
         """Return a plain launch like this one, on other values."""
-        return Launch(
-            dim=self.dim, args=args, strides=self.strides, aliases=self.aliases, without_grad=self.without_grad
-        )
+        return replace(Launch(**{item.name: getattr(self, item.name) for item in fields(Launch)}), args=args)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +62,10 @@ class Case(Launch):
     geometry: Mapping[str, Any] = field(default_factory=dict)
     # Whether the results hold only for blocks of one thread, which are what the CPU runs.
     single_thread_blocks: bool = False
+    # Whether the results hold only `in_order`, even with `unordered`. The gradients always do.
+    only_in_order: bool = False
+    # Whether the kernel has `wp.expect_eq` or its kin, and all of them must hold.
+    tests_itself: bool = False
     # Whether the arguments were captured from a real program's launch.
     captured: bool = False
     # For a launch other than the ordinary one: its kind, and what is special about it, such as "`scale` is None".
@@ -78,8 +82,8 @@ class Case(Launch):
 
 def _numbers(data: Data) -> Any:
     """Convert an array to lists of the shortest decimals that read back as the same values."""
-    if data.dtype.kind == "f" and data.dtype.itemsize < 8:
-        data = data.astype(str).astype(np.float64)
+    if is_float(data.dtype) and data.dtype.itemsize < 8:
+        data = (data.astype(np.float32) if data.dtype == BFLOAT16 else data).astype(str).astype(np.float64)
     return data.tolist()
 
 
@@ -207,7 +211,7 @@ def from_json(module: Module, text: str) -> Case:
     atols = {}
     for section in ("expected", "expected_grads"):
         # Cases stored by checker version 1 have only the single `atol`.
-        floats = {path: data for path, data in values[section].items() if data.dtype.kind == "f"}
+        floats = {path: data for path, data in values[section].items() if is_float(data.dtype)}
         atols[section] = {path: np.full(data.shape, document["atol"]) for path, data in floats.items()}
         atols[section] |= _flatten(document.get("atols", {}).get(section, {}), module, float)
     return Case(atols=atols, **values, **_read(document, ("dim", "rtol", *_OPTIONAL)))

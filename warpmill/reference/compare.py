@@ -1,20 +1,36 @@
 """Tolerances, and the comparison of a launch's results with its test case. docs/checks.md gives the reasons."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from warpmill.reference.case import UNCHECKED, Arrays, Case
 from warpmill.reference.machine.types import Data, Leaf
 
-# By the bytes of the narrowest float in the kernel: the relative tolerance, and the absolute one for a cell of size 1.
-TOLERANCES = {2: (1e-2, 2e-3), 4: (2e-4, 1e-5), 8: (1e-6, 1e-7)}
-# A few noisy runs only sample what rounding can do, and an adjoint's own rounding is not modelled at all.
-_NOISE_MARGIN = 10.0
+
+class Tolerances(NamedTuple):
+    """The tolerances for a kernel, which depend on the least precise float in it."""
+
+    rtol: float
+    # The absolute tolerance for a cell of size 1.
+    share: float
+    # A few noisy runs only sample what rounding can do, and an adjoint's own rounding is not modelled at all. So noise
+    # counts this many times. Two numbers are clearly different if they are this many tolerances apart.
+    margin: float = 10.0
+    # A tolerance is tight if it is at most this share of the number's size.
+    tight: float = 0.05
+
+
+# By the digits of bfloat16, float16, float32 and float64.
+TOLERANCES = {
+    7: Tolerances(3e-2, 1e-2, margin=3.0, tight=0.3),
+    10: Tolerances(1e-2, 2e-3, tight=0.1),
+    23: Tolerances(2e-4, 1e-5),
+    52: Tolerances(1e-6, 1e-7),
+}
 # Tolerances are this many times wider at edges, where terms cancel more often and faults are gross.
 EDGE_MARGIN = 10.0
-# A tolerance is tight if it is at most this share of the number's size.
-TIGHT = 0.05
 _MAX_CELL_FACTOR = 30.0
 
 
@@ -27,9 +43,9 @@ def largest_in_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
     return np.asarray(np.minimum(largest, _MAX_CELL_FACTOR * np.maximum(sizes, least)))
 
 
-def tolerance(leaf: Leaf, base: Data, noise: Data) -> Data:
+def tolerance(leaf: Leaf, base: Data, noise: Data, margin: float) -> Data:
     """Add a margin for rounding to `base`. `noise` is the most that the noisy runs moved each number."""
-    return np.asarray(base + _NOISE_MARGIN * largest_in_cell(leaf, noise, base / 100))
+    return np.asarray(base + margin * largest_in_cell(leaf, noise, base / 100))
 
 
 def typical_size(sizes: Data, default: float = 1.0) -> float:
@@ -50,7 +66,7 @@ def rounded_up(tolerances: Data) -> Data:
 class Mismatch:
     """An array's first wrong number. Values are kept as text, which can hold a NaN and keeps a float32 short."""
 
-    # `output`, `gradient`, or `input` for an array that must not change.
+    # `output`, `gradient`, `input` for an array that must not change, or `expectation` for the kernel's own test.
     role: str
     array: str
     index: tuple[int, ...]
@@ -60,6 +76,8 @@ class Mismatch:
     size: int
 
     def __str__(self) -> str:
+        if self.role == "expectation":
+            return f"its own {self.array} fails: the value is {self.got}, expected {self.expected} (times: {self.size})"
         label = {"input": f"read-only {self.array}", "gradient": f"{self.array}.grad"}.get(self.role, self.array)
         where = f"{label}[{', '.join(map(str, self.index))}]"
         return f"{where} is {self.got}, expected {self.expected} ({self.differing} of {self.size} numbers differ)"

@@ -76,6 +76,10 @@ def trials_for(question: Question, seed: int) -> list[Trial] | str:
             continue
         if for_gpu and case.single_thread_blocks:
             why = "its results are known only for blocks of one thread"
+        elif not case.expected:
+            why = "it changes no array"
+        elif for_gpu and (case.only_in_order or (backward and case.in_order)):
+            why = "its results are known only for threads that run one after another"
         elif backward and (case.note or not case.expected_grads):
             why = case.note or why
         else:

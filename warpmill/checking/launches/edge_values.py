@@ -8,10 +8,10 @@ import numpy as np
 
 from warpmill.reference.case import Arrays
 from warpmill.reference.inputs.sampling import Random
-from warpmill.reference.machine.types import Data, Leaf, Tensor
+from warpmill.reference.machine.types import Data, Leaf, Tensor, float_limits, is_float
 
-# By the bytes of a float: a size at which `exp` overflows.
-_LARGE = {2: 16.0, 4: 100.0, 8: 800.0}
+# A large float is this many times the size at which `exp` overflows, and up to twice that.
+_LARGE = 1.15
 # Inputs are scaled by the first of these that the kernel allows.
 _TINY = (1e-5, 2e-3)
 _SEVERAL_TIMES = 6.0
@@ -42,7 +42,7 @@ def _float_values(type_: Tensor, usual: Data, random: Random) -> Iterator[tuple[
     if type_.kind in ("quat", "transform"):
         yield "a half turn", np.eye(type_.shape[0])[-2 - random.randint(3)]
         return
-    large = _LARGE[type_.dtype.itemsize] * (1 + np.abs(usual) / (4 + np.abs(usual)))
+    large = _LARGE * np.log(float(float_limits(type_.dtype).max)) * (1 + np.abs(usual) / (4 + np.abs(usual)))
     yield "large and negative", -large
     yield "large", large
     if type_.kind == "mat":
@@ -84,7 +84,7 @@ def _alone(leaf: Leaf, usual: Data, random: Random) -> list[Edge]:
 
 def _like(usual: Data, values: Data | float) -> Data:
     """Give values an argument's shape and type. Floats keep four digits, so that they are short as text."""
-    if usual.dtype.kind == "f":
+    if is_float(usual.dtype):
         unit = 10.0 ** (np.floor(np.log10(np.where(values == 0, 1, np.abs(values)))) - 3)
         values = np.round(values / unit) * unit
     return np.broadcast_to(values, usual.shape).astype(usual.dtype)

@@ -18,7 +18,7 @@ from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.lanes import NOT_FINITE, REPEATED_VALUES
 from warpmill.reference.machine.memory import Memory
-from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf, UnsupportedError
+from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf, UnsupportedError, float_limits, is_float
 
 # The limits of the run that tries the edges.
 _MOST_EDGES, _MOST_TILED_EDGES, _MOST_LANES, _MOST_NUMBERS = 96, 12, 3000, 500_000
@@ -105,9 +105,9 @@ def _faulty(module: Module, memory: Memory) -> Data:
 
 def _with_neighbours(data: Data, random: Random) -> Data:
     """Make three trials of an argument: itself and, if it has floats, two that lie just off it on opposite sides."""
-    if data.dtype.kind != "f":
+    if not is_float(data.dtype):
         return np.stack([data] * 3)
-    step = max(_NEIGHBOUR, 2 * np.finfo(data.dtype).eps) * signed_fractions(random, data.shape, 2.0)
+    step = max(_NEIGHBOUR, 2 * float_limits(data.dtype).eps) * signed_fractions(random, data.shape, 2.0)
     return np.stack([data, data + step, data - step]).astype(data.dtype)
 
 

@@ -89,6 +89,8 @@ def _lengthened(module: Module, ordinary: Case, base: Candidate, shapes: Mapping
     return replace(
         ordinary,
         args=args,
+        # The kernel may expect its arrays to have certain lengths.
+        tests_itself=ordinary.tests_itself and not candidate.memory.lanes.disappointed.any(),
         expected=padded(ordinary.expected, args),
         output_grads=padded(ordinary.output_grads, zeros),
         expected_grads=padded(ordinary.expected_grads, zeros),

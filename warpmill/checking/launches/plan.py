@@ -34,6 +34,8 @@ def _layouts(module: Module, ordinary: Case, base: Candidate, random: Random) ->
 
 def other_cases(module: Module, ordinary: Case, random: Random) -> list[Case]:
     """Build the test cases that a kernel faces besides its ordinary one. A kind that does not suit it is left out."""
+    if not ordinary.expected:
+        return []
     cases, base = list[Case](), None
     for kind, build in ((GRADIENTS_IN_USE, _gradients_in_use), (LAYOUT, _layouts), (EDGES, edge_cases)):
         module.work_left = _WORK_FOR_A_KIND
@@ -42,4 +44,5 @@ def other_cases(module: Module, ordinary: Case, random: Random) -> list[Case]:
             for case in build(module, ordinary, base, random):
                 cases.append(replace(case, kind=kind, captured=ordinary.captured))
     # A backend that can run the ordinary launch must be able to run the others.
-    return [case for case in cases if ordinary.single_thread_blocks or not case.single_thread_blocks]
+    limits = ("single_thread_blocks", "in_order", "only_in_order", "needs_exact_filtering")
+    return [case for case in cases if all(getattr(ordinary, name) or not getattr(case, name) for name in limits)]

@@ -1,10 +1,13 @@
 """Puts a launch's buffers and geometry in a device's memory, runs the kernel on them, and reads them back."""
 
 import ctypes
+import os
 import struct
+import tempfile
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from warpmill.compiler.launch import Launch, LaunchResult, Param
 # These bytes surround every buffer, to show stray writes. Their length aligns buffers as an allocator would.
 _GUARD = b"\xa5" * 256
 _ID = struct.Struct("Q")
+_STDOUT, _MAX_OUTPUT = 1, 1 << 16
 
 
 def _swapped(data: bytes, offsets: Sequence[int], replacements: Mapping[bytes, bytes]) -> bytes:
@@ -26,6 +30,22 @@ def _swapped(data: bytes, offsets: Sequence[int], replacements: Mapping[bytes, b
             if new := replacements.get(data[offset : offset + length]):
                 changed[offset : offset + length] = new
     return bytes(changed)
+
+
+@contextmanager
+def _keeping_output(output: StringIO) -> Iterator[None]:
+    """Write to `output` what native code prints inside a `with` block."""
+    flush, usual = ctypes.CDLL(None).fflush, os.dup(_STDOUT)
+    with tempfile.TemporaryFile() as file:
+        flush(None)
+        os.dup2(file.fileno(), _STDOUT)
+        try:
+            yield
+        finally:
+            flush(None)
+            os.dup2(usual, _STDOUT)
+            os.close(usual)
+        output.write(os.pread(file.fileno(), _MAX_OUTPUT, 0).decode(errors="replace"))
 
 
 class Arena:
@@ -86,17 +106,19 @@ class Arena:
 
     def run(self, call: Callable[[str, Any], None]) -> LaunchResult:
         """Run the forward and the backward kernel through `call(direction, pointers to the arguments)`."""
-        launch = self._launch
-        if launch.forward:
-            with self._pointers_to(launch.params) as params:
-                call("forward", params)
-        forward = self._read()
+        launch, output = self._launch, StringIO()
+        with _keeping_output(output) if launch.keeps_output else nullcontext():
+            if launch.forward:
+                with self._pointers_to(launch.params) as params:
+                    call("forward", params)
+            # Reading waits for a GPU, which prints only then.
+            forward = self._read()
         if launch.adjoints is None:
-            return LaunchResult(forward=forward, backward=None)
+            return LaunchResult(forward=forward, backward=None, output=output.getvalue())
         self._write([launch.buffers[n] if n in launch.reset else buffer for n, buffer in enumerate(forward)])
         with self._pointers_to(launch.params + launch.adjoints) as params:
             call("backward", params)
-        return LaunchResult(forward=forward, backward=self._read())
+        return LaunchResult(forward=forward, backward=self._read(), output=output.getvalue())
 
     @property
     def addresses(self) -> range:

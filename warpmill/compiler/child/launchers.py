@@ -66,7 +66,9 @@ def _emulated_grid(code: str, function: Interface) -> str:
     # Without tiles, use two blocks of three threads, so that a launch spans blocks and repeats its grid-stride loop.
     threads = block_dim(code) if needs_whole_blocks(code) else 3
     covering = f"((({types[0]}*)p[0])->size + {threads - 1}) / {threads}"
-    blocks = "2" if has_grid_stride(code) and not needs_whole_blocks(code) else covering
+    blocks = (
+        f"::warpmill::in_order ? {covering} : 2" if has_grid_stride(code) and not needs_whole_blocks(code) else covering
+    )
     return f"::warpmill::run_grid({blocks}, {threads}, [=] {{ {call_with_pointers(function)}; }});"
 
 
@@ -114,16 +116,19 @@ def bundle(irs: Sequence[Ir], backend: Backend) -> Unit:
     parts = [module_header(backend.target, size)]
     if backend.launcher is Launcher.EMULATED_GRID:
         parts.append(f'#include "{include_path("grid.h")}"')
+        parts.append('extern "C" WP_API void warpmill_set_in_order(void* p) { warpmill::in_order = p; }')
     for position, ir in enumerate(irs):
         parts += _with_entry_points(position, ir, backend)
     return Unit(body="\n".join(parts) + "\n", block_dim=size, has_bfloat16=any("bfloat16" in code for code in codes))
 
 
 @contextmanager
-def _on_host(binary: Path) -> Iterator[Runner]:
+def _on_host(binary: Path, emulated: bool) -> Iterator[Runner]:
     with loaded_on_host(binary) as lookup:
 
         def run(position: int, kernel: Generated, launch: Launch) -> LaunchResult:
+            if emulated:
+                lookup("warpmill_set_in_order")(launch.in_order or None)
             arena = Arena(launch.in_blocks_of(block_dim(kernel.ir.text)), "cpu")
             return arena.run(lambda direction, params: lookup(entry(position, direction))(params))
 
@@ -150,4 +155,4 @@ def on_gpu(binary: Path, name: Callable[[int, str], str] = entry) -> Iterator[Ru
 
 def loaded(binary: Path, backend: Backend) -> AbstractContextManager[Runner]:
     """Load a binary that was built for the backend, and yield the function that runs its kernels."""
-    return on_gpu(binary) if backend.on_gpu else _on_host(binary)
+    return on_gpu(binary) if backend.on_gpu else _on_host(binary, backend.emulated)

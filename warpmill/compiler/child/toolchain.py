@@ -108,11 +108,12 @@ class Toolchain:
     def compile(self, unit: Unit, build: Build, links: Links = ((), ())) -> Path:
         """Compile the unit and return the binary's path. Diagnostics go to stderr, which the parent reads."""
         binary = self.folder / f"module{build.backend.suffix}"
+        extra = " -ftrivial-auto-var-init=zero" * build.zero_variables
         match build.backend.compiler if self.in_process else build.compiler:
             case Compiler.ZIG_CLANG:
-                self._zig_clang(unit, binary)
+                self._zig_clang(unit, binary, extra)
             case Compiler.CLANG:
-                self._clang(unit, binary, build.optimize)
+                self._clang(unit, binary, build.optimize, extra)
             case Compiler.NVIDIA_NVRTC:
                 _run_nvidia_nvrtc(unit.head + unit.body, binary, build.arch)
             case Compiler.NVRTC:
@@ -127,16 +128,16 @@ class Toolchain:
         precompile = unit.has_usual_head and not any(links) and len(unit.body) < _SHORT_UNIT
         compile_cuda(source, binary, build.arch, level, links, precompile)
 
-    def _zig_clang(self, unit: Unit, binary: Path) -> None:
+    def _zig_clang(self, unit: Unit, binary: Path, extra: str) -> None:
         flags = f"{_CHEAP_FLAGS} -disable-llvm-passes"
         if unit.has_usual_head:
             header = self._header(unit, Compiler.ZIG_CLANG)
             if not header.with_suffix(".pch").exists():
                 _run_zig_clang(flags, "-emit-pch", "-o", header.with_suffix(".pch"), "-x", "c++-header", header)
             flags += f" -include-pch {header.with_suffix('.pch')}"
-        _run_zig_clang(flags, "-emit-obj", "-o", binary, self._source(unit))
+        _run_zig_clang(flags + extra, "-emit-obj", "-o", binary, self._source(unit))
 
-    def _clang(self, unit: Unit, binary: Path, optimize: bool) -> None:
+    def _clang(self, unit: Unit, binary: Path, optimize: bool, extra: str) -> None:
         flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if optimize else (_CHEAP_FLAGS, 0)
         if unit.traced:
             flags += f" {_TRACING_FLAGS} -fsanitize-ignorelist={_write_once(self.header_dir / 'untraced', _UNTRACED)}"
@@ -144,7 +145,7 @@ class Toolchain:
             flags += " -disable-llvm-passes"
         if unit.has_usual_head:
             flags += f" -include-pch {self._precompiled(unit, flags, level)}"
-        compile_cpp(self._source(unit), binary, flags, level, unit.block_dim, None)
+        compile_cpp(self._source(unit), binary, flags + extra, level, unit.block_dim, None)
 
     def _precompiled(self, unit: Unit, flags: str, level: int) -> Path:
         """Have Warp precompile the head once. We include it ourselves, as Warp would delete it after every error."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from warpmill.compiler.child.warp_private.annotations import array_header, array_kind, is_struct
 from warpmill.compiler.child.warp_private.launches import SeenLaunch
 from warpmill.errors import WarpmillError
+from warpmill.reference.machine.types import BFLOAT16
 from warpmill.reference.program.snapshot import Header, Snapshot, ends, shrunk
 
 # Of a larger array, only both ends of its longest axes are copied.
@@ -104,7 +105,9 @@ def _value(part: _Part, data: bytes) -> NDArray[Any]:
     if array_kind(part.type) is not None or not wp.types.type_is_value(part.type):
         raise WarpmillError(f"{part.path} is of a type whose values are not captured")
     shape, scalar = getattr(part.type, "_shape_", ()), getattr(part.type, "_wp_scalar_type_", part.type)
-    return np.frombuffer(data, wp.dtype_to_numpy(scalar), math.prod(shape)).reshape(shape)
+    return np.frombuffer(
+        data, BFLOAT16 if scalar is wp.bfloat16 else wp.dtype_to_numpy(scalar), math.prod(shape)
+    ).reshape(shape)
 
 
 def copy_cells(header: Header, cell: Any, device: Any) -> NDArray[Any]:

@@ -8,7 +8,17 @@ import numpy as np
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.machine.lanes import Lanes, join
 from warpmill.reference.machine.numeric import Group, Numeric, fixed_shape, numeric, rounded, whole_number, zeros
-from warpmill.reference.machine.types import FLOAT, Array, DType, Kind, Struct, Tensor, UnsupportedError, working_dtype
+from warpmill.reference.machine.types import (
+    FLOAT,
+    Array,
+    DType,
+    Kind,
+    Struct,
+    Tensor,
+    UnsupportedError,
+    is_float,
+    working_dtype,
+)
 from warpmill.reference.machine.values import Record, Static, Value
 
 _IDENTITY_ROTATION = np.array([[0.0, 0.0, 0.0, 1.0]])
@@ -26,7 +36,7 @@ def cast(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
     if value.literal is not None and dtype.itemsize == 8:
         return _literal(lanes, dtype, value.literal)
     type_, data = value.type._replace(dtype=dtype), value.data
-    if value.literal is not None and dtype.kind == "f":
+    if value.literal is not None and is_float(dtype):
         return _literal(lanes, dtype, float(data[0]))
     if value.type.is_float and dtype.kind in "iu":
         limits, whole = np.iinfo(dtype), np.trunc(data)
@@ -40,7 +50,7 @@ def cast(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
 
 def _literal(lanes: Lanes, dtype: DType, number: float) -> Numeric:
     type_ = Tensor("scalar", dtype)
-    if dtype.kind in "fb":
+    if is_float(dtype) or dtype.kind == "b":
         # A constant is rounded in an exact run too: it is part of the function that is differentiated.
         return Numeric(type_, np.array([number], dtype).astype(working_dtype(type_)))
     if isinstance(number, float) and not np.iinfo(dtype).min - 1 < number < np.iinfo(dtype).max + 1:

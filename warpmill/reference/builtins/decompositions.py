@@ -35,7 +35,7 @@ def _diagonal(m: Data) -> Data:
 
 def _refuse_float16(precision: Precision) -> None:
     if precision.type.dtype.itemsize not in _SWEEPS:
-        raise UnsupportedError("a matrix decomposition in float16")
+        raise UnsupportedError(f"a matrix decomposition in {precision.type.dtype}")
 
 
 def _is_uniform(precision: Precision, s: Data) -> Data:

@@ -10,7 +10,17 @@ import numpy as np
 from warpmill.reference.builtins.registry import Call, builtin, no_overload
 from warpmill.reference.machine.lanes import Lanes, spread
 from warpmill.reference.machine.numeric import Group, Numeric, constant, rounded
-from warpmill.reference.machine.types import BOOL, FLOAT, INT, UINT, Data, Kind, Tensor, UnsupportedError
+from warpmill.reference.machine.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    UINT,
+    Data,
+    Kind,
+    Tensor,
+    UnsupportedError,
+    float_limits,
+)
 from warpmill.reference.machine.values import Value
 
 # The kind of a result; `same` means that of the leading argument. It has that argument's dtype, unless it is fixed.
@@ -73,7 +83,7 @@ class Precision:
     def _errors(self, shape: tuple[int, ...]) -> Data:
         """Draw errors of up to the type's epsilon. They are scaled from float32's, since float64's vanish beside 1."""
         errors = self.lanes.jittered(FLOAT, np.ones(shape)) - 1
-        return np.asarray(errors * (float(np.finfo(self.type.dtype).eps) / float(np.finfo(FLOAT.dtype).eps)))
+        return np.asarray(errors * (float(float_limits(self.type.dtype).eps) / float(float_limits(FLOAT.dtype).eps)))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

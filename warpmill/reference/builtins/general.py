@@ -76,7 +76,7 @@ def _lower_bound(call: Call, arr: View, *rest: Numeric) -> Value:
     return integers(low)
 
 
-@builtin("print", "printf", "expect_eq", "expect_neq", "expect_near")
+@builtin("print", "printf")
 def _print(call: Call, *values: Value) -> None:
     """What a kernel prints is not checked."""
 
@@ -119,7 +119,6 @@ def _atomic_cell(call: Call, arr: View | IndexedView, indices: tuple[Value, ...]
 def _combine(call: Call, arr: View | IndexedView, *rest: Numeric) -> Value | None:
     cell = _atomic_cell(call, arr, rest[:-1])
     if call.result_is_used and call.name in ("atomic_add", "atomic_sub") and not rest[-1].type.is_float:
-        call.lanes.without_gradient = "the adjoint does not take its slots from an atomic counter again"
         amount = rest[-1].data if call.name == "atomic_add" else -rest[-1].data
         return Numeric(rest[-1].type, call.memory.fetch_and_add(cell.path, cell.rows, amount))
     # Using the old value is a read: with another thread at that cell, the result depends on their order.

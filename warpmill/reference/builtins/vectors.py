@@ -9,7 +9,7 @@ from warpmill.reference.builtins.formulas import Precision, formula, largest, pl
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.lanes import join, stack
 from warpmill.reference.machine.numeric import Numeric, rounded
-from warpmill.reference.machine.types import Data, Tensor
+from warpmill.reference.machine.types import Data, Tensor, float_limits
 
 # Warp takes a corner to lie in a plane if its height times twice the triangle's area is less than this.
 _IN_PLANE = 1e-6
@@ -89,7 +89,7 @@ def _expansion(precision: Precision, m: Data, sign: int = -1) -> Data:
 def _determinant(precision: Precision, a: Data) -> Data:
     lanes, determinant = precision.lanes, _expansion(precision, a)
     if not lanes.exact:
-        term_size, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
+        term_size, limits = _expansion(precision, np.abs(a), 1), float_limits(precision.type.dtype)
         lanes.fault("an overflow inside a builtin", ~(term_size <= limits.max))
         # A singular matrix is not a fault, but inputs without one get tighter tolerances.
         too_noisy = lanes.by_trial(lanes.active & (np.abs(determinant) < np.sqrt(limits.eps) * term_size))
@@ -102,7 +102,7 @@ def _inverse(precision: Precision, a: Data) -> Data:
     """Invert a matrix. Warp gives zeros for a singular one, but reliably only if every term is zero."""
     size, determinant = a.shape[1], _expansion(precision, a)
     if not precision.lanes.exact:
-        term_size, limits = _expansion(precision, np.abs(a), 1), np.finfo(precision.type.dtype)
+        term_size, limits = _expansion(precision, np.abs(a), 1), float_limits(precision.type.dtype)
         precision.edge_or_tie(determinant, 10 * term_size)
         out_of_range = (term_size > limits.max) | ((term_size > 0) & (np.abs(determinant) < limits.tiny))
         precision.lanes.fault("a determinant that its type cannot hold", out_of_range)
@@ -181,5 +181,5 @@ def _triangles_meet(precision: Precision, *corners: Data) -> Data:
     precision.edge_or_tie(overlap, 10 * reach, among=undecided)
     # To avoid divisions, Warp compares the stretches multiplied by four differences of heights.
     scaled = 64 * reach * (largest(u_heights) * largest(v_heights)) ** 2
-    precision.lanes.fault("an overflow inside a builtin", undecided & (scaled > np.finfo(precision.type.dtype).max))
+    precision.lanes.fault("an overflow inside a builtin", undecided & (scaled > float_limits(precision.type.dtype).max))
     return np.asarray(undecided & (overlap > 0))

@@ -1,8 +1,9 @@
 """Score the trials of a run by their coverage and faults. A candidate is one trial, and so one set of inputs."""
 
 import ast
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from warpmill.reference.case import Arrays, Launch
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import Mode
+from warpmill.reference.machine.lanes import Mode, Turns
 from warpmill.reference.machine.memory import BEYOND_END, Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
@@ -20,6 +21,8 @@ _LARGE_RESULT = 200.0
 _STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _UNINTENDED_INPUTS = 100.0, 100.0, 5.0, 300.0
 _ANY_CHANGE, _ANOTHER_THREAD = 10_000.0, 0.7
 _FAULT, _OVERRUN = 3000.0, 8.0
+# What a thread adds to one counter may depend on the slot that it took from another.
+_MAX_RUNS_IN_TURNS = 4
 
 
 class Batch:
@@ -138,7 +141,20 @@ def repeated(args: Arrays, trials: int) -> Arrays:
 
 def run_like(module: Module, launch: Launch, trials: Arrays, mode: Mode | None = None) -> Memory:
     """Run trials that differ from a launch only in their arguments' values."""
-    return run(module, launch.dim, trials, mode or Mode(), launch.aliases)
+    if not launch.in_order:
+        return run(module, launch.dim, trials, mode or Mode(), launch.aliases)
+    turns = np.tile(np.arange(math.prod(launch.dim)), len(next(iter(trials.values()))))
+    return run_in_turns(module, launch, trials, mode or Mode(), turns)
+
+
+def run_in_turns(module: Module, launch: Launch, trials: Arrays, mode: Mode, turn_of_lane: Data) -> Memory:
+    """Run trials whose atomic counters act as if the threads ran one after another, each in its turn."""
+    turns = Turns(of_lane=turn_of_lane, threads=math.prod(launch.dim))
+    for _ in range(_MAX_RUNS_IN_TURNS):
+        memory = run(module, launch.dim, trials, replace(mode, turns=turns), launch.aliases)
+        if not memory.lanes.read_a_counter or not turns.repeat():
+            return memory
+    raise UnsupportedError("counters that depend on each other")
 
 
 def candidate_of(module: Module, launch: Launch) -> Candidate:

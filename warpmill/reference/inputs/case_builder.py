@@ -1,8 +1,7 @@
 """Build a kernel's test case: one that a right compilation passes and a wrong one should fail."""
 
 import hashlib
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,9 +10,7 @@ import numpy as np
 from warpmill.reference.case import UNCHECKED, Arrays, Case, launch_from_json
 from warpmill.reference.compare import (
     EDGE_MARGIN,
-    TIGHT,
     TOLERANCES,
-    forward_mismatch,
     largest_in_cell,
     rounded_up,
     tolerance,
@@ -21,24 +18,19 @@ from warpmill.reference.compare import (
 )
 from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeated, run_like
 from warpmill.reference.inputs.gradients import with_gradients
+from warpmill.reference.inputs.orders import in_order_if_it_matters, with_orders
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search
+from warpmill.reference.inputs.self_tests import self_test_candidate
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of, textures_among
-from warpmill.reference.machine.lanes import Lanes, Mode, Turns
+from warpmill.reference.machine.lanes import Lanes, Mode
 from warpmill.reference.machine.memory import Memory
-from warpmill.reference.machine.types import Data, UnsupportedError
+from warpmill.reference.machine.types import Data, UnsupportedError, is_float
 
 TILE_BLOCK_DIM = 256
 # At edges more are needed, since rounding may decide a tie, and all of a few trials could agree by chance.
 _NOISY_TRIALS, _NOISY_TRIALS_AT_EDGES = 6, 20
-# Some result must be this many tolerances away from the array's starting value, or from zero, to differ from it.
-_DISTINCT = 10.0
-_OTHER_SCHEDULES = (1, 2, 3)
-_THREAD_ORDERS = 12
-# What a thread adds to one counter may depend on the slot that it took from another.
-_MAX_RUNS = 4
-_DEPENDS = "results that depend on the order of threads, or of a query's answers"
 
 
 def build_case(module: Module, source: str, salt: str = "", captured: str | None = None) -> Case:
@@ -50,8 +42,13 @@ def build_case(module: Module, source: str, salt: str = "", captured: str | None
             return replace(best_case(module, [candidate], seeded(source)), captured=True)
     random = seeded(salt + source)
     with np.errstate(all="ignore"):
-        found = search(module, random)
-    return best_case(module, [pad_unused_arrays(module, candidate) for candidate in found], random)
+        try:
+            found = search(module, random)
+            return best_case(module, [pad_unused_arrays(module, candidate) for candidate in found], random)
+        except UnsupportedError:
+            if not any(name.startswith("expect_") for name in module.warp_names):
+                raise
+        return best_case(module, [self_test_candidate(module, random)], random)
 
 
 def pad_unused_arrays(module: Module, candidate: Candidate) -> Candidate:
@@ -82,6 +79,7 @@ def best_case(module: Module, candidates: Sequence[Candidate], random: Random, m
             if forward_only is not None and candidate.coverage < (forward_only.coverage or 0):
                 break
             try:
+                candidate = in_order_if_it_matters(module, candidate)
                 case = _forward(module, candidate, random)
             except UnsupportedError as error:
                 reasons.append(str(error))
@@ -105,7 +103,8 @@ def case_at_edges(module: Module, candidate: Candidate, random: Random, with_gra
 
     The other trials of the candidate's batch must be its inputs moved a little, to show which cells they may affect.
     """
-    case = _in_any_order(module, *_forward_results(module, candidate, random, at_edges=True))
+    candidate = in_order_if_it_matters(module, candidate)
+    case = with_orders(module, *_forward_results(module, candidate, random, at_edges=True))
     if with_gradient and not case.note:
         with suppress(UnsupportedError):
             return with_gradients(module, candidate, case, random, at_edges=True)
@@ -115,12 +114,21 @@ def case_at_edges(module: Module, candidate: Candidate, random: Random, with_gra
 def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     """Build a case without gradients. Raise UnsupportedError if its results would prove nothing."""
     case, seen = _forward_results(module, candidate, random, at_edges=False)
-    if not _differs(case, case.args):
+    lanes = candidate.memory.lanes
+    margin = TOLERANCES[lanes.fewest_digits].margin
+    case = replace(
+        case, tests_itself=bool(candidate.own(lanes.expected).any() and not candidate.own(lanes.disappointed).any())
+    )
+    if case.tests_itself and not case.expected:
+        return case
+    if not _differs(case, case.args, margin):
         raise UnsupportedError("no inputs were found on which it changes an array")
     # Results that are all zeros are accepted only if every statement was reached.
-    if candidate.unreached and not _differs(case, {path: np.zeros_like(data) for path, data in case.expected.items()}):
+    if candidate.unreached and not _differs(
+        case, {path: np.zeros_like(data) for path, data in case.expected.items()}, margin
+    ):
         raise UnsupportedError("no inputs were found whose results differ from zeros")
-    return _in_any_order(module, case, seen)
+    return with_orders(module, case, seen)
 
 
 def _forward_results(module: Module, candidate: Candidate, random: Random, at_edges: bool) -> tuple[Case, Lanes]:
@@ -139,7 +147,7 @@ def _forward_results(module: Module, candidate: Candidate, random: Random, at_ed
     case = Case(
         **vars(candidate.launch),
         expected=expected,
-        rtol=TOLERANCES[lanes.narrowest_float][0],
+        rtol=TOLERANCES[lanes.fewest_digits].rtol,
         atols={"expected": _tolerances(module, candidate, expected, noisy, at_edges)},
         block_dim=TILE_BLOCK_DIM if module.uses_tiles else None,
         note=_why_no_gradient(candidate, noisy) if module.has_backward else None,
@@ -159,7 +167,7 @@ def _why_no_gradient(candidate: Candidate, noisy: Memory) -> str | None:
 
 def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: Memory, at_edges: bool) -> Arrays:
     """Compute the absolute tolerance of each expected float. Raise UnsupportedError if too many would be loose."""
-    unit, atols = TOLERANCES[candidate.memory.lanes.narrowest_float][1], {}
+    (_, unit, margin, tight), atols = TOLERANCES[candidate.memory.lanes.fewest_digits], {}
     for leaf in module.leaves:
         if leaf.path not in expected:
             continue
@@ -170,9 +178,11 @@ def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: M
             sizes = np.where(np.isfinite(wanted), np.abs(wanted), 0).astype(float)
             least = typical_size(largest_in_cell(leaf, sizes, np.inf)[written])
             sizes = np.maximum(largest_in_cell(leaf, sizes, least), least)
-            atol = tolerance(leaf, unit * sizes, np.where(trials == wanted, 0, np.abs(trials - wanted)).max(axis=0))
+            atol = tolerance(
+                leaf, unit * sizes, np.where(trials == wanted, 0, np.abs(trials - wanted)).max(axis=0), margin
+            )
             # A few cells may be all rounding error, as where a thread subtracts two nearly equal sums.
-            loose = ~(atol <= max(TIGHT, 50 * unit) * sizes)[written]
+            loose = ~(atol <= tight * sizes)[written]
             stable = at_edges or (bool(np.isfinite(atol).all()) and loose.sum() <= loose.size // 4)
             atol *= EDGE_MARGIN if at_edges else 1.0
             atols[leaf.path] = rounded_up(np.where(atol < UNCHECKED, atol, UNCHECKED))
@@ -181,63 +191,13 @@ def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: M
     return atols
 
 
-def _differs(case: Case, others: Arrays) -> bool:
+def _differs(case: Case, others: Arrays, margin: float) -> bool:
     """Tell whether any expected number is clearly different from its counterpart in `others`."""
 
     def far(path: str, data: Data) -> Data:
-        if data.dtype.kind != "f":
+        if not is_float(data.dtype):
             return np.asarray(data != others[path])
         tolerance = case.atols["expected"][path] + case.rtol * np.abs(np.nan_to_num(data, posinf=0, neginf=0))
-        return np.asarray(np.abs(data.astype(float) - others[path]) > _DISTINCT * tolerance)
+        return np.asarray(np.abs(data.astype(float) - others[path]) > margin * tolerance)
 
     return any(far(path, data).any() for path, data in case.expected.items())
-
-
-def _run_serially(module: Module, case: Case) -> Memory:
-    """Run the threads one after another: in the CPU's order, in reverse, and in some random orders."""
-    threads, random = math.prod(case.dim), np.random.RandomState(0)
-    shuffled = (random.permutation(threads) for _ in range(_THREAD_ORDERS - 2))
-    turns = Turns(of_lane=np.concatenate((np.arange(threads), np.arange(threads)[::-1], *shuffled)), threads=threads)
-    for _ in range(_MAX_RUNS):
-        memory = run_like(module, case, repeated(case.args, _THREAD_ORDERS), Mode(turns=turns))
-        if not turns.repeat():
-            return memory
-    raise UnsupportedError(_DEPENDS)
-
-
-def _results_in_other_orders(module: Module, case: Case, seen: Lanes) -> Iterator[Arrays]:
-    schedules = _OTHER_SCHEDULES if seen.depends_on_order else ()
-    runs = [run_like(module, case, repeated(case.args, 1), Mode(schedule=schedule)) for schedule in schedules]
-    for memory in [*runs, _run_serially(module, case)] if seen.read_a_counter else runs:
-        if memory.lanes.faults:
-            raise UnsupportedError(f"in another order of its threads it meets {next(iter(memory.lanes.faults))}")
-        for trial in range(memory.lanes.trials):
-            yield {path: buffer.data[trial].astype(case.args[path].dtype) for path, buffer in memory.buffers.items()}
-
-
-def _in_any_order(module: Module, case: Case, seen: Lanes) -> Case:
-    """Check that the results do not depend on an order that Warp leaves undefined, such as that of the threads.
-
-    Arrays in which only the order of the rows varies are listed in the returned case's `unordered`. `seen` comes from a
-    run on the case's arguments.
-    """
-    results = list(_results_in_other_orders(module, case, seen))
-
-    def holds(paths: list[str], unordered: bool) -> bool:
-        tried = replace(case, unordered=(tuple(paths),) if unordered else ())
-        return not any(forward_mismatch(tried, {path: arrays[path] for path in paths}) for arrays in results)
-
-    groups: list[list[str]] = []
-    for path in results[0] if results else ():
-        if holds([path], unordered=False):
-            continue
-        if path not in case.expected or not holds([path], unordered=True):
-            raise UnsupportedError(_DEPENDS)
-        # Arrays that are indexed by the same slots must keep one common order.
-        partner = next((group for group in groups if holds([*group, path], unordered=True)), None)
-        if partner is None:
-            groups.append([path])
-        else:
-            partner.append(path)
-    note = case.note or ("its results land in slots that vary" if groups and module.has_backward else None)
-    return replace(case, unordered=tuple(map(tuple, groups)), note=note)

@@ -14,8 +14,8 @@ from warpmill.reference.builtins.derivatives import STEP
 from warpmill.reference.case import UNCHECKED, Arrays, Case
 from warpmill.reference.compare import (
     EDGE_MARGIN,
-    TIGHT,
     TOLERANCES,
+    Tolerances,
     largest_in_cell,
     rounded_up,
     tolerance,
@@ -309,14 +309,14 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
     return output_grads, _Estimate(grads=grads, size=size, noise=noise, slack=slack, kinked=kinked)
 
 
-def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, unit: float) -> tuple[Data, Data]:
+def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, usual: Tolerances) -> tuple[Data, Data]:
     """Return each gradient's absolute tolerance, and the size against which its tightness is measured."""
     leaves, noises = {leaf.path: leaf for leaf in module.leaves}, inputs.split(estimate.noise)
     scales, atols = {}, {}
     for path, sizes in inputs.split(estimate.size).items():
         least = typical_size(sizes, default=typical_size(estimate.size))
         scales[path] = np.maximum(largest_in_cell(leaves[path], sizes, least), least)
-        atols[path] = tolerance(leaves[path], unit * scales[path], noises[path])
+        atols[path] = tolerance(leaves[path], usual.share * scales[path], noises[path], usual.margin)
     atol = np.where(estimate.kinked, UNCHECKED, rounded_up(inputs.joined(atols) + estimate.slack))
     return atol, inputs.joined(scales)
 
@@ -342,7 +342,8 @@ def with_gradients(
         raise UnsupportedError(_NO_FLOAT_PATH)
     overwritten = _overwritten(module, candidate, case)
     output_grads, estimate = _estimate(differences, case, random)
-    atol, scale = _tolerances(module, inputs, estimate, TOLERANCES[candidate.memory.lanes.narrowest_float][1])
+    usual = TOLERANCES[candidate.memory.lanes.fewest_digits]
+    atol, scale = _tolerances(module, inputs, estimate, usual)
 
     grads = {path: data.astype(case.args[path].dtype) for path, data in inputs.split(estimate.grads).items()}
     if at_edges:
@@ -357,12 +358,12 @@ def with_gradients(
     # An unread cell of a written array only passes its gradient through, which tests nothing.
     is_read = inputs.joined({path: np.repeat(read[path], data.size // len(read[path])) for path, data in grads.items()})
     moving = (estimate.size > 0) & (is_read > 0)
-    tight = moving & (atol <= TIGHT * scale)
+    tight = moving & (atol <= usual.tight * scale)
     if estimate.kinked.sum() > moving.sum():
         raise UnsupportedError("no inputs were found at which the kernel is smooth")
     # Gradients with loose tolerances cannot show that an adjoint is right, but may still show that it is wrong.
     too_noisy = tight.sum() < _LEAST_TIGHT * moving.sum()
-    if not too_noisy and not (moving & (np.abs(estimate.grads) > 10 * atol)).any():
+    if not too_noisy and not (moving & (np.abs(estimate.grads) > usual.margin * atol)).any():
         raise UnsupportedError("no inputs were found at which the gradients differ from zeros")
     atols = {**case.atols, "expected_grads": inputs.split(np.where(differences.skipped, UNCHECKED, atol))}
     note = "rounding swamps the gradient on the inputs found" if too_noisy else None

@@ -24,8 +24,8 @@ from warpmill.reference.machine.values import NOTHING, Place, Static, Value
 for _module in pkgutil.walk_packages(builtins.__path__, f"{builtins.__name__}."):
     importlib.import_module(_module.name)
 
-# NumPy's kinds of the numbers that each of Warp's type variables admits.
-_SCALAR_CLASSES = {"Float": "f", "Int": "iu", "Scalar": "fiu"}
+# NumPy's kinds of the numbers that each of Warp's type variables admits. That of bfloat16 is V.
+_SCALAR_CLASSES = {"Float": "fV", "Int": "iu", "Scalar": "fViu"}
 # The builtins that Warp calls for Python's operators.
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv",

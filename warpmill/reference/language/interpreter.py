@@ -50,7 +50,7 @@ def run(
     aliases: Mapping[str, Alias] | None = None,
 ) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
-    lanes = Lanes(len(next(iter(args.values()))), dim, module.uses_tiles, mode)
+    lanes = Lanes(max(map(len, args.values()), default=1), dim, module.uses_tiles, mode)
     return run_in(module, Memory(lanes, module.leaves, args, aliases or {}), args)
 
 

@@ -11,10 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
+from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, float_limits
 
-# By a float's size in bytes: this close to a branch's edge, another compiler's rounding might take the other side.
-EDGE = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 # Two faults that a launch at the edges may have.
 NOT_FINITE, REPEATED_VALUES = "a result that is not finite", "a matrix whose eigenvalues are all equal"
 # The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
@@ -153,6 +151,8 @@ class Lanes:
         self.wrapped = ~self.everyone
         # The lanes that a finite difference's step took into another branch, even one inside a builtin.
         self.changed_branch = ~self.everyone
+        # The lanes that met a `wp.expect_eq` or its kin, and those in which one of them failed.
+        self.expected = self.disappointed = ~self.everyone
         # For each comparison, even inside a builtin, at which both sides were equal: the lanes in which they were.
         self.ties: list[Data] = []
         # The threads that get no more noise in this run.
@@ -163,7 +163,8 @@ class Lanes:
         self.reached: dict[Hashable, Data] = {}
         # The indices of the enclosing unrolled loops. Each unrolled copy of a branch is a coverage goal of its own.
         self.unrolled: tuple[float, ...] = ()
-        self.narrowest_float = 8
+        # The digits of the least precise float that the kernel has used.
+        self.fewest_digits = 52
         self._tile_traffic = 0
 
     def spend(self, numbers: int) -> None:
@@ -192,6 +193,11 @@ class Lanes:
             known = self.reached.get(goal)
             self.reached[goal] = lanes if known is None else known | lanes
 
+    def expect(self, holds: Data) -> None:
+        """Record that the active lanes have met one of the kernel's own expectations."""
+        if len(self.active) == len(self.expected):
+            self.expected, self.disappointed = self.expected | self.active, self.disappointed | (self.active & ~holds)
+
     def edge(self, type_: Tensor, gap: Data, scale: Data | float = 1.0) -> None:
         """Record a fault where `gap`, the distance to a branch's edge, is so small that rounding could cross it.
 
@@ -201,7 +207,7 @@ class Lanes:
             self.note_branch(gap == 0)
         elif type_.is_float:
             gap = np.abs(gap)
-            self.fault("a value at a branch's edge", (gap > 0) & (gap < EDGE[type_.dtype.itemsize] * scale))
+            self.fault("a value at a branch's edge", (gap > 0) & (gap < type_.rounding_gap * scale))
             if not self.tiled and np.count_nonzero(gap) < gap.size and len(self.ties) < _MAX_TIES:
                 self.ties.append(self.active & (gap == 0).reshape(len(gap), -1).any(axis=1))
 
@@ -251,7 +257,7 @@ class Lanes:
 
     def _error_factors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
         assert self.noise is not None
-        errors = self.noise.uniform(-1, 1, shape) * float(np.finfo(type_.dtype).eps)
+        errors = self.noise.uniform(-1, 1, shape) * float(float_limits(type_.dtype).eps)
         if self._noiseless is not None and shape[2:3] == self._noiseless.shape:
             errors[:, :, self._noiseless] = 0.0
         return 1 + errors

@@ -192,7 +192,7 @@ class Memory:
         if observed:
             self._note(buffer, "load", rows, offsets)
         if buffer.type.is_float:
-            self.lanes.narrowest_float = min(self.lanes.narrowest_float, buffer.type.dtype.itemsize)
+            self.lanes.fewest_digits = min(self.lanes.fewest_digits, buffer.type.digits)
         return buffer.cells
 
     def _active(self, data: Data) -> Data:

@@ -118,7 +118,7 @@ def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Nume
         return Numeric(type_, data.astype(type_.dtype, copy=False))
     if lanes.exact:
         return Numeric(type_, lanes.rounded_with_noise(type_, data.astype(np.float64, copy=False)))
-    lanes.narrowest_float = min(lanes.narrowest_float, type_.dtype.itemsize)
+    lanes.fewest_digits = min(lanes.fewest_digits, type_.digits)
     data = data.astype(type_.dtype).astype(np.float64)
     finite = np.isfinite(data)
     if np.count_nonzero(finite) < finite.size:

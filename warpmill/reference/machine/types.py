@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,21 @@ Kind = Literal["scalar", "vec", "mat", "quat", "transform", "texture1d", "textur
 TEXTURE_RANKS: dict[str, int] = {"texture1d": 1, "texture2d": 2, "texture3d": 3}
 # The constants of `wp.Volume`.
 VOLUME_FILTERS = {"CLOSEST": 0, "LINEAR": 1}
+
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+# For each float type, how close two numbers must be, relatively, for another compiler's rounding to swap them.
+_ROUNDING_GAPS: dict[DType, float] = {BFLOAT16: 2e-2, np.dtype("f2"): 4e-3, np.dtype("f4"): 1e-4, np.dtype("f8"): 1e-9}
+
+
+def is_float(dtype: DType) -> bool:
+    """Tell whether a dtype is a float. NumPy's `kind` does not say so of bfloat16."""
+    return dtype in _ROUNDING_GAPS
+
+
+@cache
+def float_limits(dtype: DType) -> "np.finfo[Any]":
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 class UnsupportedError(Exception):
@@ -28,7 +45,16 @@ class Tensor(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        return self.dtype in _ROUNDING_GAPS
+
+    @property
+    def digits(self) -> int:
+        """The bits after the point in a float's significand."""
+        return int(float_limits(self.dtype).nmant)
+
+    @property
+    def rounding_gap(self) -> float:
+        return _ROUNDING_GAPS[self.dtype]
 
     @property
     def scalar(self) -> "Tensor":
@@ -90,6 +116,7 @@ def _named_types() -> Iterator[tuple[str, Tensor]]:
 
 
 NAMED_TYPES = {**dict(_named_types()), "float": FLOAT, "int": INT, "bool": BOOL}
+NAMED_TYPES["bfloat16"] = Tensor("scalar", BFLOAT16)
 HANDLE = NAMED_TYPES["handle"] = NAMED_TYPES["uint64"]
 NAMED_TYPES["Texture1D"] = HANDLE._replace(kind="texture1d")
 NAMED_TYPES["Texture2D"] = HANDLE._replace(kind="texture2d")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.types import Data, is_float
 from warpmill.reference.program.memory import LOAD, STORE, Access, RealLaunch, RealMemory, Region
 
 # This many pairs of threads are tried for each buffer and kind of race.
@@ -84,7 +84,7 @@ def _suspects(region: Region, log: Sequence[Access], threads: Data) -> Iterator[
 
 
 def _alike(a: Data, b: Data) -> Data:
-    return np.asarray(np.isclose(a, b, rtol=_ROUNDING, atol=0, equal_nan=True) if a.dtype.kind == "f" else a == b)
+    return np.asarray(np.isclose(a, b, rtol=_ROUNDING, atol=0, equal_nan=True) if is_float(a.dtype) else a == b)
 
 
 def _depends_on_order(launch: RealLaunch, region: Region, race: Race) -> bool:

@@ -22,6 +22,8 @@ namespace warpmill {
 
 // Whether the last thread and block go first.
 static bool reversed;
+// Whether every index gets a thread of its own, so that they run in the order that the CPU has.
+static bool in_order;
 
 inline unsigned thread_in_block() { return reversed ? blockDim.x - 1 - wp_cpu_get_thread_idx() : wp_cpu_get_thread_idx(); }
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import FACES, FIRST_HANDLE, GROUPS, MESH, body_of, is_handle
-from warpmill.reference.machine.lanes import EDGE, Lanes
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, constant, numeric, rounded
 from warpmill.reference.machine.types import FLOAT, INT, NAMED_TYPES, Array, Data, Tensor
 from warpmill.reference.machine.values import Key, Value
 
 VEC3 = NAMED_TYPES["vec3"]
 # All geometry is in float32.
-MARGIN = EDGE[4]
+MARGIN = FLOAT.rounding_gap
 # A group's root is a node of a tree that only Warp knows, so numbers from here on stand in for roots.
 _FIRST_ROOT = 1 << 24
 _CELLS = {"points": VEC3, "velocities": VEC3, "indices": INT}

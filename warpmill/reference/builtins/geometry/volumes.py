@@ -111,7 +111,7 @@ def _sampled(call: Call, grid: _Grid, uvw: Numeric, mode: Numeric, grad_position
     if mode.literal is None:
         lanes.reach((call.site, "linear"), is_linear)
     # The weights are float32 even in a volume of float64.
-    lanes.narrowest_float = min(lanes.narrowest_float, FLOAT.dtype.itemsize)
+    lanes.fewest_digits = min(lanes.fewest_digits, FLOAT.digits)
     value = np.zeros((len(position), *grid.type.shape), np.int64)
     slopes = np.zeros((*value.shape, 3))
     if not is_linear.all():
