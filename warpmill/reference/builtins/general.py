@@ -3,6 +3,7 @@
 import ast
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -102,10 +103,23 @@ class Range(Value):
         rest = Range(self.start, self.stop, self.step, self.iteration + 1)
         return within, Numeric(INT, index.astype(np.int32), literal), rest
 
+    def blended(self, mask: Data, other: Self) -> Value:
+        pairs = (self.start, other.start), (self.stop, other.stop), (self.step, other.step)
+        start, stop, step = (numeric(blend(mask, own, others)) for own, others in pairs)
+        return Range(start, stop, step)
+
 
 @builtin("range")
 def _range(call: Call, start: Numeric, end: Numeric | None = None, step: Numeric | None = None) -> Value:
     return Range(constant(0), start, constant(1)) if end is None else Range(start, end, step or constant(1))
+
+
+@builtin("reversed")
+def _reversed(call: Call, range: Range) -> Value:
+    """Return the same items, last first. Warp never unrolls a loop over them."""
+    start, stop, step = (bound.data.astype(np.int64) for bound in (range.start, range.stop, range.step))
+    count = np.where(step == 0, 0, np.maximum(0, -((start - stop) // np.where(step == 0, 1, step))))
+    return Range(integers(start + (count - 1) * step), integers(start - step), integers(-step))
 
 
 def _atomic_cell(call: Call, arr: View | IndexedView, indices: tuple[Value, ...]) -> Cell:

@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from warpmill.reference.builtins.formulas import Precision, formula, plain
+from warpmill.reference.builtins.goals import Reach
 from warpmill.reference.builtins.operators import near_tie
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.lanes import spread
@@ -133,7 +134,8 @@ def _chosen(call: Call, data: Data, *args: Numeric) -> Numeric:
     lanes = call.lanes
     if not lanes.exact:
         for position, arg in enumerate(args):
-            lanes.reach((call.site, position), (data == arg.data).reshape(len(data), -1).any(axis=1))
+            goal = Reach(call.site, position, arg.type.is_float)
+            lanes.reach(goal, (data == arg.data).reshape(len(data), -1).any(axis=1))
             if position:
                 near_tie(lanes, args[0], arg, (call.site, position))
     return rounded(lanes, args[0].type, data, *args)

@@ -20,6 +20,8 @@ _AXIS_PRIMES = np.array([73856093, 19349663, 53471161, 10000019], np.uint32)
 # The offsets that seed the second and third potentials of a curl in three dimensions.
 _POTENTIAL_OFFSETS = np.array([[10019689], [13112221]])
 _MAX_OCTAVES = 12
+# Added to a draw before its logarithm is taken, since the draw may be zero.
+_LEAST_DRAW = np.float32(5.96e-8)
 # The error of Perlin's blend, in epsilons. It is large because the terms of its polynomial reach 15.
 _BLEND_ERROR = 8.0
 
@@ -48,7 +50,6 @@ def _first_state(call: Call, seed: Numeric, offset: Numeric | None = None) -> Nu
     return Numeric(UINT, _pcg(seed.data) if offset is None else _seeded(seed.data, offset.data))
 
 
-# `randn` is missing on purpose: the order of its two draws is up to the C++ compiler.
 @builtin("randf")
 def _draw_float(call: Call, state: Numeric, /, low: Numeric | None = None, high: Numeric | None = None) -> Numeric:
     (data,), after = _fractions(state.data, 1)
@@ -56,6 +57,20 @@ def _draw_float(call: Call, state: Numeric, /, low: Numeric | None = None, high:
     if low is not None and high is not None:
         data = low.data + Precision(call.lanes, FLOAT).relative_noise((high.data - low.data) * data)
     return rounded(call.lanes, FLOAT, data)
+
+
+@builtin("randn")
+def _draw_normal(call: Call, state: Numeric, /) -> Numeric:
+    """Apply the transform of Box and Muller.
+
+    C++ leaves the order of its two draws open. Clang and NVRTC both draw the radius first, at every optimization level.
+    """
+    (area, turn), after = _fractions(state.data, 2)
+    call.update(0, Numeric(UINT, after))
+    radius = np.sqrt(-2 * np.log((area.astype(np.float32) + _LEAST_DRAW).astype(np.float64)))
+    # An angle of up to a full turn is rounded before its cosine is taken.
+    cosine = Precision(call.lanes, FLOAT).absolute_noise(np.cos(2 * np.pi * turn), 4.0)
+    return rounded(call.lanes, FLOAT, radius * cosine)
 
 
 @builtin("randi", "randu")

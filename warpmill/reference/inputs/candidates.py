@@ -7,7 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from warpmill.reference.builtins.goals import Reach
 from warpmill.reference.case import Arrays, Launch
+from warpmill.reference.inputs.sampling import is_square
+from warpmill.reference.language.assertions import FAILED_ASSERT
+from warpmill.reference.language.effects import assert_statements
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode
@@ -20,6 +24,8 @@ _LARGE_RESULT = 200.0
 _STATEMENT, _CHANGED_OUTPUT, _OTHER_GOAL, _UNINTENDED_INPUTS = 100.0, 100.0, 5.0, 300.0
 _ANY_CHANGE, _ANOTHER_THREAD = 10_000.0, 0.7
 _FAULT, _OVERRUN = 3000.0, 8.0
+# A symmetric matrix hides a missing transpose. Only a statement, or avoiding a fault, is worth that.
+_SYMMETRY = 60.0
 
 
 class Batch:
@@ -39,16 +45,31 @@ class Batch:
         # Whether some cell changes by more than 1%, to a value other than zero.
         self.clearly_changes_an_array = np.zeros(lanes.trials, bool)
         self._score_outputs()
+        self._score_symmetry()
         self.score += _ANY_CHANGE * self.changes_an_array
         nobody = ~lanes.everyone
         self.overran = lanes.by_trial(lanes.faults.get(BEYOND_END, nobody))
         # By trial and thread. Overruns are left out, since growing the array mends them and mutation does not.
         others = [hit for cause, hit in lanes.faults.items() if cause != BEYOND_END]
-        self.faulty = np.any([nobody, *others], axis=0).reshape(lanes.trials, -1)
+        self.fault_counts = np.sum([nobody, *others], axis=0).reshape(lanes.trials, -1)
+        self.faulty = self.fault_counts > 0
+        asserts = [hit for cause, hit in lanes.faults.items() if cause.startswith(FAILED_ASSERT)]
+        # The mean number of asserts that a thread fails.
+        self.failed_asserts = np.sum([nobody, *asserts], axis=0).reshape(lanes.trials, -1).mean(axis=1)
         # Fitness ranks parents. A fault costs more than any goal brings, but a trial that does nothing is worse still.
-        penalty = _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1))
+        penalty = _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1) + self.failed_asserts)
         self.fitness = self.score - penalty - _OVERRUN * self.overran
+        # Inputs that a kernel's asserts forbid are of no use, however much more they make it do.
+        self.fitness -= _ANY_CHANGE * (self.failed_asserts > 0)
         self.is_valid = ~self.overran & ~self.faulty.any(axis=1)
+
+    def _score_symmetry(self) -> None:
+        for leaf in self.module.leaves:
+            data = self.args[leaf.path]
+            is_read = not leaf.rank or "load" in self.memory.buffers[leaf.path].log
+            if is_read and is_square(leaf, data.shape[1:]) and data.size:
+                symmetric = (data == data.swapaxes(-1, -2)).all(axis=(-1, -2)).reshape(len(data), -1)
+                self.score -= _SYMMETRY * symmetric.mean(axis=1) * (1.0 if leaf.type.is_float else 0.1)
 
     def _score_outputs(self) -> None:
         lanes = self.memory.lanes
@@ -113,8 +134,15 @@ class Candidate:
 
     @cached_property
     def unreached(self) -> list[ast.stmt]:
-        reached = self.memory.lanes.reached
-        return [s for s in self.batch.module.statements if s not in reached or not self.own(reached[s]).any()]
+        reached, excused = self.memory.lanes.reached, assert_statements(self.batch.module)
+        missed = (s for s in self.batch.module.statements if s not in reached or not self.own(reached[s]).any())
+        return [statement for statement in missed if statement not in excused]
+
+    @cached_property
+    def out_of_reach(self) -> list[Reach]:
+        """The goals that it misses and that inputs of another magnitude may meet."""
+        goals = self.memory.lanes.reached.items()
+        return [goal for goal, hit in goals if isinstance(goal, Reach) and not self.own(hit).any()]
 
     @property
     def is_complete(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from warpmill.reference.inputs.structures import structured_floats, structured_integers
 from warpmill.reference.machine.handles import sample_handles
 from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf
@@ -20,7 +21,7 @@ class Style:
 
     # Positive floats, and integers that are valid indices.
     POSITIVE = 0
-    # Matrices are positive definite, and no two threads have the same index.
+    # Matrices have a dominant positive diagonal, and no two threads have the same index.
     DISTINCT = 1
     # As DISTINCT, and each integer array counts up, as offsets do.
     RISING = 2
@@ -45,6 +46,13 @@ class Space:
     exact_floats: Sequence[float] = ()
     # Whether to try unusual inputs, because ordinary ones have left statements or outputs untouched.
     explore: bool = False
+    # Whether the kernel may need symmetric matrices. Otherwise none are drawn, since they hide a missing transpose.
+    symmetric: bool = False
+    # Factors for some of the floats and of the integers, so that `%`, clamps and their like have something to do.
+    float_scales: Sequence[float] = ()
+    integer_scales: Sequence[int] = ()
+    # Whether to try what asserts and data structures often require, such as unit vectors, sorted floats and trees.
+    structures: bool = False
 
 
 def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
@@ -64,6 +72,11 @@ def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
     return args
 
 
+def is_square(leaf: Leaf, shape: tuple[int, ...]) -> bool:
+    """Tell whether an argument of this shape holds square matrices, as its cells or on its last two axes."""
+    return len(shape) > 1 and shape[-1] == shape[-2] > 1 and (leaf.type.kind == "mat" or not leaf.type.shape)
+
+
 def signed_fractions(random: Random, shape: tuple[int, ...], high: float) -> Data:
     """Draw floats with three decimals, the last one odd. They are short as text and differ from common literals."""
     return (2 * random.randint(50, int(500 * high), shape) + 1) / 1000 * (2 * random.randint(0, 2, shape) - 1)
@@ -79,10 +92,12 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, sp
     data = np.where(
         spread((styles == Style.POSITIVE) | (structured & _some(random, trials, 0.6)), data), np.abs(data), data
     )
-    if len(shape) > 2 and shape[-1] == shape[-2] and (leaf.type.kind == "mat" or not leaf.type.shape):
-        # Symmetric and diagonally dominant, and so positive definite.
-        definite = np.round((data + data.swapaxes(-1, -2)) / (2 * shape[-1]), 3) + 2 * np.eye(shape[-1])
-        data = np.where(spread(structured & _some(random, trials, 0.7), data), definite, data)
+    if is_square(leaf, shape[1:]):
+        # A dominant diagonal gives a positive determinant, and makes a symmetric matrix positive definite.
+        symmetric = spread(_some(random, trials, 0.6 * space.symmetric), data)
+        small = np.where(symmetric, (data + data.swapaxes(-1, -2)) / 2, data) / shape[-1]
+        dominant = np.round(small, 3) + 2 * np.eye(shape[-1])
+        data = np.where(spread(structured & _some(random, trials, 0.7), data), dominant, data)
     if leaf.type.kind in ("quat", "transform"):
         rotation = data[..., -4:]
         unit = np.round(rotation / np.linalg.norm(rotation, axis=-1, keepdims=True), 3)
@@ -91,7 +106,22 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, sp
         cells = shape[: 1 + leaf.rank]
         unusual = spread(_some(random, trials, 0.5), np.empty(cells)) & (random.random_sample(cells) < 0.8)
         data = np.where(spread(unusual, data), _unusual_floats(random, leaf, data, space), data)
+    if space.float_scales and leaf.type.kind != "quat":
+        scaled = data * _scales(random, shape, leaf.rank, space.float_scales)
+        if leaf.type.kind == "transform":
+            scaled[..., -4:] = data[..., -4:]
+        data = np.where(np.abs(scaled) < np.finfo(leaf.type.dtype).max, scaled, data)
+    if space.structures:
+        data = np.where(spread(_some(random, trials, 0.4), data), structured_floats(random, leaf, data), data)
     return data
+
+
+def _scales(random: Random, shape: tuple[int, ...], rank: int, factors: Sequence[float]) -> Data:
+    """Draw a factor for each cell. In some trials most cells get one of `factors`, and all the others get 1."""
+    trials, cells = shape[0], shape[: 1 + rank]
+    factor = np.where(_some(random, trials, 0.4), np.array(factors)[random.randint(0, len(factors), trials)], 1)
+    by_cell = np.where(random.random_sample(cells) < 0.8, spread(factor, np.empty(cells)), 1)
+    return by_cell.reshape(cells + (1,) * (len(shape) - len(cells)))
 
 
 def _unusual_floats(random: Random, leaf: Leaf, usual: Data, space: Space) -> Data:
@@ -107,7 +137,7 @@ def _unusual_floats(random: Random, leaf: Leaf, usual: Data, space: Space) -> Da
     ways += [pick(space.exact_floats)] if space.exact_floats else []
     data = np.choose(spread(random.randint(0, len(ways), cells), usual), np.broadcast_arrays(*ways))
     largest = math.sqrt(np.finfo(np.float32).max) if leaf.type.dtype.itemsize > 2 else np.finfo(np.float16).max
-    return np.asarray(np.clip(data, -largest, largest))
+    return np.where(np.isinf(data), data, np.clip(data, -largest, largest))
 
 
 def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, space: Space) -> Data:
@@ -133,6 +163,11 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, 
         ways += [counting % (extent + 1) * random.randint(2, 4, (trials, 1))] * space.explore
         choice = np.where(styles < Style.MIXED, styles, random.randint(0, len(ways), trials))
     data = np.stack(ways)[choice, np.arange(trials)]
+    if space.structures and leaf.rank:
+        data = np.where(_some(random, trials, 0.3)[:, None], structured_integers(random, leaf, size), data)
+    if space.integer_scales:
+        scales = _scales(random, size, 1, space.integer_scales)
+        data = np.clip(data * scales + random.randint(0, scales), limits.min, min(limits.max, 2**62))
     low, high = max(limits.min, -(2**62)), min(limits.max, 2**62)
     if whole := [int(n) for n in space.thresholds if n == int(n) and low < n < high]:
         near = np.array(whole)[random.randint(0, len(whole), size)] + random.choice([0, 0, 0, 3, 3, 1, -1], size)

@@ -5,30 +5,41 @@ Each round runs a batch of trials, and mutates the best one to make the next bat
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from warpmill.reference.inputs.candidates import Batch, Candidate
+from warpmill.reference.inputs.mutation import mend, mutate
 from warpmill.reference.inputs.sampling import Random, Space, sample
-from warpmill.reference.language.interpreter import run
-from warpmill.reference.language.module import Module, OutOfWorkError
-from warpmill.reference.machine.lanes import Threshold, spread
-from warpmill.reference.machine.types import Data, Leaf, UnsupportedError
+from warpmill.reference.inputs.shapes import MAX_CELLS, fitted_shapes, grown_shapes
+from warpmill.reference.inputs.stability import mark_unstable
+from warpmill.reference.language.effects import assert_statements
+from warpmill.reference.language.interpreter import MAX_ITERATIONS, run
+from warpmill.reference.language.module import MAX_WORK, Module, OutOfWorkError
+from warpmill.reference.machine.lanes import Threshold
+from warpmill.reference.machine.types import UnsupportedError
 
 # Launch shapes by rank. They are small, and never square, so that swapped indices are detected.
 _DIMS = {0: (1,), 1: (12,), 2: (5, 4), 3: (3, 3, 2), 4: (2, 2, 3, 2)}
 _TILED_DIMS = {0: (1,), 1: (3,), 2: (2, 1), 3: (2, 1, 1), 4: (2, 1, 1, 1)}
 # The fallback for a kernel whose inputs have so many constraints that none are found for more threads.
 _NARROW_DIMS = {1: (3,), 2: (2, 2), 3: (2, 2, 2)}
+_PAIR_DIMS = {1: (2,), 2: (2, 1), 3: (2, 1, 1), 4: (2, 1, 1, 1)}
 _LEAST_EXTENT, _LONG_AXIS = 4, 32
 MAX_THREADS = 1100
-MAX_CELLS = 4096
 _TRIALS, _MAX_LANES = 40, 6000
 _ROUNDS, _MAX_GROWTHS, _KEPT = 20, 10, 4
 # Rounds without progress after which the search ends, with and without statements that it has yet to reach.
 _PATIENCE, _PATIENCE_WHEN_COVERED = 8, 2
+# The same, while a `%` has yet to wrap. The factors for the inputs grow from each such round to the next.
+_PATIENCE_FOR_A_WRAP = 4
+_SCALES = ((4,), (4, 20), (20, 100), (100, 1000))
+_MAX_FITTINGS = 3
+# Each further search has this share of the work limit, and gives up on a `while` loop after so many iterations.
+_SHARE_FOR_A_RETRY, _SHORT_WHILE = 0.4, 40
 # The share of the work limit that the search may use. The rest is kept for results and gradients.
 _SHARE_OF_WORK = 0.6
 # The share that it may use once it has found usable inputs.
@@ -36,7 +47,9 @@ _SHARE_FOR_IMPROVING = 0.12
 
 
 class _Search:
-    def __init__(self, module: Module, random: Random) -> None:
+    def __init__(self, module: Module, random: Random, careful: bool = False) -> None:
+        """A careful search also rejects the inputs whose results depend on rounding or on an undefined order."""
+        self._careful, self._has_asserts = careful, bool(assert_statements(module))
         self._module, self._random, self._work = module, random, module.work_left
         self.found: list[Candidate] = []
         self.causes = Counter[str]()
@@ -65,14 +78,18 @@ class _Search:
         }
         shapes = {path: (side,) * rank for path, (rank, side) in lengths.items()}
         space = Space(leaves=module.leaves, shapes=shapes, extent=extent, handles=module.uses_geometry)
+        space = replace(space, symmetric=_needs_symmetry(module), structures=self._careful)
         parent: Candidate | None = None
-        rounds = growths = stalls = 0
+        rounds = growths = stalls = fittings = 0
         needed = 0.0
         while rounds < _ROUNDS and self._can_afford(needed):
             before = module.work_left
             batch = self._run_batch(dim, space, parent)
             # The next round starts only if the work left would pay for one like this.
             needed = before - module.work_left
+            if self._has_asserts and fittings < _MAX_FITTINGS and (fitted := fitted_shapes(self._random, space, batch)):
+                space, parent, fittings = replace(space, shapes=fitted), None, fittings + 1
+                continue
             best, grown = self._most_promising(batch, may_grow=growths < _MAX_GROWTHS)
             improved = parent is None or best.fitness >= parent.fitness + 1
             if grown and (parent is None or improved or parent.overran):
@@ -83,16 +100,37 @@ class _Search:
             rounds, stalls = rounds + 1, 0 if improved else stalls + 1
             if self.found and self.found[0].is_complete:
                 return
-            covered = self.has_result and not self.found[0].unreached and not self._far_thresholds()
-            if stalls >= (_PATIENCE_WHEN_COVERED if covered else _PATIENCE):
+            if stalls >= self._patience():
                 return
-            space = self._with_thresholds(space)
+            space = self._with_scales(self._with_thresholds(space), stalls)
+            if self._has_asserts:
+                space = replace(space, structures=self._careful or not self.has_result)
+
+    def _patience(self) -> int:
+        if not self.has_result or self.found[0].unreached or self._far_thresholds():
+            return _PATIENCE
+        return (
+            _PATIENCE_FOR_A_WRAP if any(goal.is_wrap for goal in self.found[0].out_of_reach) else _PATIENCE_WHEN_COVERED
+        )
+
+    def _with_scales(self, space: Space, stalls: int) -> Space:
+        """Draw larger and smaller numbers while some `%`, clamp or the like has acted on all inputs, or on none."""
+        goals = self.found[0].out_of_reach if self.has_result else []
+        factors = _SCALES[stalls % len(_SCALES)]
+        floats = (*factors, *factors, *(1 / factor for factor in factors)) * any(goal.is_float for goal in goals)
+        integers = factors * any(goal.is_wrap and not goal.is_float for goal in goals)
+        return replace(space, float_scales=floats, integer_scales=integers)
 
     def _run_batch(self, dim: tuple[int, ...], space: Space, parent: Candidate | None) -> Batch:
         args = sample(self._random, space, max(4, min(_TRIALS, _MAX_LANES // math.prod(dim))))
         if parent is not None:
-            args = _mutate(self._random, space.leaves, parent, args)
-        batch = Batch(self._module, run(self._module, dim, args), args)
+            args = mutate(self._random, space.leaves, parent, args)
+            if parent.batch.faulty[parent.trial].any():
+                mend(self._random, space.leaves, parent, args)
+        memory = run(self._module, dim, args, longest_while=_SHORT_WHILE if self._careful else MAX_ITERATIONS)
+        if self._careful:
+            mark_unstable(self._module, memory, args, self._random)
+        batch = Batch(self._module, memory, args)
         lanes = batch.memory.lanes
         self.causes = Counter({cause: int(lanes.by_trial(hit).sum()) for cause, hit in lanes.faults.items()})
         for site, threshold in lanes.thresholds.items():
@@ -112,7 +150,7 @@ class _Search:
         for candidate in trials:
             if not candidate.overran:
                 return candidate, None
-            if may_grow and (grown := _grown(candidate)):
+            if may_grow and (grown := grown_shapes(candidate)):
                 return candidate, grown
         return trials[0], None
 
@@ -134,11 +172,13 @@ class _Search:
         exact = [t.value for t in self._thresholds.values() if t.equality and isinstance(t.value, float)]
         # Zero is the one value that surely triggers a guard such as `x < 1e-6`.
         exact += [0.0] * any(isinstance(t.value, float) and 0 < t.value < 1e-3 for t in unmet)
+        tests_for_infinity = self._careful and not self._module.warp_names.isdisjoint(("isfinite", "isinf"))
         return replace(
             space,
             thresholds=[*wanted, *others, 1],
-            exact_floats=[n for n in exact if math.isfinite(n)],
+            exact_floats=[n for n in exact if math.isfinite(n)] + [math.inf] * tests_for_infinity,
             explore=explore,
+            symmetric=space.symmetric or (explore and not self.has_result),
         )
 
     def wider_dims(self, dim: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
@@ -157,13 +197,8 @@ class _Search:
                     yield wide
 
 
-def _grown(candidate: Candidate) -> dict[str, tuple[int, ...]] | None:
-    shapes = {path: list(shape) for path, shape in candidate.memory.shapes.items()}
-    for (path, axis), lengths in candidate.memory.needed_lengths.items():
-        shapes[path][axis] = max(shapes[path][axis], int(lengths[candidate.trial]))
-    if any(math.prod(shape) > MAX_CELLS for shape in shapes.values()):
-        return None
-    return {path: tuple(shape) for path, shape in shapes.items()}
+def _needs_symmetry(module: Module) -> bool:
+    return any("cholesky" in name or name == "eig3" for name in module.warp_names)
 
 
 def search_at(module: Module, random: Random, dim: tuple[int, ...]) -> list[Candidate]:
@@ -200,36 +235,20 @@ def search(module: Module, random: Random) -> list[Candidate]:
     return state.found
 
 
-def _chosen_threads(random: Random, parent: Candidate, trials: int) -> Data:
-    """Choose the threads to mutate in each trial: some of the parent's faulty ones, or else one or two of any."""
-    faulty = parent.batch.faulty[parent.trial]
-    odds = faulty * random.choice([0.3, 0.6, 1.0], (trials, 1)) if faulty.any() else 1.0 / len(faulty)
-    chosen = random.random_sample((trials, len(faulty))) < odds
-    chosen[np.arange(trials), random.choice(np.flatnonzero(faulty | ~faulty.any()), trials)] = True
-    return np.asarray(chosen)
+def careful_searches(module: Module, random: Random) -> Iterator[list[Candidate]]:
+    """Search again for a kernel that the usual search has failed on. Yield what each attempt finds, best first.
 
-
-def _mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Mapping[str, Data]) -> dict[str, Data]:
-    """Make new trials that keep most of the parent's inputs.
-
-    Each takes from `fresh` either the cells that a few threads read or a few whole arguments, and also every cell by
-    which an array has grown. The first trial takes only the latter.
+    The attempts have fewer and fewer threads, and smaller counts and indices. None has a single thread where the kernel
+    is meant for many, since that would hide every race.
     """
-    trials = len(next(iter(fresh.values())))
-    threads, by_thread = _chosen_threads(random, parent, trials), random.random_sample(trials) < 0.65
-    of_cells, of_arguments = random.choice([0.2, 0.5, 1.0], trials), random.uniform(1, 3, trials) / (len(leaves) + 2)
-    share = np.where(by_thread, of_cells, of_arguments)
-    share[0] = 0.0
-    children = {}
-    for leaf in leaves:
-        old, new = parent.args[leaf.path], fresh[leaf.path].copy()
-        taken = random.random_sample(trials) < share * (1 if leaf.rank else 2)
-        replaced = np.repeat((taken & ~by_thread)[:, None], math.prod(old.shape[: leaf.rank]), axis=1)
-        if leaf.rank:
-            cells, touching = parent.touches(leaf.path, ("load", "add"))
-            trial, access = np.nonzero(threads[:, touching] & taken[:, None])
-            replaced[trial, cells[access]] = True
-        overlap = new[:, *map(slice, old.shape)]
-        overlap[...] = np.where(spread(replaced.reshape(trials, *old.shape[: leaf.rank]), overlap), overlap, old)
-        children[leaf.path] = new
-    return children
+    rank = module.launch_rank
+    dim = (_TILED_DIMS if module.uses_tiles else _DIMS)[rank]
+    narrow, pair = (dim, dim) if module.uses_tiles else (_NARROW_DIMS.get(rank, dim), _PAIR_DIMS.get(rank, dim))
+    for shape, extent in ((narrow, _LEAST_EXTENT), (pair, 2), (pair, max(*dim, 2 * _LEAST_EXTENT))):
+        module.work_left = _SHARE_FOR_A_RETRY * MAX_WORK
+        state = _Search(module, random, careful=True)
+        with suppress(OutOfWorkError), np.errstate(all="ignore"):
+            state.at(shape, extent, max(extent, _LEAST_EXTENT))
+        if state.has_result:
+            module.work_left = _SHARE_FOR_A_RETRY * MAX_WORK
+            yield state.found

@@ -11,11 +11,12 @@ import numpy as np
 from warpmill.reference import builtins
 from warpmill.reference.builtins.constructors import construct
 from warpmill.reference.builtins.derivatives import Derivative
+from warpmill.reference.builtins.goals import WITH_GOALS, cover_action
 from warpmill.reference.builtins.registry import OVERLOADS, Call, find_overload, no_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.journal import WatchedMemory
 from warpmill.reference.machine.lanes import NOT_FINITE
-from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Array, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Place, Static, Value
@@ -107,9 +108,11 @@ def _computes(function: object) -> bool:
 @dataclass
 class Calls:
     module: Module
-    memory: Memory
+    memory: WatchedMemory
     # Runs a helper's body on its arguments. It is passed in because the interpreter imports this module.
     run_function: Callable[["Calls", ast.FunctionDef, dict[str, Value]], Value]
+    # A `while` loop of more iterations than this is a fault.
+    longest_while: int
 
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         if self.module.uses_geometry and _computes(function):
@@ -157,6 +160,8 @@ class Calls:
             update=site.update,
             result_is_used=site.result_is_used,
         )
+        if name in WITH_GOALS and not self.memory.lanes.exact:
+            cover_action(call, args)
         return overload.function(call, *args, **keywords) or NOTHING
 
     def _refuse_not_finite(self, name: str, args: Sequence[Value]) -> None:

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from warpmill.reference.builtins import operators
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
+from warpmill.reference.language.effects import draws_from_state, has_effects
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.machine.lanes import Lanes, Threshold, any_of
 from warpmill.reference.machine.numeric import Group, Numeric, constant, numeric
@@ -142,13 +142,28 @@ class Evaluator:
             if node.attr == "length" and isinstance(owner.meaning, Tensor):
                 return constant(int(np.prod(owner.meaning.shape)))
             return self._static(self._module.meaning(node))
+        if isinstance(owner, Place) and isinstance(node, ast.Subscript) and has_effects(self._module, node.slice):
+            # In `a[i][f(a)]`, the cell is read before `f` can change it.
+            owner = owner.loaded()
         return owner.select(self._lanes, self.key(node))
 
     def _compare(self, node: ast.Compare) -> Value:
-        """Evaluate a chain of comparisons. Unlike Python, Warp evaluates every operand."""
-        operands = [numeric(self.evaluate(operand)) for operand in (node.left, *node.comparators)]
-        links = zip(operands, node.ops, operands[1:], node.comparators, strict=False)
-        return Numeric(BOOL, reduce(np.logical_and, [self._comparison(*link) for link in links]))
+        """Evaluate a chain of comparisons, which as in Python ends at its first false link.
+
+        Warp evaluates every operand. So those without side effects are evaluated here too, to find their faults.
+        """
+        lanes, entered = self._lanes, self._lanes.active
+        left, holds = numeric(self.evaluate(node.left)), None
+        for op, operand in zip(node.ops, node.comparators, strict=True):
+            if holds is not None and has_effects(self._module, operand):
+                if not any_of(entered & holds):
+                    break
+                lanes.active = entered & holds
+            right = numeric(self.evaluate(operand))
+            link = self._comparison(left, op, right, operand)
+            left, holds = right, link if holds is None else holds & link
+        lanes.active = entered
+        return Numeric(BOOL, np.asarray(holds))
 
     def _comparison(self, a: Numeric, op: ast.cmpop, b: Numeric, site: ast.expr) -> Data:
         """Compare two values. If one is a constant, record it as a threshold for the search."""
@@ -193,10 +208,21 @@ class Evaluator:
         lanes.active = entered
         return blend(test, sides[0], sides[-1])
 
-    def _arguments(self, node: ast.Call) -> Iterator[Value]:
+    def _argument(self, node: ast.expr, located: dict[ast.expr, Value]) -> Value:
+        """Evaluate an argument. Keep its place if finding that again, for a `wp.ref`, would repeat a side effect."""
+        root = node
+        while isinstance(root, ast.Subscript | ast.Attribute):
+            root = root.value
+        is_part = root is not node and isinstance(root, ast.Name) and root.id in self.variables.values
+        if not (is_part and has_effects(self._module, node)):
+            return self.evaluate(node)
+        located[node] = self.locate(node)
+        return located[node].loaded()
+
+    def _arguments(self, node: ast.Call, located: dict[ast.expr, Value]) -> Iterator[Value]:
         for arg in node.args:
             if not isinstance(arg, ast.Starred):
-                yield self.evaluate(arg)
+                yield self._argument(arg, located)
             elif isinstance(whole := self.evaluate(arg.value), Group):
                 yield from whole.items
             else:
@@ -208,12 +234,17 @@ class Evaluator:
         if meaning == _STATIC:
             known = {name: _known(value) for name, value in (self.variables.values | self.variables.pinned).items()}
             return self._static(self._module.meaning(node.args[0], known))
-        args = list(self._arguments(node))
-        keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+        located: dict[ast.expr, Value] = {}
+        args = list(self._arguments(node, located))
+        keywords = {str(keyword.arg): self._argument(keyword.value, located) for keyword in node.keywords}
+        if isinstance(meaning, Builtin) and draws_from_state(meaning.name) and args:
+            # The state is passed by reference, so it has moved on if a later argument drew from it.
+            args[0] = self.evaluate(node.args[0]) if isinstance(node.args[0], ast.Name) else args[0]
 
         def locate(which: int | str) -> Place | None:
             by_keyword = (keyword.value for keyword in node.keywords if keyword.arg == which)
-            found = self.locate(node.args[which] if isinstance(which, int) else next(by_keyword))
+            given = node.args[which] if isinstance(which, int) else next(by_keyword)
+            found = located.get(given) or self.locate(given)
             return found if isinstance(found, Place) else None
 
         def update(position: int, value: Value) -> None:

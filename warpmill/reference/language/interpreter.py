@@ -9,11 +9,14 @@ import numpy as np
 from warpmill.reference.builtins.general import Range
 from warpmill.reference.builtins.registry import find_overload
 from warpmill.reference.builtins.tiles.value import merge_tiles
+from warpmill.reference.language.assertions import check_assert
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
+from warpmill.reference.language.effects import has_effects
 from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
+from warpmill.reference.machine.journal import WatchedMemory
 from warpmill.reference.machine.lanes import Lanes, Mode, any_of
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Group, Numeric
@@ -48,10 +51,11 @@ def run(
     args: Mapping[str, Data],
     mode: Mode = _PLAIN,
     aliases: Mapping[str, Alias] | None = None,
+    longest_while: int = MAX_ITERATIONS,
 ) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
     lanes = Lanes(len(next(iter(args.values()))), dim, module.uses_tiles, mode)
-    memory = Memory(lanes, module.leaves, args, aliases or {})
+    memory = WatchedMemory(lanes, module.leaves, args, aliases or {})
 
     def argument(path: str, type_: Type) -> Value:
         if isinstance(type_, Array):
@@ -67,7 +71,7 @@ def run(
 
     variables = {name: argument(name, type_) for name, type_ in module.params.items()}
     with np.errstate(all="ignore"):
-        run_function(Calls(module, memory, run_function), module.kernel, variables)
+        run_function(Calls(module, memory, run_function, longest_while), module.kernel, variables)
     memory.check_handles()
     memory.find_races()
     return memory
@@ -157,7 +161,9 @@ class _Body:
                 self._broken, lanes.active = self._broken | lanes.active, self._nobody
             case ast.Continue():
                 self._continued, lanes.active = self._continued | lanes.active, self._nobody
-            case ast.Pass() | ast.Assert():
+            case ast.Assert():
+                check_assert(self._calls, evaluator, node)
+            case ast.Pass():
                 pass
             case _:
                 raise UnsupportedError(f"this form of Python's {type(node).__name__}")
@@ -177,26 +183,44 @@ class _Body:
         self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell)
 
     def _update(self, node: ast.AugAssign) -> None:
+        """Execute `target op= value`. As in Python, the target is read before the value is evaluated."""
         evaluator, target, name = self._evaluator, node.target, OPERATORS[type(node.op)]
         if isinstance(target, ast.Subscript):
             owner, key = evaluator.locate(target.value), evaluator.key(target)
             array = owner.peek() if isinstance(owner, Place) else owner
             cells = array.data if isinstance(array, IndexedView) else array
             if isinstance(cells, View) and isinstance(cells.type.cell, Tensor) and type(node.op) in _ATOMIC_UPDATES:
-                assert not isinstance(key, str)
-                atomic = Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}")
-                site = Site(node=node, result_is_used=False)
-                self._calls.call(atomic, (array, *key, evaluator.evaluate(node.value)), {}, site)
+                assert isinstance(array, View | IndexedView) and not isinstance(key, str)
+                self._update_atomically(node, array, key)
                 return
             place = owner.select(self._lanes, key)
         else:
             place = evaluator.locate(target)
-        value = evaluator.evaluate(node.value)
         old = place.loaded()
+        value = evaluator.evaluate(node.value)
         if old.is_reference and find_overload(f"{name}_inplace", (old, value), {}):
             self._calls.call(Builtin(f"{name}_inplace"), (old, value), {}, Site(node=node))
         else:
             self._assign(place, self._calls.operate(name, old, value, node))
+
+    def _update_atomically(self, node: ast.AugAssign, array: View | IndexedView, key: tuple[Value, ...]) -> None:
+        """Update a cell with an atomic, except in the threads whose right side has itself written to that cell."""
+        lanes, entered = self._lanes, self._lanes.active
+        if has_effects(self._calls.module, node.value):
+            cell = array.cell(lanes, key)
+            old = cell.peek()
+            with self._calls.memory.watching(cell.path, cell.rows) as watch:
+                value = self._evaluator.evaluate(node.value)
+            if self._activate(entered & watch.written):
+                # This records the read, so that another thread at the same cell is a race.
+                cell.loaded()
+                self._assign(cell, self._calls.operate(OPERATORS[type(node.op)], old, value, node))
+            lanes.active = entered & ~watch.written
+        else:
+            value = self._evaluator.evaluate(node.value)
+        atomic = Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}")
+        self._calls.call(atomic, (array, *key, value), {}, Site(node=node, result_is_used=False))
+        lanes.active = entered
 
     def _branch(self, node: ast.If) -> None:
         lanes = self._lanes
@@ -246,7 +270,7 @@ class _Body:
         self._broken = self._nobody
         variables = self._evaluator.variables.values
         earlier = dict(variables) if lanes.tiled else {}
-        for iteration in range(MAX_ITERATIONS):
+        for iteration in range(self._calls.longest_while if isinstance(node, ast.While) else MAX_ITERATIONS):
             staying, before = going(), lanes.active
             self._broken, self._continued = self._broken | (before & ~staying), self._nobody
             self._rejoin(before, before & staying)

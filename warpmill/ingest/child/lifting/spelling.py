@@ -17,6 +17,7 @@ from warpmill.errors import WarpmillError
 Namer = Callable[[Any], str]
 # Jet spaces of one order, width and scalar type share all their members but these.
 _DEPEND_ON_SLOTS = ("seed", "directional")
+_TYPE_FACTORIES = ("vector", "matrix", "quaternion", "transformation")
 _SUFFIXES = {wp.float32: "", wp.float64: "d", wp.float16: "h"}
 
 
@@ -31,7 +32,7 @@ def _public_names() -> dict[int, str]:
     for name, value in sorted(vars(wp).items(), key=lambda item: (len(item[0]), item[0])):
         if not name.startswith("_") and isinstance(value, type | wp.Function | typing.TypeVar):
             names.setdefault(id(value), f"wp.{name}")
-    return names
+    return names | {id(getattr(wp.types, name)): f"wp.types.{name}" for name in _TYPE_FACTORIES}
 
 
 def public_name(value: object) -> str | None:

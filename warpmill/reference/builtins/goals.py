@@ -1,0 +1,78 @@
+"""Coverage goals for builtins that leave some operands alone: on some inputs they must act, and on others not."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from warpmill.reference.builtins.registry import Call
+from warpmill.reference.machine.lanes import Threshold, spread
+from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.values import Value
+
+_DIVISIONS = ("mod", "floordiv")
+_ROUNDINGS = ("frac", "floor", "ceil", "trunc", "round", "rint")
+_SIGNS = ("abs", "sign", "step")
+WITH_GOALS = frozenset((*_DIVISIONS, *_ROUNDINGS, *_SIGNS, "bit_and", "smoothstep"))
+
+
+class Reach(NamedTuple):
+    """A goal that inputs of another magnitude may meet, such as that `%` wraps or that a clamp takes a limit."""
+
+    site: Hashable
+    side: Hashable
+    is_float: bool
+    # Whether it is a wrap. Those are seldom out of reach, as the limit of a clamp often is.
+    is_wrap: bool = False
+
+
+def cover_action(call: Call, args: Sequence[Value]) -> None:
+    """Make it a goal that this call changes its operand, and another that it does not."""
+    operands = [arg for arg in args if isinstance(arg, Numeric)]
+    if not operands or len(operands) < len(args) or all(len(arg.data) == 1 for arg in operands):
+        return
+    acts = _acts(call.name, operands)
+    if acts is None:
+        return
+    lanes, acts = call.lanes, acts.reshape(len(acts), -1)
+    if call.name in _DIVISIONS and _depends_only_on_thread(call, operands):
+        # No input can help here, but a wider launch can.
+        limit = Threshold(value=abs(int(operands[1].data[0])), on_thread=True, equality=False, sides_seen=set())
+        lanes.thresholds.setdefault(call.site, limit).sides_seen |= set(acts[lanes.active, 0].tolist())
+        lanes.reach((call.site, "wraps"), acts[:, 0])
+        return
+    for side in (True, False):
+        if call.name in _SIGNS:
+            lanes.reach((call.site, "negative", side), (acts == side).any(axis=1))
+        else:
+            is_wrap = call.name in (*_DIVISIONS, *_ROUNDINGS) and side
+            lanes.reach(Reach(call.site, side, operands[0].type.is_float, is_wrap), (acts == side).any(axis=1))
+
+
+def _acts(name: str, operands: Sequence[Numeric]) -> Data | None:
+    """Mark the numbers on which a builtin does more than it does near zero. Return None if that has no meaning."""
+    x = operands[0].data
+    if name in _ROUNDINGS:
+        return np.asarray(np.abs(x) >= 1)
+    if name in _SIGNS:
+        return None if x.dtype.kind == "u" else np.asarray(x < 0)
+    if name == "smoothstep" and len(operands) == 3:
+        fraction = (operands[2].data - x) / (operands[1].data - x)
+        return np.asarray((fraction < 0) | (fraction > 1))
+    if name == "bit_and":
+        # Only a constant mask of the low bits, as in `k & 7`, is a wrap.
+        mask = operands[1].literal
+        return np.asarray(x & operands[1].data != x) if isinstance(mask, int) and not mask & (mask + 1) else None
+    if name in _DIVISIONS and len(operands) == 2:
+        y = operands[1].data
+        return np.asarray(np.abs(spread(x, y).astype(float)) >= np.abs(spread(y, x).astype(float)))
+    return None
+
+
+def _depends_only_on_thread(call: Call, operands: Sequence[Numeric]) -> bool:
+    x, y = operands
+    if x.type.is_float or x.type.shape or y.type.shape or len(y.data) > 1 or call.lanes.trials == 1:
+        return False
+    by_trial = x.data.reshape(call.lanes.trials, -1)
+    return bool((by_trial == by_trial[0]).all())
