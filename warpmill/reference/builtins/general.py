@@ -10,6 +10,7 @@ import numpy as np
 from warpmill.reference.builtins.operators import compare
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
+from warpmill.reference.machine.choices import merge
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_shape, integers, numeric, whole_number
@@ -31,7 +32,7 @@ def _tid(call: Call) -> Value:
 def _where(call: Call, cond: Value, value_if_true: Value, value_if_false: Value) -> Value:
     chosen = cond.truth()
     call.cover_both("condition", chosen)
-    return blend(chosen, value_if_true, value_if_false)
+    return merge(call.lanes, chosen, value_if_true, value_if_false)
 
 
 @builtin("len")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call
-from warpmill.reference.machine.lanes import Threshold, spread
+from warpmill.reference.machine.lanes import Threshold, any_of, spread
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Data
 from warpmill.reference.machine.values import Value
@@ -27,6 +27,12 @@ class Reach(NamedTuple):
     is_wrap: bool = False
 
 
+class ThreadWrap(NamedTuple):
+    """The goal that a `%` or `//` acts on a thread's index."""
+
+    site: Hashable
+
+
 def cover_action(call: Call, args: Sequence[Value]) -> None:
     """Make it a goal that this call changes its operand, and another that it does not."""
     operands = [arg for arg in args if isinstance(arg, Numeric)]
@@ -37,10 +43,7 @@ def cover_action(call: Call, args: Sequence[Value]) -> None:
         return
     lanes, acts = call.lanes, acts.reshape(len(acts), -1)
     if call.name in _DIVISIONS and _depends_only_on_thread(call, operands):
-        # No input can help here, but a wider launch can.
-        limit = Threshold(value=abs(int(operands[1].data[0])), on_thread=True, equality=False, sides_seen=set())
-        lanes.thresholds.setdefault(call.site, limit).sides_seen |= set(acts[lanes.active, 0].tolist())
-        lanes.reach((call.site, "wraps"), acts[:, 0])
+        _cover_wrap_of_thread(call, operands[1], acts[:, 0])
         return
     for side in (True, False):
         if call.name in _SIGNS:
@@ -48,6 +51,18 @@ def cover_action(call: Call, args: Sequence[Value]) -> None:
         else:
             is_wrap = call.name in (*_DIVISIONS, *_ROUNDINGS) and side
             lanes.reach(Reach(call.site, side, operands[0].type.is_float, is_wrap), (acts == side).any(axis=1))
+
+
+def _cover_wrap_of_thread(call: Call, divisor: Numeric, acts: Data) -> None:
+    """No input can make a thread's index wrap, but a launch that is wider than a constant divisor can."""
+    if divisor.literal is None:
+        return
+    lanes, goal = call.lanes, ThreadWrap(call.site)
+    limit = Threshold(value=abs(divisor.literal), on_thread=True, equality=False, sides_seen={False})
+    known = lanes.thresholds.setdefault(goal, limit)
+    if any_of(acts & lanes.active):
+        known.sides_seen.add(True)
+        lanes.reach(goal, acts)
 
 
 def _acts(name: str, operands: Sequence[Numeric]) -> Data | None:

@@ -17,6 +17,15 @@ plain("quat_from_axis_angle", "axis angle", "quat", algebra.quat_from_axis_angle
 plain("quat_to_matrix", "quat", "mat", algebra.quat_to_matrix, "products")
 
 
+@formula("quat_between_vectors", "a b", "quat", steps="nonlinear")
+def _between(precision: Precision, a: Data, b: Data) -> Data:
+    """Return the shortest rotation from one direction to another. Between opposite ones, rounding picks the axis."""
+    start, end = (precision.relative_noise(normalize(precision, vector)) for vector in (a, b))
+    doubled = precision.absolute_noise(join([algebra.cross(start, end), 1 + algebra.dot(start, end)[:, None]]), 2.0)
+    precision.edge_or_tie(algebra.length(doubled), 100.0)
+    return algebra.normalize(doubled)
+
+
 def _angle(precision: Precision, y: Data, x: Data, scale: Data | float) -> Data:
     """Compute atan2 of two sums whose terms are as large as `scale`."""
     precision.edge(np.hypot(np.maximum(x, 0), y), 10 * scale)

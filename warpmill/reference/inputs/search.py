@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from warpmill.reference.builtins.goals import ThreadWrap
 from warpmill.reference.inputs.candidates import Batch, Candidate
 from warpmill.reference.inputs.mutation import mend, mutate
 from warpmill.reference.inputs.sampling import Random, Space, sample
@@ -18,7 +19,7 @@ from warpmill.reference.inputs.shapes import MAX_CELLS, fitted_shapes, grown_sha
 from warpmill.reference.inputs.stability import mark_unstable
 from warpmill.reference.language.effects import assert_statements
 from warpmill.reference.language.interpreter import MAX_ITERATIONS, run
-from warpmill.reference.language.module import MAX_WORK, Module, OutOfWorkError
+from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.lanes import Threshold
 from warpmill.reference.machine.types import UnsupportedError
 
@@ -38,8 +39,8 @@ _PATIENCE, _PATIENCE_WHEN_COVERED = 8, 2
 _PATIENCE_FOR_A_WRAP = 4
 _SCALES = ((4,), (4, 20), (20, 100), (100, 1000))
 _MAX_FITTINGS = 3
-# Each further search has this share of the work limit, and gives up on a `while` loop after so many iterations.
-_SHARE_FOR_A_RETRY, _SHORT_WHILE = 0.4, 40
+# The shares of the work limit for each careful search, and for the results and gradients of what it finds.
+_SHARE_FOR_A_RETRY, _SHARE_FOR_ITS_CASE = 0.2, 0.4
 # The share of the work limit that the search may use. The rest is kept for results and gradients.
 _SHARE_OF_WORK = 0.6
 # The share that it may use once it has found usable inputs.
@@ -47,9 +48,12 @@ _SHARE_FOR_IMPROVING = 0.12
 
 
 class _Search:
-    def __init__(self, module: Module, random: Random, careful: bool = False) -> None:
+    def __init__(
+        self, module: Module, random: Random, careful: bool = False, longest_loop: int = MAX_ITERATIONS
+    ) -> None:
         """A careful search also rejects the inputs whose results depend on rounding or on an undefined order."""
         self._careful, self._has_asserts = careful, bool(assert_statements(module))
+        self._longest_loop = longest_loop
         self._module, self._random, self._work = module, random, module.work_left
         self.found: list[Candidate] = []
         self.causes = Counter[str]()
@@ -127,7 +131,7 @@ class _Search:
             args = mutate(self._random, space.leaves, parent, args)
             if parent.batch.faulty[parent.trial].any():
                 mend(self._random, space.leaves, parent, args)
-        memory = run(self._module, dim, args, longest_while=_SHORT_WHILE if self._careful else MAX_ITERATIONS)
+        memory = run(self._module, dim, args, longest_loop=self._longest_loop)
         if self._careful:
             mark_unstable(self._module, memory, args, self._random)
         batch = Batch(self._module, memory, args)
@@ -182,11 +186,16 @@ class _Search:
         )
 
     def wider_dims(self, dim: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-        """Yield launch shapes wide enough to pass the constants that a thread's index is compared with."""
+        """Yield launch shapes that pass the constants that a thread's index is compared with or divided by."""
         whole = [n for n in self._module.constants if isinstance(n, int)]
         tried = max(dim)
         for derived in (False, True):
-            limits = [int(t.value) for t in self.one_sided if t.on_thread and isinstance(t.value, int)]
+            limits = [
+                int(threshold.value)
+                for site, threshold in self._thresholds.items()
+                if _needs_more_threads(threshold)
+                and (not derived if isinstance(site, ThreadWrap) else not self.found[0].is_complete)
+            ]
             # As in `i // 32 == 2` or `i - 40 > 0`.
             limits += [n * (1 + max(limit, 0)) for n in whole for limit in limits] * derived
             length = max((limit + 4 for limit in limits if tried <= limit < MAX_THREADS - 4), default=0)
@@ -195,6 +204,10 @@ class _Search:
                 if math.prod(wide) <= 2 * MAX_THREADS and any(t.on_thread for t in self.one_sided):
                     tried = length
                     yield wide
+
+
+def _needs_more_threads(threshold: Threshold) -> bool:
+    return threshold.on_thread and len(threshold.sides_seen) == 1 and isinstance(threshold.value, int)
 
 
 def _needs_symmetry(module: Module) -> bool:
@@ -229,26 +242,28 @@ def search(module: Module, random: Random) -> list[Candidate]:
         if not state.causes:
             raise OutOfWorkError
         raise UnsupportedError(f"no inputs were found without {state.causes.most_common(1)[0][0]}")
-    if rank and not state.found[0].is_complete:
+    if rank:
         for wide in state.wider_dims(dim):
             state.at(wide, max(wide))
     return state.found
 
 
-def careful_searches(module: Module, random: Random) -> Iterator[list[Candidate]]:
+def careful_searches(module: Module, random: Random, work: float) -> Iterator[list[Candidate]]:
     """Search again for a kernel that the usual search has failed on. Yield what each attempt finds, best first.
 
     The attempts have fewer and fewer threads, and smaller counts and indices. None has a single thread where the kernel
-    is meant for many, since that would hide every race.
+    is meant for many, since that would hide every race. `work` is the limit that the usual search had.
     """
     rank = module.launch_rank
     dim = (_TILED_DIMS if module.uses_tiles else _DIMS)[rank]
     narrow, pair = (dim, dim) if module.uses_tiles else (_NARROW_DIMS.get(rank, dim), _PAIR_DIMS.get(rank, dim))
-    for shape, extent in ((narrow, _LEAST_EXTENT), (pair, 2), (pair, max(*dim, 2 * _LEAST_EXTENT))):
-        module.work_left = _SHARE_FOR_A_RETRY * MAX_WORK
-        state = _Search(module, random, careful=True)
+    # A launch shape, the largest index or count, and the most iterations of a loop whose length the inputs decide.
+    for shape, extent, longest_loop in ((narrow, 4, 16), (pair, 2, 4), (pair, 12, 40)):
+        module.work_left = _SHARE_FOR_A_RETRY * work
+        state = _Search(module, random, careful=True, longest_loop=longest_loop)
         with suppress(OutOfWorkError), np.errstate(all="ignore"):
             state.at(shape, extent, max(extent, _LEAST_EXTENT))
-        if state.has_result:
-            module.work_left = _SHARE_FOR_A_RETRY * MAX_WORK
-            yield state.found
+        # Cells that so few threads leave alone must not make results of mere zeros look like others.
+        if telling := [c for c in state.found if c.batch.clearly_changes_an_array[c.trial] or not c.unreached]:
+            module.work_left = _SHARE_FOR_ITS_CASE * work
+            yield telling

@@ -8,12 +8,13 @@ from warpmill.reference.language.calls import Calls
 from warpmill.reference.language.effects import has_effects
 from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.module import OutOfWorkError
+from warpmill.reference.machine.faults import AT_AN_EDGE, ignoring
 from warpmill.reference.machine.lanes import NOT_FINITE, Lanes, any_of
 from warpmill.reference.machine.types import UnsupportedError
 
 FAILED_ASSERT = "a failure of `assert"
 # Asserts are compiled out, so a float in a condition cannot harm a launch, whichever way it is rounded.
-_HARMLESS = ("a value at a branch's edge", NOT_FINITE)
+_HARMLESS = (AT_AN_EDGE, NOT_FINITE)
 _LONGEST_QUOTE = 100
 
 
@@ -51,10 +52,9 @@ def _conjuncts(test: ast.expr) -> list[ast.expr]:
 def _without_records(lanes: Lanes) -> Iterator[None]:
     """Keep what happens inside a `with` block from adding coverage goals, ties or harmless faults."""
     reached, ties, without_gradient = lanes.reached, lanes.ties, lanes.without_gradient
-    harmless = {cause: lanes.faults[cause] for cause in _HARMLESS if cause in lanes.faults}
     lanes.reached, lanes.ties = {}, []
     try:
-        yield
+        with ignoring(lanes, _HARMLESS):
+            yield
     finally:
         lanes.reached, lanes.ties, lanes.without_gradient = reached, ties, without_gradient
-        lanes.faults = {cause: hit for cause, hit in lanes.faults.items() if cause not in _HARMLESS} | harmless

@@ -15,6 +15,7 @@ from warpmill.reference.builtins.goals import WITH_GOALS, cover_action
 from warpmill.reference.builtins.registry import OVERLOADS, Call, find_overload, no_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.faults import AT_AN_EDGE, ignoring
 from warpmill.reference.machine.journal import WatchedMemory
 from warpmill.reference.machine.lanes import NOT_FINITE
 from warpmill.reference.machine.numeric import Numeric
@@ -36,6 +37,8 @@ OPERATORS: dict[type[ast.AST], str] = {
 # The builtins for which IEEE 754 alone decides what a NaN or an infinity gives.
 _TAKE_NAN = frozenset(("add", "sub", "mul", "div", "neg", "where", "select", "isnan", "isinf", "isfinite"))
 _TAKE_INFINITY = frozenset(("min", "max", "clamp", "abs", "exp", "log", "sqrt", "pow", "tanh", "atan"))
+# These have kinks but no jumps, so rounding near a kink can change only their gradients.
+_CONTINUOUS = frozenset(("min", "max", "clamp", "abs", "length", "norm_l1", "norm_l2"))
 _GIVEN_NOT_FINITE = "a builtin's argument that is not finite"
 
 
@@ -110,9 +113,9 @@ class Calls:
     module: Module
     memory: WatchedMemory
     # Runs a helper's body on its arguments. It is passed in because the interpreter imports this module.
-    run_function: Callable[["Calls", ast.FunctionDef, dict[str, Value]], Value]
-    # A `while` loop of more iterations than this is a fault.
-    longest_while: int
+    run_function: Callable[["Calls", ast.FunctionDef, dict[str, Value], bool], Value]
+    # More iterations than this are a fault in a loop whose length depends on the inputs.
+    longest_loop: int
 
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         if self.module.uses_geometry and _computes(function):
@@ -162,7 +165,17 @@ class Calls:
         )
         if name in WITH_GOALS and not self.memory.lanes.exact:
             cover_action(call, args)
+        if name in _CONTINUOUS and not self.memory.lanes.exact and not self._may_have_gradients():
+            with ignoring(self.memory.lanes, (AT_AN_EDGE,)):
+                return overload.function(call, *args, **keywords) or NOTHING
         return overload.function(call, *args, **keywords) or NOTHING
+
+    def _may_have_gradients(self) -> bool:
+        """Tell whether any value so far may have a gradient that is checked: only floats in arrays have those."""
+        if "grad" in self.module.warp_names:
+            return True
+        buffers = self.memory.buffers.values()
+        return self.module.has_backward and any(buffer.type.is_float and buffer.log for buffer in buffers)
 
     def _refuse_not_finite(self, name: str, args: Sequence[Value]) -> None:
         """Record a fault where a builtin gets a NaN or an overflow, which Warp's steps may treat in another way."""
@@ -185,4 +198,4 @@ class Calls:
             elif isinstance(value, Numeric) and value.literal is not None:
                 # Inside the helper, an argument is a variable and no longer a literal.
                 given[param.arg] = replace(value, literal=None)
-        return self.run_function(self, definition, given)
+        return self.run_function(self, definition, given, site.result_is_used)

@@ -10,10 +10,11 @@ from warpmill.reference.builtins import operators
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.effects import draws_from_state, has_effects
 from warpmill.reference.language.meanings import Builtin
+from warpmill.reference.machine.choices import are_alike, merge
 from warpmill.reference.machine.lanes import Lanes, Threshold, any_of
 from warpmill.reference.machine.numeric import Group, Numeric, constant, numeric
 from warpmill.reference.machine.types import BOOL, Array, Data, Tensor, UnsupportedError
-from warpmill.reference.machine.values import Key, Place, Slice, Static, Value, blend
+from warpmill.reference.machine.values import Key, Place, Slice, Static, Value
 
 _STATIC = Builtin("static")
 
@@ -44,7 +45,7 @@ class Variables:
             return
         if active is self._entered:
             self._defined.pop(name, None)
-        elif old is None or type(old) is not type(value) or old.type != value.type:
+        elif old is None or not are_alike(old, value):
             self._defined[name] = active
         elif name in self._defined and not any_of(self._defined[name] & ~active):
             # No other lane has a value to keep. Without a blend, a literal stays one and an array can be replaced.
@@ -52,7 +53,7 @@ class Variables:
         else:
             if name in self._defined:
                 self._defined[name] = self._defined[name] | active
-            value = blend(active, value, old)
+            value = merge(self._lanes, active, value, old)
         self.values[name] = value
 
 
@@ -206,7 +207,7 @@ class Evaluator:
             if lanes.active.any() or not entered.any():
                 sides.append(self.evaluate(side))
         lanes.active = entered
-        return blend(test, sides[0], sides[-1])
+        return merge(lanes, test, sides[0], sides[-1])
 
     def _argument(self, node: ast.expr, located: dict[ast.expr, Value]) -> Value:
         """Evaluate an argument. Keep its place if finding that again, for a `wp.ref`, would repeat a side effect."""

@@ -16,6 +16,7 @@ from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
+from warpmill.reference.machine.choices import EitherPlace, merge
 from warpmill.reference.machine.journal import WatchedMemory
 from warpmill.reference.machine.lanes import Lanes, Mode, any_of
 from warpmill.reference.machine.memory import Memory
@@ -31,11 +32,13 @@ from warpmill.reference.machine.types import (
     UnsupportedError,
     working_dtype,
 )
-from warpmill.reference.machine.values import NOTHING, Part, Place, Record, Value, blend
+from warpmill.reference.machine.values import NOTHING, Part, Place, Record, Value
 
 _PLAIN = Mode()
 MAX_ITERATIONS = 300
 ENDLESS = f"a loop of more than {MAX_ITERATIONS} iterations"
+# Even where loops are kept short, a `while` loop may need this many iterations to converge.
+_LEAST_WHILE_LIMIT = 40
 _NO_RESULT = "a helper that ends without a result"
 # A statement costs one unit of work, and one more for each this many lanes.
 _LANES_A_UNIT = 500
@@ -51,7 +54,7 @@ def run(
     args: Mapping[str, Data],
     mode: Mode = _PLAIN,
     aliases: Mapping[str, Alias] | None = None,
-    longest_while: int = MAX_ITERATIONS,
+    longest_loop: int = MAX_ITERATIONS,
 ) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
     lanes = Lanes(len(next(iter(args.values()))), dim, module.uses_tiles, mode)
@@ -71,7 +74,7 @@ def run(
 
     variables = {name: argument(name, type_) for name, type_ in module.params.items()}
     with np.errstate(all="ignore"):
-        run_function(Calls(module, memory, run_function, longest_while), module.kernel, variables)
+        run_function(Calls(module, memory, run_function, longest_loop), module.kernel, variables, False)
     memory.check_handles()
     memory.find_races()
     return memory
@@ -81,7 +84,7 @@ class _NoResultError(UnsupportedError):
     """No lane that called a helper has returned from it."""
 
 
-def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Value]) -> Value:
+def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Value], result_is_used: bool) -> Value:
     lanes = calls.memory.lanes
     entered = lanes.active
     for param, default in zip(reversed(definition.args.args), reversed(definition.args.defaults), strict=False):
@@ -89,9 +92,9 @@ def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Valu
             args[param.arg] = Evaluator(calls, {}).evaluate(default)
     body = _Body(calls, args)
     body.block(definition.body)
-    if body.result is not None:
+    if result_is_used and body.result is not None:
         lanes.fault(_NO_RESULT, lanes.active)
-    elif _has_result(definition):
+    elif result_is_used and _has_result(definition):
         raise _NoResultError(_NO_RESULT)
     lanes.active = entered
     return body.result or NOTHING
@@ -150,12 +153,12 @@ class _Body:
             case ast.For(target=ast.Name(id=name), orelse=[]):
                 self._for(node, name)
             case ast.While(test=test, orelse=[]):
-                self._loop(node, lambda: evaluator.truth(test))
+                self._loop(node, lambda: evaluator.truth(test), max(self._calls.longest_loop, _LEAST_WHILE_LIMIT))
             case ast.Expr(value=value):
                 evaluator.evaluate(value, used=False)
             case ast.Return(value=result):
                 if result is not None:
-                    self.result = blend(lanes.active, evaluator.evaluate(result).returned(), self.result)
+                    self.result = merge(lanes, lanes.active, evaluator.evaluate(result).returned(), self.result)
                 lanes.active = self._nobody
             case ast.Break():
                 self._broken, lanes.active = self._broken | lanes.active, self._nobody
@@ -180,7 +183,7 @@ class _Body:
         while isinstance(place, Part):
             place = place.whole
         # In a tile kernel, every thread of a block would repeat a store to an array.
-        self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell)
+        self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell | EitherPlace)
 
     def _update(self, node: ast.AugAssign) -> None:
         """Execute `target op= value`. As in Python, the target is read before the value is evaluated."""
@@ -260,17 +263,18 @@ class _Body:
             lanes.active = entered
             return within
 
-        self._loop(node, going)
+        varies = isinstance(rest, Range) and max(len(rest.start.data), len(rest.stop.data)) > 1
+        self._loop(node, going, self._calls.longest_loop if varies else MAX_ITERATIONS)
         lanes.unrolled = outer
         variables.pinned.pop(name, None)
 
-    def _loop(self, node: ast.For | ast.While, going: Callable[[], Data]) -> None:
+    def _loop(self, node: ast.For | ast.While, going: Callable[[], Data], longest: int) -> None:
         lanes = self._lanes
         entered, outer = lanes.active, (self._broken, self._continued)
         self._broken = self._nobody
         variables = self._evaluator.variables.values
         earlier = dict(variables) if lanes.tiled else {}
-        for iteration in range(self._calls.longest_while if isinstance(node, ast.While) else MAX_ITERATIONS):
+        for iteration in range(longest):
             staying, before = going(), lanes.active
             self._broken, self._continued = self._broken | (before & ~staying), self._nobody
             self._rejoin(before, before & staying)
