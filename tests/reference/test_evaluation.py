@@ -91,3 +91,8 @@ def test_a_reversed_range_has_the_items_that_it_has_in_python():
         loop = f"for k in reversed(range({start} + i, {stop}, {step})):", "    y[i] = 10 * y[i] + k + 1"
         digits = ("".join(str(k + 1) for k in reversed(range(start + i, stop, step))) for i in range(2))
         assert launched(*loop).buffers["y"].data[0].tolist() == [int(text or 0) for text in digits]
+
+
+def test_a_static_length_of_a_constant_vector_is_known():
+    source = kernel_source("y: wp.array[int]", "y[i] = wp.static(len(AXES))", before="AXES = wp.constant(wp.vec3i(7))")
+    assert run(Module(source), (1,), {"y": np.int32([[0]])}).buffers["y"].data.item() == 3

@@ -100,3 +100,19 @@ def test_an_assert_that_cannot_be_evaluated_is_left_out():
 def test_an_assert_that_never_holds_is_named():
     with pytest.raises(UnsupportedError, match=r"a failure of `assert x\[i\] != x\[i\]`"):
         case_of(FLOATS, "assert x[i] != x[i]", "y[i] = x[i]")
+
+
+def test_threads_that_write_long_blocks_get_blocks_apart():
+    body = "for k in range(7):", "    y[x[i] + k] = x[i] + k + 9 * i"
+    case = case_of(INTEGERS, *body)
+    starts = np.sort(case.args["x"][: case.dim[0]] % len(case.args["y"]))
+    assert len(starts) > 1 and np.diff(starts).min() >= 7
+
+
+def test_a_guard_against_infinities_is_given_one():
+    case = case_of(FLOATS, "if not wp.isfinite(x[i]):", "    y[i] = 1.0")
+    assert np.isinf(case.args["x"]).any() and case.coverage == 1
+
+
+def test_a_kink_is_no_obstacle_without_a_gradient():
+    assert case_of(FLOATS, "y[i] = x[i] + wp.max(1.0e-8, wp.tanh(z[i]) * 1.0e-6)").dim == (12,)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpmill.reference.inputs.structures import structured_floats, structured_integers
+from warpmill.reference.inputs.structures import near_rest, structured_floats, structured_integers
 from warpmill.reference.machine.handles import sample_handles
 from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf
@@ -57,11 +57,17 @@ class Space:
 
 def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
     styles = _STYLES[random.randint(0, len(_STYLES), trials)]
+    # Some structures help only if all the arguments have them.
+    at_rest, fractional = (_some(random, trials, 0.1) for _ in range(2)) if space.structures else (None, None)
     args = {}
     for position, leaf in enumerate(space.leaves):
         shape = (trials, *space.shapes.get(leaf.array, ()), *leaf.type.shape)
         if leaf.type.is_float:
             data = _floats(random, leaf, shape, styles, space)
+            if fractional is not None and leaf.type.kind in ("scalar", "vec"):
+                data = np.where(spread(fractional, data), np.abs(signed_fractions(random, shape, 1.0)), data)
+            if at_rest is not None and leaf.type.shape:
+                data = np.where(spread(at_rest, data), near_rest(leaf, data), data)
         elif space.handles and leaf.type == NAMED_TYPES["uint64"]:
             data = sample_handles(random, position, shape)
         elif leaf.type.dtype.kind == "b":

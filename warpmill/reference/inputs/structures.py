@@ -5,6 +5,8 @@ import numpy as np
 from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.types import Data, Leaf
 
+_NEARLY_ZERO = 1e-5
+
 
 def _one_for_each_trial(random: np.random.RandomState, ways: list[Data]) -> Data:
     trials = len(ways[0])
@@ -33,12 +35,20 @@ def structured_floats(random: np.random.RandomState, leaf: Leaf, usual: Data) ->
     return _one_for_each_trial(random, ways)
 
 
+def near_rest(leaf: Leaf, usual: Data) -> Data:
+    """Move vectors close to the origin and rotations to the identity, so that any two of them nearly agree."""
+    data = usual * _NEARLY_ZERO
+    if leaf.type.kind in ("quat", "transform") or leaf.type.shape == (4,):
+        data[..., -4:] = (0.0, 0.0, 0.0, 1.0)
+    return data
+
+
 def structured_integers(random: np.random.RandomState, leaf: Leaf, size: tuple[int, int]) -> Data:
     """Fill each trial's row with the links of a tree, the starts or ends of blocks, or the mark for none."""
     counting = np.broadcast_to(np.arange(size[1]), size)
     lengths = spread(random.choice([1, 1, 2, 3, 6, 8, 16], size[0]), counting)
     earlier = (random.random_sample(size) * counting).astype(int)
     ways = [counting, counting * lengths, counting * lengths, (counting + 1) * lengths, earlier]
-    if leaf.type.dtype.kind == "i":
-        ways += [counting - 1, np.full(size, -1)]
+    # In an unsigned type -1 becomes the largest number, which marks the empty slots of a hash table.
+    ways += [np.full(size, -1), counting - 1 if leaf.type.dtype.kind == "i" else np.full(size, -1)]
     return np.asarray(np.minimum(_one_for_each_trial(random, ways), min(np.iinfo(leaf.type.dtype).max, 2**62)))

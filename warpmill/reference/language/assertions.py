@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from warpmill.reference.language.calls import Calls
 from warpmill.reference.language.effects import has_effects
@@ -24,14 +25,14 @@ def check_assert(calls: Calls, evaluator: Evaluator, node: ast.Assert) -> None:
     # Warp evaluates the condition even where it does not test it, so its side effects are part of the results.
     if lanes.exact and not matters:
         return
-    entered, conditions = lanes.active, _conjuncts(node.test)
+    entered, conditions = lanes.active, _conjuncts(node.test, not matters)
     holding = entered
     with _without_records(lanes):
         for position, condition in enumerate(conditions):
             try:
                 lanes.active = holding
                 holding = holding & evaluator.truth(condition) if any_of(holding) else holding
-            except UnsupportedError as error:
+            except (UnsupportedError, LookupError, TypeError, ValueError, AttributeError) as error:
                 if isinstance(error, OutOfWorkError) or has_effects(calls.module, condition):
                     raise
             finally:
@@ -42,9 +43,14 @@ def check_assert(calls: Calls, evaluator: Evaluator, node: ast.Assert) -> None:
                 lanes.fault(f"{FAILED_ASSERT} {text[-_LONGEST_QUOTE:]}`", failing)
 
 
-def _conjuncts(test: ast.expr) -> list[ast.expr]:
+@lru_cache(maxsize=256)
+def _conjuncts(test: ast.expr, split_chains: bool) -> list[ast.expr]:
+    """Split a condition into parts that must all hold. Splitting `a < b < c` evaluates `b` twice."""
     if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
-        return [part for value in test.values for part in _conjuncts(value)]
+        return [part for value in test.values for part in _conjuncts(value, split_chains)]
+    if isinstance(test, ast.Compare) and split_chains:
+        links = zip((test.left, *test.comparators), test.ops, test.comparators, strict=False)
+        return [ast.Compare(left, [op], [right]) for left, op, right in links]
     return [test]
 
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from warpmill.reference.language.meanings import Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import Tensor
 
 # The builtins that take a random state as their first argument, and advance it.
 _DRAWS = ("randf", "randi", "randu", "randn", "poisson", "sample_")
@@ -54,12 +55,19 @@ def _writes(module: Module, node: ast.AST) -> bool:
     return False
 
 
+def _takes_only_values(module: Module, node: ast.AST) -> bool:
+    """Tell whether this is a helper that gets only copies, so that its caller cannot see what it changes."""
+    if not isinstance(node, ast.FunctionDef):
+        return False
+    return all(arg.annotation and isinstance(module.meaning(arg.annotation), Tensor) for arg in node.args.args)
+
+
 def has_effects(module: Module, root: ast.AST) -> bool:
     """Tell whether evaluating an expression may change an array or a variable. In doubt, the answer is yes."""
     known = _known_effects(module)
     if root not in known:
         known[root] = False
-        known[root] = any(
+        known[root] = not _takes_only_values(module, root) and any(
             _writes(module, node) or any(has_effects(module, helper) for helper in _helpers_named(module, node))
             for node in ast.walk(root)
         )

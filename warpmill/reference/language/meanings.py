@@ -100,6 +100,8 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
             if isinstance(of(owner), Builtin):
                 return _subscripted(name, inner)
             return computed(operator.getitem, of(owner), inner)
+        case ast.Call(func=ast.Name(id="len"), args=[arg]) if shape := _shape_built(of(arg), of):
+            return shape[0]
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in _FUNCTIONS:
             return computed(_FUNCTIONS[name], *map(of, args))
         case ast.Call(func=ast.Attribute(value=ast.Name(id="math"), attr=name), args=args):
@@ -112,6 +114,12 @@ def meaning_of(node: ast.expr, lookup: Callable[[str], object]) -> object:
         case ast.Call(func=ast.Attribute(attr=name), args=args) if name in NAMED_TYPES:
             return ast.copy_location(ast.Call(node.func, [_folded(arg, of) for arg in args], node.keywords), node)
     return node
+
+
+def _shape_built(meaning: object, of: Callable[[ast.expr], object]) -> tuple[int, ...]:
+    """Return the shape of a constant vector or matrix, whose meaning is its constructor's call. Others have none."""
+    type_ = of(meaning.func) if isinstance(meaning, ast.Call) else None
+    return type_.shape if isinstance(type_, Tensor) else ()
 
 
 def _folded(node: ast.expr, of: Callable[[ast.expr], object]) -> ast.expr:

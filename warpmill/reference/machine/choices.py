@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from warpmill.reference.machine.arrays import View
 from warpmill.reference.machine.lanes import Lanes, any_of
-from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.types import Data, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Key, Place, Value, blend
+
+_MOST_ARRAYS = 16
 
 
 @dataclass(eq=False)
@@ -36,6 +38,8 @@ class _Either:
 class EitherArray(_Either, Value):
     kind = "an array that depends on a branch"
     is_reference = True
+    # How many arrays it chooses among, with repeats. Every access is made to each of them.
+    count = 2
 
     def truth(self) -> Data:
         return (self.mask & self.chosen.truth()) | (~self.mask & self.other.truth())
@@ -73,4 +77,7 @@ def merge(lanes: Lanes, mask: Data, chosen: Value, other: Value | None) -> Value
         return blend(mask, chosen, other)
     either = EitherArray(lanes, mask, chosen, other)
     either.type = chosen.type
+    either.count = sum(side.count if isinstance(side, EitherArray) else 1 for side in (chosen, other))
+    if either.count > _MOST_ARRAYS:
+        raise UnsupportedError("an array that depends on many branches")
     return either
