@@ -43,7 +43,7 @@ def designed(source):
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
         (["while x[i] * x[i] >= 0.0:", "    y[i] = 1.0"], "loop of more than"),
         (["if i > 0:", "    a = x[i]", "y[i] = a"], "before it is assigned"),
-        (["y[i] = (x[i] + 1.0e6) - 1.0e6"], "rounding"),
+        (["y[i] = (wp.sin(x[i]) + 1.0e6) - 1.0e6"], "rounding"),
     ],
 )
 def test_what_cannot_be_judged_is_refused_with_its_reason(body, reason):

@@ -74,8 +74,9 @@ def _integer_values(type_: Tensor, usual: Data) -> Iterator[tuple[str, Data]]:
 
 
 def _alone(leaf: Leaf, usual: Data, random: Random) -> list[Edge]:
+    # Arithmetic on an infinite argument would give values that are not numbers.
     values = (
-        _float_values(leaf.type, usual.astype(float), random)
+        _float_values(leaf.type, np.where(np.isfinite(usual), usual, 1).astype(float), random)
         if leaf.type.is_float
         else _integer_values(leaf.type, usual)
     )

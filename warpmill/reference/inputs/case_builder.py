@@ -20,7 +20,7 @@ from warpmill.reference.inputs.candidates import Candidate, candidate_of, repeat
 from warpmill.reference.inputs.gradients import with_gradients
 from warpmill.reference.inputs.orders import in_order_if_it_matters, with_orders
 from warpmill.reference.inputs.sampling import Random
-from warpmill.reference.inputs.search import search
+from warpmill.reference.inputs.search import careful_searches, search
 from warpmill.reference.inputs.self_tests import self_test_candidate
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of, textures_among
@@ -43,12 +43,27 @@ def build_case(module: Module, source: str, salt: str = "", captured: str | None
     random = seeded(salt + source)
     with np.errstate(all="ignore"):
         try:
-            found = search(module, random)
-            return best_case(module, [pad_unused_arrays(module, candidate) for candidate in found], random)
+            return _searched_case(module, random)
         except UnsupportedError:
             if not any(name.startswith("expect_") for name in module.warp_names):
                 raise
         return best_case(module, [self_test_candidate(module, random)], random)
+
+
+def _searched_case(module: Module, random: Random) -> Case:
+    def case_of(found: Sequence[Candidate]) -> Case:
+        return best_case(module, [pad_unused_arrays(module, candidate) for candidate in found], random)
+
+    work = module.work_left
+    try:
+        return case_of(search(module, random))
+    except UnsupportedError:
+        # If no careful search helps, the first reason is the one to give.
+        with suppress(UnsupportedError):
+            for found in careful_searches(module, random, work):
+                with suppress(UnsupportedError):
+                    return case_of(found)
+        raise
 
 
 def pad_unused_arrays(module: Module, candidate: Candidate) -> Candidate:

@@ -9,11 +9,15 @@ import numpy as np
 from warpmill.reference.builtins.general import Range
 from warpmill.reference.builtins.registry import find_overload
 from warpmill.reference.builtins.tiles.value import merge_tiles
+from warpmill.reference.language.assertions import check_assert
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
+from warpmill.reference.language.effects import has_effects
 from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
+from warpmill.reference.machine.choices import EitherPlace, merge
+from warpmill.reference.machine.journal import WatchedMemory
 from warpmill.reference.machine.lanes import Lanes, Mode, any_of
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Group, Numeric
@@ -28,11 +32,13 @@ from warpmill.reference.machine.types import (
     UnsupportedError,
     working_dtype,
 )
-from warpmill.reference.machine.values import NOTHING, Part, Place, Record, Value, blend
+from warpmill.reference.machine.values import NOTHING, Part, Place, Record, Value
 
 _PLAIN = Mode()
 MAX_ITERATIONS = 300
 ENDLESS = f"a loop of more than {MAX_ITERATIONS} iterations"
+# Even where loops are kept short, a `while` loop may need this many iterations to converge.
+_LEAST_WHILE_LIMIT = 40
 _NO_RESULT = "a helper that ends without a result"
 # A statement costs one unit of work, and one more for each this many lanes.
 _LANES_A_UNIT = 500
@@ -48,17 +54,20 @@ def run(
     args: Mapping[str, Data],
     mode: Mode = _PLAIN,
     aliases: Mapping[str, Alias] | None = None,
+    longest_loop: int = MAX_ITERATIONS,
 ) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
     lanes = Lanes(max(map(len, args.values()), default=1), dim, module.uses_tiles, mode)
-    return run_in(module, Memory(lanes, module.leaves, args, aliases or {}), args)
+    return run_in(module, WatchedMemory(lanes, module.leaves, args, aliases or {}), args, longest_loop)
 
 
-def run_in(module: Module, memory: Memory, args: Mapping[str, Data]) -> Memory:
+def run_in(
+    module: Module, memory: WatchedMemory, args: Mapping[str, Data], longest_loop: int = MAX_ITERATIONS
+) -> Memory:
     """Run the kernel in this memory and its lanes. Only the arguments that are passed by value come from `args`."""
     variables = {name: _argument(memory, args, name, type_) for name, type_ in module.params.items()}
     with np.errstate(all="ignore"):
-        run_function(Calls(module, memory, run_function), module.kernel, variables)
+        run_function(Calls(module, memory, run_function, longest_loop), module.kernel, variables, False)
     memory.check_handles()
     memory.find_races()
     return memory
@@ -82,7 +91,7 @@ class _NoResultError(UnsupportedError):
     """No lane that called a helper has returned from it."""
 
 
-def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Value]) -> Value:
+def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Value], result_is_used: bool) -> Value:
     lanes = calls.memory.lanes
     entered = lanes.active
     for param, default in zip(reversed(definition.args.args), reversed(definition.args.defaults), strict=False):
@@ -90,9 +99,9 @@ def run_function(calls: Calls, definition: ast.FunctionDef, args: dict[str, Valu
             args[param.arg] = Evaluator(calls, {}).evaluate(default)
     body = _Body(calls, args)
     body.block(definition.body)
-    if body.result is not None:
+    if result_is_used and body.result is not None:
         lanes.fault(_NO_RESULT, lanes.active)
-    elif _has_result(definition):
+    elif result_is_used and _has_result(definition):
         raise _NoResultError(_NO_RESULT)
     lanes.active = entered
     return body.result or NOTHING
@@ -151,18 +160,20 @@ class _Body:
             case ast.For(target=ast.Name(id=name), orelse=[]):
                 self._for(node, name)
             case ast.While(test=test, orelse=[]):
-                self._loop(node, lambda: evaluator.truth(test))
+                self._loop(node, lambda: evaluator.truth(test), max(self._calls.longest_loop, _LEAST_WHILE_LIMIT))
             case ast.Expr(value=value):
                 evaluator.evaluate(value, used=False)
             case ast.Return(value=result):
                 if result is not None:
-                    self.result = blend(lanes.active, evaluator.evaluate(result).returned(), self.result)
+                    self.result = merge(lanes, lanes.active, evaluator.evaluate(result).returned(), self.result)
                 lanes.active = self._nobody
             case ast.Break():
                 self._broken, lanes.active = self._broken | lanes.active, self._nobody
             case ast.Continue():
                 self._continued, lanes.active = self._continued | lanes.active, self._nobody
-            case ast.Pass() | ast.Assert():
+            case ast.Assert():
+                check_assert(self._calls, evaluator, node)
+            case ast.Pass():
                 pass
             case _:
                 raise UnsupportedError(f"this form of Python's {type(node).__name__}")
@@ -179,29 +190,47 @@ class _Body:
         while isinstance(place, Part):
             place = place.whole
         # In a tile kernel, every thread of a block would repeat a store to an array.
-        self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell)
+        self._lanes.single_thread_blocks |= self._lanes.tiled and isinstance(place, Cell | EitherPlace)
 
     def _update(self, node: ast.AugAssign) -> None:
+        """Execute `target op= value`. As in Python, the target is read before the value is evaluated."""
         evaluator, target, name = self._evaluator, node.target, OPERATORS[type(node.op)]
         if isinstance(target, ast.Subscript):
             owner, key = evaluator.locate(target.value), evaluator.key(target)
             array = owner.peek() if isinstance(owner, Place) else owner
             cells = array.data if isinstance(array, IndexedView) else array
             if isinstance(cells, View) and isinstance(cells.type.cell, Tensor) and type(node.op) in _ATOMIC_UPDATES:
-                assert not isinstance(key, str)
-                atomic = Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}")
-                site = Site(node=node, result_is_used=False)
-                self._calls.call(atomic, (array, *key, evaluator.evaluate(node.value)), {}, site)
+                assert isinstance(array, View | IndexedView) and not isinstance(key, str)
+                self._update_atomically(node, array, key)
                 return
             place = owner.select(self._lanes, key)
         else:
             place = evaluator.locate(target)
-        value = evaluator.evaluate(node.value)
         old = place.loaded()
+        value = evaluator.evaluate(node.value)
         if old.is_reference and find_overload(f"{name}_inplace", (old, value), {}):
             self._calls.call(Builtin(f"{name}_inplace"), (old, value), {}, Site(node=node))
         else:
             self._assign(place, self._calls.operate(name, old, value, node))
+
+    def _update_atomically(self, node: ast.AugAssign, array: View | IndexedView, key: tuple[Value, ...]) -> None:
+        """Update a cell with an atomic, except in the threads whose right side has itself written to that cell."""
+        lanes, entered = self._lanes, self._lanes.active
+        if has_effects(self._calls.module, node.value):
+            cell = array.cell(lanes, key)
+            old = cell.peek()
+            with self._calls.memory.watching(cell.path, cell.rows) as watch:
+                value = self._evaluator.evaluate(node.value)
+            if self._activate(entered & watch.written):
+                # This records the read, so that another thread at the same cell is a race.
+                cell.loaded()
+                self._assign(cell, self._calls.operate(OPERATORS[type(node.op)], old, value, node))
+            lanes.active = entered & ~watch.written
+        else:
+            value = self._evaluator.evaluate(node.value)
+        atomic = Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}")
+        self._calls.call(atomic, (array, *key, value), {}, Site(node=node, result_is_used=False))
+        lanes.active = entered
 
     def _branch(self, node: ast.If) -> None:
         lanes = self._lanes
@@ -241,17 +270,18 @@ class _Body:
             lanes.active = entered
             return within
 
-        self._loop(node, going)
+        varies = isinstance(rest, Range) and max(len(rest.start.data), len(rest.stop.data)) > 1
+        self._loop(node, going, self._calls.longest_loop if varies else MAX_ITERATIONS)
         lanes.unrolled = outer
         variables.pinned.pop(name, None)
 
-    def _loop(self, node: ast.For | ast.While, going: Callable[[], Data]) -> None:
+    def _loop(self, node: ast.For | ast.While, going: Callable[[], Data], longest: int) -> None:
         lanes = self._lanes
         entered, outer = lanes.active, (self._broken, self._continued)
         self._broken = self._nobody
         variables = self._evaluator.variables.values
         earlier = dict(variables) if lanes.tiled else {}
-        for iteration in range(MAX_ITERATIONS):
+        for iteration in range(longest):
             staying, before = going(), lanes.active
             self._broken, self._continued = self._broken | (before & ~staying), self._nobody
             self._rejoin(before, before & staying)

@@ -49,8 +49,6 @@ class Numeric(Value):
         parts = [_component(lanes, index, length) for index, length in zip(key, self.type.shape, strict=False)]
         if not any(isinstance(part, np.ndarray) for part in parts):
             return slice(None), *parts
-        if any(isinstance(part, slice) for part in parts):
-            raise UnsupportedError("a slice beside an index that varies by thread")
         return np.arange(len(lanes.active)), *parts
 
     def in_every_lane(self, lanes: Lanes) -> Data:

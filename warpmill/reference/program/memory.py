@@ -15,8 +15,9 @@ import numpy as np
 
 from warpmill.reference.language.interpreter import run_in
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.journal import WatchedMemory
 from warpmill.reference.machine.lanes import Lanes, Mode, any_of
-from warpmill.reference.machine.memory import ATOMICS, Memory
+from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.types import Data, Leaf, UnsupportedError, working_dtype
 from warpmill.reference.program.snapshot import Snapshot, kept_indices, overlapping
 
@@ -107,7 +108,7 @@ class Overrun(NamedTuple):
     kind: str = LOAD
 
 
-class RealMemory(Memory):
+class RealMemory(WatchedMemory):
     def __init__(self, lanes: Lanes, launch: RealLaunch, state: State) -> None:
         # The base class keeps only the threads' local arrays.
         super().__init__(lanes, (), {}, {})
