@@ -64,35 +64,40 @@ def _mutate(ir, kind, dice):
     return dataclasses.replace(ir, **{part: changed}), line
 
 
+def _catches(compiler, checks):
+    """For each pair of an oracle and some IR, yield whether the check fails, or None if the IR does not compile."""
+    for start in range(0, len(checks), 40):
+        batch = checks[start : start + 40]
+        items = [(made, oracle.launches(False, made.ir.backward is not None)) for oracle, made in batch]
+        for (oracle, _), outcome in zip(batch, answer_each(compiler, Build(backend=NATIVE), items), strict=True):
+            if isinstance(outcome, Fault):
+                yield outcome.stage == "run" or None
+            else:
+                yield oracle.judge(outcome, UNJUDGED).mismatch is not None
+
+
 def mutants(compiler, kernels, seed=0):
-    """Seed a fault of each kind in every kernel that has a place for it, and yield whether the checks catch it."""
+    """Seed a fault of each kind in every kernel that has a place for it, and yield whether the checks catch it.
+
+    Kernels that fail their check as they are get no fault, since any would seem to be caught.
+    """
+    made = answer_each(compiler, Generate(target=CPU), [kernel.source for kernel in kernels])
+    judged = [(kernel, oracle_for(kernel.source), own) for kernel, own in zip(kernels, made, strict=True)]
+    judged = [each for each in judged if not isinstance(each[1], str)]
     dice, found = random.Random(seed), []
-    for kernel, made in zip(
-        kernels, answer_each(compiler, Generate(target=CPU), [k.source for k in kernels]), strict=True
-    ):
-        oracle = oracle_for(kernel.source)
-        if isinstance(oracle, str):
-            continue
+    for (kernel, oracle, own), fails in zip(judged, _catches(compiler, [each[1:] for each in judged]), strict=True):
         for kind, (part, *_) in KINDS.items():
-            if (part == "forward" or oracle.case.expected_grads) and (mutated := _mutate(made.ir, kind, dice)):
-                found.append((kind, kernel, oracle, dataclasses.replace(made, ir=mutated[0]), mutated[1]))
-    for start in range(0, len(found), 40):
-        batch = found[start : start + 40]
-        items = [(made, oracle.launches(False, made.ir.backward is not None)) for _, _, oracle, made, _ in batch]
-        for (kind, kernel, oracle, made, line), outcome in zip(
-            batch, answer_each(compiler, Build(backend=NATIVE), items), strict=True
-        ):
-            # One that does not compile says nothing about the checks.
-            if not isinstance(outcome, Fault):
-                yield Mutant(kind, kernel, line, oracle.judge(outcome, UNJUDGED).mismatch is not None, made)
-            elif outcome.stage == "run":
-                yield Mutant(kind, kernel, line, True, made)
+            mutated = (part == "forward" or oracle.case.expected_grads) and _mutate(own.ir, kind, dice)
+            if mutated and not fails:
+                found.append((Mutant(kind, kernel, mutated[1], False, dataclasses.replace(own, ir=mutated[0])), oracle))
+    checks = [(oracle, mutant.generated) for mutant, oracle in found]
+    for (mutant, _), caught in zip(found, _catches(compiler, checks), strict=True):
+        # One that does not compile says nothing about the checks.
+        if caught is not None:
+            yield mutant._replace(caught=caught)
 
 
 def ever_shows(compiler, mutant, cases):
     """Whether any of so many other test cases catches it. If none does, it most likely changes no result."""
-    made, oracles = mutant.generated, [oracle_for(mutant.kernel.source, salt=str(n)) for n in range(cases)]
-    oracles = [oracle for oracle in oracles if not isinstance(oracle, str)]
-    items = [(made, oracle.launches(False, made.ir.backward is not None)) for oracle in oracles]
-    results = zip(oracles, answer_each(compiler, Build(backend=NATIVE), items), strict=True)
-    return any(isinstance(result, Fault) or oracle.judge(result, UNJUDGED).mismatch for oracle, result in results)
+    oracles = [oracle_for(mutant.kernel.source, salt=str(n)) for n in range(cases)]
+    return any(_catches(compiler, [(oracle, mutant.generated) for oracle in oracles if not isinstance(oracle, str)]))

@@ -49,7 +49,7 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         is_clustered="cluster_dim" in source,
         device="cpu" if row["device"] is None else "cuda",
     )
-    return _with_program_fault(script, row["detail"]) if (row["detail"] or "").startswith(PROGRAM_FAULT) else script
+    return _with_program_fault(script, row["detail"]) if (row.get("detail") or "").startswith(PROGRAM_FAULT) else script
 
 
 def _with_program_fault(script: str, detail: str) -> str:
