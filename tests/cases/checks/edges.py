@@ -31,6 +31,37 @@ def wrong_corotated_energy_at_rest(f: wp.array[wp.mat33], stress: wp.array[wp.ma
 
 
 @wp.kernel
+def wrong_logarithmic_strain_at_rest(f: wp.array[wp.mat33], strain: wp.array[wp.mat33]):
+    i = wp.tid()
+    u, s, _v = wp.svd3(f[i])
+    strain[i] = u * wp.diag(wp.vec3(wp.log(s[0]), wp.log(s[1]), wp.log(wp.abs(s[2])))) * wp.transpose(u)
+
+
+@wp.kernel
+def wrong_blend_of_equal_rotations(a: wp.array[wp.quat], b: wp.array[wp.quat], y: wp.array[wp.quat]):
+    i = wp.tid()
+    y[i] = wp.quat_slerp(a[i], b[i], 0.3)
+
+
+@wp.kernel
+def wrong_segment_of_no_length(x: wp.array[wp.vec3], y: wp.array[wp.vec3]):
+    i = wp.tid()
+    y[i] = wp.normalize(x[i + 1] - x[i]) * wp.length(x[i + 1] - x[i])
+
+
+@wp.kernel
+def wrong_zero_in_two_arrays(u: wp.array[float], v: wp.array[float], gain: wp.array[float], y: wp.array[wp.vec2]):
+    i = wp.tid()
+    y[i] = gain[i] * wp.normalize(wp.vec2(u[i], v[i])) * wp.length(wp.vec2(u[i], v[i]))
+
+
+@wp.kernel
+def wrong_logistic_of_a_scaled_input(x: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    y[i] = 1.0 / (1.0 + wp.exp(-0.05 * x[i]))
+
+
+@wp.kernel
 def wrong_log_of_the_identity_rotation(q: wp.array[wp.quat], turn: wp.array[wp.vec3]):
     i = wp.tid()
     axis, angle = wp.quat_to_axis_angle(q[i])

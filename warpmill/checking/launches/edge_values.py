@@ -1,5 +1,6 @@
 """The edges that an argument can be put at: zeros, identities, ties, and large, tiny and negative numbers."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations, zip_longest
 from typing import NamedTuple
@@ -10,12 +11,12 @@ from warpmill.reference.case import Arrays
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.machine.types import Data, Leaf, Tensor, float_limits, is_float
 
-# A large float is this many times the size at which `exp` overflows, and up to twice that.
-_LARGE = 1.15
+# A large and a huge float are about this many times the size at which `exp` overflows.
+_LARGE, _HUGE = 1.15, 150.0
 # Inputs are scaled by the first of these that the kernel allows.
 _TINY = (1e-5, 2e-3)
 _SEVERAL_TIMES = 6.0
-_MOST_CONSTANTS = 4
+_MOST_CONSTANTS, _MOST_SPARED = 4, 6
 
 
 class Edge(NamedTuple):
@@ -23,8 +24,13 @@ class Edge(NamedTuple):
 
     words: str
     values: Arrays
-    # Whether it is worth a launch only if it makes the two sides of a comparison equal.
-    only_for_a_tie: bool = False
+    # Whether it is worth a launch only if it makes the two sides of a comparison equal, or a value overflow.
+    only_if_special: bool = False
+
+
+def _overflowing(type_: Tensor) -> float:
+    """Return the size at which `exp` overflows."""
+    return math.log(float_limits(type_.dtype).max)
 
 
 def _at_rest(type_: Tensor) -> tuple[str, Data]:
@@ -42,7 +48,7 @@ def _float_values(type_: Tensor, usual: Data, random: Random) -> Iterator[tuple[
     if type_.kind in ("quat", "transform"):
         yield "a half turn", np.eye(type_.shape[0])[-2 - random.randint(3)]
         return
-    large = _LARGE * np.log(float(float_limits(type_.dtype).max)) * (1 + np.abs(usual) / (4 + np.abs(usual)))
+    large = _LARGE * _overflowing(type_) * (1 + np.abs(usual) / (4 + np.abs(usual)))
     yield "large and negative", -large
     yield "large", large
     if type_.kind == "mat":
@@ -92,10 +98,21 @@ def _like(usual: Data, values: Data | float) -> Data:
 
 
 def _together(leaves: Sequence[Leaf], args: Arrays) -> Iterator[Edge]:
+    """Yield edges at which several arguments are at rest: all of them, and then all but one."""
     floats = [leaf for leaf in leaves if leaf.type.is_float]
-    if len(floats) > 1:
-        at_rest = {leaf.path: _like(args[leaf.path], _at_rest(leaf.type)[1]) for leaf in floats}
-        yield Edge(f"{_named(floats)} are at rest: zero, or the identity", at_rest)
+    for spared in (None, *floats[:_MOST_SPARED]):
+        if len(resting := [leaf for leaf in floats if leaf is not spared]) > 1:
+            values = {leaf.path: _like(args[leaf.path], _at_rest(leaf.type)[1]) for leaf in resting}
+            yield Edge(f"{_named(resting)} are at rest: zero, or the identity", values, only_if_special=bool(spared))
+
+
+def _huge(leaves: Sequence[Leaf], args: Arrays) -> Iterator[Edge]:
+    """Yield edges for a kernel that scales an argument down before it could overflow."""
+    for leaf in (leaf for leaf in leaves if leaf.type.is_float and leaf.type.kind in ("scalar", "vec")):
+        size = min(_HUGE * _overflowing(leaf.type), float(float_limits(leaf.type.dtype).max) / 4)
+        for words, sign in (("huge and negative", -1), ("huge", 1)):
+            values = {leaf.path: _like(args[leaf.path], sign * size)}
+            yield Edge(f"`{leaf.path}` is {words}", values, only_if_special=True)
 
 
 def _named(leaves: Sequence[Leaf]) -> str:
@@ -111,20 +128,21 @@ def _ties(leaves: Sequence[Leaf], args: Arrays, constants: Sequence[float]) -> I
     common = {path: data[np.abs(data).reshape(len(data), -1).sum(axis=1).argmax()] for path, data in cells.items()}
     for leaf in (leaf for leaf in floats if leaf.rank):
         same = np.broadcast_to(common[leaf.path], args[leaf.path].shape)
-        yield Edge(f"the cells of `{leaf.path}` are equal", {leaf.path: same}, only_for_a_tie=True)
+        yield Edge(f"the cells of `{leaf.path}` are equal", {leaf.path: same}, only_if_special=True)
     for a, b in combinations(floats, 2):
         if a.type == b.type:
             values = {leaf.path: np.broadcast_to(common[a.path], args[leaf.path].shape) for leaf in (a, b)}
-            yield Edge(f"`{a.path}` equals `{b.path}`", values, only_for_a_tie=not a.type.shape)
+            yield Edge(f"`{a.path}` equals `{b.path}`", values, only_if_special=not a.type.shape)
     for number in constants[:_MOST_CONSTANTS]:
         for leaf in (leaf for leaf in floats if not leaf.type.shape):
             values = {leaf.path: np.full_like(args[leaf.path], number)}
-            yield Edge(f"`{leaf.path}` is {number:g}", values, only_for_a_tie=True)
+            yield Edge(f"`{leaf.path}` is {number:g}", values, only_if_special=True)
 
 
 def edges_of(leaves: Sequence[Leaf], args: Arrays, constants: Sequence[float], random: Random) -> list[Edge]:
     """List the edges of these arguments, with every argument's likeliest edge before any argument's second."""
     shuffled = [leaves[n] for n in random.permutation(len(leaves))]
     columns = [_alone(leaf, args[leaf.path], random) for leaf in shuffled]
-    columns += [list(_together(leaves, args)), *(list(_ties(shuffled, args, constants))[n::3] for n in range(3))]
+    ties = list(_ties(shuffled, args, constants))
+    columns += [list(_together(shuffled, args)), list(_huge(shuffled, args)), ties[0::3], ties[1::3], ties[2::3]]
     return [edge for row in zip_longest(*columns) for edge in row if edge]

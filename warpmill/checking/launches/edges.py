@@ -16,13 +16,13 @@ from warpmill.reference.inputs.candidates import Batch, Candidate, run_like
 from warpmill.reference.inputs.case_builder import case_at_edges
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module, OutOfWorkError
-from warpmill.reference.machine.lanes import NOT_FINITE, REPEATED_VALUES
+from warpmill.reference.machine.lanes import DEGENERATE, NOT_FINITE
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf, UnsupportedError, float_limits, is_float
 
 # The limits of the run that tries the edges.
 _MOST_EDGES, _MOST_TILED_EDGES, _MOST_LANES, _MOST_NUMBERS = 96, 12, 3000, 500_000
-_MOST_NOVELTIES = 256
+_MOST_NOVELTIES, _MOST_CHOICES = 256, 150
 # More launches are built while their work is within this budget. Each also counts as this much, for what is done
 # outside the interpreter. So a short kernel gets all its edges, and a long one the likeliest.
 _BUDGET, _WORK_OF_A_LAUNCH = 1000, 60
@@ -90,11 +90,11 @@ def _edges(module: Module, base: Candidate, random: Random) -> list[tuple[Edge, 
 def _faulty(module: Module, memory: Memory) -> Data:
     """Mark, by trial and thread, those with a fault.
 
-    An overflow on the way is none if the results are finite, and repeated eigenvalues are none: both are edges at
-    which gradients go wrong.
+    An overflow on the way is none if the results are finite, and equal eigenvalues or rotations are none: these are
+    edges at which gradients go wrong.
     """
     lanes = memory.lanes
-    allowed = () if module.uses_tiles else (NOT_FINITE, REPEATED_VALUES)
+    allowed = () if module.uses_tiles else (NOT_FINITE, DEGENERATE)
     faulty = np.any([~lanes.everyone, *(hit for cause, hit in lanes.faults.items() if cause not in allowed)], axis=0)
     if NOT_FINITE in lanes.faults:
         for buffer in (buffer for buffer in memory.buffers.values() if buffer.type.is_float and buffer.written.any()):
@@ -130,13 +130,13 @@ class _Screening:
         old = base.memory.lanes.reached
         goals = [hit for goal, hit in lanes.reached.items() if goal not in old or not old[goal].any()]
         ties = [hit for hit in lanes.ties if not lanes.by_trial(hit).all()]
-        self._tied = np.any([~lanes.everyone, *ties], axis=0).reshape(shape)
-        novelties = [*(lanes.faults[c] for c in (NOT_FINITE, REPEATED_VALUES) if c in lanes.faults), *goals, *ties]
+        special = [*(lanes.faults[cause] for cause in (NOT_FINITE, DEGENERATE) if cause in lanes.faults), *ties]
+        novelties = [*special, *goals]
         self._novelties = np.array([~lanes.everyone, *novelties[:_MOST_NOVELTIES]], np.float32)
         self._depth = np.mean(list(lanes.reached.values()), axis=0).reshape(shape)
-        needs_a_tie = np.array([edge.only_for_a_tie for edge in self._edges])
-        self._usable[needs_a_tie & ~self._is_whole] &= self._tied[needs_a_tie & ~self._is_whole]
-        self._usable[needs_a_tie & ~self._tied.any(axis=1)] = False
+        is_special = np.any([~lanes.everyone, *special], axis=0).reshape(shape)
+        is_special[self._is_whole] = is_special[self._is_whole].any(axis=1, keepdims=True)
+        self._usable &= is_special | ~np.array([[edge.only_if_special] for edge in self._edges])
 
     def _reads_its_edge(self) -> Data:
         lanes = self._memory.lanes
@@ -159,11 +159,21 @@ class _Screening:
         """Choose edges for one launch, and count them in `wanted` and `uses`."""
         plan, threads = Plan(), self._memory.lanes.threads
         free = self._usable & (self._is_whole == is_whole)[:, None]
-        while free.any() and len(plan) < _MOST_EDGES:
+        taken = set[tuple[str, int]]()
+        for _ in range(_MOST_CHOICES):
+            if not free.any():
+                break
             # Every other choice follows the list's order alone, so that novelties cannot crowd out the plain edges.
             gain = (len(plan) % 2 == 0) * ((wanted > 0) @ self._novelties).reshape(free.shape)
             rank = (1e6 * uses + np.arange(len(uses)))[:, None] - 1e3 * np.minimum(gain, 5) - self._depth
             edge, thread = divmod(int(np.where(free, rank, np.inf).argmin()), threads)
+            # Threads may share cells, and one's edge must not undo another's.
+            paths = () if is_whole else self._edges[edge].values
+            cells = {(path, cell) for path in paths for cell in self._cells_read(path, edge, thread).tolist()}
+            if cells & taken:
+                free[edge, thread] = False
+                continue
+            taken |= cells
             chosen = range(threads) if is_whole else [thread]
             plan |= dict.fromkeys(chosen, edge)
             free[:, chosen] = False

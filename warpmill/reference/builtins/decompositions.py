@@ -12,7 +12,7 @@ import numpy as np
 
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest
-from warpmill.reference.machine.lanes import REPEATED_VALUES, stack
+from warpmill.reference.machine.lanes import DEGENERATE, stack
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 # By the bytes of the type: Warp's number of sweeps, and by how much its vectors may then differ from the true ones.
@@ -45,7 +45,7 @@ def _is_uniform(precision: Precision, s: Data) -> Data:
     """
     lanes, distance = precision.lanes, largest(s - s[:, :1, :1] * np.eye(s.shape[1]))
     uniform = (distance <= (_NEARLY_UNIFORM if lanes.exact else 0.0) * largest(s)) & (largest(s) > 0)
-    lanes.fault(REPEATED_VALUES, uniform)
+    lanes.fault(DEGENERATE, uniform)
     lanes.stop_noise(uniform)
     return np.asarray(uniform)
 

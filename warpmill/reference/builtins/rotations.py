@@ -6,7 +6,7 @@ from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest, plain
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.builtins.vectors import length, normalize
-from warpmill.reference.machine.lanes import join, stack
+from warpmill.reference.machine.lanes import DEGENERATE, join, stack
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.types import Data
 
@@ -99,7 +99,9 @@ def _slerp(precision: Precision, a: Data, b: Data, t: Data) -> Data:
     between = precision.absolute_noise(algebra.quat_multiply(algebra.quat_inverse(a), b), scale)
     precision.edge_or_tie(between[:, 3], scale)
     # Between equal rotations the result is sure, but the adjoint divides by an axis that is all rounding error.
-    precision.edge_or_tie(algebra.length(between[:, :3]), 10 * scale)
+    equal = (a == b).all(axis=1)
+    precision.lanes.fault(DEGENERATE, equal)
+    precision.edge_or_tie(algebra.length(between[:, :3]), 10 * scale, among=~equal)
     axis, angle = _to_axis_angle(precision, between)
     turn = algebra.quat_from_axis_angle(axis, precision.relative_noise(t * angle))
     return algebra.quat_multiply(a, precision.relative_noise(turn))

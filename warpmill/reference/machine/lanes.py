@@ -14,7 +14,7 @@ import numpy as np
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, float_limits
 
 # Two faults that a launch at the edges may have.
-NOT_FINITE, REPEATED_VALUES = "a result that is not finite", "a matrix whose eigenvalues are all equal"
+NOT_FINITE, DEGENERATE = "a result that is not finite", "equal eigenvalues, or equal rotations to interpolate"
 # The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
 _MAX_TILE_NUMBERS = 2**23
 _MAX_TILE_TRAFFIC = 2**28
@@ -275,6 +275,8 @@ class Lanes:
             return data
         first = self._leading(data)
         inexact = (first.astype(type_.dtype) != first) & np.isfinite(first)
+        if self._noiseless is not None and first.shape[2:3] == self._noiseless.shape:
+            inexact[:, :, self._noiseless] = False
         if not any_of(inexact):
             return data
         factors = self._error_factors(type_, first.shape)
