@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from deploy.local.servers import Postgres
-from tests.support.commands import SHORT, warpmill
+from tests.support.commands import SHORT, read_rows, warpmill
 from tests.support.fleet import private, running_fleet
 from tests.support.kernels import CASES
 from warpmill.compiler.process import CompilerProcess
@@ -78,6 +78,15 @@ def run_once(tmp_path_factory, worker_id, name, *command):
 def first_run(tmp_path_factory, worker_id):
     """100 short kernels, exported to `data`."""
     return run_once(tmp_path_factory, worker_id, "first-run", "run", "--count", 100, *SHORT)
+
+
+@pytest.fixture(scope="session")
+def first_rows(first_run, tmp_path_factory):
+    """All the rows of that run, with those that have a mismatch."""
+    folder = tmp_path_factory.mktemp("first-rows")
+    shutil.copy(first_run / "warpmill.db", folder)
+    warpmill("export", "--out", "data", "--include-mismatches", "--jobs", 1, cwd=folder)
+    return read_rows(folder / "data")
 
 
 @pytest.fixture(scope="session")

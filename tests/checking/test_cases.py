@@ -12,6 +12,16 @@ FILES = sorted((CASES / "checks").glob("*.py"))
 NAMES = [node.name for path in FILES for node in ast.parse(path.read_text()).body if is_kernel(node)]
 VERDICTS = {"right": ("passed", "passed"), "wrong": ("passed", "mismatch"), "miscompiled": ("mismatch", "not_run")}
 
+# For some of them, how the detail starts.
+LAUNCHES = {
+    "wrong_turn_by_a_zero_vector": "where `spin` is the zero vector: spin.grad[",
+    "wrong_corotated_energy_at_rest": "where `f` is the identity: f.grad[",
+    "wrong_only_without_its_weights": "where `weights` is None: x.grad[",
+    "wrong_gradient_that_is_assigned": "where gradients already hold values",
+    "miscompiled_bisection_of_a_strided_array": "where arrays are strided views",
+    "miscompiled_swap_in_a_test_of_itself": "its own wp.expect_eq fails: the value is 0, expected 1",
+}
+
 
 def test_every_case_gets_its_true_verdict(tmp_path):
     shutil.copytree(CASES / "checks", tmp_path / "checks")
@@ -28,3 +38,4 @@ def test_every_case_gets_its_true_verdict(tmp_path):
             assert row["coverage"] == 1, row["kernel_name"]
         wanted = forward, "no_backward" if row["ir_backward"] is None else backward
         assert (row["forward_check"], row["backward_check"]) == wanted, (row["kernel_name"], row["check_detail"])
+        assert (row["check_detail"] or "").startswith(LAUNCHES.get(row["kernel_name"], ""))

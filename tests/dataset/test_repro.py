@@ -10,6 +10,7 @@ from tests.support.commands import environment
 from tests.support.kernels import kernel_source
 from warpmill.checking.oracle import oracle_for
 from warpmill.dataset.repro import repro_script
+from warpmill.reference.case import to_json
 
 SOURCE = kernel_source(
     "x: wp.array[float], pairs: wp.array[Pair], bag: Bag",
@@ -144,13 +145,14 @@ print(json.dumps([[repeat.repeat_check(repeat.probe, case, "cpu"), seen[-1]] for
 
 def captured_like(ordinary, args, **keys):
     launch = {"dim": ordinary["dim"], "args": ordinary["args"] | args, **keys}
-    case = json.loads(oracle_for(EVERYTHING, captured=json.dumps(launch)).texts[0])
+    case = json.loads(oracle_for(EVERYTHING, captured=json.dumps(launch)).stored.test_case)
     assert case["captured"] and case["expected_grads"]
     return case
 
 
 def test_a_script_repeats_every_kind_of_launch(tmp_path):
-    ordinary, in_use, strided, absent, *_, edges = map(json.loads, oracle_for(EVERYTHING).texts)
+    oracle = oracle_for(EVERYTHING)
+    ordinary, in_use, strided, absent, *_, edges = (json.loads(to_json(oracle.module, case)) for case in oracle.cases)
     length = len(ordinary["args"]["x"])
     aliases = {
         "x": {"storage": "x", "offset": 0, "shape": [length], "strides": [1]},

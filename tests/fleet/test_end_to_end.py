@@ -2,7 +2,7 @@ import json
 import urllib.request
 
 from deploy.local.servers import free_port
-from tests.support.commands import SHORT, read_rows, wait_until
+from tests.support.commands import SHORT, wait_until
 from warpmill.models.status import totals
 from warpmill.models.workers import Worker, heartbeat
 from warpmill.producer.dispatch import TASK, celery_app
@@ -11,14 +11,14 @@ from warpmill.records.versions import Versions
 SMALL = ("--size", "small", "--target", "cpu", "--check", "none")
 
 
-def test_a_fleet_gives_the_rows_of_a_local_run_and_never_compiles_them_again(fleet, first_run):
+def test_a_fleet_gives_the_rows_of_a_local_run_and_never_compiles_them_again(fleet, first_rows):
     workers = [fleet.worker("cpu", lease=30), fleet.worker("gpu", "--log-json", lease=30)]
     submitted = fleet.command("submit", "--count", 20, *SHORT, "--wait")
     assert submitted.stdout == "1\n"
     status = json.loads(fleet.command("status", 1, "--json").stdout)
     assert [status[key] for key in ("state", "total", "done", "failed")] == ["done", 40, 40, 0]
     assert {worker["queue"] for worker in status["workers"]} == {"cpu", "gpu"}
-    assert fleet.rows() == [row for row in read_rows(first_run / "data") if row["seed"] < 20]
+    assert fleet.rows() == [row for row in first_rows if row["seed"] < 20]
 
     before = totals(fleet.database)
     again = fleet.finish(fleet.submit("--count", 20, *SHORT))

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.commands import SHORT, read_rows, wait_until
+from tests.support.commands import SHORT, wait_until
 from tests.support.faults import FAULTS, Chaos
 from tests.support.fleet import running_fleet
 from tests.support.kernels import generated
@@ -22,8 +22,8 @@ SPEC = job_spec(COUNT, targets=("cpu",), size=SHORT[1])
 
 
 @pytest.fixture
-def quiet_rows(first_run):
-    return [row for row in read_rows(first_run / "data") if row["target"] == "cpu" and row["seed"] < COUNT]
+def quiet_rows(first_rows):
+    return [row for row in first_rows if row["target"] == "cpu" and row["seed"] < COUNT]
 
 
 def in_mid_chunk(fleet, job):

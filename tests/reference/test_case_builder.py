@@ -33,12 +33,6 @@ def designed(source):
         (["y[i] = x[i] + wp.atan2(0.0, wp.dot(wp.vec2(x[i] - x[i]), wp.vec2(-1.0)))"], "sign of a zero"),
         (["y[i] = float(wp.cos(wp.float64(x[i] * x[i]) + wp.float64(1.0e9)))"], "angle so large"),
         (["y[i] = y[i]"], "changes an array"),
-        (["y[i] = x[i] * float(wp.atomic_add(n, 0, 1))"], "order of threads"),
-        # In step, threads come to the counter one at a time, so only another interleaving shows it.
-        (
-            ["for k in range(12):", "    if k + i == 11:", "        y[i] = float(wp.atomic_add(n, 0, 1) * i)"],
-            "order of",
-        ),
         (["y[i] = wp.volume_lookup_f(wp.uint64(1), i, i, i)"], "a volume that is none"),
         (["y[i] = float(2147483647 + (i + 1))"], "overflow"),
         (["while x[i] * x[i] >= 0.0:", "    y[i] = 1.0"], "loop of more than"),
@@ -49,6 +43,21 @@ def designed(source):
 def test_what_cannot_be_judged_is_refused_with_its_reason(body, reason):
     with pytest.raises(UnsupportedError, match=reason):
         designed(kernel_source(f"{XY}, n: wp.array[int]", *body))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        ["y[i] = x[i] * float(wp.atomic_add(n, 0, 1))"],
+        # In step, threads come to the counter one at a time, so only another interleaving shows it.
+        ["for k in range(12):", "    if k + i == 11:", "        y[i] = float(wp.atomic_add(n, 0, 1) * i)"],
+    ],
+)
+def test_results_that_depend_on_the_order_of_threads_hold_only_in_order(body):
+    case = designed(kernel_source(f"{XY}, n: wp.array[int]", *body))
+    tickets = case.args["n"][0] + np.arange(case.dim[0])
+    factors = case.args["x"] if len(body) == 1 else np.arange(case.dim[0])
+    assert case.only_in_order and np.allclose(case.expected["y"], tickets * factors)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from tests.support.ledgers import execute, stored
 from warpmill import prompts
 from warpmill.models import schema
 from warpmill.models.database import Database
+from warpmill.records.versions import CHECKER_VERSION
 
 RELEASE = Release("0d58011")
 KEPT, ROWS = RELEASE.folder, RELEASE.rows
@@ -98,7 +99,7 @@ def test_recheck_judges_the_stored_text_and_then_has_nothing_to_do(on_file, tmp_
     said = on_file("recheck", "--job", 2, "--target", "cpu", "--out", "data").stdout
     assert "2 kernel-targets, 1 passed, 0 not run, 1 mismatched, 0 failed\n2 verdicts changed" in said
     assert {(row["seed"], row["target"], row["checker_version"]) for row in read_rows(tmp_path / "data")} == {
-        (31, "cpu", 2),
+        (31, "cpu", CHECKER_VERSION),
         (31, "cuda", 1),
     }
     ((mismatch,),) = execute(database, "SELECT mismatch FROM checks WHERE mismatch IS NOT NULL")
@@ -114,19 +115,19 @@ def test_recheck_corrects_old_verdicts_and_old_commands_replace_their_old_export
     assert "2 failed\n6 verdicts changed" in on_file("recheck", "--job", 3, "--no-device", "--jobs", 1).stdout
     rows = stored(Database(str(tmp_path / "warpmill.db")), job=3, include_mismatches=True)
     assert {(row["kernel_name"], row["outcome"], row["checker_version"]) for row in rows} == {
-        ("passed_rightly", "passed", 2),
-        ("passed_wrongly", "mismatched", 2),
-        ("mismatched_rightly", "mismatched", 2),
-        ("mismatched_wrongly", "passed", 2),
-        ("not_run_rightly", "unchecked", 2),
-        ("failed_wrongly", "passed", 2),
+        ("passed_rightly", "passed", CHECKER_VERSION),
+        ("passed_wrongly", "mismatched", CHECKER_VERSION),
+        ("mismatched_rightly", "mismatched", CHECKER_VERSION),
+        ("mismatched_wrongly", "passed", CHECKER_VERSION),
+        ("not_run_rightly", "unchecked", CHECKER_VERSION),
+        ("failed_wrongly", "passed", CHECKER_VERSION),
     }
 
     shutil.copy(CASES / "released.py", tmp_path)
     for name, args in (("generated", GENERATED), ("ingested", INGESTED)):
         shutil.copytree(KEPT / name, tmp_path / name)
         on_file(*args, "--out", name, "--jobs", 1)
-        assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {2}
+        assert {row["checker_version"] for row in read_rows(tmp_path / name)} == {CHECKER_VERSION}
     assert {row["generator_version"] for row in read_rows(tmp_path / "generated")} == {2}
 
 

@@ -12,6 +12,7 @@ from tests.support.kernels import CASES
 from tests.support.ledgers import execute
 from warpmill import prompts
 from warpmill.models.database import Database
+from warpmill.records.versions import CHECKER_VERSION
 
 RELEASE = Release("1885e27")
 # The captured program's numbers, and the two values of its wrong gradient.
@@ -89,6 +90,9 @@ def test_a_card_s_mismatch_outlasts_a_recheck_and_a_faulty_machine_s_does_not(on
     wrong = "UPDATE checks SET backward_check = 'mismatch', detail = 'made up'"
     of_one = "kernel_id IN (SELECT id FROM kernels WHERE kernel_name = 'passed_rightly')"
     database = Database(str(tmp_path / "warpmill.db"))
+    # As from today's checker, since a recheck would overrule an older one's mismatch.
+    execute(database, f"UPDATE checks SET checker_version = {CHECKER_VERSION}")
+    execute(database, f"UPDATE failures SET checker_version = {CHECKER_VERSION}")
     execute(database, f"{wrong} WHERE {of_one} AND target = 'cpu'")
     execute(
         database, f"{wrong}, checker_version = 1, backend = 'gpu', device = 'H1' WHERE {of_one} AND target = 'cuda'"

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -19,16 +21,33 @@ def environment(**settings):
     return inherited | {key: str(value) for key, value in settings.items()}
 
 
+@cache
+def _forkserver():
+    command = [sys.executable, "-P", Path(__file__).with_name("forkserver.py")]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment(), text=True)
+
+
+def _in_a_fork(args, cwd, env, timeout):
+    with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+        streams = [os.devnull, out.name, err.name]
+        request = {"args": args, "cwd": str(cwd or Path.cwd()), "env": env, "streams": streams, "timeout": timeout}
+        print(json.dumps(request), file=_forkserver().stdin, flush=True)
+        return subprocess.CompletedProcess(args, int(_forkserver().stdout.readline()), out.read(), err.read())
+
+
+def _needs_a_new_python(env):
+    """Tell whether a command has variables that count only as a Python starts, or a benchmark is timing it."""
+    at_start = (name for name in env.keys() | os.environ.keys() if name.startswith(("PYTHON", "LANG", "LC_", "LD_")))
+    return "PYTEST_VERSION" not in os.environ or any(env.get(name) != os.environ.get(name) for name in at_start)
+
+
 def warpmill(*args, cwd=None, env=None, status=0, timeout=900):
-    done = subprocess.run(
-        [*WARPMILL, *map(str, args)],
-        input="",
-        cwd=cwd,
-        env=env or environment(),
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
+    args, env = list(map(str, args)), env or environment()
+    if _needs_a_new_python(env):
+        options = {"cwd": cwd, "env": env, "timeout": timeout}
+        done = subprocess.run([*WARPMILL, *args], input="", capture_output=True, text=True, **options)
+    else:
+        done = _in_a_fork(args, cwd, env, timeout)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -31,7 +31,9 @@ class Chaos:
 
     def kill_compile_process(self):
         pool = self.fleet.children(self._victim()[1].pid)
-        self._signal([pid for child in pool for pid in self.fleet.children(child)][:1], signal.SIGKILL)
+        theirs, commands = [pid for child in pool for pid in self.fleet.children(child)], self.fleet.processes()
+        compilers = [pid for pid in theirs if "compiler.child.server" in commands.get(pid, [""])[0]]
+        self._signal(compilers[:1], signal.SIGKILL)
 
     def kill_pool_child(self):
         self._signal(self.fleet.children(self._victim()[1].pid)[:1], signal.SIGKILL)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import BFLOAT16, Alias, Array, Data, Struct, Type, is_float, leaves
+from warpmill.reference.machine.types import Alias, Array, Data, Struct, Type, is_float, leaves
 
 # Arrays by the dotted path of their leaf.
 Arrays = dict[str, Data]
@@ -83,7 +83,7 @@ class Case(Launch):
 def _numbers(data: Data) -> Any:
     """Convert an array to lists of the shortest decimals that read back as the same values."""
     if is_float(data.dtype) and data.dtype.itemsize < 8:
-        data = (data.astype(np.float32) if data.dtype == BFLOAT16 else data).astype(str).astype(np.float64)
+        data = (data.astype(np.float32) if data.dtype.name == "bfloat16" else data).astype(str).astype(np.float64)
     return data.tolist()
 
 

@@ -140,7 +140,7 @@ def right_sparse_rows(offsets: wp.array[int], columns: wp.array[int], x: wp.arra
 
 
 @wp.kernel(enable_backward=False)
-def right_bisection(edges: wp.array[float], x: wp.array[float], bins: wp.array[int]):
+def miscompiled_bisection_of_a_strided_array(edges: wp.array[float], x: wp.array[float], bins: wp.array[int]):
     i = wp.tid()
     bins[i] = wp.lower_bound(edges, x[i])
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from warpmill.compiler.child.warp_private.annotations import array_header, array_kind, is_struct
 from warpmill.compiler.child.warp_private.launches import SeenLaunch
 from warpmill.errors import WarpmillError
-from warpmill.reference.machine.types import BFLOAT16
+from warpmill.reference.machine.types import load_bfloat16
 from warpmill.reference.program.snapshot import Header, Snapshot, ends, shrunk
 
 # Of a larger array, only both ends of its longest axes are copied.
@@ -106,7 +106,7 @@ def _value(part: _Part, data: bytes) -> NDArray[Any]:
         raise WarpmillError(f"{part.path} is of a type whose values are not captured")
     shape, scalar = getattr(part.type, "_shape_", ()), getattr(part.type, "_wp_scalar_type_", part.type)
     return np.frombuffer(
-        data, BFLOAT16 if scalar is wp.bfloat16 else wp.dtype_to_numpy(scalar), math.prod(shape)
+        data, load_bfloat16() if scalar is wp.bfloat16 else wp.dtype_to_numpy(scalar), math.prod(shape)
     ).reshape(shape)
 
 

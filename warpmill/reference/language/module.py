@@ -17,6 +17,7 @@ from warpmill.reference.machine.types import (
     UnsupportedError,
     inner_arrays,
     leaves,
+    load_bfloat16,
 )
 
 # The work limit for all runs of one module. It counts statements, not time, so every machine gives up at one point.
@@ -30,6 +31,8 @@ class OutOfWorkError(UnsupportedError):
 
 class Module:
     def __init__(self, source: str) -> None:
+        if "bfloat16" in source:
+            load_bfloat16()
         self.tree = ast.parse(source)
         self.work_left: float = MAX_WORK
         self._definitions: dict[str, ast.expr | ast.ClassDef] = {}

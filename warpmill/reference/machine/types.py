@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,19 +15,27 @@ TEXTURE_RANKS: dict[str, int] = {"texture1d": 1, "texture2d": 2, "texture3d": 3}
 VOLUME_FILTERS = {"CLOSEST": 0, "LINEAR": 1}
 
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-# For each float type, how close two numbers must be, relatively, for another compiler's rounding to swap them.
-_ROUNDING_GAPS: dict[DType, float] = {BFLOAT16: 2e-2, np.dtype("f2"): 4e-3, np.dtype("f4"): 1e-4, np.dtype("f8"): 1e-9}
+class _Float(NamedTuple):
+    """What the reference needs to know about a float type."""
+
+    limits: "np.finfo[Any]"
+    # How close two numbers must be, relatively, for another compiler's rounding to swap them.
+    rounding_gap: float
+
+
+_FLOATS: dict[DType, _Float] = {
+    np.dtype(name): _Float(np.finfo(name), gap)
+    for name, gap in (("float16", 4e-3), ("float32", 1e-4), ("float64", 1e-9))
+}
 
 
 def is_float(dtype: DType) -> bool:
     """Tell whether a dtype is a float. NumPy's `kind` does not say so of bfloat16."""
-    return dtype in _ROUNDING_GAPS
+    return dtype in _FLOATS
 
 
-@cache
 def float_limits(dtype: DType) -> "np.finfo[Any]":
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return _FLOATS[dtype].limits
 
 
 class UnsupportedError(Exception):
@@ -45,7 +51,7 @@ class Tensor(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.dtype in _ROUNDING_GAPS
+        return self.dtype in _FLOATS
 
     @property
     def digits(self) -> int:
@@ -54,7 +60,7 @@ class Tensor(NamedTuple):
 
     @property
     def rounding_gap(self) -> float:
-        return _ROUNDING_GAPS[self.dtype]
+        return _FLOATS[self.dtype].rounding_gap
 
     @property
     def scalar(self) -> "Tensor":
@@ -116,11 +122,20 @@ def _named_types() -> Iterator[tuple[str, Tensor]]:
 
 
 NAMED_TYPES = {**dict(_named_types()), "float": FLOAT, "int": INT, "bool": BOOL}
-NAMED_TYPES["bfloat16"] = Tensor("scalar", BFLOAT16)
 HANDLE = NAMED_TYPES["handle"] = NAMED_TYPES["uint64"]
 NAMED_TYPES["Texture1D"] = HANDLE._replace(kind="texture1d")
 NAMED_TYPES["Texture2D"] = HANDLE._replace(kind="texture2d")
 NAMED_TYPES["Texture3D"] = HANDLE._replace(kind="texture3d")
+
+
+def load_bfloat16() -> DType:
+    """Add bfloat16 to the types, and return it. Importing its library takes a second, which most kernels are spared."""
+    import ml_dtypes
+
+    dtype = np.dtype(ml_dtypes.bfloat16)
+    _FLOATS[dtype] = _Float(ml_dtypes.finfo(dtype), 2e-2)  # type: ignore[no-untyped-call]
+    NAMED_TYPES["bfloat16"] = Tensor("scalar", dtype)
+    return dtype
 
 
 class Leaf(NamedTuple):
