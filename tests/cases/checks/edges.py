@@ -165,6 +165,12 @@ def right_optional_arrays(x: wp.array[float], scale: wp.array[float], shift: wp.
 
 
 @wp.kernel
+def right_next_cell_of_a_ring(x: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    y[i] = wp.sin(x[(i + 1) % x.shape[0]])
+
+
+@wp.kernel
 def right_kinks(a: wp.array[float], b: wp.array[float], v: wp.array[wp.vec3], y: wp.array[wp.vec4]):
     i = wp.tid()
     y[i] = wp.vec4(wp.abs(a[i]) * b[i], wp.max(a[i], b[i]), wp.clamp(b[i], 0.0, 1.0), wp.length(v[i]) * a[i])

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from warpmill.checking.marshal import cell_size
-from warpmill.reference.case import UNCHECKED, Arrays, Case
+from warpmill.reference.case import Arrays, Case
 from warpmill.reference.inputs.candidates import Candidate, candidate_of
 from warpmill.reference.inputs.case_builder import best_case
 from warpmill.reference.inputs.sampling import Random
@@ -82,8 +82,7 @@ def _lengthened(module: Module, ordinary: Case, base: Candidate, shapes: Mapping
     # The new cells repeat old ones, so that they too hold valid indices and matrices.
     args = padded(ordinary.args, {path: np.resize(ordinary.args[path], shape) for path, shape in wanted.items()})
     candidate = candidate_of(module, ordinary.with_args(args))
-    before = padded({path: base.memory.buffers[path].data[base.trial] for path in base.memory.buffers}, args)
-    if not all(np.array_equal(buffer.data[0], before[path]) for path, buffer in candidate.memory.buffers.items()):
+    if not _does_the_same(base, candidate):
         return best_case(module, [candidate], random)
     zeros = dict.fromkeys(wanted, 0.0)
     return replace(
@@ -94,23 +93,22 @@ def _lengthened(module: Module, ordinary: Case, base: Candidate, shapes: Mapping
         expected=padded(ordinary.expected, args),
         output_grads=padded(ordinary.output_grads, zeros),
         expected_grads=padded(ordinary.expected_grads, zeros),
-        atols={
-            "expected": padded(ordinary.atols["expected"], zeros),
-            # A kernel may read the new cells and still give the same results, as when it looks for a maximum.
-            "expected_grads": _unchecked_where_read(
-                padded(ordinary.atols.get("expected_grads", {}), zeros), base, candidate
-            ),
-        },
+        atols={section: padded(atols, zeros) for section, atols in ordinary.atols.items()},
     )
 
 
-def _unchecked_where_read(atols: Arrays, base: Candidate, longer: Candidate) -> Arrays:
-    """Leave all gradients unchecked if the kernel reads more cells of the longer arrays than it did before."""
-    for path in atols:
-        reads = (each.own(each.memory.buffers[path].read_before_writing).sum() for each in (base, longer))
-        if next(reads) != next(reads):
-            return {path: np.full(data.shape, UNCHECKED) for path, data in atols.items()}
-    return atols
+def _does_the_same(base: Candidate, longer: Candidate) -> bool:
+    """Tell whether the kernel reads and writes the same cells of the longer arrays, and gives them the same values."""
+    for path, old in base.memory.buffers.items():
+        new = longer.memory.buffers[path]
+        old_shape, new_shape = (buffer.data.shape[1 : buffer.data.ndim - len(old.type.shape)] for buffer in (old, new))
+        corner = tuple(map(slice, old_shape))
+        for was, now in ((old.read_before_writing, new.read_before_writing), (old.written, new.written)):
+            if was.sum() != now.sum() or not np.array_equal(was.reshape(old_shape), now.reshape(new_shape)[corner]):
+                return False
+        if not np.array_equal(old.data[0], new.data[0][corner]):
+            return False
+    return True
 
 
 def without_optional_arrays(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:

@@ -158,31 +158,38 @@ class Differences:
         those of `min(abs(x), abs(y))` do not at zero.
         """
         rough = self._of_same_threads(kinked)
-        direction = np.where(rough, 0.0, signed_fractions(random, (2, self.inputs.size), 1.0)) * np.minimum(
-            self.scales, 1
-        )
-        # The last two trials move only the floats that are passed by value, since these too may be at a pole.
-        steps = np.concatenate((np.zeros((1, self.inputs.size)), direction, -direction, np.zeros_like(direction)))
-        by_value = {}
+        directions = np.where(rough, 0.0, signed_fractions(random, (2, self.inputs.size), 1.0))
+        directions *= np.minimum(self.scales, 1)
+        directions = np.concatenate((directions, -directions))
+        *found, up, down = self._slopes_along(directions, random)
+        bent = ~(np.abs(up + down) <= KINK * (np.abs(up) + 1))
+
+        def by_output(terms: Data) -> Data:
+            return np.bincount(self.output, np.where(rough[self.input], 0.0, terms), self.outputs.size)
+
+        for direction, slope in zip(directions[:, self.input], found, strict=True):
+            size = by_output(np.abs(slopes * direction))
+            # A one-sided difference is off by the curvature, which the two sides of each input have shown.
+            curvature = by_output(bends * np.abs(direction) / np.maximum(self.scales, 1)[self.input])
+            allowed = KINK * (size / 10 + typical_size(size)) + 10 * curvature
+            bent |= ~(np.abs(slope - by_output(slopes * direction)) <= allowed)
+        rough[self.input[bent[self.output]]] = True
+        return rough
+
+    def _slopes_along(self, directions: Data, random: Random) -> Data:
+        """Return the outputs' one-sided slopes along each direction of the inputs.
+
+        Two more follow, in which only the floats that are passed by value move, up and down. They too may be at a pole.
+        """
+        unmoved = np.zeros((1, self.inputs.size))
+        steps = self._step * np.concatenate((unmoved, directions, unmoved, unmoved))
+        by_value, signs = {}, [0] * (len(steps) - 2) + [1, -1]
         for leaf in (leaf for leaf in self._module.leaves if leaf.type.is_float and not leaf.rank):
             value = self._candidate.args[leaf.path].astype(float)
             step = self._step * signed_fractions(random, value.shape, 1.0) * np.where(value == 0, 1.0, value)
-            by_value[leaf.path] = value + np.multiply.outer((0, 0, 0, 0, 0, 1, -1), step)
-        start = self.inputs.joined(self._candidate.args)
-        outputs = self._outputs_at(start + self._step * steps, others=by_value)[0]
-        *changes, up, down = np.where(outputs[1:] == outputs[0], 0.0, outputs[1:] - outputs[0]) / self._step
-        bent = ~(np.abs(up + down) <= KINK * (np.abs(up) + 1))
-        for step, found in zip(steps[1:], changes, strict=False):
-            terms = np.where(rough[self.input], 0.0, slopes * step[self.input])
-            curvature = np.where(
-                rough[self.input], 0.0, bends * np.abs(step[self.input]) / np.maximum(self.scales, 1)[self.input]
-            )
-            wanted, size, curvature = (
-                np.bincount(self.output, each, self.outputs.size) for each in (terms, np.abs(terms), curvature)
-            )
-            bent |= ~(np.abs(found - wanted) <= KINK * (size / 10 + typical_size(size)) + 10 * curvature)
-        rough[self.input[bent[self.output]]] = True
-        return rough
+            by_value[leaf.path] = value + np.multiply.outer(signs, step)
+        outputs = self._outputs_at(self.inputs.joined(self._candidate.args) + steps, others=by_value)[0]
+        return np.asarray(np.where(outputs[1:] == outputs[0], 0.0, outputs[1:] - outputs[0]) / self._step)
 
     def _of_same_threads(self, marked: Data) -> Data:
         """Mark also the other inputs of the threads that read a marked one."""

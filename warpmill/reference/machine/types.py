@@ -132,7 +132,7 @@ def load_bfloat16() -> DType:
     """Add bfloat16 to the types, and return it. Importing its library takes a second, which most kernels are spared."""
     import ml_dtypes
 
-    dtype = np.dtype(ml_dtypes.bfloat16)
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
     _FLOATS[dtype] = _Float(ml_dtypes.finfo(dtype), 2e-2)  # type: ignore[no-untyped-call]
     NAMED_TYPES["bfloat16"] = Tensor("scalar", dtype)
     return dtype
