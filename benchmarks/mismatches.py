@@ -105,6 +105,8 @@ def trace(toolchain, row):
     module, compiled = Module(source), Compiled(toolchain, source)
     case = from_json(module, row["test_case"])
     kind = case.kind or "ordinary"
+    if " pass fails: " in row["detail"]:
+        return kind, "it crashes, or writes outside its arrays", True
     if row["forward_check"] == "mismatch":
         strided, contiguous = (compiled.run(module, each, False) for each in (case, replace(case, strides={})))
         differ = any(not np.array_equal(strided[path], contiguous[path]) for path in strided)

@@ -57,6 +57,26 @@ def test_a_write_past_an_array_is_a_failure(compiler):
     )
 
 
+STRAYS_AT_ZERO = """
+@wp.func
+def square(x: wp.array[float], i: int):
+    return x[i] * x[i]
+
+@wp.func_grad(square)
+def adj_square(x: wp.array[float], i: int, g: float):
+    wp.adjoint[x][i] += 2.0 * x[i] * g
+    if x[i] == 0.0:
+        wp.adjoint[x][x.shape[0]] = g
+"""
+
+
+def test_an_adjoint_that_strays_only_at_an_edge_is_a_wrong_gradient_and_keeps_its_row(compiler):
+    source = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = square(x, i)", before=STRAYS_AT_ZERO)
+    (row,) = checked(compiler, [source])
+    assert verdict(row) == ("passed", "mismatch")
+    assert row.detail.startswith("where `x` is 0") and row.detail.endswith("fails: the kernel wrote outside its arrays")
+
+
 @pytest.mark.parametrize(("level", "backend"), [("none", None), ("compile", "ptx")])
 def test_a_weaker_check_claims_nothing_more(compiler, level, backend):
     (sample,) = checked(compiler, [CANARY], "cuda", level)

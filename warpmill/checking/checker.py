@@ -176,8 +176,41 @@ def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingChec
             elif build.backend.emulated and needs_whole_blocks(item.generated.ir.text):
                 # What failed is Warp's tile code for the host, which a GPU would not run.
                 item.unfit_backend = f"its tiles cannot be run on the host: {headline(answer.message)}"
+            elif answer.stage is Stage.RUN and (
+                results := _one_by_one(compiler, build, item.generated, launches(item))
+            ):
+                item.results = results
+                item.builds.append(build)
             else:
                 item.fault = answer
+
+
+def _one_by_one(
+    compiler: CompilerProcess, build: Build, generated: Generated, launches: Sequence[Launch]
+) -> list[LaunchResult]:
+    """Find the launch that made a kernel fail, which is a mismatch of that launch and must not cost the row.
+
+    Return a result for each launch. Return none if it is the ordinary launch that fails, or if none does any more.
+    """
+
+    def alone(launch: Launch) -> LaunchResult:
+        (answer,) = answer_each(compiler, build, [(generated, [launch])])
+        if isinstance(answer, Fault):
+            return LaunchResult(forward=[], backward=None, fault=headline(answer.message))
+        return answer[0]
+
+    results: list[LaunchResult] = []
+    for position, launch in enumerate(launches if len(launches) > 1 else ()):
+        result = alone(launch)
+        if not result.fault:
+            results.append(result)
+        elif not position:
+            break
+        else:
+            # Its forward pass may be sound. The later launches can add only to the forward verdict.
+            forward, *later = (alone(replace(each, adjoints=None)) for each in launches[position:])
+            return [*results, replace(forward, fault=result.fault), *later]
+    return []
 
 
 def _check(item: PendingCheck, request: CheckRequest, device: str | None) -> Check:

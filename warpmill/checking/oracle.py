@@ -45,9 +45,13 @@ class Oracle:
         """Compare every launch's results, and then their gradients. Yield each with the position of its launch."""
         launches = list(enumerate(zip(self.cases, self.marshals, results, strict=True)))
         for position, (case, marshal, result) in launches:
+            if result.fault and not result.forward:
+                yield position, Mismatch.of_fault("output", result.fault)
             yield position, forward_mismatch(case, marshal.arrays(result))
             yield position, failed_expectation(result.output, case.rtol)
         for position, (case, marshal, result) in launches:
+            if result.fault:
+                yield position, Mismatch.of_fault("gradient", result.fault)
             if result.backward is not None:
                 yield position, backward_mismatch(case, marshal.grads(result))
 
@@ -105,15 +109,20 @@ def circumstances(module: Module, case: Case, mismatch: Mismatch) -> str | None:
     """Say what is special about the launch that showed a mismatch, or about the threads that touch the wrong cell."""
     if not case.edges:
         return case.where
+    threads = _threads_at(module, case, mismatch) if mismatch.array else []
+    own = [words for thread in threads for words in case.edges[thread]]
+    edges = list(dict.fromkeys(own or (words for thread in case.edges for words in thread)))
+    rest = f", or at {len(edges) - _MOST_EDGES_NAMED} other edges" if len(edges) > _MOST_EDGES_NAMED else ""
+    return ", or ".join(edges[:_MOST_EDGES_NAMED]) + rest
+
+
+def _threads_at(module: Module, case: Case, mismatch: Mismatch) -> list[int]:
+    """List the threads that touch the cell of a wrong number."""
     module.work_left = MAX_WORK
     buffer = run_like(module, case, repeated(case.args, 1)).buffers[mismatch.array]
     shape = buffer.data.shape[1 : buffer.data.ndim - len(buffer.type.shape)]
     cells, threads = buffer.accesses(buffer.log)
-    touching = np.unique(threads[cells == np.ravel_multi_index(mismatch.index[: len(shape)], shape)])
-    own = [words for thread in touching for words in case.edges[thread]]
-    edges = list(dict.fromkeys(own or (words for thread in case.edges for words in thread)))
-    rest = f", or at {len(edges) - _MOST_EDGES_NAMED} other edges" if len(edges) > _MOST_EDGES_NAMED else ""
-    return ", or ".join(edges[:_MOST_EDGES_NAMED]) + rest
+    return sorted(set(threads[cells == np.ravel_multi_index(mismatch.index[: len(shape)], shape)].tolist()))
 
 
 def _ranges(lines: Sequence[int]) -> str:

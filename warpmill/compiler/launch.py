@@ -83,3 +83,5 @@ class LaunchResult:
     backward: list[bytes] | None
     # The start of what the forward kernel printed, if the launch keeps that.
     output: str = ""
+    # How the launch failed, if it crashed or wrote outside its arrays. `forward` is empty unless only the adjoint did.
+    fault: str = ""

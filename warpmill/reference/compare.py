@@ -67,6 +67,7 @@ class Mismatch:
     """An array's first wrong number. Values are kept as text, which can hold a NaN and keeps a float32 short."""
 
     # `output`, `gradient`, `input` for an array that must not change, or `expectation` for the kernel's own test.
+    # If a launch did not end well, there is no array, and `got` says how it failed.
     role: str
     array: str
     index: tuple[int, ...]
@@ -75,7 +76,13 @@ class Mismatch:
     differing: int
     size: int
 
+    @classmethod
+    def of_fault(cls, role: str, fault: str) -> "Mismatch":
+        return cls(role=role, array="", index=(), got=fault, expected="", differing=0, size=0)
+
     def __str__(self) -> str:
+        if not self.array:
+            return f"the {'backward' if self.role == 'gradient' else 'forward'} pass fails: {self.got}"
         if self.role == "expectation":
             return f"its own {self.array} fails: the value is {self.got}, expected {self.expected} (times: {self.size})"
         label = {"input": f"read-only {self.array}", "gradient": f"{self.array}.grad"}.get(self.role, self.array)

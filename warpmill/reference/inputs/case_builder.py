@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -47,7 +47,10 @@ def build_case(module: Module, source: str, salt: str = "", captured: str | None
         except UnsupportedError:
             if not any(name.startswith("expect_") for name in module.warp_names):
                 raise
-        return best_case(module, [self_test_candidate(module, random)], random)
+            # For a kernel with arrays, the first reason is the one to give.
+            with suppress(UnsupportedError) if any(leaf.rank for leaf in module.leaves) else nullcontext():
+                return best_case(module, [self_test_candidate(module, random)], random)
+            raise
 
 
 def _searched_case(module: Module, random: Random) -> Case:
