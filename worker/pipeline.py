@@ -87,5 +87,9 @@ def _batches(
     batches = defaultdict(list)
     for entry in {entry.kernel.id: entry for entry in entries if entry.kernel.id not in known.settled}.values():
         is_trusted = entry.origin.kind is OriginKind.GENERATED
-        batches[is_trusted, known.requests.get(entry.kernel.id, request)].append(entry.kernel)
+        # People's kernels are few, and each verdict matters to its author. The others come by the million.
+        wanted = replace(
+            known.requests.get(entry.kernel.id, request), thorough=entry.origin.kind is OriginKind.INGESTED
+        )
+        batches[is_trusted, wanted].append(entry.kernel)
     return batches

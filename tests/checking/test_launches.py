@@ -73,6 +73,13 @@ def test_two_arguments_are_tied_where_the_kernel_compares_them():
     assert any(((case.args["x"] == case.args["w"]) & (case.args["x"] != 0)).any() for case in cases)
 
 
+def test_a_thorough_check_of_a_long_kernel_has_more_launches_after_the_same_ones():
+    params = ", ".join(f"x{n}: wp.array[float]" for n in range(8))
+    source = kernel_source(f"{params}, y: wp.array[float]", *(f"y[i] += wp.sin(x{n % 8}[i])" for n in range(24)))
+    usual, thorough = (oracle_for(source, thorough=thorough).launches(for_gpu=False) for thorough in (False, True))
+    assert len(thorough) > len(usual) and thorough[: len(usual)] == usual
+
+
 def test_a_mismatch_names_the_edge_of_the_thread_that_touches_its_cell():
     oracle = oracle_for(kernel_source(FLOATS, "y[i] = wp.sin(x[i])"))
     case, thread = threads_at(oracle.cases, "`x` is large")[0]

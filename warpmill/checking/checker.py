@@ -14,7 +14,6 @@ from warpmill.compiler.protocol import Build, Fault, Generate, Generated, Stage
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.results import Artifact, Check, CheckRequest, Failure, Known, Results, StoredCases
 from warpmill.records.states import CheckLevel, Step, Verdict
-from warpmill.records.targets import Backend
 from warpmill.system.bounded import OverLimitError
 from warpmill.system.text import headline
 
@@ -69,7 +68,7 @@ def check_ir(
         if request.level is CheckLevel.RUN:
             with results.timing(Step.REFERENCE):
                 for item in items:
-                    _prepare(item, oracles, request.backends[-1], known.test_cases.get(item.kernel.id))
+                    _prepare(item, oracles, request, known.test_cases.get(item.kernel.id))
         with results.timing(Step.BUILD):
             for position, backend in enumerate(request.backends):
                 # The first backend decides whether the code compiles. A later one is only needed to run it.
@@ -115,14 +114,14 @@ def _artifact(item: PendingCheck) -> Artifact:
     return Artifact(kernel_id=item.kernel.id, ir_prelude=ir.prelude, ir_forward=ir.forward, ir_backward=ir.backward)
 
 
-def _prepare(item: PendingCheck, oracles: Oracles, backend: Backend, stored: StoredCases | None) -> None:
+def _prepare(item: PendingCheck, oracles: Oracles, request: CheckRequest, stored: StoredCases | None) -> None:
     """Give the item its launches, or else the reason why it has none."""
-    if backend.emulated and any(item.generated.links):
+    if request.backends[-1].emulated and any(item.generated.links):
         item.unfit_backend = "it links NVIDIA's library code for tile algebra, which takes a GPU"
         return
     backward = item.generated.ir.backward is not None
     try:
-        prepared = oracles.prepare(item.kernel.source, stored, item.captured, backend, backward)
+        prepared = oracles.prepare(item.kernel.source, stored, item.captured, request, backward)
     except OverLimitError as error:
         item.over_limit = str(error)
         return

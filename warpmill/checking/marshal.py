@@ -40,6 +40,14 @@ def cell_size(type_: Array) -> int:
     return _layout(type_.cell).itemsize
 
 
+def _struct_bytes(layout: np.dtype[Any], *values: object) -> bytes:
+    """Pack a struct's fields, with zeros between them so that the same launch always has the same bytes."""
+    packed = bytearray(layout.itemsize)
+    for name, value in zip(layout.names or (), values, strict=True):
+        np.ndarray((), layout, packed)[name] = value
+    return bytes(packed)
+
+
 def _offset(struct: np.dtype[Any], field: str) -> int:
     assert struct.fields is not None
     return int(struct.fields[field][1])
@@ -147,10 +155,9 @@ class Marshal:
         buffers = (None, None) if 0 in placement.shape else (gradient, None) if adjoint else (values, gradient)
         starts = (0 if buffer is None else placement.start for buffer in buffers)
         padding = (0,) * (4 - placement.type.rank)
-        header = np.array(
-            (*starts, placement.shape + padding, placement.strides + padding, placement.type.rank, 0), _ARRAY
-        )
-        return header.tobytes(), [(8 * n, buffer) for n, buffer in enumerate(buffers) if buffer is not None]
+        shape, strides = placement.shape + padding, placement.strides + padding
+        header = _struct_bytes(_ARRAY, *starts, shape, strides, placement.type.rank, 0)
+        return header, [(8 * n, buffer) for n, buffer in enumerate(buffers) if buffer is not None]
 
     def _param(self, name: str, type_: Type, adjoint: bool) -> Param:
         data, pointers = bytearray(_layout(type_).itemsize), list[tuple[int, int]]()
@@ -188,7 +195,7 @@ class Marshal:
         block = case.block_dim if for_gpu and case.block_dim else 1
         threads = math.prod(case.dim) * block
         layout = np.dtype([("shape", "u4", (len(case.dim),)), ("size", "u8"), ("coord_mult", "u8")], align=True)
-        bounds = Param(np.array((case.dim, threads, block), layout).tobytes(), ())
+        bounds = Param(_struct_bytes(layout, case.dim, threads, block), ())
         adjoints = (self._param(name, type_, adjoint=True) for name, type_ in params)
         buffers = [self._buffer(path, case.args) for path in self._arrays]
         buffers += [self._buffer(path, case.output_grads, with_arrays=False) for path in self._arrays]

@@ -153,7 +153,7 @@ def _without_gradients(module: Module, source: str, case: Case, arrays: tuple[st
 
 
 def oracle_for(
-    source: str, stored: StoredCases | None = None, salt: str = "", captured: str | None = None
+    source: str, stored: StoredCases | None = None, salt: str = "", captured: str | None = None, thorough: bool = False
 ) -> Oracle | str:
     """Build the kernel's test cases, or return why it cannot be tested."""
     try:
@@ -162,7 +162,7 @@ def oracle_for(
             return Oracle(module, stored)
         ordinary = build_case(module, source, salt, captured if has_arguments(captured) else None)
         ordinary = _without_gradients(module, source, ordinary, Usage.of(captured).without_grad)
-        others = other_cases(module, ordinary, seeded(f"other launches {salt}{source}"))
+        others = other_cases(module, ordinary, seeded(f"other launches {salt}{source}"), thorough)
         return Oracle(module, StoredCases(to_json(module, ordinary), pack(others)))
     except MemoryError:
         # That depends on the machine's limit, so it is no verdict on the kernel.

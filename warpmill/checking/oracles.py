@@ -6,7 +6,7 @@ from functools import partial
 
 from warpmill.checking.oracle import Oracle, oracle_for
 from warpmill.compiler.launch import Launch, LaunchResult
-from warpmill.records.results import Check, StoredCases
+from warpmill.records.results import Check, CheckRequest, StoredCases
 from warpmill.records.targets import Backend
 from warpmill.system.bounded import BoundedProcess
 
@@ -31,10 +31,10 @@ class Oracles:
         self._process = BoundedProcess(partial(_call, {}), limit_mb)
 
     def prepare(
-        self, source: str, stored: StoredCases | None, captured: str | None, backend: Backend, backward: bool
+        self, source: str, stored: StoredCases | None, captured: str | None, request: CheckRequest, backward: bool
     ) -> Prepared | str:
         """Build the kernel's test cases and launches, or return why it cannot be tested."""
-        prepared: Prepared | str = self._process.call(_prepare, source, stored, captured, backend, backward)
+        prepared: Prepared | str = self._process.call(_prepare, source, stored, captured, request, backward)
         return prepared
 
     def judge(self, source: str, prepared: Prepared, results: Sequence[LaunchResult], check: Check) -> Check:
@@ -51,9 +51,9 @@ def _call(built: _Built, function: Callable[..., object], *args: object) -> obje
 
 
 def _prepare(
-    built: _Built, source: str, stored: StoredCases | None, captured: str | None, backend: Backend, backward: bool
+    built: _Built, source: str, stored: StoredCases | None, captured: str | None, request: CheckRequest, backward: bool
 ) -> Prepared | str:
-    oracle = oracle_for(source, stored, captured=captured)
+    oracle, backend = oracle_for(source, stored, captured=captured, thorough=request.thorough), request.backends[-1]
     if isinstance(oracle, str):
         return oracle
     built[source] = oracle

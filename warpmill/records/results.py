@@ -55,6 +55,8 @@ class CheckRequest:
     arch: int = DEFAULT_ARCH
     optimize: bool = False
     has_gpu: bool = False
+    # Whether long kernels get more of their edges, at more cost.
+    thorough: bool = False
     # Whether kernels that have failed are tried again.
     retry: bool = False
     # Whether only mismatches are checked, each in the way in which it was found.

@@ -171,6 +171,13 @@ def right_next_cell_of_a_ring(x: wp.array[float], y: wp.array[float]):
 
 
 @wp.kernel
+def right_large_terms_that_cancel_in_one_cell(u: wp.array[float], y: wp.array[float], z: wp.array[float]):
+    i = wp.tid()
+    y[i] = 3.7e4 * (u[wp.min(i + 1, 11)] - u[i]) * wp.where(i == 11, 1.0, 0.0) + 0.3 * u[i]
+    z[i] = wp.sin(u[i])
+
+
+@wp.kernel
 def right_kinks(a: wp.array[float], b: wp.array[float], v: wp.array[wp.vec3], y: wp.array[wp.vec4]):
     i = wp.tid()
     y[i] = wp.vec4(wp.abs(a[i]) * b[i], wp.max(a[i], b[i]), wp.clamp(b[i], 0.0, 1.0), wp.length(v[i]) * a[i])

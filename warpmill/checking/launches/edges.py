@@ -23,11 +23,12 @@ from warpmill.reference.machine.types import NAMED_TYPES, Leaf, UnsupportedError
 _MOST_EDGES, _MOST_TILED_EDGES, _MOST_LANES, _MOST_NUMBERS = 96, 12, 3000, 500_000
 # More launches are built while their work is within this budget. Each also counts as this much, for what is done
 # outside the interpreter. So a short kernel gets all its edges, and a long one the likeliest.
-_BUDGET, _WORK_OF_A_LAUNCH = 1000, 60
+_BUDGET, _THOROUGH_BUDGET, _WORK_OF_A_LAUNCH = 1000, 4000, 60
 
 
-def edge_cases(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:
-    """Yield the kernel's test cases at its edges."""
+def edge_cases(module: Module, ordinary: Case, base: Candidate, random: Random, thorough: bool) -> Iterator[Case]:
+    """Yield the kernel's test cases at its edges. A thorough check has the same ones first, and then more."""
+    budget = _THOROUGH_BUDGET if thorough else _BUDGET
     edges = _edges(module, base, random)
     if not edges:
         return
@@ -35,7 +36,7 @@ def edge_cases(module: Module, ordinary: Case, base: Candidate, random: Random) 
     screening = Screening(module, base, edges)
     for plan in screening.plans():
         before = module.work_left
-        if count and start - before + count * _WORK_OF_A_LAUNCH + cost > _BUDGET:
+        if count and start - before + count * _WORK_OF_A_LAUNCH + cost > budget:
             return
         try:
             candidate, words = screening.candidate(plan, random)

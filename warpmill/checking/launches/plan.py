@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -32,12 +33,13 @@ def _layouts(module: Module, ordinary: Case, base: Candidate, random: Random) ->
     yield from without_optional_arrays(module, ordinary, base, random)
 
 
-def other_cases(module: Module, ordinary: Case, random: Random) -> list[Case]:
+def other_cases(module: Module, ordinary: Case, random: Random, thorough: bool = False) -> list[Case]:
     """Build the test cases that a kernel faces besides its ordinary one. A kind that does not suit it is left out."""
     if not ordinary.expected:
         return []
     cases, base = list[Case](), None
-    for kind, build in ((GRADIENTS_IN_USE, _gradients_in_use), (LAYOUT, _layouts), (EDGES, edge_cases)):
+    edges = partial(edge_cases, thorough=thorough)
+    for kind, build in ((GRADIENTS_IN_USE, _gradients_in_use), (LAYOUT, _layouts), (EDGES, edges)):
         module.work_left = _WORK_FOR_A_KIND
         with np.errstate(all="ignore"), suppress(UnsupportedError):
             base = base or candidate_of(module, ordinary)

@@ -36,10 +36,15 @@ def _overwrites(check: Check) -> bool:
     return bool(json.loads(check.test_case or "{}").get("overwritten"))
 
 
+def _kind_of_launch(check: Check) -> object:
+    return json.loads(check.test_case or "{}").get("kind")
+
+
 def _is_like(found: Check, original: Check) -> bool:
-    """Say whether a candidate has the original's fault, and no new NaN, infinity or overwritten input."""
+    """Say whether a candidate has the original's fault on the same kind of launch, and no new NaN or overwrite."""
     return (
         (found.forward_check, found.backward_check) == (original.forward_check, original.backward_check)
+        and _kind_of_launch(found) == _kind_of_launch(original)
         and _is_finite(found) == _is_finite(original)
         and (_overwrites(original) or not _overwrites(found))
     )
@@ -96,7 +101,8 @@ def reduce_rows(
     # The CPU's checks are the quickest.
     row = min(wrong, key=lambda row: target_named(row["target"]).for_gpu)
     gpu = next(iter(usable_gpus(settings)), None) if row["device"] else None
-    request = CheckRequest(target=target_named(row["target"]), has_gpu=gpu is not None)
+    at_an_edge = "edges" in json.loads(row["test_case"] or "{}")
+    request = CheckRequest(target=target_named(row["target"]), has_gpu=gpu is not None, thorough=at_an_edge)
     is_forward = row["forward_check"] == Verdict.MISMATCH
     fault = f"wrong {'result' if is_forward else 'gradient'} on {row['target']}"
     note(f"reducing {line_count(source):,} lines with a {fault}, in at most {BUDGET} checks")

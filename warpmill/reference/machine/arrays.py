@@ -148,7 +148,8 @@ class Cell(Place):
         if isinstance(self.type, Struct):
             parts = {name: self._field(name) for name, _ in self.type.fields}
             return Record(self.type, {n: p._value(observed) if isinstance(p, Cell) else p for n, p in parts.items()})
-        return Numeric(self.type, self.memory.load(self.path, self.rows, observed))
+        data = self.memory.load(self.path, self.rows, observed)
+        return Numeric(self.type, self.memory.lanes.with_noisy_slopes(self.type, data))
 
     def loaded(self) -> Value:
         return self._value(observed=True)

@@ -269,6 +269,17 @@ class Lanes:
         factors = self._error_factors(type_, self._leading(data).shape)
         return np.asarray(self._grouped(data) * factors).reshape(data.shape)
 
+    def with_noisy_slopes(self, type_: Tensor, data: Data) -> Data:
+        """In a noisy run of finite differences, add a rounding error to the slope of each number that is loaded.
+
+        An adjoint adds up a cell's gradient over all loads of it, and loses digits where large terms cancel.
+        """
+        if self.noise is None or self._group_size == 1 or len(data) == 1 or not type_.is_float:
+            return data
+        grouped, first = self._grouped(data), self._leading(data)
+        errors = (grouped - first) * (self._error_factors(type_, first.shape) - 1)
+        return np.where(grouped == first, grouped, grouped + errors).reshape(data.shape)
+
     def rounded_with_noise(self, type_: Tensor, data: Data) -> Data:
         """In a noisy run, round with a random error. Exact values are kept, so that ties, as after `min`, stay ties."""
         if self.noise is None:
