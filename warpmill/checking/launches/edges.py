@@ -23,7 +23,7 @@ from warpmill.reference.machine.types import NAMED_TYPES, Leaf, UnsupportedError
 _MOST_EDGES, _MOST_TILED_EDGES, _MOST_LANES, _MOST_NUMBERS = 96, 12, 3000, 500_000
 # More launches are built while their work is within this budget. Each also counts as this much, for what is done
 # outside the interpreter. So a short kernel gets all its edges, and a long one the likeliest.
-_BUDGET, _THOROUGH_BUDGET, _WORK_OF_A_LAUNCH = 1000, 4000, 60
+_BUDGET, _THOROUGH_BUDGET, _WORK_OF_A_LAUNCH = 850, 4000, 60
 
 
 def edge_cases(module: Module, ordinary: Case, base: Candidate, random: Random, thorough: bool) -> Iterator[Case]:

@@ -52,7 +52,8 @@ def _strides(type_: Array, shape: Shape, position: int) -> Shape:
 
 def _promises_contiguity(module: Module) -> bool:
     """Tell whether a tile is loaded or stored with `aligned`, by which the author rules out strided arrays."""
-    return any(isinstance(node, ast.keyword) and node.arg == "aligned" for node in ast.walk(module.tree))
+    nodes = ast.walk(module.tree) if module.uses_tiles else ()
+    return any(isinstance(node, ast.keyword) and node.arg == "aligned" for node in nodes)
 
 
 def in_another_layout(module: Module, ordinary: Case, base: Candidate, random: Random) -> Case:

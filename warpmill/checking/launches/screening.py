@@ -13,7 +13,7 @@ from warpmill.reference.case import Arrays
 from warpmill.reference.inputs.candidates import Batch, Candidate, run_like
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import DEGENERATE, NOT_FINITE
+from warpmill.reference.machine.lanes import DEGENERATE, MAX_ITERATIONS, NOT_FINITE, Mode
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import Data, UnsupportedError, float_limits, is_float
 
@@ -60,7 +60,9 @@ class Screening:
         self._is_whole = np.array([is_whole for _, is_whole in edges])
         trials = [base.args | edge.values for edge in self._edges]
         args = {path: np.stack([trial[path] for trial in trials]) for path in base.args}
-        memory = self._memory = run_like(module, base.launch, args)
+        # A large number may be a loop's count, and one long loop would hold up every trial.
+        longest_loop = min(2 * base.memory.lanes.most_iterations + 8, MAX_ITERATIONS)
+        memory = self._memory = run_like(module, base.launch, args, Mode(longest_loop=longest_loop))
         lanes, shape = memory.lanes, (len(edges), -1)
         self._loads = {path: buffer.accesses(("load",)) for path, buffer in memory.buffers.items()}
         self._usable = ~_faulty(module, memory)

@@ -18,9 +18,9 @@ from warpmill.reference.inputs.sampling import Random, Space, sample
 from warpmill.reference.inputs.shapes import MAX_CELLS, fitted_shapes, grown_shapes
 from warpmill.reference.inputs.stability import mark_unstable
 from warpmill.reference.language.effects import assert_statements
-from warpmill.reference.language.interpreter import MAX_ITERATIONS, run
+from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module, OutOfWorkError
-from warpmill.reference.machine.lanes import Threshold
+from warpmill.reference.machine.lanes import MAX_ITERATIONS, Mode, Threshold
 from warpmill.reference.machine.types import UnsupportedError
 
 # Launch shapes by rank. They are small, and never square, so that swapped indices are detected.
@@ -134,7 +134,7 @@ class _Search:
             args = mutate(self._random, space.leaves, parent, args)
             if parent.batch.faulty[parent.trial].any():
                 mend(self._random, space.leaves, parent, args)
-        memory = run(self._module, dim, args, longest_loop=self._longest_loop)
+        memory = run(self._module, dim, args, Mode(longest_loop=self._longest_loop))
         if self._careful:
             mark_unstable(self._module, memory, args, self._random)
         batch = Batch(self._module, memory, args)

@@ -114,8 +114,6 @@ class Calls:
     memory: WatchedMemory
     # Runs a helper's body on its arguments. It is passed in because the interpreter imports this module.
     run_function: Callable[["Calls", ast.FunctionDef, dict[str, Value], bool], Value]
-    # More iterations than this are a fault in a loop whose length depends on the inputs.
-    longest_loop: int
 
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         if self.module.uses_geometry and _computes(function):

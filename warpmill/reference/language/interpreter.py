@@ -18,7 +18,7 @@ from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.choices import EitherPlace, merge
 from warpmill.reference.machine.journal import WatchedMemory
-from warpmill.reference.machine.lanes import Lanes, Mode, any_of
+from warpmill.reference.machine.lanes import MAX_ITERATIONS, Lanes, Mode, any_of
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Group, Numeric
 from warpmill.reference.machine.types import (
@@ -35,7 +35,6 @@ from warpmill.reference.machine.types import (
 from warpmill.reference.machine.values import NOTHING, Part, Place, Record, Value
 
 _PLAIN = Mode()
-MAX_ITERATIONS = 300
 ENDLESS = f"a loop of more than {MAX_ITERATIONS} iterations"
 # Even where loops are kept short, a `while` loop may need this many iterations to converge.
 _LEAST_WHILE_LIMIT = 40
@@ -54,20 +53,17 @@ def run(
     args: Mapping[str, Data],
     mode: Mode = _PLAIN,
     aliases: Mapping[str, Alias] | None = None,
-    longest_loop: int = MAX_ITERATIONS,
 ) -> Memory:
     """Launch the kernel once for each trial. `args` has an array for each leaf, whose first axis is the trial."""
     lanes = Lanes(max(map(len, args.values()), default=1), dim, module.uses_tiles, mode)
-    return run_in(module, WatchedMemory(lanes, module.leaves, args, aliases or {}), args, longest_loop)
+    return run_in(module, WatchedMemory(lanes, module.leaves, args, aliases or {}), args)
 
 
-def run_in(
-    module: Module, memory: WatchedMemory, args: Mapping[str, Data], longest_loop: int = MAX_ITERATIONS
-) -> Memory:
+def run_in(module: Module, memory: WatchedMemory, args: Mapping[str, Data]) -> Memory:
     """Run the kernel in this memory and its lanes. Only the arguments that are passed by value come from `args`."""
     variables = {name: _argument(memory, args, name, type_) for name, type_ in module.params.items()}
     with np.errstate(all="ignore"):
-        run_function(Calls(module, memory, run_function, longest_loop), module.kernel, variables, False)
+        run_function(Calls(module, memory, run_function), module.kernel, variables, False)
     memory.check_handles()
     memory.find_races()
     return memory
@@ -160,7 +156,7 @@ class _Body:
             case ast.For(target=ast.Name(id=name), orelse=[]):
                 self._for(node, name)
             case ast.While(test=test, orelse=[]):
-                self._loop(node, lambda: evaluator.truth(test), max(self._calls.longest_loop, _LEAST_WHILE_LIMIT))
+                self._loop(node, lambda: evaluator.truth(test), max(self._lanes.longest_loop, _LEAST_WHILE_LIMIT))
             case ast.Expr(value=value):
                 evaluator.evaluate(value, used=False)
             case ast.Return(value=result):
@@ -271,7 +267,7 @@ class _Body:
             return within
 
         varies = isinstance(rest, Range) and max(len(rest.start.data), len(rest.stop.data)) > 1
-        self._loop(node, going, self._calls.longest_loop if varies else MAX_ITERATIONS)
+        self._loop(node, going, self._lanes.longest_loop if varies else MAX_ITERATIONS)
         lanes.unrolled = outer
         variables.pinned.pop(name, None)
 
@@ -287,6 +283,7 @@ class _Body:
             self._rejoin(before, before & staying)
             if lanes.active is self._nobody:
                 break
+            lanes.most_iterations = max(lanes.most_iterations, iteration + 1)
             lanes.reach((node, min(iteration + 1, _ENOUGH_ITERATIONS)))
             self.block(node.body)
             merge_tiles(earlier, variables)

@@ -19,6 +19,7 @@ NOT_FINITE, DEGENERATE = "a result that is not finite", "equal eigenvalues, or e
 _MAX_TILE_NUMBERS = 2**23
 _MAX_TILE_TRAFFIC = 2**28
 _MAX_TIES = 256
+MAX_ITERATIONS = 300
 
 
 def any_of(mask: Data) -> bool:
@@ -110,6 +111,8 @@ class Mode:
     schedule: int = 0
     # With turns, atomic counters act as if the threads ran one after another. Without, as if in lockstep.
     turns: Turns | None = None
+    # The most iterations of a loop whose length the inputs decide.
+    longest_loop: int = MAX_ITERATIONS
     # The numbers of the threads to run, if not all of the launch's.
     only: Data | None = None
 
@@ -130,7 +133,9 @@ class Lanes:
         self.trials, self.dim, self.only = trials, dim, mode.only
         self.threads = math.prod(dim) if mode.only is None else len(mode.only)
         self.exact, self.noise, self.schedule, self.turns = mode.exact, mode.noise, mode.schedule, mode.turns
-        self._group_size = mode.group_size
+        self._group_size, self.longest_loop = mode.group_size, mode.longest_loop
+        # The most iterations that any loop has run.
+        self.most_iterations = 0
         self._shuffler = np.random.RandomState(mode.schedule) if mode.schedule > 1 else None
         # Whether a lane stands for a whole block of threads, which work on tiles together.
         self.tiled = tiled
