@@ -1,0 +1,19 @@
+"""A kernel's standalone code: CUDA or C++ that needs no Warp."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class StandaloneCode:
+    """Three texts, each of which compiles after those before it."""
+
+    # The includes, math types and functions that `forward` uses.
+    prelude: str
+    # The author's constants, structs and helpers, and the kernel.
+    forward: str
+    # What the gradient needs besides, and its kernel.
+    backward: str | None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part for part in (self.prelude, self.forward, self.backward) if part)

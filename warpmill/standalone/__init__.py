@@ -1,0 +1,1 @@
+"""A kernel as CUDA or C++ that needs no Warp: the translator, its math library, and gradients."""
