@@ -96,7 +96,7 @@ def row_of(kernel, target, compiler):
 class Chooser:
     def __init__(self, given, compiler, pool):
         self.given, self.compiler, self.pool = given, compiler, pool
-        self.kinds, self.shapes = cycle(product(prompts.WORDINGS[1:], TARGET_NAMES, prompts.TASKS)), set()
+        self.kinds, self.shapes = cycle(product(prompts.WORDINGS[1:], TARGET_NAMES, prompts.IR_TASKS)), set()
 
     def is_fair(self, question):
         task, row = question.task, question.row

@@ -43,7 +43,18 @@ from warpmill.models.standing import (
 )
 from warpmill.models.status import JobStatus
 from warpmill.models.store import artifact_key
-from warpmill.models.tables import ancestors, artifacts, checks, failures, jobs, kernels, members, progress, test_cases
+from warpmill.models.tables import (
+    ancestors,
+    artifacts,
+    checks,
+    failures,
+    jobs,
+    kernels,
+    members,
+    progress,
+    standalone,
+    test_cases,
+)
 from warpmill.records.licenses import joint_license
 from warpmill.records.states import CheckLevel, OriginKind, Outcome, Verdict
 from warpmill.records.targets import BACKENDS, CUDA, GPU, Target
@@ -210,8 +221,10 @@ class Reader:
         return self.with_texts(self.heads(targets, wanted))
 
     def with_texts(self, heads: Iterable[Row]) -> Iterator[Row]:
-        """Add the source, IR, test case and licence to each head, which may come from an earlier snapshot."""
-        code = select(artifacts, kernels.c.python_source).join(kernels)
+        """Add the source, code, test case and licence to each head, which may come from an earlier snapshot."""
+        beside = standalone.c["prelude", "forward", "backward", "detail"]
+        code = select(artifacts, kernels.c.python_source, *(part.label(f"standalone_{part.name}") for part in beside))
+        code = code.select_from(artifacts.join(kernels).outerjoin(standalone, same_row(standalone, artifacts)))
         heads = iter(heads)
         while page := list(islice(heads, _PAGE)):
             ids, targets, case_ids = ({head[key] for head in page} for key in ("id", "target", "test_case_id"))

@@ -10,7 +10,7 @@ from warpmill.errors import UsageError
 pytestmark = pytest.mark.fast
 
 ROWS = read_rows(Path(__file__).with_name("released") / "0d58011" / "everything")
-QUESTIONS = [(row, task) for row in ROWS for task in prompts.TASKS if prompts.answer(row, task)]
+QUESTIONS = [(row, task) for row in ROWS for task in prompts.IR_TASKS if prompts.answer(row, task)]
 
 
 def last_block(prompt):
@@ -51,7 +51,7 @@ def test_the_others_give_the_signature_and_rules_but_not_the_body(wording):
 
 
 def test_wordings_differ_and_a_bad_question_is_refused():
-    for task in prompts.TASKS:
+    for task in prompts.IR_TASKS:
         row = next(row for row, its in QUESTIONS if its == task)
         assert len({prompts.prompt(row, task, wording) for wording in prompts.WORDINGS}) == len(prompts.WORDINGS)
     with pytest.raises(UsageError, match="unknown wording -1"):

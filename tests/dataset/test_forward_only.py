@@ -104,7 +104,7 @@ def test_both_databases_mark_the_rows_whose_only_fault_is_a_gradient(database):
     assert seeds(database, whole) == good_for("all")
 
 
-@pytest.mark.parametrize("tasks", [("forward",), ("backward",), ("python",), prompts.TASKS])
+@pytest.mark.parametrize("tasks", [("forward",), ("backward",), ("python",), prompts.IR_TASKS])
 def test_a_wrong_gradient_keeps_a_row_only_from_the_backward_task(mixed, tmp_path, tasks):
     rows = exported(mixed, tmp_path, tasks=tasks)
     for task in tasks:
@@ -121,7 +121,7 @@ def test_a_plain_export_has_them_for_the_scorer_and_in_no_split(mixed, tmp_path,
     assert seeds(mixed, apart) == good_for("forward")
     assert {row["ir_backward"] for row in apart} == {None}
     assert f"({len(apart)} here)" in (tmp_path / "data" / "README.md").read_text()
-    keys = {(row["id"], row["target"]) for row in exported(mixed, tmp_path / "tasks", tasks=prompts.TASKS)}
+    keys = {(row["id"], row["target"]) for row in exported(mixed, tmp_path / "tasks", tasks=prompts.IR_TASKS)}
     assert Export(tmp_path / "data").rows(keys).keys() == keys
 
 
@@ -147,7 +147,7 @@ def test_a_wrong_gradient_takes_no_place_of_its_shape_where_it_is_left_out(sqlit
     first, second = (one for (one,) in execute(sqlite, "SELECT id FROM kernels ORDER BY id"))
     execute(sqlite, "UPDATE kernels SET structure_hash = 'abcdef01'")
     execute(sqlite, f"UPDATE checks SET backward_check = 'mismatch' WHERE kernel_id = '{first}'")
-    rows = exported(sqlite, tmp_path / "tasks", tasks=prompts.TASKS, max_per_structure=1)
+    rows = exported(sqlite, tmp_path / "tasks", tasks=prompts.IR_TASKS, max_per_structure=1)
     assert [(row["task"], row["id"]) for row in rows] == [("forward", first), ("python", first), ("backward", second)]
     assert [row["id"] for row in exported(sqlite, tmp_path / "data", max_per_structure=1)] == [second]
     assert [row["id"] for row in read_rows(tmp_path / "data" / "forward-only")] == [first]
@@ -206,7 +206,7 @@ def test_real_rows_show_no_gradient_code_and_are_scored(sandbox, tmp_path):
     names = dict(execute(database, "SELECT kernel_name, id FROM kernels"))
     assert names.keys() == {"with_slope", "by_hand"}
     execute(database, f"UPDATE checks SET backward_check = 'mismatch' WHERE kernel_id = '{names['with_slope']}'")
-    rows = exported(database, tmp_path / "tasks", tasks=prompts.TASKS, wording=1)
+    rows = exported(database, tmp_path / "tasks", tasks=prompts.IR_TASKS, wording=1)
     assert [(row["id"], row["task"]) for row in rows] == [(names["by_hand"], "forward"), (names["by_hand"], "python")]
     exported(database, tmp_path / "data")
     assert "adj_" not in json.dumps([*rows, *read_rows(tmp_path / "data" / "forward-only")])

@@ -11,6 +11,9 @@ from tests.support.commands import environment, read_rows, warpmill
 from tests.support.ledgers import assert_schema_is_declared
 from warpmill.models.database import Database
 
+# The columns of an export that no release had. They are null in its rows until a `recheck`.
+UNFILLED = dict.fromkeys(("standalone_prelude", "standalone_forward", "standalone_backward"))
+
 
 def _counts(job):
     return {key: job[key] for key in ("id", "state", "total", "done", "failed", "passed", "unchecked", "mismatched")}

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.released.restoring import Release
+from tests.released.restoring import UNFILLED, Release
 from tests.released.store import GENERATED, INGESTED
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import CASES
@@ -20,7 +20,7 @@ from warpmill.records.versions import CHECKER_VERSION
 
 RELEASE = Release("0d58011")
 KEPT, ROWS = RELEASE.folder, RELEASE.rows
-NEW_COLUMNS = {"checker_version": 1, "coverage": None, "parent_id": None}
+NEW_COLUMNS = {"checker_version": 1, "coverage": None, "parent_id": None} | UNFILLED
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.released.restoring import Release
+from tests.released.restoring import UNFILLED, Release
 from tests.released.store import KILLED, PARENTS
 from tests.support.commands import read_rows, wait_until, warpmill
 from tests.support.kernels import CASES
@@ -43,7 +43,7 @@ def test_an_upgrade_keeps_every_row_failure_and_job(command, database_url, tmp_p
     assert warnings == json.loads((RELEASE.folder / "said.json").read_text())["status"]["warnings"]
     command("export", "--out", "everything", "--include-mismatches", "--captured-inputs")
     rows = read_rows(tmp_path / "everything")
-    assert list(map(numbers_of, rows)) == list(map(numbers_of, RELEASE.rows))
+    assert list(map(numbers_of, rows)) == [numbers_of(row) | UNFILLED for row in RELEASE.rows]
     was, now = ([json.loads(row["test_case"] or "{}").get("atol", 0) for row in some] for some in (RELEASE.rows, rows))
     assert (was.count(1e30), max(now) < 0.1) == (2, True)
     assert "job 4 done: 20 kernel-targets" in command(*KILLED).stdout

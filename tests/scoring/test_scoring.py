@@ -84,7 +84,7 @@ def test_every_case_gets_the_verdict_that_it_deserves(scorer, dataset):
 
 def test_the_datasets_own_answers_pass(scorer, rows):
     chosen = [row for (kind, _), row in rows.items() if kind in ("struct", "helper", "tile", "atomic")]
-    scores = scorer.score(answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.TASKS)
+    scores = scorer.score(answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.IR_TASKS)
     assert len(scores) == 24
     assert {(score.verdict, score.exact, score.reward) for score in scores} == {("passed", True, 1)}
 
@@ -96,7 +96,7 @@ def test_empty_functions_and_other_kernels_fail(scorer, rows, target):
         verdicts(scorer, [(row, task, with_body(row, task, "")) for task in ("forward", "backward")]) == ["wrong"] * 2
     )
     renamed = {
-        task: prompts.answer(other, task).replace(other["kernel_name"], row["kernel_name"]) for task in prompts.TASKS
+        task: prompts.answer(other, task).replace(other["kernel_name"], row["kernel_name"]) for task in prompts.IR_TASKS
     }
     assert set(verdicts(scorer, [(row, *each) for each in renamed.items()])) <= {"wrong", "compile_error"}
 

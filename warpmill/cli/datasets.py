@@ -51,10 +51,14 @@ def export(
     ] = None,
     tasks: Annotated[
         list[str] | None,
-        Option("--task", metavar="T,...", help="Write prompts and completions. Of forward, backward, python."),
+        Option(
+            "--task",
+            metavar="T,...",
+            help="Write prompts and completions. Of forward, backward, python, standalone, gradient.",
+        ),
     ] = None,
     wording: Annotated[
-        str, Option(metavar="N|mixed", help="The prompts' wording. All but 0 give the answer's signature.")
+        str, Option(metavar="N|mixed", help="The prompts' wording. With 0, a task on the IR gives no signature.")
     ] = "0",
     chat: Annotated[bool, Option("--chat", help="With --task, write messages.")] = False,
     shard_mb: Annotated[int, Option(metavar="MB", min=1, help="The most text in one file.")] = 256,
@@ -117,8 +121,10 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
     if counts.for_scoring:
         print(
             f"left {counts.for_scoring:,} rows with a wrong gradient out of the splits; "
-            "they still serve --task forward and --task python"
+            "they still serve every --task but backward"
         )
+    for task, count in sorted(counts.lacking.items()):
+        print(f"left {count:,} rows out of --task {task}, because they have no such standalone code")
     if options.tokenizer:
         print(f"{counts.tokens.total():,} tokens")
     if counts.like_real:

@@ -26,7 +26,7 @@ def summary(status: JobStatus, duplicates: int = 0, wrong_gradients: int = 0) ->
         lines.append(f"{duplicates:,} duplicates dropped: seeds that gave a kernel which the job already had")
     if wrong_gradients:
         lines.append(
-            f"{wrong_gradients:,} mismatched only in the gradient; such rows still serve --task forward,python"
+            f"{wrong_gradients:,} mismatched only in the gradient; such rows still serve every --task but backward"
         )
     if counts[Outcome.MISMATCHED] or status.failed:
         lines.append(f"see `warpmill failures {job.id}`")

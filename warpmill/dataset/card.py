@@ -40,6 +40,11 @@ class ExportCounts:
     forward_only: int = 0
     # The forward-only rows of a plain export. They are in no split, and not among `rows`.
     for_scoring: int = 0
+    # For each task on standalone code, the rows that are left out of it because they lack that code.
+    lacking: Counter[str] = field(default_factory=Counter)
+    # The rows of a plain export that have standalone code, and those that have its gradient too.
+    standalone: int = 0
+    standalone_gradients: int = 0
 
     def add(self, record: Record) -> None:
         row = record.row
@@ -50,16 +55,19 @@ class ExportCounts:
             self.for_scoring += 1
             return
         self.forward_only += bool(row["forward_only"])
+        if not record.task:
+            self.standalone += row["standalone_forward"] is not None
+            self.standalone_gradients += row["standalone_backward"] is not None
         self.parts[record.part] += 1
         self.tokens[record.part] += record.tokens
         self.rows[row["target"], row["split"]] += 1
         self.checks[row["target"], row["checked_on"] or "not run", row["forward_check"], row["backward_check"]] += 1
 
     def merge(self, other: "ExportCounts") -> None:
-        for name in ("rows", "checks", "licenses", "warp_versions", "generator_versions", "parts", "tokens"):
+        for name in ("rows", "checks", "licenses", "warp_versions", "generator_versions", "parts", "tokens", "lacking"):
             getattr(self, name).update(getattr(other, name))
-        self.forward_only += other.forward_only
-        self.for_scoring += other.for_scoring
+        for name in ("forward_only", "for_scoring", "standalone", "standalone_gradients"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
 def _license(names: Collection[str]) -> dict[str, str]:

@@ -17,7 +17,7 @@ from warpmill.dataset.card import ExportCounts, render_card
 from warpmill.dataset.commands import job_command
 from warpmill.dataset.folder import CARD, PlannedExport, digest_of_shards, staging
 from warpmill.dataset.options import ExportOptions
-from warpmill.dataset.records import Record, columns_for, records
+from warpmill.dataset.records import columns_for, count_lacking, records
 from warpmill.dataset.shards import EncodedRows, SplitWriter, encode
 from warpmill.dataset.splits import is_left_out
 from warpmill.errors import UsageError, WarpmillError
@@ -69,26 +69,24 @@ class _PageWorker:
     count_tokens: Callable[[str], int] | None
     scratch: Path
 
-    def _records(self, heads: list[Row], sample: Cutoffs | None) -> Iterator[Record]:
+    def _rows(self, page: _Page) -> list[Row]:
         # Read them all first, so that no transaction stays open while tokens are counted.
         with reading(self.database) as reader:
-            rows = list(reader.with_texts(heads))
-        return records(rows, self.options, self.count_tokens, sample)
+            return list(reader.with_texts(page.heads))
 
     def candidates(self, page: _Page) -> list[Candidate]:
-        return [Candidate.of(record, page.cutoffs) for record in self._records(page.heads, None)]
+        every = records(self._rows(page), self.options, self.count_tokens)
+        return [Candidate.of(record, page.cutoffs) for record in every]
 
     def _encoded(self, by_split: dict[str, list[Row]]) -> dict[str, EncodedRows]:
         schema = pa.schema([(name, column.type) for name, column in columns_for(self.options).items()])
         return {split: encode(rows, self.options.format, schema, self.scratch) for split, rows in by_split.items()}
 
     def encode(self, page: _Page) -> _EncodedPage:
-        counts, listed, for_scoring = (
-            ExportCounts(),
-            defaultdict[str, list[Row]](list),
-            defaultdict[str, list[Row]](list),
-        )
-        for record in self._records(page.heads, page.cutoffs):
+        rows = self._rows(page)
+        counts = ExportCounts(lacking=count_lacking(rows, self.options.tasks))
+        listed, for_scoring = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
+        for record in records(rows, self.options, self.count_tokens, page.cutoffs):
             by_split = for_scoring if self.options.is_for_scoring_only(record.row) else listed
             by_split[record.part.split].append(record.values())
             counts.add(record)
@@ -158,7 +156,13 @@ class _Exporter:
                     for_scoring.add(page.for_scoring)
         counts.like_real = self._like_real.total()
         if not (counts.rows or counts.for_scoring):
-            raise WarpmillError("no stored row fits, so nothing was exported; see `warpmill status` and the filters")
+            advice = "see `warpmill status` and the filters"
+            if counts.lacking:
+                advice += (
+                    f". {max(counts.lacking.values()):,} rows lack the standalone code: "
+                    "`warpmill recheck` adds it to older rows, and `warpmill failures --not-run` says why one has none"
+                )
+            raise WarpmillError(f"no stored row fits, so nothing was exported; {advice}")
         if unused := sorted(set(options.hold_out) - self._features):
             raise UsageError(f"no exported kernel has the feature {unused[0]!r}; see the `features` column")
         digests = {target.name: digest_of_shards(folder / target.name) for target in options.targets}

@@ -1,4 +1,4 @@
-"""Forward-only rows: those whose only fault is their gradient. They still serve the tasks that show no gradient."""
+"""Forward-only rows: those whose only fault is Warp's gradient. They still serve the tasks that do not show it."""
 
 import ast
 import re
@@ -47,6 +47,7 @@ def _without_custom_gradients(source: str) -> str | None:
 def without_gradient(row: Row) -> Row | None:
     """Take the backward function, the helpers' adjoints and any hand-written gradients out of a row.
 
+    The standalone gradient stays, since a row has one only if it passed.
     Return None if some cannot be taken out, as when the forward pass calls an adjoint through `wp.grad`.
     """
     source = _without_custom_gradients(row["python_source"])

@@ -58,11 +58,16 @@ _ROW = {
         pa.float64(), "the share of statements that the check's launches reach; null if not run or not known"
     ),
     "parent_id": Column(_TEXT, "the kernel that this one was derived from, or null"),
+    "standalone_prelude": Column(_TEXT, "the includes, math types and functions that `standalone_forward` uses"),
+    "standalone_forward": Column(_TEXT, "the kernel as CUDA or C++ without Warp; null unless it was run and passed"),
+    "standalone_backward": Column(_TEXT, "its gradient, which compiles after those two; null unless that passed too"),
 }
 
-_KEYS = {name: _ROW[name] for name in ("id", "target")} | {"task": Column(_TEXT, "`forward`, `backward` or `python`")}
+_KEYS = {name: _ROW[name] for name in ("id", "target")} | {
+    "task": Column(_TEXT, "`forward`, `backward`, `python`, `standalone` or `gradient`")
+}
 _FOR_MIXING = {name: _ROW[name] for name in ("kernel_type", "size")} | {
-    "wording": Column(pa.int32(), "which wording the prompt has; all but 0 give the answer's signature"),
+    "wording": Column(pa.int32(), "which wording the prompt has"),
     "prompt_tokens": Column(pa.int32(), "the question's tokens; null if no tokenizer was given"),
     "completion_tokens": Column(pa.int32(), "the tokens that the answer adds; null if no tokenizer was given"),
 }
@@ -153,6 +158,17 @@ def _exported_row(stored: Row, held_out: tuple[str, ...]) -> Row:
     }
 
 
+def _lacks_answer(row: Row, task: str) -> bool:
+    column = "ir_backward" if task == "backward" else prompts.STANDALONE_TASKS.get(task)
+    return column is not None and row[column] is None
+
+
+def count_lacking(rows: Iterable[Row], tasks: Iterable[str]) -> Counter[str]:
+    """Count, for each task on standalone code, the rows that are left out of it because they lack that code."""
+    wanted = [task for task in tasks if task in prompts.STANDALONE_TASKS]
+    return Counter(task for row in rows for task in wanted if _lacks_answer(row, task))
+
+
 def records(
     rows: Iterable[Row],
     options: ExportOptions,
@@ -171,7 +187,7 @@ def records(
         for task in options.tasks or ("",):
             # A row outside the splits must not take the place of one in them.
             group = task, options.is_for_scoring_only(row)
-            if taken[group] == options.max_per_structure or (task == "backward" and row["ir_backward"] is None):
+            if taken[group] == options.max_per_structure or _lacks_answer(row, task):
                 continue
             record = Record(row, task, options, count_tokens)
             wanted = sample is None or record in sample

@@ -19,7 +19,9 @@ _GROUP_BYTES = 16 << 20
 # How many pages may wait for the writer: enough to keep the pool at work while a row group is compressed.
 _PAGES_BEHIND = 8
 # These columns seldom repeat, so dictionary encoding would only cost time.
-_LONG_TEXTS = {"python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "prompt", "completion"}
+_LONG_TEXTS = {"python_source", "test_case", "prompt", "completion"} | {
+    f"{code}_{part}" for code in ("ir", "standalone") for part in ("prelude", "forward", "backward")
+}
 
 
 class EncodedRows(NamedTuple):
