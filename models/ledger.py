@@ -149,6 +149,7 @@ def finish(database: Database, held: Claim, result: ChunkResult) -> store.Counts
         if result.entries:
             store.store_kernels(connection, result.entries)
             store.store_members(connection, held.job.id, held.target, held.positions.start, result.kernel_ids)
+        store.store_domains(connection, result.domains)
         counts = store.store_results(connection, held.target, result.kernel_ids, result)
         seconds = {f"{step}_seconds": time for step, time in result.seconds.items()}
         _count(connection, held, counts.outcomes, changed=counts.changed, **seconds)

@@ -13,6 +13,7 @@ from warpmill.models.store import artifact_key
 from warpmill.models.tables import artifacts, checks, kernels, launches, members, progress, test_cases
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.results import Artifact, CheckRequest, Entry, Known, Origin, StoredCases
+from warpmill.records.spec import GENERATOR_VERSION, KernelSpec
 from warpmill.records.states import OriginKind
 from warpmill.records.targets import GPU, Target
 from warpmill.records.versions import CHECKER_VERSION
@@ -77,6 +78,15 @@ def member_entries(database: Database, job_id: int, target: Target, positions: r
         )
         for row in rows
     ]
+
+
+def lacking_a_domain(database: Database, ids: Collection[str]) -> list[tuple[str, KernelSpec, str]]:
+    """Find the kernels that today's generator made before domains were stored. Return each id, spec and shape."""
+    query = select(*kernels.c["id", "kernel_type", "seed", "size", "structure_hash"]).where(kernels.c.id.in_(ids))
+    query = query.filter_by(domain=None, origin_kind=OriginKind.GENERATED, generator_version=GENERATOR_VERSION)
+    with database.snapshot() as connection:
+        rows = connection.execute(query).all()
+    return [(row.id, KernelSpec(row.kernel_type, row.seed, row.size), row.structure_hash) for row in rows]
 
 
 def count_parents(database: Database, job_id: int) -> tuple[Target, int]:

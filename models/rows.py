@@ -75,6 +75,8 @@ class RowFilter:
     include_forward_only: bool = False
     # None takes each kernel's newest.
     warp_version: str | None = None
+    # The rows come with `shape_is_held_out` set if a stored kernel of their shape is of one of these domains.
+    held_out_domains: tuple[str, ...] = ()
 
 
 _PASSED_FORWARD = checks.c.forward_check == Verdict.PASSED
@@ -131,11 +133,10 @@ def _conditions(targets: Sequence[Target], wanted: RowFilter) -> list[ColumnElem
     return conditions + strength[wanted.min_check]
 
 
-def _heads() -> Select[*tuple[Any, ...]]:
+def _heads(held_out_domains: Collection[str] = ()) -> Select[*tuple[Any, ...]]:
     other = kernels.alias("other").c
-    real_shape = exists().where(
-        other.structure_hash == kernels.c.structure_hash, other.origin_kind == OriginKind.INGESTED
-    )
+    same_shape = exists().where(other.structure_hash == kernels.c.structure_hash)
+    held_out = same_shape.where(other.domain.in_(held_out_domains)) if held_out_domains else false()
     return select(
         *(column for column in kernels.c if column is not kernels.c.python_source),
         *artifacts.c["target", "warp_version"],
@@ -147,7 +148,8 @@ def _heads() -> Select[*tuple[Any, ...]]:
         outcome(checks).label("outcome"),
         checks.c.test_case_id,
         checks.c.launch_id.label("launch_id_of_check"),
-        real_shape.label("shape_is_real"),
+        same_shape.where(other.origin_kind == OriginKind.INGESTED).label("shape_is_real"),
+        held_out.label("shape_is_held_out"),
     ).select_from(STANDING_ROWS)
 
 
@@ -252,7 +254,7 @@ class Reader:
         It asks for a page of ids at a time, since for all at once a database may sort every row on disk.
         """
         order = (kernels.c.structure_hash, kernels.c.id)
-        query = _heads().add_columns(_is_forward_only(wanted).label("forward_only"))
+        query = _heads(wanted.held_out_domains).add_columns(_is_forward_only(wanted).label("forward_only"))
         query = query.where(*_conditions(targets, wanted), self._of_version(wanted.warp_version))
         query = query.order_by(*order, artifacts.c.target, artifacts.c.warp_version)
         ids, last = select(*order).order_by(*order).limit(_PAGE), ("", "")

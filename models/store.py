@@ -5,10 +5,10 @@ Rows are written in the order of their ids, so that two transactions cannot wait
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union
+from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union, update
 
 from warpmill.models.database import upsert
 from warpmill.models.standing import in_job, is_as_demanding, is_settled, outcome, replaces, with_standing_check
@@ -58,6 +58,7 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
             "python_source": entry.kernel.source,
             "structure_hash": entry.kernel.structure_hash,
             "features": " ".join(entry.kernel.features),
+            "domain": entry.kernel.domain,
             "origin_kind": entry.origin.kind,
             "origin": entry.origin.place,
             "license": entry.origin.license,
@@ -75,7 +76,7 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
     preferred = and_(
         new.origin_kind == old.origin_kind, or_(new.seed < old.seed, new.origin_kind == OriginKind.INGESTED)
     )
-    provenance: dict[str, object] = {name: new[name] for name in (*_SPEC, "origin", "parent_id", "launch_id")}
+    provenance: dict[str, object] = {name: new[name] for name in (*_SPEC, "domain", "origin", "parent_id", "launch_id")}
     # An ingest that knows no licence does not make one that was given unknown.
     provenance["license"] = func.coalesce(new.license, old.license)
     statement = statement.on_conflict_do_update(index_elements=["id"], set_=provenance, where=preferred)
@@ -83,6 +84,11 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
     if pairs := sorted({(entry.kernel.id, other) for entry in entries for other in entry.origin.ancestor_ids}):
         links = [{"kernel_id": kernel_id, "ancestor_id": other} for kernel_id, other in pairs]
         connection.execute(upsert(connection, ancestors).on_conflict_do_nothing(), links)
+
+
+def store_domains(connection: Connection, domains: Mapping[str, str]) -> None:
+    for kernel_id, domain in sorted(domains.items()):
+        connection.execute(update(kernels).filter_by(id=kernel_id, domain=None).values(domain=domain))
 
 
 def store_captures(connection: Connection, job_id: int, entries: Sequence[Entry]) -> None:
@@ -160,7 +166,14 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
 
 def _store_checks(connection: Connection, key: dict[str, str], results: Results) -> None:
     rows = [vars(artifact) | key for artifact in sorted(results.artifacts, key=lambda artifact: artifact.kernel_id)]
-    connection.execute(upsert(connection, artifacts).on_conflict_do_nothing(), rows)
+    statement = upsert(connection, artifacts)
+    new, old = statement.excluded, artifacts.c
+    # Rows from before 0.2.0 get their line map when they are checked again.
+    fills = and_(old.line_map.is_(None), new.line_map.is_not(None))
+    changes = {"line_map": new.line_map}
+    connection.execute(
+        statement.on_conflict_do_update(index_elements=artifacts.primary_key, set_=changes, where=fills), rows
+    )
     _store_texts(connection, test_cases, ((_cases_id(c), c.test_case, c.other_cases) for c in results.checks))
     rows = [
         vars(check) | key | {"test_case_id": _cases_id(check), "launch_id": text_id(check.launch)}

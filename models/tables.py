@@ -209,7 +209,7 @@ members = Table(
     Index("members_by_kernel", "kernel_id"),
 )
 
-# What Warp generated. It is written once, with its first check, and never changed.
+# What Warp generated. It is written once, with its first check, and the IR is never changed.
 artifacts = Table(
     "artifacts",
     metadata,
@@ -219,7 +219,7 @@ artifacts = Table(
     _required("ir_prelude", Text),
     _required("ir_forward", Text),
     Column("ir_backward", Text),
-    # JSON: for each line of the IR, the line of the source that it came from.
+    # A records.line_map.LineMap, packed. Null for a row from before schema 0003, until it is checked again.
     Column("line_map", Text),
 )
 

@@ -55,7 +55,8 @@ def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -
         with result.timing(Step.GENERATE):
             result.entries = make_kernels(database, claim)
             entries = result.entries or lookup.member_entries(database, claim.job.id, claim.target, claim.positions)
-        result.kernel_ids = [entry.kernel.id for entry in entries]
+            result.kernel_ids = [entry.kernel.id for entry in entries]
+            result.domains = _missing_domains(database, result.kernel_ids)
         known = lookup.known(database, result.kernel_ids, request)
         for (is_trusted, wanted), kernels in _batches(entries, known, request).items():
             compiler = compilers.trusted if is_trusted else compilers.confined(claim.job.id)
@@ -78,6 +79,16 @@ def make_kernels(database: Database, claim: Claim) -> list[Entry]:
         case Derived():
             return derived_entries(database, source.parent_job, source.seeds(claim.positions))
     return []
+
+
+def _missing_domains(database: Database, ids: list[str]) -> dict[str, str]:
+    """Find the domains of older generated kernels by generating them again. Only their comments may have changed."""
+    domains = {}
+    for kernel_id, spec, shape in lookup.lacking_a_domain(database, ids):
+        again = KernelGenerator().generate(spec)
+        if again.domain and again.structure_hash == shape:
+            domains[kernel_id] = again.domain
+    return domains
 
 
 def _batches(

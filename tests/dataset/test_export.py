@@ -165,6 +165,27 @@ def test_a_held_out_feature_is_only_in_test(exported, everything):
     assert "'crosss'" in exported("--hold-out", "crosss", out="typo", status=2)
 
 
+def test_a_held_out_domain_is_only_in_test_with_its_shapes(exported, stocked, everything):
+    held = {"rigid bodies", "1D fields"}
+    train = [row for row in everything if (row["split"], row["target"]) == ("train", "cpu")]
+    of_held = next(row for row in train if row["domain"] in held)
+    other, unknown, *_ = (row for row in train if row["domain"] not in held)
+    database = open_database(str(stocked / "warpmill.db"))
+    execute(database, f"UPDATE kernels SET structure_hash = '{of_held['structure_hash']}' WHERE id = '{other['id']}'")
+    execute(database, f"UPDATE kernels SET domain = NULL WHERE id = '{unknown['id']}'")
+    moved = {row["id"]: "test" for row in everything if row["domain"] in held or row["id"] == other["id"]}
+    rows = exported("--hold-out", "Rigid-bodies, 1d fields")
+    expected = {row["id"]: row["split"] for row in everything if row["id"] != unknown["id"]} | moved
+    assert {row["id"]: row["split"] for row in rows} == expected
+    card = (stocked / "out" / "README.md").read_text()
+    assert "of the domain 1D fields or rigid bodies is held out" in card
+    assert "2 rows whose domain is not known" in card
+    assert "--hold-out '1D fields,rigid bodies'" in card
+    for typo in ("rigid", "rigid body"):
+        assert "random sampling, rigid bodies" in exported("--hold-out", typo, out="typo", status=2)
+    assert "of the domain 'tiles'" in exported("--hold-out", "tiles", "--type", "mesh", out="absent", status=2)
+
+
 def test_at_most_so_many_of_a_shape(stocked, exported):
     with open_database(str(stocked / "warpmill.db")).transaction() as connection:
         connection.exec_driver_sql("UPDATE kernels SET structure_hash = 'abcdef0' || (seed % 4)")

@@ -209,7 +209,12 @@ def test_real_rows_show_no_gradient_code_and_are_scored(sandbox, tmp_path):
     rows = exported(database, tmp_path / "tasks", tasks=prompts.IR_TASKS, wording=1)
     assert [(row["id"], row["task"]) for row in rows] == [(names["by_hand"], "forward"), (names["by_hand"], "python")]
     exported(database, tmp_path / "data")
-    assert "adj_" not in json.dumps([*rows, *read_rows(tmp_path / "data" / "forward-only")])
+    (cut,) = read_rows(tmp_path / "data" / "forward-only")
+    assert "adj_" not in json.dumps([*rows, cut])
+    # The kernel has moved up, where its hand-written gradient was.
+    lines, source = cut["line_map"], cut["python_source"].split("\n")
+    assert {source[n - 1].strip() for n in filter(None, lines["forward"])} == {"i = wp.tid()", "out[i] = cubed(a[i])"}
+    assert lines["backward"] is None
     wrong = rows[0] | {"completion": rows[0]["completion"].replace("wp::mul(", "wp::add(")}
     with Scorer(tmp_path / "data", jobs=1, device=False) as scorer:
         scores = scorer.score([*rows, wrong, rows[0] | {"task": "backward"}])

@@ -54,7 +54,8 @@ def generate_ir(
             continue
         if stored := known.artifacts.get(kernel.id):
             # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.
-            answer = replace(answer, ir=Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward))
+            ir = Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward)
+            answer = replace(answer, ir=ir, line_map=answer.line_map if answer.ir == ir else None)
         items.append(PendingCheck(kernel=kernel, generated=answer, captured=known.launches.get(kernel.id)))
     return items
 
@@ -110,8 +111,14 @@ def _failure(kernel: Kernel, fault: Fault, request: CheckRequest) -> Failure:
 
 
 def _artifact(item: PendingCheck) -> Artifact:
-    ir = item.generated.ir
-    return Artifact(kernel_id=item.kernel.id, ir_prelude=ir.prelude, ir_forward=ir.forward, ir_backward=ir.backward)
+    ir, lines = item.generated.ir, item.generated.line_map
+    return Artifact(
+        kernel_id=item.kernel.id,
+        ir_prelude=ir.prelude,
+        ir_forward=ir.forward,
+        ir_backward=ir.backward,
+        line_map=lines.packed() if lines and lines.fits(item.kernel.source, ir.forward, ir.backward) else None,
+    )
 
 
 def _prepare(item: PendingCheck, oracles: Oracles, request: CheckRequest, stored: StoredCases | None) -> None:

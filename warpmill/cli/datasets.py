@@ -47,7 +47,8 @@ def export(
     ] = None,
     tokenizer: Annotated[str | None, Option(metavar="NAME_OR_PATH", help="What counts the tokens.")] = None,
     hold_out: Annotated[
-        list[str] | None, Option(metavar="FEATURE", help="Move kernels with this feature to the test split.")
+        list[str] | None,
+        Option(metavar="NAME,...", help="Move the kernels of this domain, or with this feature, to the test split."),
     ] = None,
     tasks: Annotated[
         list[str] | None,
@@ -69,6 +70,7 @@ def export(
 ) -> None:
     """Write the stored rows as a Hugging Face dataset folder."""
     from warpmill.dataset.options import ExportOptions
+    from warpmill.dataset.splits import held_out_name
     from warpmill.models.rows import RowFilter
     from warpmill.prompts import TASKS, WORDINGS
     from warpmill.records.spec import KERNEL_TYPES, SIZES
@@ -84,9 +86,7 @@ def export(
         include_mismatches=include_mismatches,
         warp_version=warp_version,
     )
-    features = tuple(
-        sorted({name.strip().removeprefix("wp.") for names in hold_out or () for name in names.split(",")})
-    )
+    held_out = {held_out_name(name) for names in hold_out or () for name in names.split(",")}
     wanted_tasks = o.choices(",".join(tasks), TASKS, "task") if tasks else ()
     wordings = {str(number): number for number in WORDINGS} | {"mixed": None}
     if wording not in wordings:
@@ -99,7 +99,7 @@ def export(
         max_tokens=max_tokens,
         token_budget=token_budget,
         tokenizer=tokenizer,
-        hold_out=features,
+        hold_out=tuple(sorted(held_out)),
         tasks=tuple(task for task in TASKS if task in wanted_tasks),
         wording=wordings[wording],
         chat=chat,
@@ -129,6 +129,8 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
         print(f"{counts.tokens.total():,} tokens")
     if counts.like_real:
         print(f"left {counts.like_real:,} rows out of train, because a real kernel has their shape")
+    if counts.without_domain:
+        print(f"left out {counts.without_domain:,} older rows that have no domain; `warpmill recheck` gives them one")
     if counts.left_out:
         note(f"warning: --token-budget has no room for a row of {', '.join(map(str, counts.left_out))}")
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from warpmill.compiler.ir import Ir
 from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.errors import WarpmillError
+from warpmill.records.line_map import LineMap
 from warpmill.records.targets import ARCHS_AFTER_13_0, DEFAULT_ARCH, PTX, Backend, Compiler, Target
 
 Item = TypeVar("Item")
@@ -64,6 +65,7 @@ class Generated:
     """The IR, and what Warp knows about building and launching it."""
 
     ir: Ir
+    line_map: LineMap | None = None
     # Bytes of shared memory for the forward and the backward kernel.
     shared_memory: tuple[int, int] = (0, 0)
     links: Links = ((), ())

@@ -36,6 +36,8 @@ class ExportCounts:
     left_out: list[Part] = field(default_factory=list)
     # Rows that were kept out of `train` because a real kernel has their shape.
     like_real: int = 0
+    # Rows that were left out because a domain is held out, and theirs is not stored.
+    without_domain: int = 0
     # The records of a task export that come from forward-only rows. They are among `rows`.
     forward_only: int = 0
     # The forward-only rows of a plain export. They are in no split, and not among `rows`.
@@ -81,10 +83,12 @@ def _license(names: Collection[str]) -> dict[str, str]:
 
 def _feature(type_: pa.DataType) -> dict[str, Any]:
     """Describe a column's type as the `datasets` library does."""
+    if pa.types.is_struct(type_):
+        return {"struct": [{"name": part.name, **_feature(part.type)} for part in type_]}
     if not pa.types.is_list(type_):
         return {"dtype": str(type_)}
     if pa.types.is_struct(type_.value_type):
-        return {"list": [{"name": part.name, **_feature(part.type)} for part in type_.value_type]}
+        return {"list": _feature(type_.value_type)["struct"]}
     return {"sequence": str(type_.value_type)}
 
 

@@ -19,8 +19,9 @@ from warpmill.dataset.folder import CARD, PlannedExport, digest_of_shards, stagi
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import columns_for, count_lacking, records
 from warpmill.dataset.shards import EncodedRows, SplitWriter, encode
-from warpmill.dataset.splits import is_left_out
+from warpmill.dataset.splits import is_left_out, may_be_of_any_domain
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.generate.policies.domains import DOMAIN_NAMES
 from warpmill.models.database import Database
 from warpmill.models.rows import Reader, Row, reading
 from warpmill.records.layout import FORWARD_ONLY
@@ -112,17 +113,22 @@ class _Exporter:
         on_progress: Callable[[int, int], None],
     ) -> None:
         self._reader, self._map, self._options, self._on_progress = reader, map_, options, on_progress
-        self._seen, self._features, self._like_real = 0, set[str](), Counter[str]()
+        # The features and domains that were met, and for each target the rows that were left out of the splits.
+        self._seen, self._names = 0, set[str]()
+        self._like_real, self._without_domain = Counter[str](), Counter[str]()
         self._most = reader.at_most(options.targets, options.rows) * (2 if options.token_budget else 1)
 
     def _heads(self, target: Target) -> Iterator[Row]:
         # A token budget reads each target twice, so start its count again.
-        self._like_real[target.name] = 0
-        for head in self._reader.heads((target,), self._options.rows_to_read):
-            if not is_left_out(head, self._options.hold_out):
+        self._like_real[target.name] = self._without_domain[target.name] = 0
+        options, needs_domain = self._options, bool(self._options.held_out_domains)
+        for head in self._reader.heads((target,), options.rows_to_read):
+            if is_left_out(head, options.hold_out):
+                self._like_real[target.name] += not options.is_for_scoring_only(head)
+            elif needs_domain and may_be_of_any_domain(head, options.hold_out):
+                self._without_domain[target.name] += not options.is_for_scoring_only(head)
+            else:
                 yield head
-            elif not self._options.is_for_scoring_only(head):
-                self._like_real[target.name] += 1
 
     def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs]) -> Iterator[_Page]:
         options = self._options
@@ -130,7 +136,7 @@ class _Exporter:
             self._seen += len(heads)
             self._on_progress(self._seen, self._most)
             if options.hold_out:
-                self._features.update(name for head in heads for name in head["features"].split())
+                self._names.update(name for head in heads for name in (head["domain"], *head["features"].split()))
             yield _Page(heads, cutoffs())
 
     def _sampler(self, budget: int) -> Sampler:
@@ -140,6 +146,19 @@ class _Exporter:
                 for candidate in candidates:
                     sampler.add(candidate)
         return sampler
+
+    def _check_hold_out(self, counts: ExportCounts) -> None:
+        """Raise if rows were read, but none has one of the names to hold out."""
+        unused = sorted(set(self._options.hold_out) - self._names)
+        if not unused or not (self._seen or counts.without_domain):
+            return
+        if unused[0] in DOMAIN_NAMES:
+            advice = "; `warpmill recheck` gives older rows their domain" if counts.without_domain else ""
+            raise UsageError(f"no exported kernel is of the domain {unused[0]!r}{advice}")
+        raise UsageError(
+            f"{unused[0]!r:.40} is no domain, and not in the `features` of any exported kernel. "
+            f"The domains are {', '.join(DOMAIN_NAMES)}"
+        )
 
     def write(self, folder: Path) -> ExportCounts:
         options, counts, sample = self._options, ExportCounts(), Cutoffs()
@@ -154,7 +173,8 @@ class _Exporter:
                     counts.merge(page.counts)
                     listed.add(page.listed)
                     for_scoring.add(page.for_scoring)
-        counts.like_real = self._like_real.total()
+        counts.like_real, counts.without_domain = self._like_real.total(), self._without_domain.total()
+        self._check_hold_out(counts)
         if not (counts.rows or counts.for_scoring):
             advice = "see `warpmill status` and the filters"
             if counts.lacking:
@@ -163,8 +183,6 @@ class _Exporter:
                     "`warpmill recheck` adds it to older rows, and `warpmill failures --not-run` says why one has none"
                 )
             raise WarpmillError(f"no stored row fits, so nothing was exported; {advice}")
-        if unused := sorted(set(options.hold_out) - self._features):
-            raise UsageError(f"no exported kernel has the feature {unused[0]!r}; see the `features` column")
         digests = {target.name: digest_of_shards(folder / target.name) for target in options.targets}
         card = render_card(counts, options, _commands(self._reader, options), digests)
         (folder / CARD).write_text(card, encoding="utf-8")

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from warpmill import prompts
 from warpmill.models.rows import Row
+from warpmill.records.fingerprint import is_kernel
+from warpmill.records.line_map import LineMap
 
 _GRADIENT_DECORATOR = re.compile(r"\bfunc_(grad|replay)\b")
 _HELPERS_ADJOINT = re.compile(r"\badj_\w+_\d+\(")
@@ -44,6 +46,16 @@ def _without_custom_gradients(source: str) -> str | None:
     return None if _GRADIENT_DECORATOR.search(rest) else rest
 
 
+def _kernel_line(source: str) -> int:
+    return next(node.lineno for node in ast.parse(source).body if is_kernel(node))
+
+
+def _forward_lines(packed: str, whole: str, cut: str) -> str:
+    """Make a line map that of the forward function alone, and of the source `cut`, where the kernel may lie higher."""
+    shift = 0 if cut == whole else _kernel_line(whole) - _kernel_line(cut)
+    return LineMap(tuple(line and line - shift for line in LineMap.unpacked(packed).forward), None).packed()
+
+
 def without_gradient(row: Row) -> Row | None:
     """Take the backward function, the helpers' adjoints and any hand-written gradients out of a row.
 
@@ -54,4 +66,5 @@ def without_gradient(row: Row) -> Row | None:
     prelude = prompts.forward_prelude(row["ir_prelude"], row["ir_forward"])
     if source is None or _HELPERS_ADJOINT.search(prelude):
         return None
-    return row | {"python_source": source, "ir_prelude": prelude, "ir_backward": None}
+    lines = row.get("line_map") and _forward_lines(row["line_map"], row["python_source"], source)
+    return row | {"python_source": source, "ir_prelude": prelude, "ir_backward": None, "line_map": lines}

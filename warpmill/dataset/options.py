@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from warpmill.dataset.commands import as_flags, job_flags
 from warpmill.errors import UsageError
+from warpmill.generate.policies.domains import DOMAIN_NAMES
 from warpmill.models.jobs import JobSpec
 from warpmill.models.rows import Row, RowFilter
 from warpmill.records.targets import TARGETS, Target
@@ -20,6 +21,7 @@ class ExportOptions:
     max_tokens: int | None = None
     token_budget: int | None = None
     tokenizer: str | None = None
+    # Domains and features.
     hold_out: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     # None draws a wording for each prompt.
@@ -36,14 +38,24 @@ class ExportOptions:
             raise UsageError("--tokenizer needs --max-tokens, --token-budget or --task")
         if not 0 <= (self.rows.min_coverage or 0) <= 1:
             raise UsageError(f"--min-coverage is a share from 0 to 1, not {self.rows.min_coverage}")
+        if unknown := [name for name in self.held_out_features if not name.isidentifier()]:
+            raise UsageError(f"unknown domain {unknown[0]!r:.40}; choose from {', '.join(DOMAIN_NAMES)}")
         if not self.tasks and (self.chat or self.wording != 0):
             raise UsageError(f"{'--chat' if self.chat else '--wording'} needs --task")
+
+    @property
+    def held_out_domains(self) -> tuple[str, ...]:
+        return tuple(name for name in self.hold_out if name in DOMAIN_NAMES)
+
+    @property
+    def held_out_features(self) -> tuple[str, ...]:
+        return tuple(name for name in self.hold_out if name not in DOMAIN_NAMES)
 
     @property
     def rows_to_read(self) -> RowFilter:
         """The filter, with forward-only rows if there is a use for them. A sample of plain rows is not for scoring."""
         has_use = self.tasks != ("backward",) if self.tasks else self.token_budget is None
-        return replace(self.rows, include_forward_only=has_use)
+        return replace(self.rows, include_forward_only=has_use, held_out_domains=self.held_out_domains)
 
     def is_for_scoring_only(self, row: Row) -> bool:
         """Return whether the row stays out of the splits, and is written only so that answers to it can be scored."""

@@ -15,6 +15,7 @@ from warpmill.dataset.forward_only import without_gradient
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.splits import split_of
 from warpmill.models.rows import Row
+from warpmill.records.line_map import LineMap
 
 
 class Column(NamedTuple):
@@ -23,6 +24,7 @@ class Column(NamedTuple):
 
 
 _TEXT = pa.string()
+_LINES = pa.list_(pa.int32())
 _MESSAGES = pa.list_(pa.struct([("role", _TEXT), ("content", _TEXT)]))
 
 # A new column is an entry here, and a key of the stored row or of `_exported_row`.
@@ -61,6 +63,11 @@ _ROW = {
     "standalone_prelude": Column(_TEXT, "the includes, math types and functions that `standalone_forward` uses"),
     "standalone_forward": Column(_TEXT, "the kernel as CUDA or C++ without Warp; null unless it was run and passed"),
     "standalone_backward": Column(_TEXT, "its gradient, which compiles after those two; null unless that passed too"),
+    "line_map": Column(
+        pa.struct([("forward", _LINES), ("backward", _LINES)]),
+        "for each line of `ir_forward` and `ir_backward`, the line of `python_source` that it came from, or null",
+    ),
+    "domain": Column(_TEXT, "the generator's domain, such as `rigid bodies`; null for any other kernel"),
 }
 
 _KEYS = {name: _ROW[name] for name in ("id", "target")} | {
@@ -132,6 +139,7 @@ class Record:
         """Return the value of each column."""
         if not self.task:
             row = self.row | shown_check(self.row, self.options.captured_inputs)
+            row["line_map"] = row["line_map"] and vars(LineMap.unpacked(row["line_map"]))
             return {name: row[name] for name in _ROW}
         prompt, answer = self._texts
         messages = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]

@@ -35,8 +35,11 @@ class EncodedRows(NamedTuple):
 def _text_size(values: Any) -> int:
     if isinstance(values, dict):
         values = values.values()
+    elif isinstance(values, tuple):
+        # The numbers of a line map, which are too many to look at one by one.
+        return 4 * len(values)
     return sum(
-        len(each) if isinstance(each, str) else _text_size(each) if isinstance(each, list | dict) else 8
+        len(each) if isinstance(each, str) else _text_size(each) if isinstance(each, list | dict | tuple) else 8
         for each in values
     )
 

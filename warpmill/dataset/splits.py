@@ -1,8 +1,11 @@
 """Which split a row belongs to. The rule must never change: a shape keeps its split in every export ever made."""
 
+import re
 from collections.abc import Collection
 
+from warpmill.generate.policies.domains import DOMAIN_NAMES
 from warpmill.models.rows import Row
+from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.states import OriginKind
 
 SPLITS = ("train", "validation", "test", "real", "derived")
@@ -18,7 +21,7 @@ def split_of(row: Row, held_out: Collection[str] = ()) -> str:
         return "derived"
     if row["origin_kind"] != OriginKind.GENERATED:
         return "real"
-    if any(feature in held_out for feature in row["features"].split()):
+    if row["shape_is_held_out"] or any(feature in held_out for feature in row["features"].split()):
         return "test"
     return split_of_shape(row["structure_hash"])
 
@@ -29,3 +32,15 @@ def is_left_out(row: Row, held_out: Collection[str]) -> bool:
     It cannot move to `test`, since a model may have been trained on an earlier export that had it.
     """
     return bool(row["shape_is_real"]) and split_of(row, held_out) == "train"
+
+
+def may_be_of_any_domain(row: Row, held_out: Collection[str]) -> bool:
+    """Return whether a row outside `test` is of a domain that was not stored, and so may be of one that is held out."""
+    has_one = row["origin_kind"] == OriginKind.GENERATED and row["generator_version"] == GENERATOR_VERSION
+    return has_one and row["domain"] is None and split_of(row, held_out) != "test"
+
+
+def held_out_name(given: str) -> str:
+    """Spell a name from `--hold-out` as it is stored: a domain as in `rigid bodies`, and a feature without `wp.`."""
+    plain = " ".join(re.split(r"[\s_-]+", given.strip())).lower()
+    return next((name for name in DOMAIN_NAMES if name.lower() == plain), given.strip().removeprefix("wp."))

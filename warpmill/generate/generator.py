@@ -1,6 +1,7 @@
 """KernelGenerator: composes a program tree under the policy of the spec's type, and prints it."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from warpmill.errors import WarpmillError
 from warpmill.generate.composition.composer import DeadEndError
@@ -21,14 +22,15 @@ class KernelGenerator:
     version = GENERATOR_VERSION
 
     def generate(self, spec: KernelSpec) -> Kernel:
-        """Generate the spec's kernel, which has `source`, `name`, `id`, `structure_hash` and `features`."""
+        """Generate the kernel, which has `source`, `name`, `id`, `structure_hash`, `features` and `domain`."""
         check_generator_version(spec.generator_version)
         for attempt in range(MAX_ATTEMPTS):
             with suppress(DeadEndError):
                 rng = Rng(f"{spec.kernel_type}/{spec.size}/{spec.seed}/{attempt}")
-                source = print_program(compose(POLICIES[spec.kernel_type], SIZE_LIMITS[spec.size], rng))
+                program = compose(POLICIES[spec.kernel_type], SIZE_LIMITS[spec.size], rng)
+                source = print_program(program)
                 if all(len(line) <= LINE_WIDTH for line in source.splitlines()):
-                    return describe(source)
+                    return replace(describe(source), domain=program.domain)
         raise WarpmillError(
             f"no {spec.size} {spec.kernel_type} kernel came of seed {spec.seed} in {MAX_ATTEMPTS} attempts"
         )

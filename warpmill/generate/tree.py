@@ -110,6 +110,7 @@ class Style:
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
+    domain: str
     # Module options that are set to False.
     switched_off: tuple[str, ...]
     constants: tuple[tuple[str, Expr], ...]

@@ -5,7 +5,7 @@ Splits follow the structure hash, so the way it is computed must never change.
 
 import ast
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from warpmill.errors import UsageError
 
@@ -34,6 +34,8 @@ class Kernel:
     source: str
     structure_hash: str
     features: tuple[str, ...]
+    # The generator's field of work, such as rigid bodies. It cannot be read from the source.
+    domain: str | None = field(default=None, compare=False)
 
 
 def _digest(text: str) -> str:
@@ -115,8 +117,8 @@ class _Eraser:
             self.features.add("elif")
         self._loops += looping
         self.tokens.append(kind.__name__)
-        for field in node._fields:
-            value = None if field in _IGNORED else getattr(node, field, None)
+        for name in node._fields:
+            value = None if name in _IGNORED else getattr(node, name, None)
             if isinstance(value, ast.AST):
                 self.visit(value)
             elif isinstance(value, list) and value:

@@ -81,6 +81,8 @@ class Artifact:
     ir_prelude: str
     ir_forward: str
     ir_backward: str | None
+    # A LineMap, packed.
+    line_map: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +142,8 @@ class ChunkResult(Results):
     kernel_ids: list[str] = field(default_factory=list)
     # The same kernels, if the chunk made them itself.
     entries: list[Entry] = field(default_factory=list)
+    # The domains of generated kernels that were stored without one, by kernel id.
+    domains: dict[str, str] = field(default_factory=dict)
 
 
 class StoredCases(NamedTuple):

@@ -17,6 +17,7 @@ from pathlib import Path
 import warp as wp
 
 from warpmill.compiler.child.canonical import canonical_ir
+from warpmill.compiler.child.source_lines import line_map
 from warpmill.compiler.child.warp_private.modules import forgetting_modules, generate_into_cache
 from warpmill.compiler.protocol import Fault, Generated, Stage
 from warpmill.records.targets import Target
@@ -63,7 +64,8 @@ def generate(source: str, target: Target, arch: int, folder: Path) -> Generated 
         shared = json.loads(next(cache.glob("*.meta")).read_text())
         shutil.rmtree(cache)
         forward, backward = (sum(n for key, n in shared.items() if part in key) for part in ("_forward_", "_backward_"))
-        return Generated(ir=canonical_ir(code), shared_memory=(forward, backward), links=links)
+        ir = canonical_ir(code)
+        return Generated(ir=ir, line_map=line_map(code, ir), shared_memory=(forward, backward), links=links)
     except (OSError, MemoryError):
         raise
     except Exception as error:

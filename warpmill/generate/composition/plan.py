@@ -208,6 +208,7 @@ def _program(composer: Composer) -> Program:
         docstring=kernel_docstring(composer),
     )
     return Program(
+        domain=composer.domain.name,
         switched_off=composer.policy.switched_off,
         constants=tuple(composer.module_constants.items()),
         enums=tuple(composer.enums.items()),

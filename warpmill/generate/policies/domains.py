@@ -15,6 +15,8 @@ def weights(text: str) -> dict[Type, float]:
 
 @dataclass(frozen=True, eq=False)
 class Domain:
+    # What the column `domain` holds. It must not be a name in `wp.`, since `--hold-out` takes those too.
+    name: str
     # Its own files in the data folder, and nouns for what one thread works on. Both are separated by spaces.
     own_files: str
     subjects: str
@@ -41,25 +43,31 @@ class Domain:
 _POINTS = "particle particle point grain vertex marker node"
 _MATRICES = weights("mat33:5 mat22:2 mat44:1.5 mat66:1 mat23:1 mat32:1 mat34:0.5 mat43:0.3 mat36:1 mat63:0.3 mat55:0.3")
 
-PARTICLES = Domain("particles neighbor_lists", _POINTS)
-HASH_GRID = Domain("particles hash_grid", _POINTS)
-MESH = Domain("particles mesh", "particle point probe sample sensor")
-BVH = Domain("particles bvh", "particle sphere proxy agent")
-RANDOM = Domain("particles random", "particle sample walker photon")
-RIGID = Domain("rotations rigid", "body body link shape geom object")
-JOINTS = Domain("rotations joints", "joint joint actuator motor axis")
-CONTACTS = Domain("rotations contacts", "contact contact pair constraint")
-ELEMENTS = Domain("elements", "element tet cell patch")
-LINES = Domain("fields lines", "cell node sample", allows_half=True)
-GRIDS = Domain("fields grids", "cell node site", _TWO_INDICES)
-VOXELS = Domain("fields voxels", "voxel cell", ("i j k", "i j k", "x y z", "ix iy iz"))
-STATIC = Domain("fields lines static", "cell node sample")
-IMAGES = Domain("images", "pixel texel", ("i j", "row col", "y x", "py px"))
-LEARNING = Domain("learning", "sample unit example", allows_half=True)
-SPARSE = Domain("sparse", "row dof node", elements=weights("float:6 vec3:3 vec2:0.5 vec6:0.5"))
-LINALG = Domain("linalg", "system block problem constraint", elements=_MATRICES)
-BOOKKEEPING = Domain("bookkeeping", "entry slot shape node segment")
-ARRAYS = Domain("arrays", "element entry slot dof sample record", elements={}, start="value", allows_half=True)
-TILES = Domain("tiles", "block row", ("i", "block", "row", "tile_id", "b"), is_tiled=True)
-TILE_ALGEBRA = Domain("tile_algebra", "block system", ("i", "batch", "block", "world", "env"), is_tiled=True)
-BLOCKS = Domain("blocks", "row", ("row lane", "i lane", "world tid", "block thread"), is_tiled=True)
+PARTICLES = Domain("particles", "particles neighbor_lists", _POINTS)
+HASH_GRID = Domain("hash grids", "particles hash_grid", _POINTS)
+MESH = Domain("meshes", "particles mesh", "particle point probe sample sensor")
+BVH = Domain("bounding volumes", "particles bvh", "particle sphere proxy agent")
+RANDOM = Domain("random sampling", "particles random", "particle sample walker photon")
+RIGID = Domain("rigid bodies", "rotations rigid", "body body link shape geom object")
+JOINTS = Domain("joints", "rotations joints", "joint joint actuator motor axis")
+CONTACTS = Domain("contacts", "rotations contacts", "contact contact pair constraint")
+ELEMENTS = Domain("finite elements", "elements", "element tet cell patch")
+LINES = Domain("1D fields", "fields lines", "cell node sample", allows_half=True)
+GRIDS = Domain("2D fields", "fields grids", "cell node site", _TWO_INDICES)
+VOXELS = Domain("3D fields", "fields voxels", "voxel cell", ("i j k", "i j k", "x y z", "ix iy iz"))
+STATIC = Domain("static code", "fields lines static", "cell node sample")
+IMAGES = Domain("images", "images", "pixel texel", ("i j", "row col", "y x", "py px"))
+LEARNING = Domain("machine learning", "learning", "sample unit example", allows_half=True)
+SPARSE = Domain("sparse matrices", "sparse", "row dof node", elements=weights("float:6 vec3:3 vec2:0.5 vec6:0.5"))
+LINALG = Domain("linear algebra", "linalg", "system block problem constraint", elements=_MATRICES)
+BOOKKEEPING = Domain("bookkeeping", "bookkeeping", "entry slot shape node segment")
+ARRAYS = Domain(
+    "arrays", "arrays", "element entry slot dof sample record", elements={}, start="value", allows_half=True
+)
+TILES = Domain("tiles", "tiles", "block row", ("i", "block", "row", "tile_id", "b"), is_tiled=True)
+TILE_ALGEBRA = Domain(
+    "tile algebra", "tile_algebra", "block system", ("i", "batch", "block", "world", "env"), is_tiled=True
+)
+BLOCKS = Domain("thread blocks", "blocks", "row", ("row lane", "i lane", "world tid", "block thread"), is_tiled=True)
+
+DOMAIN_NAMES = tuple(sorted(value.name for value in list(globals().values()) if isinstance(value, Domain)))
