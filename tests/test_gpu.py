@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.checking.test_standalone_texts import assert_right_texts_pass
 from tests.compiler.test_blocks import BOUNDED
 from tests.reference.test_geometry import DISCRETE, NESTED, SMOOTH
 from tests.support import ledgers
@@ -164,3 +165,7 @@ def test_every_types_own_answers_pass_on_the_card(tmp_path):
     with Scorer(tmp_path / "data", jobs=4) as scorer:
         judged = zip(asked, scorer.score(asked), strict=True)
     assert [(row["kernel_type"], row["task"], each.reason) for row, each in judged if each.verdict != "passed"] == []
+
+
+def test_standalone_texts_pass_on_the_card(gpu_compiler):
+    assert_right_texts_pass(gpu_compiler, "cuda")

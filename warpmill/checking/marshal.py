@@ -1,6 +1,7 @@
 """Converts a test case to the bytes that a compiled kernel takes, and a launch's results back to arrays."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -142,14 +143,22 @@ class Marshal:
                 found[buffer] = tuple((cell + at, to) for cell in placement.offsets() for at, to in own)
         return found
 
-    def _header(self, path: str, adjoint: bool) -> tuple[bytes, list[tuple[int, int]]]:
-        """Return an array's `array_t`, and the offset and buffer of each pointer in it."""
+    def _view(self, path: str) -> tuple[_Placement, int]:
+        """Return where an array lies, and in which buffer. That is another array's if it is an alias."""
         placement, storage = self._arrays[path], path
         if alias := self._case.aliases.get(path):
             width, storage = cell_size(placement.type), alias.storage
             strides = tuple(width * stride for stride in alias.strides)
             placement = placement._replace(shape=alias.shape, strides=strides, start=width * alias.offset)
-        values = list(self._arrays).index(storage)
+        return placement, list(self._arrays).index(storage)
+
+    def _buffers(self) -> tuple[bytes, ...]:
+        values = (self._buffer(path, self._case.args) for path in self._arrays)
+        return *values, *(self._buffer(path, self._case.output_grads, with_arrays=False) for path in self._arrays)
+
+    def _header(self, path: str, adjoint: bool) -> tuple[bytes, list[tuple[int, int]]]:
+        """Return an array's `array_t`, and the offset and buffer of each pointer in it."""
+        placement, values = self._view(path)
         gradient = None if path in self._case.without_grad else values + len(self._arrays)
         # As under wp.Tape: the adjoint is the gradient array, which the array itself also points to.
         buffers = (None, None) if 0 in placement.shape else (gradient, None) if adjoint else (values, gradient)
@@ -197,12 +206,10 @@ class Marshal:
         layout = np.dtype([("shape", "u4", (len(case.dim),)), ("size", "u8"), ("coord_mult", "u8")], align=True)
         bounds = Param(_struct_bytes(layout, case.dim, threads, block), ())
         adjoints = (self._param(name, type_, adjoint=True) for name, type_ in params)
-        buffers = [self._buffer(path, case.args) for path in self._arrays]
-        buffers += [self._buffer(path, case.output_grads, with_arrays=False) for path in self._arrays]
         return Launch(
             params=(bounds, *(self._param(name, type_, adjoint=False) for name, type_ in params)),
             adjoints=tuple(adjoints) if backward and case.expected_grads else None,
-            buffers=tuple(buffers),
+            buffers=self._buffers(),
             reset=tuple(n for n, path in enumerate(self._arrays) if path in case.reset),
             threads=threads,
             in_order=case.in_order,
@@ -233,6 +240,10 @@ class Marshal:
 
     def arrays(self, result: LaunchResult) -> Arrays:
         return self._unpacked(result.forward[: len(self._arrays)])
+
+    def changed_array(self, before: Sequence[bytes], after: Sequence[bytes]) -> str | None:
+        """Name an array, other than a gradient, whose buffer differs."""
+        return next((path for path, old, new in zip(self._arrays, before, after, strict=False) if old != new), None)
 
     def grads(self, result: LaunchResult) -> Arrays:
         return self._unpacked((result.backward or [])[len(self._arrays) :])

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from warpmill.checking.oracle import Oracle, oracle_for
 from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.records.results import Check, CheckRequest, StoredCases
 from warpmill.records.targets import Backend
+from warpmill.reference.language.module import Module
 from warpmill.system.bounded import BoundedProcess
 
+Answer = TypeVar("Answer")
 # The oracles that the process has built, by their kernel's source.
 _Built = dict[str, Oracle]
 
@@ -25,7 +28,7 @@ class Prepared:
 
 
 class Oracles:
-    """Prepares and judges kernels' launches. Both raise OverLimitError for a kernel that needs too much memory."""
+    """Prepares and judges kernels' launches. Each raises OverLimitError for a kernel that needs too much memory."""
 
     def __init__(self, limit_mb: int) -> None:
         self._process = BoundedProcess(partial(_call, {}), limit_mb)
@@ -39,8 +42,12 @@ class Oracles:
 
     def judge(self, source: str, prepared: Prepared, results: Sequence[LaunchResult], check: Check) -> Check:
         """Return the check with the verdicts on the launches' results."""
-        judged: Check = self._process.call(_judge, source, prepared.cases, results, check)
-        return judged
+        return self.ask(source, prepared.cases, Oracle.judge, results, check)
+
+    def ask(self, source: str, cases: StoredCases, function: Callable[..., Answer], *args: object) -> Answer:
+        """Call a function with the oracle that has these test cases, and with the arguments."""
+        answer: Answer = self._process.call(_ask, source, cases, function, *args)
+        return answer
 
     def close(self) -> None:
         self._process.close()
@@ -76,8 +83,8 @@ def _why_unfit(oracle: Oracle, backend: Backend) -> str | None:
     return None
 
 
-def _judge(built: _Built, source: str, cases: StoredCases, results: Sequence[LaunchResult], check: Check) -> Check:
+def _ask(built: _Built, source: str, cases: StoredCases, function: Callable[..., object], *args: object) -> object:
     # The process that built the oracle may have been replaced since.
-    oracle = built.pop(source, None) or oracle_for(source, cases)
-    assert isinstance(oracle, Oracle), oracle
-    return oracle.judge(results, check)
+    if source not in built or built[source].stored != cases:
+        built[source] = Oracle(Module(source), cases)
+    return function(built[source], *args)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Answer, Build, Fault, Generate, Generated, Item, MachineError, Request, Stage
+from warpmill.compiler.standalone import Function, Standalone
+from warpmill.records.targets import Target
 
 # A kernel that is known to be sound. If it fails, the machine is at fault.
 CANARY = """import warp as wp
@@ -14,6 +16,11 @@ def canary(x: wp.array[float], y: wp.array[float]):
     i = wp.tid()
     y[i] = wp.sin(x[i]) * x[i]
 """
+
+
+def standalone_canary(target: Target) -> Standalone:
+    code = f'extern "C" {"__global__ " * target.for_gpu}void canary() {{}}'
+    return Standalone(parts={"canary": code}, functions={"forward": Function(name="canary", parameters=())})
 
 
 def answer_each(
@@ -47,9 +54,13 @@ def _retry_alone(compiler: CompilerProcess, request: Request[Item, Answer], item
 def pass_canary(compiler: CompilerProcess, request: Request[Item, Answer]) -> None:
     """Send the canary through the same request, and raise MachineError if it fails."""
     assert isinstance(request, Generate | Build)
-    made, fault = compiler.ask(Generate(target=request.target, arch=request.arch), [CANARY])
-    answer = fault or made[0]
-    if isinstance(request, Build) and isinstance(answer, Generated):
+    answer: Generated | Standalone | Fault
+    if isinstance(request, Build) and request.standalone:
+        answer = standalone_canary(request.target)
+    else:
+        made, fault = compiler.ask(Generate(target=request.target, arch=request.arch), [CANARY])
+        answer = fault or made[0]
+    if isinstance(request, Build) and not isinstance(answer, Fault):
         answer = compiler.ask(request, [(answer, ())])[1] or answer
     if isinstance(answer, Fault):
         # Start afresh next time, in case it is our own files that are damaged.

@@ -11,6 +11,8 @@ from warpmill.compiler.ir import block_dim, cluster_dim, has_grid_stride
 Geometry = Mapping[str, object]
 # The last two fields of Warp's launch bounds: the number of threads, and how many of them share each coordinate.
 _COUNTS = struct.Struct("QQ")
+# In `Trace.races`, this stands for shared memory in place of a buffer's number.
+SHARED_MEMORY = -1
 
 
 class Param(NamedTuple):
@@ -27,7 +29,7 @@ class Param(NamedTuple):
 class Launch:
     """A launch's inputs. The process that runs it needs no types, and never sees the expected results."""
 
-    # The launch bounds, then the arguments.
+    # The launch bounds, then the arguments. For standalone code, what its forward kernel asks for.
     params: tuple[Param, ...]
     # The arguments' adjoints, or None if the backward kernel is not to run.
     adjoints: tuple[Param, ...] | None
@@ -35,6 +37,10 @@ class Launch:
     # The buffers that get their starting bytes back between the forward and the backward kernel.
     reset: tuple[int, ...]
     threads: int
+    # False for standalone code, whose backward kernel takes `adjoints` alone and not after `params`.
+    repeats_params: bool = True
+    # Whether the host runs standalone CUDA's last block and thread first.
+    backwards: bool = False
     # False if the buffers are already as the forward kernel would leave them.
     forward: bool = True
     # Whether the threads must run one after another. Only the host can do that.
@@ -76,6 +82,22 @@ class Grid:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Trace:
+    """How the threads of a launch used its arrays."""
+
+    # The buffers in which a thread stores where another loads or stores, with no barrier between them.
+    races: list[int]
+    # Words loaded and stored by the busiest thread, and by all threads.
+    busiest: int
+    accesses: int
+    deadlocked: bool
+    # Whether it has a memory fence, with which threads can order their accesses in ways that a trace cannot follow.
+    fenced: bool
+    # Whether it relied on something that a GPU may do differently from the host.
+    doubtful: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class LaunchResult:
     """The buffers after the forward kernel, and after the backward kernel if it ran."""
 
@@ -85,3 +107,5 @@ class LaunchResult:
     output: str = ""
     # How the launch failed, if it crashed or wrote outside its arrays. `forward` is empty unless only the adjoint did.
     fault: str = ""
+    # For standalone CUDA on the host: the trace of each direction.
+    traces: dict[str, Trace] = field(default_factory=dict)

@@ -26,6 +26,8 @@ _MIN_FREE_MB = 200
 _START_SECONDS, _EXIT_SECONDS = 120, 30
 # The time limit of an unoptimized launch, which should take milliseconds. A slower one is tried again optimized.
 _PROVISIONAL_SECONDS = 4.0
+# Standalone code is never optimized, so its limit is final.
+_STANDALONE_SECONDS = 20.0
 _MAX_MESSAGE = 2000
 
 
@@ -164,7 +166,7 @@ class CompilerProcess:
         if fault is not None:
             return [], fault
         with self._launcher() as launcher:
-            return launcher.ask(protocol.Run(backend=build.backend, binary=binaries[0]), items)
+            return launcher.ask(protocol.Run(build=build, binary=binaries[0]), items)
 
     def _exchange(
         self, child: Child, request: Request[Item, Answer], items: Sequence[Item], timeout: float
@@ -176,8 +178,9 @@ class CompilerProcess:
             self._log.truncate(0)
             child.connection.send((request, items))
             while len(answers) < len(items):
-                is_provisional = stage is Stage.RUN and isinstance(request, Build) and not request.optimize
-                seconds = min(timeout, _PROVISIONAL_SECONDS) if is_provisional else timeout
+                seconds = timeout
+                if stage is Stage.RUN and isinstance(request, Build) and not request.optimize:
+                    seconds = min(timeout, _STANDALONE_SECONDS if request.standalone else _PROVISIONAL_SECONDS)
                 reply = self._receive(child, request, stage, seconds)
                 if isinstance(reply, Aborted):
                     return answers, self._fault_of_abort(stage, reply)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from warpmill.compiler.ir import Ir
 from warpmill.compiler.launch import Launch, LaunchResult
+from warpmill.compiler.standalone import Standalone
 from warpmill.errors import WarpmillError
 from warpmill.records.line_map import LineMap
 from warpmill.records.targets import ARCHS_AFTER_13_0, DEFAULT_ARCH, PTX, Backend, Compiler, Target
@@ -72,7 +73,7 @@ class Generated:
 
 
 # A kernel and its launches, of which there may be none.
-ToRun = tuple[Generated, Sequence[Launch]]
+ToRun = tuple[Generated | Standalone, Sequence[Launch]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +97,8 @@ class Build(Request[ToRun, list[LaunchResult]]):
     optimize: bool = False
     # Whether variables start at zero on the host. Warp's adjoints read a counter's slot without ever setting it.
     zero_variables: bool = False
+    # Whether the kernels are `Standalone` rather than `Generated`.
+    standalone: bool = False
 
     @property
     def target(self) -> Target:
@@ -112,7 +115,7 @@ class Build(Request[ToRun, list[LaunchResult]]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compile(Request[Sequence[Generated], bytes]):
+class Compile(Request[Sequence[Generated | Standalone], bytes]):
     """Compile each list of kernels to a binary. This first half of a build for a GPU needs no card."""
 
     first_stage = Stage.COMPILE
@@ -126,7 +129,7 @@ class Run(Request[ToRun, list[LaunchResult]]):
 
     first_stage = Stage.RUN
     answer_type = list[LaunchResult]
-    backend: Backend
+    build: Build
     binary: bytes
 
 

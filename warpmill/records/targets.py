@@ -68,6 +68,10 @@ class Backend:
     def on_gpu(self) -> bool:
         return self.launcher is Launcher.DRIVER
 
+    @property
+    def on_host(self) -> bool:
+        return self.launcher in (Launcher.LOOP, Launcher.EMULATED_GRID)
+
 
 CPU = Target(name="cpu", language="C++", suffix=".cpp", queue="cpu", block_dim=1, for_gpu=False)
 CUDA = Target(name="cuda", language="CUDA", suffix=".cu", queue="gpu", block_dim=256, for_gpu=True)

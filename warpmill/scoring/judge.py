@@ -9,9 +9,10 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from warpmill.compiler.ir import interfaces
+from warpmill.compiler.launch import SHARED_MEMORY, Trace
 from warpmill.compiler.protocol import MachineError
 from warpmill.records.states import Verdict
-from warpmill.scoring.protocol import SANDBOX_LOST, SHARED_MEMORY, Report, Trace
+from warpmill.scoring.protocol import SANDBOX_LOST, Report
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Question, Rules, Score
 from warpmill.scoring.runner import Runner
 from warpmill.scoring.trials import trials_for

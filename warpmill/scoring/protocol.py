@@ -11,12 +11,10 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from warpmill.compiler.ir import Interface
-from warpmill.compiler.launch import Launch
+from warpmill.compiler.launch import Launch, Trace
 from warpmill.compiler.protocol import Generated
 from warpmill.records.targets import Target
 
-# In `Trace.races`, this stands for shared memory in place of a buffer's number.
-SHARED_MEMORY = -1
 SANDBOX_LOST = "it brought down the sandbox"
 
 
@@ -71,21 +69,6 @@ class _FromSandbox(BaseModel):
     """A record that travels as JSON, because nothing from a sandbox may be unpickled."""
 
     model_config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex")
-
-
-class Trace(_FromSandbox):
-    """How the threads of a launch used its arrays."""
-
-    # The buffers in which a thread stores where another loads or stores, with no barrier between them.
-    races: list[int]
-    # Words loaded and stored by the busiest thread, and by all threads.
-    busiest: int
-    accesses: int
-    deadlocked: bool
-    # Whether it has a memory fence, with which threads can order their accesses in ways that a trace cannot follow.
-    fenced: bool
-    # Whether it relied on something that a GPU may do differently from the host.
-    doubtful: bool
 
 
 class Run(_FromSandbox):

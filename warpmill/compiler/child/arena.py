@@ -116,7 +116,7 @@ class Arena:
         if launch.adjoints is None:
             return LaunchResult(forward=forward, backward=None, output=output.getvalue())
         self._write([launch.buffers[n] if n in launch.reset else buffer for n, buffer in enumerate(forward)])
-        with self._pointers_to(launch.params + launch.adjoints) as params:
+        with self._pointers_to(launch.params * launch.repeats_params + launch.adjoints) as params:
             call("backward", params)
         return LaunchResult(forward=forward, backward=self._read(), output=output.getvalue())
 

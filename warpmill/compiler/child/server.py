@@ -14,6 +14,7 @@ from typing import Any
 
 import warp as wp
 
+from warpmill.compiler.child import standalone
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import bundle, loaded
 from warpmill.compiler.child.toolchain import Toolchain, zig_programs
@@ -24,7 +25,6 @@ from warpmill.compiler.protocol import (
     Compile,
     Describe,
     Generate,
-    Generated,
     Gpu,
     Platform,
     Request,
@@ -34,7 +34,6 @@ from warpmill.compiler.protocol import (
 )
 from warpmill.compiler.sandbox import replies
 from warpmill.compiler.sandbox.entry import enter_sandbox, limit_resources
-from warpmill.records.targets import Backend
 from warpmill.system.processes import end_with_parent
 from warpmill.system.scratch import HEADER_FOLDER, WORK_FOLDER
 
@@ -66,14 +65,17 @@ def _platform() -> Platform:
     )
 
 
-def _compile(toolchain: Toolchain, build: Build, kernels: Sequence[Generated]) -> Path:
+def _compile(toolchain: Toolchain, build: Build, kernels: Sequence[Any]) -> Path:
+    if build.standalone:
+        return toolchain.compile(standalone.bundle(kernels, build.backend), build)
     unit = bundle([kernel.ir for kernel in kernels], build.backend)
     return toolchain.compile(unit, build, kernels[0].links)
 
 
-def _run(backend: Backend, binary: Path, items: Sequence[ToRun]) -> Iterator[object]:
+def _run(build: Build, binary: Path, items: Sequence[Any]) -> Iterator[object]:
+    backend, kernels = build.backend, [kernel for kernel, _ in items]
     assert backend.launcher is not None
-    with loaded(binary, backend) as run:
+    with standalone.loaded(binary, backend, kernels) if build.standalone else loaded(binary, backend) as run:
         for position, (kernel, launches) in enumerate(items):
             yield [run(position, kernel, launch) for launch in launches]
 
@@ -82,7 +84,7 @@ def _build(toolchain: Toolchain, build: Build, items: Sequence[ToRun]) -> Iterat
     binary = _compile(toolchain, build, [kernel for kernel, _ in items])
     if any(launches for _, launches in items):
         yield Stage.RUN
-        yield from _run(build.backend, binary, items)
+        yield from _run(build, binary, items)
     else:
         yield from ([] for _ in items)
 
@@ -95,10 +97,10 @@ def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[A
             return _build(toolchain, request, items)
         case Compile(build=build):
             return (_compile(toolchain, build, kernels).read_bytes() for kernels in items)
-        case Run(backend=backend, binary=binary):
-            path = toolchain.folder / f"module{backend.suffix}"
+        case Run(build=build, binary=binary):
+            path = toolchain.folder / f"module{build.backend.suffix}"
             path.write_bytes(binary)
-            return _run(backend, path, items)
+            return _run(build, path, items)
         case Describe():
             return iter([_platform()])
     # Imported only now, since most processes never get such a request.

@@ -23,13 +23,16 @@ from warpmill.records.targets import Compiler
 # GlobalISel would be a little faster, but is experimental on x86-64, so it could fail sound kernels.
 _ZIG_FLAGS = (
     "-cc1 -triple x86_64-unknown-linux-gnu -target-feature +f16c -mrelocation-model pic -pic-level 2"
-    " -std=c++17 -fms-extensions -fdeclspec -DNDEBUG -O0 -disable-free"
+    " -std=c++17 -DNDEBUG -O0 -disable-free"
 )
+_ZIG_FLAGS_FOR_WARP = ("-fms-extensions", "-fdeclspec", "-I", HEADER_FOLDER)
 # Warp's flags for NVRTC, and --Ofast-compile. That can spoil a process's later builds, so this PTX is never run.
 _NVRTC_FLAGS = (
-    "--std=c++17 -DNDEBUG -DWP_ENABLE_MATHDX=1 --fmad=true --device-as-default-execution-space"
-    " --extra-device-vectorization --restrict --diag-suppress=177,550 --Ofast-compile=max"
+    "--std=c++17 -DNDEBUG --fmad=true --extra-device-vectorization --restrict --diag-suppress=177,550"
+    " --Ofast-compile=max"
 )
+# Standalone code must do without these, and so say `__device__` itself.
+_NVRTC_FLAGS_FOR_WARP = (f"-I{HEADER_FOLDER}", "-DWP_ENABLE_MATHDX=1", "--device-as-default-execution-space")
 _NVRTC_OUT_OF_MEMORY = 1
 _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
@@ -57,7 +60,7 @@ def zig_programs() -> list[Path]:
 
 def _run_zig_clang(flags: str, *arguments: str | Path) -> None:
     (program,) = zig_programs()
-    status = subprocess.run([program, *_ZIG_FLAGS.split(), *flags.split(), "-I", HEADER_FOLDER, *arguments]).returncode
+    status = subprocess.run([program, *_ZIG_FLAGS.split(), *flags.split(), *arguments]).returncode
     if status == -signal.SIGKILL:
         raise OSError("Clang was killed by SIGKILL")
     if status:
@@ -80,10 +83,10 @@ def _nvrtc_output(program: ctypes.c_void_p, what: str) -> bytes:
     return text.value
 
 
-def _run_nvidia_nvrtc(code: str, output: Path, arch: int) -> None:
-    words = [f"--gpu-architecture=compute_{arch}", f"-I{HEADER_FOLDER}", *_NVRTC_FLAGS.split()]
+def _run_nvidia_nvrtc(unit: Unit, output: Path, arch: int) -> None:
+    words = [f"--gpu-architecture=compute_{arch}", *_NVRTC_FLAGS.split(), *_NVRTC_FLAGS_FOR_WARP * unit.uses_warp]
     flags = [word.encode() for word in words]
-    program = ctypes.c_void_p()
+    program, code = ctypes.c_void_p(), unit.head + unit.body
     _nvrtc().nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"module.cu", 0, None, None)
     try:
         status = _nvrtc().nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
@@ -102,20 +105,24 @@ class Toolchain:
     folder: Path
     # Holds Clang's precompiled headers, which take seconds to make and outlive this process.
     header_dir: Path
-    # Use only Warp's own compilers, because this process's sandbox can start no program.
+    # Whether this process's sandbox can start no program, and so not Zig's. IR then gets only Warp's own compilers.
     in_process: bool = False
 
     def compile(self, unit: Unit, build: Build, links: Links = ((), ())) -> Path:
         """Compile the unit and return the binary's path. Diagnostics go to stderr, which the parent reads."""
         binary = self.folder / f"module{build.backend.suffix}"
         extra = " -ftrivial-auto-var-init=zero" * build.zero_variables
-        match build.backend.compiler if self.in_process else build.compiler:
+        if not unit.uses_warp:
+            # A variable that is never set holds NaN or a huge number, and so shows in the results.
+            extra = " -ftrivial-auto-var-init=pattern"
+        only_own = self.in_process and (unit.uses_warp or build.compiler is Compiler.ZIG_CLANG)
+        match build.backend.compiler if only_own else build.compiler:
             case Compiler.ZIG_CLANG:
                 self._zig_clang(unit, binary, extra)
             case Compiler.CLANG:
                 self._clang(unit, binary, build.optimize, extra)
             case Compiler.NVIDIA_NVRTC:
-                _run_nvidia_nvrtc(unit.head + unit.body, binary, build.arch)
+                _run_nvidia_nvrtc(unit, binary, build.arch)
             case Compiler.NVRTC:
                 self._nvrtc(unit, binary, build, links)
         return binary
@@ -129,20 +136,25 @@ class Toolchain:
         compile_cuda(source, binary, build.arch, level, links, precompile)
 
     def _zig_clang(self, unit: Unit, binary: Path, extra: str) -> None:
-        flags = f"{_CHEAP_FLAGS} -disable-llvm-passes"
+        flags, for_warp = f"{_CHEAP_FLAGS} {self._passes(unit)}", _ZIG_FLAGS_FOR_WARP * unit.uses_warp
         if unit.has_usual_head:
             header = self._header(unit, Compiler.ZIG_CLANG)
             if not header.with_suffix(".pch").exists():
-                _run_zig_clang(flags, "-emit-pch", "-o", header.with_suffix(".pch"), "-x", "c++-header", header)
+                output = ("-emit-pch", "-o", header.with_suffix(".pch"))
+                _run_zig_clang(flags, *for_warp, *output, "-x", "c++-header", header)
             flags += f" -include-pch {header.with_suffix('.pch')}"
-        _run_zig_clang(flags + extra, "-emit-obj", "-o", binary, self._source(unit))
+        _run_zig_clang(flags + extra, *for_warp, "-emit-obj", "-o", binary, self._source(unit))
+
+    def _passes(self, unit: Unit) -> str:
+        """Return the flags that leave an unoptimized build only the passes that it needs."""
+        if not unit.traced:
+            return "-disable-llvm-passes"
+        return f"{_TRACING_FLAGS} -fsanitize-ignorelist={_write_once(self.header_dir / 'untraced', _UNTRACED)}"
 
     def _clang(self, unit: Unit, binary: Path, optimize: bool, extra: str) -> None:
         flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if optimize else (_CHEAP_FLAGS, 0)
-        if unit.traced:
-            flags += f" {_TRACING_FLAGS} -fsanitize-ignorelist={_write_once(self.header_dir / 'untraced', _UNTRACED)}"
-        elif not optimize:
-            flags += " -disable-llvm-passes"
+        if unit.traced or not optimize:
+            flags += f" {self._passes(unit)}"
         if unit.has_usual_head:
             flags += f" -include-pch {self._precompiled(unit, flags, level)}"
         compile_cpp(self._source(unit), binary, flags + extra, level, unit.block_dim, None)

@@ -16,9 +16,13 @@ class Unit:
     headers: tuple[str, ...] = ()
     # Whether every load and store is to call a function of native/tracing.h.
     traced: bool = False
+    # False for standalone code, which gets only `headers`.
+    uses_warp: bool = True
 
     @property
     def head(self) -> str:
+        if not self.uses_warp:
+            return "".join(f'#include "{include_path(name)}"\n' for name in self.headers)
         lines = [] if self.has_bfloat16 else ["#define WP_NO_BFLOAT16"]
         lines += [f"#define WP_TILE_BLOCK_DIM {self.block_dim}", "#define WP_NO_CRT"]
         # The race detector must see Warp's own barriers too.
@@ -29,7 +33,7 @@ class Unit:
     @property
     def has_usual_head(self) -> bool:
         """Whether the head is common enough to be worth precompiling."""
-        return not self.has_bfloat16 and self.block_dim in (CPU.block_dim, CUDA.block_dim)
+        return self.uses_warp and not self.has_bfloat16 and self.block_dim in (CPU.block_dim, CUDA.block_dim)
 
 
 def include_path(header: str) -> Path:

@@ -9,13 +9,13 @@ from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import call_with_pointers, loop, on_gpu, signature_check
 from warpmill.compiler.child.toolchain import Toolchain
+from warpmill.compiler.child.tracing import Tracer
 from warpmill.compiler.child.units import Unit
 from warpmill.compiler.child.warp_private.binaries import header_names, loaded_on_host, module_header
 from warpmill.compiler.child.warp_private.modules import NativeSnippetError, without_native_snippets
 from warpmill.compiler.ir import Interface, block_dim, interfaces, needs_whole_blocks
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.records.targets import CUDA, CUDA_ON_HOST, GPU, NATIVE, PTX, Target
-from warpmill.scoring.child.tracing import Tracer
 from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, Step, Translate
 from warpmill.scoring.replies.cpp import COMMENT, STRING
 
@@ -65,7 +65,7 @@ def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Itera
             # Warp's tiles on the host depend on the order of their threads.
             tracer = Tracer(install, arena, reversed_order=position % 2 == 1 and not needs_whole_blocks(code))
             result = arena.run(lambda _, params: entry(params))
-            trace = tracer.trace(unit.block_dim if target.for_gpu else None)
+            trace = tracer.trace(block_dim(code) if target.for_gpu else None)
             report.runs.append(Run(buffers=result.backward or result.forward, trace=trace))
             yield
 
@@ -127,7 +127,7 @@ def _unit_for_host(code: str, function: Interface, target: Target) -> Unit:
         headers: tuple[str, ...] = ("blocks.h", "intrinsics.h")
         launch = (
             f"warpmill::run_blocks((({function.param_types[0]}*)p[0])->size, {block_dim(code)},"
-            f" warpmill::mark_after_shared<>(), [=] {{ {call_with_pointers(function)}; }});"
+            f" [=] {{ {call_with_pointers(function)}; }});"
         )
     else:
         headers = ("tracing.h",)

@@ -2,31 +2,20 @@
 #pragma once
 #include "tracing.h"
 
-// The unit's head gave Warp's own barriers another name, which is defined below.
+// A unit with Warp's headers gave Warp's own barriers another name, which is defined below.
 #undef wp_cpu_tile_sync
 extern "C" void wp_cpu_tile_sync();
 #include "grid.h"
 
-// One block runs at a time, so one copy will do. The section keeps all of them together, between two marks.
-#define __shared__ static __attribute__((section(".data.warpmill_shared")))
+// One block runs at a time, so one copy will do. The section keeps all of them together, and the loader marks its ends.
+#define __shared__ static __attribute__((section("warpmill_shared")))
+extern "C" char __start_warpmill_shared[], __stop_warpmill_shared[];
+__attribute__((section("warpmill_shared"), used)) char warpmill_never_empty;
 constexpr int warpSize = 32;
 
 #pragma clang attribute push(__attribute__((no_sanitize("thread"))), apply_to = function)
 
 namespace warpmill {
-
-char* mark_before_shared()
-{
-    __shared__ char mark;
-    return &mark;
-}
-
-// Clang emits templates last, in the order of their first use. The launcher's use comes after the whole answer.
-template <int = 0> static char* mark_after_shared()
-{
-    __shared__ char mark;
-    return &mark;
-}
 
 struct Block {
     uint32_t running, arrived, yes_votes, last_voters, last_yes_votes;
@@ -47,7 +36,7 @@ inline void resume()
 {
     if (stored_size)
         finish_store();
-    thread = blockIdx.x * WP_TILE_BLOCK_DIM + threadIdx.x;
+    thread = blockIdx.x * blockDim.x + threadIdx.x, warp_of_thread = warp();
 }
 
 // Warp's barrier ends when every thread that has not returned is in it, so each of the others gets a turn.
@@ -164,9 +153,9 @@ inline void end_thread()
             release_lanes_if_complete(mask);
 }
 
-template <class Kernel> void run_blocks(size_t threads, unsigned block_dim, char* last_mark, Kernel kernel)
+template <class Kernel> void run_blocks(size_t threads, unsigned block_dim, Kernel kernel)
 {
-    shared_memory = mark_before_shared(), shared_memory_end = last_mark;
+    shared_memory = __start_warpmill_shared, shared_memory_end = __stop_warpmill_shared;
     reversed = trace->reversed;
     run_grid((threads + block_dim - 1) / block_dim, block_dim, [&] {
         if (!block.running)
@@ -216,7 +205,7 @@ WARPMILL_SHUFFLE(__shfl_xor_sync, own ^ by)
 #define WARPMILL_FOLD(Result, name, start, step) \
     template <class T> Result name(unsigned mask, T value) \
     { \
-        return warpmill::fold_lanes(mask, value, start, [=](uint32_t so_far, T other, int lane) { return step; }); \
+        return warpmill::fold_lanes(mask, value, start, [=](unsigned so_far, T other, int lane) { return step; }); \
     }
 WARPMILL_FOLD(unsigned, __ballot_sync, 0, so_far | (unsigned)!!other << lane)
 WARPMILL_FOLD(int, __any_sync, 0, so_far || other)

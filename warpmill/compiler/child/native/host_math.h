@@ -55,6 +55,16 @@ template <int = 0> long lroundf(float x) { return roundf(x); }
 template <int = 0> long lrint(double x) { return rint(x); }
 template <int = 0> long lrintf(float x) { return rintf(x); }
 template <class A> A modf(A x, A* whole) { return x - (*whole = trunc(x)); }
+template <class A> A frexp(A x, int* exponent)
+{
+    if (x == 0 || !__builtin_isfinite(x))
+        return *exponent = 0, x;
+    *exponent = (int)floor(log2(fabs((double)x))) + 1;
+    // The logarithm of a number just under a power of two is rounded up.
+    *exponent -= fabs(ldexp((double)x, -*exponent)) < 0.5;
+    return ldexp((double)x, -*exponent);
+}
+template <int = 0> float frexpf(float x, int* exponent) { return frexp(x, exponent); }
 template <int = 0> float modff(float x, float* whole) { return modf(x, whole); }
 template <class A> void sincos(A x, A* sine, A* cosine) { *sine = sin(x), *cosine = cos(x); }
 template <int = 0> void sincosf(float x, float* sine, float* cosine) { sincos(x, sine, cosine); }

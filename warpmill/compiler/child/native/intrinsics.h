@@ -26,7 +26,10 @@ WARPMILL_VECTORS(char, signed char) WARPMILL_VECTORS(uchar, unsigned char) WARPM
 WARPMILL_VECTORS(ushort, unsigned short) WARPMILL_VECTORS(int, int) WARPMILL_VECTORS(long, long)
 WARPMILL_VECTORS(ulong, unsigned long) WARPMILL_VECTORS(longlong, long long)
 WARPMILL_VECTORS(ulonglong, unsigned long long) WARPMILL_VECTORS(double, double)
-// Warp defines float4, and grid.h uint3.
+// grid.h defines uint3. Warp's headers, where they are used, define float4.
+#ifndef WP_TILE_BLOCK_DIM
+struct float4 { float x, y, z, w; };
+#endif
 struct float3 { float x, y, z; };
 struct uint4 { unsigned x, y, z, w; };
 WARPMILL_VECTOR_1_2(float, float) WARPMILL_MAKE_3_4(float, float)
@@ -42,11 +45,12 @@ WARPMILL_VECTOR_1_2(uint, unsigned) WARPMILL_MAKE_3_4(uint, unsigned)
     inline long long ll##name(long long a, long long b) { return name(a, b); }
 WARPMILL_EXTREME(min, <) WARPMILL_EXTREME(max, >)
 
+#define WARPMILL_PI 3.14159265358979323846
 WARPMILL_MATH_1(rsqrt, 1 / sqrt(x))
 WARPMILL_MATH_1(rcbrt, 1 / cbrt(x))
-WARPMILL_MATH_1(sinpi, sin(M_PI * x))
-WARPMILL_MATH_1(cospi, cos(M_PI * x))
-WARPMILL_MATH_1(normcdf, erfc(-x * M_SQRT1_2) / 2)
+WARPMILL_MATH_1(sinpi, sin(WARPMILL_PI * x))
+WARPMILL_MATH_1(cospi, cos(WARPMILL_PI * x))
+WARPMILL_MATH_1(normcdf, erfc(-x / sqrt(2.0)) / 2)
 WARPMILL_MATH_2(rhypot, 1 / hypot(x, y))
 template <class T> T norm3d(T x, T y, T z) { return sqrt(x * x + y * y + z * z); }
 template <class T> T norm4d(T x, T y, T z, T w) { return sqrt(x * x + y * y + z * z + w * w); }

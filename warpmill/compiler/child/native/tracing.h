@@ -5,6 +5,9 @@
 
 namespace warpmill {
 
+using uint32_t = unsigned;
+using uint64_t = unsigned long long;
+
 struct Access {
     // What a load found, or what a store left.
     uint32_t offset, value, thread;
@@ -23,10 +26,11 @@ struct Trace {
     bool doubtful;
 };
 
-static Trace* trace;
+// Until a launch is traced, nothing is logged.
+static Trace no_trace, *trace = &no_trace;
 static char *shared_memory, *shared_memory_end;
 // Who is running.
-static uint32_t thread, block_barriers, warp_barriers[32];
+static uint32_t thread, warp_of_thread, block_barriers, warp_barriers[32];
 // A hook comes before its store, so the value is read at the next one.
 static const char* stored_at;
 static size_t stored_size;
@@ -57,7 +61,7 @@ inline void record(const void* pointer, size_t size, bool is_store)
     if ((size_t)(trace->end - trace->next) <= size / 4)
         return;
     uint32_t offset = address - (is_shared ? shared_memory : trace->arrays);
-    uint32_t warp = warp_barriers[thread % WP_TILE_BLOCK_DIM / 32];
+    uint32_t warp = warp_barriers[warp_of_thread];
     for (uint32_t at = 0; at < size; at += 4)
         *trace->next++ = { offset + at, word_at(address + at, size - at), thread, block_barriers, warp, is_store, is_shared };
     if (is_store)
@@ -92,7 +96,7 @@ void* __tsan_memmove(void* to, const void* from, size_t size)
 
 void* __tsan_memcpy(void* to, const void* from, size_t size) { return __tsan_memmove(to, from, size); }
 
-WP_API void warpmill_trace(warpmill::Trace* trace) { warpmill::trace = trace; }
+__attribute__((visibility("default"))) void warpmill_trace(warpmill::Trace* trace) { warpmill::trace = trace; }
 }
 
 #pragma clang attribute pop

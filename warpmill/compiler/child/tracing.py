@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpmill.compiler.child.arena import Arena
-from warpmill.scoring.protocol import SHARED_MEMORY, Trace
+from warpmill.compiler.launch import SHARED_MEMORY, Trace
 
 _MOST_ACCESSES = 1 << 20
 _WARP_SIZE = 32

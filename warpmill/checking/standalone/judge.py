@@ -1,0 +1,114 @@
+"""Prepares the launches of a kernel's standalone code, and judges their results. Only here does such code pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from warpmill.checking.oracle import Oracle, circumstances
+from warpmill.checking.standalone.marshal import PlainMarshal, bound
+from warpmill.compiler.launch import SHARED_MEMORY, Launch, LaunchResult
+from warpmill.compiler.standalone import Standalone
+from warpmill.records.standalone import StandaloneCode
+from warpmill.records.targets import Target
+from warpmill.reference.case import Case
+from warpmill.reference.compare import backward_mismatch, forward_mismatch
+from warpmill.reference.machine.types import UnsupportedError
+from warpmill.standalone.signature import SignatureError, function_name, read_signature
+
+_NO_GRADIENTS = "its test case has no gradients to compare"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdicts:
+    """What a check found out about standalone code."""
+
+    forward: bool = False
+    backward: bool = False
+    # What is wrong with the first text that did not pass: a compiler's errors, or the launch and its mismatch.
+    failure: str | None = None
+    # Why the first text that did not pass could not be tested, which is no fault of that text.
+    untested: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runnable:
+    """Standalone code that is ready for the compiler process."""
+
+    text: Standalone
+    launches: list[Launch]
+    # The verdicts if all goes well.
+    at_best: Verdicts
+
+    def without_backward(self, failure: str) -> "Runnable":
+        parts = {name: part for name, part in self.text.parts.items() if name != "backward"}
+        return Runnable(
+            text=Standalone(parts=parts, functions={"forward": self.text.functions["forward"]}),
+            launches=[replace(launch, adjoints=None) for launch in self.launches],
+            at_best=Verdicts(forward=True, failure=failure),
+        )
+
+
+def why_no_gradient(case: Case, on_gpu: bool) -> str | None:
+    """Say why no backward kernel could pass on this ordinary case, or return None if one can."""
+    if case.note or not case.expected_grads:
+        return case.note or _NO_GRADIENTS
+    return "on a GPU its results land in slots that vary" if on_gpu and case.in_order else None
+
+
+def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) -> Runnable | Verdicts:
+    """Bind the code's kernels and lay out every launch, or return the verdicts on code that cannot be launched."""
+    module, parts, kernels = oracle.module, {"prelude": code.prelude}, {}
+    untested = None if code.backward is None else why_no_gradient(oracle.case, on_gpu)
+    at_best = Verdicts(forward=True, backward=code.backward is not None and not untested, untested=untested)
+    for direction, text in (("forward", code.forward), ("backward", code.backward))[: 1 + at_best.backward]:
+        try:
+            signature = read_signature(text or "", function_name(module.kernel.name, direction), code.text)
+            if not signature.has_c_linkage:
+                raise SignatureError(f'`{signature.name}` must be `extern "C"`')
+            kernels[direction] = bound(signature, module, oracle.case, target, backward=direction == "backward")
+            parts[direction] = text or ""
+        except SignatureError as error:
+            if direction == "forward":
+                return Verdicts(failure=str(error))
+            at_best = Verdicts(forward=True, failure=str(error))
+    backward = kernels["backward"].bindings if at_best.backward else None
+    try:
+        marshals = [PlainMarshal(module, case) for case in oracle.cases]
+        launches = [marshal.plain_launch(kernels["forward"].bindings, backward) for marshal in marshals]
+    except UnsupportedError as error:
+        return Verdicts(untested=str(error))
+    functions = {direction: kernel.function for direction, kernel in kernels.items()}
+    return Runnable(text=Standalone(parts=parts, functions=functions), launches=launches, at_best=at_best)
+
+
+def _failure(oracle: Oracle, marshal: PlainMarshal, case: Case, result: LaunchResult, direction: str) -> str | None:
+    """Say how one direction of one launch went wrong, or return None if it is right."""
+    trace, where = result.traces.get(direction), case.where
+    if direction == "forward":
+        mismatch, changed = forward_mismatch(case, marshal.arrays(result)), None
+    elif result.backward is not None:
+        mismatch = backward_mismatch(case, marshal.grads(result))
+        changed = marshal.changed_array(result.forward, result.backward)
+    else:
+        return None
+    if trace and trace.deadlocked:
+        words = "its threads wait at different barriers"
+    elif mismatch:
+        words, where = str(mismatch), circumstances(oracle.module, case, mismatch)
+    elif changed:
+        words = f"the backward pass changes `{changed}`, and should change only gradients"
+    elif trace and trace.races:
+        buffer = max(trace.races)
+        words = f"its threads race on {'shared memory' if buffer == SHARED_MEMORY else f'`{marshal.name_of(buffer)}`'}"
+    else:
+        return None
+    return f"where {where}: {words}" if where else words
+
+
+def judge(oracle: Oracle, results: Sequence[LaunchResult], at_best: Verdicts) -> Verdicts:
+    """Compare the results of every launch with its test case."""
+    marshals = [PlainMarshal(oracle.module, case) for case in oracle.cases]
+    for direction in ("forward", "backward"):
+        for marshal, case, result in zip(marshals, oracle.cases, results, strict=True):
+            if failure := _failure(oracle, marshal, case, result, direction):
+                return Verdicts(forward=direction == "backward", failure=failure)
+    return at_best

@@ -1,0 +1,105 @@
+"""Compiles and launches many kernels' standalone code together, and has the results judged."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from warpmill.checking.oracles import Oracles
+from warpmill.checking.standalone.judge import Runnable, Verdicts, judge, prepare
+from warpmill.compiler.isolation import answer_each
+from warpmill.compiler.launch import LaunchResult
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.protocol import Build, Fault, Stage
+from warpmill.records.results import StoredCases
+from warpmill.records.standalone import StandaloneCode
+from warpmill.records.targets import DEFAULT_ARCH, Backend, Target
+from warpmill.system.bounded import OverLimitError
+
+
+@dataclass(kw_only=True)
+class Attempt:
+    """One text of one kernel, and how far its check has come."""
+
+    source: str
+    cases: StoredCases
+    code: StandaloneCode
+    # None once nothing of it can pass.
+    runnable: Runnable | None = None
+    verdicts: Verdicts = field(default_factory=Verdicts)
+    # Whether it is untested only because of this machine's memory limit.
+    over_limit: bool = False
+
+    def end(self, verdicts: Verdicts) -> None:
+        self.runnable, self.verdicts = None, verdicts
+
+
+def backends_for(target: Target, on_gpu: bool) -> tuple[Backend, ...]:
+    """List the backends that must all accept a text. Before a card comes the host, where races show."""
+    return target.backends(has_gpu=False) + (target.backends(has_gpu=True) if on_gpu and target.for_gpu else ())
+
+
+def _in_words(fault: Fault, build: Build) -> str:
+    if fault.stage is Stage.COMPILE:
+        return f"it does not compile for {build.backend.name}: {fault.message}"
+    return f"a launch fails on {build.backend.name}: {fault.message}"
+
+
+def _build(compiler: CompilerProcess, build: Build, runnables: Sequence[Runnable]) -> list[list[LaunchResult] | str]:
+    """Return the results of each text's launches, or else how it failed."""
+    items = [(each.text, each.launches if build.backend.launcher else []) for each in runnables]
+    answers = answer_each(compiler, build, items)
+    return [_in_words(answer, build) if isinstance(answer, Fault) else answer for answer in answers]
+
+
+def _run_on(compiler: CompilerProcess, oracles: Oracles, build: Build, attempts: Sequence[Attempt]) -> None:
+    """Take the attempts through one backend. What fails is tried again without its backward text."""
+    alive, again = [(each, each.runnable) for each in attempts if each.runnable], []
+    for (attempt, runnable), answer in zip(alive, _build(compiler, build, [each for _, each in alive]), strict=True):
+        if isinstance(answer, str) and runnable.at_best.backward:
+            attempt.runnable = runnable.without_backward(answer)
+            again.append(attempt)
+        elif isinstance(answer, str):
+            attempt.end(Verdicts(failure=answer))
+        elif build.backend.launcher:
+            _judge(oracles, attempt, runnable, answer)
+    if again:
+        _run_on(compiler, oracles, build, again)
+
+
+def _judge(oracles: Oracles, attempt: Attempt, runnable: Runnable, results: list[LaunchResult]) -> None:
+    try:
+        attempt.verdicts = oracles.ask(attempt.source, attempt.cases, judge, results, runnable.at_best)
+    except OverLimitError as error:
+        attempt.verdicts, attempt.over_limit = Verdicts(untested=str(error)), True
+    if not attempt.verdicts.forward:
+        attempt.runnable = None
+    elif attempt.verdicts != runnable.at_best:
+        attempt.runnable = runnable.without_backward(attempt.verdicts.failure or "")
+
+
+def run_attempts(
+    compiler: CompilerProcess, oracles: Oracles, target: Target, arch: int, on_gpu: bool, attempts: Sequence[Attempt]
+) -> None:
+    """Give each attempt its verdicts."""
+    for attempt in attempts:
+        try:
+            prepared = oracles.ask(attempt.source, attempt.cases, prepare, attempt.code, target, on_gpu)
+        except OverLimitError as error:
+            prepared, attempt.over_limit = Verdicts(untested=str(error)), True
+        if isinstance(prepared, Runnable):
+            attempt.runnable = prepared
+        else:
+            attempt.end(prepared)
+    for backend in backends_for(target, on_gpu):
+        _run_on(compiler, oracles, Build(backend=backend, arch=arch, standalone=True), attempts)
+
+
+def check_texts(
+    compiler: CompilerProcess, target: Target, kernels: Sequence[tuple[str, StoredCases, StandaloneCode]]
+) -> list[Verdicts]:
+    """Check standalone texts, each given with its kernel's source and test cases. CUDA runs on the compiler's GPU."""
+    attempts = [Attempt(source=source, cases=cases, code=code) for source, cases, code in kernels]
+    on_gpu = target.for_gpu and compiler.gpu is not None
+    with closing(Oracles(compiler.settings.memory_limit_mb)) as oracles:
+        run_attempts(compiler, oracles, target, compiler.card.arch if on_gpu else DEFAULT_ARCH, on_gpu, attempts)
+    return [attempt.verdicts for attempt in attempts]
