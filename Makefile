@@ -61,7 +61,7 @@ bench: .venv/installed-dev
 	for name in speed scaling capacity; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 bench-all: bench
-	for name in variety outcomes launches mutation overloads chaos real captured derived reduction scorer; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in variety held_out outcomes launches mutation overloads chaos real captured derived reduction scorer; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error Python 3.11 or newer is needed; name it with PYTHON=/path/to/python))

@@ -1,85 +1,124 @@
-"""One pass over a training set, with the loss on the completions alone."""
+"""One pass over a training set, with the loss on the completions alone. It goes on from its last checkpoint."""
 
-import json
 import random
 import time
-from collections import defaultdict
+from statistics import fmean
 
-import pyarrow.parquet as pq
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, get_wsd_schedule
+from torch import nn
+
+from benchmarks.teaching.settings import read_lines, write_lines
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 IGNORED = -100
-# Rows are padded to a multiple of this, so that there are few shapes to compile for.
-LENGTH_STEP = 128
+SECONDS_BETWEEN_CHECKPOINTS = 120
+# Batches are made of rows of about one length, from among this many that follow each other.
+SORTED_ROWS = 256
 
 
-def examples(path, tokenizer):
-    """Each row's tokens, and how many of them are its prompt."""
-    rows = pq.read_table(path, columns=["prompt", "completion"]).to_pydict()
-    prompts, completions = (tokenizer(rows[key], return_attention_mask=False).input_ids for key in rows)
+class Adapted(nn.Module):
+    """A frozen linear layer, plus a trained one of low rank that starts at zero (LoRA)."""
+
+    def __init__(self, base, rank):
+        super().__init__()
+        self.base = base
+        self.down = nn.Linear(base.in_features, rank, bias=False, device=DEVICE)
+        self.up = nn.Linear(rank, base.out_features, bias=False, device=DEVICE)
+        nn.init.zeros_(self.up.weight)
+
+    def forward(self, x):
+        return self.base(x).add_(self.up(self.down(x)))
+
+    @torch.no_grad()
+    def merged(self):
+        self.base.weight += self.up.weight @ self.down.weight
+        return self.base
+
+
+def replace_layers(model, kind, replacement):
+    for parent in list(model.model.modules()):
+        for name, layer in list(parent.named_children()):
+            if isinstance(layer, kind):
+                setattr(parent, name, replacement(layer))
+
+
+def examples(rows, tokenizer):
+    """Return each row's tokens, and how many of them are its prompt."""
+    prompts, completions = (tokenizer([row[key] for row in rows]).input_ids for key in ("prompt", "completion"))
     return [([*a, *b, tokenizer.eos_token_id], len(a)) for a, b in zip(prompts, completions, strict=True)]
 
 
-def batches(rows, batch_tokens):
-    """Of rows that are about equally long, in a random order."""
-    rng, by_length = random.Random(0), defaultdict(list)
-    for row in rng.sample(rows, len(rows)):
-        by_length[-(-len(row[0]) // LENGTH_STEP) * LENGTH_STEP].append(row)
-    found = []
-    for length, alike in by_length.items():
-        size = max(1, batch_tokens // length)
-        found += [(length, alike[start : start + size]) for start in range(0, len(alike), size)]
-    return rng.sample(found, len(found))
+def batches(rows, most_tokens):
+    """Group the rows into steps. The order is random only nearby, so that a row's repeats stay far apart."""
+    rng, steps = random.Random(0), []
+    window = SORTED_ROWS if most_tokens > max(len(tokens) for tokens, _ in rows) else 1
+    for start in range(0, len(rows), window):
+        near = [[]]
+        for row in sorted(rows[start : start + window], key=lambda row: len(row[0])):
+            if near[-1] and (len(near[-1]) + 1) * len(row[0]) > most_tokens:
+                near.append([])
+            near[-1].append(row)
+        steps += rng.sample(near, len(near))
+    return steps
 
 
-def tensors(length, rows):
-    """Padding comes last, where causal attention needs no mask for it."""
-    inputs, targets = torch.zeros(len(rows), length, dtype=torch.long), torch.full((len(rows), length), IGNORED)
-    for n, (tokens, asked) in enumerate(rows):
-        inputs[n, : len(tokens)] = torch.tensor(tokens)
-        targets[n, asked - 1 : len(tokens) - 1] = inputs[n, asked : len(tokens)]
-    return inputs.to(DEVICE, non_blocking=True), targets.to(DEVICE, non_blocking=True)
+def loss_on(model, rows):
+    """Padding comes last, where causal attention needs no mask for it. Only the completions get logits."""
+    length = max(len(tokens) for tokens, _ in rows)
+    inputs = torch.tensor([tokens + [0] * (length - len(tokens)) for tokens, _ in rows], device=DEVICE)
+    targets = [
+        [IGNORED] * (asked - 1) + tokens[asked:] + [IGNORED] * (length + 1 - len(tokens)) for tokens, asked in rows
+    ]
+    targets = torch.tensor(targets, device=DEVICE)
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
+        hidden = model.model(inputs, use_cache=False).last_hidden_state
+        logits = model.lm_head(hidden[targets != IGNORED])
+    return nn.functional.cross_entropy(logits.float(), targets[targets != IGNORED])
 
 
-def cross_entropy(head, hidden, targets):
-    return torch.nn.functional.cross_entropy(head(hidden).float(), targets, ignore_index=IGNORED)
+def share_of_rate(step, steps):
+    """Rise over the first twentieth of the steps, hold, and fall to zero over the second half."""
+    return min(1.0, 20 * (step + 1) / steps, 2 * (steps - step) / steps)
 
 
-def train(given, name):
+def train(work, settings, task, model, tokenizer):
+    """Leave `model` trained. If that was done before, only load the result."""
     torch.manual_seed(0)
-    tokenizer = AutoTokenizer.from_pretrained(given.model)
-    model = AutoModelForCausalLM.from_pretrained(given.model, dtype=torch.float32).to(DEVICE).train()
-    loss_of = cross_entropy
-    if given.compile:
-        loss_of = torch.compile(cross_entropy, dynamic=True)
-        for layer in model.model.layers:
-            layer.compile(dynamic=True)
-    rows = examples(given.work / f"train-{name}.parquet", tokenizer)
-    steps, losses, started = batches(rows, given.batch), [], time.monotonic()
-    optimizer = torch.optim.AdamW(model.parameters(), given.rate, betas=(0.9, 0.95), weight_decay=0, fused=True)
-    schedule = get_wsd_schedule(optimizer, len(steps) // 30, len(steps) // 2, len(steps), decay_type="linear")
-    for number, batch in enumerate(steps, 1):
-        inputs, targets = tensors(*batch)
-        with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
-            hidden = model.model(inputs, use_cache=False).last_hidden_state
-            loss = loss_of(model.lm_head, hidden.flatten(0, 1), targets.flatten())
+    if settings.rank:
+        replace_layers(model.requires_grad_(False), nn.Linear, lambda layer: Adapted(layer, settings.rank))
+    trained = {name: weight for name, weight in model.train().named_parameters() if weight.requires_grad}
+    optimizer = torch.optim.AdamW(trained.values(), settings.rate, betas=(0.9, 0.95), weight_decay=0, fused=True)
+    rows = examples(read_lines(work / f"train-{task}.jsonl"), tokenizer)
+    steps, losses, seconds, checkpoint = batches(rows, settings.batch), [], 0.0, work / f"checkpoint-{task}.pt"
+    if checkpoint.exists():
+        weights, state, losses, seconds = torch.load(checkpoint, map_location=DEVICE)
+        model.load_state_dict(weights, strict=False)
+        optimizer.load_state_dict(state)
+    saved = time.monotonic()
+    for step in range(len(losses), len(steps)):
+        optimizer.param_groups[0]["lr"] = settings.rate * share_of_rate(step, len(steps))
+        loss = loss_on(model, steps[step])
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(trained.values(), 1.0)
         optimizer.step()
-        schedule.step()
         optimizer.zero_grad()
-        losses.append(loss.detach())
-        if number % 100 == 0 or number == len(steps):
-            recent, seconds = torch.stack(losses[-100:]).mean().item(), time.monotonic() - started
-            print(f"{name}: step {number:,} of {len(steps):,}, loss {recent:.4f}, {seconds:.0f} s", flush=True)
-    model.save_pretrained(given.work / f"model-{name}")
+        losses.append(loss.item())
+        if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS or len(losses) == len(steps):
+            seconds, saved = seconds + time.monotonic() - saved, time.monotonic()
+            torch.save((trained, optimizer.state_dict(), losses, seconds), checkpoint.with_suffix(".partial"))
+            checkpoint.with_suffix(".partial").replace(checkpoint)
+            print(
+                f"{task}: step {step + 1:,} of {len(steps):,}, loss {fmean(losses[-10:]):.3f}, {seconds:.0f} s",
+                flush=True,
+            )
+    replace_layers(model, Adapted, Adapted.merged)
     facts = {
         "rows": len(rows),
         "tokens": sum(len(tokens) for tokens, _ in rows),
-        "loss": recent,
+        "completion_tokens": sum(len(tokens) - asked for tokens, asked in rows),
+        "loss": fmean(losses[-max(1, len(losses) // 10) :]),
         "seconds": seconds,
         "device": torch.cuda.get_device_name() if DEVICE == "cuda" else DEVICE,
+        "losses": losses,
     }
-    (given.work / f"training-{name}.json").write_text(json.dumps(facts))
+    write_lines(work / f"training-{task}.json", [facts])
