@@ -28,7 +28,7 @@ class Bound(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _layout(type_: Type) -> np.dtype[Any]:
+def plain_layout(type_: Type) -> np.dtype[Any]:
     """Lay out a value as C does. In a struct, an array is a pointer and then all of its lengths."""
     if isinstance(type_, Tensor):
         return np.dtype((type_.dtype, type_.shape))
@@ -36,7 +36,7 @@ def _layout(type_: Type) -> np.dtype[Any]:
         return np.dtype("u8")
     fields: list[tuple[str, np.dtype[Any]]] = []
     for name, field in type_.fields:
-        fields.append((name, _layout(field)))
+        fields.append((name, plain_layout(field)))
         if isinstance(field, Array):
             fields.append((f"{name} shape", np.dtype(("i4", (field.rank,)))))
     return np.dtype(fields, align=True)
@@ -44,7 +44,7 @@ def _layout(type_: Type) -> np.dtype[Any]:
 
 def _requirement(type_: Type) -> Requirement:
     cell = type_.cell if isinstance(type_, Array) else type_
-    size = max(1, _layout(cell).itemsize)
+    size = max(1, plain_layout(cell).itemsize)
     if isinstance(cell, Struct):
         value = Requirement("value", "s", size, size, f"the struct {cell.name}, of {size} bytes")
     else:
@@ -93,7 +93,7 @@ class PlainMarshal(Marshal):
             lengths = self._view(binding.argument)[0].shape if binding.argument else self._case.dim
             return Param(np.int64(lengths[binding.axis]).tobytes(), ())
         type_, is_gradient = self._module.params[binding.argument], binding.role is Role.GRADIENT
-        data, pointers = bytearray(max(1, _layout(type_).itemsize)), list[tuple[int, int]]()
+        data, pointers = bytearray(max(1, plain_layout(type_).itemsize)), list[tuple[int, int]]()
 
         def put(offset: int, value: bytes) -> None:
             data[offset : offset + len(value)] = value
@@ -102,7 +102,7 @@ class PlainMarshal(Marshal):
             if isinstance(part, Indexed):
                 raise UnsupportedError("plain pointers cannot pass an indexed array")
             if isinstance(part, Struct):
-                fields: Mapping[str, Sequence[Any]] = _layout(part).fields or {}
+                fields: Mapping[str, Sequence[Any]] = plain_layout(part).fields or {}
                 for name, field in part.fields:
                     fill(f"{path}.{name}", field, offset + fields[name][1])
                     if isinstance(field, Array):
