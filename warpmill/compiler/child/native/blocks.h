@@ -10,12 +10,18 @@ extern "C" void wp_cpu_tile_sync();
 // One block runs at a time, so one copy will do. The section keeps all of them together, and the loader marks its ends.
 #define __shared__ static __attribute__((section("warpmill_shared")))
 extern "C" char __start_warpmill_shared[], __stop_warpmill_shared[];
-__attribute__((section("warpmill_shared"), used)) char warpmill_never_empty;
 constexpr int warpSize = 32;
 
 #pragma clang attribute push(__attribute__((no_sanitize("thread"))), apply_to = function)
 
 namespace warpmill {
+
+// So that the section always exists. From a precompiled header, a global variable would make it read-only.
+char* first_shared()
+{
+    __shared__ char first;
+    return &first;
+}
 
 struct Block {
     uint32_t running, arrived, yes_votes, last_voters, last_yes_votes;
