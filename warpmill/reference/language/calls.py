@@ -42,7 +42,7 @@ _CONTINUOUS = frozenset(("min", "max", "clamp", "abs", "length", "norm_l1", "nor
 _GIVEN_NOT_FINITE = "a builtin's argument that is not finite"
 
 
-def _matches(wanted: object, actual: object) -> bool:
+def fits_annotation(wanted: object, actual: object) -> bool:
     """Tell whether a type or size fits an annotation. An unknown one fits, since Warp has accepted the call."""
     match wanted:
         case Tensor() | Struct() | Array() | int():
@@ -50,17 +50,17 @@ def _matches(wanted: object, actual: object) -> bool:
         case Builtin(name=name) if name in _SCALAR_CLASSES:
             return isinstance(actual, Tensor) and not actual.shape and actual.dtype.kind in _SCALAR_CLASSES[name]
         case Pattern(kind="ref"):
-            return _matches(wanted.element, actual)
+            return fits_annotation(wanted.element, actual)
         case Pattern(kind="array"):
             return (
                 isinstance(actual, Array)
-                and _matches(wanted.element, actual.cell)
-                and _matches(wanted.sizes[0], actual.rank)
+                and fits_annotation(wanted.element, actual.cell)
+                and fits_annotation(wanted.sizes[0], actual.rank)
             )
         case Pattern(kind="vec" | "mat" | "quat" | "transform"):
             if not isinstance(actual, Tensor) or actual.kind != wanted.kind:
                 return False
-            return _matches(wanted.element, actual.scalar) and all(map(_matches, wanted.sizes, actual.shape))
+            return fits_annotation(wanted.element, actual.scalar) and all(map(fits_annotation, wanted.sizes, actual.shape))
     return True
 
 
@@ -80,7 +80,7 @@ def _choose_overload(
         if len(args) > len(params) or not set(required) <= given.keys() <= params.keys():
             continue
         wanted = {name: _annotation(module, params[name]) for name in given}
-        if all(_matches(wanted[name], value.type) for name, value in given.items()):
+        if all(fits_annotation(wanted[name], value.type) for name, value in given.items()):
             matches.append((all(wanted[name] == value.type for name, value in given.items()), definition, given))
     # Of two overloads with the same types, the later has replaced the earlier.
     best = [match for match in matches if match[0]][-1:] or matches

@@ -33,7 +33,7 @@ class Module:
     def __init__(self, source: str) -> None:
         if "bfloat16" in source:
             load_bfloat16()
-        self.tree = ast.parse(source)
+        self.source, self.tree = source, ast.parse(source)
         self.work_left: float = MAX_WORK
         self._definitions: dict[str, ast.expr | ast.ClassDef] = {}
         self._helpers: dict[str, list[ast.FunctionDef]] = {}

@@ -1,0 +1,249 @@
+"""The chain rule: pass the gradient of an expression on to the variables and cells that it reads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.gradient.activity import closed_form
+from warpmill.standalone.gradient.algebra import minus, over, part_of, simplified, times, total
+from warpmill.standalone.gradient.sweep import Sweep
+from warpmill.standalone.reading.library import library_call
+from warpmill.standalone.tree.building import call, choice, field, integer, is_zero, item, literal, logical_not, zero
+from warpmill.standalone.tree.nodes import (
+    Atomic,
+    Call,
+    Cast,
+    ClosedForm,
+    Construct,
+    Expr,
+    Field,
+    Function,
+    Item,
+    Operation,
+    Passing,
+    root_variable,
+)
+from warpmill.standalone.tree.rewriting import substituted
+from warpmill.standalone.tree.statements import Assign, Evaluate
+from warpmill.standalone.tree.storage import cell_of
+from warpmill.standalone.tree.temporaries import name_of
+from warpmill.standalone.tree.types import Struct, is_scalar, members, tensor
+
+
+class Role(Enum):
+    """What a parameter of a backward function takes."""
+
+    # An argument of the forward call.
+    VALUE = auto()
+    # The gradients of an array that is such an argument.
+    ARRAY_GRADIENT = auto()
+    # The gradient of a result.
+    SEED = auto()
+    # A reference to the gradient of an argument, which is added to.
+    GRADIENT = auto()
+
+
+class Taken(NamedTuple):
+    role: Role
+    # The position of the forward function's parameter, or None for its return value.
+    position: int | None
+
+
+@dataclass(frozen=True)
+class Backward:
+    """A helper's backward function, and how to call it."""
+
+    function: Function
+    takes: tuple[Taken, ...]
+    # The position of the parameter whose gradient it returns, if only one has a gradient.
+    returns: int | None = None
+
+
+def is_place(value: Expr) -> bool:
+    return root_variable(value) is not None or cell_of(value) is not None
+
+
+def _inner(a: Expr, b: Expr) -> Expr:
+    """Multiply two values of one type number by number, and sum the products."""
+    kind = tensor(a.type).kind
+    return times(a, b) if kind == "scalar" else library_call("ddot" if kind == "mat" else "dot", a, b)
+
+
+def _of_product(a: Expr, b: Expr, seed: Expr) -> Iterator[Callable[[], Expr]]:
+    def transposed(matrix: Expr) -> Expr:
+        return library_call("transpose", matrix)
+
+    match tensor(a.type).kind, tensor(b.type).kind:
+        case "scalar", _:
+            yield from (lambda: _inner(seed, b), lambda: times(a, seed))
+        case _, "scalar":
+            yield from (lambda: times(b, seed), lambda: _inner(seed, a))
+        case "mat", "vec":
+            yield from (lambda: library_call("outer", seed, b), lambda: times(transposed(a), seed))
+        case "vec", "mat":
+            yield from (lambda: times(b, seed), lambda: library_call("outer", a, seed))
+        case "mat", "mat":
+            yield from (lambda: times(seed, transposed(b)), lambda: times(transposed(a), seed))
+        case "quat", "quat":
+            yield lambda: times(seed, library_call("quat_inverse", b))
+            yield lambda: times(library_call("quat_inverse", a), seed)
+
+
+def _of_quotient(a: Expr, b: Expr, result: Expr, seed: Expr) -> Iterator[Callable[[], Expr]]:
+    if is_scalar(b.type):
+        yield from (lambda: over(seed, b), lambda: minus(over(_inner(seed, result), b)))
+    else:
+        yield lambda: _inner(seed, over(literal(1, tensor(a.type)), b))
+        yield lambda: minus(library_call("cw_div", library_call("cw_mul", seed, result), b))
+
+
+class ChainRule:
+    def __init__(self, sweep: Sweep, backward_of: Callable[[Function], Backward]) -> None:
+        self._sweep, self._backward_of = sweep, backward_of
+
+    def propagate(self, value: Expr, seed: Expr, result: Expr | None = None) -> None:
+        """`seed` is the gradient of the value. `result` is a variable that holds the value, if there is one."""
+        sweep = self._sweep
+        if is_zero(seed) or not sweep.activity.is_active(value):
+            return
+        if root_variable(value):
+            sweep.add(value, seed)
+        elif isinstance(seed, Operation) and seed.operator == "?" and any(map(is_zero, seed.args[1:])):
+            # A branch skips the work, and keeps a zero from meeting an infinite slope.
+            test, chosen, other = seed.args
+            test, rest = (test, chosen) if is_zero(other) else (logical_not(test), other)
+            sweep.branch(test, lambda: self.propagate(value, rest, result))
+        elif is_place(value):
+            sweep.add(value, seed)
+        else:
+            self._through(value, seed, result or value)
+
+    def _shared(self, value: Expr, seed: Expr) -> Expr:
+        """Name a gradient that several operands need."""
+        several = sum(map(self._sweep.activity.is_active, value.args)) > 1
+        return self._sweep.reusable(seed, f"d_{name_of(value)}") if several else seed
+
+    def _through(self, value: Expr, seed: Expr, result: Expr) -> None:
+        match value:
+            case Operation(operator="*", args=(a, b)) if a == b and is_scalar(a.type):
+                self.propagate(a, times(times(literal(2, tensor(a.type)), a), seed))
+            case Operation(operator="*", args=(a, b)) if a.type == b.type and tensor(a.type).kind == "transform":
+                self.propagate(library_call("transform_multiply", a, b), seed)
+            case Operation():
+                self._operation(value, self._shared(value, seed), result)
+            case Cast(args=(inner,)):
+                self.propagate(inner, seed if inner.type == seed.type else Cast(inner.type, (seed,)))
+            case Construct(args=parts):
+                seed = self._shared(value, seed)
+                for part, selection in zip(parts, _parts_of(seed), strict=True):
+                    self.propagate(part, part_of(selection))
+            case Field(args=(owner, *_)) | Item(args=(owner, *_)):
+                self.propagate(owner, self._spread(value, seed))
+            case Call():
+                self.call(value, seed, [result])
+            case Atomic():
+                raise UntranslatableError("a gradient through the value that an atomic returns")
+
+    def _operation(self, value: Operation, seed: Expr, result: Expr) -> None:
+        nothing = zero(seed.type)
+        match value.operator, value.args:
+            case "+" | "-" | "neg", operands:
+                signs = {"+": (False, False), "-": (False, True), "neg": (True,)}[value.operator]
+                for operand, is_negated in zip(operands, signs, strict=True):
+                    self.propagate(operand, minus(seed) if is_negated else seed)
+            case "*" | "/", (a, b):
+                slopes = _of_product(a, b, seed) if value.operator == "*" else _of_quotient(a, b, result, seed)
+                for operand, slope in zip((a, b), slopes, strict=True):
+                    if self._sweep.activity.is_active(operand):
+                        self.propagate(operand, slope())
+            case "?", (test, a, b) if all(
+                root_variable(each) or not self._sweep.activity.is_active(each) for each in (a, b)
+            ):
+                self.propagate(a, choice(test, seed, nothing))
+                self.propagate(b, choice(test, nothing, seed))
+            case "?", (test, a, b):
+                self._sweep.branch(test, lambda: self.propagate(a, seed), lambda: self.propagate(b, seed))
+
+    def _spread(self, selection: Expr, seed: Expr) -> Expr:
+        """Return the gradient of a whole value, of which only this field or item was used."""
+        whole = selection.args[0]
+        is_short = not isinstance(whole.type, Struct) and len(parts := _parts_of(whole)) <= 4
+        if is_short and selection in parts:
+            return Construct(whole.type, tuple(seed if part == selection else zero(part.type) for part in parts))
+        spread = self._sweep.named(zero(whole.type), f"d_{name_of(whole)}")
+        self._sweep.emit(Assign(selection.with_args((spread, *selection.args[1:])), seed))
+        return spread
+
+    def call(self, value: Call, seed: Expr | None, results: Sequence[Expr]) -> None:
+        """Reverse a call. `seed` is the gradient of its return value, and `results` hold what it gave."""
+        sweep, seeds = self._sweep, dict[int | None, Expr]({None: seed} if seed else {})
+        for position, (param, arg) in enumerate(zip(value.function.params, value.args, strict=True)):
+            if param.passing is Passing.RESULT and (taken := sweep.take(arg, f"d_{name_of(arg)}_result")):
+                seeds[position] = taken
+        changes_a_gradient = value.writes_memory or not sweep.seeded.isdisjoint(
+            map(root_variable, value.passed(Passing.REFERENCE))
+        )
+        if not (seeds or changes_a_gradient):
+            return
+        if known := closed_form(value.function):
+            self._closed_form(value, known, seeds, results)
+        else:
+            self._backward_call(value, self._backward_of(value.function), seeds)
+
+    def _closed_form(
+        self, value: Call, known: ClosedForm, seeds: dict[int | None, Expr], results: Sequence[Expr]
+    ) -> None:
+        given = dict(zip(value.function.params, value.args, strict=True))
+        formulas = [
+            (given[param], each)
+            for param, each in known.formulas.items()
+            if self._sweep.activity.is_active(given[param])
+        ]
+        positions = [n for n, param in enumerate(given) if param.passing is Passing.RESULT] or [None]
+        given |= zip(known.results, results, strict=True)
+        for stand_in, position in zip(known.seeds, positions, strict=True):
+            seed = seeds.get(position) or zero(stand_in.type)
+            uses = sum(formula.nodes.count(stand_in) for formula in dict(formulas).values())
+            given[stand_in] = self._sweep.reusable(seed, f"d_{name_of(value)}") if uses > 1 else seed
+        terms: dict[Expr, list[Expr]] = {}
+        for arg, formula in formulas:
+            terms.setdefault(arg, []).append(simplified(substituted(formula, given), list(given.values())))
+        for arg, own in terms.items():
+            self.propagate(arg, total(own))
+
+    def _backward_call(self, value: Call, backward: Backward, seeds: dict[int | None, Expr]) -> None:
+        sweep, args, later = self._sweep, list[Expr](), list[tuple[Expr, Expr]]()
+        for (role, position), param in zip(backward.takes, backward.function.params, strict=True):
+            if role is Role.SEED or position is None:
+                args.append(seeds.get(position) or zero(param.type))
+                continue
+            arg, is_changed = value.args[position], value.function.params[position].passing is Passing.REFERENCE
+            if role is Role.VALUE:
+                args.append(arg)
+            elif role is Role.ARRAY_GRADIENT:
+                args.append(sweep.arrays.of(arg))
+            elif sweep.activity.is_active(arg) and (root_variable(arg) or is_changed):
+                args.append(sweep.initialized(arg))
+            else:
+                args.append(
+                    sweep.named(zero(arg.type), f"d_{name_of(arg)}" if sweep.activity.is_active(arg) else "unused")
+                )
+                later.append((arg, args[-1]))
+        if backward.returns is not None:
+            later.append((value.args[backward.returns], call(backward.function, *args)))
+        elif backward.function.body:
+            sweep.emit(Evaluate(call(backward.function, *args)))
+        for arg, gradient in later:
+            self.propagate(arg, gradient)
+
+
+def _parts_of(whole: Expr) -> list[Expr]:
+    """Select each of the parts that a value's constructor takes."""
+    if isinstance(whole.type, Struct):
+        return [field(whole, name) for name, _ in members(whole.type)]
+    type_ = tensor(whole.type)
+    if type_.kind == "transform":
+        return [field(whole, name) for name in "pq"]
+    return [item(whole, integer(n)) for n in range(type_.shape[0])]

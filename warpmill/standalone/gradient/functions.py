@@ -1,0 +1,206 @@
+"""Make the backward function of a kernel, and of each helper that its gradient goes through."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.gradient.activity import Activity, active_parameters
+from warpmill.standalone.gradient.chain_rule import Backward, ChainRule, Role, Taken
+from warpmill.standalone.gradient.exits import with_exits_last, without_returns_in_loops
+from warpmill.standalone.gradient.replay import Replayer
+from warpmill.standalone.gradient.statements import Reverser
+from warpmill.standalone.gradient.sweep import ArrayGradients, Sweep
+from warpmill.standalone.passes.control import tidy_branches, use_updates
+from warpmill.standalone.passes.inlining import inline_temporaries
+from warpmill.standalone.passes.liveness import without_dead_code
+from warpmill.standalone.passes.repeats import name_repeats
+from warpmill.standalone.passes.versions import merge_versions
+from warpmill.standalone.tree.building import zero
+from warpmill.standalone.tree.nodes import (
+    Block,
+    Cell,
+    CustomGradient,
+    Expr,
+    Function,
+    Passing,
+    Statement,
+    Unknown,
+    Variable,
+    nodes_of,
+    variables_of,
+    writes_of,
+)
+from warpmill.standalone.tree.rewriting import map_statements
+from warpmill.standalone.tree.statements import Assign, Comment, Return
+from warpmill.standalone.tree.storage import accesses_of
+from warpmill.standalone.tree.types import VOID, Buffer, has_floats, points_to_floats
+
+
+class Gradient(NamedTuple):
+    kernel: Function
+    # Why no backward kernel may be able to give the gradient. Only the check can tell whether that is so.
+    doubt: str | None
+
+
+def differentiate(kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool) -> Gradient:
+    backward = _Differentiator(kernel, thread, guards_zeros).backward_of(kernel).function
+    for function in _reached(backward):
+        for node in nodes_of(function.body):
+            if isinstance(node, Unknown):
+                raise UntranslatableError(node.reason)
+    if not backward.writes_memory:
+        raise UntranslatableError("no array of floats depends on another")
+    lost = sorted({str(each) for each in accesses_of(backward).read & accesses_of(kernel).written})
+    return Gradient(backward, f"the kernel overwrites `{lost[0]}`, which its gradient needs" if lost else None)
+
+
+def _reached(function: Function) -> Iterator[Function]:
+    seen, waiting = {function}, [function]
+    while waiting:
+        yield (current := waiting.pop())
+        waiting += [callee for callee in current.callees if callee not in seen]
+        seen.update(current.callees)
+
+
+def _refuse_pointers_to_local_arrays(body: Block) -> None:
+    for node in nodes_of(body):
+        for arg in () if isinstance(node, Cell) else node.args:
+            if isinstance(arg, Variable) and isinstance(arg.type, Buffer):
+                raise UntranslatableError("a gradient beside a local array that is sliced or passed to a helper")
+
+
+def _prepared(body: Block, arrays: ArrayGradients) -> Block:
+    """Drop the comments, set a pointer to the gradients beside each local pointer, and restructure the exits."""
+
+    def changed(statement: Statement) -> list[Statement]:
+        if isinstance(statement, Assign) and points_to_floats(statement.target.type):
+            return [Assign(arrays.of(statement.target), arrays.of(statement.value)), statement]
+        return [] if isinstance(statement, Comment) else [statement]
+
+    _refuse_pointers_to_local_arrays(body)
+    return with_exits_last(without_returns_in_loops(map_statements(body, changed)))
+
+
+def _simplified(body: Block, params: tuple[Variable, ...], fixed: frozenset[Variable], arrays: ArrayGradients) -> Block:
+    def cleaned(block: Block) -> Block:
+        return inline_temporaries(without_dead_code(block, params, lambda _: True), params)
+
+    gradients = set(arrays.variables.values())
+
+    def is_stable(value: Expr) -> bool:
+        return not any((variable.version_of or variable) in gradients for variable in value.variables)
+
+    body = cleaned(name_repeats(tidy_branches(cleaned(body), None), is_stable))
+    return use_updates(tidy_branches(merge_versions(body, params, fixed), Return()))
+
+
+class _Differentiator:
+    def __init__(self, kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool) -> None:
+        self._kernel, self._thread, self._guards_zeros = kernel, thread, guards_zeros
+        self._active, self._replayer = active_parameters(kernel), Replayer()
+        self._made: dict[Function, Backward] = {}
+
+    def backward_of(self, function: Function) -> Backward:
+        if function not in self._made:
+            custom = function.read_gradient and function.read_gradient()
+            self._made[function] = (
+                _custom(function, custom) if isinstance(custom, CustomGradient) else self._derived(function)
+            )
+        return self._made[function]
+
+    def _derived(self, function: Function) -> Backward:
+        arrays, active = ArrayGradients(), self._active[function]
+        body = _prepared(function.body, arrays)
+        sweep, takes = Sweep(Activity(body, active), arrays), dict[Variable, Taken]()
+        versions = self._take_values(function, arrays, takes)
+        seed = Variable(function.result, name="d_result") if has_floats(function.result) else None
+        if seed:
+            takes[seed] = Taken(Role.SEED, None)
+        is_plain = not function.reads_memory and not function.writes_memory and seed is not None
+        returned = next(iter(active)) if is_plain and len(active) == 1 else None
+        returned = returned if returned and returned.passing is Passing.VALUE else None
+        kept_apart = self._take_gradients(function, sweep, takes, active - {returned})
+
+        with sweep.nested() as code:
+            Reverser(sweep, ChainRule(sweep, self.backward_of), self._replayer, seed, self._guards_zeros).round_trip(
+                body, versions
+            )
+            sweep.versions = {}
+            for param in (param for param in function.params if param in active and param.passing is Passing.REFERENCE):
+                sweep.initialized(param)
+            for param, outside in kept_apart.items():
+                if param in sweep.seeded:
+                    sweep.adjoints[stand_in := replace(param)] = outside
+                    sweep.seeded.add(stand_in)
+                    sweep.add(stand_in, sweep.adjoint(param))
+            if returned:
+                sweep.emit(Return(sweep.adjoint(returned) if returned in sweep.seeded else zero(returned.type)))
+
+        fixed = frozenset((*takes, *self._thread) if function is self._kernel else ())
+        simple = _simplified(tuple(code), tuple(takes), fixed, arrays)
+        used = {param: taken for param, taken in takes.items() if param in variables_of(simple)}
+        backward = Function(
+            f"{function.name}_backward",
+            tuple(used),
+            returned.type if returned else VOID,
+            simple,
+            origin=function.origin,
+        )
+        return Backward(backward, tuple(used.values()), function.params.index(returned) if returned else None)
+
+    def _take_values(
+        self, function: Function, arrays: ArrayGradients, takes: dict[Variable, Taken]
+    ) -> dict[Variable, Variable]:
+        """Add the parameters for the forward call's arguments, and return them as their variables' first versions."""
+        versions = {}
+        for position, param in enumerate(function.params):
+            if param.passing is not Passing.RESULT:
+                versions[param] = (
+                    param if param.passing is Passing.VALUE else replace(param, passing=Passing.VALUE, version_of=param)
+                )
+                takes[versions[param]] = Taken(Role.VALUE, position)
+            if param.passing is not Passing.RESULT and points_to_floats(param.type):
+                arrays.of(param)
+                twin = versions[arrays.variables[param]] = arrays.variables[param]
+                takes[twin] = Taken(Role.ARRAY_GRADIENT, position)
+        return versions
+
+    def _take_gradients(
+        self, function: Function, sweep: Sweep, takes: dict[Variable, Taken], active: set[Variable]
+    ) -> dict[Variable, Variable]:
+        """Add the parameters for gradients. Return those that a local gradient must be added to at the end."""
+        kept_apart, assigned = {}, writes_of(function.body)
+        params = sorted(enumerate(function.params), key=lambda pair: pair[1].passing is not Passing.RESULT)
+        for position, param in (pair for pair in params if pair[1] in active):
+            is_seed = param.passing is Passing.RESULT
+            gradient = Variable(
+                param.type, name=f"d_{param.name}", passing=Passing.VALUE if is_seed else Passing.REFERENCE
+            )
+            takes[gradient] = Taken(Role.SEED if is_seed else Role.GRADIENT, position)
+            if param.passing is Passing.VALUE and param in assigned:
+                # The caller's gradient may already hold something, which the assignment's reverse would clear.
+                kept_apart[param] = gradient
+            else:
+                sweep.adjoints[param] = gradient
+                sweep.seeded.add(param)
+        return kept_apart
+
+
+def _custom(helper: Function, custom: CustomGradient) -> Backward:
+    """Give the author's own gradient the parameters that every backward function has."""
+    own, takes = custom.function, dict[Variable, Taken]()
+    inputs = [param for param in helper.params if param.passing is not Passing.RESULT]
+    for position, param in enumerate(own.params[: len(inputs)]):
+        takes[param] = Taken(Role.VALUE, position)
+        if param in custom.arrays:
+            takes[custom.arrays[param]] = Taken(Role.ARRAY_GRADIENT, position)
+    for position, param in enumerate(own.params[len(inputs) :], len(inputs)):
+        takes[param] = Taken(Role.SEED, position if position < len(helper.params) else None)
+    for position, param in enumerate(own.params[: len(inputs)]):
+        if param in custom.adjoints:
+            takes[custom.adjoints[param]] = Taken(Role.GRADIENT, position)
+    used = {param: taken for param, taken in takes.items() if param in variables_of(own.body)}
+    return Backward(
+        Function(f"{helper.name}_backward", tuple(used), VOID, own.body, comments=own.comments), tuple(used.values())
+    )

@@ -1,0 +1,188 @@
+"""The state of one function's reverse sweep: its gradient variables, and the code so far."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.gradient.activity import Activity
+from warpmill.standalone.gradient.algebra import minus, part_of, total
+from warpmill.standalone.gradient.replay import Versions
+from warpmill.standalone.passes.inlining import is_trivial
+from warpmill.standalone.tree.building import field, is_zero, zero
+from warpmill.standalone.tree.nodes import (
+    Atomic,
+    Cell,
+    Construct,
+    Expr,
+    Field,
+    Item,
+    Literal,
+    Operation,
+    Statement,
+    Variable,
+    root_variable,
+    writes_of,
+)
+from warpmill.standalone.tree.rewriting import renamed, substituted
+from warpmill.standalone.tree.statements import Assign, Evaluate, If
+from warpmill.standalone.tree.types import (
+    Buffer,
+    Pointer,
+    Struct,
+    Tensor,
+    has_floats,
+    item_type,
+    members,
+    points_to_floats,
+)
+
+
+class ArrayGradients:
+    """Pointers to the gradients of arrays. A struct that holds arrays has a twin that holds their gradients."""
+
+    def __init__(self) -> None:
+        self.variables: dict[Variable, Variable] = {}
+
+    def of(self, value: Expr) -> Expr:
+        match value:
+            case Variable(name=name):
+                twin = Variable(value.type, name=f"{name}_grad", is_temporary=True)
+                return self.variables.setdefault(value, twin)
+            case Field(args=(owner,)):
+                return value.with_args([self.of(owner)])
+            case Operation() | Construct():
+                return value.with_args(self.of(arg) if points_to_floats(arg.type) else arg for arg in value.args)
+        raise UntranslatableError("a gradient through an array that a helper returns")
+
+
+class Sweep:
+    """Collects the code that goes through a function backward.
+
+    A variable is *seeded* while its gradient may be other than zero. Until then the gradient's variable has no value,
+    so the first term is assigned to it and not added.
+    """
+
+    def __init__(self, activity: Activity, arrays: ArrayGradients) -> None:
+        self.activity, self.arrays = activity, arrays
+        self.adjoints: dict[Variable, Variable] = {}
+        self.seeded: set[Variable] = set()
+        # Those of the statement that is being reversed. All code is emitted in terms of them.
+        self.versions: Versions = {}
+        self._code: list[Statement] = []
+        self._terms: dict[Expr, list[Expr]] = {}
+
+    def adjoint(self, place: Expr) -> Expr:
+        """Return the place that holds the gradient of a variable, a cell or a part of one."""
+        if isinstance(place, Variable):
+            made = Variable(place.type, name=f"d_{place.name}", is_temporary=place.is_temporary)
+            return self.adjoints.setdefault(place, made)
+        owner, *indices = place.args
+        is_in_memory = isinstance(place, Cell) and isinstance(owner.type, Pointer)
+        return place.with_args((self.arrays.of(owner) if is_in_memory else self.adjoint(owner), *indices))
+
+    def in_order(self, variables: set[Variable]) -> list[Variable]:
+        return [variable for variable in self.adjoints if variable in variables]
+
+    def emit(self, *statements: Statement) -> None:
+        self._code += renamed(statements, self.versions)
+
+    def emit_as_is(self, statements: Iterable[Statement]) -> None:
+        self._code += statements
+
+    def named(self, value: Expr, name: str) -> Variable:
+        self.emit(Assign(variable := Variable(value.type, name=name, is_temporary=True), value))
+        return variable
+
+    def reusable(self, value: Expr, name: str) -> Expr:
+        is_written_out = isinstance(value, Construct) and all(map(is_trivial, value.args))
+        return value if is_trivial(value) or is_written_out else self.named(value, name)
+
+    def cleared(self, variables: set[Variable]) -> list[Statement]:
+        return [Assign(self.adjoint(variable), zero(variable.type)) for variable in self.in_order(variables)]
+
+    def initialized(self, place: Expr) -> Expr:
+        """Return a place's gradient, after making sure that it has a value."""
+        root = root_variable(place)
+        if root and root not in self.seeded:
+            self.seeded.add(root)
+            self.emit(Assign(self.adjoint(root), zero(root.type)))
+        return self.adjoint(place)
+
+    def take(self, place: Expr, name: str) -> Expr | None:
+        """Return the gradient of a place that was overwritten, and leave zero there. Return None if it is zero."""
+        root = root_variable(place)
+        if not has_floats(place.type) or (root and root not in self.seeded):
+            return None
+        taken = Variable(place.type, name=name, is_temporary=root is not None)
+        self.emit(Assign(taken, self.adjoint(place)))
+        if isinstance(place, Variable):
+            self.seeded.remove(place)
+        else:
+            self.emit(Assign(self.adjoint(place), zero(place.type)))
+        return taken
+
+    def add(self, place: Expr, term: Expr) -> None:
+        """Add a term to a place's gradient. The terms of one statement are summed, and written by `flush`."""
+        self._terms.setdefault(place, []).append(term)
+
+    def flush(self, last: Variable | None = None) -> None:
+        """Write the terms that are waiting. Those of `last` come last, since the others may read its old gradient."""
+        terms, self._terms = self._terms, {}
+        for place in sorted(terms, key=lambda place: last is not None and root_variable(place) is last):
+            if place in terms:
+                whole, amounts = self._gathered(place, terms)
+                for amount in amounts if isinstance(whole.type, Struct | Buffer) else [total(amounts)]:
+                    self._write(whole, amount)
+
+    def _gathered(self, place: Expr, terms: dict[Expr, list[Expr]]) -> tuple[Expr, list[Expr]]:
+        """Take a place's terms. The first terms of a short vector's components are taken together, as one vector."""
+        match place:
+            case Item(args=(Variable(type=Tensor(shape=(length,)) as type_) as whole, Literal())) if length <= 4:
+                if whole not in self.seeded:
+                    nothing = [zero(item_type(type_))]
+                    parts = (place.with_args((whole, Literal(place.args[1].type, value=n))) for n in range(length))
+                    return whole, [Construct(type_, tuple(total(terms.pop(part, nothing)) for part in parts))]
+        return place, terms.pop(place)
+
+    def _write(self, place: Expr, amount: Expr) -> None:
+        if is_zero(amount):
+            return
+        if isinstance(place, Variable) and place not in self.seeded:
+            self.seeded.add(place)
+            self.emit(Assign(self.adjoint(place), amount))
+        elif isinstance(place.type, Struct):
+            amount = self.reusable(amount, "d_value")
+            for name in (name for name, member in members(place.type) if has_floats(member)):
+                self._write(field(place, name), part_of(field(amount, name)))
+        elif root_variable(place) is None:
+            self.emit(Evaluate(Atomic(place.type, (self.adjoint(place), amount), kind="add")))
+        elif isinstance(amount, Operation) and amount.operator == "neg":
+            self.emit(Assign(self.initialized(place), minus(amount), "-"))
+        else:
+            self.emit(Assign(self.initialized(place), amount, "+"))
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Statement]]:
+        """Collect the code of a `with` block in a list of its own."""
+        self.flush()
+        outer, versions, self._code = self._code, self.versions, []
+        yield self._code
+        self.flush()
+        self._code, self.versions = outer, versions
+
+    def branch(self, test: Expr, if_true: Callable[[], object], if_false: Callable[[], object] = lambda: None) -> None:
+        """Emit an `if` with the code that two functions emit. A gradient that only one side sets is zero on the other."""
+        self.flush()
+        before, sides = self.seeded, list[tuple[list[Statement], set[Variable]]]()
+        for side in (if_true, if_false):
+            self.seeded = set(before)
+            with self.nested() as code:
+                side()
+            sides.append((code, self.seeded))
+        self.seeded = sides[0][1] | sides[1][1]
+        for code, own in sides:
+            untouched = {each for each in self.seeded - own - before if self.adjoints[each] not in writes_of(code)}
+            self.emit(*self.cleared(untouched))
+            code += self.cleared(self.seeded - own - untouched)
+
+        self.emit_as_is([If(substituted(test, self.versions), tuple(sides[0][0]), tuple(sides[1][0]))])

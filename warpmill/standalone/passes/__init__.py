@@ -1,0 +1,1 @@
+"""Passes that simplify a function without changing what it does."""

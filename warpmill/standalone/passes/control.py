@@ -1,0 +1,81 @@
+"""Tidy the branches and updates of generated code into the forms that a person would write."""
+
+from dataclasses import replace
+
+from warpmill.standalone.tree.building import binary, logical_not
+from warpmill.standalone.tree.nodes import Block, Operation, Statement, writes_of
+from warpmill.standalone.tree.rewriting import map_blocks, map_statements
+from warpmill.standalone.tree.statements import Assign, Continue, Exit, If, Loop, Return, always_exits, code_of
+
+# A branch of fewer statements is clearer as it is than after a guard.
+_WORTH_A_GUARD = 3
+
+
+def _joined(block: Block) -> list[Statement]:
+    """Join neighbouring branches on one condition."""
+    joined: list[Statement] = []
+    for statement in block:
+        match joined[-1:], statement:
+            case [If() as earlier], If(test=test) if earlier.test == test and _keeps_its_test(earlier):
+                joined[-1] = If(test, earlier.body + statement.body, earlier.orelse + statement.orelse)
+            case _:
+                joined.append(statement)
+    return joined
+
+
+def _keeps_its_test(branch: If) -> bool:
+    is_fixed = branch.test.reads.isdisjoint(writes_of([branch])) and not branch.test.has_effects
+    return is_fixed and not any(map(always_exits, branch.blocks))
+
+
+def tidy_branches(block: Block, leave: Exit | None) -> Block:
+    """Remove empty branches, and restore guards. `leave` is the exit that does the same as reaching the block's end."""
+    tidied: list[Statement] = []
+    statements = _joined(block)
+    for statement in statements:
+        way_out = leave if statement is statements[-1] else None
+        if isinstance(statement, Loop):
+            tidied.append(replace(statement, body=tidy_branches(statement.body, Continue())))
+        elif isinstance(statement, If):
+            tidied += _tidy_branch(statement, way_out)
+        elif not (type(statement) is type(way_out) and not statement.expressions):
+            tidied.append(statement)
+    return tuple(tidied)
+
+
+def _tidy_branch(branch: If, leave: Exit | None) -> Block:
+    test, (body, orelse) = branch.test, (tidy_branches(block, leave) for block in branch.blocks)
+    if not body and leave and sum(len(each.statements) for each in orelse) >= _WORTH_A_GUARD:
+        return (If(test, (Return() if isinstance(leave, Return) else Continue(),)), *orelse)
+    if always_exits(body):
+        return (If(test, body), *orelse)
+    if not body:
+        test, body, orelse = logical_not(test), orelse, ()
+    match body, orelse:
+        case (), ():
+            return ()
+        case (If(orelse=()) as inner,), ():
+            return (If(binary("&&", test, inner.test), inner.body),)
+    return (If(test, body, orelse),)
+
+
+def use_updates(block: Block) -> Block:
+    """Write `x = x + y` as `x += y`."""
+
+    def as_update(statement: Statement) -> list[Statement]:
+        match statement:
+            case Assign(target, Operation(operator="+" | "-" | "*" | "/" as name, args=(a, b)), "") if a == target:
+                return [Assign(target, b, name)]
+        return [statement]
+
+    return map_statements(block, as_update)
+
+
+def without_idle_exits(block: Block, kind: type[Exit]) -> Block:
+    """Drop an exit at the very end of a block, where it leads to the same place as no exit."""
+    match block:
+        case (*rest, Exit() as last) if type(last) is kind and not last.expressions:
+            return tuple(rest)
+        case (*rest, If() as last) if all(len(code_of(side)) != 1 or not always_exits(side) for side in last.blocks):
+            return (*rest, map_blocks(last, lambda side: without_idle_exits(side, kind)))
+    return block

@@ -1,0 +1,79 @@
+"""Give a name to a costly value that a gradient computes more than once, or reuse the name that it has."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from warpmill.standalone.passes.inlining import always_evaluated, is_trivial
+from warpmill.standalone.tree.nodes import Block, Call, Cell, Expr, Operation, Statement, Variable, nodes_of
+from warpmill.standalone.tree.rewriting import map_blocks, map_expressions, replaced
+from warpmill.standalone.tree.statements import Assign, Loop
+from warpmill.standalone.tree.temporaries import name_of
+from warpmill.standalone.tree.types import BOOL, has_floats
+
+_CALL_COST = 3
+# A value is named if that saves this many operations.
+_WORTH_A_NAME = 3
+
+
+def _cost(value: Expr) -> int:
+    if isinstance(value, Cell):
+        return 1
+    own = _CALL_COST if isinstance(value, Call) else int(isinstance(value, Operation) and value.operator != "neg")
+    return own + sum(map(_cost, value.args))
+
+
+def _extent(statements: Sequence[Statement], needs: frozenset[Variable]) -> int:
+    """Count the statements, from the first, in which these variables still have their values."""
+    for position, statement in enumerate(statements):
+        if not needs.isdisjoint(statement.writes):
+            return position + (isinstance(statement, Assign) and not statement.value.has_effects)
+    return len(statements)
+
+
+def _with(block: Sequence[Statement], old: Expr, new: Expr) -> list[Statement]:
+    def changed(statement: Statement) -> Statement:
+        if not old.variables <= statement.variables:
+            return statement
+        return map_expressions([statement], lambda expression: replaced(expression, old, new))[0]
+
+    return list(map(changed, block))
+
+
+def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
+    """`is_stable` tells whether the memory that a value reads stays the same."""
+    counts = Counter(node for node in nodes_of(body) if isinstance(node, Call | Operation | Cell))
+    repeated = {
+        value
+        for value, count in counts.items()
+        if count > 1 and (has_floats(value.type) or value.type == BOOL)
+        if not (is_trivial(value) or value.has_effects) and is_stable(value)
+    }
+
+    def first_worth_naming(rest: list[Statement]) -> tuple[Expr, int] | None:
+        first = rest[0]
+        operands = [first.value] if isinstance(first, Assign) else () if isinstance(first, Loop) else first.expressions
+        for value in (part for operand in operands for part in always_evaluated(operand) if part in repeated):
+            extent = _extent(rest, value.reads)
+            uses = sum(node == value for node in nodes_of(rest[:extent]))
+            if (uses - 1) * _cost(value) >= _WORTH_A_NAME and not isinstance(value, Cell):
+                return value, extent
+        return None
+
+    def named(block: Block) -> Block:
+        done, rest = list[Statement](), list(block)
+        while rest:
+            first = rest[0]
+            if isinstance(first, Assign) and first.defined and first.value in repeated:
+                if first.defined not in first.value.reads:
+                    extent = 1 + _extent(rest[1:], first.value.reads | {first.defined})
+                    rest[1:extent] = _with(rest[1:extent], first.value, first.defined)
+            found = first_worth_naming(rest)
+            if found is None or (isinstance(first, Assign) and first.defined and first.value == found[0]):
+                done.append(map_blocks(rest.pop(0), named))
+                continue
+            value, extent = found
+            variable = Variable(value.type, name=name_of(value))
+            rest[:extent] = [Assign(variable, value), *_with(rest[:extent], value, variable)]
+        return tuple(done)
+
+    return named(body) if repeated else body

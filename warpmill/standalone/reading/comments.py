@@ -1,0 +1,59 @@
+"""Find the author's comments, so that they can stand at the same places in the translation."""
+
+import ast
+import io
+import re
+import tokenize
+
+from warpmill.standalone.tree.nodes import Statement
+from warpmill.standalone.tree.statements import Comment
+
+# What is addressed to Python's tools means nothing in C++.
+_FOR_TOOLS = re.compile(r"(noqa|type:|fmt:|pyright:|pylint:|ruff:|ty:|pragma)")
+
+
+def _safe(text: str) -> str:
+    """In C++ a backslash at the end of a comment would take in the next line."""
+    return re.sub(r"[\s\\]+$|[^\S ]|[\x00-\x1f]", " ", text).rstrip()
+
+
+def docstring_lines(definition: ast.FunctionDef | ast.ClassDef) -> tuple[str, ...]:
+    return tuple(map(_safe, (ast.get_docstring(definition) or "").splitlines()))
+
+
+class Comments:
+    def __init__(self, source: str) -> None:
+        self._lines = ["", *io.StringIO(source, newline=None).readlines()]
+        self._alone: dict[int, str] = {}
+        self._trailing: dict[int, str] = {}
+        for token in tokenize.generate_tokens(iter(self._lines[1:]).__next__) if "#" in source else ():
+            if token.type == tokenize.COMMENT:
+                text, is_alone = _safe(token.string[1:].removeprefix(" ")), token.line.lstrip().startswith("#")
+                (self._alone if is_alone else self._trailing)[token.start[0]] = "" if _FOR_TOOLS.match(text) else text
+
+    def above(self, line: int) -> list[Comment]:
+        """Return the comments and blank lines that stand right above a line."""
+        start = line
+        while start > 1 and (start - 1 in self._alone or not self._lines[start - 1].strip()):
+            start -= 1
+        return [Comment(self._alone.get(number, "")) for number in range(start, line)]
+
+    def heading(self, node: ast.stmt) -> tuple[str, ...]:
+        """Return the comments that belong to a definition: those right above it, and the one at its line's end."""
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        texts = [comment.text for comment in self.above(first)]
+        attached = texts[len(texts) - texts[::-1].index("") :] if "" in texts else texts
+        return tuple(filter(None, (*attached, self._trailing.get(node.lineno))))
+
+    def around(self, node: ast.stmt) -> tuple[list[Statement], list[Statement]]:
+        before: list[Statement] = [*self.above(node.lineno)]
+        is_compound = hasattr(node, "body")
+        last = node.lineno if is_compound else node.end_lineno or node.lineno
+        inside = (self._trailing.get(line) or self._alone.get(line) for line in range(node.lineno, last + 1))
+        texts = list(filter(None, inside))
+        if len(texts) == 1 and not is_compound:
+            return before, [Comment(texts[0], is_trailing=True)]
+        return [*before, *map(Comment, texts)], []
+
+    def is_hexadecimal(self, node: ast.expr) -> bool:
+        return self._lines[node.lineno].encode()[node.col_offset :][:2].lower() in (b"0x", b"0b")

@@ -1,0 +1,52 @@
+"""Translate a kernel to standalone code: read it into a typed tree, differentiate that, and write both."""
+
+from dataclasses import dataclass
+
+from warpmill.records.standalone import StandaloneCode
+from warpmill.records.targets import Target
+from warpmill.reference.language.module import Module
+from warpmill.reference.machine.types import Indexed
+from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.gradient.functions import differentiate
+from warpmill.standalone.passes.integers import Wrapping
+from warpmill.standalone.reading.author import AuthorSource
+from warpmill.standalone.writing.launch import entry_point
+from warpmill.standalone.writing.texts import Writer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Translation:
+    code: StandaloneCode
+    # Why there is no gradient, though one was asked for.
+    no_backward: str | None = None
+    # Why no backward kernel may be able to give the gradient. If ours fails, this is the reason.
+    doubt: str | None = None
+
+
+def _refuse_unusable_arguments(module: Module) -> None:
+    if any(leaf.texture for leaf in module.leaves):
+        raise UntranslatableError("a texture")
+    if module.inner_arrays:
+        raise UntranslatableError("an array inside an array's cells")
+    if any(isinstance(type_, Indexed) for type_ in module.params.values()):
+        raise UntranslatableError("an indexed array")
+
+
+def translate(module: Module, target: Target, *, backward: bool, careful: bool = False) -> Translation:
+    """Raise UntranslatableError if the kernel has no standalone form.
+
+    `careful` gives a wordier text, in which more indices wrap around and a zero gradient skips an infinite slope.
+    """
+    _refuse_unusable_arguments(module)
+    source = AuthorSource(module, Wrapping.UNPROVED if careful else Wrapping.UNTESTED)
+    kernel, thread = source.kernel()
+    if not kernel.writes_memory:
+        raise UntranslatableError("it writes to no array")
+    gradient, no_backward = None, None
+    try:
+        gradient = differentiate(kernel, thread, guards_zeros=careful) if backward else None
+    except UntranslatableError as error:
+        no_backward = str(error)
+    entry_points = (each and entry_point(each, thread, target) for each in (kernel, gradient and gradient.kernel))
+    code = Writer(target, source.struct_comments).code(*entry_points)
+    return Translation(code=code, no_backward=no_backward, doubt=gradient and gradient.doubt)

@@ -1,0 +1,1 @@
+"""Write the tree as CUDA or C++."""

@@ -1,0 +1,37 @@
+"""Break long lines where a person would: between arguments, or before the operator that binds least."""
+
+import re
+
+WIDTH = 120
+INDENT = "    "
+# From the best place to break to the worst. The break comes after a comma, and before an operator.
+_BREAKS = [re.compile(pattern) for pattern in (", ", r" [?:] ", r" \|\| ", " && ", r" [|^&] ", " [-+] ", " [*/] ")]
+
+
+def _depths(line: str) -> list[int]:
+    depths, depth = [], 0
+    for character in line:
+        depth -= character in ")]}"
+        depths.append(depth)
+        # An index is broken last of all.
+        depth += {"(": 1, "{": 1, "[": 100}.get(character, 0) - 99 * (character == "]")
+    return depths
+
+
+def wrapped(line: str, continuation: str | None = None) -> list[str]:
+    """Break one line of code. The following lines start with `continuation`, or else one level deeper."""
+    if len(line) <= WIDTH:
+        return [line]
+    margin = len(line) - len(line.lstrip())
+    continuation = continuation or line[:margin] + INDENT
+    depths = _depths(line)
+    places = [
+        (found.start() + (rank == 0), depths[found.start()], rank)
+        for rank, pattern in enumerate(_BREAKS)
+        for found in pattern.finditer(line, margin + 1)
+    ]
+    fitting = [place for place in places if max(WIDTH // 3, len(continuation) + 8) < place[0] <= WIDTH]
+    if not fitting:
+        return [line]
+    cut = min(fitting, key=lambda place: (place[1], place[2], -place[0]))[0]
+    return [line[:cut], *wrapped(continuation + line[cut + 1 :], continuation)]

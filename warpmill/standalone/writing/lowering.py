@@ -1,0 +1,75 @@
+"""Turn what C++ has no operator for into calls: arithmetic on vectors and 16-bit floats, and atomics."""
+
+from functools import cache
+
+from warpmill.records.targets import Target
+from warpmill.standalone.reading.library import library_call, library_function
+from warpmill.standalone.reading.operators import SYMBOLS
+from warpmill.standalone.tree.building import binary, call
+from warpmill.standalone.tree.nodes import (
+    Atomic,
+    Block,
+    Constant,
+    Expr,
+    Function,
+    Operation,
+    Origin,
+    Passing,
+    Statement,
+    Variable,
+)
+from warpmill.standalone.tree.rewriting import map_expressions, map_statements, rewritten
+from warpmill.standalone.tree.statements import Assign, Evaluate
+from warpmill.standalone.tree.types import VOID, Tensor, Type, is_narrow_float, tensor
+from warpmill.standalone.writing.atomics import on_cuda
+
+_FUNCTIONS = {symbol: name for name, symbol in SYMBOLS.items()} | {"neg": "neg", "~": "invert", "==": "equal"}
+_UPDATES = {"add": "+", "sub": "-", "and": "&", "or": "|", "xor": "^"}
+
+
+def _needs_overload(operator: str, *types: Type) -> bool:
+    has_parts = any(isinstance(type_, Tensor) and type_.shape for type_ in types)
+    # A 16-bit float is compared as the float that it converts to.
+    return operator in _FUNCTIONS and (has_parts or (operator != "==" and is_narrow_float(types[0])))
+
+
+@cache
+def _update(operator: str, target: Type, value: Type) -> Function:
+    a, b = Variable(target, name="a", passing=Passing.REFERENCE), Variable(value, name="b")
+    return Function(f"operator{operator}=", (a, b), VOID, (Assign(a, binary(operator, a, b)),), origin=Origin.LIBRARY)
+
+
+def _is_atomic(atomic: Atomic, target: Target) -> bool:
+    """Only a GPU runs threads at once. It has no atomics for narrow integers, and there Warp's are plain too."""
+    type_ = tensor(atomic.type)
+    return target.for_gpu and (type_.is_float or type_.dtype.itemsize >= 4)
+
+
+def lowered(body: Block, target: Target) -> Block:
+    def statement_lowered(statement: Statement) -> list[Statement]:
+        match statement:
+            case Evaluate(Atomic(kind=kind, args=(place, value)) as atomic) if not _is_atomic(atomic, target):
+                if kind in _UPDATES:
+                    return statement_lowered(Assign(place, value, _UPDATES[kind]))
+                if kind == "exch" or tensor(place.type).kind in ("scalar", "vec"):
+                    return [Assign(place, value if kind == "exch" else library_call(kind, place, value))]
+            case Assign(place, value, operator) if _needs_overload(operator, place.type, value.type):
+                return [Evaluate(call(_update(operator, place.type, value.type), place, value))]
+        return [statement]
+
+    def node_lowered(node: Expr) -> Expr:
+        match node:
+            case Atomic(kind=kind, args=args):
+                return (
+                    on_cuda(node) if _is_atomic(node, target) else call(library_function(f"fetch_{kind}", *args), *args)
+                )
+            case Operation(operator="!=", args=args) if _needs_overload("==", *(arg.type for arg in args)):
+                return Operation(node.type, (node_lowered(binary("==", *args)),), operator="!")
+            case Operation(operator=operator, args=args) if _needs_overload(operator, *(arg.type for arg in args)):
+                return call(library_function(_FUNCTIONS[operator], *args), *args)
+            case Constant(type=Tensor() as type_, value=Expr() as value) if is_narrow_float(type_.scalar):
+                # Its constructor cannot run while the code is compiled.
+                return value
+        return node
+
+    return map_expressions(map_statements(body, statement_lowered), lambda value: rewritten(value, node_lowered))
