@@ -89,11 +89,19 @@ def test_a_mismatch_names_the_edge_of_the_thread_that_touches_its_cell():
 
 def test_the_layout_has_strided_arrays_that_are_longer_and_not_square():
     body = ("for j in range(x.shape[1]):", "    y[i, j] = 2.0 * x[i, j]")
-    (case,) = cases_of("layout", "x: wp.array2d[float], y: wp.array2d[float]", *body)
+    *_, case = cases_of("layout", "x: wp.array2d[float], y: wp.array2d[float]", *body)
     rows, columns = case.args["x"].shape
     assert case.dim[0] < rows != columns
     assert 4 < case.strides["x"][0] < case.strides["x"][1]
     assert (case.expected["y"][: case.dim[0]] == 2 * case.args["x"][: case.dim[0]]).all()
+
+
+@pytest.mark.parametrize(("formula", "launches"), [("2.0 * x[i]", 1), ("x[i] * x[x.shape[0] - 1]", 2)])
+def test_the_searched_inputs_are_strided_too_where_longer_arrays_change_the_results(formula, launches):
+    oracle = oracle_for(kernel_source(FLOATS, f"y[i] = {formula}"))
+    layouts, searched = [case for case in oracle.cases if case.kind == "layout"], oracle.case.expected["y"]
+    assert len(layouts) == launches and all(case.strides for case in layouts)
+    assert (layouts[0].expected["y"][: len(searched)] == searched).all()
 
 
 def test_an_optional_array_is_left_out_and_its_branch_counts_as_covered():

@@ -10,11 +10,17 @@ RIGHT = [
     ("wp.mat33", "q = wp.mat33()", "r = wp.mat33()", "wp.qr3(a[i], q, r)", "out[i] = q + r"),
     ("wp.mat33", "q, d = wp.eig3(a[i] + wp.transpose(a[i]))", "out[i] = q + wp.diag(d)"),
     ("wp.mat33", "out[i] = wp.inverse(0.001 * a[i])"),
-    ("wp.quat", "out[i] = wp.quat_slerp(a[i], wp.quat_from_matrix(wp.quat_to_matrix(b[i])), 0.3)"),
+    (
+        "wp.quat",
+        "turned = wp.quat_from_matrix(wp.quat_to_matrix(b[i])) * wp.quat(0.1, 0.5, -0.3, 0.8)",
+        "out[i] = wp.quat_slerp(a[i], turned, 0.3)",
+    ),
     ("wp.vec3", "out[i] = wp.curlnoise(wp.uint32(3), a[i], wp.uint32(2)) * wp.noise(wp.uint32(5), b[i])"),
     ("wp.vec3", "out[i] = wp.closest_point_edge_edge(a[i], b[i], wp.vec3(), wp.vec3(1.0, -1.0, 0.5), 1.0e-6)"),
 ]
 WRONG = [
+    # Between equal rotations the slopes are 0.7 and 0.3, but the adjoint gives 1 and 0.
+    ("wp.quat", "out[i] = wp.quat_slerp(a[i], wp.quat_from_matrix(wp.quat_to_matrix(b[i])), 0.3)"),
     ("wp.transform", "x = a[i]", "wp.transform_set_rotation(x, b[i].q)", "out[i] = x"),
     ("wp.vec2", "out[i] = wp.curlnoise(wp.uint32(3), a[i], wp.uint32(2), gain=b[i].x)"),
 ]

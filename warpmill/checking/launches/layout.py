@@ -56,22 +56,30 @@ def _promises_contiguity(module: Module) -> bool:
     return any(isinstance(node, ast.keyword) and node.arg == "aligned" for node in nodes)
 
 
-def in_another_layout(module: Module, ordinary: Case, base: Candidate, random: Random) -> Case:
-    """Return a case whose arrays are strided views and, if the kernel allows it, longer than before."""
-    arrays, shapes = _free_arrays(module, ordinary), base.memory.shapes
+def in_other_layouts(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:
+    """Yield cases whose arrays are strided views and, if the kernel allows it, longer than before."""
+    arrays = _free_arrays(module, ordinary)
     if _promises_contiguity(module) or not arrays:
         raise UnsupportedError("its arrays can have no other layout")
-    case, where = ordinary, "arrays are strided views"
+
+    def strided(case: Case, shapes: Mapping[str, Shape], where: str) -> Case:
+        strides = {path: _strides(type_, shapes[path], n) for n, (path, type_) in enumerate(arrays.items())}
+        return replace(case, strides=strides, where=where)
+
+    longer, lengthened, is_the_same = {path: _longer(base.memory.shapes[path]) for path in arrays}, None, False
     with suppress(UnsupportedError):
-        longer = {path: _longer(shapes[path]) for path in arrays}
-        case, shapes = _lengthened(module, ordinary, base, longer, random), longer
-        where = "arrays are strided views, longer than the launch and not square"
-    strides = {path: _strides(type_, shapes[path], n) for n, (path, type_) in enumerate(arrays.items())}
-    return replace(case, strides=strides, where=where)
+        lengthened, is_the_same = _lengthened(module, ordinary, base, longer, random)
+    # The search chose inputs on which faults show. On longer arrays a kernel may do something else, and much less.
+    if not is_the_same:
+        yield strided(ordinary, base.memory.shapes, "arrays are strided views")
+    if lengthened:
+        yield strided(lengthened, longer, "arrays are strided views, longer than the launch and not square")
 
 
-def _lengthened(module: Module, ordinary: Case, base: Candidate, shapes: Mapping[str, Shape], random: Random) -> Case:
-    """Build the case for longer arrays. Where their lengths change nothing, it has the ordinary case's results."""
+def _lengthened(
+    module: Module, ordinary: Case, base: Candidate, shapes: Mapping[str, Shape], random: Random
+) -> tuple[Case, bool]:
+    """Build the case for longer arrays, and tell whether the kernel does the same on them as in the ordinary case."""
     wanted = {leaf.path: shapes[leaf.array] + leaf.type.shape for leaf in module.leaves if leaf.array in shapes}
 
     def padded(arrays: Arrays, fill: Mapping[str, Data | float]) -> Arrays:
@@ -84,9 +92,9 @@ def _lengthened(module: Module, ordinary: Case, base: Candidate, shapes: Mapping
     args = padded(ordinary.args, {path: np.resize(ordinary.args[path], shape) for path, shape in wanted.items()})
     candidate = candidate_of(module, ordinary.with_args(args))
     if not _does_the_same(base, candidate):
-        return best_case(module, [candidate], random)
+        return best_case(module, [candidate], random), False
     zeros = dict.fromkeys(wanted, 0.0)
-    return replace(
+    case = replace(
         ordinary,
         args=args,
         # The kernel may expect its arrays to have certain lengths.
@@ -96,6 +104,7 @@ def _lengthened(module: Module, ordinary: Case, base: Candidate, shapes: Mapping
         expected_grads=padded(ordinary.expected_grads, zeros),
         atols={section: padded(atols, zeros) for section, atols in ordinary.atols.items()},
     )
+    return case, True
 
 
 def _does_the_same(base: Candidate, longer: Candidate) -> bool:

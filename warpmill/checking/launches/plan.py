@@ -9,7 +9,7 @@ import numpy as np
 
 from warpmill.checking.launches.edges import edge_cases
 from warpmill.checking.launches.in_use import with_gradients_in_use
-from warpmill.checking.launches.layout import in_another_layout, without_optional_arrays
+from warpmill.checking.launches.layout import in_other_layouts, without_optional_arrays
 from warpmill.reference.case import Case
 from warpmill.reference.inputs.candidates import Candidate, candidate_of
 from warpmill.reference.inputs.sampling import Random
@@ -29,7 +29,7 @@ def _gradients_in_use(module: Module, ordinary: Case, base: Candidate, random: R
 
 
 def _layouts(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:
-    yield in_another_layout(module, ordinary, base, random)
+    yield from in_other_layouts(module, ordinary, base, random)
     yield from without_optional_arrays(module, ordinary, base, random)
 
 
