@@ -151,3 +151,10 @@ def test_a_kernel_fails_its_own_test_only_by_more_than_rounding(printed, got):
 
 def test_a_kernel_whose_own_test_cannot_hold_is_not_run():
     assert "its own expectations hold" in oracle_for(kernel_source("n: int", "wp.expect_eq(n * 0 + i * 0, 1)"))
+
+
+def test_an_edge_makes_a_number_negative_but_never_an_index():
+    params = f"index: wp.array[int], axis: wp.array[int], n: wp.array[int], v: wp.array[wp.vec3], {FLOATS}"
+    cases = cases_of("edges", params, "y[i] = x[index[i]] * v[i][axis[i]] * float(n[i] % 3)")
+    assert any((case.args["n"] < 0).any() for case in cases)
+    assert all((case.args[name][: case.dim[0]] >= 0).all() for case in cases for name in ("index", "axis"))

@@ -26,15 +26,18 @@ _EARLIER_USE, _NOVELTY, _MOST_NOVELTIES_COUNTED = 1e6, 1e3, 5
 Plan = dict[int, int]
 
 
-def _faulty(module: Module, memory: Memory) -> Data:
+def _faulty(module: Module, memory: Memory, base: Candidate) -> Data:
     """Mark, by trial and thread, those with a fault.
 
     An overflow on the way is none if the results are finite, and equal eigenvalues or rotations are none: these are
-    edges at which gradients go wrong.
+    edges at which gradients go wrong. An index that an edge makes negative is one. Warp would count it from the end,
+    but no caller means that, and a kernel that takes plain pointers need not.
     """
     lanes = memory.lanes
     allowed = () if module.uses_tiles else (NOT_FINITE, DEGENERATE)
     faulty = np.any([~lanes.everyone, *(hit for cause, hit in lanes.faults.items() if cause not in allowed)], axis=0)
+    if not base.own(base.memory.lanes.wrapped).any():
+        faulty |= lanes.wrapped
     if NOT_FINITE in lanes.faults:
         for buffer in (buffer for buffer in memory.buffers.values() if buffer.type.is_float and buffer.written.any()):
             spoiled = buffer.written & ~np.isfinite(buffer.cells).reshape(len(buffer.cells), -1).all(axis=1)
@@ -65,7 +68,7 @@ class Screening:
         memory = self._memory = run_like(module, base.launch, args, Mode(longest_loop=longest_loop))
         lanes, shape = memory.lanes, (len(edges), -1)
         self._loads = {path: buffer.accesses(("load",)) for path, buffer in memory.buffers.items()}
-        self._usable = ~_faulty(module, memory)
+        self._usable = ~_faulty(module, memory, base)
         self._usable[self._is_whole] &= self._usable[self._is_whole].all(axis=1, keepdims=True)
         self._usable[~self._is_whole] &= self._reads_its_edge()[~self._is_whole]
         # A tie that every trial has comes from no edge.
@@ -162,7 +165,7 @@ class Screening:
                 cells, readers = candidate.touches(path, ("load",))
                 for thread, edge in set(zip(readers.tolist(), edges[cells].tolist(), strict=True)):
                     met[thread] |= {edge} - {-1}
-            faulty = np.flatnonzero(_faulty(self._module, memory)[0])
+            faulty = np.flatnonzero(_faulty(self._module, memory, self._base)[0])
             if not len(faulty):
                 words = tuple(tuple(self._edges[edge].words for edge in sorted(edges)) for edges in met)
                 return candidate, words

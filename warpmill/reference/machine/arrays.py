@@ -73,6 +73,7 @@ class View(Value):
             return Window(start + step * inner.start, step * inner.step, inner.length)
         data = numeric(index).data.astype(np.int64)
         lanes.fault("an index outside a slice", (data < -length) | (data >= length))
+        lanes.note_negative_indices(data)
         return np.asarray(start + step * np.where(data < 0, data + length, data))
 
     def cell(self, lanes: Lanes, indices: tuple[Value, ...]) -> "Cell":

@@ -216,6 +216,11 @@ class Lanes:
             if not self.tiled and np.count_nonzero(gap) < gap.size and len(self.ties) < _MAX_TIES:
                 self.ties.append(self.active & (gap == 0).reshape(len(gap), -1).any(axis=1))
 
+    def note_negative_indices(self, index: Data) -> None:
+        """Record the lanes in which an index counts from the end, unless it is a constant."""
+        if len(index) > 1 and not self.exact:
+            self.wrapped = self.wrapped | (self.active & (index < 0))
+
     def note_branch(self, taken: Data) -> None:
         """Mark the lanes that take another side of a branch than the first trial of their group does."""
         if self._group_size > 1:

@@ -155,8 +155,7 @@ class Memory:
         lanes = self.lanes
         if lanes.exact:
             return
-        if len(index) > 1:
-            lanes.wrapped = lanes.wrapped | (lanes.active & (index < 0))
+        lanes.note_negative_indices(index)
         lanes.fault("an index before the start of an array", index < -length)
         lanes.fault(BEYOND_END if path in self.shapes else "an index past the end of a local array", index >= length)
         if path in self.shapes:

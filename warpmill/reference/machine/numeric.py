@@ -91,6 +91,7 @@ def _component(lanes: Lanes, index: Value, length: int) -> _Index:
     if len(data) == 1 and -length <= data[0] < length:
         return int(data[0])
     lanes.fault("a component index out of range", (data < -length) | (data >= length))
+    lanes.note_negative_indices(data)
     safe = np.clip(data.astype(np.int64), -length, length - 1)
     return int(safe[0]) if len(safe) == 1 else safe
 
