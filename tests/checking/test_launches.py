@@ -89,11 +89,19 @@ def test_a_mismatch_names_the_edge_of_the_thread_that_touches_its_cell():
 
 def test_the_layout_has_strided_arrays_that_are_longer_and_not_square():
     body = ("for j in range(x.shape[1]):", "    y[i, j] = 2.0 * x[i, j]")
-    (case,) = cases_of("layout", "x: wp.array2d[float], y: wp.array2d[float]", *body)
+    *_, case = cases_of("layout", "x: wp.array2d[float], y: wp.array2d[float]", *body)
     rows, columns = case.args["x"].shape
     assert case.dim[0] < rows != columns
     assert 4 < case.strides["x"][0] < case.strides["x"][1]
     assert (case.expected["y"][: case.dim[0]] == 2 * case.args["x"][: case.dim[0]]).all()
+
+
+@pytest.mark.parametrize(("formula", "launches"), [("2.0 * x[i]", 1), ("x[i] * x[x.shape[0] - 1]", 2)])
+def test_the_searched_inputs_are_strided_too_where_longer_arrays_change_the_results(formula, launches):
+    oracle = oracle_for(kernel_source(FLOATS, f"y[i] = {formula}"))
+    layouts, searched = [case for case in oracle.cases if case.kind == "layout"], oracle.case.expected["y"]
+    assert len(layouts) == launches and all(case.strides for case in layouts)
+    assert (layouts[0].expected["y"][: len(searched)] == searched).all()
 
 
 def test_an_optional_array_is_left_out_and_its_branch_counts_as_covered():
@@ -143,3 +151,10 @@ def test_a_kernel_fails_its_own_test_only_by_more_than_rounding(printed, got):
 
 def test_a_kernel_whose_own_test_cannot_hold_is_not_run():
     assert "its own expectations hold" in oracle_for(kernel_source("n: int", "wp.expect_eq(n * 0 + i * 0, 1)"))
+
+
+def test_an_edge_makes_a_number_negative_but_never_an_index():
+    params = f"index: wp.array[int], axis: wp.array[int], n: wp.array[int], v: wp.array[wp.vec3], {FLOATS}"
+    cases = cases_of("edges", params, "y[i] = x[index[i]] * v[i][axis[i]] * float(n[i] % 3)")
+    assert any((case.args["n"] < 0).any() for case in cases)
+    assert all((case.args[name][: case.dim[0]] >= 0).all() for case in cases for name in ("index", "axis"))
