@@ -12,6 +12,7 @@ from warpmill.models.jobs import Job, load_job
 from warpmill.models.sources import Captured, Stored
 from warpmill.models.standing import same_row
 from warpmill.models.tables import ancestors, artifacts, captures, checks, failures, jobs, kernels, launches, members
+from warpmill.models.translations import drop_stale
 from warpmill.records.states import CheckLevel, ChunkState, Verdict
 from warpmill.records.versions import CHECKER_VERSION
 
@@ -117,6 +118,7 @@ def _forget_launches(connection: Connection, ids: Collection[str]) -> None:
     }
     bare = select(*blank.values()).where(artifacts.c.kernel_id.in_(ids), ~exists().where(same_row(checks, artifacts)))
     connection.execute(insert(checks).from_select(list(blank), bare))
+    drop_stale(connection, ids)
 
 
 def _delete_from_ledger(connection: Connection, job_id: int) -> None:

@@ -11,6 +11,7 @@ from warpmill.models.sources import check_parent_job
 from warpmill.models.standing import has_latest_launch, is_settled, is_to_be_retested
 from warpmill.models.store import artifact_key
 from warpmill.models.tables import artifacts, checks, kernels, launches, members, progress, test_cases
+from warpmill.models.translations import bases_of
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.results import Artifact, CheckRequest, Entry, Known, Origin, StoredCases
 from warpmill.records.spec import GENERATOR_VERSION, KernelSpec
@@ -40,6 +41,7 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
             artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
             launches={row.id: row.launch for row in connection.execute(captured)},
             test_cases={kernel_id: StoredCases(*texts) for kernel_id, *texts in connection.execute(cases)},
+            bases=bases_of(connection, key, ids, request),
         )
         _add_mismatches(connection, found, rest, request)
         return found

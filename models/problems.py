@@ -17,15 +17,17 @@ from warpmill.models.standing import (
     in_job,
     is_newest,
     mismatched,
+    same_row,
     with_standing_check,
 )
-from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels
+from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels, standalone
 from warpmill.records.program import PROGRAM_FAULT, without_particulars
 from warpmill.records.states import ChunkState, Verdict
 from warpmill.system.text import headline
 
 # The part of a mismatch's description that follows the array's name.
 _VALUES = re.compile(r"(?:\[[\d, ]*\]| fails: the value) is \S+, expected \S+ \([^)]*\)")
+_NOT_TRANSLATED = "it has not been translated, or met the memory limit; `warpmill recheck` translates it"
 
 
 def without_values(message: str, ran: bool) -> str:
@@ -43,6 +45,9 @@ class ProblemKind(StrEnum):
     FORWARD_MISMATCH = "forward mismatch"
     BACKWARD_MISMATCH = "backward mismatch"
     NOT_RUN = "not run"
+    # These two are about the row's standalone code, and never count against the kernel.
+    FAILED_TRANSLATION = "failed translation"
+    NO_STANDALONE = "no standalone code"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +118,27 @@ def problems_of(connection: Connection, job_id: int | None, not_run: bool, versi
         yield Problem(stage="fleet", message=message, target=target, kernels=count)
 
 
+def standalone_problems(
+    connection: Connection, job_id: int | None, not_run: bool, versions: list[str]
+) -> Iterator[Problem]:
+    """List the failed translations. With `not_run`, also say why other rows that passed lack a standalone text."""
+    own = standalone.c
+    findings: dict[ProblemKind, tuple[ColumnElement[str], ColumnElement[bool]]] = {
+        ProblemKind.FAILED_TRANSLATION: (own.detail, own.failed.is_(True))
+    }
+    if not_run:
+        is_missing = own.kernel_id.is_(None) & (checks.c.forward_check == Verdict.PASSED)
+        findings[ProblemKind.NO_STANDALONE] = (
+            func.coalesce(own.detail, _NOT_TRANSLATED),
+            is_missing | (own.detail.is_not(None) & ~own.failed),
+        )
+    source = STANDING_ROWS.outerjoin(standalone, same_row(standalone, artifacts))
+    for finding, (message, condition) in findings.items():
+        query: Select[*tuple[Any, ...]] = select(literal(finding.value).label("stage"), message.label("message"))
+        query = query.where(condition, *in_job(artifacts, job_id), is_newest(artifacts, versions))
+        yield from _listed(connection, query, source, artifacts)
+
+
 _EXAMPLES = 5
 _MISMATCHES: dict[str, str] = {
     ProblemKind.FORWARD_MISMATCH: "the results differ from the reference's",
@@ -133,7 +159,10 @@ def group_by_cause(problems: Iterable[Problem]) -> list[Group]:
     groups: dict[tuple[str, str], Group] = {}
     for problem in problems:
         cause = _MISMATCHES.get(problem.stage) or headline(problem.message)
-        if problem.message.startswith(PROGRAM_FAULT):
+        if problem.stage == ProblemKind.FAILED_TRANSLATION:
+            # Its direction and its kind. The particulars differ from kernel to kernel.
+            cause = ": ".join(problem.message.split(": ")[:2])
+        elif problem.message.startswith(PROGRAM_FAULT):
             cause = "a captured program uses the kernel wrongly"
         # Names and numbers differ from kernel to kernel where the cause does not.
         general = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b\d+\b", "_", cause)
@@ -141,6 +170,6 @@ def group_by_cause(problems: Iterable[Problem]) -> list[Group]:
         group.count += problem.kernels
         if problem.kernel_id is not None and len(group.examples) < _EXAMPLES:
             origin = "" if problem.origin is None else f" ({problem.origin})"
-            values = f": {problem.message}" if problem.stage in _MISMATCHES else ""
+            values = f": {problem.message}" if problem.stage in (*_MISMATCHES, ProblemKind.FAILED_TRANSLATION) else ""
             group.examples.append(f"{problem.kernel_id} {problem.target} {problem.kernel_name}{origin}{values}")
     return sorted(groups.values(), key=lambda group: -group.count)

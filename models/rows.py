@@ -27,7 +27,7 @@ from sqlalchemy import (
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database, among
 from warpmill.models.jobs import Job, job_from, load_job
-from warpmill.models.problems import Problem, failures_where, never_run, problems_of
+from warpmill.models.problems import Problem, failures_where, never_run, problems_of, standalone_problems
 from warpmill.models.sources import Listed
 from warpmill.models.standing import (
     STANDING_ROWS,
@@ -291,6 +291,9 @@ class Reader:
 
     def problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
         return problems_of(self._connection, job_id, not_run, self._ranked_for(job_id))
+
+    def standalone_problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
+        return standalone_problems(self._connection, job_id, not_run, self._ranked_for(job_id))
 
 
 @contextmanager

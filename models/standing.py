@@ -32,7 +32,7 @@ def _rank(level: ColumnElement[str]) -> ColumnElement[int]:
     return case({each: rank for rank, each in enumerate(_LEVELS)}, value=level)
 
 
-def _is_on_gpu(check: FromClause) -> ColumnElement[bool]:
+def is_on_gpu(check: FromClause) -> ColumnElement[bool]:
     return func.coalesce(check.c.backend.in_(_ON_GPU), False)
 
 
@@ -74,9 +74,9 @@ def _is_overruled(check: FromClause) -> ColumnElement[bool]:
     """Whether a later check has taken this one's verdict away."""
     later = checks.alias()
     # Some faults show only on a card, or only in optimized code.
-    as_strong = (_is_on_gpu(later) | ~_is_on_gpu(check)) & (later.c.optimized | ~check.c.optimized)
+    as_strong = (is_on_gpu(later) | ~is_on_gpu(check)) & (later.c.optimized | ~check.c.optimized)
     agrees = and_(*(later.c[name] == check.c[name] for name in ("forward_check", "backward_check")))
-    only_confirms_a_card = agrees & _is_on_gpu(check) & ~_is_on_gpu(later)
+    only_confirms_a_card = agrees & is_on_gpu(check) & ~is_on_gpu(later)
     # A newer checker corrects an older one, even by declining to judge.
     corrects = (later.c.checker_version > check.c.checker_version) & case(
         (mismatched(check), as_strong), else_=~only_confirms_a_card
@@ -104,7 +104,7 @@ def with_standing_check(artifact: FromClause, check: FromClause = checks) -> Joi
         rival.c.backward_check == Verdict.MISMATCH,
         rival.c.forward_check == Verdict.PASSED,
         has_latest_launch(rival),
-        _is_on_gpu(rival),
+        is_on_gpu(rival),
         rival.c.checker_version,
         rival.c.optimized,
     )
@@ -120,7 +120,7 @@ def is_to_be_retested(check: FromClause, request: CheckRequest) -> ColumnElement
     if request.level is not CheckLevel.RUN:
         return false()
     is_due = true() if request.mismatches else check.c.checker_version < CHECKER_VERSION
-    return is_open_mismatch(check) & is_due & (true() if request.on_gpu else ~_is_on_gpu(check))
+    return is_open_mismatch(check) & is_due & (true() if request.on_gpu else ~is_on_gpu(check))
 
 
 def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
@@ -163,8 +163,8 @@ def is_as_demanding(
 def replaces(check: FromClause, failure: FromClause) -> ColumnElement[bool]:
     """Whether a check replaces a failure. An older checker's gives way to any whole check on the same hardware."""
     newer = (check.c.checker_version > failure.c.checker_version) & (check.c.level == CheckLevel.RUN)
-    newer &= _is_on_gpu(check) | ~failure.c.on_gpu
-    alike = is_as_demanding(failure, check.c.level, check.c.optimized, _is_on_gpu(check))
+    newer &= is_on_gpu(check) | ~failure.c.on_gpu
+    alike = is_as_demanding(failure, check.c.level, check.c.optimized, is_on_gpu(check))
     return same_row(check, failure) & (newer | alike)
 
 

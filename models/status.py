@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, distinct, func, select
 
 from warpmill.models.database import Database, now
 from warpmill.models.jobs import Job, job_from, load_job
 from warpmill.models.sources import SCORING
-from warpmill.models.tables import IS_OPEN, chunks, jobs, members, progress
+from warpmill.models.tables import IS_OPEN, chunks, jobs, members, progress, standalone
 from warpmill.models.workers import Worker, live_workers
 from warpmill.records.states import ChunkState, JobState, Outcome, Step
 from warpmill.records.targets import TARGET_NAMES
@@ -152,3 +153,24 @@ def duplicates(database: Database, job: Job) -> int:
     with database.snapshot() as connection:
         own = query.where(members.c.job_id == job.id, members.c.target == job.spec.targets[0].name)
         return connection.execute(own).scalar_one()
+
+
+class StandaloneCounts(NamedTuple):
+    """How many rows have a forward text, how many a backward one too, and how many translations failed."""
+
+    forward: int = 0
+    backward: int = 0
+    failed: int = 0
+
+
+def standalone_counts(database: Database, job: Job) -> StandaloneCounts:
+    """Count the standalone code of a job's kernel-targets. Unlike the counters, this reads a row for each."""
+    own = standalone.c
+    query = select(func.count(own.forward), func.count(own.backward), func.count().filter(own.failed))
+    query = query.select_from(
+        members.join(standalone, (members.c.kernel_id == own.kernel_id) & (members.c.target == own.target))
+    )
+    with database.snapshot() as connection:
+        return StandaloneCounts(
+            *connection.execute(query.where(members.c.job_id == job.id, own.warp_version == job.needs.warp)).one()
+        )

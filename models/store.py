@@ -3,7 +3,6 @@
 Rows are written in the order of their ids, so that two transactions cannot wait for each other.
 """
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +22,8 @@ from warpmill.models.tables import (
     members,
     test_cases,
 )
-from warpmill.records.results import Check, CheckRequest, Entry, Results
+from warpmill.models.translations import drop_stale, lacks_standalone, store_standalone
+from warpmill.records.results import Check, CheckRequest, Entry, Results, StoredCases, text_id
 from warpmill.records.states import OriginKind, Outcome
 from warpmill.records.targets import Target
 from warpmill.records.versions import CHECKER_VERSION, installed_versions
@@ -35,12 +35,12 @@ def artifact_key(target: Target) -> dict[str, str]:
     return {"target": target.name, "warp_version": installed_versions().warp}
 
 
-def text_id(text: str | None) -> str | None:
-    return text and hashlib.sha256(text.encode()).hexdigest()[:32]
+def _launch_id(launch: str | None) -> str | None:
+    return launch and text_id(launch)
 
 
 def _cases_id(check: Check) -> str | None:
-    return check.test_case and text_id(check.test_case + check.other_cases)
+    return check.test_case and StoredCases(check.test_case, check.other_cases).id
 
 
 def _store_texts(connection: Connection, table: Table, texts: Iterable[tuple[str | None, ...]]) -> None:
@@ -50,7 +50,7 @@ def _store_texts(connection: Connection, table: Table, texts: Iterable[tuple[str
 
 
 def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
-    _store_texts(connection, launches, ((text_id(entry.launch), entry.launch) for entry in entries))
+    _store_texts(connection, launches, ((_launch_id(entry.launch), entry.launch) for entry in entries))
     rows = {
         entry.kernel.id: {
             "id": entry.kernel.id,
@@ -63,7 +63,7 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
             "origin": entry.origin.place,
             "license": entry.origin.license,
             "parent_id": entry.origin.parent_id,
-            "launch_id": text_id(entry.launch),
+            "launch_id": _launch_id(entry.launch),
             **{name: getattr(entry.origin.spec, name, None) for name in _SPEC},
         }
         for entry in reversed(entries)
@@ -93,7 +93,9 @@ def store_domains(connection: Connection, domains: Mapping[str, str]) -> None:
 
 def store_captures(connection: Connection, job_id: int, entries: Sequence[Entry]) -> None:
     """Record that these kernels' launches are this job's."""
-    rows = [{"job_id": job_id, "kernel_id": e.kernel.id, "launch_id": text_id(e.launch)} for e in entries if e.launch]
+    rows = [
+        {"job_id": job_id, "kernel_id": e.kernel.id, "launch_id": _launch_id(e.launch)} for e in entries if e.launch
+    ]
     if rows:
         connection.execute(upsert(connection, captures).on_conflict_do_nothing(), rows)
 
@@ -108,7 +110,7 @@ def store_members(connection: Connection, job_id: int, target: Target, start: in
 
 
 def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, of_job: int | None) -> int:
-    """Make the kernels that need the requested check a job's members, and return how many there are.
+    """Make the kernels that need the check or standalone code a job's members, and return how many there are.
 
     Generated kernels come first, so that workers without a sandbox can take those.
     """
@@ -118,7 +120,8 @@ def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, 
     ).subquery()
     position = func.row_number().over(order_by=(kernels.c.origin_kind != OriginKind.GENERATED, rows.c.kernel_id)) - 1
     outdated = select(literal(job_id), rows.c.target, position, rows.c.kernel_id)
-    outdated = outdated.where(kernels.c.id == rows.c.kernel_id, ~is_settled(rows, request), *in_job(rows, of_job))
+    is_due = ~is_settled(rows, request) | lacks_standalone(rows, request)
+    outdated = outdated.where(kernels.c.id == rows.c.kernel_id, is_due, *in_job(rows, of_job))
     connection.execute(insert(members).from_select(["job_id", "target", "position", "kernel_id"], outdated))
     enlisted = select(func.count()).select_from(members).filter_by(job_id=job_id, target=request.target.name)
     return connection.execute(enlisted).scalar_one()
@@ -141,8 +144,18 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
     """Store a chunk's results, and count its kernels' outcomes afterwards. An earlier check may decide those."""
     key = artifact_key(target)
     before = _verdicts(connection, key, kernel_ids)
+    touched = {check.kernel_id for check in results.checks} | {each.kernel_id for each in results.standalone}
+    if stored := touched & before.keys():
+        # Another job may be storing a mismatch at this moment, and neither would see the other's rows.
+        own = select(artifacts.c.kernel_id).filter_by(**key).where(artifacts.c.kernel_id.in_(stored))
+        connection.execute(own.order_by(artifacts.c.kernel_id).with_for_update(key_share=True)).all()
     if results.checks:
         _store_checks(connection, key, results)
+    if stored:
+        drop_stale(connection, stored, target.name)
+    if results.standalone:
+        store_standalone(connection, key, results.standalone)
+        drop_stale(connection, touched, target.name)
     if results.failures:
         # Postgres cannot hold a NUL, and a crashing compiler may print anything.
         rows = [
@@ -176,7 +189,7 @@ def _store_checks(connection: Connection, key: dict[str, str], results: Results)
     )
     _store_texts(connection, test_cases, ((_cases_id(c), c.test_case, c.other_cases) for c in results.checks))
     rows = [
-        vars(check) | key | {"test_case_id": _cases_id(check), "launch_id": text_id(check.launch)}
+        vars(check) | key | {"test_case_id": _cases_id(check), "launch_id": _launch_id(check.launch)}
         for check in results.checks
     ]
     added = connection.scalars(insert(checks).returning(checks.c.id), rows).all()
@@ -198,4 +211,4 @@ def has_members(connection: Connection, job_id: int, target: Target, entries: Se
     """Whether the job lists exactly these kernels, with these launches."""
     query = select(kernels.c.id, kernels.c.launch_id).join(members).filter_by(job_id=job_id, target=target.name)
     stored = connection.execute(query.order_by(members.c.position)).all()
-    return stored == [(entry.kernel.id, text_id(entry.launch)) for entry in entries]
+    return stored == [(entry.kernel.id, _launch_id(entry.launch)) for entry in entries]

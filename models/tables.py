@@ -235,6 +235,11 @@ def _beside_artifacts(name: str, *columns: Column[Any]) -> Table:
 standalone = _beside_artifacts(
     "standalone",
     _required("checker_version", Integer),
+    _required("translator_version", Integer),
+    # The test cases that it faced, which a check of the row has too. translations.py deletes it when they change.
+    _required("test_case_id", Text),
+    # Whether it was checked with a card as well as on the host.
+    _required("on_gpu", Boolean),
     *(Column(name, Text) for name in ("prelude", "forward", "backward", "detail")),
     # Whether a translation was made and was wrong, which is warpmill's fault and not the kernel's.
     _required("failed", Boolean),

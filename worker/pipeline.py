@@ -1,12 +1,15 @@
-"""The pipeline: make a chunk's kernels, generate their IR, check it, and store it.
+"""The pipeline: make a chunk's kernels, generate their IR, check it, add standalone code, and store it all.
 
 The Celery task and the local pool both call `work`.
 """
 
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import replace
 
 from warpmill.checking.checker import check_ir, generate_ir
+from warpmill.checking.oracles import Oracles
+from warpmill.checking.standalone.step import add_standalone
 from warpmill.compiler.process import CompilerProcess
 from warpmill.derive.lineage import derived_entries
 from warpmill.generate.generator import KernelGenerator
@@ -50,7 +53,7 @@ def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -
     """Take a chunk through the whole pipeline. Return None if it has meanwhile passed to another worker."""
     settings, result = compilers.trusted.settings, ChunkResult()
     request = claim.job.request(claim.target, settings.optimize, has_gpu=compilers.trusted.gpu is not None)
-    with holding(database, claim, lease):
+    with holding(database, claim, lease), closing(Oracles(settings.memory_limit_mb)) as oracles:
         # 1. Make the kernels. A job that ingests or rechecks has them stored already.
         with result.timing(Step.GENERATE):
             result.entries = make_kernels(database, claim)
@@ -61,10 +64,13 @@ def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -
         for (is_trusted, wanted), kernels in _batches(entries, known, request).items():
             compiler = compilers.trusted if is_trusted else compilers.confined(claim.job.id)
             # 2. Have Warp generate each kernel's IR.
-            generated = generate_ir(kernels, wanted, compiler, known, result)
+            unchecked = [kernel for kernel in kernels if kernel.id not in known.settled]
+            generated = generate_ir(unchecked, wanted, compiler, known, result)
             # 3. Compile the IR, launch it, and compare it with the reference.
-            check_ir(generated, wanted, compiler, known, result)
-    # 4. Store the rows and finish the chunk, in one transaction.
+            check_ir(generated, wanted, compiler, oracles, known, result)
+            # 4. Translate each kernel that passed to standalone code, and check that in the same way.
+            add_standalone(kernels, known.bases, wanted, compiler, oracles, result)
+    # 5. Store the rows and finish the chunk, in one transaction.
     counts = retried(claim, lambda: ledger.finish(database, claim, result))
     return None if counts is None else (result, counts)
 
@@ -94,9 +100,10 @@ def _missing_domains(database: Database, ids: list[str]) -> dict[str, str]:
 def _batches(
     entries: list[Entry], known: Known, request: CheckRequest
 ) -> dict[tuple[bool, CheckRequest], list[Kernel]]:
-    """Group the kernels that still need a check: by whether warpmill generated them, and by the check they need."""
+    """Group the kernels that still need work: by whether warpmill generated them, and by the check they need."""
     batches = defaultdict(list)
-    for entry in {entry.kernel.id: entry for entry in entries if entry.kernel.id not in known.settled}.values():
+    finished = known.settled - known.bases.keys()
+    for entry in {entry.kernel.id: entry for entry in entries if entry.kernel.id not in finished}.values():
         is_trusted = entry.origin.kind is OriginKind.GENERATED
         # People's kernels are few, and each verdict matters to its author. The others come by the million.
         wanted = replace(

@@ -13,6 +13,7 @@ from warpmill.dataset.options import ExportOptions
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.schema import open_database
 from warpmill.models.tables import standalone
+from warpmill.records.results import StoredCases
 from warpmill.scoring.export import Export
 
 PRELUDE = "struct vec3 { float x, y, z; };\n"
@@ -85,6 +86,7 @@ def stored(folder):
     keys = execute(database, "SELECT seed, id, warp_version FROM kernels JOIN artifacts ON id = kernel_id")
     rows = [
         {"kernel_id": kernel_id, "target": "cuda", "warp_version": warp, "checker_version": 3, "failed": False}
+        | {"translator_version": 1, "test_case_id": StoredCases("{}", "").id, "on_gpu": False}
         | {"prelude": texts[0] and PRELUDE, "forward": texts[0], "backward": texts[1]}
         for seed, kernel_id, warp in keys
         if (texts := STORED[seed][1])

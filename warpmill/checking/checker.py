@@ -61,33 +61,38 @@ def generate_ir(
 
 
 def check_ir(
-    items: Sequence[PendingCheck], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
+    items: Sequence[PendingCheck],
+    request: CheckRequest,
+    compiler: CompilerProcess,
+    oracles: Oracles,
+    known: Known,
+    results: Results,
 ) -> None:
     """Compile and launch each kernel's IR as far as the request asks. Add its row or its failure to the results."""
     request = replace(request, arch=_arch(request, compiler))
-    with closing(Oracles(compiler.settings.memory_limit_mb)) as oracles:
-        if request.level is CheckLevel.RUN:
-            with results.timing(Step.REFERENCE):
-                for item in items:
-                    _prepare(item, oracles, request, known.test_cases.get(item.kernel.id))
-        with results.timing(Step.BUILD):
-            for position, backend in enumerate(request.backends):
-                # The first backend decides whether the code compiles. A later one is only needed to run it.
-                wanted = [item for item in items if not position or (item.prepared and not item.fault)]
-                _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
-        for item in items:
-            if item.fault is not None:
-                results.failures.append(_failure(item.kernel, item.fault, request))
-                continue
-            results.artifacts.append(_artifact(item))
-            check = _judged(item, oracles, _check(item, request, compiler.card.name if request.on_gpu else None))
-            results.checks.append(replace(as_in_program(check), repeat_of=known.repeats.get(item.kernel.id)))
+    if request.level is CheckLevel.RUN:
+        with results.timing(Step.REFERENCE):
+            for item in items:
+                _prepare(item, oracles, request, known.test_cases.get(item.kernel.id))
+    with results.timing(Step.BUILD):
+        for position, backend in enumerate(request.backends):
+            # The first backend decides whether the code compiles. A later one is only needed to run it.
+            wanted = [item for item in items if not position or (item.prepared and not item.fault)]
+            _build(compiler, Build(backend=backend, arch=request.arch, optimize=request.optimize), wanted)
+    for item in items:
+        if item.fault is not None:
+            results.failures.append(_failure(item.kernel, item.fault, request))
+            continue
+        results.artifacts.append(_artifact(item))
+        check = _judged(item, oracles, _check(item, request, compiler.card.name if request.on_gpu else None))
+        results.checks.append(replace(as_in_program(check), repeat_of=known.repeats.get(item.kernel.id)))
 
 
 def check_kernels(kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess) -> Results:
     """Generate and check the IR of kernels that are not stored."""
     known, results = Known(), Results()
-    check_ir(generate_ir(kernels, request, compiler, known, results), request, compiler, known, results)
+    with closing(Oracles(compiler.settings.memory_limit_mb)) as oracles:
+        check_ir(generate_ir(kernels, request, compiler, known, results), request, compiler, oracles, known, results)
     return results
 
 

@@ -5,12 +5,14 @@ from typing import Any
 
 from warpmill.cli.progress import duration
 from warpmill.models.sources import Stored
-from warpmill.models.status import FleetStatus, JobStatus
+from warpmill.models.status import FleetStatus, JobStatus, StandaloneCounts
 from warpmill.producer.summary import document
 from warpmill.records.states import CheckLevel, Outcome
 
 
-def summary(status: JobStatus, duplicates: int = 0, wrong_gradients: int = 0) -> str:
+def summary(
+    status: JobStatus, duplicates: int = 0, wrong_gradients: int = 0, standalone: StandaloneCounts | None = None
+) -> str:
     counts, job = status.outcomes, status.job
     parts = [
         f"{counts[Outcome.PASSED]:,} passed",
@@ -28,7 +30,10 @@ def summary(status: JobStatus, duplicates: int = 0, wrong_gradients: int = 0) ->
         lines.append(
             f"{wrong_gradients:,} mismatched only in the gradient; such rows still serve every --task but backward"
         )
-    if counts[Outcome.MISMATCHED] or status.failed:
+    if standalone and (counts[Outcome.PASSED] or any(standalone)):
+        failed = f"; translations that failed: {standalone.failed:,}" if standalone.failed else ""
+        lines.append(f"{standalone.forward:,} with standalone code, {standalone.backward:,} with its gradient{failed}")
+    if counts[Outcome.MISMATCHED] or status.failed or (standalone and standalone.failed):
         lines.append(f"see `warpmill failures {job.id}`")
     elif counts[Outcome.UNCHECKED] and job.spec.level is CheckLevel.RUN:
         lines.append(f"`warpmill failures {job.id} --not-run` says why some were not run")

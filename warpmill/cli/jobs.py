@@ -59,7 +59,7 @@ def _follow(database: "Database", job_id: int) -> None:
     from warpmill.cli.display import summary
     from warpmill.cli.progress import note, progress_bar
     from warpmill.models.rows import wrong_gradients
-    from warpmill.models.status import FleetStatus, duplicates
+    from warpmill.models.status import FleetStatus, duplicates, standalone_counts
     from warpmill.producer.submit import wait_for
     from warpmill.producer.summary import warnings
 
@@ -74,7 +74,8 @@ def _follow(database: "Database", job_id: int) -> None:
             update(now.jobs[0].done + now.jobs[0].failed, now.jobs[0].total)
 
         final = wait_for(database, job_id, show)
-    note(summary(final, duplicates(database, final.job), wrong_gradients(database, final)))
+    counts = duplicates(database, final.job), wrong_gradients(database, final), standalone_counts(database, final.job)
+    note(summary(final, *counts))
     if not final.succeeded:
         raise typer.Exit(1)
 

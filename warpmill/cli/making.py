@@ -61,7 +61,10 @@ def run(
 def recheck(
     job: Annotated[int | None, typer.Option("--job", metavar="JOB", help="Only this job's rows.")] = None,
     mismatches: Annotated[
-        bool, typer.Option("--mismatches", help="Check the mismatched rows again, each on its own kind of backend.")
+        bool,
+        typer.Option(
+            "--mismatches", help="Repeat mismatches and failed translations, each on its own kind of backend."
+        ),
     ] = False,
     submit: o.Submit = False,
     wait: o.Wait = False,
@@ -78,7 +81,7 @@ def recheck(
     db: o.Db = None,
     broker: o.Broker = None,
 ) -> None:
-    """Check stored rows again where their check is older or weaker than today's.
+    """Check stored rows again where their check is older or weaker than today's, and add the standalone code they lack.
 
     If it is stopped, the same command goes on from there. --out exports all rows, or all of --job's.
     """

@@ -18,17 +18,20 @@ if TYPE_CHECKING:
 
 def failures(
     job: o.AnyJob = None,
-    not_run: Annotated[bool, Option("--not-run", help="Also list the checks that were not run, and why.")] = False,
+    not_run: Annotated[
+        bool, Option("--not-run", help="Also list the checks not run and the standalone code not made, and why.")
+    ] = False,
     db: o.Db = None,
     broker: o.UnusedBroker = None,
 ) -> None:
-    """List failures and mismatches, grouped by cause."""
+    """List failures, mismatches and failed translations, grouped by cause."""
     from warpmill.models.problems import group_by_cause
     from warpmill.models.rows import reading
 
     with reading(o.existing_database(db)) as reader:
         reader.jobs(job)
         groups = group_by_cause(reader.problems(job, not_run))
+        groups += group_by_cause(reader.standalone_problems(job, not_run))
     for group in groups:
         print(f"{group.count:,} x {group.stage}: {group.cause}")
         for example in group.examples:

@@ -198,7 +198,7 @@ class CompilerProcess:
         """Wait for the next reply. If the process exceeds a limit on time, memory or disk, return Aborted."""
         disk = (self._folder.parent, SCRATCH_LIMIT_MB) if self.sandboxed else None
         if excess := child.watch(seconds, self.settings.memory_limit_mb, disk):
-            return Aborted(message=excess.message, machine=False)
+            return Aborted(message=excess.message, machine=False, over_limit=not excess.is_timeout)
         if not self.sandboxed:
             return child.connection.recv()
         reply = replies.receive(request, child.connection)
@@ -223,7 +223,7 @@ class CompilerProcess:
         if stage is Stage.RUN:
             # A CUDA context is unusable after a fault, and a stray write on the host may have hit anything.
             self.stop()
-        return Fault(stage=stage, message=message)
+        return Fault(stage=stage, message=message, over_limit=reply.over_limit)
 
     def _fault_of_death(self, child: Child, stage: Stage) -> Fault:
         code = child.exit_code(_EXIT_SECONDS)

@@ -36,6 +36,8 @@ class Fault:
 
     stage: Stage
     message: str
+    # Whether it met this machine's limit on memory or disk.
+    over_limit: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,7 @@ class Aborted:
     message: str
     # Whether the machine is at fault rather than an item.
     machine: bool
+    over_limit: bool = False
 
 
 class MachineError(WarpmillError):

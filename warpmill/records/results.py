@@ -1,5 +1,6 @@
 """Kernels, their IR and their checks, as they pass between the database and the rest."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +9,18 @@ from typing import NamedTuple
 
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.spec import KernelSpec
+from warpmill.records.standalone import StandaloneCode
 from warpmill.records.states import CheckLevel, OriginKind, Step, Verdict
-from warpmill.records.targets import DEFAULT_ARCH, Backend, Target
+from warpmill.records.targets import DEFAULT_ARCH, GPU, Backend, Target
 from warpmill.records.versions import CHECKER_VERSION
 
 OWN_LICENSE = "Apache-2.0"
 # Between the origins of a derived kernel's ancestors.
 PLACE_SEPARATOR = "; "
+
+
+def text_id(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +126,48 @@ class Failure:
     on_gpu: bool = False
 
 
+class StoredCases(NamedTuple):
+    """The test case that a check shows, as JSON, and its other ones, packed."""
+
+    test_case: str
+    other_cases: str
+
+    @property
+    def id(self) -> str:
+        return text_id(self.test_case + self.other_cases)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Basis:
+    """What the check of a row's standalone code takes from a check in which the row passed forward."""
+
+    cases: StoredCases
+    has_backward: bool
+    on_gpu: bool
+
+    @classmethod
+    def of(cls, check: Check) -> "Basis | None":
+        if check.forward_check is not Verdict.PASSED or check.test_case is None:
+            return None
+        return cls(
+            cases=StoredCases(check.test_case, check.other_cases),
+            has_backward=check.backward_check is not Verdict.NO_BACKWARD,
+            on_gpu=check.backend == GPU.name,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StandaloneResult:
+    """What came of translating a row. The table `standalone` explains the fields."""
+
+    kernel_id: str
+    basis: Basis
+    # Only the texts that ran and passed.
+    code: StandaloneCode | None
+    detail: str | None = None
+    failed: bool = False
+
+
 @dataclass(kw_only=True)
 class Results:
     """The results of checking some kernels on one target: for each, a check and its artifact, or else a failure."""
@@ -127,6 +175,7 @@ class Results:
     artifacts: list[Artifact] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    standalone: list[StandaloneResult] = field(default_factory=list)
     seconds: dict[Step, float] = field(default_factory=dict)
 
     @contextmanager
@@ -146,18 +195,11 @@ class ChunkResult(Results):
     domains: dict[str, str] = field(default_factory=dict)
 
 
-class StoredCases(NamedTuple):
-    """The test case that a check shows, as JSON, and its other ones, packed."""
-
-    test_case: str
-    other_cases: str
-
-
 @dataclass(frozen=True, kw_only=True)
 class Known:
     """What is already stored about some kernels, by kernel id."""
 
-    # Those that need no more work.
+    # Those whose IR needs no more work.
     settled: set[str] = field(default_factory=set)
     artifacts: dict[str, Artifact] = field(default_factory=dict)
     launches: dict[str, str | None] = field(default_factory=dict)
@@ -167,3 +209,5 @@ class Known:
     requests: dict[str, CheckRequest] = field(default_factory=dict)
     # The ids of the mismatches that are being repeated.
     repeats: dict[str, int] = field(default_factory=dict)
+    # Those that have passed and lack standalone code.
+    bases: dict[str, Basis] = field(default_factory=dict)

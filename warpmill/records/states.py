@@ -69,3 +69,4 @@ class Step(StrEnum):
     CODEGEN = auto()
     REFERENCE = auto()
     BUILD = auto()
+    STANDALONE = auto()

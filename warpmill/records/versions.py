@@ -8,6 +8,8 @@ from warpmill.records.spec import GENERATOR_VERSION
 
 # Raise this with any change that could give a stored row another verdict. `recheck` then brings rows up to date.
 CHECKER_VERSION = 3
+# Raise this with any change that makes better standalone code. `recheck` then translates stored rows again.
+TRANSLATOR_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,6 +31,9 @@ def upgrade() -> None:
     _beside_artifacts(
         "standalone",
         sa.Column("checker_version", sa.Integer(), nullable=False),
+        sa.Column("translator_version", sa.Integer(), nullable=False),
+        sa.Column("test_case_id", sa.Text(), nullable=False),
+        sa.Column("on_gpu", sa.Boolean(), nullable=False),
         *(sa.Column(name, sa.Text()) for name in ("prelude", "forward", "backward", "detail")),
         sa.Column("failed", sa.Boolean(), nullable=False),
     )
@@ -54,6 +57,7 @@ def _jobs() -> None:
         batch.add_column(sa.Column("ptx", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.execute("UPDATE jobs SET mismatches = FALSE WHERE source = 'stored'")
     op.add_column("progress", sa.Column("trusted", sa.BigInteger(), server_default=sa.text("0"), nullable=False))
+    op.add_column("progress", sa.Column("standalone_seconds", sa.Double(), server_default=sa.text("0"), nullable=False))
     op.execute("UPDATE progress SET trusted = total WHERE job_id IN (SELECT id FROM jobs WHERE source = 'generated')")
 
 

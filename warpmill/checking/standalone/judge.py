@@ -23,8 +23,10 @@ class Verdicts:
 
     forward: bool = False
     backward: bool = False
-    # What is wrong with the first text that did not pass: a compiler's errors, or the launch and its mismatch.
+    # What is wrong with the first text that did not pass: the kind of fault, a colon, and the particulars.
     failure: str | None = None
+    # Whether that showed only in a launch.
+    launched: bool = False
     # Why the first text that did not pass could not be tested, which is no fault of that text.
     untested: str | None = None
 
@@ -38,12 +40,12 @@ class Runnable:
     # The verdicts if all goes well.
     at_best: Verdicts
 
-    def without_backward(self, failure: str) -> "Runnable":
+    def without_backward(self, at_best: Verdicts) -> "Runnable":
         parts = {name: part for name, part in self.text.parts.items() if name != "backward"}
         return Runnable(
             text=Standalone(parts=parts, functions={"forward": self.text.functions["forward"]}),
             launches=[replace(launch, adjoints=None) for launch in self.launches],
-            at_best=Verdicts(forward=True, failure=failure),
+            at_best=at_best,
         )
 
 
@@ -67,9 +69,9 @@ def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) 
             kernels[direction] = bound(signature, module, oracle.case, target, backward=direction == "backward")
             parts[direction] = text or ""
         except SignatureError as error:
-            if direction == "forward":
-                return Verdicts(failure=str(error))
-            at_best = Verdicts(forward=True, failure=str(error))
+            at_best = Verdicts(forward=direction == "backward", failure=f"it cannot be launched: {error}")
+            if not at_best.forward:
+                return at_best
     backward = kernels["backward"].bindings if at_best.backward else None
     try:
         marshals = [PlainMarshal(module, case) for case in oracle.cases]
@@ -110,5 +112,5 @@ def judge(oracle: Oracle, results: Sequence[LaunchResult], at_best: Verdicts) ->
     for direction in ("forward", "backward"):
         for marshal, case, result in zip(marshals, oracle.cases, results, strict=True):
             if failure := _failure(oracle, marshal, case, result, direction):
-                return Verdicts(forward=direction == "backward", failure=failure)
+                return Verdicts(forward=direction == "backward", failure=f"it is wrong: {failure}", launched=True)
     return at_best

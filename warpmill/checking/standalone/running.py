@@ -32,36 +32,37 @@ class Attempt:
     def end(self, verdicts: Verdicts) -> None:
         self.runnable, self.verdicts = None, verdicts
 
+    def meet_limit(self, message: str) -> None:
+        self.end(Verdicts(untested=message))
+        self.over_limit = True
+
 
 def backends_for(target: Target, on_gpu: bool) -> tuple[Backend, ...]:
     """List the backends that must all accept a text. Before a card comes the host, where races show."""
     return target.backends(has_gpu=False) + (target.backends(has_gpu=True) if on_gpu and target.for_gpu else ())
 
 
-def _in_words(fault: Fault, build: Build) -> str:
-    if fault.stage is Stage.COMPILE:
-        return f"it does not compile for {build.backend.name}: {fault.message}"
-    return f"a launch fails on {build.backend.name}: {fault.message}"
-
-
-def _build(compiler: CompilerProcess, build: Build, runnables: Sequence[Runnable]) -> list[list[LaunchResult] | str]:
-    """Return the results of each text's launches, or else how it failed."""
-    items = [(each.text, each.launches if build.backend.launcher else []) for each in runnables]
-    answers = answer_each(compiler, build, items)
-    return [_in_words(answer, build) if isinstance(answer, Fault) else answer for answer in answers]
+def _failure(fault: Fault, build: Build, forward: bool) -> Verdicts:
+    launched = fault.stage is Stage.RUN
+    kind = "a launch fails on" if launched else "it does not compile for"
+    return Verdicts(forward=forward, failure=f"{kind} {build.backend.name}: {fault.message}", launched=launched)
 
 
 def _run_on(compiler: CompilerProcess, oracles: Oracles, build: Build, attempts: Sequence[Attempt]) -> None:
     """Take the attempts through one backend. What fails is tried again without its backward text."""
     alive, again = [(each, each.runnable) for each in attempts if each.runnable], []
-    for (attempt, runnable), answer in zip(alive, _build(compiler, build, [each for _, each in alive]), strict=True):
-        if isinstance(answer, str) and runnable.at_best.backward:
-            attempt.runnable = runnable.without_backward(answer)
+    items = [(each.text, each.launches if build.backend.launcher else []) for _, each in alive]
+    for (attempt, runnable), answer in zip(alive, answer_each(compiler, build, items), strict=True):
+        if not isinstance(answer, Fault):
+            if build.backend.launcher:
+                _judge(oracles, attempt, runnable, answer)
+        elif answer.over_limit:
+            attempt.meet_limit(answer.message)
+        elif runnable.at_best.backward:
+            attempt.runnable = runnable.without_backward(_failure(answer, build, forward=True))
             again.append(attempt)
-        elif isinstance(answer, str):
-            attempt.end(Verdicts(failure=answer))
-        elif build.backend.launcher:
-            _judge(oracles, attempt, runnable, answer)
+        else:
+            attempt.end(_failure(answer, build, forward=False))
     if again:
         _run_on(compiler, oracles, build, again)
 
@@ -70,11 +71,11 @@ def _judge(oracles: Oracles, attempt: Attempt, runnable: Runnable, results: list
     try:
         attempt.verdicts = oracles.ask(attempt.source, attempt.cases, judge, results, runnable.at_best)
     except OverLimitError as error:
-        attempt.verdicts, attempt.over_limit = Verdicts(untested=str(error)), True
+        attempt.meet_limit(str(error))
     if not attempt.verdicts.forward:
         attempt.runnable = None
     elif attempt.verdicts != runnable.at_best:
-        attempt.runnable = runnable.without_backward(attempt.verdicts.failure or "")
+        attempt.runnable = runnable.without_backward(attempt.verdicts)
 
 
 def run_attempts(
@@ -85,7 +86,8 @@ def run_attempts(
         try:
             prepared = oracles.ask(attempt.source, attempt.cases, prepare, attempt.code, target, on_gpu)
         except OverLimitError as error:
-            prepared, attempt.over_limit = Verdicts(untested=str(error)), True
+            attempt.meet_limit(str(error))
+            continue
         if isinstance(prepared, Runnable):
             attempt.runnable = prepared
         else:

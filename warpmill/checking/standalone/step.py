@@ -1,0 +1,151 @@
+"""The pipeline's step for standalone code: translate each kernel that passed, check the texts, and keep what passes."""
+
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from warpmill.checking.oracle import Oracle
+from warpmill.checking.oracles import Oracles
+from warpmill.checking.standalone.judge import why_no_gradient
+from warpmill.checking.standalone.running import Attempt, run_attempts
+from warpmill.compiler.process import CompilerProcess
+from warpmill.compiler.standalone import first_error
+from warpmill.records.fingerprint import Kernel
+from warpmill.records.results import Basis, CheckRequest, Results, StandaloneResult
+from warpmill.records.standalone import StandaloneCode
+from warpmill.records.states import Step
+from warpmill.records.targets import Target
+from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.translate import translate
+from warpmill.system.bounded import OverLimitError
+
+# Of CPU time, so that a busy machine does not reach it. A translation takes milliseconds.
+_TRANSLATOR_SECONDS = 30.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A translation that is not yet checked."""
+
+    code: StandaloneCode | None
+    # Why the forward text is missing, or else the backward one.
+    lack: str | None = None
+    # Whether that is because the translator went wrong.
+    failed: bool = False
+    # Why the gradient may be impossible for any backward kernel.
+    doubt: str | None = None
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        raise TimeoutError(f"it took more than {_TRANSLATOR_SECONDS:g} seconds")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _TRANSLATOR_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _draft(oracle: Oracle, target: Target, has_backward: bool, on_gpu: bool, careful: bool) -> Draft:
+    """Translate the kernel. This runs in the oracles' process, under its memory limit."""
+    if not oracle.case.expected:
+        return Draft(code=None, lack="it changes no array, so no launch could show that a translation is wrong")
+    lack = why_no_gradient(oracle.case, on_gpu) if has_backward else None
+    backward = has_backward and lack is None
+    try:
+        with _time_limit():
+            made = translate(oracle.module, target, backward=backward, careful=careful)
+    except UntranslatableError as error:
+        return Draft(code=None, lack=str(error))
+    except MemoryError:
+        raise
+    except Exception as error:
+        fault = f"the translator fails: {type(error).__name__}: {error}"
+        forward = _draft(oracle, target, False, on_gpu, careful) if backward else Draft(code=None)
+        return forward if forward.lack else replace(forward, lack=fault, failed=True)
+    return Draft(code=made.code, lack=made.no_backward if backward else lack, doubt=made.doubt)
+
+
+def _result(kernel_id: str, basis: Basis, draft: Draft, attempt: Attempt | None) -> StandaloneResult:
+    """Keep the texts that passed, and say why the others are missing."""
+    code, lack, failed = None, draft.lack, draft.failed
+    if attempt is not None:
+        verdicts = attempt.verdicts
+        if verdicts.forward:
+            code = attempt.code if verdicts.backward else replace(attempt.code, backward=None)
+        if verdicts.untested:
+            lack, failed = verdicts.untested, False
+        elif verdicts.failure and code and draft.doubt and verdicts.launched:
+            lack = draft.doubt
+        elif verdicts.failure:
+            kind, _, particulars = verdicts.failure.partition(": ")
+            lack, failed = f"{kind}: {first_error(particulars)}", True
+    direction = "backward: " if code else "forward: " * failed
+    return StandaloneResult(
+        kernel_id=kernel_id, basis=basis, code=code, detail=lack and direction + lack, failed=failed
+    )
+
+
+def _worth(result: StandaloneResult) -> tuple[bool, bool]:
+    return result.code is not None, result.code is not None and result.code.backward is not None
+
+
+def _check_batch(
+    kernels: Sequence[Kernel],
+    bases: Mapping[str, Basis],
+    request: CheckRequest,
+    compiler: CompilerProcess,
+    oracles: Oracles,
+) -> list[StandaloneResult]:
+    """Check the kernels' plain translations, and then the careful ones of those that failed.
+
+    A kernel that meets the memory limit gets no result, and so is left to `recheck`.
+    """
+    best, tried = dict[str, StandaloneResult](), dict[str, StandaloneCode]()
+    arch = compiler.card.arch if request.on_gpu else request.arch
+    for careful in (False, True):
+        attempts = []
+        for kernel in kernels:
+            basis = bases[kernel.id]
+            options = (request.target, basis.has_backward, request.on_gpu, careful)
+            try:
+                draft = oracles.ask(kernel.source, basis.cases, _draft, *options)
+            except OverLimitError:
+                best.pop(kernel.id, None)
+                continue
+            if draft.code is not None and draft.code != tried.get(kernel.id):
+                tried[kernel.id] = draft.code
+                attempts.append((kernel, draft, Attempt(source=kernel.source, cases=basis.cases, code=draft.code)))
+            elif not careful:
+                best[kernel.id] = _result(kernel.id, basis, draft, None)
+        run_attempts(compiler, oracles, request.target, arch, request.on_gpu, [attempt for *_, attempt in attempts])
+        for kernel, draft, attempt in attempts:
+            result = _result(kernel.id, bases[kernel.id], draft, attempt)
+            if attempt.over_limit:
+                best.pop(kernel.id, None)
+            elif not careful or _worth(result) > _worth(best[kernel.id]):
+                best[kernel.id] = result
+        kernels = [kernel for kernel, _, attempt in attempts if attempt.verdicts.failure and kernel.id in best]
+    return list(best.values())
+
+
+def add_standalone(
+    kernels: Sequence[Kernel],
+    stored: Mapping[str, Basis],
+    request: CheckRequest,
+    compiler: CompilerProcess,
+    oracles: Oracles,
+    results: Results,
+) -> None:
+    """Add to the results the standalone code of those kernels that have just passed, or that have a `stored` basis."""
+    bases = {**stored, **{check.kernel_id: basis for check in results.checks if (basis := Basis.of(check))}}
+    # The text runs on a card only if the IR did. Some kernels' results are known only for the host.
+    bases = {key: replace(basis, on_gpu=basis.on_gpu and request.on_gpu) for key, basis in bases.items()}
+    with results.timing(Step.STANDALONE):
+        for on_gpu in (False, True):
+            if batch := [kernel for kernel in kernels if kernel.id in bases and bases[kernel.id].on_gpu == on_gpu]:
+                results.standalone += _check_batch(batch, bases, replace(request, has_gpu=on_gpu), compiler, oracles)
