@@ -17,7 +17,14 @@ from warpmill.system.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-FAST_ON_SQLITE = ("test_deletion", "test_failures", "test_ledger", "test_scheduler", "test_standing")
+FAST_ON_SQLITE = (
+    "test_deletion",
+    "test_failures",
+    "test_ledger",
+    "test_scheduler",
+    "test_standing",
+    "test_translations",
+)
 
 
 @pytest.fixture(scope="session")

@@ -152,6 +152,11 @@ def _without_gradients(module: Module, source: str, case: Case, arrays: tuple[st
     return case
 
 
+def other_cases_of(module: Module, source: str, ordinary: Case, thorough: bool, salt: str = "") -> list[Case]:
+    """Build a check's other test cases. They follow from the ordinary one, so a scorer can build them again."""
+    return other_cases(module, ordinary, seeded(f"other launches {salt}{source}"), thorough)
+
+
 def oracle_for(
     source: str, stored: StoredCases | None = None, salt: str = "", captured: str | None = None, thorough: bool = False
 ) -> Oracle | str:
@@ -162,7 +167,7 @@ def oracle_for(
             return Oracle(module, stored)
         ordinary = build_case(module, source, salt, captured if has_arguments(captured) else None)
         ordinary = _without_gradients(module, source, ordinary, Usage.of(captured).without_grad)
-        others = other_cases(module, ordinary, seeded(f"other launches {salt}{source}"), thorough)
+        others = other_cases_of(module, source, ordinary, thorough, salt)
         return Oracle(module, StoredCases(to_json(module, ordinary), pack(others)))
     except MemoryError:
         # That depends on the machine's limit, so it is no verdict on the kernel.

@@ -20,7 +20,7 @@ def canary(x: wp.array[float], y: wp.array[float]):
 
 def standalone_canary(target: Target) -> Standalone:
     code = f'extern "C" {"__global__ " * target.for_gpu}void canary() {{}}'
-    return Standalone(parts={"canary": code}, functions={"forward": Function(name="canary", parameters=())})
+    return Standalone(parts={"answer": code}, functions={"forward": Function(name="canary", parameters=())})
 
 
 def answer_each(

@@ -8,15 +8,16 @@ import signal
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
-from warpmill.compiler.ir import interfaces
 from warpmill.compiler.launch import SHARED_MEMORY, Trace
 from warpmill.compiler.protocol import MachineError
+from warpmill.compiler.standalone import first_error
 from warpmill.records.states import Verdict
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Question, Rules, Score
 from warpmill.scoring.runner import Runner
+from warpmill.scoring.standalone import programs_of
 from warpmill.scoring.trials import trials_for
-from warpmill.system.text import headline
+from warpmill.standalone.signature import SignatureError
 
 _QUESTIONS_KEPT = 256
 # The rewards for coming this far. Code that runs also earns _ALL_LAUNCHES x the share of launches that are right.
@@ -27,13 +28,18 @@ _FIRST_ERROR = re.compile(r"^(?P<file>\S*?)[:(]\d+[^\n]*?\berror\b", re.MULTILIN
 _MODULE_NAME = re.compile(r"warpmill_kernel_\d+(\.py)?")
 # On a GPU these can order or share memory in ways that the host does not copy.
 _LOCKS, _LOCKSTEP = re.compile(r"\batomic(CAS|Exch|_cas|_exch)"), re.compile(r"\bvolatile\b")
+_NO_ANSWER = {
+    "backward": "the kernel has no backward pass",
+    "standalone": "the row has no standalone code",
+    "gradient": "the row has no standalone gradient",
+}
 _KILLED = f"it crashed: {signal.strsignal(signal.SIGKILL)}"
 _DIVIDED_BY_ZERO = f"it crashed: {signal.strsignal(signal.SIGFPE)}"
 
 
 def _failure(report: Report) -> str:
     """Say in one line why the answer's process stopped."""
-    said = report.ending or headline(report.error) or "its process ended without a result"
+    said = report.ending or first_error(report.error) or "its process ended without a result"
     return _MODULE_NAME.sub("answer", said)
 
 
@@ -43,12 +49,13 @@ class Judge:
     def __init__(self, runner: Runner, question: Question, rules: Rules) -> None:
         self._runner, self._question, self._seconds = runner, question, rules.seconds
         self._emulated = runner.emulates(question)
-        has_no_backward = question.truth is None and not question.mismatched
-        made = "the kernel has no backward pass" if has_no_backward else trials_for(question, rules.seed)
+        has_no_answer = question.truth is None and not question.mismatched
+        made = _NO_ANSWER[question.task] if has_no_answer else trials_for(question, rules.seed)
         self._trials, self._why_no_trials = ([], made) if isinstance(made, str) else (made, "")
 
     def score(self, code: str) -> Score:
-        if self._question.truth is None:
+        # Standalone code is bound to a trial's arguments before it is compiled.
+        if self._question.truth is None or (self._question.is_standalone and not self._trials):
             return Score(Verdict.NOT_RUN, self._why_no_trials)
         if not code:
             report = Report(error="it holds no code")
@@ -63,7 +70,18 @@ class Judge:
         return replace(score, compiled=report.compiled, scored=not unscored)
 
     def _run(self, code: str) -> Report:
-        return self._runner.run(self._question, code, [trial.launch for trial in self._trials], self._seconds)
+        question = self._question
+        if not question.is_standalone:
+            return self._runner.run(question, code, [trial.launch for trial in self._trials], self._seconds)
+        reports = []
+        try:
+            for text, launches in programs_of(question, code, self._trials):
+                reports.append(self._runner.run_standalone(question, text, launches, self._seconds))
+                if reports[-1].compiled or reports[-1].ending:
+                    return reports[-1]
+        except SignatureError as error:
+            return Report(error=str(error))
+        return reports[0]
 
     @cached_property
     def _own(self) -> Report:
@@ -79,7 +97,7 @@ class Judge:
 
     def _differences(self, report: Report) -> list[str]:
         """Describe how each finished launch differs from the reference. A right one gives an empty string."""
-        found = (trial.difference(run.buffers) for trial, run in zip(self._trials, report.runs, strict=False))
+        found = (trial.difference(run) for trial, run in zip(self._trials, report.runs, strict=False))
         return [str(difference or "") for difference in found]
 
     @cached_property
@@ -100,14 +118,14 @@ class Judge:
 
     def _score_uncompiled(self, code: str, report: Report) -> Score:
         question = self._question
-        name = interfaces(question.ir)[question.direction].name
+        name = question.function_name
         has_function = len(code) <= MAX_ANSWER_CHARACTERS and ("kernel" if question.in_python else name) in code
         reward = _HAS_THE_FUNCTION * has_function
         if report.ending == "timeout":
             return Score(Verdict.TIMEOUT, "it did not compile in time", reward)
         reason = _failure(report)
         first = _FIRST_ERROR.search(report.error)
-        if first and first["file"] == "launcher" and not question.in_python:
+        if first and first["file"] == "launcher" and not (question.in_python or question.is_standalone):
             reason = f"it does not define `{name}` with the signature that Warp gives it: {reason}"
         return Score(Verdict.COMPILE_ERROR, reason, reward)
 
@@ -155,7 +173,7 @@ class Judge:
     def _check_races_and_work(self, code: str, report: Report) -> Score | None:
         """Fail an answer with right numbers if one thread does too much of the work, or if its threads race."""
         traces = {position: run.trace for position, run in enumerate(report.runs[: len(self._trials)]) if run.trace}
-        for position in sorted(traces, key=lambda position: -self._trials[position].launch.threads):
+        for position in sorted(traces, key=lambda position: -self._trials[position].threads):
             trace = traces[position]
             if reason := self._serial_work(position, trace):
                 return Score(Verdict.WRONG, reason, _RUNS)
@@ -175,7 +193,7 @@ class Judge:
         return f"its threads race on {where}: one stores where another loads or stores, without an atomic or a barrier"
 
     def _serial_work(self, position: int, trace: Trace) -> str | None:
-        threads = self._trials[position].launch.threads
+        threads = self._trials[position].threads
         if threads < _FEWEST_THREADS:
             return None
         factor = min(_MOST_SHARES, threads / 2)

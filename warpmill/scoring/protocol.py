@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from warpmill.compiler.ir import Interface
 from warpmill.compiler.launch import Launch, Trace
 from warpmill.compiler.protocol import Generated
+from warpmill.compiler.standalone import Standalone
 from warpmill.records.targets import Target
 
 SANDBOX_LOST = "it brought down the sandbox"
@@ -36,6 +37,8 @@ class Toolset(NamedTuple):
     arch: int
     # Whether CUDA is compiled to be run on a card.
     for_card: bool
+    # Whether it is for standalone code, which needs none of Warp's headers.
+    standalone: bool = False
 
 
 class Translate(NamedTuple):
@@ -55,14 +58,22 @@ class RunOnHost(NamedTuple):
     launches: tuple[Launch, ...]
 
 
+class RunStandalone(NamedTuple):
+    """Do the same with standalone code. The text's part `answer` is the model's."""
+
+    toolset: Toolset
+    text: Standalone
+    launches: tuple[Launch, ...]
+
+
 class RunOnCard(NamedTuple):
     """Repeat an earlier step's launches on the card, with the binary that it compiled."""
 
-    earlier: RunOnHost
+    earlier: RunOnHost | RunStandalone
     cubin: bytes
 
 
-Step = Translate | RunOnHost | RunOnCard
+Step = Translate | RunOnHost | RunStandalone | RunOnCard
 
 
 class _FromSandbox(BaseModel):
@@ -75,6 +86,8 @@ class Run(_FromSandbox):
     """The buffers as one launch left them."""
 
     buffers: list[bytes]
+    # Where a forward kernel ran before the answer: the arrays as that left them.
+    before: list[bytes] | None = None
     trace: Trace | None = None
 
 

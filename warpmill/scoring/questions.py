@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from pydantic import TypeAdapter
 
 from warpmill import prompts
-from warpmill.compiler.ir import Ir
+from warpmill.compiler.ir import Ir, interfaces
 from warpmill.records.states import Verdict
+from warpmill.standalone.signature import function_name, read_signature
 
 MAX_ANSWER_CHARACTERS = 2_000_000
 # A row of an export, and its id and target.
@@ -24,11 +26,16 @@ class Question:
     task: str
     source: str
     ir: Ir
-    # The dataset's own answer. None for the backward task of a row without a backward pass.
+    # The dataset's own answer. None if the row has no such code.
     truth: str | None
     test_case: str | None
     # Whether Warp's own code is known to be wrong.
     mismatched: bool
+    # These three are for standalone code. `given` is what the prompt showed, and the answer is compiled after.
+    kernel_name: str = ""
+    given: str = ""
+    # Whether the row's check was of a person's kernel, which gets more edges.
+    thorough: bool = False
 
     @classmethod
     def of(cls, row: Mapping[str, Any], task: str) -> Self:
@@ -36,6 +43,7 @@ class Question:
             mismatched = row.get("forward_only", False) or row.get("backward_check") == Verdict.MISMATCH
         else:
             mismatched = row.get("forward_check") == Verdict.MISMATCH
+        given = {"standalone": ["prelude"], "gradient": ["prelude", "forward"]}.get(task, [])
         return cls(
             target=row["target"],
             task=task,
@@ -44,11 +52,26 @@ class Question:
             truth=prompts.answer(row, task),
             test_case=row["test_case"],
             mismatched=mismatched,
+            kernel_name=row.get("kernel_name", ""),
+            given="\n".join(row.get(f"standalone_{part}") or "" for part in given),
+            thorough=row.get("origin", "generated") != "generated" and not row.get("parent_id"),
         )
 
     @property
     def direction(self) -> str:
-        return "backward" if self.task == "backward" else "forward"
+        return "backward" if self.task in ("backward", "gradient") else "forward"
+
+    @property
+    def is_standalone(self) -> bool:
+        return self.task in prompts.STANDALONE_TASKS
+
+    @cached_property
+    def function_name(self) -> str:
+        """The name of the function that an answer in C++ or CUDA must define."""
+        if not self.is_standalone:
+            return interfaces(self.ir)[self.direction].name
+        name = function_name(self.kernel_name, self.direction)
+        return read_signature(self.truth, name, self.given).name if self.truth else name
 
     @property
     def in_python(self) -> bool:

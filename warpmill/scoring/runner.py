@@ -21,8 +21,19 @@ from warpmill.compiler.launch import Launch
 from warpmill.compiler.process import visible_card, warp_environment
 from warpmill.compiler.protocol import Generated, Gpu, MachineError
 from warpmill.compiler.sandbox import access
+from warpmill.compiler.standalone import Standalone
 from warpmill.records.targets import DEFAULT_ARCH, target_named
-from warpmill.scoring.protocol import SANDBOX_LOST, Limits, Report, RunOnCard, RunOnHost, Step, Toolset, Translate
+from warpmill.scoring.protocol import (
+    SANDBOX_LOST,
+    Limits,
+    Report,
+    RunOnCard,
+    RunOnHost,
+    RunStandalone,
+    Step,
+    Toolset,
+    Translate,
+)
 from warpmill.scoring.questions import Question
 from warpmill.system.processes import Child
 from warpmill.system.scratch import scratch_for_compiler
@@ -78,7 +89,17 @@ class Runner:
             return Report(compiled=True, linked=True, error=error)
         return self._repeat_on_card(step, report, seconds) if report.cubin and launches else report
 
-    def _repeat_on_card(self, step: RunOnHost, on_host: Report, seconds: float) -> Report:
+    def run_standalone(
+        self, question: Question, text: Standalone, launches: Sequence[Launch], seconds: float
+    ) -> Report:
+        """Do the same for standalone code. Launches whose threads must run in order stay on the host."""
+        target = target_named(question.target)
+        for_card = target.for_gpu and self._card is not None and not any(launch.in_order for launch in launches)
+        step = RunStandalone(Toolset(target, self._arch, for_card, standalone=True), text, tuple(launches))
+        report = self._host.take(step, seconds)
+        return self._repeat_on_card(step, report, seconds) if report.cubin else report
+
+    def _repeat_on_card(self, step: RunOnHost | RunStandalone, on_host: Report, seconds: float) -> Report:
         assert self._card is not None
         if any(run.trace and run.trace.deadlocked and not run.trace.doubtful for run in on_host.runs):
             return on_host

@@ -150,7 +150,8 @@ def score_all(
     answers = []
     for prediction in predictions:
         question, text = questions[prediction.question], prediction.completion[: MAX_ANSWER_CHARACTERS + 1]
-        code = text if len(text) > MAX_ANSWER_CHARACTERS else extract_code(text, question.in_python)
+        kernel = question.function_name if question.is_standalone else None
+        code = text if len(text) > MAX_ANSWER_CHARACTERS else extract_code(text, question.in_python, kernel)
         answers.append(Answer(question, code))
     distinct = list(dict.fromkeys(answers))
     scores = pool.score(distinct, rules, lambda done: on_progress(done, len(distinct))) if distinct else {}

@@ -119,12 +119,15 @@ class PlainMarshal(Marshal):
         fill(binding.argument, type_, 0)
         return Param(bytes(data), tuple(pointers))
 
+    def arguments(self, bindings: Sequence[Binding]) -> tuple[Param, ...]:
+        return tuple(map(self._argument, bindings))
+
     def plain_launch(self, forward: Sequence[Binding], backward: Sequence[Binding] | None) -> Launch:
         """Build the launch of a forward kernel, and then of a backward one if the case has gradients to compare."""
         case = self._case
         return Launch(
-            params=tuple(map(self._argument, forward)),
-            adjoints=tuple(map(self._argument, backward)) if backward is not None and case.expected_grads else None,
+            params=self.arguments(forward),
+            adjoints=self.arguments(backward) if backward is not None and case.expected_grads else None,
             repeats_params=False,
             buffers=self._buffers(),
             reset=(),

@@ -1,9 +1,7 @@
 """The steps that a confined process takes with an answer: translating it, compiling it and launching it."""
 
-import re
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import count
 
 from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.codegen import generate
@@ -16,14 +14,11 @@ from warpmill.compiler.child.warp_private.modules import NativeSnippetError, wit
 from warpmill.compiler.ir import Interface, block_dim, interfaces, needs_whole_blocks
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.records.targets import CUDA, CUDA_ON_HOST, GPU, NATIVE, PTX, Target
-from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, Step, Translate
-from warpmill.scoring.replies.cpp import COMMENT, STRING
+from warpmill.scoring.child import standalone_steps
+from warpmill.scoring.child.preprocessing import compiled_for_device, kernels_in, without_includes
+from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, RunStandalone, Step, Translate
 
 _ENTRY = "warpmill_launch"
-_STRING_OR_COMMENT = re.compile(f"({STRING})|{COMMENT}", re.DOTALL)
-_DIRECTIVE = r"^[ \t\f\v]*+(?:#|%:)[ \t\f\v]*+"
-_INCLUDE = re.compile(rf"{_DIRECTIVE}include\b[ \t]*+[<\"]?+([^>\"\n]*+).*+", re.MULTILINE)
-_CONDITION = re.compile(rf"{_DIRECTIVE}(el)?if(?:n?def)?\b.*+", re.MULTILINE)
 
 
 def take(step: Step, toolchain: Toolchain, report: Report) -> Iterator[None]:
@@ -33,6 +28,8 @@ def take(step: Step, toolchain: Toolchain, report: Report) -> Iterator[None]:
             return _translate(step, toolchain, report)
         case RunOnHost():
             return _run_on_host(step, toolchain, report)
+        case RunStandalone():
+            return standalone_steps.run_on_host(step, toolchain, report)
         case RunOnCard():
             return _run_on_card(step, toolchain, report)
 
@@ -50,7 +47,7 @@ def _translate(step: Translate, toolchain: Toolchain, report: Report) -> Iterato
 
 
 def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Iterator[None]:
-    target, code = step.toolset.target, _without_includes(step.kernel.ir.text)
+    target, code = step.toolset.target, without_includes(step.kernel.ir.text, kept=header_names())
     if target.for_gpu:
         code = _compile_with_nvrtc(step, code, toolchain, report)
         yield
@@ -73,42 +70,34 @@ def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Itera
 def _run_on_card(step: RunOnCard, toolchain: Toolchain, report: Report) -> Iterator[None]:
     binary = toolchain.folder / f"module{GPU.suffix}"
     binary.write_bytes(step.cubin)
-    with on_gpu(binary, lambda *_: step.earlier.function.name) as run:
+    earlier = step.earlier
+    if isinstance(earlier, RunStandalone):
+        yield from standalone_steps.run_on_card(earlier, binary, report)
+        return
+    name = earlier.function.name
+    with on_gpu(binary, lambda *_: name) as run:
         report.compiled = report.linked = True
         yield
-        for launch in step.earlier.launches:
-            result = run(0, step.earlier.kernel, launch)
+        for launch in earlier.launches:
+            result = run(0, earlier.kernel, launch)
             report.runs.append(Run(buffers=result.backward or result.forward))
             yield
 
 
-def _without_includes(code: str) -> str:
-    """Remove comments, and includes other than Warp's. What a kernel can use of those is defined already."""
-    code = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", code.replace("\\\n", ""))
-    return _INCLUDE.sub(lambda match: match[0] if match[1] in header_names() else "", code)
-
-
 def _compile_with_nvrtc(step: RunOnHost, code: str, toolchain: Toolchain, report: Report) -> str:
-    """Compile CUDA for the device. Return the code with each `#if` decided as NVRTC decided it, for the host to run."""
+    """Compile CUDA for the device, and return the code that the host is to run."""
     toolset = step.toolset
-    unit = _unit(CUDA, _with_marked_branches(code), signature_check(step.function), (), traced=False)
-    build = Build(backend=GPU if toolset.for_card else PTX, arch=toolset.arch)
-    binary = toolchain.compile(unit, build, step.kernel.links).read_bytes()
-    # The names that a launch can ask the driver for, in PTX or in a CUBIN.
-    kernels = {name.decode() for name in re.findall(rb"(?:\.entry |\.text\.)(\w+)", binary)}
-    if step.function.name not in kernels:
+
+    def compiled(marked: str) -> bytes:
+        unit = _unit(CUDA, marked, signature_check(step.function), (), traced=False)
+        build = Build(backend=GPU if toolset.for_card else PTX, arch=toolset.arch)
+        return toolchain.compile(unit, build, step.kernel.links).read_bytes()
+
+    binary, code = compiled_for_device(code, compiled)
+    if step.function.name not in kernels_in(binary):
         raise ValueError(f'`{step.function.name}` is not `extern "C" __global__`, so it cannot be launched')
     report.compiled, report.cubin = True, binary if toolset.for_card else b""
-    taken = (f"warpmill_branch_{number}" in kernels for number in count())
-    return _CONDITION.sub(lambda match: f"#{match[1] or ''}if {next(taken):d}", code)
-
-
-def _with_marked_branches(code: str) -> str:
-    """Make each `#if` branch that the compiler takes leave an empty kernel in the binary."""
-    numbers = count()
-    marked, branches = _CONDITION.subn(lambda match: f"{match[0]}\n#define WARPMILL_BRANCH_{next(numbers)}", code)
-    mark = '\n#ifdef WARPMILL_BRANCH_{0}\nextern "C" __global__ void warpmill_branch_{0}() {{}}\n#endif'
-    return marked + "".join(map(mark.format, range(branches)))
+    return code
 
 
 def _unit(target: Target, code: str, after: str, headers: tuple[str, ...], traced: bool) -> Unit:

@@ -17,10 +17,10 @@ from pathlib import Path
 
 from warpmill.compiler.child.server import start_gpu, start_warp
 from warpmill.compiler.child.toolchain import Toolchain
-from warpmill.compiler.isolation import CANARY
+from warpmill.compiler.isolation import CANARY, standalone_canary
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB, enter_sandbox, limit_resources, load_sandbox
 from warpmill.scoring.child.steps import take
-from warpmill.scoring.protocol import Limits, Report, RunOnHost, Toolset, Translate
+from warpmill.scoring.protocol import Limits, Report, RunOnHost, RunStandalone, Toolset, Translate
 from warpmill.system.processes import Child
 from warpmill.system.scratch import remove_tree
 from warpmill.system.usage import memory_mb
@@ -29,8 +29,11 @@ _MOST_DIAGNOSTICS = 8000
 
 
 def _precompile_headers(toolset: Toolset, toolchain: Toolchain) -> None:
-    """Compile a sound kernel, so that every child inherits the precompiled headers."""
+    """Compile a sound kernel, so that every child inherits the precompiled headers and loaded compilers."""
     report = Report()
+    if toolset.standalone:
+        list(take(RunStandalone(toolset, standalone_canary(toolset.target), launches=()), toolchain, report))
+        return
     list(take(Translate(toolset, CANARY, allows_native=False), toolchain, report))
     assert report.translation is not None
     list(take(RunOnHost(toolset, *report.translation, launches=()), toolchain, report))

@@ -29,7 +29,7 @@ _ANSWER_TAG = re.compile(rf"(?<![\w`])<(?:{_ANSWER})(?: [^<>\n]*)?>|(?P<closes><
 _SPECIAL_TOKEN = re.compile(r"<[|\uff5c][\w\u2581]+[|\uff5c]>|</s>|<end_of_turn>|<eos>|</?pre>")
 _QUOTE = re.compile(r"(?>(?:^[ \t]*+>.*+\n?)+)", re.MULTILINE)
 _QUOTE_MARKS = re.compile(r"^(?>(?:[ \t]*+> ?)+)", re.MULTILINE)
-_WORTH_UNQUOTING = re.compile(r"```|~~~|@\w+\.kernel|_kernel_(?:for|back)ward")
+_WORTH_UNQUOTING = re.compile(r"```|~~~|@\w+\.kernel|_kernel_(?:for|back)ward|__global__|extern \"C\"")
 _LANGUAGE = re.compile(r"\s*+[\w+#-]*+\s*+")
 
 # The parser's rules for quotes and for inline markup take quadratic time on some texts.
@@ -131,9 +131,13 @@ def _find(reply: str, language: Language) -> str:
     return _any_code(reply, readings)
 
 
-def extract_code(completion: str, is_python: bool) -> str:
-    """Return the reply's last whole kernel and what it needs, without drafts or usage; or "" if it holds no code."""
-    code = _find(plain(completion), python.PYTHON if is_python else cpp.CPP).strip()
+def extract_code(completion: str, is_python: bool, standalone_kernel: str | None = None) -> str:
+    """Return the reply's last whole kernel and what it needs, without drafts or usage; or "" if it holds no code.
+
+    In standalone code the kernel is known only by its name.
+    """
+    language = python.PYTHON if is_python else cpp.standalone_cpp(standalone_kernel) if standalone_kernel else cpp.CPP
+    code = _find(plain(completion), language).strip()
     return code and code + "\n"
 
 

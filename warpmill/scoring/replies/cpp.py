@@ -1,13 +1,15 @@
 """Telling C++ from prose, and finding what each piece defines and uses. The code need not compile."""
 
 import re
+from dataclasses import replace
+from functools import partial
 
 from warpmill.scoring.replies.pieces import Kind, Language, Piece, glance, line_end
 
 # A comment or a string that is never closed still matches, so that its text is not searched again.
 COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 STRING = r""""(?>(?:\\.|[^"\\\n])*)"?|'(?:\\.|[^'\\\n])'"""
-_INERT = re.compile(f"{COMMENT}|{STRING}", re.DOTALL)
+STRING_OR_COMMENT = re.compile(f"{COMMENT}|{STRING}", re.DOTALL)
 _WHOLE_LINE = re.compile(
     rf"{COMMENT}|#[ \t]*+(?:include|define|undef|if|ifdef|ifndef|elif|else|endif|pragma|line|error)\b"
     r"(?>(?:\\\n|[^\n])*)",
@@ -41,13 +43,18 @@ _LOCAL = re.compile(r"(?:\w|\S>)[*&]?[ \t]++[*&]?(\w++)\s*+[=;,)]")
 _RETURNED = re.compile(r"\breturn\b")
 _VARIABLE = re.compile(r"(?:[\w>*&]\s++|[*&]|,\s*+(?=\w++\s*+=))(\w++)\s*+[=\[(;]")
 _LASTING = re.compile(r"\b(?:auto|const|constexpr|static|__constant__|__device__)\b")
-_HOST = re.compile(r"<<<|\bcuda(?:Malloc|Memcpy|Launch|DeviceSync)|\bcuLaunch|\bmain\s*+\(|_kernel_(?:for|back)ward\b")
+_HOST = re.compile(r"<<<|\bcuda(?:Malloc|Memcpy|Launch|DeviceSync)|\bcuLaunch|\bmain\s*+\(")
+_NAMES_A_KERNEL = re.compile(r"_kernel_(?:for|back)ward\b")
 _HOST_HEADER = re.compile(r"#\s*+include\s*+<(?:iostream|iomanip|vector|string|chrono|random|memory)>")
+# Qualifiers, spaces, and a parameter's name with its default.
+_NOT_OF_THE_TYPE = re.compile(
+    r"\b(?:const|__restrict__)\b|(?<=[\s*&])[A-Za-z_]\w*+\s*+(?:=[^,]{0,80}+)?(?=\Z|,(?![^<>]{0,80}+>))|[&\s]"
+)
 _ELIDED = re.compile(r"[{(,;]\s*+(?:\.\.\.|…)|\)\s*+\{\s*+\}\Z")
 
 
 def _is_prose(text: str, start: int) -> bool:
-    line = _INERT.sub("", glance(text, start))
+    line = STRING_OR_COMMENT.sub("", glance(text, start))
     return bool(_PROSE.search(line.partition("{")[0].partition("```")[0] or "."))
 
 
@@ -123,25 +130,45 @@ def _declared(code: str) -> tuple[Kind, list[str], str]:
     return Kind.OTHER, [], ""
 
 
-def _describe(text: str) -> Piece:
-    code = _INERT.sub(" ", text).strip()
+def _warp_kernel(names: list[str]) -> str:
+    """Return the direction of Warp's kernel if the piece defines one."""
+    return next((match[1] for match in map(_KERNEL.search, names) if match), "")
+
+
+def _standalone_kernel(code: str, names: list[str], kernel: str) -> str:
+    """Return the kernel's name if the piece defines it. A helper's name may be the same, or lack an underscore."""
+    words = set(_NAME.findall(code if _SCOPE.match(code) else _TEMPLATE.sub("", code).partition("(")[0]))
+    if words & {"extern", "__global__"}:
+        return kernel * any(name.rstrip("_") == kernel.rstrip("_") for name in names)
+    return kernel * (kernel in names and "void" in words and "__device__" not in words)
+
+
+def _overload(parameters: str) -> str:
+    """List a function's parameter types, by which it differs from its overloads."""
+    return f"({_NOT_OF_THE_TYPE.sub('', parameters.rpartition(')')[0])})" * bool(parameters)
+
+
+def _describe(text: str, kernel: str | None = None) -> Piece:
+    """Describe a piece of Warp's code or, given its kernel's name, of standalone code."""
+    code = STRING_OR_COMMENT.sub(" ", text).strip()
     if not code:
         return Piece(text=text, kind=Kind.COMMENT)
     kind, names, parameters = _declared(code)
-    directions = [match[1] for match in map(_KERNEL.search, names) if match]
-    if directions:
+    kernel_key = _standalone_kernel(code, names, kernel) if kernel else _warp_kernel(names)
+    if kernel_key:
         kind = Kind.KERNEL
     elif _HOST_HEADER.match(code):
         kind = Kind.OTHER
-    elif _HOST.search(code):
+    elif _HOST.search(code) or (not kernel and _NAMES_A_KERNEL.search(code)):
         kind, names = Kind.USAGE, []
     # Warp overloads `add` and others for each struct, and calls them from its own templates.
     structs = frozenset(re.findall(r"(?<![\w:])(?!CUDA_)[A-Z]\w++", parameters))
+    overload = [_overload(parameters)] if kernel and names else sorted(structs)
     local = _LOCAL.findall(_RETURNED.sub(";", code))
     return Piece(
         text=text,
         kind=kind,
-        key=" ".join(directions[:1] or [*names[:1], *sorted(structs)]),
+        key=kernel_key or " ".join([*names[:1], *overload]),
         defines=frozenset(names),
         uses=frozenset(_NAME.findall(_MEMBER.sub("", code))).difference(local, names),
         extends=structs,
@@ -154,3 +181,7 @@ CPP = Language(
     describe=_describe,
     opening=re.compile(r'(?:: |```[\w+]*+ ?)(?=extern "C"|__global__ |template ?<|struct \w++ ?\{|static \w|#include)'),
 )
+
+
+def standalone_cpp(kernel: str) -> Language:
+    return replace(CPP, describe=partial(_describe, kernel=kernel))

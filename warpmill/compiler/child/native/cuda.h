@@ -1,16 +1,12 @@
 // All that NVRTC gives standalone CUDA, for the host, and the function that runs a kernel's grid.
 #pragma once
 
-typedef unsigned long size_t;
 extern "C" {
-int printf(const char*, ...);
-void* memcpy(void*, const void*, size_t);
-void* memset(void*, int, size_t);
 float erfinvf(float), erfcinvf(float);
 double erfinv(double), erfcinv(double);
 }
-#define assert(condition) ((void)0)
 
+#include "c_library.h"
 #include "c_math.h"
 #include "blocks.h"
 #include "intrinsics.h"
