@@ -16,7 +16,7 @@ PARAMS = {"x": MATRIX, "x_grad": MATRIX, "new": MATRIX, "dim1": FLOAT, "s": Stru
         'extern "C" __global__ void __launch_bounds__(64) f(const vec<3, float>* x, unsigned int n) {}',
         "#define N 8\n__global__ __launch_bounds__(N * N, 2)\nvoid f_ (vec<3,float> const *__restrict__ x, // a, b)\n"
         "unsigned /* { */ int n = 0)\n{ }",
-        'const int T = 64u;\nextern "C" { __global__ void __launch_bounds__(T) f(vec<3, float> x[], unsigned int n) {} }',
+        'const int T = 64u;\nextern "C" {__global__ void __launch_bounds__(T) f(vec<3,float> x[], unsigned int n) {} }',
         "__global__ void f(int);\n__global__ void __launch_bounds__(64) f_(vec<3, float>* x, unsigned int& n) {}\n"
         '__device__ float f(float a) { puts("}"); return a; }\n__global__ void f_backward() {}',
     ],

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from warpmill.system.text import headline
 
-_WRONG_TYPE = re.compile(r"\berror\b[^\n]*?(the parameter `[^\"\n]*)")
+_WRONG_TYPE = re.compile(r"the parameter '\w+' cannot be '[^\"\n]*")
 
 
 class Requirement(NamedTuple):
@@ -60,6 +60,7 @@ class Standalone:
 
 def first_error(diagnostics: str) -> str:
     """Pick a compiler's first error. One about a parameter's type is given in our own words."""
-    first = re.search(r"\berror\b.*", diagnostics)
-    wrong_type = first and _WRONG_TYPE.match(first[0])
-    return wrong_type[1] if wrong_type else headline(diagnostics)
+    first = headline(diagnostics)
+    wrong_type = _WRONG_TYPE.search(first)
+    # NVRTC cannot print a backtick.
+    return wrong_type[0].replace("'", "`") if wrong_type else first

@@ -147,11 +147,11 @@ class Basis:
 
     @classmethod
     def of(cls, check: Check) -> "Basis | None":
-        if check.forward_check is not Verdict.PASSED or check.test_case is None:
+        if check.forward_check != Verdict.PASSED or check.test_case is None:
             return None
         return cls(
             cases=StoredCases(check.test_case, check.other_cases),
-            has_backward=check.backward_check is not Verdict.NO_BACKWARD,
+            has_backward=check.backward_check != Verdict.NO_BACKWARD,
             on_gpu=check.backend == GPU.name,
         )
 

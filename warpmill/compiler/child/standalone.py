@@ -66,7 +66,8 @@ def _launcher(position: int, direction: str, function: Function, on_host: bool) 
     """Write the checks of a kernel's parameters and, for the host, an entry point that takes pointers to them."""
     for name, type_, needs in function.parameters:
         fits = f"::warpmill::is_{needs.form}<{type_}, '{needs.kind}', {needs.number_size}, {needs.size}>"
-        yield f'static_assert({fits}, "the parameter `{name}` cannot be `{type_}`: it is {needs.description}");'
+        complaint = f"the parameter '{name}' cannot be '{type_}': it is {needs.description}"
+        yield f'static_assert({fits}, "{complaint}");'
     if on_host:
         arguments = ", ".join(f"*({each.type}*)warpmill_params[{n}]" for n, each in enumerate(function.parameters))
         yield f"{_EXPORTED} void {entry(position, direction)}(void** warpmill_params)"

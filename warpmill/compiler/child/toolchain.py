@@ -112,11 +112,13 @@ class Toolchain:
         """Compile the unit and return the binary's path. Diagnostics go to stderr, which the parent reads."""
         binary = self.folder / f"module{build.backend.suffix}"
         extra = " -ftrivial-auto-var-init=zero" * build.zero_variables
+        only_own = self.in_process and (unit.uses_warp or build.compiler is Compiler.ZIG_CLANG)
+        compiler = build.backend.compiler if only_own else build.compiler
         if not unit.uses_warp:
             # A variable that is never set holds NaN or a huge number, and so shows in the results.
             extra = " -ftrivial-auto-var-init=pattern"
-        only_own = self.in_process and (unit.uses_warp or build.compiler is Compiler.ZIG_CLANG)
-        match build.backend.compiler if only_own else build.compiler:
+            extra += f' -DWARPMILL_INITIALIZERS="{".ctors" if compiler is Compiler.CLANG else ".init_array"}"'
+        match compiler:
             case Compiler.ZIG_CLANG:
                 self._zig_clang(unit, binary, extra)
             case Compiler.CLANG:

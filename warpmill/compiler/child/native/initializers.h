@@ -3,8 +3,8 @@
 
 namespace warpmill {
 
-// Clang lists one function for all of them, after this entry and in the same section.
-__attribute__((section(".init_array"), used)) void (*before_initializer)() = nullptr;
+// Clang lists one function for all of them, after this entry and in the same section, which toolchain.py names.
+__attribute__((section(WARPMILL_INITIALIZERS), used)) void (*before_initializer)() = nullptr;
 // This makes sure that there is such a function.
 inline int not_a_constant() { return 0; }
 int initialized = not_a_constant();
