@@ -44,7 +44,7 @@ def lacks_standalone(row: FromClause, request: CheckRequest) -> ColumnElement[bo
     wants_card = basis.where(is_on_gpu(check)) if request.on_gpu else false()
     own = exists().where(same_row(standalone, row)).correlate(row)
     if request.mismatches:
-        is_due = own.where(standalone.c.failed, ~standalone.c.on_gpu | wants_card)
+        is_due: ColumnElement[bool] = own.where(standalone.c.failed, ~standalone.c.on_gpu | wants_card)
     else:
         is_current = _versions(standalone.c) >= (CHECKER_VERSION, TRANSLATOR_VERSION)
         is_enough = is_current & (standalone.c.on_gpu | ~wants_card) | _HELD_BY_A_CARD & ~wants_card
