@@ -11,7 +11,7 @@ from warpmill.standalone.gradient.functions import differentiate
 from warpmill.standalone.passes.integers import Wrapping
 from warpmill.standalone.reading.author import AuthorSource
 from warpmill.standalone.writing.launch import entry_point
-from warpmill.standalone.writing.texts import Writer
+from warpmill.standalone.writing.texts import write_code
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +47,8 @@ def translate(module: Module, target: Target, *, backward: bool, careful: bool =
         gradient = differentiate(kernel, thread, guards_zeros=careful) if backward else None
     except UntranslatableError as error:
         no_backward = str(error)
-    entry_points = (each and entry_point(each, thread, target) for each in (kernel, gradient and gradient.kernel))
-    code = Writer(target, source.struct_comments).code(*entry_points)
+    forward = entry_point(kernel, thread, target)
+    code = write_code(
+        forward, gradient and entry_point(gradient.kernel, thread, target), target, source.struct_comments
+    )
     return Translation(code=code, no_backward=no_backward, doubt=gradient and gradient.doubt)

@@ -82,17 +82,32 @@ def _prepared(body: Block, arrays: ArrayGradients) -> Block:
     return with_exits_last(without_returns_in_loops(map_statements(body, changed)))
 
 
-def _simplified(body: Block, params: tuple[Variable, ...], fixed: frozenset[Variable], arrays: ArrayGradients) -> Block:
+def _simplified(body: Block, params: tuple[Variable, ...], fixed: frozenset[Variable], sweep: Sweep) -> Block:
     def cleaned(block: Block) -> Block:
-        return inline_temporaries(without_dead_code(block, params, lambda _: True), params)
+        return inline_temporaries(without_dead_code(block, params, lambda _: True), params, with_copies=True)
 
-    gradients = set(arrays.variables.values())
+    array_gradients = set(sweep.arrays.variables.values())
+    gradients = array_gradients | set(sweep.adjoints.values())
 
     def is_stable(value: Expr) -> bool:
-        return not any((variable.version_of or variable) in gradients for variable in value.variables)
+        return not any((variable.version_of or variable) in array_gradients for variable in value.variables)
 
     body = cleaned(name_repeats(tidy_branches(cleaned(body), None), is_stable))
-    return use_updates(tidy_branches(merge_versions(body, params, fixed), Return()))
+    return _in_paragraphs(use_updates(tidy_branches(merge_versions(body, params, fixed), Return())), gradients)
+
+
+def _in_paragraphs(body: Block, gradients: set[Variable]) -> Block:
+    """Put a blank line between the recomputed values and the gradients, and around each longer branch or loop."""
+    spaced: list[Statement] = []
+    was_reversing = False
+    for previous, statement in zip((None, *body), body, strict=False):
+        is_reversing = was_reversing or not gradients.isdisjoint(statement.variables)
+        is_long = any(each and len(each.statements) > 2 for each in (previous, statement))
+        if previous and (is_long or is_reversing != was_reversing):
+            spaced.append(Comment())
+        spaced.append(statement)
+        was_reversing = is_reversing
+    return tuple(spaced)
 
 
 class _Differentiator:
@@ -138,7 +153,7 @@ class _Differentiator:
                 sweep.emit(Return(sweep.adjoint(returned) if returned in sweep.seeded else zero(returned.type)))
 
         fixed = frozenset((*takes, *self._thread) if function is self._kernel else ())
-        simple = _simplified(tuple(code), tuple(takes), fixed, arrays)
+        simple = _simplified(tuple(code), tuple(takes), fixed, sweep)
         used = {param: taken for param, taken in takes.items() if param in variables_of(simple)}
         backward = Function(
             f"{function.name}_backward",

@@ -63,12 +63,6 @@ def decorators(definition: ast.FunctionDef) -> dict[str, ast.Call]:
     return {last_name(each): each if isinstance(each, ast.Call) else ast.Call(each, [], []) for each in found}
 
 
-def is_written_as(name: str) -> bool:
-    """Tell whether a function of the library, or its backward function, may have this name in C++."""
-    own = (decorators(definition) for definition in definitions(name) or definitions(name.removesuffix("_backward")))
-    return any(not {"inline", "operator"} & found.keys() for found in own)
-
-
 def is_reference(annotation: ast.expr | None) -> bool:
     return isinstance(annotation, ast.Subscript)
 

@@ -102,16 +102,18 @@ def _inline(statement: Assign, rest: list[Statement], mentions: Counter[Variable
     return movable
 
 
-def _copies_a_version(statement: Assign) -> bool:
-    new, old = statement.defined, statement.value
-    return new is not None and isinstance(old, Variable) and new.version_of in (old, old.version_of or old)
+def inline_temporaries(
+    body: Block, params: tuple[Variable, ...], *, with_effects: bool = False, with_copies: bool = False
+) -> Block:
+    """Inline the temporaries that are assigned once.
 
-
-def inline_temporaries(body: Block, params: tuple[Variable, ...], with_effects: bool = False) -> Block:
-    """Calls with effects are moved only `with_effects`, since a gradient needs each in a statement of its own."""
+    Calls with effects are moved only `with_effects`, since a gradient needs each in a statement of its own. With
+    `with_copies`, a variable that only ever copies another goes too, even if the author named it.
+    """
     simple = [statement for statement in walk(body) if not statement.blocks]
     assignments = Counter(variable for statement in simple for variable in statement.writes)
-    copies = {each.defined for each in simple if isinstance(each, Assign) and _copies_a_version(each)}
+    copying = (each for each in simple if with_copies and isinstance(each, Assign) and isinstance(each.value, Variable))
+    copies = {each.defined for each in copying if isinstance(each.value, Variable) and not each.value.is_temporary}
     candidates = {each for each, count in assignments.items() if count == 1 and (each.is_temporary or each in copies)}
     candidates -= set(params)
     if not with_effects:

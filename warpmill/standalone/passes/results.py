@@ -1,9 +1,10 @@
 """Remove the copies around a function that returns several results through references."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from warpmill.standalone.tree.nodes import Block, Call, Expr, Passing, Statement, Variable, nodes_of, walk
-from warpmill.standalone.tree.rewriting import map_blocks, map_statements, renamed
+from warpmill.standalone.tree.rewriting import map_blocks, renamed, without_idle_copies
 from warpmill.standalone.tree.statements import Assign, Evaluate
 
 
@@ -11,22 +12,18 @@ def return_in_place(
     body: Block, params: tuple[Variable, ...], results: tuple[Variable, ...]
 ) -> tuple[Block, tuple[Variable, ...]]:
     """Make a local variable the result's parameter, if every `return` gives that same variable for it."""
-    returned: dict[Expr, set[Expr]] = defaultdict(set)
+    returned: dict[Expr, dict[Expr, None]] = defaultdict(dict)
     for statement in walk(body):
         if isinstance(statement, Assign) and statement.target in results:
-            returned[statement.target].add(statement.value)
+            returned[statement.target][statement.value] = None
     merged: dict[Variable, Variable] = {}
     for result in results:
-        local, *others = returned[result]
+        local, *others = values = returned[result]
         if isinstance(local, Variable) and not others and local not in params and local not in merged:
             merged[local] = merged[result] = Variable(local.type, name=local.name, passing=Passing.RESULT)
-    if not merged:
-        return body, results
-
-    def without_idle_copy(statement: Statement) -> list[Statement]:
-        return [] if isinstance(statement, Assign) and statement.defined is statement.value else [statement]
-
-    return map_statements(renamed(body, merged), without_idle_copy), tuple(merged.get(each, each) for each in results)
+        elif named := [each.name for each in values if isinstance(each, Variable) and not each.is_temporary]:
+            merged[result] = replace(result, name=f"{named[0]}_out")
+    return without_idle_copies(renamed(body, merged)), tuple(merged.get(each, each) for each in results)
 
 
 def assign_results_directly(body: Block) -> Block:

@@ -11,12 +11,12 @@ from warpmill.reference.language.calls import fits_annotation
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
-from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.integers import Wrapping
 from warpmill.standalone.reading.comments import Comments, docstring_lines
 from warpmill.standalone.reading.custom import read_custom_gradient
 from warpmill.standalone.reading.expressions import call, evaluate
-from warpmill.standalone.reading.functions import Callee, bound_arguments, kind_of, read_function
+from warpmill.standalone.reading.functions import Callee, bound_arguments, kind_of, read_function, read_in_place
 from warpmill.standalone.reading.library import PI, call_library
 from warpmill.standalone.reading.scope import Group, Scope, Static, Value
 from warpmill.standalone.tree.building import bare
@@ -90,9 +90,12 @@ class AuthorSource:
         values = {name: self._default(given, scope) for name, given in bound.items()}
         kinds = {name: kind_of(value) for name, value in values.items()}
         key = (definition, *kinds.values())
-        if key not in self._callees:
-            self._callees[key] = self._helper(definition, kinds)
-        return self._callees[key].called(scope, list(values.values()))
+        try:
+            if key not in self._callees:
+                self._callees[key] = self._helper(definition, kinds)
+            return self._callees[key].called(scope, list(values.values()))
+        except NoFunctionError as error:
+            return read_in_place(scope, Scope(self, evaluate), definition, values, str(error))
 
     def _default(self, given: Value | ast.expr, scope: Scope) -> Value:
         return self.static(given, {}, scope) if isinstance(given, ast.expr) else given

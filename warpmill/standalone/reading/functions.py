@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.machine.types import Array
+from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.passes.counters import merge_counters
 from warpmill.standalone.passes.inlining import inline_temporaries
 from warpmill.standalone.passes.integers import Wrapping, resolve_integers
@@ -127,3 +128,20 @@ def read_function(
     params = (*(every[position] for position in positions), *results)
     origin = Origin.LIBRARY if scope.source.is_library else Origin.AUTHOR
     return Callee(Function(definition.name, params, reader.result, body, origin=origin), positions)
+
+
+def read_in_place(
+    caller: Scope, scope: Scope, definition: ast.FunctionDef, args: Mapping[str, Value], why: str
+) -> Value:
+    """Read a helper's body into its caller's block, with variables of its own. It may return only at its end."""
+    *body, last = definition.body
+    returns = (node for statement in definition.body for node in ast.walk(statement) if isinstance(node, ast.Return))
+    if any(node is not last for node in returns):
+        raise UntranslatableError(why)
+    with scope.nested() as steps:
+        for name, value in args.items():
+            scope.bindings[name] = scope.declare(scope.named(value, name)) if isinstance(value, Expr) else value
+        scope.emit(*Body(scope).block(body if isinstance(last, ast.Return) else definition.body))
+        result = scope.value(last.value) if isinstance(last, ast.Return) and last.value else NOTHING
+    caller.emit(*steps)
+    return result

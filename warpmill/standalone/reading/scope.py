@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import is_trivial, spoils
 from warpmill.standalone.tree.building import constant_value
 from warpmill.standalone.tree.nodes import Expr, Literal, Statement, Variable
@@ -58,7 +58,7 @@ def parts_of(value: Value) -> list[Expr]:
         case View(strides=None):
             return [value.pointer, *value.lengths]
         case View():
-            raise UntranslatableError("a strided view that is passed to a helper")
+            raise NoFunctionError("a strided view that is passed to a helper")
         case Group(items=items):
             return [part for item in items for part in parts_of(item)]
     return [value] if isinstance(value, Expr) else []

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from warpmill.reference.language.meanings import Builtin, last_name
-from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
 from warpmill.standalone.reading.assignments import assign, bind, update
 from warpmill.standalone.reading.operators import condition
@@ -101,7 +101,7 @@ class Body:
         self._scope.emit(*steps)
 
     def _return(self, value: Value | None) -> None:
-        if isinstance(value, Group):
+        if isinstance(value, Group) and all(isinstance(part, Expr) for part in value.items):
             parts = [expression(part) for part in value.items]
             self.results = self.results or tuple(map(_result_parameter, range(len(parts)), parts))
             self._scope.emit(*map(Assign, self.results, parts), Return())
@@ -111,7 +111,7 @@ class Body:
         elif value is None or getattr(value, "meaning", value) is None:
             self._scope.emit(Return())
         else:
-            raise UntranslatableError("a helper that returns an array or a function")
+            raise NoFunctionError("a helper that returns an array or a function")
 
     def _branch(self, node: ast.If) -> None:
         scope = self._scope
@@ -201,6 +201,4 @@ class Body:
 
 
 def _result_parameter(position: int, value: Expr) -> Variable:
-    is_named = isinstance(value, Variable) and not value.is_temporary
-    name = f"{value.name}_out" if isinstance(value, Variable) and is_named else f"result{position}"
-    return Variable(value.type, name=name, passing=Passing.RESULT)
+    return Variable(value.type, name=f"result{position}", passing=Passing.RESULT)

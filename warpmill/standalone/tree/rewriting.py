@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from warpmill.standalone.tree.nodes import Block, Expr, Statement, Variable
-from warpmill.standalone.tree.statements import Exit, If, Loop, Return
+from warpmill.standalone.tree.statements import Assign, Exit, If, Loop, Return
 
 
 def rewritten(expression: Expr, rule: Callable[[Expr], Expr]) -> Expr:
@@ -63,3 +63,8 @@ def renamed(block: Iterable[Statement], values: Mapping[Variable, Expr]) -> Bloc
 
 def replaced(expression: Expr, old: Expr, new: Expr) -> Expr:
     return new if expression == old else expression.with_args(replaced(arg, old, new) for arg in expression.args)
+
+
+def without_idle_copies(block: Block) -> Block:
+    """Drop every `x = x`."""
+    return map_statements(block, lambda each: [] if isinstance(each, Assign) and each.defined is each.value else [each])

@@ -25,6 +25,9 @@ def wrapped(line: str, continuation: str | None = None) -> list[str]:
     margin = len(line) - len(line.lstrip())
     continuation = continuation or line[:margin] + INDENT
     depths = _depths(line)
+    assignment = re.search(r" [-+*/|&^]?= ", line)
+    if assignment and not depths[assignment.start()] and len(continuation) + len(line) - assignment.end() <= WIDTH:
+        return [line[: assignment.end() - 1], continuation + line[assignment.end() :]]
     places = [
         (found.start() + (rank == 0), depths[found.start()], rank)
         for rank, pattern in enumerate(_BREAKS)

@@ -49,6 +49,8 @@ def lowered(body: Block, target: Target) -> Block:
     def statement_lowered(statement: Statement) -> list[Statement]:
         match statement:
             case Evaluate(Atomic(kind=kind, args=(place, value)) as atomic) if not _is_atomic(atomic, target):
+                if kind == "add" and isinstance(value, Operation) and value.operator == "neg":
+                    return statement_lowered(Assign(place, value.args[0], "-"))
                 if kind in _UPDATES:
                     return statement_lowered(Assign(place, value, _UPDATES[kind]))
                 if kind == "exch" or tensor(place.type).kind in ("scalar", "vec"):

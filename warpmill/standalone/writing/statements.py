@@ -47,10 +47,10 @@ class StatementWriter:
     def of_variable(self, variable: Variable) -> str:
         return self._visible[variable]
 
-    def _name(self, variable: Variable, is_parameter: bool) -> str:
+    def _name(self, variable: Variable, is_parameter: bool, is_counter: bool) -> str:
         name, taken = variable.name, set(self._visible.values())
         if not is_parameter:
-            name = "unused" if name == "_" else name
+            name = ("iteration" if is_counter else "unused") if name == "_" else name
             taken |= self._authors if variable.is_temporary else set()
         while is_reserved(name) or name in self._used_globals or (is_parameter and name in taken):
             name += "_"
@@ -62,8 +62,8 @@ class StatementWriter:
             else next(each for each in numbered if each not in taken | self._authors | set(self._used_globals))
         )
 
-    def introduce(self, variable: Variable, is_parameter: bool = False) -> str:
-        self._visible[variable] = self._name(variable, is_parameter)
+    def introduce(self, variable: Variable, is_parameter: bool = False, is_counter: bool = False) -> str:
+        self._visible[variable] = self._name(variable, is_parameter, is_counter)
         return self._visible[variable]
 
     def declarator(self, variable: Variable) -> str:
@@ -101,7 +101,7 @@ class StatementWriter:
                 return self._compound(f"while ({write.condition(test)})", body, indent)
             case For(test, body, counter=counter, start=start, step=step):
                 with self._scope():
-                    first, name = write.text(start), self.introduce(counter)
+                    first, name = write.text(start), self.introduce(counter, is_counter=True)
                     return self._compound(
                         f"for (int {name} = {first}; {write.condition(test)}; {self._update(counter, step, '+')})",
                         body,

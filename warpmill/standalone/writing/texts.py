@@ -63,11 +63,25 @@ def _joined(parts: list[str]) -> str:
     return text
 
 
-class Writer:
-    def __init__(self, target: Target, struct_comments: Callable[[Struct], dict[str, tuple[str, ...]]]) -> None:
-        """`struct_comments` gives the comments of each of a struct's fields, and under "" those of the struct."""
+# Gives the comments of each of a struct's fields, and under "" those of the struct.
+StructComments = Callable[[Struct], dict[str, tuple[str, ...]]]
+
+
+def write_code(
+    forward: Function, backward: Function | None, target: Target, comments: StructComments
+) -> StandaloneCode:
+    names = GlobalNames(target, ())
+    code = _Writer(target, names, comments).code(forward, backward)
+    # Which of the library's names are taken is known only now, and seldom matters.
+    if names.clash_with_the_library():
+        code = _Writer(target, GlobalNames(target, names.of_the_library), comments).code(forward, backward)
+    return code
+
+
+class _Writer:
+    def __init__(self, target: Target, names: GlobalNames, struct_comments: StructComments) -> None:
         self._target, self._struct_comments = target, struct_comments
-        self._names, self._device = GlobalNames(target), "__device__ " * target.for_gpu
+        self._names, self._device = names, "__device__ " * target.for_gpu
         self._library = self._authors = _Section()
         self._defined: set[Hashable] = set()
         self._indexed: set[Type] = set()
