@@ -158,12 +158,13 @@ def test_help_loads_nothing_heavy():
 
 
 def test_show_prints_a_stored_kernel_and_an_unstored_one_alike(first_run, stocked):
-    row = next(row for row in read_rows(first_run / "data") if row["target"] == "cuda")
+    row = next(row for row in read_rows(first_run / "data") if row["target"] == "cuda" and row["standalone_backward"])
     stored = warpmill("show", row["id"][:10], cwd=stocked).stdout
     fresh = warpmill(
         "show", "--type", row["kernel_type"], "--seed", row["seed"], "--size", row["size"], cwd=stocked
     ).stdout
-    assert all(row[column] in text for column in ("python_source", "ir_forward") for text in (stored, fresh))
+    columns = ("python_source", "ir_forward", "standalone_prelude", "standalone_forward", "standalone_backward")
+    assert all(row[column] in text for column in columns for text in (stored, fresh))
     for command in (("show", "--type", "loop"), ("run", "--count", 1), ("submit", "--derive", 1, "--count", 1)):
         refusal = warpmill(*command, "--generator-version", 1, cwd=stocked, status=2).stderr
         assert refusal == "error: generator version 1 was removed; CHANGELOG.md names the commit that still has it\n"

@@ -8,6 +8,7 @@ from functools import cache
 import pytest
 
 from tests.cases.standalone_texts import PULL, PULL_CODE, STRUCT, STRUCT_CODE, TILED, TILED_CODE
+from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import kernel_source
 from tests.support.standalone import code_for
 from warpmill.checking.oracle import oracle_for
@@ -116,6 +117,28 @@ def test_captured_arrays_may_share_memory_and_the_file_says_whose_they_are(tmp_p
     assert "a captured program's own arguments" in sharing(1)
     with pytest.raises(WarpmillError, match="strided view"):
         sharing(2)
+
+
+@pytest.mark.parametrize(("target", "feature"), [("cpu", "struct"), ("cuda", "quat"), ("cuda", "tile_load")])
+def test_show_gives_a_stored_rows_code_alone_or_as_a_file_that_passes(first_run, stocked, target, feature):
+    rows = (row for row in read_rows(first_run / "data") if row["target"] == target and feature in row["features"])
+    row = max(rows, key=lambda row: (bool(row["standalone_forward"]), bool(row["standalone_backward"])))
+    command = ("show", row["id"], "--standalone", "--target", target)
+    alone = warpmill(*command, cwd=stocked).stdout
+    assert row["standalone_forward"] in alone
+    assert "wp::" not in alone and "import warp" not in alone
+    status, said = built_and_run(stocked, warpmill(*command, "--repro", cwd=stocked).stdout)
+    assert (status, "backward passed" in said) == (0, bool(row["standalone_backward"])), said
+
+
+def test_show_says_why_a_row_has_no_standalone_code(first_rows, stocked):
+    row = next(row for row in first_rows if row["kernel_type"] == "mesh" and row["forward_check"] == "passed")
+    refusal = warpmill("show", row["id"], "--standalone", "--repro", cwd=stocked, status=1).stderr
+    reason = refusal.partition("has no standalone code: ")[2]
+    assert "mesh" in reason.lower()
+    assert f"// cpu has no standalone code: {reason}" in warpmill("show", row["id"], cwd=stocked).stdout
+    conflicting = ("--standalone", "--repro", "--reduce")
+    assert "does not go with" in warpmill("show", row["id"], *conflicting, cwd=stocked, status=2).stderr
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc was found")

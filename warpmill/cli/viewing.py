@@ -1,6 +1,7 @@
 """Commands that show kernels and what went wrong with them."""
 
 import sys
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,7 @@ from warpmill.records.targets import Target, target_named
 
 if TYPE_CHECKING:
     from warpmill.models.rows import Row
+    from warpmill.records.results import StandaloneResult
     from warpmill.records.spec import KernelSpec
 
 
@@ -53,11 +55,17 @@ def show(
     reduce: Annotated[
         bool, Option("--reduce", help="With --repro: first shrink the kernel to the lines that cause its mismatch.")
     ] = False,
+    standalone: Annotated[
+        bool,
+        Option(
+            "--standalone", help="Print only the standalone code; with --repro, as a file with a main that tests it."
+        ),
+    ] = False,
     no_sandbox: o.NoSandbox = False,
     db: o.Db = None,
     broker: o.UnusedBroker = None,
 ) -> None:
-    """Show a kernel's source and IR."""
+    """Show a kernel's source, its IR and its standalone code."""
     from warpmill.models.rows import reading
     from warpmill.records.spec import KernelSpec
 
@@ -66,8 +74,10 @@ def show(
         raise UsageError("give either a kernel's id, or --type and --seed")
     if reduce and not repro:
         raise UsageError("--reduce shrinks the kernel in a repro script, so give --repro too")
+    if reduce and standalone:
+        raise UsageError("--reduce shrinks a mismatch of Warp's code, so it does not go with --standalone")
     if kernel_id is None:
-        source, rows, problems = _made_now(KernelSpec(str(type_), seed or 0, size, generator_version), wanted, repro)
+        source, rows, problems = _made_now(KernelSpec(str(type_), seed or 0, size, generator_version), wanted)
     else:
         with reading(o.existing_database(db)) as reader:
             kernel, rows, failed = reader.kernel(kernel_id)
@@ -80,38 +90,90 @@ def show(
 
         sandboxed = kernel_id is not None and kernel["origin_kind"] != OriginKind.GENERATED and not no_sandbox
         source, rows = reduce_rows(source, rows, o.settings_from(None), sandboxed, note)
-    if repro:
+    if standalone:
+        _show_standalone(source, rows, problems, repro)
+    elif repro:
         from warpmill.dataset.repro import repro_script
 
         print(repro_script(source, rows), end="")
+    else:
+        _print_code(source, "python")
+        for row in rows:
+            _print_code(f"\n{_ir_text(row)}\n{_standalone_text(row)}", target_named(row["target"]).language)
+        for problem in problems:
+            print(f"\n{problem}")
+
+
+def _ir_text(row: "Row") -> str:
+    checks = f"forward {row['forward_check']}, backward {row['backward_check']}"
+    place = row.get("checked_on") and f"on {row['checked_on']}"
+    built = row["compiler"] and f"built by {row['compiler']}"
+    warp = row.get("warp_version") and f"Warp {row['warp_version']}"
+    notes = "; ".join(filter(None, (row["target"], checks, place, built, warp, row["detail"])))
+    return "\n".join(filter(None, (f"// {notes}", row["ir_prelude"], row["ir_forward"], row["ir_backward"])))
+
+
+def _what_standalone_lacks(row: "Row") -> str | None:
+    """Say why a row has no standalone code, or no gradient for it."""
+    from warpmill.records.states import Verdict
+
+    if row["standalone_detail"]:
+        return " ".join(row["standalone_detail"].split())
+    if row["standalone_forward"]:
+        return None if row["standalone_backward"] else "it has no backward pass"
+    if row["forward_check"] != Verdict.PASSED:
+        return "only a row that has passed forward gets it"
+    return "it has not been made yet; `warpmill recheck` makes it"
+
+
+def _standalone_text(row: "Row") -> str:
+    lack = _what_standalone_lacks(row)
+    if not row["standalone_forward"]:
+        return f"// {row['target']} has no standalone code: {lack}\n"
+    notes = f"forward passed; {lack}" if lack else "forward and backward passed"
+    parts = (row[f"standalone_{part}"] for part in ("prelude", "forward", "backward"))
+    return "\n".join(filter(None, (f"// {row['target']}, standalone; {notes}", *parts)))
+
+
+def _show_standalone(source: str, rows: "list[Row]", problems: list[str], repro: bool) -> None:
+    if not any(row["standalone_forward"] for row in rows):
+        reasons = [*map(_what_standalone_lacks, rows), *problems, "it has no row for that target"]
+        raise WarpmillError(f"this kernel has no standalone code: {reasons[0]}")
+    if repro:
+        from warpmill.dataset.repro_cpp.writing import standalone_repro
+
+        print(standalone_repro(source, rows), end="")
         return
-    _print_code(source, "python")
-    for row in rows:
-        checks = [f"forward {row['forward_check']}, backward {row['backward_check']}"] if kernel_id else []
-        place = row.get("checked_on") and f"on {row['checked_on']}"
-        warp = f"Warp {row['warp_version']}" if kernel_id else None
-        built = row["compiler"] and f"built by {row['compiler']}"
-        notes = [row["target"], *checks, place, built, warp, row["detail"]]
-        code = "\n".join(filter(None, (row["ir_prelude"], row["ir_forward"], row["ir_backward"])))
-        _print_code(f"\n// {'; '.join(filter(None, notes))}\n{code}", target_named(row["target"]).language)
-    for problem in problems:
-        print(f"\n{problem}")
+    for position, row in enumerate(rows):
+        _print_code("\n" * bool(position) + _standalone_text(row), target_named(row["target"]).language)
 
 
-def _made_now(spec: "KernelSpec", targets: tuple[Target, ...], check: bool) -> "tuple[str, list[Row], list[str]]":
+def _standalone_columns(results: "list[StandaloneResult]") -> "Row":
+    """Give a kernel's one result, if it has any, the keys of a stored row."""
+    code, detail = (results[0].code, results[0].detail) if results else (None, None)
+    texts = {f"standalone_{part}": code and getattr(code, part) for part in ("prelude", "forward", "backward")}
+    return texts | {"standalone_detail": detail}
+
+
+def _made_now(spec: "KernelSpec", targets: tuple[Target, ...]) -> "tuple[str, list[Row], list[str]]":
+    """Generate and check a kernel without storing it. Return its source, its rows and its failures."""
     from warpmill.checking.checker import check_kernels
+    from warpmill.checking.oracles import Oracles
+    from warpmill.checking.standalone.step import add_standalone
     from warpmill.compiler.process import CompilerProcess
     from warpmill.generate.generator import KernelGenerator
     from warpmill.records.results import CheckRequest
-    from warpmill.records.states import CheckLevel
 
-    kernel, level = KernelGenerator().generate(spec), CheckLevel.RUN if check else CheckLevel.NONE
+    kernel, settings = KernelGenerator().generate(spec), o.settings_from(None)
     rows, problems = [], []
-    with CompilerProcess(o.settings_from(None)) as compiler:
+    with CompilerProcess(settings) as compiler, closing(Oracles(settings.memory_limit_mb)) as oracles:
         for target in targets:
-            results = check_kernels([kernel], CheckRequest(target=target, level=level), compiler)
+            request = CheckRequest(target=target)
+            results = check_kernels([kernel], request, compiler)
+            add_standalone([kernel], {}, request, compiler, oracles, results)
+            more = _standalone_columns(results.standalone) | {"target": target.name}
             made = zip(results.artifacts, results.checks, strict=True)
-            rows += [{**vars(artifact), **vars(found), "target": target.name} for artifact, found in made]
+            rows += [vars(artifact) | vars(found) | more for artifact, found in made]
             problems += [f"{target} failed at {fault.stage}: {fault.message}" for fault in results.failures]
     if not rows:
         raise WarpmillError(problems[0])

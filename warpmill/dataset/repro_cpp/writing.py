@@ -63,8 +63,7 @@ def standalone_repro(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
     """Write the file for one of a kernel's rows: CUDA if it has that, since that file builds with either compiler."""
     ready = [row for row in rows if row["standalone_forward"] and has_arguments(row["test_case"])]
     if not ready:
-        reasons = [row["standalone_detail"] for row in rows if row["standalone_detail"]]
-        raise WarpmillError(f"this kernel has no standalone code to run{f': {reasons[0]}' if reasons else ''}")
+        raise WarpmillError("the check that stands for this row has no launch to run its standalone code on")
     row = max(ready, key=lambda row: target_named(row["target"]).for_gpu)
     code = StandaloneCode(
         prelude=row["standalone_prelude"] or "", forward=row["standalone_forward"], backward=row["standalone_backward"]
