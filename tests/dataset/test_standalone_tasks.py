@@ -110,6 +110,17 @@ def test_a_plain_export_has_the_texts_even_where_warps_gradient_is_wrong(stored,
     assert "2 rows have standalone code, and 1 of them its gradient" in (tmp_path / "README.md").read_text()
 
 
+@pytest.mark.parametrize("format_", ["parquet", "jsonl"])
+def test_the_datasets_library_loads_rows_that_lack_the_new_columns_values(stored, tmp_path, format_, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    import datasets
+
+    export(stored, tmp_path / "out", ExportOptions(format=format_))
+    loaded = datasets.load_dataset(str(tmp_path / "out"), "cuda", cache_dir=str(tmp_path / "cache"))
+    rows = [row for split in sorted(loaded) for row in loaded[split].to_list()]
+    assert (rows, {row["line_map"] for row in rows}) == (read_rows(tmp_path / "out"), {None})
+
+
 def test_a_task_takes_the_rows_that_have_its_text_and_counts_the_others(stored, folder, tmp_path):
     said = warpmill("export", "--out", tmp_path / "tasks", "--task", "gradient,standalone", "--jobs", 1, cwd=folder)
     rows = read_rows(tmp_path / "tasks")

@@ -35,7 +35,8 @@ def _braced(numbers: Data | Sequence[int]) -> str:
 
 
 def _offset(layout: DType, field: str) -> int:
-    return int((layout.fields or {})[field][1])
+    assert layout.fields is not None
+    return int(layout.fields[field][1])
 
 
 def _parts(path: str, type_: Type, offset: int = 0) -> Iterator[tuple[str, Tensor | Array, int]]:
