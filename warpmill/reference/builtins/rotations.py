@@ -30,6 +30,9 @@ def _angle(precision: Precision, y: Data, x: Data, scale: Data | float) -> Data:
     """Compute atan2 of two sums whose terms are as large as `scale`."""
     precision.edge(np.hypot(np.maximum(x, 0), y), 10 * scale)
     precision.edge_or_tie(y, scale, among=x <= 0)
+    if not precision.lanes.exact:
+        # Where the scale is zero, as for a zero axis, the line above sees no edge.
+        precision.lanes.fault("an angle that depends on the sign of a zero", (y == 0) & (x <= 0))
     return np.asarray(np.arctan2(y, x))
 
 
