@@ -5,7 +5,7 @@ A function is translated once for each list of types that fits its annotations. 
 | in a file | means |
 |---|---|
 | `a: Vec`, `a: Float | Quat` | a kind of type from `_KINDS`, or one type such as `uint32`; `Ref[...]` is by reference |
-| `real`, `vec3`, `quat`, `vec(n)` | types whose numbers are those of the arguments |
+| `real`, `vec3`, `quat`, `vec(n)` | types whose numbers are those of the arguments; `vec(n, int)` has others |
 | `vec3(... for i in range(n))`, `sum(...)` | written out if it is short, and a loop otherwise |
 | `@gradient(a=..., b=...)` | the closed form for each argument, from the `result` and its gradient `d` |
 | no `@gradient` | the gradient is derived from the body |

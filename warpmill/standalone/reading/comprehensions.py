@@ -12,11 +12,11 @@ from warpmill.standalone.tree.statements import Assign
 from warpmill.standalone.tree.types import INT, Tensor, is_scalar
 
 # The operator that joins the terms, and the name of the running result.
-_FOLDS = {"sum": ("+", "total"), "all": ("&&", "all"), "any": ("||", "any")}
+_FOLDS = {"sum": ("+", "total"), "product": ("*", "product"), "all": ("&&", "all"), "any": ("||", "any")}
 
 
 def over_components(scope: Scope, function: object, node: ast.GeneratorExp) -> Value:
-    """Read `vec3(term for i in range(n))`, or `sum`, `all` or `any` of such terms. Short ones are written out."""
+    """Read `vec3(term for i in range(n))`, or one of the `_FOLDS` of such terms. Short ones are written out."""
     (loop,) = node.generators
     assert isinstance(loop.target, ast.Name) and isinstance(loop.iter, ast.Call)
     name, count = loop.target.id, scope.whole_number(scope.value(loop.iter.args[0]))

@@ -44,6 +44,8 @@ PI = Constant(FLOAT, name="PI", value=bare(math.pi))
 _REFUSED = {
     "mesh": "a mesh", "bvh": "a BVH", "hash_grid": "a hash grid", "volume": "a volume", "texture": "a texture",
 }  # fmt: skip
+# The library's names for those of Warp's parameters that are named like a type, or after their length.
+_RENAMED = {"vec": "v", "mat": "m", "quat": "q", "xy": "point", "xyz": "point", "xyzt": "point"}
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,10 @@ class LibrarySource:
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], scope: Scope) -> Value:
         assert isinstance(function, Builtin)
         if function.name in ("vec", "mat"):
-            sizes = tuple(map(scope.whole_number, args))
-            return Static(Tensor("vec" if function.name == "vec" else "mat", self.real.dtype, sizes))
+            sizes = tuple(scope.whole_number(arg) for arg in args if isinstance(arg, Expr))
+            number = args[-1].meaning if isinstance(args[-1], Static) else self.real
+            assert isinstance(number, Tensor)
+            return Static(Tensor("vec" if function.name == "vec" else "mat", number.dtype, sizes))
         return call_library(scope, function.name, args, keywords)
 
     def overloaded_operator(self, name: str, args: Sequence[Value]) -> None:
@@ -103,12 +107,13 @@ def _overload(
     name: str, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> tuple[ast.FunctionDef, Tensor, list[Value]] | None:
     real = _real([*args, *keywords.values()])
+    keywords = {_RENAMED.get(keyword, keyword): value for keyword, value in keywords.items()}
     for definition in catalogue.definitions(name):
         if (bound := bound_arguments(definition, args, keywords)) is not None:
             annotations = [param.annotation for param in definition.args.args]
             values = [_argument(value, own, real) for value, own in zip(bound.values(), annotations, strict=True)]
             if all(map(catalogue.matches, annotations, map(kind_of, values))):
-                return definition, real, values
+                return definition, _real(values), values
     return None
 
 
