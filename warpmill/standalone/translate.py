@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import Target
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Indexed
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.gradient.functions import differentiate
 from warpmill.standalone.passes.integers import Wrapping
@@ -28,8 +27,6 @@ def _refuse_unusable_arguments(module: Module) -> None:
         raise UntranslatableError("a texture")
     if module.inner_arrays:
         raise UntranslatableError("an array inside an array's cells")
-    if any(isinstance(type_, Indexed) for type_ in module.params.values()):
-        raise UntranslatableError("an indexed array")
 
 
 def translate(module: Module, target: Target, *, backward: bool, careful: bool = False) -> Translation:

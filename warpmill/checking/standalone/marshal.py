@@ -14,7 +14,7 @@ from warpmill.compiler.standalone import Function, Parameter, Requirement
 from warpmill.records.targets import Target
 from warpmill.reference.case import Case
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Array, Indexed, Struct, Tensor, Type, UnsupportedError
+from warpmill.reference.machine.types import Array, Struct, Tensor, Type, UnsupportedError
 from warpmill.standalone.signature import Binding, Role, Signature, SignatureError, bind
 
 _LENGTH = Requirement("length", "i", 4, 4, "an integer")
@@ -99,8 +99,6 @@ class PlainMarshal(Marshal):
             data[offset : offset + len(value)] = value
 
         def fill(path: str, part: Type, offset: int) -> None:
-            if isinstance(part, Indexed):
-                raise UnsupportedError("plain pointers cannot pass an indexed array")
             if isinstance(part, Struct):
                 fields: Mapping[str, Sequence[Any]] = plain_layout(part).fields or {}
                 for name, field in part.fields:

@@ -11,6 +11,7 @@ from warpmill.standalone.gradient.exits import with_exits_last, without_returns_
 from warpmill.standalone.gradient.replay import Replayer
 from warpmill.standalone.gradient.statements import Reverser
 from warpmill.standalone.gradient.sweep import ArrayGradients, Sweep
+from warpmill.standalone.passes.accumulations import join_accumulations
 from warpmill.standalone.passes.control import tidy_branches, use_updates
 from warpmill.standalone.passes.inlining import inline_temporaries
 from warpmill.standalone.passes.liveness import without_dead_code
@@ -92,7 +93,7 @@ def _simplified(body: Block, params: tuple[Variable, ...], fixed: frozenset[Vari
     def is_stable(value: Expr) -> bool:
         return not any((variable.version_of or variable) in array_gradients for variable in value.variables)
 
-    body = cleaned(name_repeats(tidy_branches(cleaned(body), None), is_stable))
+    body = cleaned(name_repeats(tidy_branches(cleaned(join_accumulations(cleaned(body))), None), is_stable))
     return _in_paragraphs(use_updates(tidy_branches(merge_versions(body, params, fixed), Return())), gradients)
 
 
@@ -132,7 +133,7 @@ class _Differentiator:
         seed = Variable(function.result, name="d_result") if has_floats(function.result) else None
         if seed:
             takes[seed] = Taken(Role.SEED, None)
-        is_plain = not function.reads_memory and not function.writes_memory and seed is not None
+        is_plain = seed is not None and not any(points_to_floats(param.type) for param in function.params)
         returned = next(iter(active)) if is_plain and len(active) == 1 else None
         returned = returned if returned and returned.passing is Passing.VALUE else None
         kept_apart = self._take_gradients(function, sweep, takes, active - {returned})

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from warpmill.standalone.passes.liveness import without_dead_code
+from warpmill.standalone.tree.building import binary
 from warpmill.standalone.tree.nodes import (
     Atomic,
     Block,
@@ -85,6 +86,8 @@ class Replayer:
         """Return the code for one statement, and the versions after it. An exit must have nothing to skip."""
         if not statement.writes:
             return (), versions
+        if isinstance(statement, Assign) and statement.operator and isinstance(statement.target, Variable):
+            statement = Assign(statement.target, binary(statement.operator, statement.target, statement.value))
         code = self.without_stores(map_exits([statement], lambda _: ()))
         new = {variable: new_version(variable) for variable in written_in_order([statement])}
         replaced, after = overwritten(statement), {**versions, **new}

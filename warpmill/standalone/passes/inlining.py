@@ -102,6 +102,15 @@ def _inline(statement: Assign, rest: list[Statement], mentions: Counter[Variable
     return movable
 
 
+def _only_copied_literals(simple: list[Statement], body: Block) -> set[Variable | None]:
+    """Find the variables that hold a literal only for others to start from."""
+    assignments = [each for each in simple if isinstance(each, Assign) and each.defined]
+    literals = {each.defined for each in assignments if isinstance(each.value, Literal)}
+    copied = Counter(each.value for each in assignments if each.value in literals)
+    mentions = Counter(node for node in nodes_of(body) if node in copied) if copied else copied
+    return {each for each, count in copied.items() if isinstance(each, Variable) and mentions[each] == count + 1}
+
+
 def inline_temporaries(
     body: Block, params: tuple[Variable, ...], *, with_effects: bool = False, with_copies: bool = False
 ) -> Block:
@@ -114,6 +123,7 @@ def inline_temporaries(
     assignments = Counter(variable for statement in simple for variable in statement.writes)
     copying = (each for each in simple if with_copies and isinstance(each, Assign) and isinstance(each.value, Variable))
     copies = {each.defined for each in copying if isinstance(each.value, Variable) and not each.value.is_temporary}
+    copies |= _only_copied_literals(simple, body) if with_copies else set()
     candidates = {each for each, count in assignments.items() if count == 1 and (each.is_temporary or each in copies)}
     candidates -= set(params)
     if not with_effects:

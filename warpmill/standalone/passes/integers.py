@@ -136,8 +136,9 @@ class _Integers:
         match value:
             case Operation(operator="neg"):
                 return True
-            case Operation(operator="-", args=(Variable() as position, _)) if not position.is_temporary:
-                return self.least(position) > -math.inf and self.least(value) < 0
+            case Operation(operator="-", args=(position, _)) if constant_value(position) is None:
+                has_length = any(isinstance(each, Variable) and each.is_temporary for each in self.sources(position))
+                return not has_length and self.least(position) > -math.inf and self.least(value) < 0
         return False
 
 

@@ -41,7 +41,7 @@ def _with(block: Sequence[Statement], old: Expr, new: Expr) -> list[Statement]:
 
 def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
     """`is_stable` tells whether the memory that a value reads stays the same."""
-    counts = Counter(node for node in nodes_of(body) if isinstance(node, Call | Operation | Cell))
+    counts = Counter(node for node in nodes_of(body) if isinstance(node, Call | Operation))
     repeated = {
         value
         for value, count in counts.items()
@@ -55,7 +55,7 @@ def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
         for value in (part for operand in operands for part in always_evaluated(operand) if part in repeated):
             extent = _extent(rest, value.reads)
             uses = sum(node == value for node in nodes_of(rest[:extent]))
-            if (uses - 1) * _cost(value) >= _WORTH_A_NAME and not isinstance(value, Cell):
+            if (uses - 1) * _cost(value) >= _WORTH_A_NAME:
                 return value, extent
         return None
 
@@ -63,12 +63,13 @@ def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
         done, rest = list[Statement](), list(block)
         while rest:
             first = rest[0]
-            if isinstance(first, Assign) and first.defined and first.value in repeated:
-                if first.defined not in first.value.reads:
-                    extent = 1 + _extent(rest[1:], first.value.reads | {first.defined})
-                    rest[1:extent] = _with(rest[1:extent], first.value, first.defined)
+            holder = first.defined if isinstance(first, Assign) and first.value in repeated else None
+            if holder and holder not in first.reads:
+                held = first.expressions[1]
+                extent = 1 + _extent(rest[1:], held.reads | {holder})
+                rest[1:extent] = _with(rest[1:extent], held, holder)
             found = first_worth_naming(rest)
-            if found is None or (isinstance(first, Assign) and first.defined and first.value == found[0]):
+            if found is None or (holder and found[0] == first.expressions[1]):
                 done.append(map_blocks(rest.pop(0), named))
                 continue
             value, extent = found

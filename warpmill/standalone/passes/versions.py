@@ -1,6 +1,6 @@
 """Merge variables that can share one name: the successive versions of a variable, and a copy with its original."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from warpmill.standalone.passes.liveness import liveness_of
@@ -44,15 +44,21 @@ def merge_versions(body: Block, params: tuple[Variable, ...], fixed: frozenset[V
             for other in others - {written, _copied(statement)}:
                 conflicts[written].add(other)
                 conflicts[other].add(written)
+    assignments = Counter(_family(variable) for statement in simple for variable in statement.writes)
+
+    def changes(variable: Variable) -> bool:
+        return variable in params or assignments[_family(variable)] > 1
+
     groups: dict[Variable, list[Variable]] = {}
     for old, new in pairs:
         first, second = groups.setdefault(old, [old]), groups.setdefault(new, [new])
-        # A parameter's name should not come to mean something else.
-        is_alike = _family(old) is _family(new) or not any(each in params for each in (*first, *second))
+        # A name should not come to mean two things.
+        is_alike = len({_family(each) for each in (*first, *second) if changes(each)}) <= 1
         if first is not second and is_alike and all(conflicts[member].isdisjoint(second) for member in first):
             first += second
             groups.update(dict.fromkeys(second, first))
     leaders = {
-        member: min(group, key=lambda each: (each not in params, each.is_temporary)) for member, group in groups.items()
+        member: min(group, key=lambda each: (each not in params, not changes(each), each.is_temporary))
+        for member, group in groups.items()
     }
     return without_idle_copies(renamed(body, leaders))

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from warpmill.reference.language.meanings import Builtin
+from warpmill.reference.machine.types import Array, Indexed
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.reading.scope import Scope, Value, View, expression
 from warpmill.standalone.tree.building import (
@@ -30,6 +31,33 @@ class Slice(NamedTuple):
 def member_view(owner: Expr, name: str, rank: int) -> View:
     """Return the array that is a field of a struct."""
     return View(field(owner, name), tuple(field(owner, length_name(name, axis)) for axis in range(rank)))
+
+
+def _indexed_parts(value: Value) -> tuple[View, View] | None:
+    """Return the data and the indices of a `wp.indexedarray`, which is a struct of those two arrays."""
+    if not (isinstance(value, Expr) and isinstance(value.type, Indexed)):
+        return None
+    data, indices = (
+        member_view(value, name, array.rank) for name, array in value.type.fields if isinstance(array, Array)
+    )
+    return data, indices
+
+
+def outline(value: Value) -> Value:
+    """Return an indexed array as a view that has its lengths, but not its cells. Any other value stays as it is."""
+    if parts := _indexed_parts(value):
+        data, indices = parts
+        return View(data.pointer, (indices.lengths[0], *data.lengths[1:]))
+    return value
+
+
+def select_from(scope: Scope, array: Value, keys: Sequence[Expr | Slice]) -> Value:
+    """Index an array, which may be an indexed one."""
+    if parts := _indexed_parts(array):
+        data, indices = parts
+        return select(scope, data, [expression(select(scope, indices, keys[:1])), *keys[1:]])
+    assert isinstance(array, View)
+    return select(scope, array, keys)
 
 
 def from_the_start(index: Expr, length: Expr) -> Expr:

@@ -77,8 +77,8 @@ def _not(scope: Scope, a: Value) -> Value:
 
 @special("len")
 def _length(scope: Scope, a: Value) -> Value:
-    if isinstance(a, View):
-        return a.lengths[0]
+    if isinstance(view := arrays.outline(a), View):
+        return view.lengths[0]
     return bare(len(a.items) if isinstance(a, Group) else tensor(expression(a).type).shape[0])
 
 
@@ -185,10 +185,10 @@ def _reinterpret(scope: Scope, a: Value, dtype: Value) -> Value:
 def _atomic(kind: str) -> Callable[..., Value]:
     def read(scope: Scope, arr: Value, *rest: Value, value: Value | None = None) -> Value:
         given = [expression(each) for each in (*rest, *([value] if value else []))]
-        if not isinstance(arr, View):
+        if not isinstance(view := arrays.outline(arr), View):
             raise UntranslatableError("an atomic on what is no array")
-        rank = len(arr.lengths)
-        place = expression(arrays.select(scope, arr, given[:rank]))
+        rank = len(view.lengths)
+        place = expression(arrays.select_from(scope, arr, given[:rank]))
         operands = [
             each if each.type == place.type else filled(scope, tensor(place.type), each) for each in given[rank:]
         ]

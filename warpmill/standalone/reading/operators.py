@@ -6,6 +6,7 @@ import numpy as np
 
 from warpmill.reference.language.meanings import Builtin
 from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.reading.arrays import outline
 from warpmill.standalone.reading.constructors import filled
 from warpmill.standalone.reading.scope import Scope, Value, View, expression
 from warpmill.standalone.tree.building import bare_value, binary, converted, negative, truth
@@ -23,6 +24,7 @@ _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: 
 
 def condition(value: Value) -> Expr:
     """Convert a value to a bool. An array is true unless it is absent."""
+    value = outline(value)
     return truth(value.pointer if isinstance(value, View) else expression(value))
 
 

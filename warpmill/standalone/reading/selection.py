@@ -21,7 +21,7 @@ def attribute(scope: Scope, node: ast.Attribute) -> Value:
         root = root.value
     if isinstance(root, ast.Name) and root.id not in scope.bindings and not _is_constant_vector(scope, node.value):
         return scope.source.static(node, {}, scope)
-    return attribute_of(scope.value(node.value), node.attr)
+    return attribute_of(arrays.outline(scope.value(node.value)), node.attr)
 
 
 def _is_constant_vector(scope: Scope, node: ast.expr) -> bool:
@@ -62,8 +62,8 @@ def subscript(scope: Scope, node: ast.Subscript) -> Value:
         Slice(*(end and next(remaining) for end in own)) if len(own) > 1 else next(remaining)  # type: ignore[misc]
         for own in ends
     ]
-    if isinstance(owner, View):
-        return arrays.select(scope, owner, keys)
+    if isinstance(arrays.outline(owner), View):
+        return arrays.select_from(scope, owner, keys)
     if isinstance(owner, Group):
         return _from_tuple(scope, owner, keys[0])
     whole = expression(owner)

@@ -144,6 +144,8 @@ class Body:
         """Return the start, the stop and the step of what a loop goes through."""
         scope = self._scope
         if not isinstance(node, ast.Call) or last_name(node) not in ("range", "reversed"):
+            # If it is a query of geometry, this gives the better reason.
+            scope.value(node)
             raise UntranslatableError("a loop over what is no range")
         if last_name(node) == "range":
             given = [converted(expression(value), INT) for value in scope.values(node.args)]

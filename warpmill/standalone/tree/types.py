@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeGuard
 
-from warpmill.reference.machine.types import BOOL, FLOAT, INT, NAMED_TYPES, UINT, Array, Indexed, Struct, Tensor
+from warpmill.reference.machine.types import BOOL, FLOAT, INT, NAMED_TYPES, UINT, Array, Struct, Tensor
 from warpmill.standalone.errors import UntranslatableError
 
 __all__ = ["BOOL", "FLOAT", "INT", "UINT", "Struct", "Tensor"]
@@ -85,8 +85,6 @@ def length_name(array: str, axis: int) -> str:
 
 def members(struct: Struct) -> Iterator[tuple[str, Type]]:
     """Yield a struct's members in C, where an array is a pointer that is followed by its lengths."""
-    if isinstance(struct, Indexed):
-        raise UntranslatableError("an indexed array")
     for name, field in struct.fields:
         if isinstance(field, Array):
             yield name, Pointer(field.cell)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Hashable
 
 from warpmill.records.targets import Target
+from warpmill.reference.machine.types import Array, Indexed
 from warpmill.standalone.tree.nodes import Constant, Function, Origin
 from warpmill.standalone.tree.types import DOUBLE, Buffer, Pointer, Struct, Tensor, Type
 from warpmill.standalone.writing.reserved import is_reserved_globally, member_name
@@ -67,6 +68,8 @@ class GlobalNames:
         match type_:
             case Tensor():
                 return name_of_tensor(type_)
+            case Indexed(fields=((_, Array(cell=cell, rank=rank)), _)):
+                return self._claim(type_, f"indexed{f'{rank}d' * (rank > 1)}_{self.of_type(cell).replace(' ', '_')}")
             case Struct(name=name):
                 return self._claim(type_, name)
             case Pointer(cell=cell) | Buffer(cell=cell):

@@ -81,13 +81,19 @@ class StatementWriter:
         self._visible = outer
 
     def block(self, block: Block, indent: str) -> list[str]:
-        lines: list[str] = []
+        lines, start = list[str](), 0
         with self._scope():
             for statement in block:
                 if not isinstance(statement, Comment):
+                    start = len(lines)
                     lines += self._statement(statement, indent)
                 elif statement.is_trailing and lines:
-                    lines[-1] += f"  // {statement.text}"
+                    joined = f"{lines[-1]}  // {statement.text}"
+                    lines[start:] = (
+                        [*lines[start:-1], joined]
+                        if len(joined) <= WIDTH
+                        else [f"{indent}// {statement.text}", *lines[start:]]
+                    )
                 elif statement.text or (lines and lines[-1]):
                     lines.append(statement.text and f"{indent}// {statement.text}")
         return lines[:-1] if lines and not lines[-1] else lines
