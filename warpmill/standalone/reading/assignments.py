@@ -3,11 +3,22 @@
 import ast
 
 from warpmill.reference.language.calls import OPERATORS
+from warpmill.reference.language.meanings import Builtin
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
 from warpmill.standalone.reading.constructors import filled
 from warpmill.standalone.reading.operators import SYMBOLS, operate
-from warpmill.standalone.reading.scope import Group, Scope, Static, Value, View, expression, map_parts, parts_of
+from warpmill.standalone.reading.scope import (
+    Container,
+    Group,
+    Scope,
+    Static,
+    Value,
+    View,
+    expression,
+    map_parts,
+    parts_of,
+)
 from warpmill.standalone.tree.building import converted, integer, item
 from warpmill.standalone.tree.nodes import (
     Atomic,
@@ -38,6 +49,8 @@ def bind(scope: Scope, name: str, value: Value) -> None:
             for position, part in enumerate(items):
                 bind(scope, f"{name}{position}", part)
             scope.bindings[name] = Group(tuple(scope.bindings[f"{name}{n}"] for n in range(len(items))))
+        case Container():
+            scope.bindings[name] = value.bound(scope, name)
         case View():
             scope.bindings[name] = _bound_view(scope, name, value)
         case Variable(name=own) if own == name and value in scope.thread:
@@ -69,7 +82,9 @@ def _bound_view(scope: Scope, name: str, view: View) -> View:
 
 
 def _store(scope: Scope, place: Value, value: Value) -> None:
-    if isinstance(place, View):
+    if isinstance(place, Container):
+        place.store(scope, value)
+    elif isinstance(place, View):
         if not isinstance(place.pointer, Field) or root_variable(place.pointer) is None:
             raise UntranslatableError("a store of a whole array")
         scope.emit(*map(Assign, parts_of(place), parts_of(value)))
@@ -104,6 +119,8 @@ def assign(scope: Scope, target: ast.expr, value: Value) -> None:
     elif isinstance(target, ast.Tuple):
         if not isinstance(value, Group):
             raise UntranslatableError("unpacking what is no tuple")
+        if any(part is own for part in value.items if isinstance(part, Container) for own in scope.bindings.values()):
+            raise UntranslatableError("a swap of tiles")
         # As in `a, b = b, a`, all the values are read before any is assigned.
         saved = [part if part in scope.thread else _saved(scope, part) for part in value.items]
         for own, part in zip(target.elts, saved, strict=False):
@@ -139,7 +156,11 @@ def _with_fixed_indices(scope: Scope, place: Expr, steps: list[Statement]) -> Ex
 
 def update(scope: Scope, node: ast.AugAssign) -> None:
     """Read `target op= value`. As in Python, the target is read before the value is evaluated."""
-    place, name = expression(_located(scope, node.target)), OPERATORS[type(node.op)]
+    target, name = _located(scope, node.target), OPERATORS[type(node.op)]
+    if isinstance(target, Container):
+        scope.source.call(Builtin(f"{name}_inplace"), (target, scope.value(node.value)), {}, scope)
+        return
+    place = expression(target)
     with scope.nested() as steps:
         value = scope.value(node.value)
     place = _with_fixed_indices(scope, place, steps)

@@ -12,7 +12,7 @@ from warpmill.standalone.reading.builtins import SPECIAL, either
 from warpmill.standalone.reading.comprehensions import over_components
 from warpmill.standalone.reading.constructors import construct
 from warpmill.standalone.reading.operators import SYMBOLS, UNARY, built_in_operator, compare, condition, operate
-from warpmill.standalone.reading.scope import Group, Scope, Static, Value, expression
+from warpmill.standalone.reading.scope import Container, Group, Scope, Static, Value, expression
 from warpmill.standalone.tree.building import binary, constant_value, integer, item, logical_not
 from warpmill.standalone.tree.nodes import Expr, Literal, Variable
 from warpmill.standalone.tree.statements import Assign, If
@@ -145,6 +145,8 @@ def call(scope: Scope, function: object, args: list[Value], keywords: dict[str, 
     match function:
         case Tensor() | Struct():
             return construct(scope, function, args, keywords)
+        case Builtin() if any(isinstance(arg, Container) for arg in args):
+            pass
         case Builtin(name) if name in SPECIAL:
             return SPECIAL[name](scope, *args, **keywords)
         case Builtin(name) if name in SYMBOLS or name in UNARY:

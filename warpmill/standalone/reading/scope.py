@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -48,7 +49,26 @@ class Static:
     meaning: object
 
 
-Value = Expr | View | Group | Static
+class Container(ABC):
+    """A value that says itself what Python's syntax does with it. A tile is one."""
+
+    @abstractmethod
+    def attribute(self, name: str) -> Value: ...
+
+    @abstractmethod
+    def select(self, scope: Scope, keys: Sequence[Expr | tuple[Expr | None, ...]]) -> Value:
+        """Index it. A slice is given as its start, stop and step."""
+
+    @abstractmethod
+    def bound(self, scope: Scope, name: str) -> Value:
+        """Return what a variable stands for once this is assigned to it."""
+
+    @abstractmethod
+    def store(self, scope: Scope, value: Value) -> None:
+        """Overwrite its cells."""
+
+
+Value = Expr | View | Group | Static | Container
 NOTHING = Static(None)
 
 
@@ -113,6 +133,7 @@ class Scope:
     saved_from: dict[Expr, Expr] = field(default_factory=dict)
     _variables: dict[tuple[str, Type], Variable] = field(default_factory=dict)
     _block: list[Statement] = field(default_factory=list)
+    _outer_blocks: list[list[Statement]] = field(default_factory=list)
 
     def value(self, node: ast.expr) -> Value:
         return self.evaluator(self, node)
@@ -147,6 +168,14 @@ class Scope:
         self._variables[variable.name, variable.type] = variable
         return variable
 
+    @property
+    def block(self) -> list[Statement]:
+        """The statements that have been emitted into the innermost open block."""
+        return self._block
+
+    def is_inside(self, block: list[Statement]) -> bool:
+        return any(block is each for each in (*self._outer_blocks, self._block))
+
     def emit(self, *statements: Statement) -> None:
         self._block.extend(statements)
 
@@ -162,11 +191,12 @@ class Scope:
     @contextmanager
     def nested(self) -> Iterator[list[Statement]]:
         """Collect the statements that are emitted inside a `with` block in a list of their own."""
-        outer, self._block = self._block, []
+        self._outer_blocks.append(self._block)
+        self._block = []
         try:
             yield self._block
         finally:
-            self._block = outer
+            self._block = self._outer_blocks.pop()
 
     def whole_number(self, value: Value) -> int:
         """Return an integer that must be known before the launch, such as the length of a vector."""

@@ -9,7 +9,7 @@ from warpmill.reference.machine.types import Array
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.reading import arrays
 from warpmill.standalone.reading.arrays import Slice
-from warpmill.standalone.reading.scope import Group, Scope, Static, Value, View, expression
+from warpmill.standalone.reading.scope import Container, Group, Scope, Static, Value, View, expression
 from warpmill.standalone.tree.building import bare, cell, constant_value, field, integer, item
 from warpmill.standalone.tree.nodes import Constant, Construct, Expr, Literal, root_variable
 from warpmill.standalone.tree.types import Buffer, Struct, Tensor, matrix, tensor, vector
@@ -32,6 +32,8 @@ def _is_constant_vector(scope: Scope, node: ast.expr) -> bool:
 def attribute_of(owner: Value, name: str) -> Value:
     type_ = owner.meaning if isinstance(owner, Static) else owner.type if isinstance(owner, Expr) else None
     match owner, type_, name:
+        case Container(), _, _:
+            return owner.attribute(name)
         case View(lengths=lengths), _, "shape":
             return Group((*lengths, *[integer(0)] * (4 - len(lengths))))
         case View(lengths=lengths), _, "ndim":
@@ -62,6 +64,8 @@ def subscript(scope: Scope, node: ast.Subscript) -> Value:
         Slice(*(end and next(remaining) for end in own)) if len(own) > 1 else next(remaining)  # type: ignore[misc]
         for own in ends
     ]
+    if isinstance(owner, Container):
+        return owner.select(scope, keys)
     if isinstance(arrays.outline(owner), View):
         return arrays.select_from(scope, owner, keys)
     if isinstance(owner, Group):

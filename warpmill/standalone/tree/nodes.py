@@ -362,6 +362,8 @@ class Function:
     native_calls: tuple[Function, ...] = ()
     # Whether it must never be moved or removed, as a barrier must not.
     has_hidden_effects: bool = False
+    # For a tile kernel on a GPU: the threads of the block that it gets for each index.
+    block_size: int | None = None
     # Both are read only when a gradient needs them. Without the first, the gradient is derived from the body.
     read_gradient: Callable[[], ClosedForm | CustomGradient] | None = None
     read_replay: Callable[[], Function] | None = None

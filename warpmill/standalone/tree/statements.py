@@ -108,6 +108,8 @@ class For(Loop):
     counter: Variable
     start: Expr
     step: Expr
+    # A block's algorithms also multiply and divide by the step.
+    operator: str = "+"
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
@@ -116,7 +118,7 @@ class For(Loop):
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         counter, start, test, step = map(on_expression, (self.counter, *self.expressions))
         assert isinstance(counter, Variable)
-        return For(test, on_block(self.body), counter=counter, start=start, step=step)
+        return For(test, on_block(self.body), counter=counter, start=start, step=step, operator=self.operator)
 
     @cached_property
     def reads(self) -> Variables:

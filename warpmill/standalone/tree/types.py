@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, NAMED_TYPES, UINT, Array, Struct, Tensor
 from warpmill.standalone.errors import UntranslatableError
+
+if TYPE_CHECKING:
+    from warpmill.standalone.tree.nodes import Expr
 
 __all__ = ["BOOL", "FLOAT", "INT", "UINT", "Struct", "Tensor"]
 
@@ -22,6 +25,8 @@ class Buffer:
     cell: Tensor | Struct
     size: int
     is_shared: bool = False
+    # For a tile's cells: the size as it is written, with the author's constants.
+    length: "Expr | None" = None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ BLOCK, BLOCK_SIZE, THREAD = (Constant(INT, name=name) for name in ("blockIdx.x",
 
 def entry_point(kernel: Function, thread: tuple[Variable, ...], target: Target) -> Function:
     dims = tuple(Variable(INT, name=f"dim{axis}", is_temporary=True) for axis in range(len(thread)))
-    body = _on_a_grid(kernel.body, thread, dims) if target.for_gpu else _in_loops(kernel, thread, dims)
+    body = _on_a_grid(kernel, thread, dims) if target.for_gpu else _in_loops(kernel, thread, dims)
     return replace(kernel, params=(*kernel.params, *dims), body=body)
 
 
@@ -24,11 +24,13 @@ def _product(dims: tuple[Expr, ...]) -> Expr:
     return reduce(product_of_integers, dims, integer(1))
 
 
-def _on_a_grid(body: Block, thread: tuple[Variable, ...], dims: tuple[Variable, ...]) -> Block:
+def _on_a_grid(kernel: Function, thread: tuple[Variable, ...], dims: tuple[Variable, ...]) -> Block:
+    body = kernel.body
     is_taken = any(variable.name == "tid" for variable in variables_of(body))
-    flat = thread[0] if len(thread) == 1 else Variable(INT, name="thread" if is_taken else "tid")
+    name = "block" if kernel.block_size else "thread" if is_taken else "tid"
+    flat = thread[0] if len(thread) == 1 else Variable(INT, name=name)
     start = [
-        Assign(flat, binary("+", binary("*", BLOCK, BLOCK_SIZE), THREAD)),
+        Assign(flat, BLOCK if kernel.block_size else binary("+", binary("*", BLOCK, BLOCK_SIZE), THREAD)),
         If(binary(">=", flat, _product(dims)), (Return(),)),
     ]
     for axis, index in enumerate(thread if len(thread) > 1 else ()):

@@ -69,7 +69,8 @@ class StatementWriter:
     def declarator(self, variable: Variable) -> str:
         type_, name = variable.type, self._visible[variable]
         if isinstance(type_, Buffer):
-            return f"{'__shared__ ' * type_.is_shared}{self.of_type(type_.cell)} {name}[{type_.size}]"
+            size = self._expressions.text(type_.length) if type_.length else type_.size
+            return f"{'__shared__ ' * type_.is_shared}{self.of_type(type_.cell)} {name}[{size}]"
         return (
             f"{'const ' * (isinstance(type_, Pointer) and variable not in self._writable)}{self.of_type(type_)} {name}"
         )
@@ -105,11 +106,11 @@ class StatementWriter:
                 return self._branch(statement, indent, "if")
             case While(test, body):
                 return self._compound(f"while ({write.condition(test)})", body, indent)
-            case For(test, body, counter=counter, start=start, step=step):
+            case For(test, body, counter=counter, start=start, step=step, operator=operator):
                 with self._scope():
                     first, name = write.text(start), self.introduce(counter, is_counter=True)
                     return self._compound(
-                        f"for (int {name} = {first}; {write.condition(test)}; {self._update(counter, step, '+')})",
+                        f"for (int {name} = {first}; {write.condition(test)}; {self._update(counter, step, operator)})",
                         body,
                         indent,
                     )

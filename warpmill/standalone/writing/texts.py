@@ -193,6 +193,8 @@ class _Writer:
             yield self._names.of_constant(node)
         elif isinstance(node, Item) and not is_named_component(node):
             self._note_indexed(node.args[0].type)
+        elif isinstance(node.type, Buffer) and node.type.length:
+            yield from (name for part in node.type.length.nodes for name in self._needs(part))
         name = self._type(node.type)
         if isinstance(node, Variable | Construct | Cast | Literal):
             yield name
@@ -222,7 +224,9 @@ class _Writer:
         for param in sorted(params, key=lambda param: param.is_temporary):
             writer.introduce(param, is_parameter=True)
         declared = [self._parameter(function, param, writer.declarator(param), is_kernel) for param in params]
-        opening = f"{self._qualifier(function, is_kernel)}{self._names.of_type(function.result)} {self._names.of_function(function)}("
+        bounds = f" __launch_bounds__({function.block_size})" if function.block_size else ""
+        result = self._names.of_type(function.result) + bounds
+        opening = f"{self._qualifier(function, is_kernel)}{result} {self._names.of_function(function)}("
         head = wrapped(
             f"{opening}{', '.join(declared)}) {{", " " * len(opening) if len(opening) <= WIDTH // 3 else 2 * INDENT
         )
