@@ -128,7 +128,7 @@ def forward_integers(a: wp.array[int], b: wp.array[int], out: wp.array2d[int]):
     out[i, 1] = (a[i] % 50 - 25) % divisor
     out[i, 2] = (i + 3) // 2 - (i - 3) // 2
     out[i, 3] = (a[i] & 0xFF) << 2 | (a[i] >> 1 & 1) ^ 1
-    out[i, 4] = 7 - (b[i] % 9 - (divisor - 2)) * -(-divisor)
+    out[i, 4] = 7 - (b[i] % 9 - (divisor - 2)) * -(0 - divisor)
 
 
 @wp.kernel

@@ -5,7 +5,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from warpmill.standalone.errors import UntranslatableError
 
 from tests.cases.standalone_texts import PULL, PULL_CODE
 from tests.support.standalone import code_for
@@ -15,6 +14,8 @@ from warpmill.checking.standalone import step
 from warpmill.records.fingerprint import describe
 from warpmill.records.results import Basis, CheckRequest, Results
 from warpmill.records.targets import CPU
+from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.translate import PLAIN
 
 RIGHT = code_for(PULL_CODE, "cpu")
 WORDY = code_for(PULL_CODE, "cpu", ("0.5f", "(0.5f)"))
@@ -45,12 +46,18 @@ def spin(**_):
 
 # Each with the code that is kept, whether its gradient is, the start of its detail, and whether it counts as failed.
 TRANSLATORS = {
-    "right": (lambda careful, **_: made(WORDY if careful else RIGHT), RIGHT, True, None, False),
-    "careful": (lambda careful, **_: made(WORDY if careful else WRONG), WORDY, True, None, False),
-    "careful_gradient": (lambda careful, **_: made(WORDY if careful else WRONG_GRADIENT), WORDY, True, None, False),
+    "right": (lambda caution, **_: made(WORDY if caution != PLAIN else RIGHT), RIGHT, True, None, False),
+    "careful": (lambda caution, **_: made(WORDY if caution != PLAIN else WRONG), WORDY, True, None, False),
+    "careful_gradient": (
+        lambda caution, **_: made(WORDY if caution != PLAIN else WRONG_GRADIENT),
+        WORDY,
+        True,
+        None,
+        False,
+    ),
     "wrong": (lambda **_: made(WRONG, DOUBT), None, False, "forward: it is wrong: energy[", True),
     "worse": (
-        lambda careful, **_: made(WRONG if careful else WRONG_GRADIENT),
+        lambda caution, **_: made(WRONG if caution != PLAIN else WRONG_GRADIENT),
         RIGHT,
         False,
         "backward: it is wr",

@@ -69,7 +69,11 @@ WRONG_ON = {
         "a crash": ((PULL, PULL_CODE, ("float d_energy", "x_grad = 0; float d_energy")), True, "SIGSEGV"),
     },
     "cuda": {
-        "a type": ((PULL, PULL_CODE, ("float* energy_grad", "double* energy_grad")), True, "the parameter 'energy_grad' cannot"),
+        "a type": (
+            (PULL, PULL_CODE, ("float* energy_grad", "double* energy_grad")),
+            True,
+            "the parameter 'energy_grad' cannot",
+        ),
         "no __device__": (with_prelude("float same(float a) { return a; }\n"), False, "does not compile for ptx"),
         "no atomic": (with_prelude("", ("ADD(total[0], x[tid]);", "total[0] += x[tid];")), False, "race on `total`"),
         "no barrier": ((TILED, TILED_CODE, ("__syncthreads();", "")), False, ""),

@@ -157,8 +157,14 @@ ANSWERS = {
 def row_of(source, code, target):
     kernel, code = describe(source), code_for(code, target)
     return {
-        "id": kernel.id, "target": target, "kernel_name": kernel.name, "python_source": source,
-        "ir_prelude": "", "ir_forward": "", "ir_backward": None, "warp_version": installed_versions().warp,
+        "id": kernel.id,
+        "target": target,
+        "kernel_name": kernel.name,
+        "python_source": source,
+        "ir_prelude": "",
+        "ir_forward": "",
+        "ir_backward": None,
+        "warp_version": installed_versions().warp,
         **{f"standalone_{name}": text for name, text in vars(code).items()},
         "test_case": oracle_for(source).stored.test_case,
     }

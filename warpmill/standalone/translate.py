@@ -1,6 +1,6 @@
 """Translate a kernel to standalone code: read it into a typed tree, differentiate that, and write both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import Target
@@ -11,6 +11,24 @@ from warpmill.standalone.passes.integers import Wrapping
 from warpmill.standalone.reading.author import AuthorSource
 from warpmill.standalone.writing.launch import entry_point
 from warpmill.standalone.writing.texts import write_code
+
+
+@dataclass(frozen=True)
+class Caution:
+    """The wordier forms that a translation uses only after a plainer one has failed its check."""
+
+    wrapping: Wrapping = Wrapping.UNTESTED
+    # Whether a gradient of zero skips a slope that may be infinite.
+    guards_zeros: bool = False
+
+    def raised(self, forward_passed: bool) -> "Caution | None":
+        """Return the next one to try, or None if no other could mend the text that failed."""
+        if forward_passed:
+            return None if self.guards_zeros else replace(self, guards_zeros=True)
+        return None if self.wrapping is Wrapping.UNPROVED else replace(self, wrapping=Wrapping(self.wrapping + 1))
+
+
+PLAIN = Caution()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,19 +47,16 @@ def _refuse_unusable_arguments(module: Module) -> None:
         raise UntranslatableError("an array inside an array's cells")
 
 
-def translate(module: Module, target: Target, *, backward: bool, careful: bool = False) -> Translation:
-    """Raise UntranslatableError if the kernel has no standalone form.
-
-    `careful` gives a wordier text, in which more indices wrap around and a zero gradient skips an infinite slope.
-    """
+def translate(module: Module, target: Target, *, backward: bool, caution: Caution = PLAIN) -> Translation:
+    """Raise UntranslatableError if the kernel has no standalone form."""
     _refuse_unusable_arguments(module)
-    source = AuthorSource(module, Wrapping.UNPROVED if careful else Wrapping.UNTESTED)
+    source = AuthorSource(module, caution.wrapping)
     kernel, thread = source.kernel()
     if not kernel.writes_memory:
         raise UntranslatableError("it writes to no array")
     gradient, no_backward = None, None
     try:
-        gradient = differentiate(kernel, thread, guards_zeros=careful) if backward else None
+        gradient = differentiate(kernel, thread, caution.guards_zeros) if backward else None
     except UntranslatableError as error:
         no_backward = str(error)
     forward = entry_point(kernel, thread, target)

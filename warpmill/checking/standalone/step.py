@@ -17,7 +17,7 @@ from warpmill.records.standalone import StandaloneCode
 from warpmill.records.states import Step
 from warpmill.records.targets import Target
 from warpmill.standalone.errors import UntranslatableError
-from warpmill.standalone.translate import translate
+from warpmill.standalone.translate import PLAIN, Caution, translate
 from warpmill.system.bounded import OverLimitError
 
 # Of CPU time, so that a busy machine does not reach it. A translation takes milliseconds.
@@ -50,7 +50,7 @@ def _time_limit() -> Iterator[None]:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
-def _draft(oracle: Oracle, target: Target, has_backward: bool, on_gpu: bool, careful: bool) -> Draft:
+def _draft(oracle: Oracle, target: Target, has_backward: bool, on_gpu: bool, caution: Caution) -> Draft:
     """Translate the kernel. This runs in the oracles' process, under its memory limit."""
     if not oracle.case.expected:
         return Draft(code=None, lack="it changes no array, so no launch could show that a translation is wrong")
@@ -58,14 +58,14 @@ def _draft(oracle: Oracle, target: Target, has_backward: bool, on_gpu: bool, car
     backward = has_backward and lack is None
     try:
         with _time_limit():
-            made = translate(oracle.module, target, backward=backward, careful=careful)
+            made = translate(oracle.module, target, backward=backward, caution=caution)
     except UntranslatableError as error:
         return Draft(code=None, lack=str(error))
     except MemoryError:
         raise
     except Exception as error:
         fault = f"the translator fails: {type(error).__name__}: {error}"
-        forward = _draft(oracle, target, False, on_gpu, careful) if backward else Draft(code=None)
+        forward = _draft(oracle, target, False, on_gpu, caution) if backward else Draft(code=None)
         return forward if forward.lack else replace(forward, lack=fault, failed=True)
     return Draft(code=made.code, lack=made.no_backward if backward else lack, doubt=made.doubt)
 
@@ -101,35 +101,40 @@ def _check_batch(
     compiler: CompilerProcess,
     oracles: Oracles,
 ) -> list[StandaloneResult]:
-    """Check the kernels' plain translations, and then the careful ones of those that failed.
+    """Check the kernels' plain translations, and then more cautious ones of those that failed.
 
     A kernel that meets the memory limit gets no result, and so is left to `recheck`.
     """
-    best, tried = dict[str, StandaloneResult](), dict[str, StandaloneCode]()
-    arch = compiler.card.arch if request.on_gpu else request.arch
-    for careful in (False, True):
-        attempts = []
-        for kernel in kernels:
+    best, arch = dict[str, StandaloneResult](), compiler.card.arch if request.on_gpu else request.arch
+    # Each kernel with its next caution, and its last attempt.
+    waiting: list[tuple[Kernel, Caution, Attempt | None]] = [(kernel, PLAIN, None) for kernel in kernels]
+    while waiting:
+        tries, fresh = list[tuple[Kernel, Caution, Draft, Attempt]](), list[Attempt]()
+        for kernel, caution, last in waiting:
             basis = bases[kernel.id]
-            options = (request.target, basis.has_backward, request.on_gpu, careful)
+            options = (request.target, basis.has_backward, request.on_gpu, caution)
             try:
                 draft = oracles.ask(kernel.source, basis.cases, _draft, *options)
             except OverLimitError:
                 best.pop(kernel.id, None)
                 continue
-            if draft.code is not None and draft.code != tried.get(kernel.id):
-                tried[kernel.id] = draft.code
-                attempts.append((kernel, draft, Attempt(source=kernel.source, cases=basis.cases, code=draft.code)))
-            elif not careful:
-                best[kernel.id] = _result(kernel.id, basis, draft, None)
-        run_attempts(compiler, oracles, request.target, arch, request.on_gpu, [attempt for *_, attempt in attempts])
-        for kernel, draft, attempt in attempts:
+            if draft.code is None:
+                best.setdefault(kernel.id, _result(kernel.id, basis, draft, None))
+                continue
+            if last is None or last.code != draft.code:
+                fresh.append(last := Attempt(source=kernel.source, cases=basis.cases, code=draft.code))
+            tries.append((kernel, caution, draft, last))
+        run_attempts(compiler, oracles, request.target, arch, request.on_gpu, fresh)
+        waiting = []
+        for kernel, caution, draft, attempt in tries:
             result = _result(kernel.id, bases[kernel.id], draft, attempt)
             if attempt.over_limit:
                 best.pop(kernel.id, None)
-            elif not careful or _worth(result) > _worth(best[kernel.id]):
+                continue
+            if kernel.id not in best or _worth(result) > _worth(best[kernel.id]):
                 best[kernel.id] = result
-        kernels = [kernel for kernel, _, attempt in attempts if attempt.verdicts.failure and kernel.id in best]
+            if attempt.verdicts.failure and (higher := caution.raised(attempt.verdicts.forward)):
+                waiting.append((kernel, higher, attempt))
     return list(best.values())
 
 

@@ -60,7 +60,9 @@ def fits_annotation(wanted: object, actual: object) -> bool:
         case Pattern(kind="vec" | "mat" | "quat" | "transform"):
             if not isinstance(actual, Tensor) or actual.kind != wanted.kind:
                 return False
-            return fits_annotation(wanted.element, actual.scalar) and all(map(fits_annotation, wanted.sizes, actual.shape))
+            return fits_annotation(wanted.element, actual.scalar) and all(
+                map(fits_annotation, wanted.sizes, actual.shape)
+            )
     return True
 
 

@@ -1,0 +1,171 @@
+"""The translator's texts give the reference's results, forward and backward, and read as a person's would."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.standalone.kernels import SOURCES, translated
+from tests.support.kernels import generated, kernel_source
+from tests.support.standalone_mutants import KINDS, mutants
+from warpmill.checking.oracle import oracle_for
+from warpmill.checking.standalone.running import check_texts
+from warpmill.records.targets import CPU, CUDA
+from warpmill.reference.language.module import Module
+from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.passes.integers import Wrapping
+from warpmill.standalone.translate import PLAIN, Caution, translate
+
+FLOATS = "x: wp.array[float], y: wp.array[float]"
+PULL = '''import warp as wp
+
+STIFFNESS = wp.constant(0.5)  # In N/m.
+
+
+@wp.kernel
+def pull(x: wp.array2d[wp.vec3], centre: wp.vec3, k: float, energy: wp.array2d[float]):
+    """The energy of a spring to the centre."""
+    world, i = wp.tid()
+
+    # Hooke's law.
+    offset = x[world, i] - centre
+    energy[world, i] = STIFFNESS * k * wp.dot(offset, offset)
+'''
+PULL_FORWARD = """\
+// In N/m.
+constexpr float STIFFNESS = 0.5f;
+
+// The energy of a spring to the centre.
+extern "C" __global__ void pull(const vec3* x, int x_shape1, vec3 centre, float k, float* energy, int energy_shape1,
+                                int dim0, int dim1) {
+    int tid = blockIdx.x * blockDim.x + threadIdx.x;
+    if (tid >= dim0 * dim1) return;
+    int world = tid / dim1;
+    int i = tid % dim1;
+
+    // Hooke's law.
+    vec3 offset = x[world * x_shape1 + i] - centre;
+    energy[world * energy_shape1 + i] = STIFFNESS * k * dot(offset, offset);
+}
+"""
+PULL_GRADIENT = """\
+    vec3 offset = x[world * x_shape1 + i] - centre;
+
+    float d_energy = energy_grad[world * energy_shape1 + i];
+    energy_grad[world * energy_shape1 + i] = 0.0f;
+    vec3 d_offset = 2.0f * STIFFNESS * k * d_energy * offset;
+    atomicAdd(&x_grad[world * x_shape1 + i], d_offset);
+}
+"""
+
+
+def body_of(text):
+    """The statements of a text's last function, without its signature and its guard."""
+    return [line.strip() for line in text.rpartition(" return;\n\n")[2].splitlines()[:-1]]
+
+
+def test_every_case_passes_on_both_targets_and_seeded_faults_are_caught(compiler):
+    cases = {name: oracle_for(source).stored for name, source in SOURCES.items()}
+    for target in (CUDA, CPU):
+        rows = {
+            name: (source, cases[name], translated(name, target.name, not name.startswith("forward_")).code)
+            for name, source in SOURCES.items()
+        }
+        verdicts = dict(zip(rows, check_texts(compiler, target, list(rows.values())), strict=True))
+        found = {name: (each.forward, each.backward, each.failure) for name, each in verdicts.items()}
+        assert found == {name: (True, not name.startswith("forward_"), None) for name in rows}
+    seeded = list(
+        mutants(compiler, CPU, [rows[name] for name in ("partial_exits", "structs", "guard_at_zero", "views")])
+    )
+    assert {mutant.kind for mutant in seeded} == set(KINDS)
+    assert [mutant.line for mutant in seeded if not mutant.caught] == []
+
+
+def test_the_cpu_text_builds_with_plain_gcc_and_no_warning(tmp_path):
+    texts = (translated(name, "cpu").code.text.replace("#include <math.h>", "") for name in SOURCES)
+    unit = "#include <math.h>\n" + "".join(f"namespace n{n} {{\n{text}}}\n" for n, text in enumerate(texts))
+    (tmp_path / "all.cpp").write_text(unit)
+    built = subprocess.run(
+        ["g++", "-std=c++17", "-Wall", "-fsyntax-only", tmp_path / "all.cpp"], capture_output=True, text=True
+    )
+    assert (built.returncode, built.stderr) == (0, "")
+
+
+@pytest.mark.fast
+def test_a_kernel_and_its_gradient_read_as_if_written_by_hand():
+    code = translated(PULL).code
+    assert code.forward == PULL_FORWARD
+    assert code.backward.endswith(PULL_GRADIENT)
+    assert re.findall(r"struct \w+|operator\W|\bdot\b", code.prelude) == ["struct vec3", "operator-", "dot"]
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("python", "c"),
+    [
+        (
+            "y[i] = (x[i] + 1.0) * (x[i] * 2.0) - (x[i] - 1e-6)",
+            "y[i] = (x[i] + 1.0f) * (x[i] * 2.0f) - (x[i] - 1e-6f);",
+        ),
+        ("y[i] = wp.min(wp.sqrt(x[i]), float(i // 2))", "y[i] = fminf(sqrtf(x[i]), (float)(i / 2));"),
+        ("y[i] = float((i - 3) // 2)", "y[i] = (float)floordiv(i - 3, 2);"),
+        ("y[i] += x[-1]", "atomicAdd(&y[i], x[x_shape0 - 1]);"),
+        ("y[i] = x[i - 1]", "y[i] = x[wrap(i - 1, x_shape0)];"),
+        ("y[i] = x[i - 1] if i > 0 else 0.0", "y[i] = i > 0 ? x[i - 1] : 0.0f;"),
+        ("y[i] = x[x.shape[0] - 1 - i]", "y[i] = x[x_shape0 - 1 - i];"),
+    ],
+)
+def test_an_expression_has_the_usual_spelling(python, c):
+    assert body_of(translated(kernel_source(FLOATS, python)).code.forward) == [c]
+
+
+@pytest.mark.fast
+def test_caution_wraps_the_callers_indices_and_guards_infinite_slopes():
+    module = Module(kernel_source(f"index: wp.array[int], {FLOATS}", "a = wp.sqrt(x[index[i]])", "y[i] = a * a * a"))
+    plain, cautious = (
+        translate(module, CUDA, backward=True, caution=each).code for each in (PLAIN, Caution(Wrapping.UNPROVED, True))
+    )
+    assert "wrap" not in plain.text and "!= 0.0f" not in plain.text
+    assert "x[wrap(index[i], x_shape0)]" in cautious.forward and "if (d_a != 0.0f)" in cautious.backward
+
+
+@pytest.mark.fast
+def test_a_loop_runs_forward_again_unless_its_order_matters():
+    summed, recorded, recomputed = (
+        translated(name).code.backward for name in ("sum_until", "iteration_of_fixed_length", "product_of_any_length")
+    )
+    assert "while (k < x_shape1)" in summed and "--" not in summed
+    assert "float a_at[20];" in recorded and "Recompute" not in recorded
+    assert "// Recompute product" in recomputed
+
+
+@pytest.mark.fast
+def test_a_custom_gradient_is_used_and_each_helper_gets_a_backward_helper():
+    backward = translated("helpers").code.backward
+    assert "d_x += adj_result / (1.0f + expf(-x));" in backward
+    assert {"split", "decay", "grow", "square"} <= set(re.findall(r"__device__ \w+ (\w+)_backward", backward))
+
+
+@pytest.mark.fast
+def test_what_has_no_form_or_no_gradient_says_why():
+    with pytest.raises(UntranslatableError, match=r"^a mesh$"):
+        translated(kernel_source("mesh: wp.uint64, y: wp.array[wp.vec3]", "y[i] = wp.mesh_get_point(mesh, i)"))
+    slots = translated(kernel_source(f"n: wp.array[int], {FLOATS}", "y[wp.atomic_add(n, 0, 1)] = x[i]"))
+    assert slots.code.backward is None and "what an atomic returned" in slots.no_backward
+    assert translated(kernel_source("x: wp.array[float]", "x[i] = x[i] * x[i]")).doubt.startswith(
+        "the kernel overwrites `x`"
+    )
+    assert translated(kernel_source("x: wp.array[float]", "x[i] = 2.0 * x[i]")).doubt is None
+
+
+def test_generated_kernels_translate_alike_in_every_process_and_without_warps_dialect():
+    program = (
+        "from tests.standalone.kernels import translated; from tests.support.kernels import generated\n"
+        "for kernel in generated(8, size='medium', types=('dynamic_loop', 'helper', 'struct', 'multi_cond')):\n"
+        "    print(translated(kernel.source).code.text)"
+    )
+    other = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    kernels = generated(8, size="medium", types=("dynamic_loop", "helper", "struct", "multi_cond"))
+    assert other == "".join(translated(kernel.source).code.text + "\n" for kernel in kernels)
+    assert not re.search(r"wp::|var_\d|goto", other)
