@@ -9,6 +9,7 @@ from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.gradient.functions import differentiate
 from warpmill.standalone.passes.integers import Wrapping
 from warpmill.standalone.reading.author import AuthorSource
+from warpmill.standalone.tiles.source import NO_GRADIENT, TileSource
 from warpmill.standalone.writing.launch import entry_point
 from warpmill.standalone.writing.texts import write_code
 
@@ -50,12 +51,15 @@ def _refuse_unusable_arguments(module: Module) -> None:
 def translate(module: Module, target: Target, *, backward: bool, caution: Caution = PLAIN) -> Translation:
     """Raise UntranslatableError if the kernel has no standalone form."""
     _refuse_unusable_arguments(module)
-    source = AuthorSource(module, caution.wrapping)
+    wrapping = caution.wrapping
+    source = TileSource(module, wrapping, target) if module.uses_tiles else AuthorSource(module, wrapping)
     kernel, thread = source.kernel()
     if not kernel.writes_memory:
         raise UntranslatableError("it writes to no array")
     gradient, no_backward = None, None
     try:
+        if backward and module.uses_tiles:
+            raise UntranslatableError(NO_GRADIENT)
         gradient = differentiate(kernel, thread, caution.guards_zeros) if backward else None
     except UntranslatableError as error:
         no_backward = str(error)

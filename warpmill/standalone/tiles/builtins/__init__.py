@@ -1,0 +1,1 @@
+"""Each tile builtin, as the loops that compute it."""

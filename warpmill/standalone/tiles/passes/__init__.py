@@ -1,0 +1,1 @@
+"""What is done to a tile kernel once it has been read."""
