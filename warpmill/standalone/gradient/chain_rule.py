@@ -201,9 +201,9 @@ class ChainRule:
             for param, each in known.formulas.items()
             if self._sweep.activity.is_active(given[param])
         ]
-        positions = [n for n, param in enumerate(given) if param.passing is Passing.RESULT] or [None]
+        positions: list[int | None] = [n for n, param in enumerate(given) if param.passing is Passing.RESULT]
         given |= zip(known.results, results, strict=True)
-        for stand_in, position in zip(known.seeds, positions, strict=True):
+        for stand_in, position in zip(known.seeds, positions or [None], strict=True):
             seed = seeds.get(position) or zero(stand_in.type)
             uses = sum(formula.nodes.count(stand_in) for formula in dict(formulas).values())
             given[stand_in] = self._sweep.reusable(seed, f"d_{name_of(value)}") if uses > 1 else seed

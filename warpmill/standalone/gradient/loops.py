@@ -149,7 +149,7 @@ class _Backward:
         )
 
     def code(self, reverse: Block, needed: Versions, counters: Versions) -> list[Statement]:
-        """`needed` are the versions that `reverse` reads at its start, and `counters` has that of the loop's counter."""
+        """`needed` are the versions that `reverse` starts from, and `counters` has that of the loop's counter."""
         position = next(iter(counters.values())) if self._is_plain else Variable(INT, name="step")
         most = self._most_iterations()
         can_record = all(isinstance(variable.type, Tensor | Struct) for variable in needed)

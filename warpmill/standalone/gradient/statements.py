@@ -61,7 +61,7 @@ class Reverser:
     def __init__(
         self, sweep: Sweep, chain: ChainRule, replayer: Replayer, seed: Expr | None, guards_zeros: bool
     ) -> None:
-        """`seed` is the gradient of the return value. With `guards_zeros`, a zero gradient skips a slope that may be infinite."""
+        """`seed` is the return value's gradient. With `guards_zeros`, a zero gradient skips an infinite slope."""
         self.sweep, self.replayer, self._chain, self._seed, self._guards_zeros = (
             sweep,
             replayer,
@@ -83,7 +83,7 @@ class Reverser:
         )
 
     def round_trip(self, block: Block, versions: Versions) -> Versions:
-        """Emit a block's replay and its reverse. Its exits must have nothing to skip. Return the versions at its end."""
+        """Emit a block's replay and its reverse. Return the versions at its end. No exit may skip any code."""
         steps = []
         for statement in block:
             code, after = self.replayer.replay(statement, versions)

@@ -171,7 +171,7 @@ class Sweep:
         self._code, self.versions = outer, versions
 
     def branch(self, test: Expr, if_true: Callable[[], object], if_false: Callable[[], object] = lambda: None) -> None:
-        """Emit an `if` with the code that two functions emit. A gradient that only one side sets is zero on the other."""
+        """Emit an `if` with the code that two functions emit. A gradient that one side sets is zero on the other."""
         self.flush()
         before, sides = self.seeded, list[tuple[list[Statement], set[Variable]]]()
         for side in (if_true, if_false):

@@ -1,7 +1,6 @@
 """Index and slice arrays, which become pointers and offsets."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from warpmill.reference.language.meanings import Builtin
@@ -15,6 +14,7 @@ from warpmill.standalone.tree.building import (
     converted,
     field,
     integer,
+    product_of,
     product_of_integers,
     sum_of_integers,
 )
@@ -74,7 +74,7 @@ def from_the_start(index: Expr, length: Expr) -> Expr:
 
 def _strides(view: View) -> tuple[Expr, ...]:
     inner = (view.lengths[axis + 1 :] for axis in range(len(view.lengths)))
-    return view.strides or tuple(reduce(product_of_integers, lengths, integer(1)) for lengths in inner)
+    return view.strides or tuple(map(product_of, inner))
 
 
 def _window(scope: Scope, ends: Slice, length: Expr) -> tuple[Expr, Expr, Expr]:

@@ -28,7 +28,7 @@ from warpmill.standalone.tree.nodes import (
     variables_of,
 )
 from warpmill.standalone.tree.statements import Evaluate
-from warpmill.standalone.tree.types import INT, VOID, Pointer, length_name
+from warpmill.standalone.tree.types import INT, VOID, Pointer, Struct, Tensor, length_name
 
 
 def kind_of(value: Value) -> Hashable:
@@ -42,7 +42,7 @@ def kind_of(value: Value) -> Hashable:
 
 
 def parameter(scope: Scope, name: str, kind: Hashable, passing: Passing = Passing.VALUE) -> Value:
-    """Make the variables of a parameter, and bind its name. An array's lengths are dropped later unless they are used."""
+    """Make the variables of a parameter, and bind its name. An array's unused lengths are dropped later."""
     value: Value
     if isinstance(kind, Array):
         lengths = (Variable(INT, name=length_name(name, axis), is_temporary=True) for axis in range(kind.rank))
@@ -52,7 +52,8 @@ def parameter(scope: Scope, name: str, kind: Hashable, passing: Passing = Passin
     elif isinstance(kind, Static):
         value = kind
     else:
-        value = scope.declare(Variable(kind, name=name, passing=passing))  # type: ignore[arg-type]
+        assert isinstance(kind, Tensor | Struct)
+        value = scope.declare(Variable(kind, name=name, passing=passing))
     scope.bindings[name] = value
     return value
 

@@ -102,7 +102,8 @@ def expression(value: Value) -> Expr:
 class Source(Protocol):
     """Where a function comes from: the author's module, or the library."""
 
-    is_library: bool
+    @property
+    def is_library(self) -> bool: ...
 
     def static(self, node: ast.expr, known: Mapping[str, object], scope: Scope) -> Value:
         """Evaluate a global name, or an expression inside `wp.static`."""

@@ -60,10 +60,8 @@ def subscript(scope: Scope, node: ast.Subscript) -> Value:
     if owner == Static(Builtin("adjoint")) and scope.adjoint:
         return scope.adjoint(found[0])
     remaining = map(expression, found)
-    keys = [
-        Slice(*(end and next(remaining) for end in own)) if len(own) > 1 else next(remaining)  # type: ignore[misc]
-        for own in ends
-    ]
+    given = [[next(remaining) if end else None for end in own] for own in ends]
+    keys = [own[0] if len(own) == 1 and own[0] else Slice(*own) for own in given]
     if isinstance(owner, Container):
         return owner.select(scope, keys)
     if isinstance(arrays.outline(owner), View):

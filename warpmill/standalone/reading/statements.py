@@ -8,7 +8,7 @@ from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
 from warpmill.standalone.reading.assignments import assign, bind, update
 from warpmill.standalone.reading.operators import condition
-from warpmill.standalone.reading.scope import Group, Scope, Value, expression
+from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Value, expression
 from warpmill.standalone.tree.building import (
     bare,
     binary,
@@ -34,7 +34,7 @@ from warpmill.standalone.tree.statements import (
     always_exits,
     exits_of,
 )
-from warpmill.standalone.tree.types import INT, VOID, Type
+from warpmill.standalone.tree.types import INT, VOID, Type, tensor
 
 _MOST_UNROLLED = 64
 
@@ -107,8 +107,8 @@ class Body:
             self._scope.emit(*map(Assign, self.results, parts), Return())
         elif isinstance(value, Expr):
             self.result = value.type if self.result == VOID else self.result
-            self._scope.emit(Return(value if value.type == self.result else converted(value, self.result)))  # type: ignore[arg-type]
-        elif value is None or getattr(value, "meaning", value) is None:
+            self._scope.emit(Return(value if value.type == self.result else converted(value, tensor(self.result))))
+        elif value in (None, NOTHING):
             self._scope.emit(Return())
         else:
             raise NoFunctionError("a helper that returns an array or a function")

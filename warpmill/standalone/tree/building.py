@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -205,6 +205,13 @@ def product_of_integers(a: Expr, b: Expr) -> Expr:
     if is_zero(a) or is_zero(b):
         return integer(0)
     return b if a == integer(1) else a if b == integer(1) else binary("*", a, b)
+
+
+def product_of(factors: Iterable[Expr]) -> Expr:
+    product: Expr = integer(1)
+    for factor in factors:
+        product = product_of_integers(product, factor)
+    return product
 
 
 def field(owner: Expr, name: str) -> Expr:

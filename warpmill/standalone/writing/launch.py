@@ -1,12 +1,11 @@
 """Make a kernel an entry point: on a GPU it finds its own index, and on the CPU it loops over the launch."""
 
 from dataclasses import replace
-from functools import reduce
 
 from warpmill.records.targets import Target
 from warpmill.standalone.passes.control import without_idle_exits
-from warpmill.standalone.tree.building import binary, call, counting, integer, product_of_integers
-from warpmill.standalone.tree.nodes import Block, Constant, Expr, Function, Variable, variables_of, walk, writes_of
+from warpmill.standalone.tree.building import binary, call, counting, integer, product_of
+from warpmill.standalone.tree.nodes import Block, Constant, Function, Variable, variables_of, walk, writes_of
 from warpmill.standalone.tree.rewriting import map_exits
 from warpmill.standalone.tree.statements import Assign, Comment, Continue, Evaluate, If, Loop, Return, exits_of
 from warpmill.standalone.tree.types import INT
@@ -20,10 +19,6 @@ def entry_point(kernel: Function, thread: tuple[Variable, ...], target: Target) 
     return replace(kernel, params=(*kernel.params, *dims), body=body)
 
 
-def _product(dims: tuple[Expr, ...]) -> Expr:
-    return reduce(product_of_integers, dims, integer(1))
-
-
 def _on_a_grid(kernel: Function, thread: tuple[Variable, ...], dims: tuple[Variable, ...]) -> Block:
     body = kernel.body
     is_taken = any(variable.name == "tid" for variable in variables_of(body))
@@ -31,10 +26,10 @@ def _on_a_grid(kernel: Function, thread: tuple[Variable, ...], dims: tuple[Varia
     flat = thread[0] if len(thread) == 1 else Variable(INT, name=name)
     start = [
         Assign(flat, BLOCK if kernel.block_size else binary("+", binary("*", BLOCK, BLOCK_SIZE), THREAD)),
-        If(binary(">=", flat, _product(dims)), (Return(),)),
+        If(binary(">=", flat, product_of(dims)), (Return(),)),
     ]
     for axis, index in enumerate(thread if len(thread) > 1 else ()):
-        value = binary("/", flat, _product(dims[axis + 1 :])) if dims[axis + 1 :] else flat
+        value = binary("/", flat, product_of(dims[axis + 1 :])) if dims[axis + 1 :] else flat
         if index in variables_of(body):
             start.append(Assign(index, binary("%", value, dims[axis]) if axis else value))
     return (*start, Comment(), *body)

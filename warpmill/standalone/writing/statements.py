@@ -136,7 +136,11 @@ class StatementWriter:
                 return write.text(value)
             case Return(value):
                 return "return" if value is None else f"return {write.initializer(value)}"
-        return {Break: "break", Continue: "continue"}[type(statement)]
+            case Break():
+                return "break"
+            case Continue():
+                return "continue"
+        raise TypeError(f"{type(statement).__name__} cannot be written")
 
     def _update(self, target: Expr, value: Expr, operator: str) -> str:
         write = self._expressions

@@ -88,8 +88,8 @@ class _Writer:
 
     def code(self, forward: Function, backward: Function | None) -> StandaloneCode:
         prelude, own, gradient = _Section(), _Section(), _Section()
-        for kernel in filter(None, (forward, backward)):
-            self._names.name_kernel(kernel, kernel.name)
+        for entry_point in filter(None, (forward, backward)):
+            self._names.name_kernel(entry_point, entry_point.name)
         self._library, self._authors = prelude, own
         self._function(forward, is_kernel=True)
         if backward:

@@ -87,7 +87,7 @@ def define_tensor(type_: Tensor, qualifier: str, is_indexed: bool) -> str | None
         position, rotation = map(name_of_tensor, parts_of_tensor(type_))
         members, selected = f"{position} p; {rotation} q;", "i < 3 ? p[i] : q[i - 3]"
     elif has_named_components(type_):
-        *names, last = "xyzw"[:length]
+        *names, last = list("xyzw"[:length])
         members = f"{part} {', '.join((*names, last))};"
         selected = "".join(f"i == {n} ? {own} : " for n, own in enumerate(names)) + last
     else:
