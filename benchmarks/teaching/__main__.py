@@ -62,6 +62,8 @@ def main():
         settings = Settings(**{name: type(usual)(getattr(given, name) or usual) for name, usual in preset.items()})
     except ValueError as error:
         sys.exit(f"an option has a bad value: {error}")
+    if settings.tokens < settings.context:
+        sys.exit("--tokens must be at least --context, or it may have no room for a row")
     fix_settings(given.work, settings)
     if "data" in stages:
         from benchmarks.teaching.data import make

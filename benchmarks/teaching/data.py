@@ -91,7 +91,8 @@ def make(work, settings):
     maker = Maker(work, settings)
     real, (training, held_out) = maker.real(), maker.generated()
     if not (training and held_out and real):
-        sys.exit("too few kernels fit: raise --kernels or --context, in another --work")
+        found = f"{len(training)} to train on, {len(held_out)} held out and {len(real)} real ones"
+        sys.exit(f"too few kernels fit, {found}: raise --kernels or --context, in another --work")
     # The two sources have a database each, so the export cannot keep a real kernel's shape out of `train` by itself.
     exported = [
         row for name in ("generated", "real") for part in ("", "forward-only") for row in read_rows(work / name / part)

@@ -50,8 +50,7 @@ PRESETS = {
         at_once=128,
     ),
     "smoke": Settings(
-        tokens=3000,
-        context=1500,
+        tokens=2100,
         kernels=60,
         libraries="warp.examples.core.example_wave",
         questions=1,
