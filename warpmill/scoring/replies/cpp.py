@@ -163,7 +163,10 @@ def _describe(text: str, kernel: str | None = None) -> Piece:
         kind, names = Kind.USAGE, []
     # Warp overloads `add` and others for each struct, and calls them from its own templates.
     structs = frozenset(re.findall(r"(?<![\w:])(?!CUDA_)[A-Z]\w++", parameters))
-    overload = [_overload(parameters)] if kernel and names else sorted(structs)
+    overload = sorted(structs)
+    if kernel and names:
+        # Two enums, which are namespaces, may start with the same member.
+        overload = scope[0].split() if (scope := _SCOPE.match(code)) else [_overload(parameters)]
     local = _LOCAL.findall(_RETURNED.sub(";", code))
     return Piece(
         text=text,
