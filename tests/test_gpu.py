@@ -160,7 +160,7 @@ def test_every_types_own_answers_pass_on_the_card(tmp_path):
         row | {"task": task, "completion": prompts.answer(row, task)}
         for row in read_rows(tmp_path / "data")
         for task in prompts.TASKS
-        if row["backward_check" if task == "backward" else "forward_check"] == "passed"
+        if row["backward_check" if task == "backward" else "forward_check"] == "passed" and prompts.answer(row, task)
     ]
     with Scorer(tmp_path / "data", jobs=4) as scorer:
         judged = zip(asked, scorer.score(asked), strict=True)

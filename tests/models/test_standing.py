@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ledgers import claim, complete, execute, job_spec, result_of, stored
+from tests.support.ledgers import claim, complete, execute, job_spec, result_of, stored, translated
 from warpmill.generate.generator import KernelGenerator
 from warpmill.models import jobs, ledger, lookup
 from warpmill.models.jobs import JobSpec
@@ -25,6 +25,7 @@ OPTIMIZED = HOST | {"optimized": True}
 GPU = {"backend": "gpu", "device": "card", "optimized": True}
 WRONG = {"backward": "mismatch"}
 OLD = {"checker_version": CHECKER_VERSION - 1}
+NO_STANDALONE_FORM = {"code": None}
 
 
 def cuda(seed=0):
@@ -90,7 +91,7 @@ ROWS = [HOST, OPTIMIZED, GPU, COMPILED, HOST | WRONG, GPU | OLD, HOST | WRONG | 
 )
 def test_a_recheck_takes_the_rows_whose_check_is_older_or_weaker(database, optimize, has_gpu, seeds):
     for seed, verdict in enumerate(ROWS):
-        complete(database, cuda(seed), **verdict)
+        complete(database, cuda(seed), NO_STANDALONE_FORM, **verdict)
     job = jobs.open_job(database, JobSpec(source=Stored(has_gpu=has_gpu), optimize=optimize), 1)
     assert sorted(row["seed"] for row in stored(database, job=job.id, include_mismatches=True)) == seeds
     assert job_status(database, job.id).remaining == {"cpu": 0, "cuda": len(seeds)}
@@ -104,7 +105,7 @@ def test_a_recheck_goes_on_where_it_stopped_and_counts_each_change_once(database
     job, ids = jobs.open_job(database, spec, 1), sorted(entries)
     while held := claim(database, job):
         assert jobs.open_job(database, spec, 1) == job
-        result = result_of([entries[ids[position]] for position in held.positions])
+        result = translated(result_of([entries[ids[position]] for position in held.positions]), NO_STANDALONE_FORM)
         assert ledger.finish(database, held, replace(result, entries=[]))
     status = job_status(database, job.id)
     assert (status.total, status.changed, status.outcomes["passed"]) == (20, 20, 20)

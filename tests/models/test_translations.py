@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ledgers import claim, execute, job_spec, result_for, result_of
+from tests.support.ledgers import claim, complete, execute, job_spec, result_of, translated
 from warpmill.cli.display import summary
 from warpmill.generate.generator import KernelGenerator
 from warpmill.models import jobs, ledger, lookup
@@ -14,7 +14,7 @@ from warpmill.models.problems import group_by_cause
 from warpmill.models.rows import reading
 from warpmill.models.sources import Captured, Stored
 from warpmill.models.status import job_status, standalone_counts
-from warpmill.records.results import Basis, CheckRequest, Entry, Origin, StandaloneResult
+from warpmill.records.results import CheckRequest, Entry, Origin
 from warpmill.records.spec import specs_for
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.states import OriginKind
@@ -29,17 +29,8 @@ def passed(forward):
     return {"code": StandaloneCode(prelude="", forward=forward, backward=None)}
 
 
-def translated(result, translation):
-    """Add what the pipeline would, for the checks that passed."""
-    bases = {check.kernel_id: Basis.of(check) for check in result.checks if translation and Basis.of(check)}
-    return replace(result, standalone=[StandaloneResult(kernel_id=k, basis=b, **translation) for k, b in bases.items()])
-
-
 def store(database, check, translation=None, seed=0):
-    job = jobs.open_job(database, job_spec(1, seed, targets=("cuda",), size="small"), 1)
-    held = claim(database, job)
-    ledger.finish(database, held, translated(result_for(held, **check), translation))
-    return job
+    return complete(database, job_spec(1, seed, targets=("cuda",), size="small"), translation, **check)
 
 
 def texts(database):

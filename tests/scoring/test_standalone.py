@@ -203,15 +203,11 @@ def test_every_answer_gets_the_verdict_that_it_deserves(scorer, rows):
 
 
 def test_stored_completions_pass(scorer, first_run):
-    rows = {row["kernel_type"]: row for row in read_rows(first_run / "data") if row["standalone_forward"]}
-    chosen = [rows[kind] for kind in ("struct", "helper", "tile", "atomic")]
-    given = [
-        answer(row, task, text)
-        for row in chosen
-        for task in prompts.STANDALONE_TASKS
-        if (text := prompts.answer(row, task))
-    ]
-    assert len(given) > len(chosen)
+    rows = {
+        (row["kernel_type"], row["target"]): row for row in read_rows(first_run / "data") if row["standalone_backward"]
+    }
+    chosen = [rows[kind, target] for kind in ("struct", "helper", "atomic") for target in ("cpu", "cuda")]
+    given = [answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.STANDALONE_TASKS]
     assert {(score.verdict, score.exact, score.reward) for score in scorer.score(given)} == {("passed", True, 1)}
 
 

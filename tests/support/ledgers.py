@@ -1,5 +1,7 @@
 """Made-up results, for testing the ledger without a compiler."""
 
+from dataclasses import replace
+
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import CheckConstraint, func, insert, inspect, select
@@ -8,7 +10,7 @@ from warpmill.models import jobs, ledger, schema, tables
 from warpmill.models.jobs import JobSpec
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.sources import Generated
-from warpmill.records.results import Artifact, Check, ChunkResult
+from warpmill.records.results import Artifact, Basis, Check, ChunkResult, StandaloneResult
 from warpmill.records.states import CheckLevel
 from warpmill.records.targets import TARGETS, target_named
 from warpmill.worker.pipeline import make_kernels
@@ -36,6 +38,12 @@ def result_of(entries, **verdict):
     )
 
 
+def translated(result, translation):
+    """Add a translation with these fields for each check that passed, as the pipeline would."""
+    bases = {check.kernel_id: Basis.of(check) for check in result.checks if translation and Basis.of(check)}
+    return replace(result, standalone=[StandaloneResult(kernel_id=k, basis=b, **translation) for k, b in bases.items()])
+
+
 def result_for(claim, **verdict):
     return result_of(make_kernels(None, claim), **verdict)
 
@@ -44,10 +52,10 @@ def claim(database, job, lease=60):
     return ledger.claim_next(database, job.id, "tester", lease, head_start=0)
 
 
-def complete(database, spec, **verdict):
+def complete(database, spec, translation=None, **verdict):
     job = jobs.open_job(database, spec, processes=1)
     while held := claim(database, job):
-        assert ledger.finish(database, held, result_for(held, **verdict))
+        assert ledger.finish(database, held, translated(result_for(held, **verdict), translation))
     return job
 
 
