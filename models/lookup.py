@@ -40,7 +40,7 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
             settled=settled,
             artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
             launches={row.id: row.launch for row in connection.execute(captured)},
-            test_cases={kernel_id: StoredCases(*texts) for kernel_id, *texts in connection.execute(cases)},
+            test_cases={key: StoredCases(shown, others or "") for key, shown, others in connection.execute(cases)},
             bases=bases_of(connection, key, ids, request),
         )
         _add_mismatches(connection, found, rest, request)

@@ -64,7 +64,7 @@ def bases_of(
     query = query.where(checks.c.kernel_id.in_(ids), _is_basis(checks)).order_by(is_on_gpu(checks), checks.c.id)
     return {
         row.kernel_id: Basis(
-            cases=StoredCases(row.test_case, row.other_cases),
+            cases=StoredCases(row.test_case, row.other_cases or ""),
             has_backward=row.backward_check != Verdict.NO_BACKWARD,
             on_gpu=row.on_gpu,
         )

@@ -72,7 +72,7 @@ WRONG_ON = {
         "a type": (
             (PULL, PULL_CODE, ("float* energy_grad", "double* energy_grad")),
             True,
-            "the parameter 'energy_grad' cannot",
+            "'energy_grad' cannot",
         ),
         "no __device__": (with_prelude("float same(float a) { return a; }\n"), False, "does not compile for ptx"),
         "no atomic": (with_prelude("", ("ADD(total[0], x[tid]);", "total[0] += x[tid];")), False, "race on `total`"),

@@ -38,4 +38,4 @@ _CASES = TypeAdapter(list[Case], config=ConfigDict(arbitrary_types_allowed=True)
 
 
 def unpack(text: str) -> list[Case]:
-    return _CASES.validate_python(json.loads(text, object_hook=_unpacked))
+    return _CASES.validate_python(json.loads(text or "[]", object_hook=_unpacked))

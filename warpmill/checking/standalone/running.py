@@ -1,10 +1,10 @@
 """Compiles and launches many kernels' standalone code together, and has the results judged."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from warpmill.checking.oracles import Oracles
+from warpmill.checking.oracles import Answer, Oracles
 from warpmill.checking.standalone.judge import Runnable, Verdicts, judge, prepare
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import LaunchResult
@@ -67,11 +67,19 @@ def _run_on(compiler: CompilerProcess, oracles: Oracles, build: Build, attempts:
         _run_on(compiler, oracles, build, again)
 
 
-def _judge(oracles: Oracles, attempt: Attempt, runnable: Runnable, results: list[LaunchResult]) -> None:
+def _ask(oracles: Oracles, attempt: Attempt, function: Callable[..., Answer], *args: object) -> Answer | Verdicts:
+    """Call a function of judge.py. An error in it costs this text, and not the chunk with its rows."""
     try:
-        attempt.verdicts = oracles.ask(attempt.source, attempt.cases, judge, results, runnable.at_best)
+        return oracles.ask(attempt.source, attempt.cases, function, *args)
     except OverLimitError as error:
         attempt.meet_limit(str(error))
+        return attempt.verdicts
+    except Exception as error:
+        return Verdicts(failure=f"its check fails: {type(error).__name__}: {error}")
+
+
+def _judge(oracles: Oracles, attempt: Attempt, runnable: Runnable, results: list[LaunchResult]) -> None:
+    attempt.verdicts = _ask(oracles, attempt, judge, results, runnable.at_best)
     if not attempt.verdicts.forward:
         attempt.runnable = None
     elif attempt.verdicts != runnable.at_best:
@@ -83,11 +91,7 @@ def run_attempts(
 ) -> None:
     """Give each attempt its verdicts."""
     for attempt in attempts:
-        try:
-            prepared = oracles.ask(attempt.source, attempt.cases, prepare, attempt.code, target, on_gpu)
-        except OverLimitError as error:
-            attempt.meet_limit(str(error))
-            continue
+        prepared = _ask(oracles, attempt, prepare, attempt.code, target, on_gpu)
         if isinstance(prepared, Runnable):
             attempt.runnable = prepared
         else:
