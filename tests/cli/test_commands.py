@@ -10,6 +10,7 @@ import pytest
 
 from deploy.local.servers import free_port
 from tests.support.commands import SHORT, WARPMILL, environment, processes_marked, read_rows, wait_until, warpmill
+from tests.support.ledgers import execute
 from warpmill import KernelGenerator, KernelSpec
 from warpmill.errors import WarpmillError
 from warpmill.models.schema import open_database
@@ -39,6 +40,18 @@ def test_run_gives_two_checked_rows_for_each_kernel(first_run, first_rows):
         spec = KernelSpec(row["kernel_type"], row["seed"], row["size"], row["generator_version"])
         assert KernelGenerator().generate(spec).source == row["python_source"]
     assert "exported 192 rows" in (first_run / "stdout").read_text()
+
+
+def test_a_recheck_adds_missing_standalone_code_and_runs_no_ir_again(stocked):
+    database = open_database(str(stocked / "warpmill.db"))
+    every = ("SELECT * FROM standalone ORDER BY kernel_id, target", "SELECT count(*) FROM checks")
+    before = [execute(database, query) for query in every]
+    two = "SELECT kernel_id FROM standalone WHERE backward IS NOT NULL AND target = 'cpu' ORDER BY 1 LIMIT 2"
+    execute(database, f"DELETE FROM standalone WHERE target = 'cpu' AND kernel_id IN ({two})")
+    assert "2 x no standalone code: it has not been" in warpmill("failures", "--not-run", cwd=stocked).stdout
+    said = warpmill("recheck", "--no-device", "--jobs", 1, cwd=stocked).stdout
+    assert "done: 2 kernel-targets" in said and "\n2 with standalone code, 2 with its gradient\n" in said
+    assert [execute(database, query) for query in every] == before
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,10 @@ from warpmill.models import answers as stored
 
 def test_only_workers_that_asked_to_score_get_answers(sandbox, fleet, asked, monkeypatch):
     one_of_each = {(case["target"], case["expect"]): case for case in cases() if case["kernel"] == "scale_add"}
-    answers = with_ids(one_of_each.values(), asked)
+    plain_cpp = "void scale_add(float* x, float* y, float a, float* out, int dim0) {\n"
+    plain_cpp += "    for (int i = 0; i < dim0; ++i) out[i] = a * x[i] + y[i];\n}\n"
+    standalone = {"kernel": "scale_add", "target": "cpu", "task": "standalone", "completion": plain_cpp}
+    answers = with_ids([*one_of_each.values(), standalone | {"why": "plain C++", "expect": "pass"}], asked)
     (fleet.folder / "answers.jsonl").write_text("\n".join(map(json.dumps, answers)))
     plain = fleet.worker("cpu")
     evaluation = fleet.start("eval", "answers.jsonl", "--dataset", asked, "--submit", "--json")

@@ -102,6 +102,7 @@ def test_recheck_judges_the_stored_text_and_then_has_nothing_to_do(on_file, tmp_
         (31, "cpu", CHECKER_VERSION),
         (31, "cuda", 1),
     }
+    assert execute(database, "SELECT seed FROM standalone JOIN kernels ON id = kernel_id") == [(31,)]
     ((mismatch,),) = execute(database, "SELECT mismatch FROM checks WHERE mismatch IS NOT NULL")
     assert json.loads(mismatch).keys() == {"role", "array", "index", "got", "expected", "differing", "size"}
     assert "done: 0 kernel-targets" in on_file("recheck", "--job", 2, "--target", "cpu").stdout
