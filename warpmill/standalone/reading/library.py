@@ -22,10 +22,12 @@ from warpmill.standalone.tree.nodes import (
     Constant,
     Expr,
     Function,
+    Operation,
     Passing,
     Statement,
     Variable,
 )
+from warpmill.standalone.tree.rewriting import rewritten
 from warpmill.standalone.tree.statements import Assign, Comment
 from warpmill.standalone.tree.types import (
     DOUBLE,
@@ -188,6 +190,11 @@ def _built_in_names(decorator: ast.Call, real: Tensor) -> dict[str, str]:
     return {target: ast.literal_eval(name).format(f="" if real == DOUBLE else "f") for target, name in names.items()}
 
 
+def _unwrapped(node: Expr) -> Expr:
+    """No index in the library is negative."""
+    return node.args[0] if isinstance(node, Operation) and node.operator == "wrap" else node
+
+
 def _closed_form(source: LibrarySource, function: Function, decorator: ast.Call) -> ClosedForm:
     types = [param.type for param in function.params if param.passing is Passing.RESULT] or [function.result]
     results, seeds = (tuple(Variable(type_, name=name) for type_ in types) for name in ("result", "d"))
@@ -195,7 +202,10 @@ def _closed_form(source: LibrarySource, function: Function, decorator: ast.Call)
     scope.bindings |= {each[0].name: each[0] if len(each) == 1 else Group(each) for each in (results, seeds)}
     params = {param.name: param for param in function.params}
     with scope.nested() as steps:
-        formulas = {params[str(keyword.arg)]: scope.expression(keyword.value) for keyword in decorator.keywords}
+        formulas = {
+            params[str(keyword.arg)]: rewritten(scope.expression(keyword.value), _unwrapped)
+            for keyword in decorator.keywords
+        }
     assert not steps, f"the gradient of {function.name} is no single expression"
     return ClosedForm(results=results, seeds=seeds, formulas=formulas)
 

@@ -1,4 +1,4 @@
-"""The names that standalone code cannot give to what the author named."""
+"""The names that standalone code cannot give to what the author named. Each word below is a regular expression."""
 
 import re
 
@@ -11,43 +11,65 @@ short signed sizeof static static_assert static_cast struct switch template this
 typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
 threadIdx blockIdx blockDim gridDim warpSize
 """
-# Those of the headers that g++ and nvcc bring in with <math.h>.
+# Those that NVRTC has built in, and those of the headers that g++ and nvcc bring in with <math.h>.
 _MACROS = """
-INFINITY NAN NULL EOF HUGE HUGE_VAL HUGE_VALF MAXFLOAT SNAN RAND_MAX CHAR_BIT BUFSIZ BIG_ENDIAN LITTLE_ENDIAN BYTE_ORDER
-EXIT_SUCCESS EXIT_FAILURE CLOCKS_PER_SEC PATH_MAX NAME_MAX LINE_MAX MAX_INPUT NZERO WORD_BIT LONG_BIT
-linux unix errno assert stdin stdout stderr offsetof alloca math_errhandling
+INFINITY NAN NULL EOF HUGE MAXFLOAT RAND_MAX CHAR_BIT BUFSIZ BIG_ENDIAN LITTLE_ENDIAN PDP_ENDIAN BYTE_ORDER
+EXIT_SUCCESS EXIT_FAILURE CLOCKS_PER_SEC PATH_MAX NAME_MAX LINE_MAX MAX_INPUT MB_CUR_MAX NZERO WORD_BIT LONG_BIT
+FD_SETSIZE NFDBITS MATH_ERRNO MATH_ERREXCEPT WCONTINUED WEXITED WNOHANG WNOWAIT WSTOPPED WUNTRACED
+CUDA_IPC_HANDLE_SIZE CU_UUID_HAS_BEEN_DEFINED
+linux unix errno assert stdin stdout stderr offsetof alloca math_errhandling va_arg va_copy va_end va_start
 """
-_MACRO_FAMILIES = re.compile(
-    r"__.*|M_(E|PI|PI_[24]|[12]_PI|LN2|LN10|LOG2E|LOG10E|SQRT2|SQRT1_2|2_SQRTPI)|(FLT|DBL|LDBL|FP|CUDART)_[A-Z_\d]+"
-    r"|(U?INT\d*|U?L?LONG|U?SHRT|[US]?CHAR|S?SIZE)_(MIN|MAX|WIDTH)"
-)
-_MATH = """
-acos acosh asin asinh atan atan2 atanh canonicalize cbrt ceil copysign cos cosh cospi drem erf erfc erfcinv erfcx erfinv
-exp exp10 exp2 expm1 fabs fadd fdim fdiv fdivide finite floor fma fmax fmin fmod fmul frexp fsqrt fsub gamma hypot ilogb
-isinf isnan j0 j1 jn ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter
-nextdown nextup norm norm3d norm4d normcdf normcdfinv pow rcbrt remainder remquo rhypot rint rnorm round roundeven rsqrt
-scalb scalbln scalbn significand sin sincos sinh sinpi sqrt tan tanh tgamma trunc y0 y1 yn
+_MACRO_FAMILIES = r"""
+__.* cuda[A-Z]\w* CUDART\w+ NV_(ANY|DISPATCH|HAS|IF|IS|NO|PROVIDES|TARGET)_\w+
+M_(E|PI|PI_[24]|[12]_PI|LN2|LN10|LOG2E|LOG10E|SQRT2|SQRT1_2|2_SQRTPI)(l|f\d*x?)? (HUGE_VAL|SNAN)(L|_?F\d*X?)?
+(FLT|DBL|LDBL|FP)_[A-Z_\d]+ (U?INT\d*|U?L?LONG|U?SHRT|[US]?CHAR|S?SIZE)_(MIN|MAX|WIDTH)
 """
-_OTHER_GLOBALS = """
-main std abs labs llabs min max umin umax llmin llmax div ldiv isfinite isnormal signbit signgam fpclassify iszero
-rand srand random srandom initstate setstate malloc calloc realloc free abort exit system qsort bsearch atof atoi getenv
-select pselect time clock clock64 daylight timezone tm index rindex ffs memcpy memmove memset memcmp bcopy bzero strlen
-printf puts remove rename saturate uint ulong ushort size_t dim3 half bfloat16
-atomicAdd atomicSub atomicMin atomicMax atomicAnd atomicOr atomicXor atomicExch atomicCAS atomicInc atomicDec
+# Each of these also exists with a suffix for every type of float.
+_MATH = r"""
+acos acosh asin asinh atan atan2 atanh canonicalize cbrt ceil copysign cos cosh cospi cyl_bessel_i[01] drem
+erf erfc erfcinv erfcx erfinv exp exp10 exp2 expm1 fabs fdim fdivide finite floor fma fmod frexp gamma hypot ilogb
+isinf isnan [jy][01n] ldexp lgamma llogb llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint
+next(after|down|toward|up) r?norm([34]d)? normcdf normcdfinv pow rcbrt remainder remquo rhypot rint round roundeven rsqrt
+scalb scalbln scalbn significand sin sincos sincospi sinh sinpi sqrt tan tanh tgamma trunc
+(d|f|f\d+x?)(add|sub|mul|div|fma|sqrt) f(min|max)(mag|imum(_mag)?(_num)?)? u?fromfpx? [gs]etpayload(sig)? totalorder(mag)?
 """
-_CUDA_TYPES = re.compile(r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4]|u?int\d+_t")
+_OTHER_GLOBALS = r"""
+main std l?l?abs (u|ll|ull)?(min|max) l?l?div signbit signgam fpclassify lgamma(l|f\d*x?)?_r
+is(canonical|eqsig|finite|greater|greaterequal|less|lessequal|lessgreater|normal|signaling|subnormal|unordered|zero)
+(s?rand|s?random|initstate|setstate|[dejlmns]rand48|seed48|lcong48|qsort|ptsname|q?[efg]cvt)(_r)? (random|drand48)_data
+arc4random(_buf|_uniform)? malloc calloc realloc reallocarray valloc aligned_alloc posix_memalign free
+abort exit atexit on_exit quick_exit at_quick_exit system bsearch rpmatch getloadavg getsubopt realpath
+(get|secure_get|put|set|unset|clear)env canonicalize_file_name mk(d?temp|o?stemps?(64)?) (get|grant|unlock|posix_open)pt
+ato(f|i|l|ll) a64l l64a str(to|from)(d|f\d*x?|ld|u?(l|ll|q))(_l)? mblen mbstowcs mbtowc wcstombs wctomb
+hto[bl]e(16|32|64) [bl]e(16|32|64)toh FD_(CLR|ISSET|SET|ZERO) W(EXITSTATUS|STOPSIG|TERMSIG|IF[A-Z]+ED)
+select pselect time clock clock64 daylight timezone tm timespec timeval fd_mask fd_set index rindex ffs
+memcpy memmove memset memcmp bcopy bzero strlen printf puts remove rename va_list half bfloat16
+u_?(int|long|short) u_char (u_?)?(int\d+|quad)_t pthread(_\w+)?_t (blk|fsblk|fsfil)cnt(64)?_t (ino|off)(64)?_t
+(blksize|[cd]addr|clock|clockid|comparison_fn|dev|double|float|fsid|[gpu]?id|key|l?l?div|locale|loff|mode|nlink)_t
+(ptrdiff|register|sigset|s?size|s?useconds|time|timer)_t
+all any ballot syncthreads_(and|count|or) saturate dim3
+atomic(Add|Sub|Min|Max|And|Or|Xor|Exch|CAS|Inc|Dec)(_block|_system)?
+(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4](_16a|_32a)? (u?int|u?ll|float|double)2(u?int|u?ll|double)
+(tex|surf)([123]D|Cubemap)\w* make_cuda\w+ cudalibrary\w+ CUuuid(_st)? CUDA(_[CR]_|_EMULATION_|log)\w+
+MAJOR_VERSION MINOR_VERSION PATCH_LEVEL libraryPropertyType(_t)?
+"""
 
-_EVERYWHERE = frozenset((_KEYWORDS + _MACROS).split())
-_GLOBALS = frozenset(_OTHER_GLOBALS.split()) | {name + suffix for name in _MATH.split() for suffix in ("", "f", "l")}
+
+def _any_of(patterns: str) -> str:
+    return f"(?:{'|'.join(patterns.split())})"
+
+
+_EVERYWHERE = re.compile(_any_of(_KEYWORDS + _MACROS + _MACRO_FAMILIES))
+_GLOBALS = re.compile(rf"{_any_of(_MATH)}(l|f\d*x?)?|{_any_of(_OTHER_GLOBALS)}")
 
 
 def is_reserved(name: str) -> bool:
-    """Tell whether not even a local variable or a member may have this name."""
-    return name in _EVERYWHERE or (_MACRO_FAMILIES.fullmatch(name) is not None and not name.endswith("_"))
+    """Tell whether not even a local variable or a member may have this name. An underscore at its end frees it."""
+    return not name.endswith("_") and _EVERYWHERE.fullmatch(name) is not None
 
 
 def is_reserved_globally(name: str) -> bool:
-    return is_reserved(name) or name in _GLOBALS or _CUDA_TYPES.fullmatch(name) is not None
+    return is_reserved(name) or (not name.endswith("_") and _GLOBALS.fullmatch(name) is not None)
 
 
 def member_name(name: str) -> str:
