@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from warpmill.standalone.tree.nodes import Block, Passing, Statement, Variable, Variables
+from warpmill.standalone.tree.nodes import Block, Call, Passing, Statement, Variable, Variables
 from warpmill.standalone.tree.statements import (
     Assign,
     Break,
@@ -65,6 +65,9 @@ class Liveness:
 
     def _statement(self, statement: Statement, live: Variables, exits: _Exits) -> tuple[Statement | None, Variables]:
         match statement:
+            case Assign(Variable() as target, Call() as call, "") if target not in live and self.may_remove(target):
+                # Only its effects are needed, as when a random number is drawn to advance the state.
+                return Evaluate(call), live | call.reads
             case Assign() | Evaluate():
                 return statement, (live - overwritten(statement)) | statement.reads
             case Return():
