@@ -153,7 +153,8 @@ def _inlined(scope: Scope, definition: ast.FunctionDef, real: Tensor, values: Se
     uses = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)]
     inner = Scope(LibrarySource(real), evaluate)
     for param, value in zip(definition.args.args, values, strict=True):
-        inner.bindings[param.arg] = scope.reusable(expression(value)) if uses.count(param.arg) > 1 else value
+        is_repeated = isinstance(value, Expr) and uses.count(param.arg) > 1
+        inner.bindings[param.arg] = scope.reusable(expression(value)) if is_repeated else value
     with inner.nested() as steps:
         result = inner.value(statement.value)
     scope.emit(*steps)

@@ -1,9 +1,10 @@
 """CUDA's atomics, and overloads of them for the types that CUDA has none for."""
 
+from collections.abc import Callable
 from functools import cache
 
 from warpmill.standalone.errors import UntranslatableError
-from warpmill.standalone.tree.building import call, negative
+from warpmill.standalone.tree.building import call
 from warpmill.standalone.tree.nodes import Atomic, Expr, Function, Operation, Origin, Variable
 from warpmill.standalone.tree.types import Pointer, Tensor, tensor
 from warpmill.standalone.writing.types import has_named_components, name_of_tensor, parts_of_tensor
@@ -30,10 +31,11 @@ _UPDATES = {
 }
 
 
-def on_cuda(atomic: Atomic) -> Expr:
+def on_cuda(atomic: Atomic, negated: Callable[[Expr], Expr]) -> Expr:
+    """Write an atomic as a call. CUDA subtracts only integers, so for other types it adds the `negated` value."""
     (place, *operands), kind, type_ = atomic.args, atomic.kind, tensor(atomic.type)
     if kind == "sub" and (type_.shape or type_.dtype.name not in _BUILT_IN[kind]):
-        kind, operands = "add", [negative(operands[0])]
+        kind, operands = "add", [negated(operands[0])]
     return call(_function(kind, type_), Operation(Pointer(type_), (place,), operator="address"), *operands)
 
 

@@ -5,10 +5,11 @@ from functools import cache
 from warpmill.records.targets import Target
 from warpmill.standalone.reading.library import library_call, library_function
 from warpmill.standalone.reading.operators import SYMBOLS
-from warpmill.standalone.tree.building import binary, call
+from warpmill.standalone.tree.building import binary, call, negative
 from warpmill.standalone.tree.nodes import (
     Atomic,
     Block,
+    Call,
     Constant,
     Expr,
     Function,
@@ -45,6 +46,10 @@ def _is_atomic(atomic: Atomic, target: Target) -> bool:
     return target.for_gpu and (type_.is_float or type_.dtype.itemsize >= 4)
 
 
+def _is_product(function: Function) -> bool:
+    return function.name in ("operator*", "operator/") and tensor(function.result).is_float
+
+
 def lowered(body: Block, target: Target) -> Block:
     def statement_lowered(statement: Statement) -> list[Statement]:
         match statement:
@@ -59,12 +64,18 @@ def lowered(body: Block, target: Target) -> Block:
                 return [Evaluate(call(_update(operator, place.type, value.type), place, value))]
         return [statement]
 
+    def negated(value: Expr) -> Expr:
+        return node_lowered(negative(value))
+
     def node_lowered(node: Expr) -> Expr:
         match node:
+            case Atomic() if _is_atomic(node, target):
+                return on_cuda(node, negated)
             case Atomic(kind=kind, args=args):
-                return (
-                    on_cuda(node) if _is_atomic(node, target) else call(library_function(f"fetch_{kind}", *args), *args)
-                )
+                return call(library_function(f"fetch_{kind}", *args), *args)
+            case Operation(operator="neg", args=(Call(function=function, args=(a, b)),)) if _is_product(function):
+                # This is written `-a * b`, for which C++ needs the negation of `a`.
+                return call(function, negated(a), b)
             case Operation(operator="!=", args=args) if _needs_overload("==", *(arg.type for arg in args)):
                 return Operation(node.type, (node_lowered(binary("==", *args)),), operator="!")
             case Operation(operator=operator, args=args) if _needs_overload(operator, *(arg.type for arg in args)):

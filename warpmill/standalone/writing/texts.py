@@ -36,8 +36,8 @@ from warpmill.standalone.writing.reserved import member_name
 from warpmill.standalone.writing.statements import StatementWriter
 from warpmill.standalone.writing.types import define_tensor, parts_of_tensor
 
-# NVRTC has no headers, and so lacks these.
-_CUDA_MACROS = {"INFINITY": "__builtin_huge_valf()", "NAN": '__builtin_nanf("")'}
+# NVRTC has no headers, and so lacks these. Its `__int_as_float` cannot set a constant.
+_CUDA_MACROS = {"INFINITY": "__builtin_bit_cast(float, 0x7f800000)", "NAN": "__builtin_bit_cast(float, 0x7fc00000)"}
 
 
 @dataclass
