@@ -1,4 +1,4 @@
-"""The kernels of tests/cases/standalone.py, each as a module of its own."""
+"""The kernels of a file in tests/cases, each as a module of its own."""
 
 import ast
 
@@ -9,14 +9,14 @@ from warpmill.reference.language.module import Module
 from warpmill.standalone.translate import translate
 
 
-def _sources():
-    text = (CASES / "standalone.py").read_text()
+def sources_in(name):
+    text = (CASES / name).read_text()
     lines, kernels = text.splitlines(keepends=True), [node for node in ast.parse(text).body if is_kernel(node)]
     shared = "".join(lines[: kernels[0].lineno - 2])
     return {node.name: shared + "".join(lines[node.lineno - 2 : node.end_lineno]) for node in kernels}
 
 
-SOURCES = _sources()
+SOURCES = sources_in("standalone.py")
 
 
 def translated(source, target="cuda", backward=True):

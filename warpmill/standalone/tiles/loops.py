@@ -66,15 +66,11 @@ class Position:
         return index if math.prod(lengths[:axis]) == 1 else binary("%", index, self.shape[axis])
 
 
-def _counter(name: str) -> Variable:
-    return Variable(INT, name=name, is_temporary=True)
-
-
 @contextmanager
 def spread(scope: Scope, name: str, start: Expr, stop: Expr) -> Iterator[Variable]:
     """Open a loop in which neighbouring threads take neighbouring indices."""
     with scope.nested() as body:
-        yield (index := _counter(name))
+        yield (index := Variable(INT, name=name))
     first = sum_of_integers(start, THREAD)
     scope.emit(For(binary("<", index, stop), tuple(body), counter=index, start=first, step=BLOCK_SIZE))
 
@@ -98,7 +94,7 @@ def serial(
 ) -> Iterator[Variable]:
     """Open an ordinary loop. Its counter goes up or down by one, or is doubled or halved."""
     with scope.nested() as body:
-        yield (index := _counter(name))
+        yield (index := Variable(INT, name=name))
     step = {"+": ONE, "-": integer(-1)}.get(operator, TWO)
     test, operator = binary(comparison, index, bound), operator.replace("-", "+")
     scope.emit(For(test, tuple(body), counter=index, start=start, step=step, operator=operator))

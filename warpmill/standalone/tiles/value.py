@@ -79,9 +79,8 @@ class Tile(Container):
         return cell(self.storage, offset) if isinstance(self.storage.type, Buffer) else self.storage
 
     def offset_of(self, indices: Sequence[Expr]) -> Expr:
-        terms = (
-            product_of_integers(converted(index, INT), own) for index, own in zip(indices, self.strides, strict=False)
-        )
+        pairs = sorted(zip(indices, self.strides, strict=False), key=lambda pair: -number(pair[1]))
+        terms = (product_of_integers(converted(index, INT), stride) for index, stride in pairs)
         return reduce(sum_of_integers, terms, self.offset)
 
     def __getitem__(self, where: Position | Expr | tuple[Expr, ...]) -> Expr:

@@ -16,7 +16,7 @@ from warpmill.standalone.tree.building import (
     sum_of_integers,
     zero,
 )
-from warpmill.standalone.tree.nodes import Atomic, Expr, Operation
+from warpmill.standalone.tree.nodes import Atomic, Expr, Literal, Operation
 from warpmill.standalone.tree.statements import Assign, If
 from warpmill.standalone.tree.temporaries import name_of
 from warpmill.standalone.tree.types import INT
@@ -55,7 +55,8 @@ class _Region:
             indices[axis] = self._site.scope.named(looked_up, "index")
             # A negative index stands for padding.
             tests.append(binary(">=", indices[axis], ZERO))
-        tests += [binary("<", *pair) for pair in zip(indices, self._array.lengths, strict=True) if self._is_checked]
+        for index, length in zip(indices, self._array.lengths, strict=True) if self._is_checked else ():
+            tests.append(binary(">", length, index) if isinstance(index, Literal) else binary("<", index, length))
         if self._array.strides:
             offset = reduce(sum_of_integers, map(product_of_integers, indices, self._array.strides))
         else:

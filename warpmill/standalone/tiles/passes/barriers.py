@@ -1,7 +1,7 @@
 """Place `__syncthreads()` wherever one thread may touch a cell that another has touched since the last barrier.
 
-Outside the loops that are spread over the threads, all threads compute the same values and take the same branches. Barriers
-go only there, so none is under divergent control flow.
+Outside the loops that are spread over the threads, all threads compute the same values and take the same branches.
+Barriers go only there, so none is under divergent control flow.
 """
 
 from dataclasses import dataclass, replace
@@ -14,6 +14,8 @@ from warpmill.standalone.tree.building import call, constant_value
 from warpmill.standalone.tree.nodes import Atomic, Block, Call, Expr, Function, Origin, Statement, nodes_of
 from warpmill.standalone.tree.rewriting import map_blocks, substituted
 from warpmill.standalone.tree.statements import Comment, Evaluate, For, If, Loop, exits_of
+from warpmill.standalone.tree.storage import accesses_in
+from warpmill.standalone.tree.types import Buffer
 
 _NAME = "__syncthreads"
 _SYNC = Function(_NAME, (), origin=Origin.LIBRARY, built_in={"cuda": _NAME}, has_hidden_effects=True)
@@ -28,7 +30,7 @@ def _is_atomic(node: Expr) -> bool:
     return isinstance(node, Atomic) or (isinstance(node, Call) and any(map(_is_atomic, nodes_of(node.function.body))))
 
 
-def stored_once(body: Block, may_have_lanes: bool) -> Block:
+def stored_once(body: Block, function: Block, may_have_lanes: bool) -> Block:
     """Leave to the first thread each store that Warp has every thread repeat.
 
     With `may_have_lanes`, the last of the kernel's indices may be meant as the thread within the block.
@@ -38,9 +40,12 @@ def stored_once(body: Block, may_have_lanes: bool) -> Block:
         if is_spread(statement) or is_for_first_thread(statement):
             done.append(statement)
         elif statement.blocks:
-            done.append(map_blocks(statement, lambda inner: stored_once(inner, may_have_lanes)))
-        elif any(each.is_write for each in accesses(statement, (statement,))):
-            sets_variables = not all(is_tile_storage(each.type) for each in statement.writes)
+            done.append(map_blocks(statement, lambda inner: stored_once(inner, function, may_have_lanes)))
+        elif any(each.is_write for each in accesses(statement, function)):
+            # What belongs to a thread, it must set itself.
+            written = (each.variable for each in accesses_in((statement,), function).written)
+            own = statement.writes | {each for each in written if isinstance(each.type, Buffer)}
+            sets_variables = not all(is_tile_storage(each.type) for each in own)
             if may_have_lanes or sets_variables or any(map(_is_atomic, nodes_of([statement]))):
                 raise UntranslatableError(DEPENDS_ON_THE_BLOCK)
             earlier = done.pop().blocks[0] if done and is_for_first_thread(done[-1]) else ()
@@ -126,7 +131,7 @@ def _append_barrier(statements: list[Statement]) -> None:
     end = len(statements)
     while end and isinstance(last := statements[end - 1], Comment) and not last.is_trailing:
         end -= 1
-    statements.insert(end, _barrier())
+    statements[end:end] = [_barrier(), Comment()]
 
 
 def with_barriers(body: Block) -> Block:

@@ -9,11 +9,11 @@ from warpmill.standalone.passes.liveness import without_dead_code
 from warpmill.standalone.tiles.loops import ZERO, is_for_first_thread, is_spread, is_tile_storage
 from warpmill.standalone.tiles.passes.barriers import stored_once, with_barriers
 from warpmill.standalone.tiles.passes.fusion import fused
-from warpmill.standalone.tiles.passes.registers import in_registers, without_unread_tiles
+from warpmill.standalone.tiles.passes.registers import in_registers, without_constant_tiles, without_unread_tiles
 from warpmill.standalone.tree.building import binary, counting
 from warpmill.standalone.tree.nodes import Block, Expr, Function, Operation, Statement, Variable, nodes_of, variables_of
 from warpmill.standalone.tree.rewriting import map_expressions, map_statements, renamed, replaced
-from warpmill.standalone.tree.statements import Assign, For
+from warpmill.standalone.tree.statements import Assign, For, If
 from warpmill.standalone.tree.types import INT, Buffer, Struct, Tensor, Type, members
 from warpmill.standalone.writing.launch import THREAD
 
@@ -38,7 +38,7 @@ def _refuse_large_tiles(body: Block, most_kb: int, memory: str) -> None:
 
 
 def _simplified(function: Function) -> Block:
-    body = in_registers(fused(without_unread_tiles(function.body)))
+    body = in_registers(fused(without_unread_tiles(without_constant_tiles(function.body))))
     body = without_dead_code(body, function.params, lambda variable: variable.is_temporary)
     return inline_temporaries(body, function.params)
 
@@ -65,10 +65,19 @@ def _with_coordinates(statement: Statement) -> list[Statement]:
     return [replace(statement, body=(*start, *_with_names(statement.body, names)))]
 
 
+def _with_one_test(statement: Statement) -> list[Statement]:
+    """Join the test for the first thread with a bounds check inside it."""
+    match statement:
+        case If(body=(If(test=test, body=body, orelse=orelse),)) if is_for_first_thread(statement) and not orelse:
+            return [If(binary("&&", statement.test, test), body)]
+    return [statement]
+
+
 def for_a_block(kernel: Function, may_have_lanes: bool) -> Block:
-    body = stored_once(_simplified(kernel), may_have_lanes)
+    body = _simplified(kernel)
+    body = stored_once(body, body, may_have_lanes)
     _refuse_large_tiles(body, _MOST_SHARED_KB, "static shared memory")
-    body = map_statements(with_barriers(body), _with_coordinates)
+    body = map_statements(map_statements(with_barriers(body), _with_coordinates), _with_one_test)
     tiles = ((each, each.type) for each in variables_of(body))
     shared = {
         tile: replace(tile, type=replace(type_, is_shared=True)) for tile, type_ in tiles if is_tile_storage(type_)

@@ -1,21 +1,25 @@
 """Fuse loops over the same cells, so that a chain of elementwise operations becomes one loop."""
 
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
-from warpmill.standalone.tiles.loops import is_spread, is_tile_storage
+from warpmill.standalone.tiles.loops import ZERO, is_spread, is_tile_storage
 from warpmill.standalone.tiles.passes.accesses import accesses, clashes
-from warpmill.standalone.tree.building import binary, constant_value
+from warpmill.standalone.tree.building import binary, cell, constant_value
 from warpmill.standalone.tree.nodes import (
     Block,
+    Call,
     Cell,
     Expr,
     Literal,
     Statement,
     Variable,
     nodes_of,
+    writes_of,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, renamed
-from warpmill.standalone.tree.statements import Comment, For, exits_of
+from warpmill.standalone.tree.statements import Comment, Evaluate, For, Loop, exits_of
+from warpmill.standalone.tree.storage import Storage, accesses_in
 from warpmill.standalone.writing.launch import THREAD
 
 
@@ -70,23 +74,34 @@ def _can_fuse(first: For, second: For, function: Block) -> bool:
     if not all(is_tile_storage(each.type) for each in _shared_variables(first, second)):
         return False
     both = (*first.body, *renamed(second.body, {second.counter: first.counter}))
-    for storage in clashes(accesses(first, function), accesses(second, function)):
-        # An array may be loaded and stored in one loop, if each iteration keeps to one cell of its own.
-        offsets = {
-            node.args[1] for node in nodes_of(both) if isinstance(node, Cell) and node.args[0] is storage.variable
-        }
-        varying = {variable for offset in offsets for variable in offset.variables} & (first.writes | second.writes)
-        if is_tile_storage(storage.variable.type) or len(offsets) != 1 or varying:
-            return False
-    return True
+    clashing = clashes(accesses(first, function), accesses(second, function))
+    return all(_keeps_to_one_cell(both, storage, function) for storage in clashing)
+
+
+def _keeps_to_one_cell(iteration: Block, array: Storage, function: Block) -> bool:
+    """Tell whether an array is loaded and stored at just one place, which then belongs to that iteration."""
+
+    def reaches_it(pointer: Expr) -> bool:
+        return array in accesses_in((Evaluate(cell(pointer, ZERO)),), function).read
+
+    nodes = list(nodes_of(iteration))
+    if is_tile_storage(array.variable.type) or any(
+        isinstance(node, Call) and node.function.reads_memory | node.function.writes_memory for node in nodes
+    ):
+        return False
+    cells = {node for node in nodes if isinstance(node, Cell) and reaches_it(node.args[0])}
+    return len(cells) == 1 and cells.pop().variables.isdisjoint(writes_of(iteration))
+
+
+def _has_text(block: Block) -> bool:
+    return any(isinstance(each, Comment) and each.text for each in block)
 
 
 def _fused(first: _Commented, second: _Commented, carried: Block) -> _Commented:
     a, b = first.statement, second.statement
     assert isinstance(a, For) and isinstance(b, For)
     heading, inner = first.before, (*carried, *second.before)
-    is_first_comment = not any(isinstance(each, Comment) and each.text for each in a.body)
-    if is_first_comment and any(isinstance(each, Comment) and each.text for each in inner):
+    if _has_text(inner) and not _has_text(a.body):
         # The first loop's comment is about its own part only.
         blank = tuple(each for each in heading[:1] if isinstance(each, Comment) and not each.text)
         heading, a = blank, replace(a, body=(*heading, *a.body))
@@ -98,7 +113,8 @@ def _fused(first: _Commented, second: _Commented, carried: Block) -> _Commented:
 def _fuse_last(done: list[_Commented], function: Block) -> None:
     """Fuse the last loop with an earlier one, if whatever lies between them can go before both."""
     *earlier, last = done
-    count = _count(last.statement)
+    if (count := _count(last.statement)) is None:
+        return
     position = next(
         (n for n in reversed(range(len(earlier))) if _same_count(_count(earlier[n].statement), count)), None
     )
@@ -110,12 +126,31 @@ def _fuse_last(done: list[_Commented], function: Block) -> None:
     is_worth_it = not a.writes.isdisjoint(b.variables) or not any(each.statement.blocks for each in between)
     if not (is_worth_it and _can_fuse(a, b, function)):
         return
-    if all(_are_independent(a, each.statement, function) for each in between):
-        # A comment above the start of an accumulator is about the loop that follows it.
-        is_start = bool(between) and not between[-1].statement.blocks and between[-1].statement.writes <= b.variables
-        carried = between[-1].before if is_start and not last.before else ()
-        between = [*between[:-1], replace(between[-1], before=())] if carried else between
-        done[position:] = [*between, _fused(first, last, carried)]
+    # A comment above the start of an accumulator is about the loop that follows it.
+    is_start = bool(between) and not between[-1].statement.blocks and between[-1].statement.writes <= b.variables
+    carried = between[-1].before if is_start and not last.before else ()
+    between = [*between[:-1], replace(between[-1], before=())] if carried else between
+    # What has a comment goes before the whole paragraph that the first loop is part of.
+    start = position
+    while start and not earlier[start].before and any(_has_text(each.before) for each in between):
+        start -= 1
+    passed = earlier[start : position + 1]
+    if all(_are_independent(own.statement, each.statement, function) for own in passed for each in between):
+        both = _fused(first, last, carried)
+        if between and not between[0].before and start == position and not _has_text(both.before):
+            between, both = [replace(between[0], before=both.before), *between[1:]], replace(both, before=())
+        done[start:] = [*between, *passed[:-1], both]
+
+
+def _prepares(statement: Statement, following: Statement) -> bool:
+    """Tell whether a loop only clears the tile that the loop after it accumulates into."""
+    is_accumulating = isinstance(following, Loop) and not is_spread(following)
+    return (
+        is_accumulating
+        and statement.reads == statement.writes
+        and len(statement.writes) == 1
+        and statement.writes <= following.writes
+    )
 
 
 def fused(body: Block) -> Block:
@@ -124,9 +159,10 @@ def fused(body: Block) -> Block:
             tuple(each if is_spread(each) else map_blocks(each, in_block) for each in block)
         )
         done: list[_Commented] = []
-        for statement in statements:
-            done.append(statement)
-            _fuse_last(done, body)
+        for own, following in zip_longest(statements, statements[1:]):
+            done.append(own)
+            if not (following and own.before and _prepares(own.statement, following.statement)):
+                _fuse_last(done, body)
         return (*(part for each in done for part in (*each.before, each.statement, *each.after)), *end)
 
     return in_block(body)

@@ -1,8 +1,10 @@
 """Keep in a variable what a thread needs only within one iteration, and drop the tiles that nothing reads."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from warpmill.standalone.tiles.loops import is_spread, is_tile_storage
+from warpmill.standalone.tree.building import cell
 from warpmill.standalone.tree.nodes import (
     Block,
     Cell,
@@ -11,6 +13,7 @@ from warpmill.standalone.tree.nodes import (
     Variable,
     nodes_of,
     reads_of,
+    root_variable,
     variables_of,
     walk,
 )
@@ -19,19 +22,44 @@ from warpmill.standalone.tree.statements import Assign, Evaluate, For, If, code_
 from warpmill.standalone.tree.types import Buffer
 
 
+def _is_own_cell_set_first(tile: Variable, loop: For) -> bool:
+    own, first = cell(tile, loop.counter), next((each for each in loop.body if tile in each.variables), None)
+    if not isinstance(first, Assign) or first.target != own or first.operator or tile in first.value.variables:
+        return False
+    return all(node == own for node in nodes_of([loop]) if isinstance(node, Cell) and node.args[0] is tile)
+
+
 def _stays_in_an_iteration(tile: Variable, block: Block) -> bool:
     """Tell whether every loop that uses a tile first assigns the iteration's own cell, and touches no other."""
-    for statement in (each for each in block if tile in each.variables):
+
+    def keeps_it(statement: Statement) -> bool:
         if is_spread(statement):
-            own = Cell(tile.type.cell, (tile, statement.counter))  # type: ignore[union-attr]
-            first = next((each for each in statement.body if tile in each.variables), None)
-            is_set = isinstance(first, Assign) and first.target == own and not first.operator
-            cells = {node for node in nodes_of([statement]) if isinstance(node, Cell) and node.args[0] is tile}
-            if not (is_set and isinstance(first, Assign) and tile not in first.value.variables and cells == {own}):
-                return False
-        elif any(tile in each.variables for each in statement.expressions) or not all(_stays_in_an_iteration(tile, inner) for inner in statement.blocks):
-            return False
-    return True
+            return _is_own_cell_set_first(tile, statement)
+        is_used_outside = any(tile in each.variables for each in statement.expressions)
+        return not is_used_outside and all(_stays_in_an_iteration(tile, inner) for inner in statement.blocks)
+
+    return all(keeps_it(each) for each in block if tile in each.variables)
+
+
+def without_constant_tiles(body: Block) -> Block:
+    """Write the constant itself wherever a nameless tile that only ever holds it is read."""
+    stored: dict[Expr, list[Assign]] = defaultdict(list)
+    for statement in walk(body):
+        if isinstance(statement, Assign) and (tile := root_variable(statement.target)) and is_tile_storage(tile.type):
+            stored[tile].append(statement)
+    constants = {
+        tile: first.value
+        for tile, (first, *others) in stored.items()
+        if isinstance(tile, Variable) and tile.is_temporary and isinstance(first.target, Cell)
+        if not (others or first.operator or first.value.variables)
+    }
+
+    def changed(node: Expr) -> Expr:
+        return constants.get(node.args[0], node) if isinstance(node, Cell) else node
+
+    fills = {stored[tile][0] for tile in constants}
+    body = map_statements(body, lambda each: [] if each in fills else [each])
+    return map_expressions(body, lambda value: rewritten(value, changed))
 
 
 def _tiles_of(body: Block) -> list[Variable]:
