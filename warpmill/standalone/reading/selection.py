@@ -59,6 +59,9 @@ def subscript(scope: Scope, node: ast.Subscript) -> Value:
     owner, *found = scope.values([node.value, *(end for own in ends for end in own if end)])
     if owner == Static(Builtin("adjoint")) and scope.adjoint:
         return scope.adjoint(found[0])
+    if len(found) == 1 and isinstance(found[0], Container):
+        axis = next(n for n, key in enumerate(written) if not isinstance(key, ast.Slice))
+        return scope.source.call(Builtin("tile_gather"), (owner, *found, bare(axis)), {}, scope)
     remaining = map(expression, found)
     given = [[next(remaining) if end else None for end in own] for own in ends]
     keys = [own[0] if len(own) == 1 and own[0] else Slice(*own) for own in given]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from warpmill.standalone.errors import UntranslatableError
+from warpmill.standalone.reading.arrays import from_the_start
 from warpmill.standalone.reading.builtins import type_given
 from warpmill.standalone.reading.constructors import filled
 from warpmill.standalone.reading.scope import Static, Value, expression
@@ -61,6 +62,19 @@ def _view(site: Site, t: Tile, offset: Value, shape: Value | None = None) -> Til
     if shape:
         return t.view(site.shape(shape), t.strides, site.offset(offset, len(t.shape)))
     return tile_of(t.select(site.scope, list(map(expression, items_of(offset)))))
+
+
+@builtin("tile_gather")
+def _gather(site: Site, t: Value, indices: Tile, axis: Value) -> Tile:
+    """Warp has no builtin of this name. It stands for `t[indices]` and `t[:, indices]`, which are copies."""
+    source, along = tile_of(t), site.scope.whole_number(axis)
+
+    def value_at(position: Position) -> Expr:
+        own = list(position.indices)
+        own[along] = from_the_start(indices[own[along]], source.shape[along])
+        return source[tuple(own)]
+
+    return computed(site.scope, "gathered", (*source.shape[:along], indices.count, *source.shape[along + 1 :]), value_at)
 
 
 @builtin("tile_assign")

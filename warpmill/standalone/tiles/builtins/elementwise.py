@@ -1,5 +1,6 @@
 """Apply operators and functions to every cell of a tile."""
 
+from warpmill.standalone.passes.inlining import is_trivial
 from warpmill.standalone.reading.builtins import type_given
 from warpmill.standalone.reading.operators import SYMBOLS
 from warpmill.standalone.reading.scope import Static, Value, expression
@@ -17,7 +18,7 @@ def _operand(site: Site, given: Value) -> Tile | Expr:
     if isinstance(given, Tile):
         return given
     value = expression(given)
-    return site.scope.reusable(value) if value.variables else value
+    return value if is_trivial(value) or not value.variables else site.scope.named(value, "operand")
 
 
 def _mapped(site: Site, function: str | Value, *given: Value) -> Tile:

@@ -20,6 +20,7 @@ from warpmill.standalone.tree.nodes import (
 from warpmill.standalone.tree.rewriting import map_blocks, renamed
 from warpmill.standalone.tree.statements import Comment, Evaluate, For, Loop, exits_of
 from warpmill.standalone.tree.storage import Storage, accesses_in
+from warpmill.standalone.tree.types import has_pointers
 from warpmill.standalone.writing.launch import THREAD
 
 
@@ -79,18 +80,16 @@ def _can_fuse(first: For, second: For, function: Block) -> bool:
 
 
 def _keeps_to_one_cell(iteration: Block, array: Storage, function: Block) -> bool:
-    """Tell whether an array is loaded and stored at just one place, which then belongs to that iteration."""
+    """Tell whether an array or a tile is read and written at just one place, which then belongs to that iteration."""
 
     def reaches_it(pointer: Expr) -> bool:
         return array in accesses_in((Evaluate(cell(pointer, ZERO)),), function).read
 
     nodes = list(nodes_of(iteration))
-    if is_tile_storage(array.variable.type) or any(
-        isinstance(node, Call) and node.function.reads_memory | node.function.writes_memory for node in nodes
-    ):
+    if any(has_pointers(arg.type) for node in nodes if isinstance(node, Call) for arg in node.args):
         return False
     cells = {node for node in nodes if isinstance(node, Cell) and reaches_it(node.args[0])}
-    return len(cells) == 1 and cells.pop().variables.isdisjoint(writes_of(iteration))
+    return len(cells) == 1 and (cells.pop().variables - {array.variable}).isdisjoint(writes_of(iteration))
 
 
 def _has_text(block: Block) -> bool:
