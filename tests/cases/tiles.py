@@ -6,6 +6,7 @@ M = 3
 N = 5
 WIDE = 300
 STEPS = 2
+UNLIMITED = wp.constant(wp.inf)
 
 
 @wp.func
@@ -61,7 +62,7 @@ def helpers(x: wp.array2d[float], y: wp.array2d[float], z: wp.array2d[float], pe
     row = wp.tile_load(x[i], shape=N)
     wp.tile_store(y[i], normalized(row) - row)
     copy_row(x[i], z[i])
-    wp.tile_atomic_add(peak, wp.tile_max(row))
+    wp.tile_atomic_add(peak, wp.tile_map(wp.min, wp.tile_max(row), UNLIMITED))
 
 
 @wp.kernel
@@ -78,7 +79,8 @@ def ranks(x: wp.array2d[float], table: wp.array[wp.vec3], gathered: wp.array2d[w
     keys = wp.tile_load(x[i], shape=N, storage="shared")
     order = wp.tile_arange(N, dtype=int, storage="shared")
     wp.tile_sort(keys, order)
-    wp.tile_store(gathered[i], wp.tile_load_indexed(table, order, shape=(N,)))
+    points = wp.tile_load_indexed(table, order, shape=(N,))
+    wp.tile_store(gathered[i], points[order])
 
 
 @wp.kernel

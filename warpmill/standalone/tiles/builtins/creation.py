@@ -74,7 +74,9 @@ def _gather(site: Site, t: Value, indices: Tile, axis: Value) -> Tile:
         own[along] = from_the_start(indices[own[along]], source.shape[along])
         return source[tuple(own)]
 
-    return computed(site.scope, "gathered", (*source.shape[:along], indices.count, *source.shape[along + 1 :]), value_at)
+    return computed(
+        site.scope, "gathered", (*source.shape[:along], indices.count, *source.shape[along + 1 :]), value_at
+    )
 
 
 @builtin("tile_assign")
