@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-import re
 import subprocess
 from pathlib import Path
 
