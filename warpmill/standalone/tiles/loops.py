@@ -15,7 +15,9 @@ from warpmill.standalone.tree.types import INT, Buffer, Type
 from warpmill.standalone.writing.launch import BLOCK_SIZE, THREAD
 
 Shape = tuple[Expr, ...]
-ZERO, ONE, TWO = map(integer, (0, 1, 2))
+ZERO: Expr = integer(0)
+ONE: Expr = integer(1)
+TWO: Expr = integer(2)
 IS_FIRST_THREAD = binary("==", THREAD, ZERO)
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
@@ -34,6 +35,7 @@ from warpmill.standalone.tree.statements import Comment
 
 NO_GRADIENT = "tile kernels get no backward pass"
 _MOST_THREADS = 256
+_COMMENT_WIDTH = 100
 _REFUSED = {
     "tile_bvh": "a BVH", "tile_mesh": "a mesh", "tile_stack": "a tile stack", "tile_fft": "a Fourier transform",
     "tile_ifft": "a Fourier transform",
@@ -41,7 +43,7 @@ _REFUSED = {
 
 
 class _TileInHelperError(Exception):
-    """A helper uses tiles. On a GPU its body then stands in the kernel, where its barriers can be placed."""
+    """A helper uses tiles. Its body then stands in the caller, where its tiles and barriers can be placed."""
 
 
 class TileSource(AuthorSource):
@@ -92,7 +94,8 @@ class TileSource(AuthorSource):
         if any(isinstance(each, Pattern) and each.kind == "ref" for each in annotations):
             raise UntranslatableError("a helper with tiles that takes a reference")
         summary = (*docstring_lines(definition), *self.comments.heading(definition))[:1]
-        caller.emit(Comment(": ".join((definition.name, *summary))))
+        title = ": ".join((definition.name.rpartition("__locals__")[2], *summary))
+        caller.emit(*map(Comment, textwrap.wrap(title, _COMMENT_WIDTH)))
         scope, values = Scope(self, evaluate), {name: self._default(given, caller) for name, given in bound.items()}
         assigned = {
             each.id

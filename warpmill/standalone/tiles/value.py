@@ -111,7 +111,8 @@ class Tile(Container):
             if isinstance(key, Expr):
                 start.append(from_the_start(key, length))
                 continue
-            chosen = range(number(length))[slice(*(end and scope.whole_number(end) for end in key))]
+            ends = [None if end is None else scope.whole_number(end) for end in key]
+            chosen = range(number(length))[slice(*ends)]
             start.append(integer(chosen.start))
             shape.append(length if len(chosen) == number(length) else integer(len(chosen)))
             strides.append(product_of_integers(integer(chosen.step), stride))

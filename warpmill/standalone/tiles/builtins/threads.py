@@ -14,7 +14,9 @@ from warpmill.standalone.tree.nodes import Constant, Expr, Variable
 from warpmill.standalone.tree.statements import Assign
 from warpmill.standalone.tree.types import INT, Tensor, tensor
 
-DEPENDS_ON_THE_BLOCK = "its results depend on the size of its block, and can be checked only for a block of one thread"
+DEPENDS_ON_THE_BLOCK = (
+    "its results may depend on the size of its block, and can be checked only for a block of one thread"
+)
 _BLOCK_THREADS = Constant(
     INT, name="BLOCK_THREADS", value=ONE, is_authors=True, comments=("On the CPU, a block is one thread.",)
 )

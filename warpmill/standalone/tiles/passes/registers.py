@@ -47,7 +47,7 @@ def without_constant_tiles(body: Block) -> Block:
     for statement in walk(body):
         if isinstance(statement, Assign) and (tile := root_variable(statement.target)) and is_tile_storage(tile.type):
             stored[tile].append(statement)
-    constants = {
+    constants: dict[Expr, Expr] = {
         tile: first.value
         for tile, (first, *others) in stored.items()
         if isinstance(tile, Variable) and tile.is_temporary and isinstance(first.target, Cell)
