@@ -20,7 +20,7 @@ def normalized(row: wp.tile[float, N]):
     squares = wp.tile_map(wp.mul, row, row)
     length = wp.tile_map(wp.sqrt, wp.tile_sum(squares))
     row = wp.tile_map(wp.div, row, wp.tile_broadcast(length, shape=(N,)))
-    return row
+    return row  # noqa: RET504  (assigning to a parameter is what is tested)
 
 
 @wp.func
