@@ -65,7 +65,7 @@ def bases_of(
     return {
         row.kernel_id: Basis(
             cases=StoredCases(row.test_case, row.other_cases or ""),
-            has_backward=row.backward_check != Verdict.NO_BACKWARD,
+            backward_check=row.backward_check,
             on_gpu=row.on_gpu,
         )
         for row in connection.execute(query)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.cases.standalone_texts import PULL, PULL_CODE
+from tests.support.kernels import kernel_source
 from tests.support.standalone import code_for
 from warpmill.checking.oracle import oracle_for
 from warpmill.checking.oracles import Oracles
@@ -82,7 +83,7 @@ def results(compiler):
     translators = {name: translator for name, (translator, *_) in TRANSLATORS.items()}
     translators["swells"] = lambda **_: bytearray(2**34)
     kernels = {name: describe(f'"""{name}"""\n{PULL}') for name in translators}
-    basis, results = Basis(cases=oracle_for(PULL).stored, has_backward=True, on_gpu=False), Results()
+    basis, results = Basis(cases=oracle_for(PULL).stored, backward_check="passed", on_gpu=False), Results()
     with pytest.MonkeyPatch.context() as patch, closing(Oracles(1024)) as oracles:
         patch.setattr(step, "translate", lambda module, _, **how: translators[module.tree.body[0].value.value](**how))
         patch.setattr(step, "_TRANSLATOR_SECONDS", 0.1)
@@ -102,3 +103,18 @@ def test_only_what_ran_and_passed_is_kept(results, name):
 
 def test_the_memory_limit_leaves_no_result(results):
     assert results.keys() == TRANSLATORS.keys()
+
+
+def test_an_edge_at_which_warp_is_wrong_too_is_no_fault_of_the_translator(compiler):
+    source = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = 0.0 if x[i] == 0.0 else wp.sin(x[i])")
+    kernel, found = describe(source), {}
+    for verdict in ("mismatch", "passed"):
+        basis, results = Basis(cases=oracle_for(source).stored, backward_check=verdict, on_gpu=False), Results()
+        with closing(Oracles(1024)) as oracles:
+            step.add_standalone([kernel], {kernel.id: basis}, CheckRequest(target=CPU), compiler, oracles, results)
+        (result,) = results.standalone
+        found[verdict] = (result.code.backward, result.failed, result.detail[:35])
+    assert found == {
+        "mismatch": (None, False, "backward: at an edge the chain rule"),
+        "passed": (None, True, "backward: it is wrong: where `x` is"),
+    }

@@ -44,7 +44,9 @@ def test_every_kernel_passes_on_the_cpu(compiler):
 def test_every_kernel_passes_as_cuda_and_fails_without_any_one_of_its_barriers(compiler):
     right = [(name, code_of(name)) for name in FOR_ANY_BLOCK]
     wrong = [
-        (name, code) for name in ("product", "ranks", "transposed_in_place") for code in without_each_barrier(name)
+        (name, code)
+        for name in ("product", "ranks", "transposed_in_place", "scans")
+        for code in without_each_barrier(name)
     ]
     verdicts = check_texts(compiler, CUDA, [(SOURCES[name], cases_of(name), code) for name, code in right + wrong])
     assert dict(zip(FOR_ANY_BLOCK, verdicts, strict=False)) == dict.fromkeys(FOR_ANY_BLOCK, Verdicts(forward=True))

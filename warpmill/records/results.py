@@ -142,8 +142,13 @@ class Basis:
     """What the check of a row's standalone code takes from a check in which the row passed forward."""
 
     cases: StoredCases
-    has_backward: bool
+    # The verdict on Warp's own gradient.
+    backward_check: str
     on_gpu: bool
+
+    @property
+    def has_backward(self) -> bool:
+        return self.backward_check != Verdict.NO_BACKWARD
 
     @classmethod
     def of(cls, check: Check) -> "Basis | None":
@@ -151,7 +156,7 @@ class Basis:
             return None
         return cls(
             cases=StoredCases(check.test_case, check.other_cases),
-            has_backward=check.backward_check != Verdict.NO_BACKWARD,
+            backward_check=check.backward_check,
             on_gpu=check.backend == GPU.name,
         )
 

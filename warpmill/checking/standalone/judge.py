@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from warpmill.checking.launches.plan import EDGES
 from warpmill.checking.oracle import Oracle, circumstances
 from warpmill.checking.standalone.marshal import PlainMarshal, bound
 from warpmill.compiler.launch import SHARED_MEMORY, Launch, LaunchResult
@@ -29,6 +30,8 @@ class Verdicts:
     launched: bool = False
     # Why the first text that did not pass could not be tested, which is no fault of that text.
     untested: str | None = None
+    # Whether the failure is on a launch at the edges, which come after all others.
+    at_an_edge: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +81,8 @@ def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) 
         launches = [marshal.plain_launch(kernels["forward"].bindings, backward) for marshal in marshals]
     except UnsupportedError as error:
         return Verdicts(untested=str(error))
+    # On the host a thread sees all that lower ones have stored. In the other order, a missing barrier shows.
+    launches = [replace(each, backwards=n % 2 == 1 and not each.in_order) for n, each in enumerate(launches)]
     functions = {direction: kernel.function for direction, kernel in kernels.items()}
     return Runnable(text=Standalone(parts=parts, functions=functions), launches=launches, at_best=at_best)
 
@@ -112,5 +117,6 @@ def judge(oracle: Oracle, results: Sequence[LaunchResult], at_best: Verdicts) ->
     for direction in ("forward", "backward"):
         for marshal, case, result in zip(marshals, oracle.cases, results, strict=True):
             if failure := _failure(oracle, marshal, case, result, direction):
-                return Verdicts(forward=direction == "backward", failure=f"it is wrong: {failure}", launched=True)
+                wrong = Verdicts(failure=f"it is wrong: {failure}", launched=True, at_an_edge=case.kind == EDGES)
+                return replace(wrong, forward=direction == "backward")
     return at_best

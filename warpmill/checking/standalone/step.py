@@ -14,7 +14,7 @@ from warpmill.compiler.standalone import first_error
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.results import Basis, CheckRequest, Results, StandaloneResult
 from warpmill.records.standalone import StandaloneCode
-from warpmill.records.states import Step
+from warpmill.records.states import Step, Verdict
 from warpmill.records.targets import Target
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.translate import PLAIN, Caution, translate
@@ -22,6 +22,8 @@ from warpmill.system.bounded import OverLimitError
 
 # Of CPU time, so that a busy machine does not reach it. A translation takes milliseconds.
 _TRANSLATOR_SECONDS = 30.0
+# As where the author's branch for a zero angle returns a constant, though the function has a slope there.
+_NO_CHAIN_RULE = "at an edge the chain rule through this source is wrong, for Warp as for the translation"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,8 @@ def _result(kernel_id: str, basis: Basis, draft: Draft, attempt: Attempt | None)
             lack, failed = verdicts.untested, False
         elif verdicts.failure and code and draft.doubt and verdicts.launched:
             lack = draft.doubt
+        elif code and verdicts.at_an_edge and basis.backward_check == Verdict.MISMATCH:
+            lack = _NO_CHAIN_RULE
         elif verdicts.failure:
             kind, _, particulars = verdicts.failure.partition(": ")
             lack, failed = f"{kind}: {first_error(particulars)}", True

@@ -1,11 +1,12 @@
 """Build the arithmetic of a derivative, simplified as a person would write it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 
 from warpmill.standalone.tree.building import binary, is_zero, literal, negative, zero
 from warpmill.standalone.tree.nodes import Call, Construct, Expr, Field, Item, Literal, Operation, Origin
-from warpmill.standalone.tree.types import Struct, has_floats, is_scalar, members, tensor
+from warpmill.standalone.tree.types import Struct, Tensor, has_floats, is_scalar, members, tensor
 
 
 def _unsigned(value: Expr) -> tuple[bool, Expr]:
@@ -36,38 +37,46 @@ def plus(a: Expr, b: Expr) -> Expr:
     return binary("-", a, b_rest) if b_is_negated else binary("-", b, a_rest) if a_is_negated else binary("+", a, b)
 
 
-def total(terms: Sequence[Expr]) -> Expr:
-    return reduce(plus, terms)
-
-
-def _factors(value: Expr) -> list[Expr]:
-    """Split a product into the numbers that it multiplies, and at most one vector or matrix."""
+def factors_of(value: Expr) -> tuple[float, list[Expr]]:
+    """Split a product into its constant factor and the others: numbers, and at most one vector or matrix."""
+    if isinstance(value, Literal):
+        return value.value, []
     if isinstance(value, Operation) and value.operator == "*" and any(is_scalar(arg.type) for arg in value.args):
-        return [factor for arg in value.args for factor in _factors(arg)]
+        (a, first), (b, second) = map(factors_of, value.args)
+        return a * b, first + second
     is_negated, rest = _unsigned(value)
-    return [literal(-1, tensor(value.type).scalar), *_factors(rest)] if is_negated else [value]
+    coefficient, factors = factors_of(rest) if is_negated else (-1, [value])
+    return -coefficient, factors
+
+
+def product(coefficient: float, factors: Sequence[Expr], type_: Tensor) -> Expr:
+    """Write a product with its constant first, and its vector or matrix last."""
+    if coefficient == 0:
+        return zero(type_)
+    # Rounded, so that 0.1 * 3 is not written with seventeen digits.
+    size = literal(float(f"{abs(coefficient):.15g}"), type_.scalar)
+    ordered = sorted(factors, key=lambda each: not is_scalar(each.type))
+    result = reduce(lambda a, b: binary("*", a, b), ordered if size.value == 1 and ordered else [size, *ordered])
+    return negative(result) if coefficient < 0 else result
 
 
 def times(a: Expr, b: Expr) -> Expr:
-    product = binary("*", a, b)
+    written = binary("*", a, b)
     if is_zero(a) or is_zero(b):
-        return zero(product.type)
-    if not (is_scalar(a.type) or is_scalar(b.type)):
-        return product
-    coefficient, others = 1.0, list[Expr]()
-    for factor in (factor for arg in product.args for factor in _factors(arg)):
-        if isinstance(factor, Literal):
-            coefficient *= factor.value
-        else:
-            others.append(factor)
-    # Rounded, so that 0.1 * 3 is not written with seventeen digits.
-    size = literal(float(f"{abs(coefficient):.15g}"), tensor(product.type).scalar)
-    factors = [
-        *([size] if size.value != 1 or not others else []),
-        *sorted(others, key=lambda each: not is_scalar(each.type)),
-    ]
-    result = reduce(lambda left, right: binary("*", left, right), factors)
-    return negative(result) if coefficient < 0 else result
+        return zero(written.type)
+    return product(*factors_of(written), tensor(written.type)) if is_scalar(a.type) or is_scalar(b.type) else written
+
+
+def total(terms: Sequence[Expr]) -> Expr:
+    """Add terms up. Those that differ only in a constant factor become one."""
+    if len(terms) == 1:
+        return terms[0]
+    alike: dict[frozenset[tuple[Expr, int]], tuple[float, list[Expr]]] = {}
+    for coefficient, factors in map(factors_of, terms):
+        key = frozenset(Counter(factors).items())
+        so_far, first_factors = alike.get(key, (0.0, factors))
+        alike[key] = so_far + coefficient, first_factors
+    return reduce(plus, (product(*term, tensor(terms[0].type)) for term in alike.values()))
 
 
 def over(a: Expr, b: Expr) -> Expr:

@@ -1,13 +1,14 @@
 """The chain rule: pass the gradient of an expression on to the variables and cells that it reads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.gradient.activity import closed_form
-from warpmill.standalone.gradient.algebra import minus, over, part_of, simplified, times, total
+from warpmill.standalone.gradient.algebra import factors_of, minus, over, part_of, product, simplified, times, total
 from warpmill.standalone.gradient.sweep import Sweep
 from warpmill.standalone.reading.library import library_call
 from warpmill.standalone.tree.building import call, choice, field, integer, is_zero, item, literal, logical_not, zero
@@ -30,6 +31,8 @@ from warpmill.standalone.tree.statements import Assign, Evaluate
 from warpmill.standalone.tree.storage import cell_of
 from warpmill.standalone.tree.temporaries import name_of
 from warpmill.standalone.tree.types import Struct, is_scalar, members, tensor
+
+_MOST_FACTORS = 3
 
 
 class Role(Enum):
@@ -120,15 +123,24 @@ class ChainRule:
         else:
             self._through(value, seed, result or value)
 
-    def _shared(self, value: Expr, seed: Expr) -> Expr:
+    def _shared(self, value: Expr, seed: Expr, operands: Iterable[Expr] = ()) -> Expr:
         """Name a gradient that several operands need."""
-        several = sum(map(self._sweep.activity.is_active, value.args)) > 1
+        several = sum(map(self._sweep.activity.is_active, operands or value.args)) > 1
         return self._sweep.reusable(seed, f"d_{name_of(value)}") if several else seed
+
+    def _is_short_product(self, value: Expr) -> bool:
+        """Tell whether each factor's gradient may be written as the product of all the others."""
+        return sum(map(self._sweep.activity.is_active, set(factors_of(value)[1]))) <= _MOST_FACTORS
 
     def _through(self, value: Expr, seed: Expr, result: Expr) -> None:
         match value:
-            case Operation(operator="*", args=(a, b)) if a == b and is_scalar(a.type):
-                self.propagate(a, times(times(literal(2, tensor(a.type)), a), seed))
+            case Operation(operator="*") if is_scalar(value.type) and self._is_short_product(value):
+                coefficient, factors = factors_of(value)
+                seed = self._shared(value, seed, set(factors))
+                for factor, power in Counter(factors).items():
+                    others = list(factors)
+                    others.remove(factor)
+                    self.propagate(factor, times(product(coefficient * power, others, tensor(value.type)), seed))
             case Operation(operator="*", args=(a, b)) if a.type == b.type and tensor(a.type).kind == "transform":
                 self.propagate(library_call("transform_multiply", a, b), seed)
             case Operation():

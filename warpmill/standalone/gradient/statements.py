@@ -172,8 +172,7 @@ class Reverser:
         elif not sweep.activity.is_active(operand):
             return
         elif atomic.kind in ("add", "sub"):
-            seed = Variable(place.type, name=name)
-            sweep.emit(Assign(seed, sweep.adjoint(place)))
+            seed = sweep.named(sweep.adjoint(place), name)
         else:
             # The gradient goes to the operand that the cell was left with.
             seed = self._where_equal(place, operand, name)

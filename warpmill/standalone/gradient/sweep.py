@@ -180,9 +180,18 @@ class Sweep:
                 side()
             sides.append((code, self.seeded))
         self.seeded = sides[0][1] | sides[1][1]
-        for code, own in sides:
+        for (code, own), (other, _) in zip(sides, reversed(sides), strict=True):
             untouched = {each for each in self.seeded - own - before if self.adjoints[each] not in writes_of(code)}
             self.emit(*self.cleared(untouched))
+            other[:] = list(_without_first_clearing(other, {self.adjoints[each] for each in untouched}))
             code += self.cleared(self.seeded - own - untouched)
 
         self.emit_as_is([If(substituted(test, self.versions), tuple(sides[0][0]), tuple(sides[1][0]))])
+
+
+def _without_first_clearing(code: list[Statement], cleared: set[Variable]) -> Iterator[Statement]:
+    """Leave out the statements that clear a gradient which is known to be zero."""
+    for statement in code:
+        if not (isinstance(statement, Assign) and statement.defined in cleared and is_zero(statement.value)):
+            yield statement
+            cleared = cleared - statement.writes

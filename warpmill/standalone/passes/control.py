@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from warpmill.standalone.tree.building import binary, logical_not
+from warpmill.standalone.tree.building import binary, is_zero, logical_not
 from warpmill.standalone.tree.nodes import Block, Operation, Statement, writes_of
 from warpmill.standalone.tree.rewriting import map_blocks, map_statements
 from warpmill.standalone.tree.statements import Assign, Continue, Exit, If, Loop, Return, always_exits, code_of
@@ -43,8 +43,23 @@ def tidy_branches(block: Block, leave: Exit | None) -> Block:
     return tuple(tidied)
 
 
+def _as_a_chain(orelse: Block) -> Block:
+    """Move the zeros that an `else` starts with into its only branch, so that it can be an `else if`."""
+    match orelse:
+        case (*zeros, If() as inner) if zeros and all(
+            isinstance(each, Assign) and is_zero(each.value) for each in zeros
+        ):
+            if inner.test.reads.isdisjoint(writes_of(zeros)) and not inner.test.reads_memory:
+                return (If(inner.test, (*zeros, *inner.body), (*zeros, *inner.orelse)),)
+    return orelse
+
+
 def _tidy_branch(branch: If, leave: Exit | None) -> Block:
-    test, (body, orelse) = branch.test, (tidy_branches(block, leave) for block in branch.blocks)
+    test, body = branch.test, tidy_branches(branch.body, leave)
+    # Only before the last cleaning, which drops the zeros that are then overwritten.
+    orelse = tidy_branches(branch.orelse if leave or not body else _as_a_chain(branch.orelse), leave)
+    if leave and not orelse and len(logical_not(test).nodes) <= len(test.nodes):
+        test, body, orelse = logical_not(test), (), body
     if not body and leave and sum(len(each.statements) for each in orelse) >= _WORTH_A_GUARD:
         return (If(test, (Return() if isinstance(leave, Return) else Continue(),)), *orelse)
     if always_exits(body):

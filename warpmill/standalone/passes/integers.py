@@ -136,6 +136,8 @@ class _Integers:
         match value:
             case Operation(operator="neg"):
                 return True
+            case Operation(operator="-", args=(position, _)) if (constant_value(position) or 0) < 0:
+                return True
             case Operation(operator="-", args=(position, _)) if constant_value(position) is None:
                 has_length = any(isinstance(each, Variable) and each.is_temporary for each in self.sources(position))
                 return not has_length and self.least(position) > -math.inf and self.least(value) < 0

@@ -28,6 +28,7 @@ from warpmill.standalone.tree.types import (
     Pointer,
     Tensor,
     Type,
+    is_integer,
     is_narrow_float,
     is_narrow_integer,
     tensor,
@@ -226,6 +227,8 @@ class ExpressionWriter:
             if precedence >= Precedence.SUM or (operator_of(args[0]) == operator and operator in "&|^")
             else tighter
         )
+        if operator == "*" and operator_of(args[0]) in ("%", "/") and is_integer(value.type):
+            first = tighter
         left, right = (
             self.text(arg, least, wraps or (isinstance(arg, Literal) and isinstance(value, Operation)))
             for arg, least in zip(args, (first, tighter), strict=True)
