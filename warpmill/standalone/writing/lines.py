@@ -1,21 +1,19 @@
 """Break long lines where a person would: between arguments, or before the operator that binds least."""
 
 import re
+from itertools import accumulate, repeat
 
 WIDTH = 120
 INDENT = "    "
 # From the best place to break to the worst. The break comes after a comma, and before an operator.
 _BREAKS = [re.compile(pattern) for pattern in (", ", r" [?:] ", r" \|\| ", " && ", r" [|^&] ", " [-+] ", " [*/] ")]
+# An index is broken last of all.
+_NESTING = {"(": 1, ")": -1, "{": 1, "}": -1, "[": 100, "]": -100}
 
 
 def _depths(line: str) -> list[int]:
-    depths, depth = [], 0
-    for character in line:
-        depth -= character in ")]}"
-        depths.append(depth)
-        # An index is broken last of all.
-        depth += {"(": 1, "{": 1, "[": 100}.get(character, 0) - 99 * (character == "]")
-    return depths
+    """Return how deep in brackets each character is."""
+    return list(accumulate(map(_NESTING.get, line, repeat(0))))
 
 
 def wrapped(line: str, continuation: str | None = None) -> list[str]:

@@ -211,7 +211,7 @@ class _Writer:
         body = lowered(
             without_idle_exits(inline_temporaries(function.body, params, with_effects=True), Return), self._target
         )
-        used = {name for node in (*params, *nodes_of(body)) for name in self._needs(node)}
+        used = {name for node in dict.fromkeys((*params, *nodes_of(body))) for name in self._needs(node)}
         self._type(function.result)
         for callee in function.native_calls:
             self._function(callee)

@@ -1,5 +1,7 @@
 """The names of types in C++, and the definitions of those that C++ lacks."""
 
+from functools import cache
+
 from warpmill.standalone.tree.types import Tensor, item_type, quaternion, vector
 
 # By NumPy's name: the name in C++, and the suffix of a vector of such numbers, which is Warp's.
@@ -54,6 +56,7 @@ struct bfloat16 {
 };"""
 
 
+@cache
 def name_of_tensor(type_: Tensor) -> str:
     number, suffix = _NUMBERS[type_.dtype.name]
     match type_.kind:
