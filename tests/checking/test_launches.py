@@ -60,6 +60,12 @@ def test_a_gradient_at_zero_is_expected_only_where_the_result_is_smooth(formula,
         assert case.expected_grads["x"][thread] == pytest.approx(slope * case.output_grads["y"][thread], 1e-4)
 
 
+def test_a_sharp_curve_does_not_loosen_a_gradient_at_an_edge():
+    case, thread = threads_at(cases_of("edges", FLOATS, "y[i] = x[i] + 20.0 * x[i] * x[i]"), "`x` is 0")[0]
+    # The two sides' slopes differ by 3e-4, which counts once, and ten times at an edge.
+    assert case.atols["expected_grads"]["x"][thread] <= 6e-3 * abs(case.output_grads["y"][thread])
+
+
 def test_no_edge_breaks_an_assert_or_gives_a_result_that_is_not_finite():
     guarded = cases_of("edges", FLOATS, "assert x[i] > 0.0", "y[i] = x[i] * x[i]")
     assert threads_at(guarded, "`x` is large") and all((case.args["x"] > 0).all() for case in guarded)
@@ -96,7 +102,10 @@ def test_the_layout_has_strided_arrays_that_are_longer_and_not_square():
     assert (case.expected["y"][: case.dim[0]] == 2 * case.args["x"][: case.dim[0]]).all()
 
 
-@pytest.mark.parametrize(("formula", "launches"), [("2.0 * x[i]", 1), ("x[i] * x[x.shape[0] - 1]", 2)])
+@pytest.mark.parametrize(
+    ("formula", "launches"),
+    [("2.0 * x[i]", 1), ("x[i] * x[x.shape[0] - 1]", 2), ("x[i] * x[-1]", 2), ("x[i] * x[::-1][0]", 2)],
+)
 def test_the_searched_inputs_are_strided_too_where_longer_arrays_change_the_results(formula, launches):
     oracle = oracle_for(kernel_source(FLOATS, f"y[i] = {formula}"))
     layouts, searched = [case for case in oracle.cases if case.kind == "layout"], oracle.case.expected["y"]

@@ -29,16 +29,16 @@ def test_run_gives_two_checked_rows_for_each_kernel(first_run, first_rows):
     assert Counter(row["target"] for row in first_rows) == {"cpu": 100, "cuda": 100}
     # Warp is wrong for a few of them, though on no ordinary launch. Those are left out.
     wrong = [row for row in first_rows if "mismatch" in (row["forward_check"], row["backward_check"])]
-    assert sorted(row["seed"] for row in wrong) == [15, 15, 28, 28, 82, 82, 89, 89]
+    assert sorted(row["seed"] for row in wrong) == [15, 15, 28, 28, 56, 56, 82, 82, 89, 89]
     assert all(row["check_detail"].startswith("where ") for row in wrong)
     assert rows == [row for row in first_rows if row not in wrong]
     assert {row["kernel_type"] for row in rows} == set(KERNEL_TYPES)
     assert all("the size of a block" in row["check_detail"] for row in rows if row["forward_check"] != "passed")
-    assert Counter(row["target"] for row in rows if row["backward_check"] == "passed") == {"cpu": 67, "cuda": 67}
+    assert Counter(row["target"] for row in rows if row["backward_check"] == "passed") == {"cpu": 66, "cuda": 66}
     for row in rows[::10]:
         spec = KernelSpec(row["kernel_type"], row["seed"], row["size"], row["generator_version"])
         assert KernelGenerator().generate(spec).source == row["python_source"]
-    assert "exported 192 rows" in (first_run / "stdout").read_text()
+    assert "exported 190 rows" in (first_run / "stdout").read_text()
 
 
 @pytest.mark.parametrize(

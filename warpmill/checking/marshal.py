@@ -40,6 +40,7 @@ def cell_size(type_: Array) -> int:
     return _layout(type_.cell).itemsize
 
 
+@lru_cache(maxsize=1024)
 def _struct_bytes(layout: np.dtype[Any], *values: object) -> bytes:
     """Pack a struct's fields, with zeros between them so that the same launch always has the same bytes."""
     packed = bytearray(layout.itemsize)

@@ -39,6 +39,8 @@ def largest_in_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
 
     The result is capped at a multiple of its own size, or of `least`, since components may be in different units.
     """
+    if sizes.ndim == leaf.rank:
+        return sizes
     largest = sizes.max(axis=tuple(range(leaf.rank, sizes.ndim)), keepdims=True)
     return np.asarray(np.minimum(largest, _MAX_CELL_FACTOR * np.maximum(sizes, least)))
 
@@ -50,8 +52,9 @@ def tolerance(leaf: Leaf, base: Data, noise: Data, margin: float) -> Data:
 
 def typical_size(sizes: Data, default: float = 1.0) -> float:
     """Return the median of the sizes above zero, capped at 1 so that large cells do not loosen the others."""
-    sizes = sizes[sizes > 0]
-    return min(1.0, float(np.median(sizes))) if sizes.size else default
+    # On so few numbers, this is several times faster than `np.median`.
+    sizes = np.sort(sizes[sizes > 0])
+    return min(1.0, float(sizes[(sizes.size - 1) // 2] + sizes[sizes.size // 2]) / 2) if sizes.size else default
 
 
 def rounded_up(tolerances: Data) -> Data:
@@ -102,7 +105,7 @@ def _wrong(got: Data, wanted: Data, rtol: float, atol: Data | None) -> Data:
 
 def _mismatch(role: str, array: str, got: Data, wanted: Data, rtol: float, atol: Data | None) -> Mismatch | None:
     wrong = _wrong(got, wanted, rtol, atol)
-    if not wrong.any():
+    if not np.count_nonzero(wrong):
         return None
     index = tuple(int(n) for n in np.argwhere(wrong)[0])
     return Mismatch(

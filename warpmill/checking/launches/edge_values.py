@@ -92,17 +92,18 @@ def _alone(leaf: Leaf, usual: Data, random: Random) -> list[Edge]:
 def _like(usual: Data, values: Data | float) -> Data:
     """Give values an argument's shape and type. Floats keep four digits, so that they are short as text."""
     if is_float(usual.dtype):
-        unit = 10.0 ** (np.floor(np.log10(np.where(values == 0, 1, np.abs(values)))) - 3)
-        values = np.round(values / unit) * unit
-    return np.broadcast_to(values, usual.shape).astype(usual.dtype)
+        unit = 10.0 ** (np.floor(np.log10(np.abs(values) + (values == 0))) - 3)
+        values = np.rint(values / unit) * unit
+    return np.full(usual.shape, values, usual.dtype)
 
 
 def _together(leaves: Sequence[Leaf], args: Arrays) -> Iterator[Edge]:
     """Yield edges at which several arguments are at rest: all of them, and then all but one."""
     floats = [leaf for leaf in leaves if leaf.type.is_float]
+    at_rest = {leaf.path: _like(args[leaf.path], _at_rest(leaf.type)[1]) for leaf in floats}
     for spared in (None, *floats[:_MOST_SPARED]):
         if len(resting := [leaf for leaf in floats if leaf is not spared]) > 1:
-            values = {leaf.path: _like(args[leaf.path], _at_rest(leaf.type)[1]) for leaf in resting}
+            values = {leaf.path: at_rest[leaf.path] for leaf in resting}
             yield Edge(f"{_named(resting)} are at rest: zero, or the identity", values, only_if_special=bool(spared))
 
 
@@ -127,11 +128,11 @@ def _ties(leaves: Sequence[Leaf], args: Arrays, constants: Sequence[float]) -> I
     # The largest cell, since a tie of two zeros is another edge.
     common = {path: data[np.abs(data).reshape(len(data), -1).sum(axis=1).argmax()] for path, data in cells.items()}
     for leaf in (leaf for leaf in floats if leaf.rank):
-        same = np.broadcast_to(common[leaf.path], args[leaf.path].shape)
+        same = np.full(args[leaf.path].shape, common[leaf.path])
         yield Edge(f"the cells of `{leaf.path}` are equal", {leaf.path: same}, only_if_special=True)
     for a, b in combinations(floats, 2):
         if a.type == b.type:
-            values = {leaf.path: np.broadcast_to(common[a.path], args[leaf.path].shape) for leaf in (a, b)}
+            values = {leaf.path: np.full(args[leaf.path].shape, common[a.path]) for leaf in (a, b)}
             yield Edge(f"`{a.path}` equals `{b.path}`", values, only_if_special=not a.type.shape)
     for number in constants[:_MOST_CONSTANTS]:
         for leaf in (leaf for leaf in floats if not leaf.type.shape):

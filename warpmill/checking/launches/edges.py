@@ -32,22 +32,23 @@ def edge_cases(module: Module, ordinary: Case, base: Candidate, random: Random, 
     edges = _edges(module, base, random)
     if not edges:
         return
-    start, cost, count = module.work_left, 0.0, 0
+    start = module.work_left
     screening = Screening(module, base, edges)
-    for plan in screening.plans():
+    for count, plan in enumerate(screening.plans(), 1):
         before = module.work_left
-        if count and start - before + count * _WORK_OF_A_LAUNCH + cost > budget:
-            return
         try:
             candidate, words = screening.candidate(plan, random)
             case = case_at_edges(module, candidate, random, with_gradient=bool(ordinary.expected_grads))
         except OutOfWorkError:
             return
         except UnsupportedError:
-            continue
-        finally:
-            cost, count = before - module.work_left, count + 1
-        yield replace(case, edges=words)
+            pass
+        else:
+            yield replace(case, edges=words)
+        # The next launch will cost about as much as this one.
+        spent, cost = start - module.work_left, before - module.work_left
+        if spent + count * _WORK_OF_A_LAUNCH + cost > budget:
+            return
 
 
 def _is_shared(base: Candidate, leaf: Leaf) -> bool:

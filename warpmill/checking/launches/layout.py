@@ -90,9 +90,12 @@ def _lengthened(
 
     # The new cells repeat old ones, so that they too hold valid indices and matrices.
     args = padded(ordinary.args, {path: np.resize(ordinary.args[path], shape) for path, shape in wanted.items()})
-    candidate = candidate_of(module, ordinary.with_args(args))
-    if not _does_the_same(base, candidate):
-        return best_case(module, [candidate], random), False
+    # A kernel that never learns an array's length cannot do anything else, and need not be run.
+    candidate = base
+    if base.memory.measured or base.memory.counted_from_an_end or module.uses_tiles or ordinary.aliases:
+        candidate = candidate_of(module, ordinary.with_args(args))
+        if not _does_the_same(base, candidate):
+            return best_case(module, [candidate], random), False
     zeros = dict.fromkeys(wanted, 0.0)
     case = replace(
         ordinary,

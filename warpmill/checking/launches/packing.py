@@ -6,19 +6,26 @@ Nobody reads these, so arrays are kept as their bytes. That is ten times faster 
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
 from warpmill.reference.case import Case
-from warpmill.reference.machine.types import Data
+from warpmill.reference.machine.types import Data, DType
 
 _ARRAY = "$array"
 
 
+@cache
+def _name_of(dtype: DType) -> str:
+    """NumPy works a type's name out anew each time, which takes longer than packing the array."""
+    return dtype.name
+
+
 def _packed(array: Data) -> dict[str, object]:
-    return {_ARRAY: (array.dtype.name, array.shape, b64encode(array.tobytes()).decode())}
+    return {_ARRAY: (_name_of(array.dtype), array.shape, b64encode(array.tobytes()).decode())}
 
 
 def _unpacked(value: dict[str, Any]) -> object:

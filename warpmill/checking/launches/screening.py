@@ -13,7 +13,7 @@ from warpmill.reference.case import Arrays
 from warpmill.reference.inputs.candidates import Batch, Candidate, run_like
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import DEGENERATE, MAX_ITERATIONS, NOT_FINITE, Mode
+from warpmill.reference.machine.lanes import DEGENERATE, MAX_ITERATIONS, NOT_FINITE, Mode, any_of
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import Data, UnsupportedError, float_limits, is_float
 
@@ -48,9 +48,9 @@ def _faulty(module: Module, memory: Memory, base: Candidate) -> Data:
 def _with_neighbours(data: Data, random: Random) -> Data:
     """Make three trials of an argument: itself and, if it has floats, two that lie just off it on opposite sides."""
     if not is_float(data.dtype):
-        return np.stack([data] * 3)
+        return np.repeat(data[None], 3, axis=0)
     step = max(_NEIGHBOUR, 2 * float_limits(data.dtype).eps) * signed_fractions(random, data.shape, 2.0)
-    return np.stack([data, data + step, data - step]).astype(data.dtype)
+    return np.array([data, data + step, data - step]).astype(data.dtype)
 
 
 class Screening:
@@ -61,11 +61,14 @@ class Screening:
         self._module, self._base = module, base
         self._edges = [edge for edge, _ in edges]
         self._is_whole = np.array([is_whole for _, is_whole in edges])
-        trials = [base.args | edge.values for edge in self._edges]
-        args = {path: np.stack([trial[path] for trial in trials]) for path in base.args}
+        self._words = np.array([edge.words for edge in self._edges])
+        args = {path: np.repeat(data[None], len(edges), axis=0) for path, data in base.args.items()}
+        for trial, edge in enumerate(self._edges):
+            for path, values in edge.values.items():
+                args[path][trial] = values
         # A large number may be a loop's count, and one long loop would hold up every trial.
-        longest_loop = min(2 * base.memory.lanes.most_iterations + 8, MAX_ITERATIONS)
-        memory = self._memory = run_like(module, base.launch, args, Mode(longest_loop=longest_loop))
+        self._mode = Mode(longest_loop=min(2 * base.memory.lanes.most_iterations + 8, MAX_ITERATIONS))
+        memory = self._memory = run_like(module, base.launch, args, self._mode)
         lanes, shape = memory.lanes, (len(edges), -1)
         self._loads = {path: buffer.accesses(("load",)) for path, buffer in memory.buffers.items()}
         self._usable = ~_faulty(module, memory, base)
@@ -109,13 +112,16 @@ class Screening:
         plan, threads = Plan(), self._memory.lanes.threads
         free = self._usable & (self._is_whole == is_whole)[:, None]
         taken = set[tuple[str, int]]()
+        rank = None
         for _ in range(_MOST_CHOICES):
-            if not free.any():
+            if not any_of(free):
                 break
-            # Every other choice follows the list's order alone, so that novelties cannot crowd out the plain edges.
-            gain = (len(plan) % 2 == 0) * ((wanted > 0) @ self._novelties).reshape(free.shape)
-            rank = (_EARLIER_USE * uses + np.arange(len(uses)))[:, None] - self._depth
-            rank -= _NOVELTY * np.minimum(gain, _MOST_NOVELTIES_COUNTED)
+            if rank is None:
+                rank = (_EARLIER_USE * uses + np.arange(len(uses)))[:, None] - self._depth
+                # Every other choice follows the list's order alone, so that novelties cannot crowd out the plain edges.
+                if len(plan) % 2 == 0:
+                    gain = ((wanted > 0) @ self._novelties).reshape(free.shape)
+                    rank -= _NOVELTY * np.minimum(gain, _MOST_NOVELTIES_COUNTED)
             edge, thread = divmod(int(np.where(free, rank, np.inf).argmin()), threads)
             # Threads may share cells, and one's edge must not undo another's.
             paths = () if is_whole else self._edges[edge].values
@@ -123,13 +129,13 @@ class Screening:
             if cells & taken:
                 free[edge, thread] = False
                 continue
-            taken |= cells
+            taken, rank = taken | cells, None
             chosen = range(threads) if is_whole else [thread]
             plan |= dict.fromkeys(chosen, edge)
             free[:, chosen] = False
             wanted -= self._novelties[:, [edge * threads + each for each in chosen]].any(axis=1)
             # An edge may be listed several times with other values, of which one is enough.
-            uses[[other.words == self._edges[edge].words for other in self._edges] & (uses >= 0)] += 1
+            uses[(self._words == self._words[edge]) & (uses >= 0)] += 1
         return plan
 
     def _cells_read(self, path: str, edge: int, thread: int) -> Data:
@@ -158,8 +164,8 @@ class Screening:
         for _ in range(_REPAIRS):
             args, at_edge = self._composed(plan)
             trials = {path: _with_neighbours(data, random) for path, data in args.items()}
-            memory = run_like(self._module, self._base.launch, trials)
-            candidate = Candidate(Batch(self._module, memory, trials), 0, self._base.launch)
+            memory = run_like(self._module, self._base.launch, trials, self._mode)
+            candidate = Candidate(Batch(self._module, memory, trials, scored=False), 0, self._base.launch)
             met = [set() if at_edge else set(plan.values()) for _ in range(memory.lanes.threads)]
             for path, edges in at_edge.items():
                 cells, readers = candidate.touches(path, ("load",))

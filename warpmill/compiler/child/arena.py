@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from io import StringIO
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ _STDOUT, _MAX_OUTPUT = 1, 1 << 16
 
 def _swapped(data: bytes, offsets: Sequence[int], replacements: Mapping[bytes, bytes]) -> bytes:
     """Replace the bytes at each offset, if there is a replacement for them. It has the same length."""
+    if not offsets:
+        return data
     changed = bytearray(data)
     for length in set(map(len, replacements)):
         for offset in offsets:
@@ -58,7 +61,9 @@ class Arena:
     def __init__(self, launch: Launch, device: Any) -> None:
         self._launch, self._device = launch, device
         self._lengths = [len(buffer) for buffer in launch.buffers]
-        self._starts: list[int] = []
+        self._guards = [_GUARD + _GUARD[: -length % len(_GUARD)] for length in self._lengths]
+        sizes = (length + len(guard) for length, guard in zip(self._lengths, self._guards, strict=True))
+        self._starts = list(accumulate(sizes, initial=len(_GUARD)))[:-1]
         self._bodies = {handle: Body(body, device) for handle, body in launch.geometry.items()}
         self._ids = {
             _ID.pack(handle).ljust(len(body.reference), b"\0"): body.reference for handle, body in self._bodies.items()
@@ -73,11 +78,8 @@ class Arena:
         return [_swapped(buffer, self._launch.handles.get(n, ()), replacements) for n, buffer in enumerate(buffers)]
 
     def _packed(self, buffers: Sequence[bytes]) -> Any:
-        block, self._starts = bytearray(_GUARD), []
-        for buffer in buffers:
-            self._starts.append(len(block))
-            block += buffer + _GUARD + _GUARD[: -len(buffer) % len(_GUARD)]
-        return np.frombuffer(block, np.uint8)
+        parts = (part for pair in zip(buffers, self._guards, strict=True) for part in pair)
+        return np.frombuffer(bytearray().join((_GUARD, *parts)), np.uint8)
 
     def _write(self, buffers: Sequence[bytes]) -> None:
         block = self._packed(self._translated(buffers, self._ids))

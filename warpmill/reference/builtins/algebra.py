@@ -5,13 +5,13 @@ Quaternions are (x, y, z, w); a transform is a translation and a quaternion; a s
 
 import numpy as np
 
-from warpmill.reference.machine.lanes import join, stack
+from warpmill.reference.machine.lanes import join, reduced, stack
 from warpmill.reference.machine.types import Data
 
 
 def dot(a: Data, b: Data) -> Data:
     product = a * b
-    return np.asarray(product.reshape(len(product), -1).sum(axis=1))
+    return reduced(np.add, product.reshape(len(product), -1))
 
 
 def length(a: Data) -> Data:

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin, no_overload
-from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.lanes import Lanes, reduced, spread
 from warpmill.reference.machine.numeric import Group, Numeric, constant, rounded
 from warpmill.reference.machine.types import (
     BOOL,
@@ -34,7 +34,7 @@ Function = TypeVar("Function", bound=Callable[..., Data | tuple[Data, ...]])
 
 def largest(data: Data) -> Data:
     """Return the largest magnitude in each lane."""
-    return np.asarray(np.abs(data).reshape(len(data), -1).max(axis=1))
+    return reduced(np.maximum, np.abs(data).reshape(len(data), -1))
 
 
 @dataclass(slots=True)
@@ -78,12 +78,13 @@ class Precision:
     def change(self, data: Data) -> Data:
         """Call `Lanes.change`, with zero in place of what is not finite."""
         change = self.lanes.change(data)
-        return np.where(np.isfinite(change), change, 0.0)
+        finite = np.isfinite(change)
+        return change if np.count_nonzero(finite) == finite.size else np.where(finite, change, 0.0)
 
     def _errors(self, shape: tuple[int, ...]) -> Data:
         """Draw errors of up to the type's epsilon. They are scaled from float32's, since float64's vanish beside 1."""
-        errors = self.lanes.jittered(FLOAT, np.ones(shape)) - 1
-        return np.asarray(errors * (float(float_limits(self.type.dtype).eps) / float(float_limits(FLOAT.dtype).eps)))
+        scale = float(float_limits(self.type.dtype).eps) / float(float_limits(FLOAT.dtype).eps)
+        return self.lanes.errors(FLOAT, shape, scale)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

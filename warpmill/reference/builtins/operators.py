@@ -8,7 +8,7 @@ import numpy as np
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.lanes import Lanes, reduced, spread
 from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
 
@@ -89,7 +89,7 @@ def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
         case "mat", "mat":
             data, like = x @ y, a
         case "mat", "vec":
-            data, like = (x * y[:, None, :]).sum(axis=2), b
+            data, like = reduced(np.add, x * y[:, None, :]), b
         case "vec", "mat":
             data, like = (x[:, :, None] * y).sum(axis=1), a
         case "quat", "quat":

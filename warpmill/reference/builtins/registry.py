@@ -45,15 +45,8 @@ class Overload:
         hints, params = get_type_hints(function), list(inspect.signature(function).parameters.values())[1:]
         self.function, self._signature = function, inspect.Signature(params)
         self._kinds = {param.name: hints[param.name] for param in params}
-        self._accepted: dict[Hashable, bool] = {}
 
     def takes(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
-        key = (*map(type, args), *((name, type(value)) for name, value in keywords.items()))
-        if key not in self._accepted:
-            self._accepted[key] = self._binds(args, keywords)
-        return self._accepted[key]
-
-    def _binds(self, args: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
         try:
             bound = self._signature.bind(*args, **keywords).arguments
         except TypeError:
@@ -66,6 +59,8 @@ class Overload:
 
 
 OVERLOADS: dict[str, list[Overload]] = {}
+# The overloads that were found, by the builtin's name, its keywords and the kinds of its arguments.
+_FOUND: dict[Hashable, Overload | None] = {}
 
 
 def builtin(*names: str) -> Callable[[Implementation], Implementation]:
@@ -74,13 +69,17 @@ def builtin(*names: str) -> Callable[[Implementation], Implementation]:
     def register(function: Implementation) -> Implementation:
         for name in names:
             OVERLOADS.setdefault(name, []).append(Overload(function))
+        _FOUND.clear()
         return function
 
     return register
 
 
 def find_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> Overload | None:
-    return next((overload for overload in OVERLOADS.get(name, ()) if overload.takes(args, keywords)), None)
+    key = (name, *map(type, args), *keywords, *map(type, keywords.values()))
+    if key not in _FOUND:
+        _FOUND[key] = next((overload for overload in OVERLOADS.get(name, ()) if overload.takes(args, keywords)), None)
+    return _FOUND[key]
 
 
 def no_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> UnsupportedError:

@@ -15,7 +15,7 @@ from warpmill.reference.language.assertions import FAILED_ASSERT
 from warpmill.reference.language.effects import assert_statements
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import Mode, Turns
+from warpmill.reference.machine.lanes import Mode, Turns, any_of
 from warpmill.reference.machine.memory import BEYOND_END, Memory
 from warpmill.reference.machine.types import Data, UnsupportedError
 
@@ -34,8 +34,19 @@ _SYMMETRY = 60.0
 class Batch:
     """The trials of one run, with an entry for each trial in every array here."""
 
-    def __init__(self, module: Module, memory: Memory, args: dict[str, Data]) -> None:
+    def __init__(self, module: Module, memory: Memory, args: dict[str, Data], scored: bool = True) -> None:
+        """Only a search, which chooses among the trials, needs them `scored`."""
         self.module, self.memory, self.args, lanes = module, memory, args, memory.lanes
+        for buffer in memory.buffers.values():
+            if buffer.type.is_float and any_of(buffer.written) and any_of(invalid := np.isnan(buffer.cells)):
+                lanes.faults["a result that is not a number"] = invalid.reshape(lanes.trials, -1).any(axis=1)[
+                    lanes.trial
+                ]
+        if scored:
+            self._score()
+
+    def _score(self) -> None:
+        memory, lanes = self.memory, self.memory.lanes
         reached = np.stack(list(lanes.reached.values())).reshape(-1, lanes.trials, lanes.threads)
         goals = np.asarray(reached.any(axis=2))
         is_statement = np.array([isinstance(goal, ast.stmt) for goal in lanes.reached])
@@ -92,8 +103,6 @@ class Batch:
             if buffer.type.is_float:
                 peak = np.nan_to_num(np.abs(after), nan=0.0, posinf=0.0).max(axis=1)
                 self.score -= np.log10(np.maximum(1.0, peak / _LARGE_RESULT))
-                if (invalid := np.isnan(after).any(axis=1)).any():
-                    lanes.faults["a result that is not a number"] = invalid[lanes.trial]
 
 
 @dataclass(frozen=True)
@@ -155,10 +164,11 @@ class Candidate:
         """Select this trial's part of an array that has an entry for each row, or each lane, of all trials."""
         return np.asarray(rows.reshape(self.memory.lanes.trials, -1)[self.trial])
 
-    def touches(self, path: str, kinds: Iterable[str]) -> tuple[Data, Data]:
+    def touches(self, path: str, kinds: Iterable[str], in_any_trial: bool = False) -> tuple[Data, Data]:
         """Return the cells of an array that had these kinds of access in this trial, and the threads that made them."""
         buffer, lanes = self.memory.buffers[path], self.memory.lanes
-        rows, touching = buffer.accesses(kinds, range(self.trial * lanes.threads, (self.trial + 1) * lanes.threads))
+        own = range(self.trial * lanes.threads, (self.trial + 1) * lanes.threads)
+        rows, touching = buffer.accesses(kinds, None if in_any_trial or lanes.trials == 1 else own)
         return rows % (len(buffer.cells) // lanes.trials), lanes.thread[touching]
 
 
@@ -188,7 +198,7 @@ def candidate_of(module: Module, launch: Launch) -> Candidate:
     """Run a given launch as a candidate. Raise UnsupportedError if it meets a fault."""
     args = {path: data[None] for path, data in launch.args.items()}
     with np.errstate(all="ignore"):
-        batch = Batch(module, run_like(module, launch, args), args)
+        batch = Batch(module, run_like(module, launch, args), args, scored=False)
     if faults := batch.memory.lanes.faults:
         raise UnsupportedError(f"on its arguments it meets {next(iter(faults))}")
     return Candidate(batch, 0, launch)

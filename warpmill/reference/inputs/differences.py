@@ -5,16 +5,13 @@ trials and not thousands.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from warpmill.reference.builtins.derivatives import STEP
 from warpmill.reference.case import Arrays
-from warpmill.reference.compare import (
-    typical_size,
-)
+from warpmill.reference.compare import typical_size
 from warpmill.reference.inputs.candidates import Candidate, repeated, run_like
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module
@@ -29,6 +26,8 @@ _MAX_NUMBERS = 4_000_000
 _STEP_AT_EDGES = 2.0**-17
 # An input is at a kink, and has no gradient to expect, if the slopes on its two sides differ by more than this share.
 KINK = 1e-3
+# For each run, the sides to which it moves every input: 1 is up, and -1 is down.
+Signs = Sequence[Sequence[int]]
 
 
 class Layout:
@@ -43,7 +42,9 @@ class Layout:
         return np.concatenate([arrays[path].ravel() for path in self.slices]).astype(np.float64)
 
     def split(self, vector: Data) -> dict[str, Data]:
-        return {path: vector[part].reshape(self._shapes[path]) for path, part in self.slices.items()}
+        """Undo `joined`. Any axes before the vector's last are kept."""
+        before = vector.shape[:-1]
+        return {path: vector[..., part].reshape(before + self._shapes[path]) for path, part in self.slices.items()}
 
 
 class Differences:
@@ -70,10 +71,11 @@ class Differences:
         colours = _colours(reach, inputs.size)
         self._colours = colours if most_colours is None else _subsampled(colours, most_colours)
         self.skipped = (colours >= 0) & (self._colours < 0)
-        pairs = [(n, _set_bits(bits, outputs.size)) for n, bits in reach.items() if not self.skipped[n]]
+        reach = {position: bits for position, bits in reach.items() if not self.skipped[position]}
+        affected = {bits: _set_bits(bits, outputs.size) for bits in set(reach.values())}
         # Each pair of an input and an output that it may affect.
-        self.input = np.concatenate([np.full(len(found), position) for position, found in pairs] or [np.zeros(0, int)])
-        self.output = np.concatenate([found for _, found in pairs] or [np.zeros(0, int)])
+        self.input = np.repeat(np.array(list(reach), int), [len(affected[bits]) for bits in reach.values()])
+        self.output = np.concatenate([affected[bits] for bits in reach.values()] or [np.zeros(0, int)])
 
     def _numbers(self, layout: Layout, path: str, cell: int) -> range:
         width = math.prod(self._candidate.memory.buffers[path].type.shape)
@@ -89,9 +91,8 @@ class Differences:
 
         def touches(path: str, kinds: tuple[str, ...]) -> set[tuple[int, int]]:
             # A step off an edge may make a thread write where it did not.
-            trials = range(candidate.memory.lanes.trials) if self.at_edges and "store" in kinds else [candidate.trial]
-            found = (replace(candidate, trial=trial).touches(path, kinds) for trial in trials)
-            return {pair for cells, threads in found for pair in zip(cells.tolist(), threads.tolist(), strict=True)}
+            cells, threads = candidate.touches(path, kinds, in_any_trial=self.at_edges and "store" in kinds)
+            return set(zip(cells.tolist(), threads.tolist(), strict=True))
 
         for path in self.outputs.slices:
             for cell, thread in touches(path, ("store", *ATOMICS)):
@@ -102,45 +103,50 @@ class Differences:
             cells = {cell: bits(path, cell) for cell in range(count)} if path in self.outputs.slices else {}
             for cell, thread in touches(path, (USE,)):
                 cells[cell] = cells.get(cell, 0) | written_by.get(thread, 0)
-            reach |= {
-                n: cells[cell] for cell in sorted(cells) if cells[cell] for n in self._numbers(self.inputs, path, cell)
-            }
+            start, width = (first := self._numbers(self.inputs, path, 0)).start, len(first)
+            for cell in sorted(cell for cell in cells if cells[cell]):
+                reach |= dict.fromkeys(range(start + cell * width, start + (cell + 1) * width), cells[cell])
         return reach
 
-    def slopes(self, noise: Random | None = None, runs: int = 1) -> tuple[Data, Data]:
-        """Return the slopes above and below each input, by run and by pair of an input and an output."""
-        colours, dim = int(self._colours.max()) + 1, self._candidate.dim
+    def slopes(self, signs: Signs, noise: Random | None = None, only: Data | None = None) -> Data:
+        """Return one-sided slopes by run, by side, and by pair of an input and an output.
+
+        With `only`, just the inputs that it marks are moved, and the slopes of the others are zero.
+        """
+        colouring = self._colours if only is None else _renumbered(np.where(only, self._colours, -1))
+        (runs, sides), colours, dim = np.shape(signs), int(colouring.max()) + 1, self._candidate.dim
         numbers = sum(data.size for data in self._candidate.args.values())
         lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
-        batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (2 * runs))
+        batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (sides * runs))
         # The noisy runs use another step, so they also show the truncation error where the kernel curves sharply.
-        steps = self.scales * (self._step if noise is None else self._step / 2)
-        sides, pair_colours = np.zeros((2, runs, len(self.input))), self._colours[self.input]
+        steps = np.multiply.outer(signs, self.scales * (self._step if noise is None else self._step / 2))
+        slopes, pair_colours = np.zeros((runs, sides, len(self.input))), colouring[self.input]
         for first in range(0, colours, batch):
-            results = self._run(range(first, min(colours, first + batch)), steps, noise, runs)
+            results = self._run(colouring - first, min(batch, colours - first), steps, noise).reshape(runs, -1)
             (pairs,) = np.nonzero((pair_colours >= first) & (pair_colours < first + batch))
-            trial, output = 2 * (pair_colours[pairs] - first) + 1, self.output[pairs]
-            for side, sign in enumerate((1, -1)):
-                moved, unmoved = results[:, trial + side, output], results[:, 0, output]
-                change = np.where(moved == unmoved, 0.0, moved - unmoved)
-                sides[side][:, pairs] = sign * change / steps[self.input[pairs]]
-        return sides[0], sides[1]
+            output, trial = self.output[pairs], sides * (pair_colours[pairs] - first) + 1
+            unmoved = results.take(output, axis=1)
+            for side in range(sides):
+                moved = results.take((trial + side) * self.outputs.size + output, axis=1)
+                step = steps[:, side].take(self.input[pairs], axis=1)
+                slopes[:, side, pairs] = np.where(moved == unmoved, 0.0, moved - unmoved) / step
+        return slopes
 
-    def _run(self, colours: range, steps: Data, noise: Random | None, runs: int) -> Data:
-        """Return the outputs by run and trial. The first trial is unmoved; then each colour moves up and down."""
-        moved = np.tile(self.inputs.joined(self._candidate.args), (2 * len(colours) + 1, 1))
-        (positions,) = np.nonzero((self._colours >= colours.start) & (self._colours < colours.stop))
-        for side, sign in enumerate((1, -1)):
-            moved[2 * (self._colours[positions] - colours.start) + 1 + side, positions] += sign * steps[positions]
-        return self._outputs_at(moved, noise, runs)
+    def _run(self, colouring: Data, colours: int, steps: Data, noise: Random | None) -> Data:
+        """Return the outputs by run and trial. The first trial is unmoved; then each colour moves to each side."""
+        runs, sides, _ = steps.shape
+        moved = np.full((runs, sides * colours + 1, self.inputs.size), self.inputs.joined(self._candidate.args))
+        (positions,) = np.nonzero((colouring >= 0) & (colouring < colours))
+        for side in range(sides):
+            moved[:, sides * colouring[positions] + 1 + side, positions] += steps[:, side, positions]
+        return self._outputs_at(moved, noise)
 
-    def _outputs_at(
-        self, inputs: Data, noise: Random | None = None, runs: int = 1, others: Arrays | None = None
-    ) -> Data:
-        """Return the outputs by run and trial, given each trial's inputs, and any other arguments that vary."""
-        count, moved = len(inputs), np.tile(inputs, (runs, 1))
-        trials = repeated(self._candidate.args, len(moved)) | (others or {})
-        trials |= {path: moved[:, part].reshape(trials[path].shape) for path, part in self.inputs.slices.items()}
+    def _outputs_at(self, inputs: Data, noise: Random | None = None, others: Arrays | None = None) -> Data:
+        """Return the outputs by run and trial, given the inputs likewise, and any other arguments that vary."""
+        (runs, count, _), moved = inputs.shape, inputs.reshape(-1, self.inputs.size)
+        fixed = {path: data for path, data in self._candidate.args.items() if path not in self.inputs.slices}
+        trials = repeated(fixed, len(moved)) | (others or {})
+        trials |= self.inputs.split(moved)
         memory = run_like(self._module, self._candidate.launch, trials, Mode(exact=True, noise=noise, group_size=count))
         results = np.concatenate([memory.buffers[p].data.reshape(len(moved), -1) for p in self.outputs.slices], axis=1)
         # A step into another branch gives no slope, even if both sides agree, as those of `1 / x if x != 0` do.
@@ -157,7 +163,9 @@ class Differences:
         Such a thread has a kink or a pole in some input, or its slopes do not add up when all inputs move at once, as
         those of `min(abs(x), abs(y))` do not at zero.
         """
-        rough = self._of_same_threads(kinked)
+        rough = self.of_same_threads(kinked)
+        if rough[self.input].all():
+            return rough
         directions = np.where(rough, 0.0, signed_fractions(random, (2, self.inputs.size), 1.0))
         directions *= np.minimum(self.scales, 1)
         directions = np.concatenate((directions, -directions))
@@ -188,11 +196,13 @@ class Differences:
             value = self._candidate.args[leaf.path].astype(float)
             step = self._step * signed_fractions(random, value.shape, 1.0) * np.where(value == 0, 1.0, value)
             by_value[leaf.path] = value + np.multiply.outer(signs, step)
-        outputs = self._outputs_at(self.inputs.joined(self._candidate.args) + steps, others=by_value)[0]
+        outputs = self._outputs_at(self.inputs.joined(self._candidate.args) + steps[None], others=by_value)[0]
         return np.asarray(np.where(outputs[1:] == outputs[0], 0.0, outputs[1:] - outputs[0]) / self._step)
 
-    def _of_same_threads(self, marked: Data) -> Data:
+    def of_same_threads(self, marked: Data) -> Data:
         """Mark also the other inputs of the threads that read a marked one."""
+        if not marked.any():
+            return marked.copy()
         loads = {path: self._candidate.touches(path, ("load",)) for path in self.inputs.slices}
         marked, threads = marked.copy(), np.zeros(math.prod(self._candidate.dim), bool)
         by_cell = {
@@ -223,6 +233,11 @@ def _subsampled(colours: Data, most: int) -> Data:
     """Keep at most `most` evenly spaced colours, including the first and the last, and renumber them."""
     kept = np.unique(np.linspace(0, max(0, colours.max()), most).round())
     return np.where(np.isin(colours, kept), np.searchsorted(kept, colours), -1)
+
+
+def _renumbered(colours: Data) -> Data:
+    """Number the colours that are in use from 0."""
+    return np.where(colours < 0, -1, np.searchsorted(np.unique(colours[colours >= 0]), colours))
 
 
 def _set_bits(bits: int, size: int) -> Data:

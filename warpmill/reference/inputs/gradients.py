@@ -21,7 +21,7 @@ from warpmill.reference.language.interpreter import ENDLESS
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import Data, UnsupportedError
 
-_NOISY_RUNS = 3
+_NOISY_RUNS, _BOTH_SIDES = 3, (1, -1)
 _NO_FLOAT_PATH = "no float array is read that reaches a float output"
 # At an edge, a slope that changes by more than this share when the step is halved is that of a jump.
 _JUMP = 0.1
@@ -70,11 +70,22 @@ class _Estimate:
     kinked: Data
 
 
+def _noisy_slopes(differences: Differences, bends: Data, only: Data, random: Random) -> Data:
+    """Return the slopes of the noisy runs, by run. `bends` has each exact slope above, less that below."""
+    if not differences.at_edges:
+        sides = differences.slopes([_BOTH_SIDES] * _NOISY_RUNS, random)
+        return np.asarray((sides[:, 0] + sides[:, 1]) / 2)
+    # These runs are the dearest part of an edge, so they take turns at the sides. Both sides of a run would share their
+    # rounding errors, and differ only by the curvature, which is known.
+    signs = np.resize(_BOTH_SIDES, (_NOISY_RUNS, 1))
+    return np.asarray(differences.slopes(signs.tolist(), random, only)[:, 0] - signs * bends / 4)
+
+
 def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arrays, _Estimate]:
     """Draw gradients for the outputs, and return them with the inputs' gradients that follow from them."""
     inputs, outputs, source, sink = differences.inputs, differences.outputs, differences.input, differences.output
-    above, below = differences.slopes()
-    slopes, bends = (above + below)[0] / 2, np.abs(above - below)[0]
+    ((above, below),) = differences.slopes([_BOTH_SIDES])
+    slopes, bends = (above + below) / 2, np.abs(above - below)
     steepest = np.zeros(outputs.size)
     np.maximum.at(steepest, sink, np.where(bends <= KINK * np.abs(slopes), np.abs(slopes), 0.0))
     output_grads = _weights(random, outputs, case, steepest)
@@ -84,12 +95,15 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
         return np.bincount(source, terms, inputs.size)
 
     grads, size, bend = total(weights * slopes), total(np.abs(weights * slopes)), total(np.abs(weights) * bends)
-    noisy = np.add(*differences.slopes(random, _NOISY_RUNS)) / 2
-    noise = np.max([np.abs(total(weights * other) - grads) for other in noisy], axis=0)
     # An adjoint such as that of tanh is computed from the result, and is only as good as the result is.
     output_error = outputs.joined(case.atols["expected"])[sink] * (slopes != 0)
     inherited = total(np.abs(weights) * output_error) / differences.scales
-    kinked = ~(bend <= KINK * (size + typical_size(size[np.isfinite(size)])) + inherited) | ~np.isfinite(grads + noise)
+    kinked = ~(bend <= KINK * (size + typical_size(size[np.isfinite(size)])) + inherited) | ~np.isfinite(grads)
+    # At an edge, a thread with a kink has no gradient to check, and so needs no noisy runs.
+    smooth = ~differences.of_same_threads(kinked) if differences.at_edges else np.ones(inputs.size, bool)
+    noisy = _noisy_slopes(differences, above - below, smooth, random)
+    noise = np.where(smooth, np.max([np.abs(total(weights * other) - grads) for other in noisy], axis=0), 0.0)
+    kinked |= ~np.isfinite(grads + noise)
     # Float64 may lose a step's effect beside a much larger output, all the more for a small input's small step.
     values = np.abs(np.nan_to_num(outputs.joined(case.expected), posinf=0.0, neginf=0.0))
     lost = _RESOLUTION * total(np.abs(weights) * (values[sink] + np.abs(slopes))) / differences.scales

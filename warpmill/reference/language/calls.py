@@ -138,6 +138,8 @@ class Calls:
 
     def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:
         """Apply a binary operator. A helper with the name of the operator's builtin may overload it."""
+        if not (self.module.defines(name) or self.module.uses_geometry):
+            return self._builtin(name, (a, b), {}, Site(node=node))
         own = self.module.meaning_of_name(name) if self.module.defines(name) else None
         overloaded = isinstance(own, Helper) and _choose_overload(self.module, own, (a, b), {})
         return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node=node))

@@ -75,17 +75,19 @@ class Evaluator:
         self.variables = Variables(self._lanes, values)
 
     def evaluate(self, node: ast.expr, used: bool = True) -> Value:
+        # The commonest nodes come before the `match`, whose patterns are slow.
+        if type(node) is ast.Name and node.id in self.variables.values:
+            return self.variables.get(node.id)
+        if type(node) is ast.Subscript or type(node) is ast.Attribute:
+            return self._select(node).loaded()
+        if type(node) is ast.BinOp:
+            left, right = self.evaluate(node.left), self.evaluate(node.right)
+            return self._calls.operate(OPERATORS[type(node.op)], left, right, node)
+        if type(node) is ast.Call:
+            return self._call(node, used)
         match node:
-            case ast.Name(id=name) if name in self.variables.values:
-                return self.variables.get(name)
             case ast.Name() | ast.Constant():
                 return self._static(self._module.meaning(node))
-            case ast.BinOp(left, op, right):
-                return self._calls.operate(OPERATORS[type(op)], self.evaluate(left), self.evaluate(right), node)
-            case ast.Call():
-                return self._call(node, used)
-            case ast.Subscript() | ast.Attribute():
-                return self._select(node).loaded()
             case ast.Compare():
                 return self._compare(node)
             case ast.BoolOp(connective, tests):

@@ -66,6 +66,7 @@ class View(Value):
     def _narrowed(self, lanes: Lanes, position: int, window: Window | None, index: Value) -> Axis:
         if window is None and not isinstance(index, Slice):
             return numeric(index).data
+        self.memory.counted_from_an_end = True
         whole = np.array([self.memory.shape_of(self.path)[position]])
         start, step, length = window or Window(np.zeros(1, int), np.ones(1, int), whole)
         if isinstance(index, Slice):

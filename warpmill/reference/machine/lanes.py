@@ -19,6 +19,8 @@ NOT_FINITE, DEGENERATE = "a result that is not finite", "equal eigenvalues, or e
 _MAX_TILE_NUMBERS = 2**23
 _MAX_TILE_TRAFFIC = 2**28
 _MAX_TIES = 256
+# From 8 numbers on, NumPy adds in another order.
+_MANY_LANES, _FEW_NUMBERS = 150, 8
 MAX_ITERATIONS = 300
 
 
@@ -30,6 +32,17 @@ def any_of(mask: Data) -> bool:
 def spread(data: Data, like: Data) -> Data:
     """Add trailing axes to per-lane numbers, so that they broadcast over the components of `like`."""
     return data if data.ndim >= like.ndim else data.reshape(data.shape + (1,) * (like.ndim - data.ndim))
+
+
+def reduced(operation: np.ufunc, data: Data) -> Data:
+    """Add up, or take the maximum of, the last axis. For many lanes of a few floats, NumPy's own way is far slower."""
+    if len(data) < _MANY_LANES or not 1 < data.shape[-1] < _FEW_NUMBERS or data.dtype != np.float64:
+        return np.asarray(operation.reduce(data, axis=-1))
+    # NumPy's sums start from 0.0, and so are never -0.0.
+    result = data[..., 0] + 0.0
+    for column in range(1, data.shape[-1]):
+        operation(result, data[..., column], out=result)
+    return result
 
 
 def join(parts: list[Data], axis: int = 1) -> Data:
@@ -279,6 +292,14 @@ class Lanes:
         factors = self._error_factors(type_, self._leading(data).shape)
         return np.asarray(self._grouped(data) * factors).reshape(data.shape)
 
+    def errors(self, type_: Tensor, shape: tuple[int, ...], scale: float) -> Data:
+        """Draw a rounding error for each number of per-lane data, times `scale`. A group's trials share theirs."""
+        if self.noise is None:
+            return np.zeros(shape)
+        errors = np.empty(shape)
+        self._grouped(errors)[...] = (self._error_factors(type_, self._leading(errors).shape) - 1) * scale
+        return errors
+
     def with_noisy_slopes(self, type_: Tensor, data: Data) -> Data:
         """In a noisy run of finite differences, add a rounding error to the slope of each number that is loaded.
 
@@ -287,8 +308,10 @@ class Lanes:
         if self.noise is None or self._group_size == 1 or len(data) == 1 or not type_.is_float:
             return data
         grouped, first = self._grouped(data), self._leading(data)
-        errors = (grouped - first) * (self._error_factors(type_, first.shape) - 1)
-        return np.where(grouped == first, grouped, grouped + errors).reshape(data.shape)
+        factors, moved = self._error_factors(type_, first.shape), grouped != first
+        if not any_of(moved):
+            return data
+        return np.where(moved, grouped + (grouped - first) * (factors - 1), grouped).reshape(data.shape)
 
     def rounded_with_noise(self, type_: Tensor, data: Data) -> Data:
         """In a noisy run, round with a random error. Exact values are kept, so that ties, as after `min`, stay ties."""
@@ -304,5 +327,8 @@ class Lanes:
         rounded = (first * factors).astype(type_.dtype).astype(np.float64)
         if self._group_size == 1:
             return np.where(inexact, rounded, first).reshape(data.shape)
-        grouped = self._grouped(data)
-        return np.where(inexact, rounded + (grouped - first) * factors, grouped).reshape(data.shape)
+        # A group has hundreds of trials, so the exact values are spared by terms that change nothing, even in -0.0.
+        result = self._grouped(data) - np.where(inexact, first, 0.0)
+        result *= np.where(inexact, factors, 1.0)
+        result += np.where(inexact, rounded, -0.0)
+        return np.asarray(result.reshape(data.shape))

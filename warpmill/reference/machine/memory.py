@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from operator import is_
 
 import numpy as np
 
@@ -80,6 +81,11 @@ class Buffer:
 
 
 class Memory:
+    # Whether a slice or a negative index has counted from the end of an array.
+    counted_from_an_end = False
+    # The last shape and indices that `rows` found within bounds, and their rows.
+    _last_rows: tuple[tuple[int, ...], tuple[Data, ...], Data] = ((), (), np.zeros(0, int))
+
     def __init__(
         self, lanes: Lanes, leaves: Sequence[Leaf], args: Mapping[str, Data], aliases: Mapping[str, Alias]
     ) -> None:
@@ -128,14 +134,22 @@ class Memory:
         if 0 in shape:
             raise UnsupportedError("an access to an array without cells")
         alias = self._aliases.get(path)
+        # Most kernels index several arrays of one shape by the same variables.
+        given, (last_shape, last_given, last_rows) = (lanes.trial, *indices), self._last_rows
+        if alias is None and shape == last_shape and all(map(is_, given, last_given)):
+            return last_rows
+        is_plain = alias is None
         flat = lanes.trial if alias is None else lanes.trial * math.prod(self.shapes[alias.storage]) + alias.offset
         for axis, (index, length) in enumerate(zip(indices, shape, strict=True)):
-            index = index.astype(np.int64)
+            index = index.astype(np.int64, copy=False)
             # As unsigned, a negative index is too large as well.
             if any_of(index.view(np.uint64) >= length):
                 self._overrun(path, axis, index, length)
-                index = np.clip(np.where(index < 0, index + length, index), 0, length - 1)
+                index = np.minimum(np.maximum(np.where(index < 0, index + length, index), 0), length - 1)
+                is_plain = False
             flat = flat * length + index if alias is None else flat + index * alias.strides[axis]
+        if is_plain:
+            self._last_rows = shape, given, flat
         return flat
 
     def box(self, path: str, starts: Sequence[Data], lengths: Sequence[int]) -> tuple[Data, Data]:
@@ -153,6 +167,7 @@ class Memory:
 
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:
         lanes = self.lanes
+        self.counted_from_an_end = self.counted_from_an_end or any_of(lanes.active & (index < 0))
         if lanes.exact:
             return
         lanes.note_negative_indices(index)

@@ -67,6 +67,7 @@ def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
     if llvm.wp_load_obj(bytes(binary), handle, wp.config.legacy_cpu_linker):
         raise RuntimeError("the compiled code could not be loaded")
 
+    @cache
     def lookup(name: str) -> Any:
         address = llvm.wp_lookup(handle, name.encode())
         if not address:
