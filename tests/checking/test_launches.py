@@ -46,6 +46,7 @@ def test_a_short_kernel_meets_the_edges_of_every_type():
         ("x[i] * 3.0", 3.0),
         ("wp.where(x[i] == 0.0, 0.0, 3.0 * x[i])", 3.0),
         ("wp.max(x[i], 0.0) + wp.min(x[i], 0.0)", 1.0),
+        ("wp.where(x[i] == 0.0, 1.0, wp.sin(x[i]) / x[i]) + x[i]", 1.0),
         ("wp.abs(x[i])", None),
         ("wp.sqrt(wp.abs(x[i])) + x[i]", None),
         ("wp.where(x[i] == 0.0, 0.0, wp.sign(x[i])) + x[i]", None),

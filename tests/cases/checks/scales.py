@@ -22,7 +22,7 @@ def wrong_from_the_input_of_a_large_output(x: wp.array[float], out: wp.array[flo
 @wp.kernel
 def right_with_a_guarded_pole(mass: wp.array[float], spin: wp.array[wp.vec3], out: wp.array[wp.vec3]):
     i = wp.tid()
-    turn = wp.vec3(0.0)
+    turn = spin[i]
     if wp.length(spin[i]) > 1.0e-7:
         turn = wp.normalize(spin[i]) * wp.sin(wp.length(spin[i]))
     if mass[i] != 0.0:

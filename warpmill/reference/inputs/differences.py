@@ -6,6 +6,7 @@ trials and not thousands.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -67,6 +68,8 @@ class Differences:
         self.scales = np.where(plain, 1.0, 2.0 ** np.round(np.log2(np.where(plain, 1.0, sizes))))
         # For each thread, a bit set of the outputs that it writes.
         self._written_by: dict[int, int] = {}
+        # The threads that a step has so far taken into another branch.
+        self._branching = np.zeros(math.prod(candidate.dim), bool)
         reach = self._reach()
         colours = _colours(reach, inputs.size)
         self._colours = colours if most_colours is None else _subsampled(colours, most_colours)
@@ -152,6 +155,7 @@ class Differences:
         # A step into another branch gives no slope, even if both sides agree, as those of `1 / x if x != 0` do.
         # At edges such steps are the very point, and `rough_inputs` tells a jump from a slope.
         lanes = memory.lanes
+        self._branching[lanes.thread[lanes.changed_branch]] = True
         changed = lanes.changed_branch & (not self.at_edges)
         for trial, thread in zip(lanes.trial[changed], lanes.thread[changed], strict=True):
             results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
@@ -199,20 +203,31 @@ class Differences:
         outputs = self._outputs_at(self.inputs.joined(self._candidate.args) + steps[None], others=by_value)[0]
         return np.asarray(np.where(outputs[1:] == outputs[0], 0.0, outputs[1:] - outputs[0]) / self._step)
 
+    def changes_a_branch(self, marked: Data) -> bool:
+        """Tell whether a step has so far changed a branch in a thread that reads a marked input."""
+        return bool(self._branching.any() and (self._branching & self._readers(marked)).any())
+
+    def _by_cell(self, marked: Data, path: str) -> Data:
+        return marked[self.inputs.slices[path]].reshape(-1, len(self._numbers(self.inputs, path, 0)))
+
+    @cached_property
+    def _loads(self) -> dict[str, tuple[Data, Data]]:
+        return {path: self._candidate.touches(path, ("load",)) for path in self.inputs.slices}
+
+    def _readers(self, marked: Data) -> Data:
+        """Mark the threads that read a marked input."""
+        threads = np.zeros(math.prod(self._candidate.dim), bool)
+        for path, (cells, readers) in self._loads.items():
+            threads[readers[self._by_cell(marked, path)[cells].any(axis=1)]] = True
+        return threads
+
     def of_same_threads(self, marked: Data) -> Data:
         """Mark also the other inputs of the threads that read a marked one."""
         if not marked.any():
             return marked.copy()
-        loads = {path: self._candidate.touches(path, ("load",)) for path in self.inputs.slices}
-        marked, threads = marked.copy(), np.zeros(math.prod(self._candidate.dim), bool)
-        by_cell = {
-            path: marked[part].reshape(-1, len(self._numbers(self.inputs, path, 0)))
-            for path, part in self.inputs.slices.items()
-        }
-        for path, (cells, readers) in loads.items():
-            threads[readers[by_cell[path][cells].any(axis=1)]] = True
-        for path, (cells, readers) in loads.items():
-            by_cell[path][cells[threads[readers]]] = True
+        marked, threads = marked.copy(), self._readers(marked)
+        for path, (cells, readers) in self._loads.items():
+            self._by_cell(marked, path)[cells[threads[readers]]] = True
         return marked
 
 

@@ -72,8 +72,9 @@ class _Estimate:
 
 def _noisy_slopes(differences: Differences, bends: Data, only: Data, random: Random) -> Data:
     """Return the slopes of the noisy runs, by run. `bends` has each exact slope above, less that below."""
-    if not differences.at_edges:
-        sides = differences.slopes([_BOTH_SIDES] * _NOISY_RUNS, random)
+    # Another branch has other rounding errors, which cancel only between the two sides.
+    if not differences.at_edges or differences.changes_a_branch(only):
+        sides = differences.slopes([_BOTH_SIDES] * _NOISY_RUNS, random, only)
         return np.asarray((sides[:, 0] + sides[:, 1]) / 2)
     # These runs are the dearest part of an edge, so they take turns at the sides. Both sides of a run would share their
     # rounding errors, and differ only by the curvature, which is known.
