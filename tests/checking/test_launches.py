@@ -46,6 +46,7 @@ def test_a_short_kernel_meets_the_edges_of_every_type():
         ("x[i] * 3.0", 3.0),
         ("wp.where(x[i] == 0.0, 0.0, 3.0 * x[i])", 3.0),
         ("wp.max(x[i], 0.0) + wp.min(x[i], 0.0)", 1.0),
+        ("wp.where(x[i] == 0.0, 1.0, wp.sin(x[i]) / x[i]) + x[i]", 1.0),
         ("wp.abs(x[i])", None),
         ("wp.sqrt(wp.abs(x[i])) + x[i]", None),
         ("wp.where(x[i] == 0.0, 0.0, wp.sign(x[i])) + x[i]", None),
@@ -58,6 +59,12 @@ def test_a_gradient_at_zero_is_expected_only_where_the_result_is_smooth(formula,
     else:
         assert case.atols["expected_grads"]["x"][thread] < 0.01
         assert case.expected_grads["x"][thread] == pytest.approx(slope * case.output_grads["y"][thread], 1e-4)
+
+
+def test_a_sharp_curve_does_not_loosen_a_gradient_at_an_edge():
+    case, thread = threads_at(cases_of("edges", FLOATS, "y[i] = x[i] + 20.0 * x[i] * x[i]"), "`x` is 0")[0]
+    # The two sides' slopes differ by 3e-4, which counts once, and ten times at an edge.
+    assert case.atols["expected_grads"]["x"][thread] <= 6e-3 * abs(case.output_grads["y"][thread])
 
 
 def test_no_edge_breaks_an_assert_or_gives_a_result_that_is_not_finite():
@@ -96,7 +103,10 @@ def test_the_layout_has_strided_arrays_that_are_longer_and_not_square():
     assert (case.expected["y"][: case.dim[0]] == 2 * case.args["x"][: case.dim[0]]).all()
 
 
-@pytest.mark.parametrize(("formula", "launches"), [("2.0 * x[i]", 1), ("x[i] * x[x.shape[0] - 1]", 2)])
+@pytest.mark.parametrize(
+    ("formula", "launches"),
+    [("2.0 * x[i]", 1), ("x[i] * x[x.shape[0] - 1]", 2), ("x[i] * x[-1]", 2), ("x[i] * x[::-1][0]", 2)],
+)
 def test_the_searched_inputs_are_strided_too_where_longer_arrays_change_the_results(formula, launches):
     oracle = oracle_for(kernel_source(FLOATS, f"y[i] = {formula}"))
     layouts, searched = [case for case in oracle.cases if case.kind == "layout"], oracle.case.expected["y"]
