@@ -52,6 +52,11 @@ def split(v: wp.vec3):
 
 
 @wp.func
+def split_twice_as_long(v: wp.vec3):
+    return split(2.0 * v)
+
+
+@wp.func
 def first_above(x: wp.array2d[float], i: int, limit: float):
     for j in range(x.shape[1]):
         for k in range(2):
@@ -301,7 +306,7 @@ def guard_at_zero(v: wp.array[wp.vec3], out: wp.array[wp.vec3]):
 @wp.kernel
 def helpers(v: wp.array[wp.vec3], x: wp.array[float], kept: wp.array[float], out: wp.array[wp.vec3]):
     i = wp.tid()
-    size, direction = split(v[i])
+    size, direction = split_twice_as_long(v[i])
     size = decay(size, x[i]) + decay(x[i], 0.5) + size
     grow(size, softplus(x[i]))
     out[i] = direction * square(size) * store_and_double(kept, i, x[i]) * float(square(i % 2 + 1))

@@ -119,7 +119,7 @@ def test_captured_arrays_may_share_memory_and_the_file_says_whose_they_are(tmp_p
         sharing(2)
 
 
-@pytest.mark.parametrize(("target", "feature"), [("cpu", "struct"), ("cuda", "quat")])
+@pytest.mark.parametrize(("target", "feature"), [("cpu", "struct"), ("cuda", "quat"), ("cuda", "tile_sum")])
 def test_show_gives_a_stored_rows_code_alone_or_as_a_file_that_passes(first_run, stocked, target, feature):
     rows = (row for row in read_rows(first_run / "data") if row["target"] == target and feature in row["features"])
     row = max(rows, key=lambda row: (bool(row["standalone_forward"]), bool(row["standalone_backward"])))

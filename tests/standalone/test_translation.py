@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -169,3 +170,11 @@ def test_generated_kernels_translate_alike_in_every_process_and_without_warps_di
     kernels = generated(8, size="medium", types=("dynamic_loop", "helper", "struct", "multi_cond"))
     assert other == "".join(translated(kernel.source).code.text + "\n" for kernel in kernels)
     assert not re.search(r"wp::|var_\d|goto", other)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("page", ["README.md", "docs/standalone.md"])
+def test_the_manuals_first_example_is_what_the_translator_writes(page):
+    text = (Path(__file__).parents[2] / page).read_text()
+    python, cpp = (re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1] for language in ("python", "cpp"))
+    assert translated(f"import warp as wp\n{python}").code.forward in cpp

@@ -17,7 +17,9 @@ def return_in_place(
         if isinstance(statement, Assign) and statement.target in results:
             returned[statement.target][statement.value] = None
     merged: dict[Variable, Variable] = {}
-    for result in results:
+    # Where a `return` hands on the results of a call, that call sets them, and may still read the local variable.
+    by_calls = {result for node in nodes_of(body) if isinstance(node, Call) for result in node.results}
+    for result in (result for result in results if result not in by_calls):
         local, *others = values = returned[result]
         if isinstance(local, Variable) and not others and local not in params and local not in merged:
             merged[local] = merged[result] = Variable(local.type, name=local.name, passing=Passing.RESULT)
