@@ -206,7 +206,8 @@ def _difference(probe, fit, ours, tolerance, warp, seed):
     return f"{len(wrong)} times, as on {given}: Warp {warp[wrong[0]].tolist()}, reference {ours[wrong[0]].tolist()}"
 
 
-def compare(compiler, probes, seed=0):
+def compare(compiler, probes, seed=0, launched=None):
+    """`launched` runs a kernel in another way than by Warp."""
     comparisons, answered = [Comparison(probe) for probe in probes], []
     with np.errstate(all="ignore"):
         for comparison in comparisons:
@@ -219,7 +220,7 @@ def compare(compiler, probes, seed=0):
             source, args, places = _packed(
                 [comparison.probe for comparison, _, _ in some], [fit for _, fit, _ in some], seed
             )
-            arrays = _launched(compiler, source, args)
+            arrays = (launched or _launched)(compiler, source, args)
             for (comparison, fit, results), place in zip(some, places, strict=True):
                 comparison.compared = int(fit.sum())
                 for n, (array, row) in place.items():

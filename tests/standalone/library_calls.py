@@ -121,7 +121,8 @@ GROUPS = {
         vec3: wp.curlnoise(y, u, octaves=wp.uint32(2)) + wp.curlnoise(y, u4)
     """,
     "integers": """
-        int: m // (n * n + 1) + m % (n * n + 1) + wp.abs(m) + wp.sign(n) + wp.min(m, n) - wp.max(m, 2) + wp.clamp(m, -1, 3)
+        int: m // (n * n + 1) + m % (n * n + 1) + wp.abs(m) + wp.sign(n) + wp.min(m, n)
+        int: wp.max(m, 2) + wp.clamp(m, -1, 3)
         int: wp.bit_count(m) + wp.bit_count(k) + wp.bit_count(h) + wp.bit_count(L)
         int: wp.lower_bound(in_a, a) + wp.lower_bound(in_m, 0, i + 1, n)
         int8: wp.abs(k) + wp.max(k, wp.int8(1)) + wp.step(k) + wp.nonzero(k)
@@ -151,7 +152,7 @@ def source_of(calls, real="float32"):
 
 
 def atomics_on(type_, kinds):
-    """Write a kernel in which threads meet at a few cells with each kind of atomic, and use the old value of one's own."""
+    """Write a kernel whose threads use each kind of atomic on a few shared cells, and on a cell of their own."""
     params, lines = [f"x: wp.array[wp.{type_}]"], []
     for kind in kinds.split():
         params += [f"{role}_{kind}: wp.array[wp.{type_}]" for role in ("shared", "own", "old")]

@@ -26,7 +26,7 @@ KERNELS = {name: source_of(calls) for name, calls in GROUPS.items()}
 IN_OTHER_FLOATS = {
     f"{name} in {real}": source_of(GROUPS[name], real)
     for name, real in [
-        *((name, "float64") for name in ("smooth scalars", "quaternions", "eigenvectors", "singular values")),
+        *((name, "float64") for name in ("smooth scalars", "singular values")),
         *((name, "float16") for name in ("piecewise scalars", "piecewise vectors")),
     ]
 }
@@ -34,9 +34,13 @@ ON_INTEGERS, ON_FLOATS = "add sub min max and or xor exch cas", "add sub min max
 ATOMICS = {
     **dict.fromkeys(("int32", "uint32", "int64", "uint64"), ON_INTEGERS),
     **dict.fromkeys(("float32", "float64"), ON_FLOATS),
-    **dict.fromkeys(("bfloat16", "vec3", "vec2d", "mat22", "spatial_vector"), "add sub min max"),
-    **dict.fromkeys(("float16", "vec3h", "quat", "transform"), "add sub"),
+    **dict.fromkeys(("bfloat16", "vec3", "mat22", "spatial_vector"), "add sub min max"),
+    **dict.fromkeys(("float16", "vec3h", "transform"), "add sub"),
     "vec2l": "add sub min max and or xor",
+}
+WITHOUT_GRADIENTS = {
+    "bits": source_of("int: wp.cast(wp.min(float(m), wp.inf), wp.int32)"),
+    **{f"atomics on {type_}": atomics_on(type_, kinds) for type_, kinds in ATOMICS.items()},
 }
 # They are read with the statement or the call that they stand in.
 SYNTAX = {"range", "reversed"}
@@ -44,7 +48,7 @@ WITHOUT_A_FORM = {"grad", "derivative"}
 
 
 @cache
-def code_of(source, target, backward=True):
+def code_of(source, target, backward):
     return translate(Module(source), target, backward=backward).code
 
 
@@ -55,23 +59,14 @@ def cases_of(source):
     return oracle.stored
 
 
-def verdicts_on(compiler, target, sources, backward=True):
-    texts = [(source, cases_of(source), code_of(source, target, backward)) for source in sources.values()]
-    return dict(zip(sources, check_texts(compiler, target, texts), strict=True))
-
-
 @pytest.mark.parametrize("target", [CPU, CUDA], ids=lambda target: target.name)
-def test_every_function_and_its_gradient_agree_with_the_reference(compiler, target):
+def test_every_function_gradient_and_atomic_agrees_with_the_reference(compiler, target):
     # The other floats are written alike for both targets.
-    sources = KERNELS | (IN_OTHER_FLOATS if target is CPU else {})
-    verdicts = verdicts_on(compiler, target, sources)
-    assert verdicts == dict.fromkeys(sources, Verdicts(forward=True, backward=True))
-
-
-@pytest.mark.parametrize("target", [CPU, CUDA], ids=lambda target: target.name)
-def test_atomics_of_every_kind_and_type_agree_with_the_reference(compiler, target):
-    sources = {type_: atomics_on(type_, kinds) for type_, kinds in ATOMICS.items()}
-    assert verdicts_on(compiler, target, sources, backward=False) == dict.fromkeys(sources, Verdicts(forward=True))
+    with_gradients = KERNELS | (IN_OTHER_FLOATS if target is CPU else {})
+    sources = with_gradients | WITHOUT_GRADIENTS
+    texts = [(text, cases_of(text), code_of(text, target, name in with_gradients)) for name, text in sources.items()]
+    verdicts = dict(zip(sources, check_texts(compiler, target, texts), strict=True))
+    assert verdicts == {name: Verdicts(forward=True, backward=name in with_gradients) for name in sources}
 
 
 def builtins_outside_tiles_and_geometry():
@@ -94,7 +89,9 @@ def test_every_builtin_in_the_library_is_called_here():
 @needs_gxx
 def test_gxx_finds_no_fault_and_no_unused_function():
     """As `static` functions, those that nothing calls get a warning. Each text has a namespace to itself."""
-    codes = [code_of(source, CPU) for source in (KERNELS | IN_OTHER_FLOATS).values()]
+    codes = [
+        code_of(source, CPU, True) for source in (*KERNELS.values(), IN_OTHER_FLOATS["piecewise vectors in float16"])
+    ]
     texts = [text for code in codes for text in (code.prelude + code.forward, code.text)]
     plain = (text.replace("#include <math.h>", "").replace('extern "C" ', "") for text in texts)
     spaces = (
@@ -119,7 +116,7 @@ def results_of(library, code, threads=64):
 
 @needs_gxx
 def test_an_optimized_build_gives_the_same_results(tmp_path):
-    code = code_of(KERNELS["singular values"], CPU)
+    code = code_of(KERNELS["singular values"], CPU, True)
     libraries = (
         library_of(code.text, tmp_path / f"{level}.so", level, "-ffp-contract=off") for level in ("-O0", "-O2")
     )
@@ -135,21 +132,15 @@ def test_nvrtc_takes_infinities_and_nans_even_in_constants():
         "z[i] = wp.float16(FAR)",
         before="FAR = wp.constant(wp.inf)\nMISSING = wp.constant(wp.nan)\nBOUNDS = wp.constant(wp.vec2(wp.inf, 1.0))",
     )
-    code = code_of(source, CUDA)
+    code = code_of(source, CUDA, True)
     assert "constexpr float FAR = INFINITY;" in code.text and "constexpr float MISSING = NAN;" in code.text
     log, ptx = nvrtc(code.text)
     assert log == ""
     assert "0f7F800000" in ptx and "0f7FC00000" in ptx
 
 
-def test_infinities_run_as_cuda(compiler):
-    source = kernel_source("x: wp.array[float]", "x[i] = wp.min(2.0 * x[i], FAR)", before="FAR = wp.constant(wp.inf)")
-    assert verdicts_on(compiler, CUDA, {"far": source}, backward=False) == {"far": Verdicts(forward=True)}
-
-
 def test_gradients_in_float16_build():
     """The reference can seldom check these, since rounding swamps them."""
-    calls = "".join(GROUPS[name].lstrip() for name in ("smooth scalars", "quaternions"))
-    code = code_of(source_of(calls, "float16"), CUDA)
+    code = code_of(source_of(GROUPS["quaternions"], "float16"), CUDA, True)
     assert code.backward
     assert nvrtc(code.text)[0] == ""

@@ -3,12 +3,12 @@
 import re
 
 _KEYWORDS = """
-alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl concept
-const const_cast consteval constexpr constinit continue co_await co_return co_yield decltype default delete do double
-dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace new
-noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict return
-short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try typedef
-typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
+concept const const_cast consteval constexpr constinit continue co_await co_return co_yield decltype default delete do
+double dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace
+new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict
+return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
+typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
 threadIdx blockIdx blockDim gridDim warpSize
 """
 # Those that NVRTC has built in, and those of the headers that g++ and nvcc bring in with <math.h>.
@@ -29,9 +29,9 @@ _MATH = r"""
 acos acosh asin asinh atan atan2 atanh canonicalize cbrt ceil copysign cos cosh cospi cyl_bessel_i[01] drem
 erf erfc erfcinv erfcx erfinv exp exp10 exp2 expm1 fabs fdim fdivide finite floor fma fmod frexp gamma hypot ilogb
 isinf isnan [jy][01n] ldexp lgamma llogb llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint
-next(after|down|toward|up) r?norm([34]d)? normcdf normcdfinv pow rcbrt remainder remquo rhypot rint round roundeven rsqrt
-scalb scalbln scalbn significand sin sincos sincospi sinh sinpi sqrt tan tanh tgamma trunc
-(d|f|f\d+x?)(add|sub|mul|div|fma|sqrt) f(min|max)(mag|imum(_mag)?(_num)?)? u?fromfpx? [gs]etpayload(sig)? totalorder(mag)?
+next(after|down|toward|up) r?norm([34]d)? normcdf normcdfinv pow rcbrt remainder remquo rhypot rint round roundeven
+rsqrt scalb scalbln scalbn significand sin sincos sincospi sinh sinpi sqrt tan tanh tgamma trunc totalorder(mag)?
+(d|f|f\d+x?)(add|sub|mul|div|fma|sqrt) f(min|max)(mag|imum(_mag)?(_num)?)? u?fromfpx? [gs]etpayload(sig)?
 """
 _OTHER_GLOBALS = r"""
 main std l?l?abs (u|ll|ull)?(min|max) l?l?div signbit signgam fpclassify lgamma(l|f\d*x?)?_r
