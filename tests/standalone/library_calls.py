@@ -7,7 +7,7 @@ from tests.support.kernels import kernel_source
 # Each variable is read from an array of its own.
 _VARIABLES = {
     "a b c": "float", "u v w": "vec3", "u2 v2": "vec2", "u4": "vec4", "f g": "spatial_vector", "q r": "quat",
-    "A B": "mat33", "A2": "mat22", "A4": "mat44", "A6": "spatial_matrix", "X Y": "transform",
+    "A B": "mat33", "A2": "mat22", "A4": "mat44", "X Y": "transform",
     "m n": "int", "y": "uint32", "k": "int8", "h": "int16", "L": "int64", "iu iv": "vec3i",
 }  # fmt: skip
 _TYPES = {name: type_ for names, type_ in _VARIABLES.items() for name in names.split()}
@@ -56,7 +56,7 @@ GROUPS = {
         mat33: wp.cw_mul(A, B) / (a * a + real(1.0)) + wp.matrix_from_cols(u, v, w)
         vec3: -(A * u) + v * B + wp.get_diag(mat=A)
         float: wp.ddot(A, B) + wp.trace(A) + wp.determinant(A) + wp.determinant(A2) + wp.determinant(A4)
-        spatial_vector: wp.spatial_adjoint(A, B) * f
+        spatial_vector: wp.spatial_adjoint(A, B) * f * wp.trace(wp.spatial_adjoint(B, A))
     """,
     "inverses": """
         mat22: wp.inverse(A2)
