@@ -31,6 +31,9 @@ def wrapped(line: str, continuation: str | None = None) -> list[str]:
         for rank, pattern in enumerate(_BREAKS)
         for found in pattern.finditer(line, margin + 1)
     ]
+    if assignment and not depths[assignment.start()]:
+        # Rather here than inside an index.
+        places.append((assignment.end() - 1, _NESTING["["] - 1, 0))
     fitting = [place for place in places if max(WIDTH // 3, len(continuation) + 8) < place[0] <= WIDTH]
     if not fitting:
         return [line]
