@@ -2,6 +2,7 @@ import fcntl
 import os
 import shutil
 
+import psycopg
 import pytest
 from hypothesis import settings
 
@@ -36,6 +37,10 @@ def compiler():
 @pytest.fixture(scope="session")
 def postgres():
     with private(Postgres) as server:
+        # No test cuts the power. Flushing hundreds of test databases to disk made a shutdown take over a minute.
+        with psycopg.connect(server.url(), autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET fsync = off")
+            connection.execute("SELECT pg_reload_conf()")
         yield server
 
 

@@ -89,6 +89,13 @@ def row_of(table: wp.array2d[float], i: int):
 
 
 @wp.func
+def row_of_either(a: wp.array2d[float], b: wp.array2d[float], i: int):
+    if i % 2 == 0:
+        return a[i]
+    return b[i]
+
+
+@wp.func
 def last_of(row: wp.array[float]):
     return row[-1]
 
@@ -324,9 +331,10 @@ def views(table: wp.array2d[float], cube: wp.array3d[float], out: wp.array2d[flo
 
 
 @wp.kernel
-def chosen_array(a: wp.array[float], b: wp.array[float], out: wp.array[float]):
+def chosen_array(a: wp.array2d[float], b: wp.array2d[float], scale: wp.array[float], out: wp.array[float]):
     i = wp.tid()
-    out[i] = a[i] * a[i] if b.shape[0] == 0 else a[i] * b[i]
+    row = row_of_either(a, b, i)
+    out[i] = row[0] * row[-1] * (1.0 if scale.shape[0] == 0 else scale[i])
 
 
 @wp.kernel

@@ -1,5 +1,6 @@
 """A function that runs under a memory limit."""
 
+import mmap
 import os
 import resource
 import signal
@@ -37,7 +38,8 @@ def killed_unless(marker):
 
 
 def keep(megabytes, kept=[]):  # noqa: B006
-    kept.append(np.empty(megabytes << 20, np.uint8))
+    # Not by malloc, which might find that much free among what the fork inherited.
+    kept.append(mmap.mmap(-1, megabytes << 20))
 
 
 @pytest.mark.parametrize("call", [(one_array, 200), (small_objects,), (bytes, 9 << 20), (os._exit, 1)])

@@ -28,7 +28,7 @@ def _joined(first: Assign, second: Statement, between: list[Statement]) -> State
             can_wait = root not in value.reads and not any(spoils(each, first.value) for each in between)
             if can_wait and isinstance(first.value, Construct):
                 vector = _with_component(first.value, int(index), value if sign == "+" else negative(value))
-                return vector and Assign(whole, vector)
+                return Assign(whole, vector) if vector else None
         case Assign(target, value, "+" | "-" as sign) if target == first.target and root not in value.reads:
             if is_zero(first.value):
                 return Assign(target, value if sign == "+" else negative(value))

@@ -18,6 +18,7 @@ from warpmill.standalone.reading.custom import read_custom_gradient
 from warpmill.standalone.reading.expressions import call, evaluate
 from warpmill.standalone.reading.functions import Callee, bound_arguments, kind_of, read_function, read_in_place
 from warpmill.standalone.reading.library import PI, call_library
+from warpmill.standalone.reading.returns import with_one_return
 from warpmill.standalone.reading.scope import Group, Scope, Static, Value
 from warpmill.standalone.tree.building import bare
 from warpmill.standalone.tree.nodes import Constant, Construct, Expr, Function, Literal, Statement, Variable
@@ -95,7 +96,7 @@ class AuthorSource:
                 self._callees[key] = self._helper(definition, kinds)
             return self._callees[key].called(scope, list(values.values()))
         except NoFunctionError as error:
-            return read_in_place(scope, Scope(self, evaluate), definition, values, str(error))
+            return read_in_place(scope, Scope(self, evaluate), with_one_return(definition), values, str(error))
 
     def _default(self, given: Value | ast.expr, scope: Scope) -> Value:
         return self.static(given, {}, scope) if isinstance(given, ast.expr) else given
