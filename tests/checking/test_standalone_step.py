@@ -83,7 +83,7 @@ def results(compiler):
     translators = {name: translator for name, (translator, *_) in TRANSLATORS.items()}
     translators["swells"] = lambda **_: bytearray(2**34)
     kernels = {name: describe(f'"""{name}"""\n{PULL}') for name in translators}
-    basis, results = Basis(cases=oracle_for(PULL).stored, backward_check="passed", on_gpu=False), Results()
+    basis, results = Basis(cases=oracle_for(PULL).stored, backward_check="mismatch", on_gpu=False), Results()
     with pytest.MonkeyPatch.context() as patch, closing(Oracles(1024)) as oracles:
         patch.setattr(step, "translate", lambda module, _, **how: translators[module.tree.body[0].value.value](**how))
         patch.setattr(step, "_TRANSLATOR_SECONDS", 0.1)

@@ -144,6 +144,7 @@ def test_a_loop_runs_forward_again_unless_its_order_matters():
 @pytest.mark.fast
 def test_a_custom_gradient_is_used_and_each_helper_gets_a_backward_helper():
     backward = translated("helpers").code.backward
+    assert "the author's gradient of `softplus`" in translated("helpers").doubt
     assert "d_x += adj_result / (1.0f + expf(-x));" in backward
     assert {"split", "decay", "grow", "square"} <= set(re.findall(r"__device__ \w+ (\w+)_backward", backward))
 

@@ -76,14 +76,15 @@ def _result(kernel_id: str, basis: Basis, draft: Draft, attempt: Attempt | None)
     """Keep the texts that passed, and say why the others are missing."""
     code, lack, failed = None, draft.lack, draft.failed
     if attempt is not None:
-        verdicts = attempt.verdicts
+        # A wrong gradient is excused only where Warp cannot give a right one either.
+        verdicts, is_warp_wrong = attempt.verdicts, basis.backward_check == Verdict.MISMATCH
         if verdicts.forward:
             code = attempt.code if verdicts.backward else replace(attempt.code, backward=None)
         if verdicts.untested:
             lack, failed = verdicts.untested, False
-        elif verdicts.failure and code and draft.doubt and verdicts.launched:
+        elif verdicts.failure and code and draft.doubt and verdicts.launched and is_warp_wrong:
             lack = draft.doubt
-        elif code and verdicts.at_an_edge and basis.backward_check == Verdict.MISMATCH:
+        elif code and verdicts.at_an_edge and is_warp_wrong:
             lack = _NO_CHAIN_RULE
         elif verdicts.failure:
             kind, _, particulars = verdicts.failure.partition(": ")

@@ -45,7 +45,8 @@ class Gradient(NamedTuple):
 
 
 def differentiate(kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool) -> Gradient:
-    backward = _Differentiator(kernel, thread, guards_zeros).backward_of(kernel).function
+    differentiator = _Differentiator(kernel, thread, guards_zeros)
+    backward = differentiator.backward_of(kernel).function
     for function in _reached(backward):
         for node in nodes_of(function.body):
             if isinstance(node, Unknown):
@@ -53,7 +54,11 @@ def differentiate(kernel: Function, thread: tuple[Variable, ...], guards_zeros: 
     if not backward.writes_memory:
         raise UntranslatableError("no array of floats depends on another")
     lost = sorted({str(each) for each in accesses_of(backward).read & accesses_of(kernel).written})
-    return Gradient(backward, f"the kernel overwrites `{lost[0]}`, which its gradient needs" if lost else None)
+    doubts = [
+        f"it follows the author's gradient of `{name}`, and is wrong as Warp's is" for name in differentiator.custom
+    ]
+    doubts += [f"the kernel overwrites `{name}`, which its gradient needs" for name in lost]
+    return Gradient(backward, next(iter(doubts), None))
 
 
 def _reached(function: Function) -> Iterator[Function]:
@@ -116,13 +121,17 @@ class _Differentiator:
         self._kernel, self._thread, self._guards_zeros = kernel, thread, guards_zeros
         self._active, self._replayer = active_parameters(kernel), Replayer()
         self._made: dict[Function, Backward] = {}
+        # The helpers whose gradient the author wrote.
+        self.custom: list[str] = []
 
     def backward_of(self, function: Function) -> Backward:
         if function not in self._made:
             custom = function.read_gradient and function.read_gradient()
-            self._made[function] = (
-                _custom(function, custom) if isinstance(custom, CustomGradient) else self._derived(function)
-            )
+            if isinstance(custom, CustomGradient):
+                self._made[function] = _custom(function, custom)
+                self.custom.append(function.name)
+            else:
+                self._made[function] = self._derived(function)
         return self._made[function]
 
     def _derived(self, function: Function) -> Backward:
