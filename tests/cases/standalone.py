@@ -38,6 +38,13 @@ def stretch(spring: Spring, offset: wp.vec3):
     return wp.dot(offset, spring.axis) - spring.rest
 
 
+@wp.func_grad(stretch)
+def stretch_gradient(spring: Spring, offset: wp.vec3, adj_result: float):
+    wp.adjoint[spring.axis] += adj_result * offset
+    wp.adjoint[spring].rest -= adj_result
+    wp.adjoint[offset] += adj_result * spring.axis
+
+
 @wp.func
 def weight_of(cloth: Cloth, i: int):
     return cloth.mass[i, 1] * cloth.gravity * cloth.x[i]
@@ -204,6 +211,8 @@ def forward_ranges(n: wp.array[int], out: wp.array2d[int]):
     out[i, 1] = last
     for j in reversed(range(1, 8, 3)):
         last = last * 2 + j
+    for j in reversed(range(i, 20, 2147483647 - i)):
+        last += j
     out[i, 2] = last
 
 

@@ -52,7 +52,7 @@ def differentiate(kernel: Function, thread: tuple[Variable, ...], guards_zeros: 
             if isinstance(node, Unknown):
                 raise UntranslatableError(node.reason)
     if not backward.writes_memory:
-        raise UntranslatableError("no array of floats depends on another")
+        raise UntranslatableError("its backward pass would have nothing to do")
     lost = sorted({str(each) for each in accesses_of(backward).read & accesses_of(kernel).written})
     doubts = [
         f"it follows the author's gradient of `{name}`, and is wrong as Warp's is" for name in differentiator.custom

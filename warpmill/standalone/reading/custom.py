@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from warpmill.standalone.errors import UntranslatableError
-from warpmill.standalone.reading.scope import Scope, Value, View
-from warpmill.standalone.tree.nodes import CustomGradient, Function, Passing, Variable
+from warpmill.standalone.reading.scope import Scope, Value, View, expression
+from warpmill.standalone.tree.nodes import CustomGradient, Expr, Field, Function, Passing, Variable
 from warpmill.standalone.tree.types import VOID, has_pointers
 
 
@@ -13,13 +13,19 @@ def read_custom_gradient(helper: Function, scope: Scope, read: Callable[..., Fun
     adjoints: dict[Variable, Variable] = {}
     arrays: dict[Variable, Variable] = {}
 
+    def gradient_of(place: Expr, is_array: bool) -> Expr:
+        if isinstance(place, Field):
+            return place.with_args([gradient_of(place.args[0], is_array)])
+        if not isinstance(place, Variable):
+            raise UntranslatableError("a `wp.adjoint` of what is no parameter or field")
+        if is_array:
+            return arrays.setdefault(place, Variable(place.type, name=f"{place.name}_grad"))
+        return adjoints.setdefault(place, Variable(place.type, name=f"d_{place.name}", passing=Passing.REFERENCE))
+
     def adjoint(value: Value) -> Value:
-        own = value.pointer if isinstance(value, View) else value
-        if not isinstance(own, Variable) or (own is value and has_pointers(own.type)):
-            raise UntranslatableError("a `wp.adjoint` of what is no number, vector or array")
         if isinstance(value, View):
-            return View(arrays.setdefault(own, Variable(own.type, name=f"{own.name}_grad")), value.lengths)
-        return adjoints.setdefault(own, Variable(own.type, name=f"d_{own.name}", passing=Passing.REFERENCE))
+            return View(gradient_of(value.pointer, is_array=True), value.lengths)
+        return gradient_of(expression(value), is_array=has_pointers(expression(value).type))
 
     scope.adjoint = adjoint
     seeds = [param.type for param in helper.params if param.passing is Passing.RESULT] or [helper.result]
