@@ -102,13 +102,16 @@ def _inline(statement: Assign, rest: list[Statement], mentions: Counter[Variable
     return movable
 
 
-def _only_copied_literals(simple: list[Statement], body: Block) -> set[Variable | None]:
-    """Find the variables that hold a literal only for others to start from."""
-    assignments = [each for each in simple if isinstance(each, Assign) and each.defined]
-    literals = {each.defined for each in assignments if isinstance(each.value, Literal)}
-    copied = Counter(each.value for each in assignments if each.value in literals)
-    mentions = Counter(node for node in nodes_of(body) if node in copied) if copied else copied
-    return {each for each, count in copied.items() if isinstance(each, Variable) and mentions[each] == count + 1}
+def _needless_copies(simple: list[Statement], mentions: Counter[Variable]) -> Iterator[Variable]:
+    """Yield the variables that copy another, and those that hold a literal only for others to start from."""
+    definitions = [(each.defined, each.value) for each in simple if isinstance(each, Assign) and each.defined]
+    copied = Counter(value for _, value in definitions if isinstance(value, Variable))
+    for variable, value in definitions:
+        # Of a temporary and its one copy, it is the temporary that should go.
+        if isinstance(value, Variable) and not (value.is_temporary and mentions[value] == 2):
+            yield variable
+        if isinstance(value, Literal) and mentions[variable] == copied[variable] + 1:
+            yield variable
 
 
 def inline_temporaries(
@@ -121,16 +124,14 @@ def inline_temporaries(
     """
     simple = [statement for statement in walk(body) if not statement.blocks]
     assignments = Counter(variable for statement in simple for variable in statement.writes)
-    copying = (each for each in simple if with_copies and isinstance(each, Assign) and isinstance(each.value, Variable))
-    copies = {each.defined for each in copying if isinstance(each.value, Variable) and not each.value.is_temporary}
-    copies |= _only_copied_literals(simple, body) if with_copies else set()
+    mentions = Counter(node for node in nodes_of(body) if isinstance(node, Variable))
+    copies = set(_needless_copies(simple, mentions) if with_copies else ())
     candidates = {each for each, count in assignments.items() if count == 1 and (each.is_temporary or each in copies)}
     candidates -= set(params)
     if not with_effects:
         candidates -= writes_of(each for each in simple if any(part.has_effects for part in each.expressions))
     if not candidates:
         return body
-    mentions = Counter(node for node in nodes_of(body) if isinstance(node, Variable))
 
     def inlined(block: Block) -> Block:
         rest: list[Statement] = []
