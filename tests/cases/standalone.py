@@ -91,6 +91,13 @@ def store_and_double(out: wp.array[float], i: int, value: float):
 
 
 @wp.func
+def store_if_positive(out: wp.array[float], i: int, value: float):
+    if value < 0.0:
+        return 0
+    out[i] = value * value
+
+
+@wp.func
 def row_of(table: wp.array2d[float], i: int):
     return table[i]
 
@@ -393,6 +400,13 @@ def replayed_slots(x: wp.array[float], counter: wp.array[int], slots: wp.array[i
 def forward_indexed(x: wp.indexedarray[float], out: wp.array[float]):
     i = wp.tid()
     out[i] = x[i] * float(x.shape[0])
+
+
+@wp.kernel
+def descends(x_grad: wp.array[float], x: wp.array[float], kept: wp.array[float], dim0: int):
+    i = wp.tid()
+    x[i] -= 0.5 * x_grad[i]
+    store_if_positive(kept, i, float(i - 2))
 
 
 @wp.kernel

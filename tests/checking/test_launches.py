@@ -168,3 +168,9 @@ def test_an_edge_makes_a_number_negative_but_never_an_index():
     cases = cases_of("edges", params, "y[i] = x[index[i]] * v[i][axis[i]] * float(n[i] % 3)")
     assert any((case.args["n"] < 0).any() for case in cases)
     assert all((case.args[name][: case.dim[0]] >= 0).all() for case in cases for name in ("index", "axis"))
+
+
+def test_no_edge_makes_a_loops_counter_overflow():
+    body = ("for k in range(i, x.shape[0], stride):", "    wp.atomic_add(y, k, x[k])")
+    cases = cases_of("edges", f"stride: int, {FLOATS}", *body)
+    assert cases and all(int(case.args["stride"]) + case.dim[0] <= 2**31 for case in cases)

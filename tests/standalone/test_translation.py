@@ -128,7 +128,7 @@ def test_caution_wraps_the_callers_indices_and_guards_infinite_slopes():
         translate(module, CUDA, backward=True, caution=each).code for each in (PLAIN, Caution(Wrapping.UNPROVED, True))
     )
     assert "wrap" not in plain.text and "!= 0.0f" not in plain.text
-    assert "x[wrap(index[i], x_shape0)]" in cautious.forward and "if (d_a != 0.0f)" in cautious.backward
+    assert "x[wrap(index[i], x_shape0)]" in cautious.forward and "if (d_a != 0.0f && a > 0.0f)" in cautious.backward
 
 
 @pytest.mark.fast

@@ -100,6 +100,9 @@ class Range(Value):
         step = self.step.data
         index = self.start.data + self.iteration * step.astype(np.int64)
         within = np.where(step > 0, index < self.stop.data, (index > self.stop.data) & (step != 0))
+        if self.iteration and not lanes.exact:
+            # Warp's counter would wrap around, where this one ends the loop.
+            lanes.fault("a signed integer overflow", index != index.astype(np.int32))
         # All lanes then hold the same index, which `wp.static` may ask for.
         literal = None if None in (self.start.literal, self.step.literal) else int(index[0])
         rest = Range(self.start, self.stop, self.step, self.iteration + 1)

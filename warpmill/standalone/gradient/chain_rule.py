@@ -11,7 +11,18 @@ from warpmill.standalone.gradient.activity import closed_form
 from warpmill.standalone.gradient.algebra import factors_of, minus, over, part_of, product, simplified, times, total
 from warpmill.standalone.gradient.sweep import Sweep
 from warpmill.standalone.reading.library import library_call
-from warpmill.standalone.tree.building import call, choice, field, integer, is_zero, item, literal, logical_not, zero
+from warpmill.standalone.tree.building import (
+    binary,
+    call,
+    choice,
+    field,
+    integer,
+    is_zero,
+    item,
+    literal,
+    logical_not,
+    zero,
+)
 from warpmill.standalone.tree.nodes import (
     Atomic,
     Call,
@@ -23,6 +34,7 @@ from warpmill.standalone.tree.nodes import (
     Function,
     Item,
     Operation,
+    Origin,
     Passing,
     root_variable,
 )
@@ -103,8 +115,9 @@ def _of_quotient(a: Expr, b: Expr, result: Expr, seed: Expr) -> Iterator[Callabl
 
 
 class ChainRule:
-    def __init__(self, sweep: Sweep, backward_of: Callable[[Function], Backward]) -> None:
-        self._sweep, self._backward_of = sweep, backward_of
+    def __init__(self, sweep: Sweep, backward_of: Callable[[Function], Backward], guards_zeros: bool) -> None:
+        """With `guards_zeros`, the square root of zero passes nothing on, as is right where its argument stays zero."""
+        self._sweep, self._backward_of, self.guards_zeros = sweep, backward_of, guards_zeros
 
     def propagate(self, value: Expr, seed: Expr, result: Expr | None = None) -> None:
         """`seed` is the gradient of the value. `result` is a variable that holds the value, if there is one."""
@@ -153,6 +166,8 @@ class ChainRule:
                     self.propagate(part, part_of(selection))
             case Field(args=(owner, *_)) | Item(args=(owner, *_)):
                 self.propagate(owner, self._spread(value, seed))
+            case Call(function=Function(name="sqrt", origin=Origin.LIBRARY)) if self.guards_zeros:
+                self._sweep.branch(binary(">", result, zero(result.type)), lambda: self.call(value, seed, [result]))
             case Call():
                 self.call(value, seed, [result])
             case Atomic():

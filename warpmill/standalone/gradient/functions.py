@@ -148,9 +148,8 @@ class _Differentiator:
         kept_apart = self._take_gradients(function, sweep, takes, active - {returned})
 
         with sweep.nested() as code:
-            Reverser(sweep, ChainRule(sweep, self.backward_of), self._replayer, seed, self._guards_zeros).round_trip(
-                body, versions
-            )
+            chain = ChainRule(sweep, self.backward_of, self._guards_zeros)
+            Reverser(sweep, chain, self._replayer, seed).round_trip(body, versions)
             sweep.versions = {}
             for param in (param for param in function.params if param in active and param.passing is Passing.REFERENCE):
                 sweep.initialized(param)

@@ -58,17 +58,9 @@ def _is_singular(value: Expr) -> bool:
 
 
 class Reverser:
-    def __init__(
-        self, sweep: Sweep, chain: ChainRule, replayer: Replayer, seed: Expr | None, guards_zeros: bool
-    ) -> None:
-        """`seed` is the return value's gradient. With `guards_zeros`, a zero gradient skips an infinite slope."""
-        self.sweep, self.replayer, self._chain, self._seed, self._guards_zeros = (
-            sweep,
-            replayer,
-            chain,
-            seed,
-            guards_zeros,
-        )
+    def __init__(self, sweep: Sweep, chain: ChainRule, replayer: Replayer, seed: Expr | None) -> None:
+        """`seed` is the gradient of the return value."""
+        self.sweep, self.replayer, self._chain, self._seed = sweep, replayer, chain, seed
         # The flag that a `break` of the innermost loop sets.
         self.stopped: Variable | None = None
 
@@ -156,7 +148,8 @@ class Reverser:
             self._propagate(value, taken, after[target] if isinstance(target, Variable) else None)
 
     def _propagate(self, value: Expr, seed: Expr, result: Expr | None) -> None:
-        if self._guards_zeros and isinstance(seed.type, Tensor) and any(map(_is_singular, value.nodes)):
+        """Under caution, a gradient of zero skips a slope that may be infinite."""
+        if self._chain.guards_zeros and isinstance(seed.type, Tensor) and any(map(_is_singular, value.nodes)):
             is_zero = binary("==", seed, zero(seed.type))
             self.sweep.branch(logical_not(is_zero), lambda: self._chain.propagate(value, seed, result))
         else:

@@ -14,7 +14,7 @@ from warpmill.standalone.passes.liveness import without_dead_code
 from warpmill.standalone.passes.results import assign_results_directly, return_in_place
 from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Static, Value, View, expression, parts_of
 from warpmill.standalone.reading.statements import Body
-from warpmill.standalone.tree.building import call
+from warpmill.standalone.tree.building import call, zero
 from warpmill.standalone.tree.nodes import (
     Block,
     Cell,
@@ -27,7 +27,7 @@ from warpmill.standalone.tree.nodes import (
     Variable,
     variables_of,
 )
-from warpmill.standalone.tree.statements import Evaluate
+from warpmill.standalone.tree.statements import Evaluate, Return, always_exits
 from warpmill.standalone.tree.types import INT, VOID, Pointer, Struct, Tensor, length_name
 
 
@@ -123,6 +123,9 @@ def read_function(
     every = tuple(part for value in values for part in parts_of(value) if isinstance(part, Variable))
     reader = Body(scope)
     body = reader.block(definition.body)
+    if reader.result != VOID and not always_exits(body):
+        # Python may leave out a result that nobody uses. In C++ that is undefined.
+        body = (*body, Return(zero(reader.result)))
     body, results = return_in_place(simplified(scope, body, (*every, *reader.results), wrapping), every, reader.results)
     used = variables_of(body)
     positions = tuple(n for n, param in enumerate(every) if keeps_lengths or param in used or not param.is_temporary)

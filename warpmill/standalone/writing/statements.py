@@ -49,9 +49,9 @@ class StatementWriter:
 
     def _name(self, variable: Variable, is_parameter: bool, is_counter: bool) -> str:
         name, taken = variable.name, set(self._visible.values())
-        if not is_parameter:
-            name = ("iteration" if is_counter else "unused") if name == "_" else name
-            taken |= self._authors if variable.is_temporary else set()
+        taken |= self._authors if variable.is_temporary else set()
+        if name == "_" and not is_parameter:
+            name = "iteration" if is_counter else "unused"
         while is_reserved(name) or name in self._used_globals or (is_parameter and name in taken):
             name += "_"
         stem = name + "_" * name[-1].isdigit()

@@ -85,8 +85,10 @@ class _Writer:
         self._library = self._authors = _Section()
         self._defined: set[Hashable] = set()
         self._indexed: set[Type] = set()
+        self._kernel_params: tuple[Variable, ...] = ()
 
     def code(self, forward: Function, backward: Function | None) -> StandaloneCode:
+        self._kernel_params = forward.params
         prelude, own, gradient = _Section(), _Section(), _Section()
         for entry_point in filter(None, (forward, backward)):
             self._names.name_kernel(entry_point, entry_point.name)
@@ -219,7 +221,9 @@ class _Writer:
         writable = (
             {each.variable for each in touched.written | touched.kept} if function.native is None else set(params)
         )
-        writer = StatementWriter(self._names, used, {*params, *variables_of(body)}, writable)
+        # A launcher binds by name, so a backward kernel cannot reuse the name of a parameter that it does not take.
+        variables = {*params, *variables_of(body), *(self._kernel_params if is_kernel else ())}
+        writer = StatementWriter(self._names, used, variables, writable)
         # The author's parameters choose their names before those that were made up.
         for param in sorted(params, key=lambda param: param.is_temporary):
             writer.introduce(param, is_parameter=True)
