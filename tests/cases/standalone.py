@@ -64,6 +64,11 @@ def split_twice_as_long(v: wp.vec3):
 
 
 @wp.func
+def with_powers(a: float):
+    return a, (a * a, a * a * a)
+
+
+@wp.func
 def first_above(x: wp.array2d[float], i: int, limit: float):
     for j in range(x.shape[1]):
         for k in range(2):
@@ -342,7 +347,8 @@ def views(table: wp.array2d[float], cube: wp.array3d[float], out: wp.array2d[flo
     plane = cube[i]
     column = table[:, 1]
     own = out[i]
-    own[0] = row[0] * last_of(plane[1])
+    first, powers = with_powers(row[0])
+    own[0] = (first + powers[1]) * last_of(plane[1])
     own[1] = column[i] * last_of(table[:, 0])
 
 

@@ -12,7 +12,17 @@ from warpmill.standalone.passes.inlining import inline_temporaries
 from warpmill.standalone.passes.integers import Wrapping, resolve_integers
 from warpmill.standalone.passes.liveness import without_dead_code
 from warpmill.standalone.passes.results import assign_results_directly, return_in_place
-from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Static, Value, View, expression, parts_of
+from warpmill.standalone.reading.scope import (
+    NOTHING,
+    Group,
+    Scope,
+    Static,
+    Value,
+    View,
+    expression,
+    map_parts,
+    parts_of,
+)
 from warpmill.standalone.reading.statements import Body
 from warpmill.standalone.tree.building import call, zero
 from warpmill.standalone.tree.nodes import (
@@ -75,6 +85,8 @@ class Callee:
     function: Function
     # The position of each parameter among the parts of the arguments. The parameters for results come after these.
     positions: tuple[int, ...]
+    # A tuple that is nested as its results are.
+    nesting: Group
 
     def called(self, scope: Scope, args: Sequence[Value]) -> Value:
         parts, given = [part for arg in args for part in parts_of(arg)], list[Expr]()
@@ -94,7 +106,8 @@ class Callee:
         if value.type != VOID:
             return scope.named(value) if value.has_effects else value
         scope.emit(Evaluate(value))
-        return Group(results) if results else NOTHING
+        remaining = iter(results)
+        return map_parts(self.nesting, lambda _: next(remaining)) if results else NOTHING
 
 
 def simplified(scope: Scope, body: Block, params: tuple[Variable, ...], wrapping: Wrapping | None) -> Block:
@@ -131,7 +144,7 @@ def read_function(
     positions = tuple(n for n, param in enumerate(every) if keeps_lengths or param in used or not param.is_temporary)
     params = (*(every[position] for position in positions), *results)
     origin = Origin.LIBRARY if scope.source.is_library else Origin.AUTHOR
-    return Callee(Function(definition.name, params, reader.result, body, origin=origin), positions)
+    return Callee(Function(definition.name, params, reader.result, body, origin=origin), positions, reader.nesting)
 
 
 def read_in_place(

@@ -8,7 +8,7 @@ from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
 from warpmill.standalone.reading.assignments import assign, bind, update
 from warpmill.standalone.reading.operators import condition
-from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Value, expression
+from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Value, expression, parts_of
 from warpmill.standalone.tree.building import (
     bare,
     binary,
@@ -47,6 +47,8 @@ class Body:
         self.result: Type = VOID
         # The parameters that take its results, if it returns a tuple.
         self.results: tuple[Variable, ...] = ()
+        # One such tuple, which shows how they are nested.
+        self.nesting = Group(())
 
     def block(self, nodes: Sequence[ast.stmt]) -> Block:
         with self._scope.nested() as statements:
@@ -101,8 +103,8 @@ class Body:
         self._scope.emit(*steps)
 
     def _return(self, value: Value | None) -> None:
-        if isinstance(value, Group) and all(isinstance(part, Expr) for part in value.items):
-            parts = [expression(part) for part in value.items]
+        if isinstance(value, Group) and _has_only_values(value):
+            parts, self.nesting = parts_of(value), value
             self.results = self.results or tuple(map(_result_parameter, range(len(parts)), parts))
             self._scope.emit(*map(Assign, self.results, parts), Return())
         elif isinstance(value, Expr):
@@ -200,6 +202,10 @@ class Body:
             if any(not isinstance(found, Return) for statement in body for found in exits_of(statement)):
                 raise UntranslatableError("a `break` or `continue` in a loop that must be unrolled")
             self._scope.emit(*body)
+
+
+def _has_only_values(value: Value) -> bool:
+    return all(map(_has_only_values, value.items)) if isinstance(value, Group) else isinstance(value, Expr)
 
 
 def _result_parameter(position: int, value: Expr) -> Variable:
