@@ -16,6 +16,7 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.dataset.budget import token_counter
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
+from warpmill.prompts import forward_prelude
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import target_named
 from warpmill.system.settings import Settings
@@ -46,6 +47,12 @@ def figures(rows, tokens):
         lengths = [(tokens(row[ours]), tokens(row[theirs])) for row in among]
         a, b = (median(column) for column in zip(*lengths, strict=True))
         yield f"median tokens, `{ours}` and `{theirs}`", f"{a:,.0f} and {b:,.0f}: {a / b:.2f}"
+    # Our backward text holds its helpers, where Warp's are in `ir_prelude`.
+    whole = median(
+        tokens(row["ir_backward"]) + tokens(row["ir_prelude"]) - tokens(forward_prelude(row["ir_prelude"], ""))
+        for row in with_gradient
+    )
+    yield "median tokens, `ir_backward` with its helpers' adjoints", f"{whole:,.0f}: {a / whole:.2f}"
     yield "median tokens, `standalone_prelude`", f"{median(tokens(row[PARTS[0]]) for row in with_code):,.0f}"
     yield "with `__shared__`", sum("__shared__" in row["standalone_forward"] for row in with_code)
     yield "with `wp::`, `var_12` or `goto`", sum(any(DIALECT.search(row[p] or "") for p in PARTS) for row in with_code)
@@ -56,7 +63,7 @@ def seed_faults(rows, target):
         (row["python_source"], StandaloneCode(prelude=row[PARTS[0]], forward=row[PARTS[1]], backward=row[PARTS[2]]))
         for row in rows
     ]
-    with CompilerProcess(Settings()) as compiler:
+    with CompilerProcess(Settings(kernel_timeout=10)) as compiler:
         found = list(mutants(compiler, target, [(source, oracle_for(source).stored, code) for source, code in texts]))
     groups = {kind: [mutant for mutant in found if mutant.kind == kind] for kind in KINDS} | {"all": found}
     print_table(("fault", "caught"), [(kind, share([m for m in own if m.caught], own)) for kind, own in groups.items()])

@@ -3,6 +3,7 @@
 import random
 import re
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from warpmill.checking.standalone.running import check_texts
@@ -48,7 +49,9 @@ def mutants(compiler, target, rows, seed=0):
             if mutated := _mutate(code if part == "backward" else replace(code, backward=None), kind, dice):
                 made.append(Mutant(kind, source, mutated[1]))
                 texts.append((source, cases, mutated[0]))
-    for mutant, verdicts in zip(made, check_texts(compiler, target, texts), strict=True):
+    # In small batches, since a text that crashes or never ends has the rest of its batch compiled again.
+    batches = (check_texts(compiler, target, texts[start : start + 12]) for start in range(0, len(texts), 12))
+    for mutant, verdicts in zip(made, chain.from_iterable(batches), strict=True):
         # One that does not compile says nothing about the check.
         if verdicts.launched or not verdicts.failure or "error" not in verdicts.failure:
             yield mutant._replace(caught=verdicts.failure is not None)
