@@ -1,6 +1,5 @@
 """Compiling, launching and judging standalone code. The texts are the tests' own, right and wrong."""
 
-import json
 from dataclasses import replace
 from functools import cache
 
@@ -16,16 +15,14 @@ from tests.cases.standalone_texts import (
     TOTAL,
     TOTAL_CODE,
 )
-from tests.support.kernels import kernel_source
-from tests.support.standalone import code_for
+from tests.support.standalone import code_for, sharing_memory
 from warpmill.checking.oracle import oracle_for
-from warpmill.checking.standalone.judge import Verdicts
+from warpmill.checking.standalone.judge import TextCheck
 from warpmill.checking.standalone.running import check_texts
 from warpmill.compiler.child.builtin_names import CUDA_FUNCTIONS, MATH_FUNCTIONS
-from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import CPU, CUDA, target_named
 
-BOTH, FORWARD = Verdicts(forward=True, backward=True), Verdicts(forward=True)
+BOTH, FORWARD = TextCheck(forward=True, backward=True), TextCheck(forward=True)
 TARGETS = ("cpu", "cuda")
 
 
@@ -127,18 +124,11 @@ def test_every_compiler_has_the_builtins_that_a_text_may_overload(compiler, targ
 
 
 def test_arrays_may_share_memory_if_their_cells_are_contiguous(compiler):
-    source = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = 2.0 * x[i]")
-    forward = "KERNEL probe(const float* x, float* y, int dim0) { EACH(dim0) y[tid] = 2.0f * x[tid]; }"
-    code = code_for(StandaloneCode(prelude="", forward=forward, backward=None), "cpu")
-
     def sharing(stride):
-        view = {"storage": "x", "offset": 0, "shape": [2], "strides": [1]}
-        aliases = {"x": view, "y": view | {"offset": 2, "strides": [stride]}}
-        launch = json.dumps({"dim": [2], "args": {"x": [1.0, 2.0, 3.0, 4.0, 5.0], "y": []}, "aliases": aliases})
-        oracle = oracle_for(source, captured=launch)
+        source, oracle, code = sharing_memory(stride)
         assert oracle.case.aliases
         return source, oracle.stored, code
 
     contiguous, strided = check_texts(compiler, CPU, [sharing(1), sharing(2)])
     assert contiguous == FORWARD
-    assert strided == Verdicts(untested="`y` is a strided view of shared memory, which a plain pointer cannot pass")
+    assert strided == TextCheck(untested="`y` is a strided view of shared memory, which a plain pointer cannot pass")

@@ -1,6 +1,5 @@
 """The file that `show --standalone --repro` writes, built by the real g++ and run."""
 
-import json
 import shutil
 import subprocess
 from functools import cache
@@ -10,7 +9,7 @@ import pytest
 from tests.cases.standalone_texts import PULL, PULL_CODE, STRUCT, STRUCT_CODE, TILED, TILED_CODE
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import kernel_source
-from tests.support.standalone import code_for
+from tests.support.standalone import code_for, sharing_memory
 from warpmill.checking.oracle import oracle_for
 from warpmill.dataset.repro_cpp.writing import cpp_file
 from warpmill.errors import WarpmillError
@@ -103,15 +102,9 @@ def test_a_seeded_fault_is_printed_and_fails(tmp_path, source, code, edit, words
 
 
 def test_captured_arrays_may_share_memory_and_the_file_says_whose_they_are(tmp_path):
-    source = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = 2.0 * x[i]")
-    forward = "KERNEL probe(const float* x, float* y, int dim0) { EACH(dim0) y[tid] = 2.0f * x[tid]; }"
-    code = code_for(StandaloneCode(prelude="", forward=forward, backward=None), "cpu")
-
     def sharing(stride):
-        view = {"storage": "x", "offset": 0, "shape": [2], "strides": [1]}
-        aliases = {"x": view, "y": view | {"offset": 2, "strides": [stride]}}
-        launch = json.dumps({"dim": [2], "args": {"x": [1.0, 2.0, 3.0, 4.0, 5.0], "y": []}, "aliases": aliases})
-        return cpp_file(source, code, target_named("cpu"), oracle_for(source, captured=launch).stored.test_case)
+        source, oracle, code = sharing_memory(stride)
+        return cpp_file(source, code, target_named("cpu"), oracle.stored.test_case)
 
     assert built_and_run(tmp_path, sharing(1)) == (0, "forward passed: 5 numbers compared\n")
     assert "a captured program's own arguments" in sharing(1)

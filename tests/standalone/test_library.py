@@ -11,7 +11,7 @@ from tests.standalone.compilers import gxx, library_of, needs_gxx, nvrtc
 from tests.standalone.library_calls import GROUPS, atomics_on, source_of
 from tests.support.kernels import kernel_source
 from warpmill.checking.oracle import oracle_for
-from warpmill.checking.standalone.judge import Verdicts
+from warpmill.checking.standalone.judge import TextCheck
 from warpmill.checking.standalone.running import check_texts
 from warpmill.records.targets import CPU, CUDA
 from warpmill.reference.builtins.registry import OVERLOADS
@@ -66,7 +66,7 @@ def test_every_function_gradient_and_atomic_agrees_with_the_reference(compiler, 
     sources = with_gradients | WITHOUT_GRADIENTS
     texts = [(text, cases_of(text), code_of(text, target, name in with_gradients)) for name, text in sources.items()]
     verdicts = dict(zip(sources, check_texts(compiler, target, texts), strict=True))
-    assert verdicts == {name: Verdicts(forward=True, backward=name in with_gradients) for name in sources}
+    assert verdicts == {name: TextCheck(forward=True, backward=name in with_gradients) for name in sources}
 
 
 def builtins_outside_tiles_and_geometry():

@@ -9,7 +9,7 @@ import pytest
 from tests.standalone.kernels import sources_in, translated
 from tests.support.kernels import kernel_source
 from warpmill.checking.oracle import oracle_for
-from warpmill.checking.standalone.judge import Verdicts
+from warpmill.checking.standalone.judge import TextCheck
 from warpmill.checking.standalone.running import check_texts
 from warpmill.records.targets import CPU, CUDA
 from warpmill.standalone.errors import UntranslatableError
@@ -38,7 +38,7 @@ def without_each_barrier(name):
 def test_every_kernel_passes_on_the_cpu(compiler):
     kernels = [(SOURCES[name], cases_of(name), code_of(name, "cpu")) for name in SOURCES]
     verdicts = dict(zip(SOURCES, check_texts(compiler, CPU, kernels), strict=True))
-    assert verdicts == dict.fromkeys(SOURCES, Verdicts(forward=True))
+    assert verdicts == dict.fromkeys(SOURCES, TextCheck(forward=True))
 
 
 def test_every_kernel_passes_as_cuda_and_fails_without_any_one_of_its_barriers(compiler):
@@ -49,7 +49,7 @@ def test_every_kernel_passes_as_cuda_and_fails_without_any_one_of_its_barriers(c
         for code in without_each_barrier(name)
     ]
     verdicts = check_texts(compiler, CUDA, [(SOURCES[name], cases_of(name), code) for name, code in right + wrong])
-    assert dict(zip(FOR_ANY_BLOCK, verdicts, strict=False)) == dict.fromkeys(FOR_ANY_BLOCK, Verdicts(forward=True))
+    assert dict(zip(FOR_ANY_BLOCK, verdicts, strict=False)) == dict.fromkeys(FOR_ANY_BLOCK, TextCheck(forward=True))
     assert len(wrong) >= 6
     for (_, code), verdict in zip(wrong, verdicts[len(right) :], strict=True):
         assert not verdict.forward, code.forward

@@ -1,7 +1,10 @@
 """Standalone texts that are written once for both targets, with a few words in capitals for what differs."""
 
+import json
 import re
 
+from tests.support.kernels import kernel_source
+from warpmill.checking.oracle import oracle_for
 from warpmill.records.standalone import StandaloneCode
 
 _SPELLINGS = {
@@ -35,3 +38,14 @@ def code_for(code, target, *edits):
         assert old in code.text, old
         parts = {name: part and part.replace(old, new) for name, part in parts.items()}
     return StandaloneCode(**{name: part and spelled(part, target) for name, part in parts.items()})
+
+
+def sharing_memory(stride):
+    """A kernel's source, its oracle and its cpu code, for a launch in which `y` is a view of `x` with this stride."""
+    source = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = 2.0 * x[i]")
+    forward = "KERNEL probe(const float* x, float* y, int dim0) { EACH(dim0) y[tid] = 2.0f * x[tid]; }"
+    view = {"storage": "x", "offset": 0, "shape": [2], "strides": [1]}
+    aliases = {"x": view, "y": view | {"offset": 2, "strides": [stride]}}
+    launch = json.dumps({"dim": [2], "args": {"x": [1.0, 2.0, 3.0, 4.0, 5.0], "y": []}, "aliases": aliases})
+    code = code_for(StandaloneCode(prelude="", forward=forward, backward=None), "cpu")
+    return source, oracle_for(source, captured=launch), code

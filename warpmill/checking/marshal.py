@@ -50,7 +50,7 @@ def _struct_bytes(layout: np.dtype[Any], *values: object) -> bytes:
     return bytes(packed)
 
 
-def _offset(struct: np.dtype[Any], field: str) -> int:
+def field_offset(struct: np.dtype[Any], field: str) -> int:
     assert struct.fields is not None
     return int(struct.fields[field][1])
 
@@ -67,7 +67,7 @@ def _handles_in(type_: Type, start: int = 0) -> list[int]:
     """List the offsets of a value's uint64 numbers, which are the only ones that may be handles."""
     layout = _layout(type_)
     if isinstance(type_, Struct):
-        return [at for name, field in type_.fields for at in _handles_in(field, start + _offset(layout, name))]
+        return [at for name, field in type_.fields for at in _handles_in(field, start + field_offset(layout, name))]
     is_wide = isinstance(type_, Tensor) and type_.dtype == np.uint64
     return list(range(start, start + 8 * math.prod(layout.shape), 8)) if is_wide else []
 
@@ -75,7 +75,7 @@ def _handles_in(type_: Type, start: int = 0) -> list[int]:
 def _arrays_in(path: str, type_: Type, start: int = 0) -> list[tuple[str, int]]:
     """List the path and offset of each array among a cell's fields."""
     if isinstance(type_, Struct):
-        parts = ((f"{path}.{name}", field, start + _offset(_layout(type_), name)) for name, field in type_.fields)
+        parts = ((f"{path}.{name}", field, start + field_offset(_layout(type_), name)) for name, field in type_.fields)
         return [found for part in parts for found in _arrays_in(*part)]
     return [(path, start)] if isinstance(type_, Array) else []
 
@@ -176,12 +176,12 @@ class Marshal:
             layout = _layout(part)
             if isinstance(part, Indexed):
                 fill(f"{path}.data", part.fields[0][1], offset)
-                pointers.append((offset + _offset(layout, "indices"), list(self._arrays).index(f"{path}.indices")))
+                pointers.append((offset + field_offset(layout, "indices"), list(self._arrays).index(f"{path}.indices")))
                 lengths = self._arrays[f"{path}.indices"].shape + self._arrays[f"{path}.data"].shape[1:]
-                np.frombuffer(data, np.int32, len(lengths), offset + _offset(layout, "shape"))[:] = lengths
+                np.frombuffer(data, np.int32, len(lengths), offset + field_offset(layout, "shape"))[:] = lengths
             elif isinstance(part, Struct):
                 for field, field_type in part.fields:
-                    fill(f"{path}.{field}", field_type, offset + _offset(layout, field))
+                    fill(f"{path}.{field}", field_type, offset + field_offset(layout, field))
             elif isinstance(part, Array):
                 data[offset : offset + layout.itemsize], own = self._header(path, adjoint)
                 pointers.extend((offset + at, buffer) for at, buffer in own)

@@ -19,7 +19,7 @@ _NO_GRADIENTS = "its test case has no gradients to compare"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdicts:
+class TextCheck:
     """What a check found out about standalone code."""
 
     forward: bool = False
@@ -41,9 +41,9 @@ class Runnable:
     text: Standalone
     launches: list[Launch]
     # The verdicts if all goes well.
-    at_best: Verdicts
+    at_best: TextCheck
 
-    def without_backward(self, at_best: Verdicts) -> "Runnable":
+    def without_backward(self, at_best: TextCheck) -> "Runnable":
         parts = {name: part for name, part in self.text.parts.items() if name != "backward"}
         return Runnable(
             text=Standalone(parts=parts, functions={"forward": self.text.functions["forward"]}),
@@ -59,11 +59,11 @@ def why_no_gradient(case: Case, on_gpu: bool) -> str | None:
     return "on a GPU its results land in slots that vary" if on_gpu and case.in_order else None
 
 
-def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) -> Runnable | Verdicts:
+def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) -> Runnable | TextCheck:
     """Bind the code's kernels and lay out every launch, or return the verdicts on code that cannot be launched."""
     module, parts, kernels = oracle.module, {"prelude": code.prelude}, {}
     untested = None if code.backward is None else why_no_gradient(oracle.case, on_gpu)
-    at_best = Verdicts(forward=True, backward=code.backward is not None and not untested, untested=untested)
+    at_best = TextCheck(forward=True, backward=code.backward is not None and not untested, untested=untested)
     for direction, text in (("forward", code.forward), ("backward", code.backward))[: 1 + at_best.backward]:
         try:
             signature = read_signature(text or "", function_name(module.kernel.name, direction), code.text)
@@ -72,7 +72,7 @@ def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) 
             kernels[direction] = bound(signature, module, oracle.case, target, backward=direction == "backward")
             parts[direction] = text or ""
         except SignatureError as error:
-            at_best = Verdicts(forward=direction == "backward", failure=f"it cannot be launched: {error}")
+            at_best = TextCheck(forward=direction == "backward", failure=f"it cannot be launched: {error}")
             if not at_best.forward:
                 return at_best
     backward = kernels["backward"].bindings if at_best.backward else None
@@ -80,7 +80,7 @@ def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) 
         marshals = [PlainMarshal(module, case) for case in oracle.cases]
         launches = [marshal.plain_launch(kernels["forward"].bindings, backward) for marshal in marshals]
     except UnsupportedError as error:
-        return Verdicts(untested=str(error))
+        return TextCheck(untested=str(error))
     # On the host a thread sees all that lower ones have stored. In the other order, a missing barrier shows.
     launches = [replace(each, backwards=n % 2 == 1 and not each.in_order) for n, each in enumerate(launches)]
     functions = {direction: kernel.function for direction, kernel in kernels.items()}
@@ -111,12 +111,12 @@ def _failure(oracle: Oracle, marshal: PlainMarshal, case: Case, result: LaunchRe
     return f"where {where}: {words}" if where else words
 
 
-def judge(oracle: Oracle, results: Sequence[LaunchResult], at_best: Verdicts) -> Verdicts:
+def judge(oracle: Oracle, results: Sequence[LaunchResult], at_best: TextCheck) -> TextCheck:
     """Compare the results of every launch with its test case."""
     marshals = [PlainMarshal(oracle.module, case) for case in oracle.cases]
     for direction in ("forward", "backward"):
         for marshal, case, result in zip(marshals, oracle.cases, results, strict=True):
             if failure := _failure(oracle, marshal, case, result, direction):
-                wrong = Verdicts(failure=f"it is wrong: {failure}", launched=True, at_an_edge=case.kind == EDGES)
+                wrong = TextCheck(failure=f"it is wrong: {failure}", launched=True, at_an_edge=case.kind == EDGES)
                 return replace(wrong, forward=direction == "backward")
     return at_best

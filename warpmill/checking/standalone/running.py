@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from warpmill.checking.oracles import Answer, Oracles
-from warpmill.checking.standalone.judge import Runnable, Verdicts, judge, prepare
+from warpmill.checking.standalone.judge import Runnable, TextCheck, judge, prepare
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import LaunchResult
 from warpmill.compiler.process import CompilerProcess
@@ -25,15 +25,15 @@ class Attempt:
     code: StandaloneCode
     # None once nothing of it can pass.
     runnable: Runnable | None = None
-    verdicts: Verdicts = field(default_factory=Verdicts)
+    verdicts: TextCheck = field(default_factory=TextCheck)
     # Whether it is untested only because of this machine's memory limit.
     over_limit: bool = False
 
-    def end(self, verdicts: Verdicts) -> None:
+    def end(self, verdicts: TextCheck) -> None:
         self.runnable, self.verdicts = None, verdicts
 
     def meet_limit(self, message: str) -> None:
-        self.end(Verdicts(untested=message))
+        self.end(TextCheck(untested=message))
         self.over_limit = True
 
 
@@ -42,10 +42,10 @@ def backends_for(target: Target, on_gpu: bool) -> tuple[Backend, ...]:
     return target.backends(has_gpu=False) + (target.backends(has_gpu=True) if on_gpu and target.for_gpu else ())
 
 
-def _failure(fault: Fault, build: Build, forward: bool) -> Verdicts:
+def _failure(fault: Fault, build: Build, forward: bool) -> TextCheck:
     launched = fault.stage is Stage.RUN
     kind = "a launch fails on" if launched else "it does not compile for"
-    return Verdicts(forward=forward, failure=f"{kind} {build.backend.name}: {fault.message}", launched=launched)
+    return TextCheck(forward=forward, failure=f"{kind} {build.backend.name}: {fault.message}", launched=launched)
 
 
 def _run_on(compiler: CompilerProcess, oracles: Oracles, build: Build, attempts: Sequence[Attempt]) -> None:
@@ -67,7 +67,7 @@ def _run_on(compiler: CompilerProcess, oracles: Oracles, build: Build, attempts:
         _run_on(compiler, oracles, build, again)
 
 
-def _ask(oracles: Oracles, attempt: Attempt, function: Callable[..., Answer], *args: object) -> Answer | Verdicts:
+def _ask(oracles: Oracles, attempt: Attempt, function: Callable[..., Answer], *args: object) -> Answer | TextCheck:
     """Call a function of judge.py. An error in it costs this text, and not the chunk with its rows."""
     try:
         return oracles.ask(attempt.source, attempt.cases, function, *args)
@@ -75,7 +75,7 @@ def _ask(oracles: Oracles, attempt: Attempt, function: Callable[..., Answer], *a
         attempt.meet_limit(str(error))
         return attempt.verdicts
     except Exception as error:
-        return Verdicts(failure=f"its check fails: {type(error).__name__}: {error}")
+        return TextCheck(failure=f"its check fails: {type(error).__name__}: {error}")
 
 
 def _judge(oracles: Oracles, attempt: Attempt, runnable: Runnable, results: list[LaunchResult]) -> None:
@@ -102,7 +102,7 @@ def run_attempts(
 
 def check_texts(
     compiler: CompilerProcess, target: Target, kernels: Sequence[tuple[str, StoredCases, StandaloneCode]]
-) -> list[Verdicts]:
+) -> list[TextCheck]:
     """Check standalone texts, each given with its kernel's source and test cases. CUDA runs on the compiler's GPU."""
     attempts = [Attempt(source=source, cases=cases, code=code) for source, cases, code in kernels]
     on_gpu = target.for_gpu and compiler.gpu is not None

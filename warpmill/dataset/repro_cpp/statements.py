@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from warpmill.checking.marshal import field_offset
 from warpmill.checking.standalone.marshal import Bound, plain_layout
 from warpmill.reference.case import UNCHECKED, Arrays, Case
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.types import Array, Data, DType, Leaf, Struct, Tensor, Type, leaves
+from warpmill.reference.machine.types import Array, Data, Leaf, Struct, Tensor, Type, leaves
 from warpmill.standalone.signature import Binding, Role
 
 _C_TYPES = {
@@ -34,16 +35,11 @@ def _braced(numbers: Data | Sequence[int]) -> str:
     return "{" + ", ".join(map(_literal, np.ravel(numbers))) + "}"
 
 
-def _offset(layout: DType, field: str) -> int:
-    assert layout.fields is not None
-    return int(layout.fields[field][1])
-
-
 def _parts(path: str, type_: Type, offset: int = 0) -> Iterator[tuple[str, Tensor | Array, int]]:
     """Yield the path, type and offset of each field of a value, down to numbers and arrays."""
     if isinstance(type_, Struct):
         for name, field in type_.fields:
-            yield from _parts(f"{path}.{name}", field, offset + _offset(plain_layout(type_), name))
+            yield from _parts(f"{path}.{name}", field, offset + field_offset(plain_layout(type_), name))
     else:
         yield path, type_, offset
 

@@ -116,6 +116,12 @@ def _in_paragraphs(body: Block, gradients: set[Variable]) -> Block:
     return tuple(spaced)
 
 
+def _used(takes: dict[Variable, Taken], body: Block) -> dict[Variable, Taken]:
+    """Keep the parameters that a backward function's body mentions."""
+    mentioned = variables_of(body)
+    return {param: taken for param, taken in takes.items() if param in mentioned}
+
+
 class _Differentiator:
     def __init__(self, kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool) -> None:
         self._kernel, self._thread, self._guards_zeros = kernel, thread, guards_zeros
@@ -163,7 +169,7 @@ class _Differentiator:
 
         fixed = frozenset((*takes, *self._thread) if function is self._kernel else ())
         simple = _simplified(tuple(code), tuple(takes), fixed, sweep)
-        used = {param: taken for param, taken in takes.items() if param in variables_of(simple)}
+        used = _used(takes, simple)
         backward = Function(
             f"{function.name}_backward",
             tuple(used),
@@ -186,8 +192,7 @@ class _Differentiator:
                 takes[versions[param]] = Taken(Role.VALUE, position)
             if param.passing is not Passing.RESULT and points_to_floats(param.type):
                 arrays.of(param)
-                twin = versions[arrays.variables[param]] = arrays.variables[param]
-                takes[twin] = Taken(Role.ARRAY_GRADIENT, position)
+                takes[arrays.variables[param]] = Taken(Role.ARRAY_GRADIENT, position)
         return versions
 
     def _take_gradients(
@@ -224,7 +229,7 @@ def _custom(helper: Function, custom: CustomGradient) -> Backward:
     for position, param in enumerate(own.params[: len(inputs)]):
         if param in custom.adjoints:
             takes[custom.adjoints[param]] = Taken(Role.GRADIENT, position)
-    used = {param: taken for param, taken in takes.items() if param in variables_of(own.body)}
+    used = _used(takes, own.body)
     return Backward(
         Function(f"{helper.name}_backward", tuple(used), VOID, own.body, comments=own.comments), tuple(used.values())
     )

@@ -45,7 +45,7 @@ class Reverser(Protocol):
 def reverse_loop(reverser: Reverser, loop: Loop, before: Versions) -> None:
     sweep, outer_flag = reverser.sweep, reverser.stopped
     # The versions that hold each variable at the start of an iteration.
-    state = {variable: new_version(variable) for variable in written_in_order([loop])}
+    state = {variable: new_version(variable) for variable in written_in_order(loop)}
     counters = {loop.counter: Variable(INT, name=loop.counter.name)} if isinstance(loop, For) else {}
     versions, body = {**before, **state, **counters}, with_exits_last(loop.body)
     stopped = reverser.stopped = Variable(BOOL, name="stopped")
@@ -178,7 +178,7 @@ class _Backward:
         }
 
     def _fresh_state(self, own: Versions) -> dict[Variable, Variable]:
-        return {variable: own.get(variable) or new_version(variable) for variable in written_in_order([self._loop])}
+        return {variable: own.get(variable) or new_version(variable) for variable in written_in_order(self._loop)}
 
     def _run_once(self, records: Versions, first: Expr, count: Variable) -> list[Statement]:
         """Run the loop to count its iterations, and to record the values at the start of each."""

@@ -19,7 +19,7 @@ from warpmill.standalone.tree.nodes import (
     Statement,
     Unknown,
     Variable,
-    nodes_of,
+    mentions_of,
     root_variable,
 )
 from warpmill.standalone.tree.rewriting import map_exits, map_statements, renamed, substituted
@@ -35,11 +35,9 @@ def new_version(variable: Variable) -> Variable:
     return Variable(variable.type, name=variable.name, is_temporary=variable.is_temporary, version_of=variable)
 
 
-def written_in_order(block: Iterable[Statement]) -> list[Variable]:
-    """List the variables that a block changes, in an order that is the same in every run."""
-    block = tuple(block)
-    mentioned = dict.fromkeys(node for node in nodes_of(block) if isinstance(node, Variable))
-    return [variable for variable in mentioned if any(variable in statement.writes for statement in block)]
+def written_in_order(statement: Statement) -> list[Variable]:
+    """List the variables that a statement changes, in an order that is the same in every run."""
+    return [variable for variable in mentions_of([statement]) if variable in statement.writes]
 
 
 class Replayer:
@@ -89,7 +87,7 @@ class Replayer:
         if isinstance(statement, Assign) and statement.operator and isinstance(statement.target, Variable):
             statement = Assign(statement.target, binary(statement.operator, statement.target, statement.value))
         code = self.without_stores(map_exits([statement], lambda _: ()))
-        new = {variable: new_version(variable) for variable in written_in_order([statement])}
+        new = {variable: new_version(variable) for variable in written_in_order(statement)}
         replaced, after = overwritten(statement), {**versions, **new}
         copies = [Assign(new[each], versions[each]) for each in new if each in versions and each not in replaced]
         if statement.blocks:

@@ -13,6 +13,7 @@ from warpmill.standalone.tree.nodes import (
     Operation,
     Statement,
     Variable,
+    mentions_of,
     nodes_of,
     variables_of,
     walk,
@@ -124,7 +125,7 @@ def inline_temporaries(
     """
     simple = [statement for statement in walk(body) if not statement.blocks]
     assignments = Counter(variable for statement in simple for variable in statement.writes)
-    mentions = Counter(node for node in nodes_of(body) if isinstance(node, Variable))
+    mentions = mentions_of(body)
     copies = set(_needless_copies(simple, mentions) if with_copies else ())
     candidates = {each for each, count in assignments.items() if count == 1 and (each.is_temporary or each in copies)}
     candidates -= set(params)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from warpmill.standalone.tree.nodes import Block, Call, Expr, Passing, Statement, Variable, nodes_of, walk
+from warpmill.standalone.tree.nodes import Block, Call, Expr, Passing, Statement, Variable, mentions_of, nodes_of, walk
 from warpmill.standalone.tree.rewriting import map_blocks, renamed, without_idle_copies
 from warpmill.standalone.tree.statements import Assign, Evaluate
 
@@ -32,7 +32,7 @@ def assign_results_directly(body: Block) -> Block:
     """Pass `a` and `b` themselves to the call in `a, b = f(x)`, rather than temporaries that are then copied."""
     if not any(isinstance(node, Call) and node.results for node in nodes_of(body)):
         return body
-    mentions = Counter(node for node in nodes_of(body) if isinstance(node, Variable))
+    mentions = mentions_of(body)
 
     def direct(block: Block) -> Block:
         done: list[Statement] = []

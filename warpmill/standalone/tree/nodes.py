@@ -6,6 +6,7 @@ Variables are not declared here: that is left to `writing/declarations.py`.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
@@ -305,6 +306,11 @@ def walk(block: Iterable[Statement]) -> Iterator[Statement]:
 
 def nodes_of(block: Iterable[Statement]) -> Iterator[Expr]:
     return (node for statement in walk(block) for expression in statement.expressions for node in expression.nodes)
+
+
+def mentions_of(block: Iterable[Statement]) -> Counter[Variable]:
+    """Count how often each variable is written out. They come in the order of their first mention."""
+    return Counter(node for node in nodes_of(block) if isinstance(node, Variable))
 
 
 def reads_of(block: Iterable[Statement]) -> Variables:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from warpmill.standalone.passes.liveness import liveness_of
-from warpmill.standalone.tree.nodes import Block, Expr, Statement, Variable, nodes_of, walk
+from warpmill.standalone.tree.nodes import Block, Expr, Statement, Variable, mentions_of, walk
 from warpmill.standalone.tree.rewriting import map_blocks
 from warpmill.standalone.tree.statements import Assign, For, If
 
@@ -52,5 +52,5 @@ def with_declarations(body: Block, params: tuple[Variable, ...]) -> Block:
         return tuple(done)
 
     counters = {statement.counter for statement in walk(body) if isinstance(statement, For)}
-    mentioned = dict.fromkeys(node for node in nodes_of(body) if isinstance(node, Variable))
+    mentioned = mentions_of(body)
     return declared(body, [variable for variable in mentioned if variable not in counters and variable not in params])
