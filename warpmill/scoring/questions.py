@@ -105,6 +105,8 @@ class Score:
     exact: bool = False
     # False if the question cannot be run here, in which case the reward means nothing.
     scored: bool = False
+    # For the model's next attempt: the compiler's diagnostics, or the launch that failed. Empty if it passed.
+    log: str = ""
 
 
 # The fleet passes these through the database as JSON. Even the code is JSON, since Postgres refuses a raw NUL.
