@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Str
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.prompts import task_named
 from warpmill.records.targets import target_named
+from warpmill.scoring.replies.messages import text_of
 from warpmill.system.text import BOM, plain, read_json_text
 
 MAX_FILE_BYTES = 2 << 30
@@ -17,18 +18,6 @@ MAX_FILE_BYTES = 2 << 30
 _PADDING = f" \t\x1a{BOM}"
 _COMPLAINTS = {"missing": "is missing", "string_type": "is not a string"}
 _Key = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
-
-
-def text_of(completion: object) -> str:
-    """Return the text of a plain completion, or of a chat's last reply. Anything else gives an empty string."""
-    parts = completion if isinstance(completion, list | tuple) else [completion]
-    messages = [part for part in parts if isinstance(part, Mapping) and part.get("role", "assistant") == "assistant"]
-    content = messages[-1].get("content") if messages else completion
-    if isinstance(content, list):
-        texts = (part.get("text") for part in content if isinstance(part, Mapping))
-        content = "".join(text for text in texts if isinstance(text, str))
-    # Half of a surrogate pair, which a cut-off generation can leave, cannot be written to a file.
-    return content.encode(errors="replace").decode() if isinstance(content, str) else ""
 
 
 class Prediction(BaseModel):

@@ -13,7 +13,7 @@ import openai
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.scoring.bench.questions import KEY_NAMES, SET_HASH, BenchQuestion, hash_of
-from warpmill.scoring.predictions import text_of
+from warpmill.scoring.replies.messages import text_of
 from warpmill.system.settings import split_url
 from warpmill.system.text import read_json_text
 
