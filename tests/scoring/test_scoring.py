@@ -1,12 +1,15 @@
 import json
+import os
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests.support import system_calls
 from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import environment, read_rows, warpmill
 from warpmill import Scorer, prompts
@@ -16,8 +19,6 @@ from warpmill.scoring.judge import Judge
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
 from warpmill.scoring.questions import Question, Rules
 from warpmill.scoring.trials import trials_for
-
-FILL_THE_DISK = "import time; [open(str(n), 'wb').write(b'x' * 2**27) for n in range(6)]; time.sleep(1)"
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +59,6 @@ def with_body(row, task, body):
 
 def judge_with(run, question):
     return Judge(SimpleNamespace(run=run, emulates=lambda _: False), question, Rules(seed=0, seconds=1))
-
-
-def in_python(row, line):
-    return f"import os, socket\nexec({line!r})\n{row['python_source']}"
 
 
 @pytest.fixture
@@ -176,10 +173,10 @@ def test_a_callers_mistakes_are_named(scorer, rows):
 
 def test_answers_that_hang_swell_or_kill_fail_alone(scorer, rows):
     row = rows["wave", "cpu"]
-    lines = ("heap = b'x' * 2**33", "os.kill(os.getppid(), 9); os._exit(0)", FILL_THE_DISK, "pass")
+    attempts = (system_calls.SWELL, system_calls.KILL_THE_PARENT, system_calls.FILL_THE_DISK, "true")
     answers = [(row, "forward", with_body(row, "forward", "for (volatile int n = 0;; n = n + 0);"))]
-    answers += [(row, "python", in_python(row, line)) for line in lines]
-    assert verdicts(scorer, answers) == ["timeout", *["compile_error"] * 3, "passed"]
+    answers += [(row, "forward", system_calls.right_only_if(row, attempt)) for attempt in attempts]
+    assert verdicts(scorer, answers) == ["timeout", "wrong", "wrong", "crashed", "passed"]
 
 
 def test_a_sandbox_that_dies_under_the_datasets_own_answer_excuses_no_other(rows):
@@ -198,8 +195,8 @@ def test_a_sandbox_that_dies_under_the_datasets_own_answer_excuses_no_other(rows
 
 def test_an_error_without_a_message_is_named_by_its_type(scorer, rows):
     row = rows["wave", "cpu"]
-    (result,) = scorer.score([answer(row, "python", in_python(row, "raise KeyboardInterrupt"))])
-    assert (result.verdict, result.reason) == ("compile_error", "KeyboardInterrupt")
+    (result,) = scorer.score([answer(row, "python", f"heap = [0] * 2**33\n{row['python_source']}")])
+    assert (result.verdict, result.reason) == ("compile_error", "MemoryError")
 
 
 def test_an_answer_has_no_network_files_secrets_or_processes(
@@ -208,18 +205,19 @@ def test_an_answer_has_no_network_files_secrets_or_processes(
     row = rows["wave", "cpu"]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         attempts = (
-            f"socket.create_connection({listener.getsockname()!r}, 2)",
-            f"open({str(first_run / 'data' / 'README.md')!r})",
-            f"open({str(tmp_path / 'escaped')!r}, 'w')",
-            "open(os.path.join(os.path.dirname(os.__file__), 'escaped'), 'w')",
-            "os.environ['SECRET']",
-            "os.fork() or os._exit(0)",
+            system_calls.connect(listener),
+            system_calls.read(first_run / "data" / "README.md"),
+            system_calls.create(tmp_path / "escaped"),
+            system_calls.FORK,
+            system_calls.create(Path(os.__file__).with_name("escaped")),
+            system_calls.has_variable("SECRET"),
         )
-        answers = [(row, "python", in_python(row, line)) for line in (*attempts, "open('own', 'w')")]
-        assert verdicts(scorer, answers) == ["compile_error"] * len(attempts) + ["passed"]
+        allowed = (system_calls.create("own"), system_calls.has_variable("HOME"))
+        answers = [(row, "forward", system_calls.right_only_if(row, attempt)) for attempt in (*attempts, *allowed)]
+        assert verdicts(scorer, answers) == ["wrong"] * len(attempts) + ["passed"] * len(allowed)
         # The same answers do get out when there is no sandbox, so the refusals above were its doing.
         assert "--no-sandbox" in evaluate(answers[:3], status=1, **without_landlock)
-        assert evaluate(answers[:3], "--no-sandbox", **without_landlock)["pass_at_1"] == 1
+        assert evaluate(answers[:4], "--no-sandbox", **without_landlock)["pass_at_1"] == 1
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -1,7 +1,7 @@
 """The steps that the runner sends to a sandbox, and the reports that come back.
 
 A sandbox gets inputs, but never the expected results or the true IR. Each step runs in a new process, so a Python
-answer, which can do anything while it is translated, does not see the inputs either.
+answer does not see the inputs either while it is translated.
 """
 
 from dataclasses import dataclass

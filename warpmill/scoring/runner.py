@@ -1,13 +1,10 @@
 """The runner: it takes an answer through translation, the compilers and its launches, each step in a sandbox."""
 
-import ast
 import math
 import pickle
-import re
 import socket
 import tempfile
 import time
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -42,7 +39,6 @@ _MAX_REPORT_BYTES = 128 << 20
 _START_SECONDS = 180
 # Rows do not say how much shared memory their tiles take. Every card grants this much.
 _SHARED_MEMORY_BYTES = 48 << 10
-_CPP_IN_A_STRING = re.compile(r"\bwp::\w+ *\(")
 
 
 class Runner:
@@ -76,9 +72,6 @@ class Runner:
             translated = self._host.take(Translate(toolset, code, allows_native), seconds)
             if translated.translation is None:
                 return Report(error=translated.error, ending=translated.ending)
-            # Parsing it outside the sandbox is safe only now that Python has parsed it within the time limit.
-            if not allows_native and _has_cpp_in_a_string(code):
-                return Report(error="it has C++ in a string, where Warp's Python was asked for")
             kernel, function = translated.translation
             kernel = replace(kernel, ir=replace(kernel.ir, backward=None))
         fits = function.argument_types == wanted.argument_types
@@ -108,16 +101,6 @@ class Runner:
             run.trace = traced.trace
         report.compiled = True
         return report
-
-
-def _has_cpp_in_a_string(code: str) -> bool:
-    """Look for C++ in strings other than docstrings, since `wp.func_native` is not the only way to compile one."""
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
-        nodes = list(ast.walk(ast.parse(code))) if _CPP_IN_A_STRING.search(code) else []
-        remarks = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        strings = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in remarks)
-        return any(isinstance(text, str) and _CPP_IN_A_STRING.search(text) for text in strings)
-    return False
 
 
 class _Sandbox:

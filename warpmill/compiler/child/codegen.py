@@ -9,10 +9,11 @@ import json
 import linecache
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import warp as wp
 
@@ -22,6 +23,10 @@ from warpmill.compiler.child.warp_private.modules import forgetting_modules, gen
 from warpmill.compiler.protocol import Fault, Generated, Stage
 from warpmill.records.targets import Target
 
+# Runs a source, which has this path, in a module's namespace.
+Executor = Callable[[str, Path, dict[str, Any]], None]
+
+MODULE_PREFIX = "warpmill_kernel_"
 # Each module gets a new name, because Warp would keep the earlier kernels in a module of the same name.
 _module_numbers = itertools.count()
 
@@ -51,15 +56,19 @@ def _default_settings() -> Iterator[None]:
         _apply(current)
 
 
-def generate(source: str, target: Target, arch: int, folder: Path) -> Generated | Fault:
+def _execute(source: str, path: Path, namespace: dict[str, Any]) -> None:
+    exec(compile(source, path, "exec", dont_inherit=True), namespace)
+
+
+def generate(source: str, target: Target, arch: int, folder: Path, execute: Executor = _execute) -> Generated | Fault:
     """Run the source and return the IR of its one kernel, or why Warp refused it."""
-    name = f"warpmill_kernel_{next(_module_numbers)}"
+    name = f"{MODULE_PREFIX}{next(_module_numbers)}"
     path = folder / f"{name}.py"
     # Warp reads a function's text from here. A file would be decoded anew, by any `coding` line that the source has.
     linecache.cache[str(path)] = (len(source), None, StringIO(source).readlines(), str(path))
     try:
         with _default_settings(), forgetting_modules():
-            cache, links = generate_into_cache(_import_kernel(name, path, source), target, arch)
+            cache, links = generate_into_cache(_import_kernel(name, path, source, execute), target, arch)
         code = next(cache.glob(f"*{target.suffix}")).read_text(encoding="utf-8")
         shared = json.loads(next(cache.glob("*.meta")).read_text())
         shutil.rmtree(cache)
@@ -77,11 +86,11 @@ def generate(source: str, target: Target, arch: int, folder: Path) -> Generated 
         linecache.cache.pop(str(path), None)
 
 
-def _import_kernel(name: str, path: Path, source: str) -> wp.Kernel:
+def _import_kernel(name: str, path: Path, source: str, execute: Executor) -> wp.Kernel:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    execute(source, path, module.__dict__)
     kernels = {value.generic_parent or value for value in vars(module).values() if isinstance(value, wp.Kernel)}
     if len(kernels) != 1:
         raise ValueError(f"expected a module with one @wp.kernel, found {len(kernels)}")

@@ -1,20 +1,18 @@
 """The steps that a confined process takes with an answer: translating it, compiling it and launching it."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 from warpmill.compiler.child.arena import Arena
-from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import call_with_pointers, loop, on_gpu, signature_check
 from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.child.tracing import Tracer
 from warpmill.compiler.child.units import Unit
 from warpmill.compiler.child.warp_private.binaries import header_names, loaded_on_host, module_header
-from warpmill.compiler.child.warp_private.modules import NativeSnippetError, without_native_snippets
 from warpmill.compiler.ir import Interface, block_dim, interfaces, needs_whole_blocks
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.records.targets import CUDA, CUDA_ON_HOST, GPU, NATIVE, PTX, Target
 from warpmill.scoring.child import standalone_steps
+from warpmill.scoring.child.guard.running import generate_guarded
 from warpmill.scoring.child.preprocessing import compiled_for_device, kernels_in, without_includes
 from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, RunStandalone, Step, Translate
 
@@ -35,11 +33,7 @@ def take(step: Step, toolchain: Toolchain, report: Report) -> Iterator[None]:
 
 
 def _translate(step: Translate, toolchain: Toolchain, report: Report) -> Iterator[None]:
-    try:
-        with nullcontext() if step.allows_native else without_native_snippets():
-            made = generate(step.source, step.toolset.target, step.toolset.arch, toolchain.folder)
-    except NativeSnippetError:
-        raise ValueError("it has a native snippet, where Warp's Python was asked for") from None
+    made = generate_guarded(step, toolchain.folder)
     if isinstance(made, Fault):
         raise ValueError(made.message)
     report.translation = made, interfaces(made.ir)["forward"]

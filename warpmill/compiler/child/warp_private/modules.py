@@ -2,19 +2,15 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import warp as wp
-from warp._src import build, codegen, context
+from warp._src import build, context
 
 from warpmill.compiler.protocol import Links
 from warpmill.records.targets import Target
-
-
-class NativeSnippetError(BaseException):
-    """The source has a native snippet where none is allowed. Warp would wrap an Exception in one of its own."""
 
 
 @contextmanager
@@ -25,13 +21,6 @@ def _replaced(module: object, name: str, replacement: object) -> Iterator[None]:
         yield
     finally:
         setattr(module, name, original)
-
-
-def without_native_snippets() -> AbstractContextManager[None]:
-    def refuse(*_: object, **__: object) -> None:
-        raise NativeSnippetError
-
-    return _replaced(codegen, "codegen_snippet", refuse)
 
 
 def block_dim_of(kernel: Any, target: Target) -> int:
