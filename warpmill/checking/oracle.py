@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from itertools import groupby
 
 import numpy as np
 
+from warpmill.checking.coverage import coverage_of, describe_missed
 from warpmill.checking.expectations import failed_expectation
 from warpmill.checking.launches.packing import pack, unpack
 from warpmill.checking.launches.plan import KINDS, other_cases
@@ -78,16 +78,15 @@ class Oracle:
             backward = Verdict.PASSED
         elif case.in_order and backward is not Verdict.NO_BACKWARD:
             notes.append("backward: on a GPU its results land in slots that vary")
-        coverage, unreached = self._coverage()
-        if unreached:
-            notes.append(f"not reached: {'line' if len(unreached) == 1 else 'lines'} {_ranges(unreached)}")
+        if missed := describe_missed(self.cases):
+            notes.append(missed)
         return replace(
             check,
             forward_check=forward,
             backward_check=backward,
             detail="; ".join(notes) or None,
             mismatch=asdict(mismatch) if mismatch else None,
-            coverage=coverage,
+            coverage=coverage_of(self.module, self.cases),
             **self._showing(case)._asdict(),
         )
 
@@ -95,14 +94,6 @@ class Oracle:
         if case is self._shown:
             return self.stored
         return StoredCases(to_json(self.module, case), pack([other for other in self.cases if other is not case]))
-
-    def _coverage(self) -> tuple[float | None, list[int]]:
-        """Return the share of statements that some launch reaches, and the lines of the others."""
-        lines = set.intersection(*(set(case.unreached) for case in self.cases))
-        if len(lines) == len(self.case.unreached):
-            return self.case.coverage, sorted(lines)
-        statements = self.module.statements
-        return 1 - sum(statement.lineno in lines for statement in statements) / len(statements), sorted(lines)
 
 
 def circumstances(module: Module, case: Case, mismatch: Mismatch) -> str | None:
@@ -123,12 +114,6 @@ def _threads_at(module: Module, case: Case, mismatch: Mismatch) -> list[int]:
     shape = buffer.data.shape[1 : buffer.data.ndim - len(buffer.type.shape)]
     cells, threads = buffer.accesses(buffer.log)
     return sorted(set(threads[cells == np.ravel_multi_index(mismatch.index[: len(shape)], shape)].tolist()))
-
-
-def _ranges(lines: Sequence[int]) -> str:
-    """Write sorted line numbers as ranges, such as "3-5, 9"."""
-    runs = ([line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def why_not_judged(error: Exception) -> str:
@@ -152,9 +137,11 @@ def _without_gradients(module: Module, source: str, case: Case, arrays: tuple[st
     return case
 
 
-def other_cases_of(module: Module, source: str, ordinary: Case, thorough: bool, salt: str = "") -> list[Case]:
+def other_cases_of(
+    module: Module, source: str, ordinary: Case, thorough: bool, salt: str = "", edge_gradients: bool = True
+) -> list[Case]:
     """Build a check's other test cases. They follow from the ordinary one, so a scorer can build them again."""
-    return other_cases(module, ordinary, seeded(f"other launches {salt}{source}"), thorough)
+    return other_cases(module, ordinary, seeded(f"other launches {salt}{source}"), thorough, edge_gradients)
 
 
 def oracle_for(

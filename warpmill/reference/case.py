@@ -58,6 +58,8 @@ class Case(Launch):
     # The share of the statements that the launch reaches, and the line numbers of those that it does not.
     coverage: float | None = None
     unreached: tuple[int, ...] = ()
+    # The line, the column and the value of each side of a condition that it does not take, of `Module.sides`.
+    untaken: tuple[tuple[int, int, bool], ...] = ()
     # The meshes, BVHs, hash grids, volumes and textures that handles among the arguments stand for, by handle.
     geometry: Mapping[str, Any] = field(default_factory=dict)
     # Whether the results hold only for blocks of one thread, which are what the CPU runs.

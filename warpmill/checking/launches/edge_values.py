@@ -89,18 +89,25 @@ def _alone(leaf: Leaf, usual: Data, random: Random) -> list[Edge]:
     return [Edge(f"`{leaf.path}` is {words}", {leaf.path: _like(usual, data)}) for words, data in values]
 
 
+def with_few_digits(values: Data | float) -> Data:
+    """Round floats to four digits, so that they are short as text."""
+    unit = 10.0 ** (np.floor(np.log10(np.abs(values) + (values == 0))) - 3)
+    return np.asarray(np.rint(values / unit) * unit)
+
+
 def _like(usual: Data, values: Data | float) -> Data:
-    """Give values an argument's shape and type. Floats keep four digits, so that they are short as text."""
-    if is_float(usual.dtype):
-        unit = 10.0 ** (np.floor(np.log10(np.abs(values) + (values == 0))) - 3)
-        values = np.rint(values / unit) * unit
-    return np.full(usual.shape, values, usual.dtype)
+    """Give values an argument's shape and type."""
+    return np.full(usual.shape, with_few_digits(values) if is_float(usual.dtype) else values, usual.dtype)
+
+
+def all_at_rest(leaves: Sequence[Leaf], args: Arrays) -> Arrays:
+    """Give every float argument its zero, or its identity."""
+    return {leaf.path: _like(args[leaf.path], _at_rest(leaf.type)[1]) for leaf in leaves if leaf.type.is_float}
 
 
 def _together(leaves: Sequence[Leaf], args: Arrays) -> Iterator[Edge]:
     """Yield edges at which several arguments are at rest: all of them, and then all but one."""
-    floats = [leaf for leaf in leaves if leaf.type.is_float]
-    at_rest = {leaf.path: _like(args[leaf.path], _at_rest(leaf.type)[1]) for leaf in floats}
+    floats, at_rest = [leaf for leaf in leaves if leaf.type.is_float], all_at_rest(leaves, args)
     for spared in (None, *floats[:_MOST_SPARED]):
         if len(resting := [leaf for leaf in floats if leaf is not spared]) > 1:
             values = {leaf.path: at_rest[leaf.path] for leaf in resting}

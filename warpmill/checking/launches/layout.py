@@ -11,7 +11,7 @@ import numpy as np
 from warpmill.checking.marshal import cell_size
 from warpmill.reference.case import Arrays, Case
 from warpmill.reference.inputs.candidates import Candidate, candidate_of
-from warpmill.reference.inputs.case_builder import best_case
+from warpmill.reference.inputs.case_builder import best_case, idle_case
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Type, UnsupportedError
@@ -141,7 +141,9 @@ def without_optional_arrays(module: Module, ordinary: Case, base: Candidate, ran
             candidate = candidate_of(module, ordinary.with_args(ordinary.args | args))
             if not _paths_taken(candidate) <= taken:
                 names = " and ".join(f"`{path}`" for path in absent)
-                case = best_case(module, [candidate], random)
+                # Without an optional output there may be nothing to write, and then the point is not to crash.
+                is_idle = not any(buffer.written.any() for buffer in candidate.memory.buffers.values())
+                case = idle_case(module, candidate, random) if is_idle else best_case(module, [candidate], random)
                 taken, count = taken | _paths_taken(candidate), count + 1
                 yield replace(case, where=f"{names} {'is' if len(absent) == 1 else 'are'} None")
 

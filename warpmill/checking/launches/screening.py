@@ -26,7 +26,7 @@ _EARLIER_USE, _NOVELTY, _MOST_NOVELTIES_COUNTED = 1e6, 1e3, 5
 Plan = dict[int, int]
 
 
-def _faulty(module: Module, memory: Memory, base: Candidate) -> Data:
+def faulty_threads(module: Module, memory: Memory, base: Candidate) -> Data:
     """Mark, by trial and thread, those with a fault.
 
     An overflow on the way is none if the results are finite, and equal eigenvalues or rotations are none: these are
@@ -53,6 +53,18 @@ def _with_neighbours(data: Data, random: Random) -> Data:
     return np.array([data, data + step, data - step]).astype(data.dtype)
 
 
+def mode_at_edges(base: Candidate) -> Mode:
+    # A large number may be a loop's count, and one long loop would hold up every trial.
+    return Mode(longest_loop=min(2 * base.memory.lanes.most_iterations + 8, MAX_ITERATIONS))
+
+
+def candidate_at_edges(module: Module, base: Candidate, args: Arrays, random: Random) -> Candidate:
+    """Run these inputs beside their neighbours, as `case_at_edges` needs them."""
+    trials = {path: _with_neighbours(data, random) for path, data in args.items()}
+    memory = run_like(module, base.launch, trials, mode_at_edges(base))
+    return Candidate(Batch(module, memory, trials, scored=False), 0, base.launch)
+
+
 class Screening:
     """One run with a trial for each edge, and the launches that are planned from it. Arrays are by edge and thread."""
 
@@ -66,12 +78,10 @@ class Screening:
         for trial, edge in enumerate(self._edges):
             for path, values in edge.values.items():
                 args[path][trial] = values
-        # A large number may be a loop's count, and one long loop would hold up every trial.
-        self._mode = Mode(longest_loop=min(2 * base.memory.lanes.most_iterations + 8, MAX_ITERATIONS))
-        memory = self._memory = run_like(module, base.launch, args, self._mode)
+        memory = self._memory = run_like(module, base.launch, args, mode_at_edges(base))
         lanes, shape = memory.lanes, (len(edges), -1)
         self._loads = {path: buffer.accesses(("load",)) for path, buffer in memory.buffers.items()}
-        self._usable = ~_faulty(module, memory, base)
+        self._usable = ~faulty_threads(module, memory, base)
         self._usable[self._is_whole] &= self._usable[self._is_whole].all(axis=1, keepdims=True)
         self._usable[~self._is_whole] &= self._reads_its_edge()[~self._is_whole]
         # A tie that every trial has comes from no edge.
@@ -163,15 +173,14 @@ class Screening:
         """
         for _ in range(_REPAIRS):
             args, at_edge = self._composed(plan)
-            trials = {path: _with_neighbours(data, random) for path, data in args.items()}
-            memory = run_like(self._module, self._base.launch, trials, self._mode)
-            candidate = Candidate(Batch(self._module, memory, trials, scored=False), 0, self._base.launch)
+            candidate = candidate_at_edges(self._module, self._base, args, random)
+            memory = candidate.memory
             met = [set() if at_edge else set(plan.values()) for _ in range(memory.lanes.threads)]
             for path, edges in at_edge.items():
                 cells, readers = candidate.touches(path, ("load",))
                 for thread, edge in set(zip(readers.tolist(), edges[cells].tolist(), strict=True)):
                     met[thread] |= {edge} - {-1}
-            faulty = np.flatnonzero(_faulty(self._module, memory, self._base)[0])
+            faulty = np.flatnonzero(faulty_threads(self._module, memory, self._base)[0])
             if not len(faulty):
                 words = tuple(tuple(self._edges[edge].words for edge in sorted(edges)) for edges in met)
                 return candidate, words

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from warpmill.reference.builtins.operators import compare
+from warpmill.reference.builtins.operators import note_condition
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.choices import merge
@@ -33,6 +34,7 @@ def _tid(call: Call) -> Value:
 def _where(call: Call, cond: Value, value_if_true: Value, value_if_false: Value) -> Value:
     chosen = cond.truth()
     call.cover_both("condition", chosen)
+    note_condition(call.lanes, call.site, cond)
     return merge(call.lanes, chosen, value_if_true, value_if_false)
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision
 from warpmill.reference.builtins.registry import Call, builtin
+from warpmill.reference.machine.gaps import LARGEST_GUARD
 from warpmill.reference.machine.lanes import Lanes, reduced, spread
 from warpmill.reference.machine.numeric import Numeric, rounded
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
+from warpmill.reference.machine.values import Value
 
 # A float this near to a threshold covers the goal "just under" or "just over".
 _CLOSE = 0.3
@@ -44,6 +46,8 @@ def _binary(call: Call, a: Numeric, b: Numeric) -> Numeric:
         raise UnsupportedError(f"arithmetic that mixes {a.type.dtype} and {b.type.dtype}")
     if call.name == "mul" and a.type.shape and b.type.shape:
         return _product(call.lanes, a, b)
+    if call.name == "add":
+        note_guard(call, a, b)
     return _by_component(call.lanes, call.name.removeprefix("cw_"), a, b)
 
 
@@ -124,10 +128,27 @@ def compare(lanes: Lanes, operator: ast.cmpop, a: Numeric, b: Numeric, place: Ha
         lanes.fault("a negative number compared with an unsigned one", (a.data < 0) | (b.data < 0))
     near_tie(lanes, a, b, place)
     data = function(a.data, b.data)
+    lanes.note_gap(place, a.data, b.data, data)
     data = np.asarray(data.reshape(len(data), -1).all(axis=1)) if a.type.shape else data
     if a.type.is_float:
         lanes.note_branch(data)
     return Numeric(BOOL, data)
+
+
+def note_condition(lanes: Lanes, site: Hashable, value: Value) -> None:
+    """Record the gap of a condition that is a flag or a number, and so is compared with zero."""
+    if lanes.gaps is not None and isinstance(value, Numeric) and not isinstance(site, ast.Compare | ast.BoolOp):
+        lanes.note_gap(site, value.data, np.zeros(1), value.truth())
+
+
+def note_guard(call: Call, *operands: Numeric) -> None:
+    """If one operand is a small constant, record how near the first of the others comes to being smaller still."""
+    if call.lanes.gaps is None or not operands[0].type.is_float:
+        return
+    small = [each for each in operands if each.data.shape == (1,) and 0 < abs(each.data[0]) <= LARGEST_GUARD]
+    if small and (value := next((each.data for each in operands if each not in small), None)) is not None:
+        size, least = np.abs(value), np.abs(small[0].data)
+        call.lanes.note_gap(call.site, size, least, size < least, is_guard=True)
 
 
 def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpmill.reference.builtins.formulas import Precision, formula, plain
 from warpmill.reference.builtins.goals import Reach
-from warpmill.reference.builtins.operators import near_tie
+from warpmill.reference.builtins.operators import near_tie, note_guard
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.numeric import Numeric, rounded
@@ -132,6 +132,7 @@ def _not(call: Call, a: Numeric) -> Numeric:
 def _chosen(call: Call, data: Data, *args: Numeric) -> Numeric:
     """Finish a `min`, `max` or `clamp`. Each argument being the result is a coverage goal."""
     lanes = call.lanes
+    note_guard(call, *args)
     if not lanes.exact:
         for position, arg in enumerate(args):
             goal = Reach(call.site, position, arg.type.is_float)

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -150,6 +150,15 @@ class Candidate:
         missed = (s for s in self.batch.module.statements if s not in reached or not self.own(reached[s]).any())
         return [statement for statement in missed if statement not in excused]
 
+    @property
+    def untaken(self) -> tuple[tuple[int, int, bool], ...]:
+        """The sides of `Module.sides` that no thread takes, each as its line, column and value."""
+        module, reached = self.batch.module, self.memory.lanes.reached
+        goals = {(node, side): _goal_of(node, side) for node, side in module.sides}
+        missed = (key for key, goal in goals.items() if goal not in reached or not self.own(reached[goal]).any())
+        excused = {node for statement in assert_statements(module) for node in ast.walk(statement)}
+        return tuple((node.lineno, node.col_offset, side) for node, side in missed if node not in excused)
+
     @cached_property
     def out_of_reach(self) -> list[Reach]:
         """The goals that it misses and that inputs of another magnitude may meet."""
@@ -170,6 +179,13 @@ class Candidate:
         own = range(self.trial * lanes.threads, (self.trial + 1) * lanes.threads)
         rows, touching = buffer.accesses(kinds, None if in_any_trial or lanes.trials == 1 else own)
         return rows % (len(buffer.cells) // lanes.trials), lanes.thread[touching]
+
+
+def _goal_of(node: ast.If | ast.IfExp | ast.Call, side: bool) -> Hashable:
+    """Return the goal by which the interpreter records a side of a condition."""
+    if isinstance(node, ast.IfExp):
+        return node.body if side else node.orelse
+    return (node, side) if isinstance(node, ast.If) else (node, "condition", side)
 
 
 def repeated(args: Arrays, trials: int) -> Arrays:

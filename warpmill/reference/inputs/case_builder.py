@@ -129,6 +129,11 @@ def case_at_edges(module: Module, candidate: Candidate, random: Random, with_gra
     return case
 
 
+def idle_case(module: Module, candidate: Candidate, random: Random) -> Case:
+    """Build the case of inputs on which the kernel writes nothing."""
+    return _forward_results(module, candidate, random, at_edges=False)[0]
+
+
 def _forward(module: Module, candidate: Candidate, random: Random) -> Case:
     """Build a case without gradients. Raise UnsupportedError if its results would prove nothing."""
     case, seen = _forward_results(module, candidate, random, at_edges=False)
@@ -171,6 +176,7 @@ def _forward_results(module: Module, candidate: Candidate, random: Random, at_ed
         note=_why_no_gradient(candidate, noisy) if module.has_backward else None,
         coverage=candidate.coverage,
         unreached=tuple(sorted({statement.lineno for statement in candidate.unreached})),
+        untaken=candidate.untaken,
         geometry=geometry_of(textures_among(module.leaves, args) | noisy.handles),
         single_thread_blocks=noisy.lanes.single_thread_blocks,
     )

@@ -57,10 +57,10 @@ def _conjuncts(test: ast.expr, split_chains: bool) -> list[ast.expr]:
 @contextmanager
 def _without_records(lanes: Lanes) -> Iterator[None]:
     """Keep what happens inside a `with` block from adding coverage goals, ties or harmless faults."""
-    reached, ties, without_gradient = lanes.reached, lanes.ties, lanes.without_gradient
-    lanes.reached, lanes.ties = {}, []
+    records = lanes.reached, lanes.ties, lanes.gaps, lanes.without_gradient
+    lanes.reached, lanes.ties, lanes.gaps = {}, [], None
     try:
         with ignoring(lanes, _HARMLESS):
             yield
     finally:
-        lanes.reached, lanes.ties, lanes.without_gradient = reached, ties, without_gradient
+        lanes.reached, lanes.ties, lanes.gaps, lanes.without_gradient = records

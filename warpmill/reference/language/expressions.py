@@ -105,7 +105,9 @@ class Evaluator:
         raise UnsupportedError(f"Python's {type(node).__name__}")
 
     def truth(self, node: ast.expr) -> Data:
-        return self.evaluate(node).truth()
+        value = self.evaluate(node)
+        operators.note_condition(self._lanes, node, value)
+        return value.truth()
 
     def locate(self, node: ast.expr) -> Value:
         """Return a Place if the expression can be assigned to, or else its value. Indices are evaluated once, now."""

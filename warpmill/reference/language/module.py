@@ -113,6 +113,18 @@ class Module:
         return [node for node in self._nodes if isinstance(node, ast.stmt)]
 
     @cached_property
+    def sides(self) -> list[tuple[ast.If | ast.IfExp | ast.Call, bool]]:
+        """The sides of conditions that have no statement: a missing `else`, and both of `wp.where` or `a if c else b`."""
+        found: list[tuple[ast.If | ast.IfExp | ast.Call, bool]] = []
+        for node in self._nodes:
+            match node:
+                case ast.If(test=test, orelse=[]) if self._constant(test) is None:
+                    found.append((node, False))
+                case ast.IfExp(test=test) | ast.Call(func=ast.Attribute(attr="where"), args=[test, *_]):
+                    found += [(node, True), (node, False)] * (self._constant(test) is None)
+        return found
+
+    @cached_property
     def launch_rank(self) -> int:
         """The number of indices that `wp.tid()` gives, or zero for a kernel that never calls it."""
         for node in self.statements:

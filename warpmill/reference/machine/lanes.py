@@ -4,6 +4,7 @@ A run makes many trials at once, and a trial is a whole launch on inputs of its 
 Branches switch lanes off by a mask. So dozens of inputs, or hundreds of finite differences, cost little more than one.
 """
 
+import ast
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from warpmill.reference.machine.gaps import Gap
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, float_limits
 
 # Two faults that a launch at the edges may have.
@@ -128,6 +130,7 @@ class Mode:
     longest_loop: int = MAX_ITERATIONS
     # The numbers of the threads to run, if not all of the launch's.
     only: Data | None = None
+    measures_gaps: bool = False
 
 
 @dataclass(kw_only=True)
@@ -177,6 +180,8 @@ class Lanes:
         self._noiseless: Data | None = None
         # The kernel's comparisons with constants, by their place in the source.
         self.thresholds: dict[Hashable, Threshold] = {}
+        # How near each comparison came to its other outcome, if the run measures that.
+        self.gaps: dict[ast.expr, Gap] | None = {} if mode.measures_gaps else None
         # Coverage: for each goal, such as a statement or one side of a branch, the lanes that reached it.
         self.reached: dict[Hashable, Data] = {}
         # The indices of the enclosing unrolled loops. Each unrolled copy of a branch is a coverage goal of its own.
@@ -210,6 +215,11 @@ class Lanes:
             lanes = self.active if where is None else self.active & where
             known = self.reached.get(goal)
             self.reached[goal] = lanes if known is None else known | lanes
+
+    def note_gap(self, site: Hashable, left: Data, right: Data, outcome: Data, is_guard: bool = False) -> None:
+        """Record a comparison of two numbers, if the run measures gaps and the inputs can change it."""
+        if self.gaps is not None and isinstance(site, ast.expr) and outcome.ndim == 1 and len(outcome) > 1:
+            self.gaps.setdefault(site, Gap.unmet(len(self.active), is_guard)).note(self.active, left, right, outcome)
 
     def expect(self, holds: Data) -> None:
         """Record that the active lanes have met one of the kernel's own expectations."""
