@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.kernels import kernel_source
+from warpmill.checking.coverage import coverage_of, describe_missed
 from warpmill.checking.expectations import failed_expectation
 from warpmill.checking.launches.packing import pack, unpack
 from warpmill.checking.oracle import circumstances, oracle_for
@@ -174,3 +175,28 @@ def test_no_edge_makes_a_loops_counter_overflow():
     body = ("for k in range(i, x.shape[0], stride):", "    wp.atomic_add(y, k, x[k])")
     cases = cases_of("edges", f"stride: int, {FLOATS}", *body)
     assert cases and all(int(case.args["stride"]) + case.dim[0] <= 2**31 for case in cases)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "wp.length(v[i] * k + wp.vec3(0.0, 0.0, 0.25)) < 1.0e-6",
+        "n[i] * 3 + n[i + 1] == 1234 and wp.abs(x[i] * x[i] - 7.0) < 1.0e-2",
+    ],
+)
+def test_inputs_are_steered_into_a_branch_that_chance_does_not_find(condition):
+    params = f"v: wp.array[wp.vec3], n: wp.array[int], k: float, {FLOATS}"
+    oracle = oracle_for(kernel_source(params, "y[i] = x[i]", f"if {condition}:", "    y[i] = 5.0"))
+    assert oracle.case.unreached and coverage_of(oracle.module, oracle.cases) == 1
+    assert (oracle.cases[-1].expected["y"] == 5).any()
+
+
+def test_a_condition_that_goes_only_one_way_counts_against_coverage():
+    oracle = oracle_for(kernel_source(FLOATS, "y[i] = wp.where(x[i] * x[i] < -1.0, 0.0, x[i])"))
+    assert coverage_of(oracle.module, oracle.cases) == 3 / 4
+    assert describe_missed(oracle.cases) == "a condition went only one way: line 8"
+
+
+def test_an_optional_output_is_left_out_too():
+    (absent,) = [c for c in cases_of("layout", FLOATS, "if y:", "    y[i] = x[i]") if c.where == "`y` is None"]
+    assert not absent.expected

@@ -40,7 +40,7 @@ def scorer(sandbox, dataset):
 
 @pytest.fixture(scope="module")
 def rows(dataset):
-    checked = [row for row in read_rows(dataset) if row["backward_check"] == "passed"]
+    checked = [row for row in read_rows(dataset) if row["backward_check"] == "passed" and row["coverage"] == 1]
     return {(row["kernel_type"] or row["kernel_name"], row["target"]): row for row in checked}
 
 
@@ -98,31 +98,71 @@ def test_empty_functions_and_other_kernels_fail(scorer, rows, target):
     assert set(verdicts(scorer, [(row, *each) for each in renamed.items()])) <= {"wrong", "compile_error"}
 
 
-def test_an_answer_that_recites_the_stored_results_fails_on_fresh_inputs(scorer, rows):
+def test_an_answer_that_recites_the_stored_results_fails_on_other_inputs(scorer, rows):
     row = rows["wave", "cpu"]
     numbers = json.loads(row["test_case"])["expected"]["out"]
     recital = f"float known[] = {{{str(numbers)[1:-1]}}};"
-    recital += f"_wp_args->out.data[task_index] = known[task_index % {len(numbers)}];"
+    recital += f"wp::index(_wp_args->out, (int)task_index) = known[task_index % {len(numbers)}];"
     (result,) = scorer.score([answer(row, "forward", with_body(row, "forward", recital))])
-    assert (result.verdict, result.reason[:16]) == ("wrong", "on fresh inputs,")
+    assert (result.verdict, result.reason[:19]) == ("wrong", "on inputs at edges,")
 
 
 def test_fresh_inputs_follow_the_seed(rows):
     question = Question.of(rows["wave", "cpu"], "forward")
-    one, again, other = ([trial.case.args["x"] for trial in trials_for(question, seed)] for seed in (1, 1, 2))
-    assert list(map(np.array_equal, one, again)) == [True, True, True]
-    assert list(map(np.array_equal, one, other)) == [True, False, False]
+    one, again, other = ([trial.case.args["x"] for trial in trials_for(question, seed).each] for seed in (1, 1, 2))
+    assert all(map(np.array_equal, one, again))
+    assert list(map(np.array_equal, one, other)) == [True] * (len(one) - 2) + [False, False]
 
 
-def test_rewards_rise_with_how_far_an_answer_comes(scorer, rows):
-    row, sine = rows["wave", "cpu"], "_wp_args->out.data[task_index] = sinf(_wp_args->x.data[task_index]);"
-    bodies = ("nonsense", "*(volatile int*)0 = 1;", "", f"if (task_index < 32) {sine}", sine)
-    completions = ["I cannot say.", *(with_body(row, "forward", body) for body in bodies)]
-    columns = {"id": [row["id"]] * 6, "target": ["cpu"] * 6, "task": ["forward"] * 6, "prompts": [""] * 6}
+def test_rewards_rise_with_the_share_that_is_right_and_doing_nothing_earns_no_more_than_an_error(scorer, rows):
+    row, start = rows["wave", "cpu"], "int i = task_index; float x = wp::index(_wp_args->x, i);"
+    start += "float& out = wp::index(_wp_args->out, i);"
+    nothing = ("out = sinf(x)", "", "out = x;", "out = 0.5f;", "*(volatile int*)0 = 1;")
+    ladder = ("out = -sinf(x);", "if (i % 4 == 0) out = sinf(x);", "if (i % 2) out = sinf(x);", "out = sinf(x);")
+    completions = ["I cannot say.", *(with_body(row, "forward", start + body) for body in (*nothing, *ladder))]
+    count = len(completions)
+    columns = {"id": [row["id"]] * count, "target": ["cpu"] * count, "task": ["forward"] * count, "prompts": []}
     rewards = scorer.reward(completions=completions, **columns)
-    assert rewards == pytest.approx([0, 0.05, 0.1, 0.3, 0.3 + 0.5 * 2 / 3, 1])
-    chats = [[{"role": "assistant", "content": text}] for text in completions]
-    assert scorer.reward(completions=chats, **columns) == rewards
+    assert rewards[:6] == [0, 0.05, 0.05, 0.05, 0.05, 0.05]
+    assert rewards[6:] == pytest.approx([0.1, 0.1 + 0.7 / 4, 0.1 + 0.7 / 2, 1], abs=0.03)
+    chat = [{"role": "assistant", "content": completions[6]}]
+    assert scorer.reward([chat], [row["id"]], ["cpu"], ["forward"]) == [rewards[6]]
+
+
+def test_a_constant_earns_nothing_where_it_is_right_half_the_time(scorer, dataset):
+    row = next(row for row in read_rows(dataset) if (row["kernel_name"], row["target"]) == ("at_least", "cpu"))
+    ones = with_body(row, "forward", "wp::index(_wp_args->out, (int)task_index) = 1;")
+    assert scorer.reward([ones], [row["id"]], ["cpu"], ["forward"]) == [0.05]
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_a_compilers_errors_have_the_answers_own_line_numbers(scorer, rows, target):
+    row = rows["wave", target]
+    before = "#include <cmath>\n/* two\nlines */\n#define TWICE(a) \\\n    a + a\n#if 0\n#else\n#endif\n"
+    code = before + with_body(row, "forward", "float y = sine(1.0f);")
+    python = row["python_source"].replace("@wp.kernel", "K = undefined\n@wp.kernel")
+    native, warp = scorer.score([answer(row, "forward", code), answer(row, "python", python)])
+    line = 1 + code.splitlines().index("float y = sine(1.0f);")
+    assert re.match(rf"answer[:(]{line}\D.*error.*sine.*\n.*float y = sine", native.log), native.log
+    assert f"line {1 + python.splitlines().index('K = undefined')}" in warp.log and "undefined" in warp.log
+    assert "/" not in native.log + warp.log
+
+
+def test_the_log_of_a_wrong_answer_has_inputs_and_both_values(scorer, rows):
+    row = rows["wave", "cpu"]
+    body = "wp::index(_wp_args->out, (int)task_index) = 7.5f;"
+    (score,) = scorer.score([answer(row, "forward", with_body(row, "forward", body))])
+    case = json.loads(row["test_case"])
+    x, out, expected = case["args"]["x"][1], case["args"]["out"][1], case["expected"]["out"][1]
+    assert f"out[1] is 7.5, expected {expected}, and was {out} before; thread [1] has x[1] = {x}" in score.log
+
+
+def test_a_question_with_a_branch_that_no_launch_takes_is_not_scored(scorer, dataset):
+    row = next(row for row in read_rows(dataset) if (row["kernel_name"], row["target"]) == ("lottery", "cpu"))
+    without = "wp::index(_wp_args->out, (int)task_index) = (float)wp::index(_wp_args->ticket, (int)task_index);"
+    scores = scorer.score(answer(row, "forward", with_body(row, "forward", body)) for body in (without, ""))
+    assert row["coverage"] < 1
+    assert [(score.verdict, score.scored) for score in scores] == [("not_run", False), ("wrong", False)]
 
 
 def test_null_and_malformed_completions_score_nothing(scorer, rows):

@@ -9,7 +9,6 @@ from tests.cases.standalone_texts import PULL, PULL_CODE, STRUCT, STRUCT_CODE, T
 from tests.support.commands import read_rows
 from tests.support.standalone import code_for, spelled
 from warpmill import Scorer, prompts
-from warpmill.checking.launches.packing import pack
 from warpmill.checking.oracle import oracle_for
 from warpmill.records.fingerprint import describe
 from warpmill.records.versions import installed_versions
@@ -204,7 +203,7 @@ def test_every_answer_gets_the_verdict_that_it_deserves(scorer, rows):
 
 def test_stored_completions_pass(scorer, first_run):
     rows = {
-        (row["kernel_type"], row["target"]): row for row in read_rows(first_run / "data") if row["standalone_backward"]
+        (row["kernel_type"], row["target"]): row for row in read_rows(first_run / "data") if row["standalone_backward"] and row["coverage"] == 1
     }
     chosen = [rows[kind, target] for kind in ("struct", "helper", "atomic") for target in ("cpu", "cuda")]
     given = [answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.STANDALONE_TASKS]
@@ -226,8 +225,9 @@ def test_stored_completions_are_read_as_they_are_also_after_what_was_given(first
 
 
 def test_an_answer_faces_the_launches_that_its_row_faced(rows):
-    trials = trials_for(Question.of(rows["struct", "cpu"], "gradient"), seed=0)
+    trials = trials_for(Question.of(rows["struct", "cpu"], "gradient"), seed=0).each
     faced = oracle_for(STRUCT).cases
     assert {case.kind for case in faced} >= {None, "gradients in use", "layout"}
-    assert pack([trial.case for trial in trials[1:-2]]) == pack(faced[1:])
+    launched = [(trial.case.args, trial.case.output_grads) for trial in trials[: len(faced)]]
+    assert repr(launched[1:]) == repr([(case.args, case.output_grads) for case in faced[1:]])
     assert [trial.label for trial in trials[-2:]] == ["fresh inputs", "large fresh inputs"]

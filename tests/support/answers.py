@@ -14,6 +14,10 @@ _PARAMS = {
     "sum_squares": ("A x", "A total"),
     "gather": ("A x", "wp::array_t<int> where", "A out"),
     "any_negative": ("A x", "wp::array_t<int> found"),
+    "difference": ("A x", "A out"),
+    "damp": ("A x", "bool is_on", "A out"),
+    "direction": ("wp::array_t<wp::vec3> v", "float dt", "wp::array_t<wp::vec3> out"),
+    "kinetic": ("wp::array_t<double> m", "wp::array_t<double> v", "wp::array_t<double> out"),
 }
 
 

@@ -33,7 +33,7 @@ def export(
     ] = "none",
     min_coverage: Annotated[
         float | None,
-        Option(metavar="F", help="Only rows whose check reaches this share of statements, from 0 to 1."),
+        Option(metavar="F", help="Only rows whose check reaches this share of the kernel. [default: 0; with --task, 1]"),
     ] = None,
     include_mismatches: Annotated[bool, Option("--include-mismatches", help="Keep rows that failed a check.")] = False,
     captured_inputs: o.CapturedInputs = False,
@@ -125,6 +125,11 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
         )
     for task, count in sorted(counts.lacking.items()):
         print(f"left {count:,} rows out of --task {task}, because they have no such standalone code")
+    if counts.partly_reached:
+        print(
+            f"left out {counts.partly_reached:,} rows whose checks miss a branch, so that answers cannot be scored; "
+            "for fine-tuning, --min-coverage 0 keeps them"
+        )
     if options.tokenizer:
         print(f"{counts.tokens.total():,} tokens")
     if counts.like_real:

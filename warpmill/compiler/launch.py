@@ -53,6 +53,11 @@ class Launch:
     geometry: Mapping[int, Geometry] = field(default_factory=dict)
     handles: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
+    @property
+    def direction(self) -> str:
+        """The kernel that runs first."""
+        return "forward" if self.forward else "backward"
+
     def in_blocks_of(self, block_dim: int) -> "Launch":
         """Fit a tiled launch to smaller blocks. Each coordinate keeps one block, so there are fewer threads in all."""
         (bounds, *args), start = self.params, -_COUNTS.size
@@ -91,8 +96,8 @@ class Trace:
     busiest: int
     accesses: int
     deadlocked: bool
-    # Whether it has a memory fence, with which threads can order their accesses in ways that a trace cannot follow.
-    fenced: bool
+    # Whether it has a memory fence and an atomic, with which threads can wait for each other unknown to the trace.
+    ordered_by_hand: bool
     # Whether it relied on something that a GPU may do differently from the host.
     doubtful: bool
 

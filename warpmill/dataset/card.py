@@ -38,6 +38,8 @@ class ExportCounts:
     like_real: int = 0
     # Rows that were left out because a domain is held out, and theirs is not stored.
     without_domain: int = 0
+    # Rows that were left out of the tasks because their launches miss a part of their kernel.
+    partly_reached: int = 0
     # The records of a task export that come from forward-only rows. They are among `rows`.
     forward_only: int = 0
     # The forward-only rows of a plain export. They are in no split, and not among `rows`.

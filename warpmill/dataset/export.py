@@ -116,17 +116,20 @@ class _Exporter:
         # The features and domains that were met, and for each target the rows that were left out of the splits.
         self._seen, self._names = 0, set[str]()
         self._like_real, self._without_domain = Counter[str](), Counter[str]()
+        self._partly_reached = Counter[str]()
         self._most = reader.at_most(options.targets, options.rows) * (2 if options.token_budget else 1)
 
     def _heads(self, target: Target) -> Iterator[Row]:
         # A token budget reads each target twice, so start its count again.
-        self._like_real[target.name] = self._without_domain[target.name] = 0
+        self._like_real[target.name] = self._without_domain[target.name] = self._partly_reached[target.name] = 0
         options, needs_domain = self._options, bool(self._options.held_out_domains)
         for head in self._reader.heads((target,), options.rows_to_read):
             if is_left_out(head, options.hold_out):
                 self._like_real[target.name] += not options.is_for_scoring_only(head)
             elif needs_domain and may_be_of_any_domain(head, options.hold_out):
                 self._without_domain[target.name] += not options.is_for_scoring_only(head)
+            elif options.is_no_fair_question(head):
+                self._partly_reached[target.name] += 1
             else:
                 yield head
 
@@ -174,9 +177,12 @@ class _Exporter:
                     listed.add(page.listed)
                     for_scoring.add(page.for_scoring)
         counts.like_real, counts.without_domain = self._like_real.total(), self._without_domain.total()
+        counts.partly_reached = self._partly_reached.total()
         self._check_hold_out(counts)
         if not (counts.rows or counts.for_scoring):
             advice = "see `warpmill status` and the filters"
+            if counts.partly_reached:
+                advice += f". The checks of {counts.partly_reached:,} rows miss a branch: --min-coverage 0 keeps them"
             if counts.lacking:
                 advice += (
                     f". {max(counts.lacking.values()):,} rows lack the standalone code: "

@@ -61,6 +61,11 @@ class ExportOptions:
         """Return whether the row stays out of the splits, and is written only so that answers to it can be scored."""
         return bool(row["forward_only"]) and not self.tasks
 
+    def is_no_fair_question(self, row: Row) -> bool:
+        """Return whether the row is left out of the tasks, since its launches miss a part of its kernel."""
+        is_partly_reached = row["coverage"] is not None and row["coverage"] < 1
+        return bool(self.tasks) and self.rows.min_coverage is None and is_partly_reached
+
     def request(self, spec: JobSpec | None, listed_ids: Iterable[str] = ()) -> str:
         """Describe the export in one string. An export may replace an earlier one only if their strings are equal."""
         ids = "".join(sorted(listed_ids))
@@ -77,7 +82,7 @@ class ExportOptions:
             "type": rows.kernel_types and ",".join(rows.kernel_types),
             "size": rows.sizes and ",".join(rows.sizes),
             "min-check": rows.min_check != "none" and rows.min_check,
-            "min-coverage": rows.min_coverage,
+            "min-coverage": "0" if rows.min_coverage == 0 and self.tasks else rows.min_coverage,
             "include-mismatches": rows.include_mismatches,
             "captured-inputs": self.captured_inputs,
             "warp-version": rows.warp_version,

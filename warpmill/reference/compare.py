@@ -140,11 +140,27 @@ def _in_expected_order(case: Case, group: tuple[str, ...], arrays: Arrays) -> Ar
     return {path: arrays[path][order] for path in group}
 
 
+def _in_expected_orders(case: Case, arrays: Arrays) -> Arrays:
+    for group in case.unordered:
+        if arrays.keys() >= set(group):
+            arrays = arrays | _in_expected_order(case, group, arrays)
+    return arrays
+
+
+def wrong_numbers(case: Case, arrays: Arrays, are_gradients: bool) -> Arrays:
+    """Mark every wrong number in those of these arrays that the case compares."""
+    if are_gradients:
+        wanted, atols = case.expected_grads, case.atols["expected_grads"]
+    else:
+        arrays, wanted, atols = _in_expected_orders(case, arrays), case.args | case.expected, case.atols["expected"]
+    return {
+        path: _wrong(got, wanted[path], case.rtol, atols.get(path)) for path, got in arrays.items() if path in wanted
+    }
+
+
 def forward_mismatch(case: Case, arrays: Arrays) -> Mismatch | None:
     """Return the first wrong number, if any. Arrays that the kernel does not write must be exactly unchanged."""
-    for group in case.unordered:
-        arrays = arrays | _in_expected_order(case, group, arrays)
-    for path, got in arrays.items():
+    for path, got in _in_expected_orders(case, arrays).items():
         if path in case.expected:
             found = _mismatch("output", path, got, case.expected[path], case.rtol, case.atols["expected"].get(path))
         else:

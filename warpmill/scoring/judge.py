@@ -6,28 +6,26 @@ The dataset's own answer is the yardstick. No answer is blamed for a failure, a 
 import re
 import signal
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
-from warpmill.compiler.launch import SHARED_MEMORY, Trace
+from warpmill.compiler.launch import Trace
 from warpmill.compiler.protocol import MachineError
 from warpmill.compiler.standalone import first_error
 from warpmill.records.states import Verdict
+from warpmill.reference.case import Arrays
+from warpmill.scoring import logs, parallelism
+from warpmill.scoring.precision import imprecision, is_in_float64
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Question, Rules, Score
+from warpmill.scoring.rewards import NOTHING_ACHIEVED, partial_reward
 from warpmill.scoring.runner import Runner
 from warpmill.scoring.standalone import programs_of
-from warpmill.scoring.trials import trials_for
+from warpmill.scoring.trials import Trials, trials_for
 from warpmill.standalone.signature import SignatureError
 
 _QUESTIONS_KEPT = 256
-# The rewards for coming this far. Code that runs also earns _ALL_LAUNCHES x the share of launches that are right.
-_HAS_THE_FUNCTION, _COMPILES, _RUNS, _ALL_LAUNCHES = 0.05, 0.1, 0.3, 0.5
-# A thread may do this many times its share of the work. A launch with fewer threads than the second is not checked.
-_MOST_SHARES, _FEWEST_THREADS = 16, 8
 _FIRST_ERROR = re.compile(r"^(?P<file>\S*?)[:(]\d+[^\n]*?\berror\b", re.MULTILINE)
-_MODULE_NAME = re.compile(r"warpmill_kernel_\d+(\.py)?")
-# On a GPU these can order or share memory in ways that the host does not copy.
-_LOCKS, _LOCKSTEP = re.compile(r"\batomic(CAS|Exch|_cas|_exch)"), re.compile(r"\bvolatile\b")
 _NO_ANSWER = {
     "backward": "the kernel has no backward pass",
     "standalone": "the row has no standalone code",
@@ -37,10 +35,19 @@ _KILLED = f"it crashed: {signal.strsignal(signal.SIGKILL)}"
 _DIVIDED_BY_ZERO = f"it crashed: {signal.strsignal(signal.SIGFPE)}"
 
 
+class _Fault(NamedTuple):
+    """What is wrong with an answer that compiled."""
+
+    verdict: Verdict
+    reason: str
+    # The position of the trial that showed it.
+    position: int | None = None
+
+
 def _failure(report: Report) -> str:
     """Say in one line why the answer's process stopped."""
     said = report.ending or first_error(report.error) or "its process ended without a result"
-    return _MODULE_NAME.sub("answer", said)
+    return logs.without_paths(said)
 
 
 class Judge:
@@ -50,8 +57,9 @@ class Judge:
         self._runner, self._question, self._seconds = runner, question, rules.seconds
         self._emulated = runner.emulates(question)
         has_no_answer = question.truth is None and not question.mismatched
-        made = _NO_ANSWER[question.task] if has_no_answer else trials_for(question, rules.seed)
-        self._trials, self._why_no_trials = ([], made) if isinstance(made, str) else (made, "")
+        trials = Trials([], _NO_ANSWER[question.task]) if has_no_answer else trials_for(question, rules.seed)
+        self._trials, self._why_no_trials = trials.each, trials.why_none
+        self._missed = trials.missed if rules.needs_full_coverage else ""
 
     def score(self, code: str) -> Score:
         # Standalone code is bound to a trial's arguments before it is compiled.
@@ -66,8 +74,8 @@ class Judge:
         score = self._score_compiled(code, report) if report.compiled else self._score_uncompiled(code, report)
         unscored = "" if score.verdict is Verdict.PASSED else self._why_unscored()
         if unscored and (report.compiled or (self._trials and not self._own.compiled)):
-            score = Score(Verdict.NOT_RUN, unscored, _COMPILES * report.compiled)
-        return replace(score, compiled=report.compiled, scored=not unscored)
+            score = Score(Verdict.NOT_RUN, unscored)
+        return replace(score, compiled=report.compiled, scored=not (unscored or self._missed))
 
     def _run(self, code: str) -> Report:
         question = self._question
@@ -95,6 +103,9 @@ class Judge:
     def _own_trace(self, position: int) -> Trace | None:
         return self._own.runs[position].trace if position < len(self._own.runs) else None
 
+    def _results(self, report: Report, position: int) -> Arrays | None:
+        return self._trials[position].results(report.runs[position]) if position < len(report.runs) else None
+
     def _differences(self, report: Report) -> list[str]:
         """Describe how each finished launch differs from the reference. A right one gives an empty string."""
         found = (trial.difference(run) for trial, run in zip(self._trials, report.runs, strict=False))
@@ -120,92 +131,106 @@ class Judge:
         question = self._question
         name = question.function_name
         has_function = len(code) <= MAX_ANSWER_CHARACTERS and ("kernel" if question.in_python else name) in code
-        reward = _HAS_THE_FUNCTION * has_function
+        reward = NOTHING_ACHIEVED * has_function
         if report.ending == "timeout":
-            return Score(Verdict.TIMEOUT, "it did not compile in time", reward)
+            return Score(Verdict.TIMEOUT, "it did not compile in time", reward, log="It did not compile in time.")
         reason = _failure(report)
+        log = logs.diagnostics(report.error) or reason
         first = _FIRST_ERROR.search(report.error)
-        if first and first["file"] == "launcher" and not (question.in_python or question.is_standalone):
-            reason = f"it does not define `{name}` with the signature that Warp gives it: {reason}"
-        return Score(Verdict.COMPILE_ERROR, reason, reward)
+        if first and first["file"] == "launcher":
+            # The diagnostics are about our own code, which the model has not seen.
+            if not (question.in_python or question.is_standalone):
+                reason = f"it does not define `{name}` with the signature that Warp gives it: {reason}"
+            log = reason
+        return Score(Verdict.COMPILE_ERROR, reason, reward, log=logs.shortened(log))
 
     def _score_compiled(self, code: str, report: Report) -> Score:
         if not self._trials:
-            return Score(Verdict.NOT_RUN, self._why_no_trials, _COMPILES)
-        failed = self._check_finished(report) or self._check_numbers(report) or self._check_races_and_work(code, report)
-        if failed is None:
+            return Score(Verdict.NOT_RUN, self._why_no_trials)
+        stuck = self._check_barriers(report)
+        broken = stuck or self._check_rules(report)
+        fault = stuck or self._check_numbers(report) or self._check_finished(report) or broken
+        if fault is None:
+            if self._missed and code != self._question.truth:
+                return Score(
+                    Verdict.NOT_RUN, f"it matches, but the launches miss a part of the kernel ({self._missed})"
+                )
             return Score(Verdict.PASSED, "it matches the reference", 1.0)
-        doubtful = _LOCKSTEP.search(code) or any(run.trace and run.trace.doubtful for run in report.runs)
-        if self._emulated and doubtful:
-            reason = f"it needs a GPU, whose warps the host cannot copy exactly; here, {failed.reason}"
-            return Score(Verdict.NOT_RUN, reason, _COMPILES)
-        return failed
+        if self._emulated and any(run.trace and run.trace.doubtful for run in report.runs):
+            reason = f"it needs a GPU, whose warps the host cannot copy exactly; here, {fault.reason}"
+            fault = _Fault(Verdict.NOT_RUN, reason, fault.position)
+        trials, results = [self._trials[n] for n in self._fair], [self._results(report, n) for n in self._fair]
+        reward = NOTHING_ACHIEVED if fault.verdict is Verdict.NOT_RUN else partial_reward(trials, results, not broken)
+        return Score(fault.verdict, fault.reason, reward, log=self._log(fault, report))
 
-    def _check_finished(self, report: Report) -> Score | None:
-        """Fail an answer that did not get through its launches."""
-        for trial, run in zip(self._trials, report.runs, strict=False):
+    def _log(self, fault: _Fault, report: Report) -> str:
+        parts = [f"{fault.reason[0].upper()}{fault.reason[1:]}."]
+        if fault.position is not None:
+            trial, results = self._trials[fault.position], self._results(report, fault.position)
+            parts += [logs.launch_log(trial), logs.numbers_log(trial, results) if results else ""]
+        return logs.shortened("\n".join(parts))
+
+    def _check_barriers(self, report: Report) -> _Fault | None:
+        for position, (trial, run) in enumerate(zip(self._trials, report.runs, strict=False)):
             if run.trace and run.trace.deadlocked and (self._emulated or not run.trace.doubtful):
-                return Score(Verdict.WRONG, f"on {trial.label}, its threads wait at different barriers", _COMPILES)
-        done = len(report.runs)
-        if done == len(self._trials) or len(self._own.runs) <= done > 0:
-            return None
-        if report.ending == "timeout":
-            return Score(Verdict.TIMEOUT, "it did not finish in time", _COMPILES)
-        # A GPU divides an integer by zero without a fault.
-        if self._emulated and (not report.linked or report.ending == _DIVIDED_BY_ZERO):
-            return Score(Verdict.NOT_RUN, f"it needs a GPU; on the host, {_failure(report)}", _COMPILES)
-        if report.error and not report.ending and "CUDA error" not in report.error:
-            return Score(Verdict.WRONG, _failure(report), _COMPILES)
-        return Score(Verdict.CRASHED, _failure(report), _COMPILES)
-
-    def _check_numbers(self, report: Report) -> Score | None:
-        """Fail an answer whose results differ from the reference's on a fair trial."""
-        differences = self._differences(report)
-        if not any(differences):
-            return None
-        fair = [position for position in self._fair if position < len(differences)] or range(len(differences))
-        wrong = [position for position in fair if differences[position]]
-        if not wrong:
-            return None
-        reward = _RUNS + _ALL_LAUNCHES * (1 - len(wrong) / len(fair))
-        return Score(Verdict.WRONG, f"on {self._trials[wrong[0]].label}, {differences[wrong[0]]}", reward)
-
-    def _check_races_and_work(self, code: str, report: Report) -> Score | None:
-        """Fail an answer with right numbers if one thread does too much of the work, or if its threads race."""
-        traces = {position: run.trace for position, run in enumerate(report.runs[: len(self._trials)]) if run.trace}
-        for position in sorted(traces, key=lambda position: -self._trials[position].threads):
-            trace = traces[position]
-            if reason := self._serial_work(position, trace):
-                return Score(Verdict.WRONG, reason, _RUNS)
-            if reason := self._race(position, trace):
-                if not (trace.fenced or _LOCKS.search(code)):
-                    return Score(Verdict.WRONG, reason, _RUNS)
-                if self._emulated:
-                    return Score(Verdict.NOT_RUN, "it needs a GPU, since it orders its threads by hand", _COMPILES)
+                return _Fault(Verdict.WRONG, f"on {trial.label}, its threads wait at different barriers", position)
         return None
 
-    def _race(self, position: int, trace: Trace) -> str | None:
-        own = self._own_trace(position) if trace.races else None
-        if own is None or not (races := set(trace.races) - set(own.races)):
+    def _check_finished(self, report: Report) -> _Fault | None:
+        """Fail an answer that did not get through its launches."""
+        done = len(report.runs)
+        if done >= len(self._trials) or len(self._own.runs) <= done > 0:
             return None
-        buffer = max(races)
-        where = "shared memory" if buffer == SHARED_MEMORY else self._trials[position].marshal.name_of(buffer)
-        return f"its threads race on {where}: one stores where another loads or stores, without an atomic or a barrier"
+        at, launch = (done, f"on {self._trials[done].label}, ") if report.linked else (None, "")
+        if report.ending == "timeout":
+            return _Fault(Verdict.TIMEOUT, f"{launch}it did not finish in time", at)
+        # A GPU divides an integer by zero without a fault.
+        if self._emulated and (not report.linked or report.ending == _DIVIDED_BY_ZERO):
+            return _Fault(Verdict.NOT_RUN, f"it needs a GPU; on the host, {_failure(report)}", at)
+        if report.unfit:
+            return _Fault(Verdict.WRONG, report.unfit)
+        has_crashed = report.ending or not report.error or "CUDA error" in report.error
+        return _Fault(Verdict.CRASHED if has_crashed else Verdict.WRONG, launch + _failure(report), at)
 
-    def _serial_work(self, position: int, trace: Trace) -> str | None:
-        threads = self._trials[position].threads
-        if threads < _FEWEST_THREADS:
+    def _check_numbers(self, report: Report) -> _Fault | None:
+        """Fail an answer whose results differ from the reference's on a fair trial."""
+        for position, difference in enumerate(self._differences(report)):
+            if difference and (position in self._fair or not self._fair):
+                return _Fault(Verdict.WRONG, f"on {self._trials[position].label}, {difference}", position)
+        return None
+
+    def _check_rules(self, report: Report) -> _Fault | None:
+        """Fail an answer if one thread does too much of the work, its threads race, or it loses digits of float64."""
+        finished = range(min(len(report.runs), len(self._trials)))
+        for position in sorted(finished, key=lambda position: -self._trials[position].threads):
+            if fault := self._check_threads(report, position) or self._check_precision(report, position):
+                return fault
+        return None
+
+    def _check_threads(self, report: Report, position: int) -> _Fault | None:
+        trial, own_trace = self._trials[position], partial(self._own_trace, position)
+        if (trace := report.runs[position].trace) is None:
             return None
-        factor = min(_MOST_SHARES, threads / 2)
-        # The second test catches a launch in which every thread does all the work.
-        suspect = trace.busiest > factor * trace.accesses / threads or trace.busiest >= threads
-        own = self._own_trace(position) if suspect else None
-        if own is None or trace.busiest <= factor * max(1, own.busiest):
+        if reason := parallelism.serial_work(trial, trace, own_trace):
+            return _Fault(Verdict.WRONG, reason, position)
+        if reason := parallelism.race(trial, trace, own_trace):
+            if not trace.ordered_by_hand:
+                return _Fault(Verdict.WRONG, reason, position)
+            if self._emulated:
+                return _Fault(Verdict.NOT_RUN, "it needs a GPU, since it orders its threads by hand", position)
+        return None
+
+    def _check_precision(self, report: Report, position: int) -> _Fault | None:
+        trial = self._trials[position]
+        if not is_in_float64(trial) or trial.difference(report.runs[position]):
             return None
-        return (
-            f"it is not parallel: one of {threads:,} threads loads and stores {trace.busiest:,} words, "
-            f"where the kernel's busiest needs {own.busiest:,}"
-        )
+        results = self._results(report, position) or {}
+        # The first comparison is the stricter one, and may spare the run of the dataset's own answer.
+        if not imprecision(trial, results, None) or position not in self._fair:
+            return None
+        if not (mismatch := imprecision(trial, results, self._results(self._own, position))):
+            return None
+        return _Fault(Verdict.WRONG, f"it is less precise than float64: on {trial.label}, {mismatch}", position)
 
 
 _judge_for = lru_cache(_QUESTIONS_KEPT)(Judge)

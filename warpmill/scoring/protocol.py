@@ -54,8 +54,12 @@ class RunOnHost(NamedTuple):
 
     toolset: Toolset
     kernel: Generated
-    function: Interface
+    # By direction.
+    functions: dict[str, Interface]
+    # Each is of one direction.
     launches: tuple[Launch, ...]
+    # Whether Warp made the code of a Python answer, whose line numbers it then does not have.
+    is_generated: bool = False
 
 
 class RunStandalone(NamedTuple):
@@ -95,7 +99,7 @@ class Report(_FromSandbox):
     """How far a step came."""
 
     started: bool = False
-    translation: tuple[Generated, Interface] | None = None
+    translation: tuple[Generated, dict[str, Interface]] | None = None
     # Whether the compiler of the answer's own target accepted it.
     compiled: bool = False
     cubin: bytes = b""
@@ -103,5 +107,7 @@ class Report(_FromSandbox):
     linked: bool = False
     runs: list[Run] = []
     error: str = ""
+    # Why a Python answer cannot be given some of the launches.
+    unfit: str = ""
     # `timeout`, or how the process died.
     ending: str = ""

@@ -31,7 +31,9 @@ class Question:
     test_case: str | None
     # Whether Warp's own code is known to be wrong.
     mismatched: bool
-    # These three are for standalone code. `given` is what the prompt showed, and the answer is compiled after.
+    # Whether nothing speaks against the gradient that Warp gives the Python.
+    has_gradient: bool = False
+    # These two are for standalone code. `given` is what the prompt showed, and the answer is compiled after.
     kernel_name: str = ""
     given: str = ""
     # Whether the row's check was of a person's kernel, which gets more edges.
@@ -52,6 +54,7 @@ class Question:
             truth=prompts.answer(row, task),
             test_case=row["test_case"],
             mismatched=mismatched,
+            has_gradient=bool(row["ir_backward"]) and row.get("backward_check") in (Verdict.PASSED, None),
             kernel_name=row.get("kernel_name", ""),
             given="\n".join(row.get(f"standalone_{part}") or "" for part in given),
             thorough=row.get("origin", "generated") != "generated" and not row.get("parent_id"),
@@ -60,6 +63,15 @@ class Question:
     @property
     def direction(self) -> str:
         return "backward" if self.task in ("backward", "gradient") else "forward"
+
+    @property
+    def directions(self) -> tuple[str, ...]:
+        """The passes that are launched. Warp makes both of a Python answer."""
+        return ("forward", "backward") if self.in_python and self.has_gradient else (self.direction,)
+
+    @property
+    def shows_python(self) -> bool:
+        return self.task not in ("python", "gradient")
 
     @property
     def is_standalone(self) -> bool:
@@ -86,10 +98,12 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """The seed of the fresh inputs, and the seconds that one answer may take."""
-
+    # Of the fresh inputs.
     seed: int
+    # For one answer.
     seconds: float
+    # Whether a question is scored only if its launches reach the whole kernel. A frozen benchmark keeps all of its own.
+    needs_full_coverage: bool = True
 
 
 @dataclass(frozen=True)

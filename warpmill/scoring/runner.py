@@ -64,7 +64,8 @@ class Runner:
         toolset = Toolset(target, self._arch, for_card=target.for_gpu and self._card is not None)
         self._host.prepare(toolset)
         started = time.monotonic()
-        wanted = function = interfaces(question.ir)[question.direction]
+        wanted = interfaces(question.ir)[question.direction]
+        functions = {question.direction: wanted}
         shared = _SHARED_MEMORY_BYTES if needs_whole_blocks(code) else 0
         kernel = Generated(ir=Ir("", code, None), shared_memory=(shared, shared))
         if question.in_python:
@@ -72,15 +73,21 @@ class Runner:
             translated = self._host.take(Translate(toolset, code, allows_native), seconds)
             if translated.translation is None:
                 return Report(error=translated.error, ending=translated.ending)
-            kernel, function = translated.translation
-            kernel = replace(kernel, ir=replace(kernel.ir, backward=None))
-        fits = function.argument_types == wanted.argument_types
-        step = RunOnHost(toolset, kernel, function, tuple(launches) if fits else ())
+            kernel, functions = translated.translation
+            if all(launch.forward for launch in launches):
+                kernel = replace(kernel, ir=replace(kernel.ir, backward=None))
+                functions = {"forward": functions["forward"]}
+        fitting, unfit = tuple(launch for launch in launches if launch.direction in functions), ""
+        if functions[question.direction].argument_types != wanted.argument_types:
+            fitting, unfit = (), "its arguments or the rank of its launch are not the original's"
+        elif len(fitting) < len(launches):
+            unfit = "it has no backward pass, and the original has one"
+        step = RunOnHost(toolset, kernel, functions, fitting, is_generated=question.in_python)
         report = self._host.take(step, max(1.0, seconds - (time.monotonic() - started)))
-        if report.compiled and not fits:
-            error = "its arguments or the rank of its launch are not the original's"
-            return Report(compiled=True, linked=True, error=error)
-        return self._repeat_on_card(step, report, seconds) if report.cubin and launches else report
+        if report.cubin and fitting:
+            report = self._repeat_on_card(step, report, seconds)
+        report.unfit = unfit if len(report.runs) == len(fitting) else ""
+        return report
 
     def run_standalone(
         self, question: Question, text: Standalone, launches: Sequence[Launch], seconds: float

@@ -7,7 +7,7 @@ from warpmill.checking.coverage import missed_by
 from warpmill.checking.launches.screening import candidate_at_edges
 from warpmill.checking.launches.steering import Aim, Steering
 from warpmill.reference.case import Case
-from warpmill.reference.inputs.candidates import Candidate, candidate_of
+from warpmill.reference.inputs.candidates import Candidate
 from warpmill.reference.inputs.case_builder import case_at_edges
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.language.module import Module, OutOfWorkError
@@ -34,10 +34,10 @@ def branch_cases(
             return
 
 
-def guard_cases(module: Module, cases: Sequence[Case], random: Random) -> Iterator[Case]:
+def guard_cases(module: Module, base: Candidate, cases: Sequence[Case], random: Random) -> Iterator[Case]:
     """Yield test cases in which a small constant, as in `max(n, 1e-6)` or `n + 1e-8`, matters for the first time."""
     if any(isinstance(number, float) and abs(number) <= LARGEST_GUARD for number in module.constants):
-        yield from _steered(module, candidate_of(module, cases[0]), cases, random, _BUDGET, guards=True)
+        yield from _steered(module, base, cases, random, _BUDGET, guards=True)
 
 
 def _steered(

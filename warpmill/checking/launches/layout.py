@@ -18,7 +18,7 @@ from warpmill.reference.machine.types import Array, Data, Indexed, Struct, Type,
 
 Shape = tuple[int, ...]
 _MOST_CELLS = 8192
-_MOST_LAUNCHES_WITHOUT_ARRAYS = 4
+_MOST_LAUNCHES_WITHOUT_ARRAYS, _MOST_LENGTHS = 4, 6
 
 
 def _arrays(path: str, type_: Type) -> Iterator[tuple[str, Array]]:
@@ -74,6 +74,19 @@ def in_other_layouts(module: Module, ordinary: Case, base: Candidate, random: Ra
         yield strided(ordinary, base.memory.shapes, "arrays are strided views")
     if lengthened:
         yield strided(lengthened, longer, "arrays are strided views, longer than the launch and not square")
+
+
+def with_unequal_lengths(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:
+    """Yield a case for each length that the kernel may ask for, in which all other axes are longer than they were.
+
+    Code that takes another length for that one is then wrong, if the ordinary launch comes up to it.
+    """
+    shapes = {path: base.memory.shapes[path] for path in _free_arrays(module, ordinary)}
+    asked = [(path, axis) for path in shapes if path in base.memory.measured for axis in range(len(shapes[path]))]
+    for kept in asked[: 0 if module.uses_tiles else _MOST_LENGTHS]:
+        longer = {path: tuple(n + (n > 0 and (path, k) != kept) for k, n in enumerate(shapes[path])) for path in shapes}
+        with suppress(UnsupportedError):
+            yield replace(_lengthened(module, ordinary, base, longer, random)[0], where="arrays differ in length")
 
 
 def _lengthened(

@@ -9,7 +9,7 @@ import numpy as np
 from warpmill.checking.launches.branches import branch_cases, guard_cases
 from warpmill.checking.launches.edges import edge_cases
 from warpmill.checking.launches.in_use import with_gradients_in_use
-from warpmill.checking.launches.layout import in_other_layouts, without_optional_arrays
+from warpmill.checking.launches.layout import in_other_layouts, with_unequal_lengths, without_optional_arrays
 from warpmill.reference.case import Case
 from warpmill.reference.inputs.candidates import Candidate, candidate_of
 from warpmill.reference.inputs.sampling import Random
@@ -55,9 +55,14 @@ def other_cases(
     return cases + _usable(module, ordinary, EDGES, branch_cases(module, base, [plain, *cases], random, thorough))
 
 
-def cases_at_guards(module: Module, cases: Sequence[Case], random: Random) -> list[Case]:
-    """Build the test cases that only a model's answer faces, since only that might leave a guard out."""
-    return _usable(module, cases[0], EDGES, guard_cases(module, cases, random))
+def cases_for_answers(module: Module, cases: Sequence[Case], random: Random) -> list[Case]:
+    """Build test cases for mistakes that only a model makes. `cases` are a check's, with the ordinary one first."""
+    ordinary, module.work_left = cases[0], _WORK_FOR_A_KIND
+    if not ordinary.expected:
+        return []
+    base = candidate_of(module, ordinary)
+    found = _usable(module, ordinary, LAYOUT, with_unequal_lengths(module, ordinary, base, random))
+    return found + _usable(module, ordinary, EDGES, guard_cases(module, base, cases, random))
 
 
 def _usable(module: Module, ordinary: Case, kind: str, building: Iterator[Case]) -> list[Case]:

@@ -181,7 +181,7 @@ class Steering:
         return np.nan_to_num((distances[1:] - distances[0]) / steps, posinf=0.0, neginf=0.0)
 
     def _steps(self, aim: Aim, point: _Point) -> Iterator[Data]:
-        """Yield new values for the thread's numbers: with all floats moved together, and then with each number alone."""
+        """Yield new values for the thread's numbers: with all floats moved together, and then each number alone."""
         values, slopes = point.values, self._slopes(aim, point)
         past = [*(share * point.threshold for share in _OF_THRESHOLD), *(s * abs(point.distance) for s in _OF_DISTANCE)]
         # At a tie either direction may be the right one.

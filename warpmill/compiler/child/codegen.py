@@ -9,6 +9,7 @@ import json
 import linecache
 import shutil
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from io import StringIO
@@ -80,7 +81,11 @@ def generate(source: str, target: Target, arch: int, folder: Path, execute: Exec
     except Exception as error:
         # A KeyError's own text is its message in quotes.
         said = error.args[0] if isinstance(error, KeyError) and error.args else error
-        return Fault(stage=Stage.CODEGEN, message=f"{type(error).__name__}: {said}".replace(str(path), "kernel.py"))
+        message = f"{type(error).__name__}: {said}"
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        # Warp's own errors name their line, but Python's do not.
+        place = f" ({path}, line {lines[-1]})" if lines and name not in message else ""
+        return Fault(stage=Stage.CODEGEN, message=(message + place).replace(str(path), "kernel.py"))
     finally:
         sys.modules.pop(name, None)
         linecache.cache.pop(str(path), None)

@@ -18,7 +18,7 @@ from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.builtin_names import CUDA_FUNCTIONS, MATH_FUNCTIONS
 from warpmill.compiler.child.launchers import entry
 from warpmill.compiler.child.tracing import Tracer
-from warpmill.compiler.child.units import Unit, include_path
+from warpmill.compiler.child.units import Unit, freeing_own_names, include_path
 from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_on_host
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
 from warpmill.compiler.standalone import Function, Standalone
@@ -31,8 +31,6 @@ Runner = Callable[[int, Standalone, Launch], LaunchResult]
 _HOST_BLOCK_DIM = 3
 _MATH_HEADER = re.compile(r"^[ \t]*+#[ \t]*+include[ \t]*+<math\.h>", re.MULTILINE)
 _MACRO = re.compile(r"^[ \t]*+#[ \t]*+(?:define|undef)[ \t]++(\w++)", re.MULTILINE)
-# A macro or constant of the text's own, whose name may be that of a standard macro.
-_OWN_CAPITALS = re.compile(r"\bdefine[ \t]++([A-Z]\w*+)|\b([A-Z][A-Z\d_]*+)\s*+=(?!=)")
 _CALLED = re.compile(r"\b(\w++)\s*+\(")
 _GLOBAL_SCOPE = re.compile(r"(?<![\w>])::(?=\w)")
 _COOPERATES = re.compile(r"__sync|_sync\b|__activemask|__shared__")
@@ -110,7 +108,7 @@ def bundle(texts: Sequence[Standalone], backend: Backend, library: bool = False)
             names = {function.name: symbols[direction] for direction, function in text.functions.items()}
             code = _fenced(position, code, builtins, {old: new for old, new in names.items() if old != new})
         if library:
-            code = "".join(f"#undef {macro or name}\n" for macro, name in set(_OWN_CAPITALS.findall(code))) + code
+            code = freeing_own_names(code) + code
         (with_math if has_math else plain).append(code)
     # A text that does not ask for math.h comes before it, and so cannot use it.
     body = [*plain, *[_include("math.h")] * bool(with_math), *with_math]

@@ -16,7 +16,7 @@ _WARP_SIZE = 32
 _ACCESS = np.dtype(
     [
         *((name, np.uint32) for name in ("offset", "value", "thread", "block_barriers", "warp_barriers")),
-        *((name, np.bool_) for name in ("is_store", "is_shared")),
+        *((name, np.bool_) for name in ("is_store", "is_shared", "is_atomic")),
     ],
     align=True,
 )
@@ -29,8 +29,8 @@ class _Trace(ctypes.Structure):
     )
 
 
-def _clashing(log: NDArray[Any], groups: list[NDArray[Any]], actors: NDArray[Any]) -> Any:
-    """Find the groups that have a store, several actors and several values. Return one access's position from each."""
+def _clashing(log: NDArray[Any], groups: list[NDArray[Any]], actors: NDArray[Any], differing: str) -> Any:
+    """Find the groups with a store, several actors, and several values in a column. Return a position from each."""
     order = np.lexsort(groups)
     changes = np.any([np.diff(key[order]) != 0 for key in groups], axis=0)
     starts = np.flatnonzero(np.r_[True, changes])
@@ -39,20 +39,29 @@ def _clashing(log: NDArray[Any], groups: list[NDArray[Any]], actors: NDArray[Any
         return np.minimum.reduceat(column[order], starts) != np.maximum.reduceat(column[order], starts)
 
     has_store = np.logical_or.reduceat(log["is_store"][order], starts)
-    return order[starts[has_store & varies(actors) & varies(log["value"])]]
+    return order[starts[has_store & varies(actors) & varies(log[differing])]]
 
 
-def _racing(log: NDArray[Any], block_dim: int) -> Any:
-    """Find accesses that race. Nothing orders two blocks; a block's barrier orders warps; any barrier orders lanes."""
-    log = log[np.isin(log["offset"], log["offset"][log["is_store"]])]
-    if not len(log):
-        return log
+def _unordered(log: NDArray[Any], block_dim: int, differing: str) -> Any:
+    """Find accesses that clash. Nothing orders two blocks; a block's barrier orders warps; any barrier orders lanes."""
+    if not log["is_store"].any() or (differing == "is_atomic" and not log["is_atomic"].any()):
+        return log[:0]
     block, thread = np.divmod(log["thread"], block_dim)
     word = [log["offset"], np.where(log["is_shared"], block + 1, 0)]
     in_block = [*word, block, log["block_barriers"]]
     in_warp = [*in_block, thread // _WARP_SIZE, log["warp_barriers"]]
     levels = ((word, block), (in_block, thread // _WARP_SIZE), (in_warp, thread))
-    return log[np.concatenate([_clashing(log, groups, actors) for groups, actors in levels])]
+    return log[np.concatenate([_clashing(log, groups, actors, differing) for groups, actors in levels])]
+
+
+def _racing(log: NDArray[Any], block_dim: int) -> Any:
+    """Find the plain stores that race with another thread's load, its store of another value, or its atomic.
+
+    A load beside an atomic is no race, since every loop around `atomicCAS` starts with one.
+    """
+    log = log[np.isin(log["offset"], log["offset"][log["is_store"]])]
+    with_plain = _unordered(log[~log["is_atomic"]], block_dim, differing="value")
+    return np.concatenate((with_plain, _unordered(log[log["is_store"] | log["is_atomic"]], block_dim, "is_atomic")))
 
 
 class Tracer:
@@ -78,6 +87,6 @@ class Tracer:
             busiest=int(loads.max()),
             accesses=int(loads.sum()),
             deadlocked=state.deadlocked,
-            fenced=state.fenced,
+            ordered_by_hand=state.fenced and bool(log["is_atomic"].any()),
             doubtful=state.doubtful,
         )

@@ -7,8 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from warpmill.reference.builtins.operators import compare
-from warpmill.reference.builtins.operators import note_condition
+from warpmill.reference.builtins.operators import compare, note_condition
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.choices import merge

@@ -114,7 +114,7 @@ class Module:
 
     @cached_property
     def sides(self) -> list[tuple[ast.If | ast.IfExp | ast.Call, bool]]:
-        """The sides of conditions that have no statement: a missing `else`, and both of `wp.where` or `a if c else b`."""
+        """The sides of conditions that have no statement: a missing `else`, and those of a choice of values."""
         found: list[tuple[ast.If | ast.IfExp | ast.Call, bool]] = []
         for node in self._nodes:
             match node:

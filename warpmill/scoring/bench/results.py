@@ -15,7 +15,7 @@ from warpmill.scoring.questions import Rules
 from warpmill.scoring.rates import wilson_interval
 from warpmill.scoring.scorer import Pool, Progress, score_all
 
-RULES = Rules(seed=0, seconds=30)
+RULES = Rules(seed=0, seconds=30, needs_full_coverage=False)
 UNANSWERED = "unanswered"
 GROUPS = ("task", "target", "origin")
 Result = dict[str, Any]

@@ -34,6 +34,11 @@ def _replaced(code: str, changes: list[tuple[Piece, str]]) -> str:
     return "".join((*parts, code[position:]))
 
 
+def _blank(piece: Piece) -> str:
+    """Return what stands in for a piece, so that the later lines keep their numbers in a compiler's errors."""
+    return "\n" * piece.code.count("\n")
+
+
 def joined(given: str, answer: str, given_kernel: str) -> Joined:
     """Make the two compile together. Where both define something, the answer's version counts, but for the kernel."""
     originals, own = _definitions(given, given_kernel), _definitions(answer, given_kernel)
@@ -49,12 +54,12 @@ def joined(given: str, answer: str, given_kernel: str) -> Joined:
         alike.remove(original := copied or alike[0])
         head, _, _ = STRING_OR_COMMENT.sub(" ", piece.code).partition("{")
         if copied or piece.kind is Kind.KERNEL:
-            dropped.append((piece, ""))
+            dropped.append((piece, _blank(piece)))
         elif piece.key.endswith(")"):
             # A function stays where it is, since it may need the answer's other definitions.
             replacements[original] = f"{head};"
         else:
             replacements[original] = piece.code
-            dropped.append((piece, ""))
+            dropped.append((piece, _blank(piece)))
     changes = [(piece, replacements[piece]) for piece in originals if piece in replacements]
     return Joined(_replaced(given, changes), _replaced(answer, dropped), redefines=bool(changes))

@@ -224,11 +224,11 @@ WARPMILL_FOLD(T, __reduce_and_sync, value, so_far & other)
 WARPMILL_FOLD(T, __reduce_or_sync, 0, so_far | other)
 WARPMILL_FOLD(T, __reduce_xor_sync, 0, so_far ^ other)
 
-// One thread runs at a time, so these are atomic as they stand. They are not traced, and so never race.
+// One thread runs at a time, so these are atomic as they stand. They race only with plain stores.
 #define WARPMILL_ATOMIC(name, result) \
     template <class T, class V> T name(T* address, V given) \
     { \
-        warpmill::finish_store(); \
+        warpmill::record_atomic(address, sizeof(T)); \
         T old = *address, value = given; \
         *address = result; \
         return old; \

@@ -13,7 +13,7 @@ struct Access {
     uint32_t offset, value, thread;
     // How many barriers the thread's block and its warp had passed.
     uint32_t block_barriers, warp_barriers;
-    bool is_store, is_shared;
+    bool is_store, is_shared, is_atomic;
 };
 
 struct Trace {
@@ -50,7 +50,7 @@ inline void finish_store()
     stored_size = 0;
 }
 
-inline void record(const void* pointer, size_t size, bool is_store)
+inline void record(const void* pointer, size_t size, bool is_store, bool is_atomic = false)
 {
     if (stored_size)
         finish_store();
@@ -63,10 +63,14 @@ inline void record(const void* pointer, size_t size, bool is_store)
     uint32_t offset = address - (is_shared ? shared_memory : trace->arrays);
     uint32_t warp = warp_barriers[warp_of_thread];
     for (uint32_t at = 0; at < size; at += 4)
-        *trace->next++ = { offset + at, word_at(address + at, size - at), thread, block_barriers, warp, is_store, is_shared };
+        *trace->next++ = {
+            offset + at, word_at(address + at, size - at), thread, block_barriers, warp, is_store, is_shared, is_atomic
+        };
     if (is_store)
         stored_at = address, stored_size = size;
 }
+
+inline void record_atomic(const void* address, size_t size) { record(address, size, false, true); }
 
 }
 
