@@ -148,6 +148,9 @@ def test_min_coverage_keeps_the_rows_known_to_reach_so_much(stocked, exported, e
         r for r in everything if r["target"] == "cuda" and (r["coverage"] or 0) >= 0.9
     ]
     assert "from 0 to 1" in exported("--min-coverage", 90, out="percent", status=2)
+    questions = {(r["id"], r["target"]) for r in exported("--task", "backward", out="questions")}
+    reached = (r for r in everything if r["target"] == "cuda" and r["coverage"] in (1, None) and r["ir_backward"])
+    assert questions == {(r["id"], r["target"]) for r in reached}
 
 
 def test_a_shape_keeps_one_split_for_good(everything):

@@ -203,7 +203,9 @@ def test_every_answer_gets_the_verdict_that_it_deserves(scorer, rows):
 
 def test_stored_completions_pass(scorer, first_run):
     rows = {
-        (row["kernel_type"], row["target"]): row for row in read_rows(first_run / "data") if row["standalone_backward"] and row["coverage"] == 1
+        (row["kernel_type"], row["target"]): row
+        for row in read_rows(first_run / "data")
+        if row["standalone_backward"] and row["coverage"] == 1
     }
     chosen = [rows[kind, target] for kind in ("struct", "helper", "atomic") for target in ("cpu", "cuda")]
     given = [answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.STANDALONE_TASKS]

@@ -33,7 +33,9 @@ def export(
     ] = "none",
     min_coverage: Annotated[
         float | None,
-        Option(metavar="F", help="Only rows whose check reaches this share of the kernel. [default: 0; with --task, 1]"),
+        Option(
+            metavar="F", help="Only rows whose check reaches this share of the kernel. [default: 0; with --task, 1]"
+        ),
     ] = None,
     include_mismatches: Annotated[bool, Option("--include-mismatches", help="Keep rows that failed a check.")] = False,
     captured_inputs: o.CapturedInputs = False,

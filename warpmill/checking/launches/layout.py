@@ -77,16 +77,26 @@ def in_other_layouts(module: Module, ordinary: Case, base: Candidate, random: Ra
 
 
 def with_unequal_lengths(module: Module, ordinary: Case, base: Candidate, random: Random) -> Iterator[Case]:
-    """Yield a case for each length that the kernel may ask for, in which all other axes are longer than they were.
+    """Yield a case for each length that the kernel may ask for, in which no other axis has that length.
 
-    Code that takes another length for that one is then wrong, if the ordinary launch comes up to it.
+    The axis is halved if the kernel allows that, so that more indices pass its end. Otherwise all others are longer.
     """
     shapes = {path: base.memory.shapes[path] for path in _free_arrays(module, ordinary)}
     asked = [(path, axis) for path in shapes if path in base.memory.measured for axis in range(len(shapes[path]))]
     for kept in asked[: 0 if module.uses_tiles else _MOST_LENGTHS]:
         longer = {path: tuple(n + (n > 0 and (path, k) != kept) for k, n in enumerate(shapes[path])) for path in shapes}
         with suppress(UnsupportedError):
-            yield replace(_lengthened(module, ordinary, base, longer, random)[0], where="arrays differ in length")
+            case = _halved(module, ordinary, *kept, random) or _lengthened(module, ordinary, base, longer, random)[0]
+            yield replace(case, where="arrays differ in length")
+
+
+def _halved(module: Module, ordinary: Case, array: str, axis: int, random: Random) -> Case | None:
+    cut = {
+        leaf.path: np.array_split(ordinary.args[leaf.path], 2, axis)[0] for leaf in module.leaves if leaf.array == array
+    }
+    with suppress(UnsupportedError):
+        return best_case(module, [candidate_of(module, ordinary.with_args(ordinary.args | cut))], random)
+    return None
 
 
 def _lengthened(

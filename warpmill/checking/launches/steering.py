@@ -92,7 +92,10 @@ class Steering:
         numbers = sum(data.size for data in base.args.values())
         self._most_trials = max(2, min(_MOST_TRIALS, _MOST_LANES // self._threads, _MOST_NUMBERS // numbers))
         self._known = [base.args, *known][: self._most_trials]
-        self._at_rest = base.args | all_at_rest(module.leaves, base.args)
+        # Terms cancel exactly only among zeros and ones. A factor that is zero would hide what it multiplies.
+        at_rest = base.args | all_at_rest(module.leaves, base.args)
+        factors = {path: np.ones_like(data) for path, data in at_rest.items() if not data.ndim and is_float(data.dtype)}
+        self._simple = [at_rest, *[at_rest | factors] * bool(factors)]
         self._starts = self._run_known()
 
     def _run(self, trials: Arrays) -> _Run:
@@ -101,9 +104,9 @@ class Steering:
         return _Run(trials, memory, memory.lanes.gaps or {}, valid)
 
     def _run_known(self) -> _Run:
-        """Run the known inputs, and as the last trial those at rest."""
-        launches = [*self._known, self._at_rest]
-        return self._run({path: np.array([args[path] for args in launches]) for path in self._at_rest})
+        """Run the known inputs, and after them the simple ones, which are not known to be valid."""
+        launches = [*self._known, *self._simple]
+        return self._run({path: np.array([args[path] for args in launches]) for path in self._base.args})
 
     def _exact_gap(self, aim: Aim, trials: Arrays, noise: Random | None = None) -> Gap | None:
         memory = run_like(self._module, self._base.launch, trials, replace(self._mode, exact=True, noise=noise))
@@ -113,7 +116,7 @@ class Steering:
         """Yield the outcomes that the conditions, or else the guards, have not had on any known inputs."""
         for site, gap in self._starts.gaps.items():
             for outcome in (True, False) if gap.is_guard == guards else ():
-                if not gap.had(outcome)[: -self._threads].any():
+                if not gap.had(outcome)[: len(self._known) * self._threads].any():
                     yield Aim(site, outcome)
 
     def learn(self, args: Arrays) -> None:
@@ -122,9 +125,10 @@ class Steering:
         self._starts = self._run_known()
 
     def inputs_for(self, aim: Aim) -> Arrays | None:
-        """Return inputs that meet the aim, if any are found. Terms cancel exactly only among the zeros at rest."""
-        is_at_rest = np.arange(len(self._starts.valid)) == len(self._known)
-        return self._followed(aim, self._starts, ~is_at_rest) or self._followed(aim, self._starts, is_at_rest)
+        """Return inputs that meet the aim, if any are found. Start from the known ones, then from each simple one."""
+        trials, known = np.arange(len(self._starts.valid)), len(self._known)
+        groups = (trials < known, *(trials == simple for simple in trials[known:]))
+        return next(filter(None, (self._followed(aim, self._starts, among) for among in groups)), None)
 
     def _followed(self, aim: Aim, run: _Run, among: Data) -> Arrays | None:
         """Start at the closest of these trials, and take steps for as long as they come closer."""
