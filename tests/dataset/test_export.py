@@ -285,7 +285,7 @@ def test_the_card_names_other_licences_and_warns_of_what_moves_a_split(exported,
 def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, first_run, task):
     everything += read_rows(first_run / "data" / "forward-only")
     source = {(row["id"], row["target"]): row for row in everything}
-    rows = exported("--task", task)
+    rows = exported("--task", task, "--min-coverage", 0)
     assert len(rows) == sum(task != "backward" or row["ir_backward"] is not None for row in everything)
     for row in rows:
         full = source[row["id"], row["target"]]
