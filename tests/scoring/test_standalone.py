@@ -9,6 +9,7 @@ from tests.cases.standalone_texts import PULL, PULL_CODE, STRUCT, STRUCT_CODE, T
 from tests.support.commands import read_rows
 from tests.support.standalone import code_for, spelled
 from warpmill import Scorer, prompts
+from warpmill.checking.launches.packing import pack
 from warpmill.checking.oracle import oracle_for
 from warpmill.records.fingerprint import describe
 from warpmill.records.versions import installed_versions
@@ -230,6 +231,5 @@ def test_an_answer_faces_the_launches_that_its_row_faced(rows):
     trials = trials_for(Question.of(rows["struct", "cpu"], "gradient"), seed=0).each
     faced = oracle_for(STRUCT).cases
     assert {case.kind for case in faced} >= {None, "gradients in use", "layout"}
-    launched = [(trial.case.args, trial.case.output_grads) for trial in trials[: len(faced)]]
-    assert repr(launched[1:]) == repr([(case.args, case.output_grads) for case in faced[1:]])
+    assert pack([trial.case for trial in trials[1 : len(faced)]]) == pack(faced[1:])
     assert [trial.label for trial in trials[-2:]] == ["fresh inputs", "large fresh inputs"]

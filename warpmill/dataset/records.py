@@ -57,7 +57,7 @@ _ROW = {
     "license": Column(_TEXT, "the licence of the Python source; null if unknown"),
     "checker_version": Column(pa.int32(), "the version of the checker that gave the verdicts"),
     "coverage": Column(
-        pa.float64(), "the share of statements that the check's launches reach; null if not run or not known"
+        pa.float64(), "the share of the kernel that the check's launches reach; null if not run or not known"
     ),
     "parent_id": Column(_TEXT, "the kernel that this one was derived from, or null"),
     "standalone_prelude": Column(_TEXT, "the includes, math types and functions that `standalone_forward` uses"),
