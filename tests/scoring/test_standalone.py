@@ -16,7 +16,7 @@ from warpmill.records.versions import installed_versions
 from warpmill.scoring.questions import Question
 from warpmill.scoring.replies.code import extract_code
 from warpmill.scoring.replies.repeats import joined
-from warpmill.scoring.trials import trials_for
+from warpmill.scoring.trials import trials_for, with_other_gradients_unchanged
 
 KERNELS = {
     "pull": (PULL, PULL_CODE),
@@ -231,5 +231,7 @@ def test_an_answer_faces_the_launches_that_its_row_faced(rows):
     trials = trials_for(Question.of(rows["struct", "cpu"], "gradient"), seed=0).each
     faced = oracle_for(STRUCT).cases
     assert {case.kind for case in faced} >= {None, "gradients in use", "layout"}
-    assert pack([trial.case for trial in trials[1 : len(faced)]]) == pack(faced[1:])
+    assert pack([trial.case for trial in trials[1 : len(faced)]]) == pack(
+        [with_other_gradients_unchanged(trials[0].module, case) for case in faced[1:]]
+    )
     assert [trial.label for trial in trials[-2:]] == ["fresh inputs", "large fresh inputs"]

@@ -115,7 +115,7 @@ def _label(case: Case, question: Question) -> str:
     return f"inputs where {case.where}"
 
 
-def _with_other_gradients_unchanged(module: Module, case: Case) -> Case:
+def with_other_gradients_unchanged(module: Module, case: Case) -> Case:
     """Also expect that the arrays which the kernel leaves alone get no gradient."""
     known = {*case.expected_grads, *case.output_grads, *case.expected}
     floats = (leaf for leaf in module.leaves if leaf.rank and leaf.type.is_float and leaf.path not in known)
@@ -139,7 +139,7 @@ def _trial(question: Question, module: Module, label: str, case: Case, backward:
         raise UnsupportedError("its results are known only for threads that run one after another")
     if backward and ((case.note and not case.kind) or not case.expected_grads):
         raise UnsupportedError(case.note or "it has no gradients to compare")
-    case = _with_other_gradients_unchanged(module, case) if backward else case
+    case = with_other_gradients_unchanged(module, case) if backward else case
     if question.is_standalone:
         plain = PlainMarshal(module, case)
         launch = plain.plain_launch((), () if backward else None)
