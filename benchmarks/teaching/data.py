@@ -8,7 +8,7 @@ from itertools import cycle
 from benchmarks.teaching.settings import TASKS, read_lines, write_lines
 from tests.support.commands import read_rows, warpmill
 
-# The first wording in which the task on the IR gives the signature, as the one on standalone code always does.
+# The wording that asks for code which computes the same, and not for the very text that Warp generates.
 WORDING = 1
 
 

@@ -17,6 +17,7 @@ from warpmill.errors import WarpmillError
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 from warpmill.records.versions import installed_versions
+from warpmill.scoring.replies.code import same_code
 
 
 @pytest.fixture
@@ -189,6 +190,21 @@ def test_a_held_out_domain_is_only_in_test_with_its_shapes(exported, stocked, ev
     assert "of the domain 'tiles'" in exported("--hold-out", "tiles", "--type", "mesh", out="absent", status=2)
 
 
+def test_the_benchmarks_domains_are_held_out_by_one_word_even_if_some_have_no_row(tmp_path):
+    database = open_database(str(tmp_path / "a.db"))
+    complete(database, job_spec(2, targets=("cpu",), size="small"))
+    for seed, domain in enumerate(("images", "joints")):
+        execute(
+            database,
+            f"UPDATE kernels SET domain = '{domain}', structure_hash = '0000000{seed + 2}' WHERE seed = {seed}",
+        )
+    export(database, tmp_path / "out", ExportOptions(hold_out=("bench",)))
+    assert {row["domain"]: row["split"] for row in read_rows(tmp_path / "out")} == {"images": "test", "joints": "train"}
+    card = (tmp_path / "out" / "README.md").read_text()
+    assert "finite elements or images or machine learning or sparse matrices is held out" in card
+    assert "--hold-out bench" in card
+
+
 def test_at_most_so_many_of_a_shape(stocked, exported):
     with open_database(str(stocked / "warpmill.db")).transaction() as connection:
         connection.exec_driver_sql("UPDATE kernels SET structure_hash = 'abcdef0' || (seed % 4)")
@@ -295,8 +311,12 @@ def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, 
         assert row["prompt"] == prompts.prompt(full, task)
         assert full[question] in row["prompt"]
         assert row["prompt"].endswith("\n```\n")
-        assert row["completion"].endswith(full[answer])
-        assert ("@wp.kernel" if task == "python" else "var_0") not in row["prompt"]
+        if task == "python":
+            assert same_code(row["completion"], full[answer], is_python=True)
+            assert ("#" in row["completion"], '"""' in row["completion"]) == (False, False)
+        else:
+            assert row["completion"].endswith(full[answer])
+        assert ("= wp.tid()" if task == "python" else "var_0") not in row["prompt"]
 
 
 def test_files_are_replaced_only_when_asked_or_when_they_are_the_same_export(exported, stocked, everything):

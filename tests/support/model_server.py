@@ -8,7 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def model_server(reply):
-    """`reply` takes a prompt, and gives a completion, an HTTP status, or the bytes of a whole body."""
+    """`reply` takes a prompt, and gives a completion, a status, a status and its JSON, or the bytes of a whole body.
+
+    If it gives None, the connection is dropped, as by a server that dies.
+    """
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -16,15 +19,17 @@ def model_server(reply):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             requests.append(request | {"path": self.path, "key": self.headers["Authorization"]})
             given = reply(request.get("prompt") or request["messages"][0]["content"])
+            if given is None:
+                return
             choice = {"message": {"role": "assistant", "content": given}, "text": given, "finish_reason": "stop"}
-            error = {"error": {"message": f"refused {self.headers['Authorization']}"}}
-            body = (
-                given
-                if isinstance(given, bytes)
-                else json.dumps(error if isinstance(given, int) else {"choices": [choice]}).encode()
-            )
+            status, body = given if isinstance(given, tuple) else (200, given)
+            if isinstance(given, int):
+                status, body = given, {"error": {"message": f"refused {self.headers['Authorization']}"}}
+            elif isinstance(given, str):
+                body = {"choices": [choice]}
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
             with suppress(ConnectionError):
-                self.send_response(given if isinstance(given, int) else 200)
+                self.send_response(status)
                 for header in (
                     ("Content-Type", "application/json"),
                     ("Content-Length", len(body)),

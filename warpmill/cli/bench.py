@@ -13,13 +13,19 @@ from warpmill.cli.scoring import Submit, pool_from
 from warpmill.errors import WarpmillError
 
 if TYPE_CHECKING:
-    from warpmill.scoring.bench.asking import Reply, Server, Transcript
+    from warpmill.scoring.bench.asking import Server
     from warpmill.scoring.bench.questions import BenchQuestion
+    from warpmill.scoring.bench.responses import Reply
+    from warpmill.scoring.bench.results import Answered
+    from warpmill.scoring.bench.transcript import Transcript
 
 
 def bench(
     model: Annotated[str, Option(metavar="NAME", help="As the server calls it.")],
     base_url: Annotated[str, Option(metavar="URL", help="An OpenAI-compatible server: http://127.0.0.1:8000/v1.")],
+    version: Annotated[
+        int | None, Option("--set", metavar="N", help="Which frozen set of questions. [default: the newest]")
+    ] = None,
     answers: Annotated[
         Path | None, Option(metavar="FILE", help="Where answers are kept. [default: bench-NAME-HASH.jsonl]")
     ] = None,
@@ -42,29 +48,33 @@ def bench(
 ) -> None:
     """Ask a model the benchmark's frozen questions, and score its answers.
 
-    The server's key is read from OPENAI_API_KEY. If it is stopped, the same command goes on from there.
+    The server's key is read from OPENAI_API_KEY. There is a score only once every question has an answer.
+    Until then, the same command asks those that have none.
     """
     import json
     from contextlib import closing
 
-    from warpmill.cli.progress import progress_bar
-    from warpmill.scoring.bench.asking import Sampling, Server, Transcript, usual_path
-    from warpmill.scoring.bench.questions import frozen_questions
+    from warpmill.cli.progress import note, progress_bar
+    from warpmill.scoring.bench.asking import Sampling, Server
+    from warpmill.scoring.bench.questions import frozen_set
     from warpmill.scoring.bench.results import report
+    from warpmill.scoring.bench.transcript import Transcript, usual_path
 
     sampling = Sampling(model=model, chat=not no_chat, temperature=temperature, max_tokens=max_tokens)
     settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
-    path = answers or usual_path(server)
+    asked = frozen_set(version)
+    path = answers or usual_path(server, asked.hash)
     with closing(pool_from(settings, jobs, no_sandbox, submit, device, no_device)) as pool:
-        transcript, questions = Transcript(path, sampling), frozen_questions()[:limit]
-        _ask(server, questions, transcript)
+        answered = _ask(server, asked.questions[:limit], Transcript(path, asked.hash, sampling))
         with progress_bar("scored") as update:
-            document = report(questions, sampling, transcript, pool, update)
-    print(json.dumps(document) if as_json else _text(document))
+            document = report(asked, answered, sampling, pool, update)
+    if unscored := document["unscored_questions"]:
+        note(f"warning: {unscored:,} questions cannot be run on this machine, and count as failed; --json says why")
+    print(json.dumps(document) if as_json else as_text(document))
 
 
-def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Transcript") -> None:
-    """Ask the questions that the transcript has no reply to yet, and add each reply as it comes."""
+def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Transcript") -> "Answered":
+    """Ask what the transcript has no reply to yet, and keep each reply. Raise unless every question then has one."""
     from warpmill.cli.progress import note, progress_bar
 
     waiting = [question for question in questions if not transcript.reply_to(question)]
@@ -89,12 +99,15 @@ def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Tr
     if faults:
         # A server's words must not reach the terminal as control sequences.
         why = ascii(Counter(faults).most_common(1)[0][0])[1:-1].replace("\\'", "'")
-        if not done:
-            raise WarpmillError(f"{server.base_url} answered no question: {why}")
-        note(f"warning: {len(questions) - done:,} questions got no answer, and the same command asks them again: {why}")
+        raise WarpmillError(
+            f"no score: {server.base_url} left {len(questions) - done:,} of {len(questions):,} questions unanswered: "
+            f"{why}\nOnce the server can answer, run the same command again. It asks only those questions. "
+            "A long prompt may need a larger context, and a slow reply a larger --request-timeout."
+        )
+    return [(question, reply) for question in questions if (reply := transcript.reply_to(question))]
 
 
-def _text(document: dict[str, Any]) -> str:
+def as_text(document: dict[str, Any]) -> str:
     from warpmill.cli.display import table
     from warpmill.scoring.bench.results import GROUPS
 
@@ -108,8 +121,6 @@ def _text(document: dict[str, Any]) -> str:
             **document
         ),
         table([("", "questions", "compiled", "pass@1", "95% interval"), *groups, line("all", document)]),
-        "counted as failed: {unanswered:,} unanswered, {not_run:,} not run; {truncated:,} hit a token limit".format(
-            **document
-        ),
+        "{not_run:,} answers were not run, and count as failed; {truncated:,} hit a token limit".format(**document),
     ]
     return "\n\n".join(parts + ([] if document["whole_set"] else ["--limit left questions out, so do not cite this"]))

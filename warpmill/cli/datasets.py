@@ -50,7 +50,11 @@ def export(
     tokenizer: Annotated[str | None, Option(metavar="NAME_OR_PATH", help="What counts the tokens.")] = None,
     hold_out: Annotated[
         list[str] | None,
-        Option(metavar="NAME,...", help="Move the kernels of this domain, or with this feature, to the test split."),
+        Option(
+            metavar="NAME,...",
+            help="Move the kernels of this domain, or with this feature, to the test split. "
+            "`bench` stands for the domains of the benchmark.",
+        ),
     ] = None,
     tasks: Annotated[
         list[str] | None,
@@ -61,7 +65,8 @@ def export(
         ),
     ] = None,
     wording: Annotated[
-        str, Option(metavar="N|mixed", help="The prompts' wording. With 0, a task on the IR gives no signature.")
+        str,
+        Option(metavar="N|mixed", help="The prompts' wording, from 0 to 3. Each gives the rules and the signature."),
     ] = "0",
     chat: Annotated[bool, Option("--chat", help="With --task, write messages.")] = False,
     shard_mb: Annotated[int, Option(metavar="MB", min=1, help="The most text in one file.")] = 256,

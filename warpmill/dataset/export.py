@@ -19,7 +19,7 @@ from warpmill.dataset.folder import CARD, PlannedExport, digest_of_shards, stagi
 from warpmill.dataset.options import ExportOptions
 from warpmill.dataset.records import columns_for, count_lacking, records
 from warpmill.dataset.shards import EncodedRows, SplitWriter, encode
-from warpmill.dataset.splits import is_left_out, may_be_of_any_domain
+from warpmill.dataset.splits import BENCH, is_left_out, may_be_of_any_domain
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.generate.policies.domains import DOMAIN_NAMES
 from warpmill.models.database import Database
@@ -152,7 +152,7 @@ class _Exporter:
 
     def _check_hold_out(self, counts: ExportCounts) -> None:
         """Raise if rows were read, but none has one of the names to hold out."""
-        unused = sorted(set(self._options.hold_out) - self._names)
+        unused = sorted(set(self._options.hold_out) - self._names - {BENCH})
         if not unused or not (self._seen or counts.without_domain):
             return
         if unused[0] in DOMAIN_NAMES:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from warpmill.dataset.commands import as_flags, job_flags
+from warpmill.dataset.splits import BENCH, BENCH_DOMAINS
 from warpmill.errors import UsageError
 from warpmill.generate.policies.domains import DOMAIN_NAMES
 from warpmill.models.jobs import JobSpec
@@ -21,7 +22,7 @@ class ExportOptions:
     max_tokens: int | None = None
     token_budget: int | None = None
     tokenizer: str | None = None
-    # Domains and features.
+    # Domains and features, and `bench`.
     hold_out: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     # None draws a wording for each prompt.
@@ -45,11 +46,12 @@ class ExportOptions:
 
     @property
     def held_out_domains(self) -> tuple[str, ...]:
-        return tuple(name for name in self.hold_out if name in DOMAIN_NAMES)
+        names = {*self.hold_out, *(BENCH_DOMAINS if BENCH in self.hold_out else ())}
+        return tuple(name for name in DOMAIN_NAMES if name in names)
 
     @property
     def held_out_features(self) -> tuple[str, ...]:
-        return tuple(name for name in self.hold_out if name not in DOMAIN_NAMES)
+        return tuple(name for name in self.hold_out if name not in (*DOMAIN_NAMES, BENCH))
 
     @property
     def rows_to_read(self) -> RowFilter:

@@ -9,6 +9,9 @@ from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.states import OriginKind
 
 SPLITS = ("train", "validation", "test", "real", "derived")
+# The benchmark's generated questions are of these domains, from set 2 on. `--hold-out bench` stands for them.
+BENCH = "bench"
+BENCH_DOMAINS = ("finite elements", "images", "machine learning", "sparse matrices")
 
 
 def split_of_shape(structure_hash: str) -> str:

@@ -1,29 +1,22 @@
-"""Asking an OpenAI-compatible server the benchmark's questions, and keeping its replies in a transcript."""
+"""Asking an OpenAI-compatible server the benchmark's questions."""
 
 import asyncio
-import json
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import openai
 
-from warpmill.errors import UsageError, WarpmillError
-from warpmill.scoring.bench.questions import KEY_NAMES, SET_HASH, BenchQuestion, hash_of
-from warpmill.scoring.replies.messages import text_of
+from warpmill.errors import UsageError
+from warpmill.scoring.bench.questions import BenchQuestion
+from warpmill.scoring.bench.responses import NoAnswerError, Reply, reply_in
 from warpmill.system.settings import split_url
-from warpmill.system.text import read_json_text
 
 _RETRIES = 4
-# After this many failures without one answer, the other questions are not sent.
+# After this many failures in a row, the other questions are not sent.
 _PATIENCE = 16
 # Errors that any other question would meet too.
 _HOPELESS = (openai.APIConnectionError, openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
-# Every line of a transcript starts so, even one that was cut short.
-_LINE_START = '{"id": "'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,12 +27,6 @@ class Sampling:
     chat: bool
     temperature: float
     max_tokens: int | None
-
-
-class Reply(NamedTuple):
-    completion: str
-    # Whether the server stopped it at a limit of tokens.
-    truncated: bool
 
 
 class Server:
@@ -54,46 +41,50 @@ class Server:
         if not (self._key.isascii() and self._key.isprintable()):
             raise UsageError("OPENAI_API_KEY holds characters that no key has")
         self.base_url, self.sampling, self._concurrency, self._seconds = base_url, sampling, concurrency, seconds
+        self._limit_name = "max_tokens"
+
+    async def _chat(self, client: openai.AsyncOpenAI, body: dict[str, object]) -> bytes:
+        """Ask for a chat's reply. Ollama and TGI know only `max_tokens`, which OpenAI's reasoning models refuse."""
+        limit, name = self.sampling.max_tokens, self._limit_name
+        try:
+            return await client.post("/chat/completions", body=body | ({name: limit} if limit else {}), cast_to=bytes)
+        except openai.BadRequestError as error:
+            if (name, error.param, error.code) != ("max_tokens", "max_tokens", "unsupported_parameter"):
+                raise
+        self._limit_name = "max_completion_tokens"
+        return await self._chat(client, body)
 
     async def _reply(self, client: openai.AsyncOpenAI, prompt: str) -> Reply:
-        sampling = self.sampling
-        options: dict[str, Any] = {"model": sampling.model, "temperature": sampling.temperature}
-        if sampling.chat:
-            options |= {"max_completion_tokens": sampling.max_tokens} if sampling.max_tokens else {}
-            chat = await client.chat.completions.create(messages=[{"role": "user", "content": prompt}], **options)
-            text, ending = chat.choices[0].message.content, chat.choices[0].finish_reason
-        else:
-            # Left out, the limit is 16 tokens. Null asks for the rest of the context.
-            options |= {"prompt": prompt, "max_tokens": sampling.max_tokens}
-            # The client has deprecated its method for this path, which servers of base models still need.
-            plain = await client.post("/completions", body=options, cast_to=openai.types.Completion)
-            text, ending = plain.choices[0].text, plain.choices[0].finish_reason
-        return Reply(text_of(text), ending == "length")
+        body: dict[str, object] = {"model": self.sampling.model, "temperature": self.sampling.temperature}
+        if self.sampling.chat:
+            return reply_in(await self._chat(client, body | {"messages": [{"role": "user", "content": prompt}]}))
+        # Left out, the limit is 16 tokens. Null asks for the rest of the context.
+        body |= {"prompt": prompt, "max_tokens": self.sampling.max_tokens}
+        return reply_in(await client.post("/completions", body=body, cast_to=bytes))
 
     def _describe(self, error: Exception) -> str:
-        said = (
-            f"{error} {error.__cause__ or ''}" if isinstance(error, openai.APIError) else "its reply is no completion"
-        )
+        said = f"{error} {error.__cause__ or ''}"
         # Some servers quote the key that they refuse.
         return " ".join((said.replace(self._key, "***") if self._key else said).split())[:300]
 
     def ask(self, questions: Sequence[BenchQuestion], on_reply: Callable[[BenchQuestion, Reply], None]) -> list[str]:
         """Ask the questions, and call `on_reply` as each reply comes. Return an error for each request that failed."""
         faults: list[str] = []
-        answered, hopeless = False, False
+        in_a_row, hopeless = 0, False
 
         async def work_through(client: openai.AsyncOpenAI, waiting: Iterator[BenchQuestion]) -> None:
-            nonlocal answered, hopeless
+            nonlocal in_a_row, hopeless
             for question in waiting:
-                if hopeless or (not answered and len(faults) >= _PATIENCE):
+                if hopeless or in_a_row >= _PATIENCE:
                     return
                 try:
                     reply = await self._reply(client, question.prompt)
-                except (openai.APIError, AttributeError, LookupError, TypeError, ValueError) as error:
+                except (openai.APIError, NoAnswerError) as error:
                     faults.append(self._describe(error))
+                    in_a_row += 1
                     hopeless |= isinstance(error, _HOPELESS) and not isinstance(error, openai.APITimeoutError)
                 else:
-                    answered, hopeless = True, False
+                    in_a_row, hopeless = 0, False
                     on_reply(question, reply)
 
         async def ask_all() -> None:
@@ -106,52 +97,3 @@ class Server:
 
         asyncio.run(ask_all())
         return faults
-
-
-def usual_path(server: Server) -> Path:
-    """Name the transcript. Each server gets its own, since two may give one name to different models."""
-    name = re.sub(r"[^\w.]+", "-", server.sampling.model, flags=re.ASCII)[-60:]
-    return Path(f"bench-{name}-{hash_of([SET_HASH, server.base_url.rstrip('/'), str(server.sampling)])[:8]}.jsonl")
-
-
-class Transcript:
-    """The file that keeps a model's replies as they arrive, so that no question is asked twice."""
-
-    def __init__(self, path: Path, sampling: Sampling) -> None:
-        self.path, self._asked = path, {"set_hash": SET_HASH, **asdict(sampling)}
-        self._replies: dict[tuple[str, ...], Reply] = {}
-        if path.exists() and not path.is_file():
-            raise WarpmillError(f"{path} is not a plain file; give another --answers")
-        lines = read_json_text(path).split("\n") if path.exists() else []
-        kept = [line.strip() + "\n" for number, line in enumerate(lines, 1) if self._load_line(line.strip(), number)]
-        # Rewrite it as whole lines of UTF-8, whatever an editor or a kill has left, so that lines can be appended.
-        tidied = path.with_name(f"{path.name}.partial")
-        tidied.write_text("".join(kept), encoding="utf-8")
-        tidied.replace(path)
-
-    def _load_line(self, line: str, number: int) -> bool:
-        """Load the line's reply. Return False if the line is blank or was cut short."""
-        try:
-            record = json.loads(line)
-            differing = [name for name, value in self._asked.items() if record[name] != value]
-            self._replies[tuple(record[name] for name in KEY_NAMES)] = Reply(
-                text_of(record["completion"]), record["truncated"] is True
-            )
-        except (ValueError, RecursionError, LookupError, TypeError) as error:
-            if isinstance(error, json.JSONDecodeError) and _LINE_START.startswith(line[: len(_LINE_START)]):
-                return False
-            raise WarpmillError(
-                f"{self.path}, line {number}: `bench` did not write it; give another --answers"
-            ) from None
-        if differing:
-            raise WarpmillError(f"{self.path} has answers for another {differing[0]}; give another --answers")
-        return True
-
-    def reply_to(self, question: BenchQuestion) -> Reply | None:
-        return self._replies.get(question.key)
-
-    def add(self, question: BenchQuestion, reply: Reply) -> None:
-        record = question.named_key | reply._asdict() | self._asked | {"prompt": question.prompt}
-        with self.path.open("a", encoding="utf-8") as file:
-            print(json.dumps(record), file=file)
-        self._replies[question.key] = reply

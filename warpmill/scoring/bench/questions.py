@@ -1,4 +1,4 @@
-"""The benchmark's frozen questions, which the package stores with their full text."""
+"""The benchmark's frozen sets of questions. The package stores each with its full text, prompts included."""
 
 import hashlib
 import json
@@ -7,16 +7,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from warpmill import prompts
-from warpmill.errors import WarpmillError
+from warpmill.errors import UsageError, WarpmillError
 from warpmill.scoring.questions import Row
 
-# Papers cite these two, so a released set is never changed: add the next version beside it.
-VERSION = 1
-SET_HASH = "d91ea4a7148b62dd72b485420b2ed43c"
-SET_FILE = Path(__file__).with_name(f"version{VERSION}.jsonl.xz")
+# Each set's version and hash. Papers cite them, so a released set is never changed: benchmarks/freeze.py adds the next.
+SET_HASHES = {
+    1: "d91ea4a7148b62dd72b485420b2ed43c",
+}
 KEY_NAMES = ("id", "target", "task")
 
 
@@ -28,7 +28,8 @@ class BenchQuestion:
     source: dict[str, Any]
     task: str
     wording: int
-    # The kernel's source and IR, as in a row of an export.
+    prompt: str
+    # What scoring needs of the kernel, as in a row of an export.
     row: Row
 
     @property
@@ -39,40 +40,58 @@ class BenchQuestion:
     def named_key(self) -> dict[str, str]:
         return dict(zip(KEY_NAMES, self.key, strict=True))
 
-    @property
-    def prompt(self) -> str:
-        return prompts.prompt(self.row, self.task, self.wording)
 
-    @property
-    def digest(self) -> str:
-        """A hash of the question's key, its prompt, its right answer and the kernel that answers are compared with."""
-        return hash_of([*self.key, self.prompt, prompts.answer(self.row, self.task), self.row["python_source"]])
+class QuestionSet(NamedTuple):
+    version: int
+    hash: str
+    # Their order is random, so that the first few are a fair sample.
+    questions: tuple[BenchQuestion, ...]
 
 
 def hash_of(texts: Iterable[str | None]) -> str:
     return hashlib.sha256(json.dumps(list(texts)).encode()).hexdigest()[:32]
 
 
-def write_set(path: Path, questions: Sequence[BenchQuestion]) -> str:
+def _hashed_texts(question: BenchQuestion, version: int) -> list[str | None]:
+    if version > 1:
+        return [json.dumps(asdict(question), sort_keys=True)]
+    # The first set's hash is of each question's key, prompt, right answer and kernel alone.
+    source = question.row["python_source"]
+    answer = source if question.task == "python" else prompts.answer(question.row, question.task)
+    return [*question.key, question.prompt, answer, source]
+
+
+def _hash_of_set(questions: Iterable[BenchQuestion], version: int) -> str:
+    return hash_of(hash_of(_hashed_texts(question, version)) for question in questions)
+
+
+def set_file(version: int) -> Path:
+    return Path(__file__).with_name(f"version{version}.jsonl.xz")
+
+
+def write_set(path: Path, version: int, questions: Sequence[BenchQuestion]) -> str:
     """Write the questions to a new file, as compressed JSON lines, and return the set's hash."""
     with lzma.open(path, "xt", encoding="utf-8") as file:
         file.writelines(json.dumps(asdict(question)) + "\n" for question in questions)
-    return hash_of(question.digest for question in questions)
+    return _hash_of_set(questions, version)
 
 
-def read_set(path: Path, set_hash: str) -> tuple[BenchQuestion, ...]:
+def read_set(path: Path, version: int, set_hash: str) -> QuestionSet:
     """Read the questions that `write_set` wrote, and refuse them unless their texts give this hash."""
     try:
         with lzma.open(path, "rt", encoding="utf-8") as file:
             questions = tuple(BenchQuestion(**json.loads(line)) for line in file)
     except (OSError, EOFError, lzma.LZMAError, ValueError, TypeError) as error:
         raise WarpmillError(f"cannot read the benchmark's questions ({error}); install warpmill again") from None
-    if hash_of(question.digest for question in questions) != set_hash:
+    if _hash_of_set(questions, version) != set_hash:
         raise WarpmillError("the benchmark's questions do not match their hash; install warpmill again")
-    return questions
+    return QuestionSet(version, set_hash, questions)
 
 
 @cache
-def frozen_questions() -> tuple[BenchQuestion, ...]:
-    """Load the current set. Its order is random, so that the first few questions are a fair sample."""
-    return read_set(SET_FILE, SET_HASH)
+def frozen_set(version: int | None = None) -> QuestionSet:
+    """Load the set of this version, or the newest."""
+    version = max(SET_HASHES) if version is None else version
+    if version not in SET_HASHES:
+        raise UsageError(f"unknown set {version}; choose from {', '.join(map(str, SET_HASHES))}")
+    return read_set(set_file(version), version, SET_HASHES[version])

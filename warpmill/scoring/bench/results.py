@@ -1,4 +1,4 @@
-"""Scoring a transcript. The rates are over all questions, so one that is unanswered or not run counts as failed."""
+"""Scoring the replies. The rates are over all questions, so an answer that is not run counts as failed."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,36 +8,29 @@ from typing import Any
 
 from warpmill.records.states import Verdict
 from warpmill.records.versions import installed_versions
-from warpmill.scoring.bench.asking import Sampling, Transcript
-from warpmill.scoring.bench.questions import SET_HASH, VERSION, BenchQuestion, frozen_questions
+from warpmill.scoring.bench.asking import Sampling
+from warpmill.scoring.bench.questions import BenchQuestion, QuestionSet
+from warpmill.scoring.bench.responses import Reply
 from warpmill.scoring.predictions import prediction_of
 from warpmill.scoring.questions import Rules
 from warpmill.scoring.rates import wilson_interval
 from warpmill.scoring.scorer import Pool, Progress, score_all
 
 RULES = Rules(seed=0, seconds=30, needs_full_coverage=False)
-UNANSWERED = "unanswered"
 GROUPS = ("task", "target", "origin")
 Result = dict[str, Any]
+Answered = Sequence[tuple[BenchQuestion, Reply]]
 
 
-def _results(questions: Sequence[BenchQuestion], transcript: Transcript, pool: Pool, update: Progress) -> list[Result]:
-    results = []
-    for question in questions:
-        reply = transcript.reply_to(question)
-        results.append(
-            question.named_key
-            | {"origin": question.origin}
-            | {"verdict": UNANSWERED, "reason": "the server gave no answer", "compiled": False}
-            | (reply._asdict() if reply else {"truncated": False})
-        )
-    answered = [result for result in results if "completion" in result]
-    rows = {question.key[:2]: question.row for question in questions}
-    scores = score_all(pool, [prediction_of(result, 0) for result in answered], rows, RULES, update)
-    for result, score in zip(answered, scores, strict=True):
-        result.update(verdict=score.verdict, reason=score.reason, compiled=score.compiled)
-        del result["completion"]
-    return results
+def _results(answered: Answered, pool: Pool, update: Progress) -> list[Result]:
+    predictions = [prediction_of(question.named_key | reply._asdict(), 0) for question, reply in answered]
+    rows = {question.key[:2]: question.row for question, _ in answered}
+    return [
+        question.named_key
+        | {"origin": question.origin, "truncated": reply.truncated}
+        | {"verdict": score.verdict, "reason": score.reason, "compiled": score.compiled, "scored": score.scored}
+        for (question, reply), score in zip(answered, score_all(pool, predictions, rows, RULES, update), strict=True)
+    ]
 
 
 def _rates(results: Sequence[Result]) -> dict[str, Any]:
@@ -45,8 +38,10 @@ def _rates(results: Sequence[Result]) -> dict[str, Any]:
     return {
         "questions": asked,
         "passed": verdicts[Verdict.PASSED],
-        "unanswered": verdicts[UNANSWERED],
+        # A run with an unanswered question has no result.
+        "unanswered": 0,
         "not_run": verdicts[Verdict.NOT_RUN],
+        "unscored_questions": sum(not result["scored"] for result in results),
         "truncated": sum(result["truncated"] for result in results),
         "compile_rate": sum(result["compiled"] for result in results) / asked,
         "pass_at_1": verdicts[Verdict.PASSED] / asked,
@@ -54,15 +49,13 @@ def _rates(results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-def report(
-    questions: Sequence[BenchQuestion], sampling: Sampling, transcript: Transcript, pool: Pool, update: Progress
-) -> dict[str, Any]:
+def report(asked: QuestionSet, answered: Answered, sampling: Sampling, pool: Pool, update: Progress) -> dict[str, Any]:
     """Score the replies, and build the document that `bench --json` prints."""
-    results = _results(questions, transcript, pool, update)
+    results = _results(answered, pool, update)
     document = {
-        "set_version": VERSION,
-        "set_hash": SET_HASH,
-        "whole_set": len(questions) == len(frozen_questions()),
+        "set_version": asked.version,
+        "set_hash": asked.hash,
+        "whole_set": len(answered) == len(asked.questions),
         **asdict(sampling),
         "device": pool.device or "cpu",
         "warpmill_version": version("warpmill"),

@@ -141,18 +141,28 @@ def extract_code(completion: str, is_python: bool, standalone_kernel: str | None
     return code and code + "\n"
 
 
+def _is_remark(node: object) -> bool:
+    """Tell whether it is a docstring, or the `...` that stands in for one."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
 def _python_tree(code: str) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.dump(ast.parse(code))
+            tree = ast.parse(code)
+        for node in ast.walk(tree):
+            for block in (value for _, value in ast.iter_fields(node) if isinstance(value, list)):
+                block[:] = (each for each in block if not _is_remark(each))
+        return ast.dump(tree)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
 def _same_python(a: str, b: str) -> bool:
     # Some texts stall the parser, so it is only given one that has the other's words and about its size.
-    words = [_PYTHON_WORD.findall(python.INERT.sub(" ", code)) for code in (a, b)]
-    sizes = [len("".join(python.without_comments(code).split())) for code in (a, b)]
+    bare = [python.without_remarks(code) for code in (a, b)]
+    words = [_PYTHON_WORD.findall(python.INERT.sub(" ", code)) for code in bare]
+    sizes = [len("".join(code.split())) for code in bare]
     if words[0] != words[1] or max(sizes) > 2 * min(sizes):
         return False
     tree = _python_tree(a)
@@ -160,7 +170,7 @@ def _same_python(a: str, b: str) -> bool:
 
 
 def same_code(a: str, b: str, is_python: bool) -> bool:
-    """Tell whether two programs are the same, ignoring comments and layout."""
+    """Tell whether two programs are the same, ignoring comments, docstrings and layout."""
     if is_python:
         return _same_python(a, b)
     return list(filter(None, _CPP_TOKEN.findall(a))) == list(filter(None, _CPP_TOKEN.findall(b)))

@@ -14,6 +14,7 @@ _STRING = "|".join(
     + [rf"{quote}(?>(?:\\.|[^{quote}\\\n])*){quote}?" for quote in "\"'"]
 )
 INERT = re.compile(rf"#[^\n]*+|{_STRING}", re.DOTALL)
+_REMARK = re.compile(rf"(?P<comment>#[^\n]*+)|(?P<plain>(?<!\w)[rRuU]?(?:{_STRING}))|{_STRING}", re.DOTALL)
 _TOKEN = re.compile(rf"{INERT.pattern}|\\\n|```|[()\[\]{{}}\n]", re.DOTALL)
 _NEXT_LINE = re.compile(r"(?>(?:[ \t]*+(?:#[^\n]*+)?\n)*)([ \t]*+)")
 _INDENTED_COMMENTS = re.compile(r"(?>(?:\s*\n[ \t]++#[^\n]*+)*)")
@@ -40,8 +41,9 @@ _USAGE = re.compile(r"\blaunch(?:_tiled)?\(|\b__name__ *+==|\bprint\(|\.numpy\(|
 _ELIDED = re.compile(r"^[ \t]++(?:\.\.\.|…)[ \t]*+$|\):\s*+pass\Z|:\s*+(?:\.\.\.)?\Z|\(\.\.\.\)", re.MULTILINE)
 
 
-def without_comments(code: str) -> str:
-    return INERT.sub(lambda match: "" if match[0].startswith("#") else match[0], code)
+def without_remarks(code: str) -> str:
+    """Remove the comments, and empty the strings, since any may be a docstring. An f-string holds code, so it stays."""
+    return _REMARK.sub(lambda match: "" if match["comment"] else ' "" ' if match["plain"] else match[0], code)
 
 
 def _is_prose(text: str, start: int) -> bool:
