@@ -1,7 +1,7 @@
 """What a warm scorer spends on an answer, against the plain Warp loop, and its rate here and on two workers.
 
-The answers are the rows' own `forward` functions of medium kernels, each with a comment of its own, so that every one
-is compiled and faces all its launches. A question's first answer also pays for the reference's fresh inputs.
+The answers are the rows' own code for medium kernels, each with a comment of its own, so that every one is compiled
+and faces all its launches. A question's first answer also pays for building those. `--group 0` leaves out the rates.
 """
 
 import os
@@ -19,6 +19,7 @@ from warpmill import Scorer, prompts
 from warpmill.records.targets import TARGET_NAMES
 
 WARM_UP = 8
+TASKS = ("standalone", "forward")
 
 
 def family(pid):
@@ -31,7 +32,7 @@ def family(pid):
 def score(scorer, rows, variants):
     """The CPU seconds of an answer, over all our processes, and the answers a minute."""
     answers = [
-        row | {"task": "forward", "completion": f"// variant {variant}\n{prompts.answer(row, 'forward')}"}
+        row | {"completion": f"// variant {variant}\n{prompts.answer(row, row['task'])}"}
         for row in rows
         for variant in variants
     ]
@@ -66,17 +67,22 @@ def main():
     with temporary_folder() as folder:
         warpmill("run", "--count", len(kernels), "--size", "medium", "--no-device", "--out", "data", cwd=folder)
         data = folder / "data"
-        passed = {(row["id"], row["target"]): row for row in read_rows(data) if row["forward_check"] == "passed"}
+        usable = (row for row in read_rows(data) if row["standalone_forward"] and row["coverage"] == 1)
+        questions = {(row["id"], row["target"]): row for row in usable}
         for target, queue in zip(TARGET_NAMES, ("cpu", "gpu"), strict=True):
-            usable = [kernel for kernel in kernels if (kernel.id, target) in passed]
-            rows = [passed[kernel.id, target] for kernel in usable]
+            asked = [kernel for kernel in kernels if (kernel.id, target) in questions]
             # The plain loop leaves out its first kernel.
-            plain = plain_seconds("cpu" if target == "cpu" else "ptx", usable[WARM_UP - 1 :]) / len(rows[WARM_UP:])
-            spent = (f"{1000 * seconds:.0f} ({seconds / plain:.2f})" for seconds in costs(data, rows))
-            rates = (rate(data, rows, given.group, jobs=2), fleet_rate(data, rows, given.group, queue))
-            table.append((f"`{target}`", f"{1000 * plain:.0f}", *spent, *(f"{each:.0f}" for each in rates)))
+            plain = plain_seconds("cpu" if target == "cpu" else "ptx", asked[WARM_UP - 1 :]) / len(asked[WARM_UP:])
+            for task in TASKS:
+                rows = [questions[kernel.id, target] | {"task": task} for kernel in asked]
+                spent = (f"{1000 * seconds:.0f} ({seconds / plain:.2f})" for seconds in costs(data, rows))
+                rates = ["", ""]
+                if given.group:
+                    local, remote = rate(data, rows, given.group, jobs=2), fleet_rate(data, rows, given.group, queue)
+                    rates = [f"{local:.0f}", f"{remote:.0f}"]
+                table.append((f"`{target}`", f"`{task}`", f"{1000 * plain:.0f}", *spent, *rates))
     head = ("first answer, ms (share)", "further answer", "answers a minute, 2 jobs", "on two workers")
-    print_table(("target", "plain loop, ms", *head), table)
+    print_table(("target", "task", "plain loop, ms", *head), table)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,9 @@ def bundle(texts: Sequence[Standalone], backend: Backend, library: bool = False)
         (with_math if has_math else plain).append(code)
     # A text that does not ask for math.h comes before it, and so cannot use it.
     body = [*plain, *[_include("math.h")] * bool(with_math), *with_math]
-    headers = ["parameters.h", *["initializers.h"] * backend.on_host, *["cuda.h"] * backend.emulated]
+    # From a precompiled header, its variables would be read-only.
+    body = [_include("initializers.h")] * backend.on_host + body
+    headers = ["parameters.h", *["cuda.h"] * backend.emulated]
     return Unit(
         body="\n".join(body) + "\n",
         block_dim=1,

@@ -15,7 +15,12 @@ from importlib.metadata import distribution, distributions
 from pathlib import Path
 
 from warpmill.compiler.child.units import Unit
-from warpmill.compiler.child.warp_private.binaries import HEADER_FOLDER, compile_cpp, compile_cuda
+from warpmill.compiler.child.warp_private.binaries import (
+    HEADER_FOLDER,
+    compile_cpp,
+    compile_cuda,
+    in_place_of_warps_header,
+)
 from warpmill.compiler.protocol import Build, Links
 from warpmill.records.targets import Compiler
 
@@ -33,6 +38,8 @@ _NVRTC_FLAGS = (
 )
 # Standalone code must do without these, and so say `__device__` itself.
 _NVRTC_FLAGS_FOR_WARP = (f"-I{HEADER_FOLDER}", "-DWP_ENABLE_MATHDX=1", "--device-as-default-execution-space")
+# Leaves out textures and the runtime's API, which are a third of the time for a short text.
+_NVRTC_FLAGS_WITHOUT_WARP = ("--minimal",)
 _NVRTC_OUT_OF_MEMORY = 1
 _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
@@ -84,7 +91,11 @@ def _nvrtc_output(program: ctypes.c_void_p, what: str) -> bytes:
 
 
 def _run_nvidia_nvrtc(unit: Unit, output: Path, arch: int) -> None:
-    words = [f"--gpu-architecture=compute_{arch}", *_NVRTC_FLAGS.split(), *_NVRTC_FLAGS_FOR_WARP * unit.uses_warp]
+    words = [
+        f"--gpu-architecture=compute_{arch}",
+        *_NVRTC_FLAGS.split(),
+        *(_NVRTC_FLAGS_FOR_WARP if unit.uses_warp else _NVRTC_FLAGS_WITHOUT_WARP),
+    ]
     flags = [word.encode() for word in words]
     program, code = ctypes.c_void_p(), unit.head + unit.body
     _nvrtc().nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"module.cu", 0, None, None)
@@ -145,7 +156,7 @@ class Toolchain:
                 output = ("-emit-pch", "-o", header.with_suffix(".pch"))
                 _run_zig_clang(flags, *for_warp, *output, "-x", "c++-header", header)
             flags += f" -include-pch {header.with_suffix('.pch')}"
-        _run_zig_clang(flags + extra, *for_warp, "-emit-obj", "-o", binary, self._source(unit))
+        _run_zig_clang(flags + extra, *for_warp, "-emit-obj", "-o", binary, self._source(unit, unit.has_usual_head))
 
     def _passes(self, unit: Unit) -> str:
         """Return the flags that leave an unoptimized build only the passes that it needs."""
@@ -157,15 +168,17 @@ class Toolchain:
         flags, level = (_WARP_FLAGS, _WARP_CPU_LEVEL) if optimize else (_CHEAP_FLAGS, 0)
         if unit.traced or not optimize:
             flags += f" {self._passes(unit)}"
-        if unit.has_usual_head:
+        # A sandbox compiles one short text at a time, for which the head is half of the work.
+        is_precompiled = unit.has_usual_head or (self.in_process and not unit.uses_warp)
+        if is_precompiled:
             flags += f" -include-pch {self._precompiled(unit, flags, level)}"
-        compile_cpp(self._source(unit), binary, flags + extra, level, unit.block_dim, None)
+        compile_cpp(self._source(unit, is_precompiled), binary, flags + extra, level, unit.block_dim, None)
 
     def _precompiled(self, unit: Unit, flags: str, level: int) -> Path:
         """Have Warp precompile the head once. We include it ourselves, as Warp would delete it after every error."""
         folder = (head := self._header(unit, flags)).parent
         if not any(folder.glob("*.pch")):
-            flags += f" -include {head}"
+            flags += f" -include {head}" if unit.uses_warp else in_place_of_warps_header(head)
             empty = self._write("", "empty.cpp")
             compile_cpp(empty, empty.with_suffix(".o"), flags, level, unit.block_dim, folder)
         for header in folder.glob("*.pch"):
@@ -177,8 +190,8 @@ class Toolchain:
         folder.mkdir(exist_ok=True)
         return _write_once(folder / "head.h", unit.head)
 
-    def _source(self, unit: Unit) -> Path:
-        return self._write(unit.body if unit.has_usual_head else unit.head + unit.body, "cpp")
+    def _source(self, unit: Unit, is_precompiled: bool) -> Path:
+        return self._write(unit.body if is_precompiled else unit.head + unit.body, "cpp")
 
     def _write(self, code: str, suffix: str) -> Path:
         path = self.folder / f"module.{suffix}"

@@ -59,7 +59,12 @@ def _racing(log: NDArray[Any], block_dim: int) -> Any:
 
     A load beside an atomic is no race, since every loop around `atomicCAS` starts with one.
     """
-    log = log[np.isin(log["offset"], log["offset"][log["is_store"]])]
+    words, which = np.unique(log["offset"], return_inverse=True)
+    # Most words are only read, or belong to one thread.
+    stored, shared, a_thread = np.zeros(len(words), bool), np.zeros(len(words), bool), np.zeros(len(words), np.uint32)
+    a_thread[which] = log["thread"]
+    stored[which[log["is_store"]]] = shared[which[a_thread[which] != log["thread"]]] = True
+    log = log[(stored & shared)[which]]
     with_plain = _unordered(log[~log["is_atomic"]], block_dim, differing="value")
     return np.concatenate((with_plain, _unordered(log[log["is_store"] | log["is_atomic"]], block_dim, "is_atomic")))
 

@@ -45,6 +45,12 @@ def compile_cpp(source: Path, output: Path, flags: str, level: int, block_dim: i
     )
 
 
+def in_place_of_warps_header(header: Path) -> str:
+    """Return the flags with which `compile_cpp` precompiles this header, and not Warp's."""
+    header.with_name("builtin.h").write_text(f'#undef WP_TILE_BLOCK_DIM\n#include "{header}"\n')
+    return f" -iquote {header.parent}"
+
+
 def compile_cuda(source: Path, output: Path, arch: int, level: int | None, links: Links, precompile: bool) -> None:
     """Compile with Warp's NVRTC to PTX or CUBIN, by the output's suffix. No `level` is an unoptimized debug build."""
     build.build_cuda(
