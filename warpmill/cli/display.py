@@ -69,6 +69,13 @@ def status_text(status: FleetStatus) -> str:
     return "\n\n".join(parts)
 
 
+def result_text(result: dict[str, Any]) -> str:
+    # A reason can quote a model's code, which must not reach the terminal as control sequences.
+    reason = ascii(result["reason"])[1:-1]
+    relatives = f" [relatives in `derived`: {result['relatives']:,}]" if result["relatives"] else ""
+    return "line {line}: {id:.12} {target} {task}: {verdict}: ".format(**result) + reason + relatives
+
+
 def scores_text(scores: dict[str, Any]) -> str:
     k = max(scores["pass_at_k"], key=int, default="1")
     ks = dict.fromkeys(("1", k))
@@ -81,15 +88,9 @@ def scores_text(scores: dict[str, Any]) -> str:
         (f"{by} {key}", rates) for by in ("task", "target", "size", "type") for key, rates in scores[f"by_{by}"].items()
     ]
     head = ("", "answers", "compiled", *(f"pass@{k}" for k in ks), "exact")
-    # A reason can quote a model's code, which must not reach the terminal as control sequences.
-    verdicts = [
-        f"line {r['line']}: {r['id'][:12]} {r['target']} {r['task']}: {r['verdict']}: {ascii(r['reason'])[1:-1]}"
-        + (f" [relatives in `derived`: {r['relatives']:,}]" if r["relatives"] else "")
-        for r in scores["results"]
-    ]
-    parts = ["\n".join(verdicts), table([head, *(line(*group) for group in groups), line("all", scores)])]
+    parts = [table([head, *(line(*group) for group in groups), line("all", scores)])]
     if unscored := scores["unscored_questions"]:
         parts.append(
-            f"{unscored:,} of {scores['questions']:,} questions cannot be run here, and are left out of pass@k"
+            f"{unscored:,} of {scores['questions']:,} questions cannot be run here, and are left out of the rates"
         )
     return "\n\n".join(parts)

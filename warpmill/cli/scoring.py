@@ -1,7 +1,8 @@
 """The `eval` command, which scores a file of a model's answers."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -49,33 +50,35 @@ def evaluate(
     broker: o.Broker = None,
 ) -> None:
     """Score a model's answers by compiling and running them in a sandbox."""
-    import json
     from contextlib import closing
 
-    from warpmill.cli.display import scores_text
     from warpmill.cli.progress import note, progress_bar
     from warpmill.dataset.splits import SPLITS
+    from warpmill.scoring.evaluation import Evaluation
     from warpmill.scoring.export import Export
-    from warpmill.scoring.predictions import read_predictions
     from warpmill.scoring.questions import Rules
-    from warpmill.scoring.rates import report
-    from warpmill.scoring.scorer import score_all
+    from warpmill.scoring.spool import open_spool
 
     splits = None if split is None else o.choices(split, SPLITS, "split")
-    settings, given, export = o.settings_from(db, broker), read_predictions(predictions), Export(dataset)
-    for answer in given:
-        if complaint := export.lacks(answer.key):
-            raise WarpmillError(f"{predictions}, line {answer.line}: {complaint}")
-    rows = export.rows([answer.key for answer in given])
-    answers = [answer for answer in given if splits is None or rows[answer.key]["split"] in splits]
-    if not answers:
-        raise WarpmillError(f"none of the {len(given):,} answers in {predictions} is to a row of the split {split}")
-    if left_out := len(given) - len(answers):
-        note(f"{left_out:,} of {len(given):,} answers are to other splits, and are left out")
-    pool = pool_from(settings, jobs, no_sandbox, submit, device, no_device, dataset)
-    with closing(pool), progress_bar("answers") as update:
-        scores = score_all(pool, answers, rows, Rules(seed=seed, seconds=timeout), update)
-    document = report(answers, rows, scores, export.count_relatives(rows.values()))
+    settings = o.settings_from(db, broker)
+    with open_spool(settings.scratch_dir) as spool:
+        evaluation = Evaluation(Export(dataset), spool)
+        given, kept = evaluation.read(predictions, splits)
+        if not kept:
+            raise WarpmillError(f"none of the {given:,} answers in {predictions} is to a row of the split {split}")
+        if kept < given:
+            note(f"{given - kept:,} of {given:,} answers are to other splits, and are left out")
+        pool = pool_from(settings, jobs, no_sandbox, submit, device, no_device, dataset)
+        with closing(pool), progress_bar("answers") as update:
+            evaluation.score(pool, Rules(seed=seed, seconds=timeout), update)
+        document = evaluation.summary()
+        _warn_of_leaks(document)
+        (_print_json if as_json else _print_text)(document, evaluation.results())
+
+
+def _warn_of_leaks(document: dict[str, Any]) -> None:
+    from warpmill.cli.progress import note
+
     of_all = f"of {document['questions']:,} questions"
     if trained := document["questions_in_train"]:
         note(f"warning: {trained:,} {of_all} are in the split `train`; --split test scores only held-out rows")
@@ -84,4 +87,21 @@ def evaluate(
             f"warning: {related:,} {of_all} have relatives in the split `derived`; "
             "a model that was trained on it has seen some of their code"
         )
-    print(json.dumps(document) if as_json else scores_text(document))
+
+
+def _print_json(document: dict[str, Any], results: Iterable[dict[str, Any]]) -> None:
+    """Print the document with the key `results` added, one result at a time."""
+    import json
+
+    print(json.dumps(document).removesuffix("}"), '"results": [', sep=", ", end="")
+    for position, result in enumerate(results):
+        print(", " if position else "", json.dumps(result), sep="", end="")
+    print("]}")
+
+
+def _print_text(document: dict[str, Any], results: Iterable[dict[str, Any]]) -> None:
+    from warpmill.cli.display import result_text, scores_text
+
+    for result in results:
+        print(result_text(result))
+    print(f"\n{scores_text(document)}")

@@ -1,10 +1,12 @@
 """Reading the rows that answers refer to from an exported dataset."""
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +18,16 @@ from warpmill.records.versions import installed_versions
 from warpmill.scoring.questions import Key, Row
 
 _NEEDED = {"id", "target", "python_source", "ir_prelude", "ir_forward", "ir_backward", "test_case", "warp_version"}
+# What `count_relatives` needs of a row.
+FAMILY_COLUMNS = ("id", "parent_id", "structure_hash", "origin")
+
+
+class Place(NamedTuple):
+    """Where a row is. `position` is its row group in Parquet, or its byte offset in JSON Lines."""
+
+    shard: Path
+    position: int
+    split: str
 
 
 @contextmanager
@@ -27,7 +39,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
-    """Yield each row with its place: its row group in Parquet, or its byte offset in JSON Lines."""
+    """Yield each row with its position in the shard."""
 
     def require_plain(names: Collection[str]) -> None:
         if not _NEEDED.issubset(names):
@@ -47,12 +59,12 @@ def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
                 yield file.tell() - len(line), row
 
 
-def _rows_at(path: Path, place: int, ids: list[str]) -> list[Row]:
+def _rows_at(path: Path, position: int, ids: list[str]) -> list[Row]:
     with _reading(path), path.open("rb") as file:
         if path.suffix == ".parquet":
-            group = pq.ParquetFile(path).read_row_group(place)
+            group = pq.ParquetFile(path).read_row_group(position)
             return list(group.take([n for n, own in enumerate(group["id"].to_pylist()) if own in ids]).to_pylist())
-        file.seek(place)
+        file.seek(position)
         return [json.loads(file.readline())]
 
 
@@ -76,27 +88,28 @@ class Export:
         ]
         if not self._shards:
             raise WarpmillError(f"{folder} holds no dataset; make one with `warpmill export --out {folder}`")
-        self._places: dict[Key, tuple[Path, int]] = {}
+        self.places: dict[Key, Place] = {}
         for path in self._shards:
-            for place, row in _scan(path, ["id", "target", "warp_version"]):
+            for position, row in _scan(path, ["id", "target", "warp_version", "split"]):
+                key = row["id"], sys.intern(row["target"])
                 # If a kernel has rows for several versions of Warp, prefer the installed version's.
-                if (row["id"], row["target"]) not in self._places or row["warp_version"] == installed_versions().warp:
-                    self._places[row["id"], row["target"]] = path, place
+                if key not in self.places or row["warp_version"] == installed_versions().warp:
+                    self.places[key] = Place(path, position, sys.intern(row.get("split") or ""))
 
     def lacks(self, key: Key) -> str | None:
         """Return an error message if there is no such row."""
-        return None if key in self._places else f"{self.folder} has no {key[1]} row with the id {key[0][:64]!r}"
+        return None if key in self.places else f"{self.folder} has no {key[1]} row with the id {key[0][:64]!r}"
 
     def rows(self, keys: Collection[Key]) -> dict[Key, Row]:
         wanted = defaultdict(list)
         for key in set(keys):
             if complaint := self.lacks(key):
                 raise WarpmillError(complaint)
-            wanted[self._places[key]].append(key[0])
+            wanted[self.places[key]].append(key[0])
         found: list[Row] = [
             row | {"forward_only": path.is_relative_to(self.folder / FORWARD_ONLY)}
-            for (path, place), ids in wanted.items()
-            for row in _rows_at(path, place, ids)
+            for (path, position, _), ids in wanted.items()
+            for row in _rows_at(path, position, ids)
         ]
         found.sort(key=lambda row: row["warp_version"] == installed_versions().warp)
         rows = {(row["id"], row["target"]): row for row in found}
@@ -109,7 +122,7 @@ class Export:
         families = {row["id"]: _family(row) for row in rows}
         members: dict[str, set[str]] = {key: set() for family in families.values() for key in family}
         for path in (path for path in self._shards if path.name.startswith("derived-")):
-            for _, row in _scan(path, ["id", "parent_id", "structure_hash", "origin"]):
+            for _, row in _scan(path, list(FAMILY_COLUMNS)):
                 for key in members.keys() & _family(row):
                     members[key].add(row["id"])
         return {own: len(set().union(*map(members.__getitem__, family)) - {own}) for own, family in families.items()}

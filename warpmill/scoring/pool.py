@@ -14,11 +14,19 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
 from warpmill.compiler.protocol import Gpu, MachineError
+from warpmill.errors import WarpmillError
 from warpmill.scoring.judge import score_answer
 from warpmill.scoring.protocol import Limits
 from warpmill.scoring.questions import Answer, Question, Rules, Score
 from warpmill.scoring.runner import Runner
 from warpmill.system.processes import Child, ChildEndedError, serve
+
+
+class ClosedError(WarpmillError):
+    """The scorer was closed before it had scored these answers."""
+
+    def __init__(self, message: str = "the scorer is closed") -> None:
+        super().__init__(message)
 
 
 class _Slot:
@@ -27,14 +35,22 @@ class _Slot:
     def __init__(self, limits: Limits, gpu: tuple[int, Gpu] | None) -> None:
         self._setup = limits, gpu
         self._child: Child | None = None
+        # Another thread may close the pool at any moment, and no process may start after that.
+        self._lock, self._retired = threading.Lock(), False
         # The process has this question's trials ready.
         self.last_question: Question | None = None
 
+    def _running(self) -> Child:
+        with self._lock:
+            if self._retired:
+                raise ClosedError
+            if self._child is None or self._child.exit_code() is not None:
+                self._child = Child.spawn(__name__, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+                self._child.connection.send(self._setup)
+            return self._child
+
     def score(self, answer: Answer, rules: Rules) -> Score:
-        child = self._child
-        if child is None or child.exit_code() is not None:
-            child = self._child = Child.spawn(__name__, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
-            child.connection.send(self._setup)
+        child = self._running()
         self.last_question = answer.question
         try:
             score: Score = child.call(*answer, rules)
@@ -42,12 +58,14 @@ class _Slot:
             raise MachineError("a process of the scorer was killed; is the machine short of memory?") from None
         return score
 
-    def close(self) -> None:
-        child, self._child = self._child, None
-        if child is not None:
-            # Not killed, so that it can end its sandboxes and remove their files.
-            child.signal(signal.SIGTERM)
-            child.exit_code(math.inf)
+    def stop(self, for_good: bool = False) -> None:
+        with self._lock:
+            self._retired |= for_good
+            child, self._child = self._child, None
+            if child is not None:
+                # Not killed, so that it can end its sandboxes and remove their files.
+                child.signal(signal.SIGTERM)
+                child.exit_code(math.inf)
 
 
 class _Backlog:
@@ -133,15 +151,15 @@ class LocalPool:
         try:
             return slot.score(answer, rules)
         except Exception:
-            slot.close()
-            if not retries or not self._slots:
+            slot.stop()
+            if not retries:
                 raise
         return self._score_with_retry(slot, answer, rules, retries - 1)
 
     def close(self) -> None:
-        slots, self._slots = self._slots, []
-        for slot in slots:
-            slot.close()
+        """End the processes. Calls that are under way raise `ClosedError`."""
+        for slot in self._slots:
+            slot.stop(for_good=True)
 
 
 def main(descriptor: str) -> None:

@@ -1,7 +1,9 @@
 """Reading and validating a model's predictions, which come from a caller or from a JSON Lines file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from io import TextIOWrapper
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +13,9 @@ from warpmill.errors import UsageError, WarpmillError
 from warpmill.prompts import task_named
 from warpmill.records.targets import target_named
 from warpmill.scoring.replies.messages import text_of
-from warpmill.system.text import BOM, plain, read_json_text
+from warpmill.system.text import BOM
 
-MAX_FILE_BYTES = 2 << 30
+MAX_LINE_CHARACTERS = 100_000_000
 # Files that were joined together can have a byte order mark, or DOS's end mark, on any line.
 _PADDING = f" \t\x1a{BOM}"
 _COMPLAINTS = {"missing": "is missing", "string_type": "is not a string"}
@@ -51,6 +53,17 @@ def prediction_of(record: object, line: int) -> Prediction:
         raise UsageError(str(first.get("ctx", {}).get("error", complaint))) from None
 
 
+def predictions_of(answers: Iterable[object]) -> list[Prediction]:
+    """Validate a caller's answers. An error names the answer by its position."""
+    predictions = []
+    for position, answer in enumerate(answers):
+        try:
+            predictions.append(prediction_of(answer, position))
+        except UsageError as error:
+            raise UsageError(f"answer {position}: {error}") from None
+    return predictions
+
+
 def _parse(line: str) -> object:
     try:
         return json.loads(line)
@@ -58,16 +71,31 @@ def _parse(line: str) -> object:
         raise ValueError(f"not JSON ({getattr(error, 'msg', error)}); each line must hold one whole object") from None
 
 
-def read_predictions(path: Path) -> list[Prediction]:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise WarpmillError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GB; split it")
-    predictions = []
-    for number, line in enumerate(plain(read_json_text(path)).split("\n"), 1):
-        try:
-            if text := line.strip(_PADDING):
-                predictions.append(prediction_of(_parse(text), number))
-        except ValueError as error:
-            raise WarpmillError(f"{path}, line {number}: {error}") from None
-    if not predictions:
+def _read_line(file: TextIOWrapper) -> str:
+    try:
+        line = file.readline(MAX_LINE_CHARACTERS + 1)
+        # The file is decoded ahead of this line, so bad bytes were let through as surrogates, which fail here.
+        line.encode()
+    except UnicodeError:
+        raise ValueError("not UTF-8") from None
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise ValueError(f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+    return line
+
+
+def read_predictions(path: Path) -> Iterator[Prediction]:
+    """Read a file or a pipe, one line at a time. It may be UTF-8, or the UTF-16 that PowerShell writes."""
+    is_empty = True
+    with path.open("rb") as data:
+        file = TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), errors="surrogateescape")
+        for number in count(1):
+            try:
+                if not (line := _read_line(file)):
+                    break
+                if text := line.strip(_PADDING + "\n"):
+                    is_empty = False
+                    yield prediction_of(_parse(text), number)
+            except ValueError as error:
+                raise WarpmillError(f"{path}, line {number}: {error}") from None
+    if is_empty:
         raise WarpmillError(f"{path} holds no answers")
-    return predictions

@@ -1,16 +1,15 @@
-"""Pass rates, and the report that `eval` prints."""
+"""Pass rates. No answer can take itself or its question out of one: only a question that cannot be run is left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
 from math import comb, sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
 from warpmill.records.states import Verdict
-from warpmill.scoring.predictions import Prediction
-from warpmill.scoring.questions import Key, Row, Score
+from warpmill.scoring.questions import Score
 
 _USUAL_KS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 50, 100)
-Judged = tuple[Prediction, Score]
 
 
 def pass_at(k: int, answers: int, passed: int) -> float:
@@ -25,51 +24,38 @@ def wilson_interval(passed: int, asked: int) -> tuple[float, float]:
     return max(0.0, (middle - spread) / (asked + z**2)), min(1.0, (middle + spread) / (asked + z**2))
 
 
-def _rates(judged: Sequence[Judged]) -> dict[str, Any]:
-    by_question: dict[tuple[str, str, str], list[Score]] = {}
-    for prediction, score in judged:
-        by_question.setdefault(prediction.question, []).append(score)
-    scored = [
-        answers
-        for answers in by_question.values()
-        if all(answer.scored and answer.verdict is not Verdict.NOT_RUN for answer in answers)
-    ]
-    counts = [(len(answers), sum(answer.verdict is Verdict.PASSED for answer in answers)) for answers in scored]
-    fewest = min((answers for answers, _ in counts), default=0)
+@dataclass(slots=True)
+class Tally:
+    """The counts of one question's answers."""
+
+    answers: int = 0
+    passed: int = 0
+    compiled: int = 0
+    exact: int = 0
+    # One scored answer shows that the question can be run, and then every answer that did not pass has failed.
+    can_be_run: bool = False
+
+    def add(self, score: Score) -> None:
+        self.answers += 1
+        self.passed += score.verdict is Verdict.PASSED
+        self.compiled += score.compiled
+        self.exact += score.exact
+        self.can_be_run |= score.scored
+
+
+def rates(questions: Collection[Tally]) -> dict[str, Any]:
+    """Compute the rates over all the answers to the questions that can be run."""
+    counted = [question for question in questions if question.can_be_run]
+    answers = sum(question.answers for question in counted)
+    fewest = min((question.answers for question in counted), default=0)
     ks = sorted(k for k in {*_USUAL_KS, fewest} if 0 < k <= fewest)
-    at_k = {str(k): fmean(pass_at(k, *count) for count in counts) for k in ks}
-    # An answer to a question that does not exist was never put to a compiler.
-    tried = [score for _, score in judged if score.compiled or score.verdict is not Verdict.NOT_RUN]
+    at_k = {str(k): fmean(pass_at(k, question.answers, question.passed) for question in counted) for k in ks}
     return {
-        "answers": len(judged),
-        "questions": len(by_question),
-        "unscored_questions": len(by_question) - len(scored),
-        "compile_rate": fmean(score.compiled for score in tried) if tried else 0.0,
+        "answers": sum(question.answers for question in questions),
+        "questions": len(questions),
+        "unscored_questions": len(questions) - len(counted),
+        "compile_rate": sum(question.compiled for question in counted) / answers if answers else 0.0,
         "pass_at_1": at_k.get("1", 0.0),
         "pass_at_k": at_k,
-        "exact_match": fmean(score.exact for score in tried) if tried else 0.0,
+        "exact_match": sum(question.exact for question in counted) / answers if answers else 0.0,
     }
-
-
-def report(
-    predictions: Sequence[Prediction], rows: Mapping[Key, Row], scores: Sequence[Score], relatives: Mapping[str, int]
-) -> dict[str, Any]:
-    """Build the document that `eval --json` prints: the rates overall and for each group, and every answer's score."""
-    judged = list(zip(predictions, scores, strict=True))
-    document = _rates(judged)
-    document["questions_with_relatives"] = len({p.question for p in predictions if relatives.get(p.id)})
-    document["questions_in_train"] = len({p.question for p in predictions if rows[p.key].get("split") == "train"})
-    for name, column in (("task", "task"), ("target", "target"), ("type", "kernel_type"), ("size", "size")):
-        groups: dict[str, list[Judged]] = {}
-        for prediction, score in judged:
-            facts = {**rows[prediction.key], "task": prediction.task}
-            group = facts.get(column) or ("derived" if facts.get("parent_id") else "real")
-            groups.setdefault(group, []).append((prediction, score))
-        document[f"by_{name}"] = {key: _rates(groups[key]) for key in sorted(groups)}
-    document["results"] = [
-        {"line": p.line, "id": p.id, "target": p.target, "task": p.task}
-        | {"verdict": s.verdict, "reason": s.reason, "compiled": s.compiled, "exact_match": s.exact}
-        | {"reward": s.reward if s.scored else None, "relatives": relatives.get(p.id, 0)}
-        for p, s in judged
-    ]
-    return document

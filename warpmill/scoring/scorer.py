@@ -2,18 +2,19 @@
 
 import json
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from warpmill.compiler.devices import choose_gpus
 from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
-from warpmill.errors import UsageError, WarpmillError
+from warpmill.errors import UsageError
 from warpmill.scoring.export import Export
 from warpmill.scoring.fleet import FleetPool
-from warpmill.scoring.pool import LocalPool
-from warpmill.scoring.predictions import Prediction, prediction_of
+from warpmill.scoring.pool import ClosedError, LocalPool
+from warpmill.scoring.predictions import Prediction, predictions_of
 from warpmill.scoring.protocol import Limits
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Key, Question, Row, Rules, Score
 from warpmill.scoring.replies.code import extract_code, same_code
@@ -25,12 +26,60 @@ Pool = LocalPool | FleetPool
 Progress = Callable[[int, int], None]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    """What a scorer was made with. A pickle holds only this, and so none of the fleet's passwords."""
+
+    dataset: Path
+    rules: Rules
+    jobs: int | None
+    sandbox: bool
+    fleet: bool
+    device: str | bool
+
+
+class _Resources:
+    """A scorer's export and pool in one process. They are opened when first needed, and again after `close`."""
+
+    def __init__(self, options: _Options) -> None:
+        self._options, self._lock = options, threading.Lock()
+        self._opened: tuple[Export, Pool] | None = None
+
+    def open(self) -> tuple[Export, Pool]:
+        given = self._options
+        with self._lock:
+            if self._opened is None:
+                export = Export(given.dataset)
+                pool = open_pool(
+                    load_settings(),
+                    jobs=given.jobs,
+                    sandbox=given.sandbox,
+                    fleet=given.fleet,
+                    device=given.device,
+                    hidden=(given.dataset,),
+                )
+                self._opened = export, pool
+            return self._opened
+
+    def close(self) -> None:
+        with self._lock:
+            opened, self._opened = self._opened, None
+        if opened is not None:
+            opened[1].close()
+
+
+# A process pool unpickles a scorer anew for each task, so the copies in a process share their warm processes.
+_RESOURCES_OF_COPIES: dict[_Options, dict[int, _Resources]] = {}
+
+
 class Scorer:
     """Compiles and runs answers to the rows of `dataset`, an export made without `--task`, and stays warm.
 
     `seed` decides the fresh inputs, and `timeout` is the seconds that one answer may take. CUDA runs on a GPU if there
     is one; `device` can name the card, as in "1", or be False. With `fleet`, workers started with `--score` do the
     work, found through WARPMILL_DATABASE_URL and WARPMILL_BROKER_URL.
+
+    It can be pickled, and it survives a fork: in another process it starts processes of its own when it is first used.
     """
 
     def __init__(
@@ -46,15 +95,28 @@ class Scorer:
     ) -> None:
         if not 1 <= timeout <= MAX_SECONDS:
             raise UsageError(f"the timeout must be from 1 to {MAX_SECONDS} seconds, not {timeout}")
-        self._export, self._rules = Export(Path(dataset).resolve()), Rules(seed=int(seed), seconds=timeout)
-        self._pool: Pool | None = open_pool(
-            load_settings(),
+        self._options = _Options(
+            dataset=Path(dataset).resolve(),
+            rules=Rules(seed=int(seed), seconds=timeout),
             jobs=jobs,
             sandbox=sandbox,
             fleet=fleet,
             device=device if isinstance(device, bool) else str(device),
-            hidden=(self._export.folder,),
         )
+        self._by_process: dict[int, _Resources] = {}
+        self._closed = False
+        self._resources().open()
+
+    def __getstate__(self) -> _Options:
+        return self._options
+
+    def __setstate__(self, options: _Options) -> None:
+        self._options, self._closed = options, False
+        self._by_process = _RESOURCES_OF_COPIES.setdefault(options, {})
+
+    def _resources(self) -> _Resources:
+        """Return this process's own resources. Those that a fork inherited are its parent's, and are left alone."""
+        return self._by_process.setdefault(os.getpid(), _Resources(self._options))
 
     def __enter__(self) -> Self:
         return self
@@ -63,22 +125,16 @@ class Scorer:
         self.close()
 
     def close(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool is not None:
-            pool.close()
+        self._closed = True
+        self._resources().close()
 
     def score(self, answers: Iterable[Mapping[str, Any]]) -> list[Score]:
         """Score answers that have an `id`, `target`, `task` and `completion`. The scores come in the same order."""
-        if self._pool is None:
-            raise WarpmillError("the scorer is closed")
-        predictions = []
-        for position, answer in enumerate(answers):
-            try:
-                predictions.append(prediction_of(answer, position))
-            except UsageError as error:
-                raise UsageError(f"answer {position}: {error}") from None
-        rows = self._export.rows([prediction.key for prediction in predictions])
-        return score_all(self._pool, predictions, rows, self._rules, lambda *_: None)
+        if self._closed:
+            raise ClosedError
+        predictions, (export, pool) = predictions_of(answers), self._resources().open()
+        rows = export.rows([prediction.key for prediction in predictions])
+        return score_all(pool, predictions, rows, self._options.rules, lambda *_: None)
 
     def reward(
         self, completions: Sequence[Any], id: Sequence[str], target: Sequence[str], task: Sequence[str], **_: Any
@@ -109,6 +165,12 @@ class Scorer:
         return score.reward if score.scored else 0.0
 
 
+def _local_rank() -> tuple[int, int]:
+    """Return this process's rank among a trainer's processes on this machine, and how many there are."""
+    rank, ranks = os.environ.get("LOCAL_RANK", ""), os.environ.get("LOCAL_WORLD_SIZE", "")
+    return int(rank) if rank.isdecimal() else 0, max(1, int(ranks)) if ranks.isdecimal() else 1
+
+
 def open_pool(
     settings: Settings,
     *,
@@ -118,7 +180,10 @@ def open_pool(
     device: str | bool,
     hidden: tuple[Path, ...] = (),
 ) -> Pool:
-    """Open the fleet's pool or a local one. `device` names a card, or says whether to use any that is there."""
+    """Open the fleet's pool or a local one. `device` names a card, or says whether to use any that is there.
+
+    Under torchrun the ranks take the cards in turn, and by default each takes its share of the cores.
+    """
     if fleet:
         if not sandbox:
             raise UsageError("the fleet scores only in the sandbox")
@@ -131,7 +196,8 @@ def open_pool(
     limits = Limits(
         sandboxed=sandbox, memory_mb=settings.memory_limit_mb, scratch_dir=settings.scratch_dir, hidden=hidden
     )
-    return LocalPool(limits, next(iter(gpus.items()), None), jobs or cores())
+    (rank, ranks), cards = _local_rank(), list(gpus.items())
+    return LocalPool(limits, cards[rank % len(cards)] if cards else None, jobs or max(1, cores() // ranks))
 
 
 def _is_exact(answer: Answer) -> bool:
@@ -157,3 +223,15 @@ def score_all(
     scores = pool.score(distinct, rules, lambda done: on_progress(done, len(distinct))) if distinct else {}
     scores = {answer: replace(score, exact=_is_exact(answer)) for answer, score in scores.items()}
     return [scores[answer] for answer in answers]
+
+
+def result_of(score: Score) -> dict[str, Any]:
+    """Give a score as `eval` and `serve` show it. The reward is None if the question cannot be run."""
+    return {
+        "verdict": score.verdict,
+        "reason": score.reason,
+        "log": score.log,
+        "compiled": score.compiled,
+        "exact_match": score.exact,
+        "reward": score.reward if score.scored else None,
+    }
