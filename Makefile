@@ -5,8 +5,10 @@ BIN := .venv/bin
 
 OLDEST_PYTHON ?= /usr/bin/python3.11
 NEWEST_PYTHON ?= python3.15
+# NeMo Gym needs 3.13.14 or newer.
+CLIENTS_PYTHON ?= python3.13
 
-.PHONY: run test test-fast test-versions test-oldest test-newest lint hooks lock fleet bench bench-all
+.PHONY: run test test-fast test-versions test-oldest test-newest test-clients lint hooks lock fleet bench bench-all
 
 # The tests start hundreds of Pythons, which may not be allowed to keep their bytecode. Many tests wait for a server or
 # a lease, so one more process than there are cores keeps the cores busy.
@@ -39,6 +41,12 @@ test-newest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv/newest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/newest --editable '.[dev]'
 	$(call run_tests,.venv/newest/bin)
+
+# `warpmill serve` against OpenEnv's and NeMo Gym's own clients, which are too large to install for every test run.
+test-clients: .venv/installed-dev $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(CLIENTS_PYTHON) .venv/clients
+	$(BIN)/uv pip install --quiet --python .venv/clients openenv nemo-gym
+	CLIENTS_PYTHON=.venv/clients/bin/python $(BIN)/pytest tests/scoring/test_server.py -k own_client
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -103,6 +103,24 @@ services:
       interval: 30s
       start_period: 30s
 
+  # Rewards for trainers. It does not start without a token.
+  scorer:
+    <<: *service
+    profiles: [serve]
+    command: [serve, --dataset, /dataset, --host, 0.0.0.0, --port, "8642", --no-device]
+    environment:
+      <<: *environment
+      WARPMILL_SERVE_TOKEN: ${SERVE_TOKEN:-}
+    volumes:
+      - {type: bind, source: "${DATASET_DIR:-./data}", target: /dataset, read_only: true, bind: {create_host_path: false}}
+    ports: ["${SERVE_ADDRESS:-127.0.0.1}:8642:8642"]
+    # Long enough to finish the open requests.
+    stop_grace_period: 30s
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8642/health', timeout=5)"]
+      interval: 30s
+      start_period: 60s
+
 volumes:
   postgres:
   redis:

@@ -1,18 +1,18 @@
 """Reinforce a small model with TRL's GRPO trainer, on the reward that its answers earn by being run."""
 
 import argparse
+from contextlib import contextmanager
 
 import torch
 from datasets import load_dataset
+from served_reward import ServedReward
 from trl import GRPOConfig, GRPOTrainer
-
-import warpmill
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", help="a folder made by `warpmill export --task ...`")
-    parser.add_argument("rows", help="an export of the same rows, made without --task")
+    parser.add_argument("rows", help="an export of the same rows, made without --task; or the URL that serves one")
     parser.add_argument("--target", default="cuda")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a chat model")
     parser.add_argument("--steps", type=int, default=1000)
@@ -23,6 +23,18 @@ def parse_arguments():
 
 def as_chat(row):
     return {"prompt": [{"role": "user", "content": row["prompt"]}]}
+
+
+@contextmanager
+def reward_function(rows):
+    """Give the function that scores the answers. With a server, this machine does not need warpmill."""
+    if rows.startswith(("http://", "https://")):
+        yield ServedReward(rows).reward
+        return
+    import warpmill
+
+    with warpmill.Scorer(rows) as scorer:
+        yield scorer.reward
 
 
 def main():
@@ -42,8 +54,8 @@ def main():
         save_strategy="no",
         report_to=[],
     )
-    with warpmill.Scorer(given.rows) as scorer:
-        trainer = GRPOTrainer(given.model, reward_funcs=scorer.reward, args=config, train_dataset=questions)
+    with reward_function(given.rows) as reward:
+        trainer = GRPOTrainer(given.model, reward_funcs=reward, args=config, train_dataset=questions)
         trainer.train()
     trainer.save_model()
 

@@ -1,6 +1,5 @@
 """Serving Flower for warpmill's queues. Left to itself it would listen on every interface, with no login."""
 
-import ipaddress
 import logging
 from typing import Any
 
@@ -12,20 +11,13 @@ from flower.views import BaseHandler
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.producer.dispatch import Dispatcher, celery_app
 from warpmill.records.targets import TARGETS
-from warpmill.system.settings import Settings
+from warpmill.system.settings import Settings, is_loopback
 
 log = logging.getLogger(__name__)
 
 # Flower keeps about 4 KB for each.
 _TASKS_KEPT = 10_000
 _FORGET_WORKERS_SECONDS = 600
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"
 
 
 def _with_reason_as_result(task: Any) -> Any:
@@ -38,7 +30,7 @@ def serve_flower(settings: Settings, address: str, port: int) -> None:
     login = settings.flower_auth
     if login is not None and not all(login.partition(":")):
         raise UsageError("WARPMILL_FLOWER_AUTH must have the form USER:PASSWORD")
-    if login is None and not _is_loopback(address):
+    if login is None and not is_loopback(address):
         raise UsageError(f"Flower can stop workers, so to listen on {address} set WARPMILL_FLOWER_AUTH=USER:PASSWORD")
     Dispatcher(settings.broker).require_access()
     options = default_options

@@ -52,7 +52,13 @@ def test_the_dockerfiles_pass_hadolint():
 
 def test_the_manifests_build_and_fit_the_schemas(tmp_path):
     (tmp_path / "all.yaml").write_text(output(tool("kustomize"), "build", KUBERNETES / "base"))
-    output(Path(sys.executable).with_name("kubernetes-validate"), "--strict", tmp_path / "all.yaml")
+    (tmp_path / "scorer.yaml").write_text(output(tool("kustomize"), "build", KUBERNETES / "scorer"))
+    output(
+        Path(sys.executable).with_name("kubernetes-validate"),
+        "--strict",
+        tmp_path / "all.yaml",
+        tmp_path / "scorer.yaml",
+    )
     scaled = list(yaml.safe_load_all(output(tool("kustomize"), "build", KUBERNETES / "autoscaled")))
     workers = {item["metadata"]["name"] for item in scaled if "terminationGracePeriodSeconds" in str(item)}
     assert {item["spec"]["scaleTargetRef"]["name"] for item in scaled if item["kind"] == "ScaledObject"} == workers
@@ -63,18 +69,21 @@ def test_the_alerts_fire_when_they_should():
     assert "SUCCESS" in output(tool("promtool"), "test", "rules", MONITORING / "alerts.test.yml")
 
 
+def container(name, folder="base"):
+    workload = next(yaml.safe_load_all((KUBERNETES / folder / f"{name}.yaml").read_text()))
+    return workload["spec"]["template"]["spec"]["containers"][0]
+
+
 def pod_args(name):
-    return next(yaml.safe_load_all((KUBERNETES / "base" / f"{name}.yaml").read_text()))["spec"]["template"]["spec"][
-        "containers"
-    ][0]["args"]
+    return container(name)["args"]
 
 
-def test_the_files_own_commands_health_checks_and_queries_work(fleet):
-    ports = {"5555": free_port(), "9464": free_port(), "6379": fleet.redis.port}
+def test_the_files_own_commands_health_checks_and_queries_work(sandbox, fleet, asked):
+    ports = {"5555": free_port(), "9464": free_port(), "8642": free_port(), "6379": fleet.redis.port}
 
     def here(words):
         """The same words, for private ports on loopback and a private /tmp."""
-        local = {**ports, "0.0.0.0": "127.0.0.1", "/tmp/": f"{fleet.scratch}/"}
+        local = {**ports, "0.0.0.0": "127.0.0.1", "/tmp/": f"{fleet.scratch}/", "/dataset": asked}
         words = [re.sub("|".join(map(re.escape, local)), lambda old: str(local[old[0]]), str(word)) for word in words]
         return [sys.executable if word == "python" else word for word in words]
 
@@ -87,7 +96,11 @@ def test_the_files_own_commands_health_checks_and_queries_work(fleet):
     checks = {name: service["healthcheck"]["test"][1:] for name, service in COMPOSE.items()}
     probes = yaml.safe_load((KUBERNETES / "base" / "every-worker.yaml").read_text())
     assert [p["value"]["exec"]["command"] for p in probes if p["path"].endswith("Probe")] == [checks["cpu-worker"]] * 2
-    assert not any(healthy(checks[name]) for name in ("cpu-worker", "flower", "metrics"))
+    assert not any(healthy(checks[name]) for name in ("cpu-worker", "flower", "metrics", "scorer"))
+    scorer = container("scorer", "scorer")
+    assert scorer["args"][: len(COMPOSE["scorer"]["command"])] == COMPOSE["scorer"]["command"]
+    assert {probe["httpGet"]["path"] for name, probe in scorer.items() if name.endswith("Probe")} == {"/health"}
+    (token,) = {variable["name"] for variable in scorer["env"]} & COMPOSE["scorer"]["environment"].keys()
 
     fleet.command(*pod_args("migrate"))
     job = fleet.submit("--count", 5, "--check", "none")
@@ -109,8 +122,9 @@ def test_the_files_own_commands_health_checks_and_queries_work(fleet):
         COMPOSE["host-worker"]["command"],
         COMPOSE["flower"]["command"],
         pod_args("metrics"),
+        scorer["args"],
     ):
-        fleet.start(*here(command), WARPMILL_FLOWER_AUTH="admin:secret")
+        fleet.start(*here(command), WARPMILL_FLOWER_AUTH="admin:secret", **{token: "secret" * 3})
     wait_until(lambda: all(map(healthy, checks.values())))
     assert fleet.finish(job).done == 10
     assert backlogs() == [0, 0]

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from warpmill.cli import datasets, fleet, ingesting, jobs, making, scoring, viewing
+from warpmill.cli import datasets, fleet, ingesting, jobs, making, scoring, serving, viewing
 from warpmill.cli.bench import bench
 from warpmill.cli.command_line import hide_passwords
 from warpmill.cli.doctor import database, doctor
@@ -36,6 +36,7 @@ for command in (
     fleet.metrics,
     doctor,
     bench,
+    serving.serve,
 ):
     app.command()(command)
 # What follows the program's name is the program's.

@@ -1,5 +1,6 @@
 """Reading the settings from WARPMILL_* variables, and checking the servers' URLs among them."""
 
+from ipaddress import ip_address
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Annotated
@@ -27,6 +28,7 @@ class Settings(BaseSettings):
     optimize: bool = False
     log_json: bool = False
     flower_auth: str | None = Field(None, repr=False)
+    serve_token: str | None = Field(None, repr=False)
 
     @property
     def broker(self) -> str:
@@ -42,6 +44,13 @@ def load_settings(**given: object) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"WARPMILL_{str(first['loc'][0]).upper()}: {first['msg'].lower()}") from None
+
+
+def is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
 
 
 ESCAPES = "in a password, write @ / ? # as %40 %2F %3F %23"

@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate, chain
@@ -63,6 +64,12 @@ def exceeds_disk(folder: Path, pids: Iterable[int], limit_mb: int) -> bool:
     except OSError:
         # Such as folders nested so deep that their paths are too long to measure.
         return True
+
+
+def allow_many_files() -> None:
+    """Raise the limit on open files, which is often 1,024, as far as is allowed. Each connection counts as a file."""
+    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(ceiling, 65536)), ceiling))
 
 
 def _nested_quotas() -> Iterator[float]:
