@@ -1,12 +1,15 @@
-"""How `eval` streams a file. The pool here only counts, so nothing is compiled."""
+"""How `eval` streams a file, and how rows are read. The pool here only echoes, so nothing is compiled."""
 
 import json
+import shutil
 import tracemalloc
+
+import pytest
 
 from warpmill.records.states import Verdict
 from warpmill.scoring import evaluation
 from warpmill.scoring.evaluation import Evaluation
-from warpmill.scoring.export import Export
+from warpmill.scoring.export import CachedExport, Export
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Rules, Score
 from warpmill.scoring.spool import open_spool
 
@@ -41,6 +44,16 @@ def test_results_keep_the_files_order_across_batches(asked, tmp_path, monkeypatc
     assert (summary["answers"], summary["questions"], summary["pass_at_k"]) == (9, 3, {"1": 0, "2": 0, "3": 0})
     assert (len(progress), max(progress)) == (5, (9, 9))
     assert [path.name for path in tmp_path.iterdir()] == ["answers"]
+
+
+def test_a_cached_export_reads_only_the_rows_that_it_has_dropped(asked, tmp_path):
+    export = CachedExport(shutil.copytree(asked, tmp_path / "data"), rows_kept=2)
+    first, second, third = sorted(export.places)[:3]
+    read = [export.rows([key]) for key in (first, second, first, third)]
+    shutil.rmtree(export.folder)
+    assert export.rows([first, third]) == read[0] | read[3]
+    with pytest.raises(FileNotFoundError):
+        export.rows([second])
 
 
 def test_a_file_is_never_held_in_memory(asked, tmp_path, monkeypatch):

@@ -43,7 +43,7 @@ def serve(
     from contextlib import closing
 
     from warpmill.compiler.sandbox.entry import require_sandbox
-    from warpmill.scoring.export import Export
+    from warpmill.scoring.export import CachedExport
     from warpmill.scoring.questions import Rules
     from warpmill.scoring.server.queue import ScoringQueue
     from warpmill.scoring.server.running import Server, listen, read_token
@@ -55,7 +55,7 @@ def serve(
     with listen(host, port, token) as listener:
         if not submit:
             require_sandbox("A server never scores without it; with --submit, the fleet's workers do the scoring")
-        export, hidden = Export(dataset), (dataset, *([token_file] if token_file else []))
+        export, hidden = CachedExport(dataset), (dataset, *([token_file] if token_file else []))
         start_logging(settings.log_json)
         allow_many_files()
         with closing(pool_from(settings, jobs, False, submit, device, no_device, *hidden)) as pool:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -126,3 +127,21 @@ class Export:
                 for key in members.keys() & _family(row):
                     members[key].add(row["id"])
         return {own: len(set().union(*map(members.__getitem__, family)) - {own}) for own, family in families.items()}
+
+
+class CachedExport(Export):
+    """An export that keeps its latest rows, for a server. To read a row again would take its whole row group."""
+
+    def __init__(self, folder: Path, rows_kept: int = 1024) -> None:
+        super().__init__(folder)
+        self._rows_kept, self._lock = rows_kept, threading.Lock()
+        self._latest: dict[Key, Row] = {}
+
+    def rows(self, keys: Collection[Key]) -> dict[Key, Row]:
+        with self._lock:
+            found = {key: self._latest[key] for key in keys if key in self._latest}
+        found |= super().rows([key for key in keys if key not in found])
+        with self._lock:
+            older = [(key, row) for key, row in self._latest.items() if key not in found]
+            self._latest = dict([*older, *found.items()][-self._rows_kept :])
+        return found
