@@ -46,6 +46,7 @@ def check_score(server, question, unrunnable):
     assert [each["verdict"] for each in results] == ["passed", "wrong", "compile_error", "compile_error", "not_run"]
     assert [each["reward"] for each in results if each["verdict"] != "wrong"] == [1, 0, 0, None]
     assert all(each["reason"] and isinstance(each["log"], str) for each in results)
+    assert (results[0]["log"], "out" in results[1]["log"]) == ("", True)
     return results[1]
 
 

@@ -7,17 +7,18 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.commands import read_rows
+from tests.support.commands import processes_marked, read_rows
 from warpmill import Scorer
 from warpmill.compiler.protocol import Gpu
 from warpmill.errors import WarpmillError
 from warpmill.scoring import scorer as scoring
 from warpmill.system.settings import Settings
-from warpmill.system.usage import process_tree
 
 
 def children():
-    return set(process_tree(os.getpid()))
+    """This process's pool processes. Other tests' servers are its children too, and come and go."""
+    found = processes_marked("PATH=").items()
+    return {pid for pid, (command, parent) in found if parent == os.getpid() and "scoring.pool" in command}
 
 
 def test_a_scorer_survives_pickling_and_a_fork(sandbox, asked, monkeypatch):
@@ -40,7 +41,7 @@ def test_a_scorer_survives_pickling_and_a_fork(sandbox, asked, monkeypatch):
         def in_a_fork():
             with copy:
                 assert copy.reward(*columns) == [None]
-                assert len(children()) == 2
+                assert len(children()) == 1
 
         fork = multiprocessing.get_context("fork").Process(target=in_a_fork)
         fork.start()
