@@ -8,7 +8,7 @@ from itertools import repeat
 import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from tests.support.commands import wait_until
+from tests.support.commands import read_rows, wait_until
 from tests.support.serving import Client, reply_on
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.scoring.export import Export
@@ -16,6 +16,7 @@ from warpmill.scoring.pool import LocalPool
 from warpmill.scoring.protocol import Limits
 from warpmill.scoring.questions import Rules
 from warpmill.scoring.server import guard, openenv, running
+from warpmill.scoring.server.episodes import Questions, Reset
 from warpmill.scoring.server.queue import ScoringQueue
 from warpmill.scoring.server.running import Server, listen, read_token
 from warpmill.system.settings import Settings
@@ -155,6 +156,21 @@ def test_a_seed_decides_the_question_that_is_drawn(server):
     drawn = [server.call("/reset", {"seed": seed, "task": "gradient"}).body["observation"] for seed in (0, *range(8))]
     assert drawn[0] == drawn[1]
     assert len({(each["id"], each["target"]) for each in drawn}) > 1
+
+
+def test_no_held_out_or_partly_reached_row_is_drawn(asked, tmp_path):
+    row = next(row for row in read_rows(asked) if (row["kernel_name"], row["target"]) == ("scale_add", "cpu"))
+    changes = {
+        "fair": {},
+        "held out": {"split": "test"},
+        "partial": {"coverage": 0.9},
+        "no code": {"standalone_forward": None},
+    }
+    (tmp_path / "cpu").mkdir()
+    lines = (json.dumps(row | {"id": name, "split": "train"} | changed) for name, changed in changes.items())
+    (tmp_path / "cpu" / "rows.jsonl").write_text("\n".join(lines))
+    questions = Questions(Export(tmp_path))
+    assert {questions.row_for(Reset(seed=seed))["id"] for seed in range(20)} == {"fair"}
 
 
 def test_a_machines_fault_gives_no_reward_and_uses_no_attempt(asked, answer):

@@ -25,7 +25,7 @@ class Reset(BaseModel):
     task: Annotated[str, AfterValidator(prompts.task_named)] = "standalone"
     split: str | None = None
     seed: int | None = Field(None, ge=0)
-    wording: int | None = None
+    wording: int = 0
     attempts: int = Field(3, ge=1, le=100)
     episode_id: str | None = Field(None, max_length=255)
 
@@ -49,6 +49,9 @@ class State(BaseModel):
 
 
 def _can_be_asked(row: Row, task: str) -> bool:
+    """Tell whether the row has a sound answer to the task, and launches that would notice a dropped branch."""
+    if row.get("coverage") is not None and row["coverage"] < 1:
+        return False
     question = Question.of(row, task)
     return question.truth is not None and question.test_case is not None and not question.mismatched
 
@@ -93,11 +96,10 @@ class Episode:
     """It ends when an answer passes, when the attempts are used up, or when the question turns out not to run."""
 
     def __init__(self, row: Row, wanted: Reset) -> None:
-        wording = () if wanted.wording is None else (wanted.wording,)
         self.question = {"id": row["id"], "target": row["target"], "task": wanted.task}
         self.state = State(episode_id=wanted.episode_id or str(uuid4()))
         self.attempts_left = wanted.attempts
-        self._prompt = prompts.prompt(row, wanted.task, *wording)
+        self._prompt = prompts.prompt(row, wanted.task, wanted.wording)
 
     def start(self) -> dict[str, Any]:
         return self._reply(None)
