@@ -1,6 +1,8 @@
 """Preparing an answer's text for the compilers, and having NVRTC decide its `#if`s for the host."""
 
+import ctypes
 import re
+import secrets
 from collections.abc import Callable, Collection
 from itertools import count
 
@@ -11,10 +13,14 @@ _CONTINUED = re.compile(r"\\\n(?:[^\\\n]++|\\\n?)*+")
 # Stands for a line break that a comment held, until the end of its line.
 _OWED_LINE = "\0"
 _OWING = re.compile(f"{_OWED_LINE}.*+")
-_DIRECTIVE = r"^[ \t\f\v]*+(?:#|%:)[ \t\f\v]*+"
-_INCLUDE = re.compile(rf"{_DIRECTIVE}(?:include(?:_next)?|import)\b[ \t]*+[<\"]?+([^>\"\n]*+).*+", re.MULTILINE)
-_CONDITION = re.compile(rf"{_DIRECTIVE}(el)?if(?:n?def)?\b.*+", re.MULTILINE)
-_ANY_CONDITIONAL = re.compile(rf"{_DIRECTIVE}(?:(?:el)?if(?:n?def)?|else|endif)\b")
+DIRECTIVE = r"^[ \t\f\v]*+(?:#|%:)[ \t\f\v]*+"
+_INCLUDE = re.compile(rf"{DIRECTIVE}(?:include(?:_next)?|import)\b[ \t]*+[<\"]?+([^>\"\n]*+).*+", re.MULTILINE)
+_CONDITION = re.compile(rf"{DIRECTIVE}(el)?if(?:n?def)?\b.*+", re.MULTILINE)
+_ANY_CONDITIONAL = re.compile(rf"{DIRECTIVE}(?:(?:el)?if(?:n?def)?|else|endif)\b")
+_LINE = re.compile(r"#line (\d{1,9})\b")
+_EXTERNAL_FUNCTION = re.compile(rb"^\.extern \.func\s++(?:\([^)]*+\)\s*+)?(\w++)", re.MULTILINE)
+# A GPU's driver has these too.
+_ON_THE_DEVICE = ("vprintf", "malloc", "free")
 
 
 def without_includes(code: str, kept: Collection[str] = ()) -> str:
@@ -36,21 +42,32 @@ def kernels_in(binary: bytes) -> set[str]:
 
 def compiled_for_device(code: str, compile_: Callable[[str], bytes]) -> tuple[bytes, str]:
     """Compile CUDA. Return the binary, and the code with each `#if` decided as NVRTC decided it, for the host."""
-    binary = compile_(_with_marked_branches(code))
+    # The answer cannot guess this name, and so cannot mark a branch that NVRTC did not take.
+    marker = f"branch_{secrets.token_hex(8)}"
+    binary = compile_(_with_marked_branches(code, marker))
+    _refuse_host_functions(binary)
     kernels = kernels_in(binary)
-    taken = (f"warpmill_branch_{number}" in kernels for number in count())
+    taken = (f"{marker}_{number}" in kernels for number in count())
     return binary, _CONDITION.sub(lambda match: f"#{match[1] or ''}if {next(taken):d}", code)
 
 
-def _with_marked_branches(code: str) -> str:
+def _refuse_host_functions(ptx: bytes) -> None:
+    """Refuse calls of the C library. NVRTC leaves them for a linker, which only on the host would find them."""
+    for name in map(bytes.decode, _EXTERNAL_FUNCTION.findall(ptx)):
+        if name not in _ON_THE_DEVICE and hasattr(ctypes.CDLL(None), name):
+            raise ValueError(f"it calls `{name}`, which a GPU does not have")
+
+
+def _with_marked_branches(code: str, marker: str) -> str:
     """Make each `#if` branch that the compiler takes leave an empty kernel in the binary."""
-    lines, branches = code.split("\n"), 0
+    lines, markers, next_line = code.split("\n"), list[str](), 1
     for position, line in enumerate(lines):
+        next_line = int(renumbered[1]) if (renumbered := _LINE.match(line)) else next_line + 1
         if _CONDITION.match(line):
-            lines[position] += f"\n#define WARPMILL_BRANCH_{branches}"
-            branches += 1
+            markers.append(f"{marker}_{len(markers)}")
+            lines[position] += f"\n#define took_{markers[-1]}"
         # Also where a branch that was skipped has ended.
         if _ANY_CONDITIONAL.match(line):
-            lines[position] += f"\n#line {position + 2}"
-    mark = '\n#ifdef WARPMILL_BRANCH_{0}\nextern "C" __global__ void warpmill_branch_{0}() {{}}\n#endif'
-    return "\n".join(lines) + "".join(map(mark.format, range(branches)))
+            lines[position] += f"\n#line {next_line}"
+    mark = '\n#ifdef took_{0}\nextern "C" __global__ void {0}() {{}}\n#endif'
+    return "\n".join(lines) + "".join(map(mark.format, markers))

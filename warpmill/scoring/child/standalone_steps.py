@@ -9,6 +9,7 @@ from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.protocol import Build
 from warpmill.compiler.standalone import Standalone
 from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX, Backend
+from warpmill.scoring.child.fence import fenced
 from warpmill.scoring.child.preprocessing import compiled_for_device, kernels_in, without_includes
 from warpmill.scoring.protocol import Report, Run, RunStandalone
 
@@ -45,7 +46,8 @@ def run_on_host(step: RunStandalone, toolchain: Toolchain, report: Report) -> It
         unit = bundle([replace(step.text, parts=parts | {"answer": answer})], backend, library=True)
         return toolchain.compile(unit, Build(backend=backend, arch=toolset.arch, standalone=True))
 
-    answer, for_gpu = parts["answer"], toolset.target.for_gpu
+    types = (each.type for function in step.text.functions.values() for each in function.parameters)
+    answer, for_gpu = fenced(parts["answer"], types), toolset.target.for_gpu
     if for_gpu:
         device = GPU if toolset.for_card else PTX
         binary, answer = compiled_for_device(answer, lambda marked: compiled(marked, device).read_bytes())

@@ -14,6 +14,7 @@ from warpmill.compiler.ir import Interface, block_dim, interfaces, needs_whole_b
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
 from warpmill.scoring.child import standalone_steps
+from warpmill.scoring.child.fence import fenced
 from warpmill.scoring.child.guard.running import generate_guarded
 from warpmill.scoring.child.preprocessing import compiled_for_device, kernels_in, without_includes
 from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, RunStandalone, Step, Translate
@@ -45,7 +46,7 @@ def _translate(step: Translate, toolchain: Toolchain, report: Report) -> Iterato
 
 
 def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Iterator[None]:
-    target, code = step.toolset.target, without_includes(step.kernel.ir.text, kept=header_names())
+    target, code = step.toolset.target, fenced(without_includes(step.kernel.ir.text, kept=header_names()))
     if target.for_gpu:
         code = _compile_with_nvrtc(step, code, toolchain, report)
         yield

@@ -21,8 +21,8 @@ struct dim3 {
 
 static dim3 blockDim, gridDim;
 static uint3 blockIdx;
-// Not a variable, since any barrier resumes another thread.
-#define threadIdx (::uint3 { ::warpmill::thread_in_block(), 0, 0 })
+// Not a variable, since any barrier resumes another thread. It does not name the namespace, which answers may not.
+#define threadIdx (::uint3 { ::warpmill_thread_in_block(), 0, 0 })
 
 namespace warpmill {
 
@@ -33,7 +33,7 @@ static bool in_order;
 // The running thread, if threads are called one after another and are not fibers.
 static unsigned called_thread;
 
-inline unsigned thread_in_block()
+inline unsigned warpmill_thread_in_block()
 {
     unsigned turn = called_thread + wp_cpu_get_thread_idx();
     return reversed ? blockDim.x - 1 - turn : turn;
@@ -55,6 +55,8 @@ template <class Thread> void run_grid(unsigned blocks, unsigned threads, Thread 
 }
 
 }
+
+using warpmill::warpmill_thread_in_block;
 
 #ifdef WP_TILE_BLOCK_DIM
 // On a GPU each thread sets up its own part of the tiles' storage. The host's constructor would reset all parts.

@@ -74,7 +74,8 @@ _METHODS = {"int.bit_length", "str.replace", "dict.get", "dict.items", "dict.key
 # Warp's other built-in functions take addresses or indices, which nothing checks when Python calls them.
 _BUILTIN_GROUPS = {"Scalar Math", "Vector Math", "Quaternion Math", "Transformations", "Spatial Math", "Operators"}
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-_ITERATORS = (range, enumerate, zip, reversed, types.GeneratorType, type(reversed([])), type(reversed(range(0))))
+_REVERSED = (reversed, type(reversed([0])), type(reversed(range(0))))
+_ITERATORS: tuple[type, ...] = (range, enumerate, zip, types.GeneratorType, *_REVERSED)
 _VIEWS = (collections.abc.KeysView, collections.abc.ValuesView, collections.abc.ItemsView)
 _DECLARED = (wp.Function, wp.Kernel, GRADIENT_FUNCTION)
 _HARMLESS = (*_NUMBERS, *_ITERATORS, *_VIEWS, *_DECLARED, np.finfo, np.iinfo, enum.auto, typing.TypeVar)
