@@ -6,10 +6,9 @@ The dataset's own answer is the yardstick. No answer is blamed for a failure, a 
 import re
 import signal
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from warpmill.compiler.launch import Trace
 from warpmill.compiler.protocol import MachineError
 from warpmill.compiler.standalone import first_error
 from warpmill.records.states import Verdict
@@ -17,7 +16,7 @@ from warpmill.reference.case import Arrays
 from warpmill.scoring import logs, parallelism
 from warpmill.scoring.precision import imprecision, is_in_float64
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
-from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Question, Rules, Score
+from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Question, Rules, Score
 from warpmill.scoring.rewards import NOTHING_ACHIEVED, partial_reward
 from warpmill.scoring.runner import Runner
 from warpmill.scoring.standalone import programs_of
@@ -72,8 +71,9 @@ class Judge:
         else:
             report = self._own if code == self._question.truth else self._run(code)
         score = self._score_compiled(code, report) if report.compiled else self._score_uncompiled(code, report)
-        unscored = "" if score.verdict is Verdict.PASSED else self._why_unscored()
-        if unscored and (report.compiled or (self._trials and not self._own.compiled)):
+        # Whether a question counts never depends on the answer, or the wrong ones could leave a pass rate.
+        unscored, has_failed = self._why_unscored(), score.verdict is not Verdict.PASSED
+        if unscored and has_failed and (report.compiled or (self._trials and not self._own.compiled)):
             score = Score(Verdict.NOT_RUN, unscored)
         return replace(score, compiled=report.compiled, scored=not (unscored or self._missed))
 
@@ -93,15 +93,12 @@ class Judge:
 
     @cached_property
     def _own(self) -> Report:
-        """The report on the dataset's own answer, which is run only once there is something to excuse."""
+        """The report on the dataset's own answer."""
         report = self._run(self._question.truth or "")
         # Caching such a report would excuse every later answer.
         if report.ending in (SANDBOX_LOST, _KILLED):
             raise MachineError("the sandbox was killed with the dataset's own answer; is the machine short of memory?")
         return report
-
-    def _own_trace(self, position: int) -> Trace | None:
-        return self._own.runs[position].trace if position < len(self._own.runs) else None
 
     def _results(self, report: Report, position: int) -> Arrays | None:
         return self._trials[position].results(report.runs[position]) if position < len(report.runs) else None
@@ -151,7 +148,7 @@ class Judge:
         broken = stuck or self._check_rules(report)
         fault = stuck or self._check_numbers(report) or self._check_finished(report) or broken
         if fault is None:
-            if self._missed and code != self._question.truth:
+            if self._missed and not Answer(self._question, code).is_exact:
                 return Score(
                     Verdict.NOT_RUN, f"it matches, but the launches miss a part of the kernel ({self._missed})"
                 )
@@ -208,8 +205,9 @@ class Judge:
         return None
 
     def _check_threads(self, report: Report, position: int) -> _Fault | None:
-        trial, own_trace = self._trials[position], partial(self._own_trace, position)
-        if (trace := report.runs[position].trace) is None:
+        trial, trace = self._trials[position], report.runs[position].trace
+        own_trace = self._own.runs[position].trace if position < len(self._own.runs) else None
+        if trace is None or own_trace is None:
             return None
         if reason := parallelism.serial_work(trial, trace, own_trace):
             return _Fault(Verdict.WRONG, reason, position)
@@ -222,13 +220,10 @@ class Judge:
 
     def _check_precision(self, report: Report, position: int) -> _Fault | None:
         trial = self._trials[position]
-        if not is_in_float64(trial) or trial.difference(report.runs[position]):
+        if not is_in_float64(trial) or position not in self._fair or trial.difference(report.runs[position]):
             return None
-        results = self._results(report, position) or {}
-        # The first comparison is the stricter one, and may spare the run of the dataset's own answer.
-        if not imprecision(trial, results, None) or position not in self._fair:
-            return None
-        if not (mismatch := imprecision(trial, results, self._results(self._own, position))):
+        results, own = self._results(report, position), self._results(self._own, position)
+        if not (results and own and (mismatch := imprecision(trial, results, own))):
             return None
         return _Fault(Verdict.WRONG, f"it is less precise than float64: on {trial.label}, {mismatch}", position)
 

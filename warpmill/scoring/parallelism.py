@@ -3,35 +3,27 @@
 No answer is blamed for a race or a busy thread that the dataset's own answer has too.
 """
 
-from collections.abc import Callable
-
 from warpmill.compiler.launch import SHARED_MEMORY, Trace
 from warpmill.scoring.trials import Trial
 
 # A thread may do this many times its share of the work. A launch with fewer threads than the second is not checked.
 _MOST_SHARES, _FEWEST_THREADS = 16, 8
-# Gives the trace of the dataset's own answer on the same trial. That may have to be run first.
-OwnTrace = Callable[[], Trace | None]
 
 
-def race(trial: Trial, trace: Trace, own_trace: OwnTrace) -> str | None:
-    own = own_trace() if trace.races else None
-    if own is None or not (races := set(trace.races) - set(own.races)):
+def race(trial: Trial, trace: Trace, own: Trace) -> str | None:
+    if not (races := set(trace.races) - set(own.races)):
         return None
     buffer = max(races)
     where = "shared memory" if buffer == SHARED_MEMORY else trial.marshal.name_of(buffer)
     return f"its threads race on {where}: one stores where another loads or stores, without an atomic or a barrier"
 
 
-def serial_work(trial: Trial, trace: Trace, own_trace: OwnTrace) -> str | None:
+def serial_work(trial: Trial, trace: Trace, own: Trace) -> str | None:
     threads = trial.threads
-    if threads < _FEWEST_THREADS:
-        return None
     factor = min(_MOST_SHARES, threads / 2)
     # The second test catches a launch in which every thread does all the work.
-    suspect = trace.busiest > factor * trace.accesses / threads or trace.busiest >= threads
-    own = own_trace() if suspect else None
-    if own is None or trace.busiest <= factor * max(1, own.busiest):
+    is_uneven = trace.busiest > factor * trace.accesses / threads or trace.busiest >= threads
+    if threads < _FEWEST_THREADS or not is_uneven or trace.busiest <= factor * max(1, own.busiest):
         return None
     return (
         f"it is not parallel: one of {threads:,} threads loads and stores {trace.busiest:,} words, "

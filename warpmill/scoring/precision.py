@@ -26,16 +26,16 @@ def is_in_float64(trial: Trial) -> bool:
     return case.rtol == TOLERANCES[52].rtol and case.kind != EDGES and not case.unordered
 
 
-def _narrowed(trial: Trial, own: Arrays | None) -> Case:
+def _narrowed(trial: Trial, own: Arrays) -> Case:
     case, section = trial.case, "expected_grads" if trial.is_backward else "expected"
     wanted, atols = getattr(case, section), {}
     for path, atol in case.atols[section].items():
-        own_error = np.nan_to_num(np.abs(own[path] - wanted[path])) if own else 0.0
+        own_error = np.nan_to_num(np.abs(own[path] - wanted[path]))
         atols[path] = np.where(atol < UNCHECKED, _SHARE_OF_TOLERANCE * atol + _TIMES_OWN_ERROR * own_error, atol)
     return replace(case, rtol=_SHARE_OF_TOLERANCE * case.rtol, atols={**case.atols, section: atols})
 
 
-def imprecision(trial: Trial, results: Arrays, own: Arrays | None) -> Mismatch | None:
+def imprecision(trial: Trial, results: Arrays, own: Arrays) -> Mismatch | None:
     """Return a number of an array that has too few right digits. `own` has the results of the dataset's answer."""
     with np.errstate(all="ignore"):
         case = _narrowed(trial, own)

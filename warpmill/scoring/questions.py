@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from warpmill import prompts
 from warpmill.compiler.ir import Ir, interfaces
 from warpmill.records.states import Verdict
+from warpmill.scoring.replies.code import same_code
 from warpmill.standalone.signature import function_name, read_signature
 
 MAX_ANSWER_CHARACTERS = 2_000_000
@@ -94,6 +95,15 @@ class Answer(NamedTuple):
     question: Question
     # The code that was extracted from the model's completion.
     code: str
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is the dataset's own answer, ignoring comments and layout."""
+        question, ir = self.question, self.question.ir
+        forms = [question.truth, ir.prelude + ir.forward if question.task == "forward" else None]
+        return len(self.code) <= MAX_ANSWER_CHARACTERS and any(
+            form and same_code(self.code, form, question.in_python) for form in forms
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

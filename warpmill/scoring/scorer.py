@@ -17,7 +17,7 @@ from warpmill.scoring.pool import ClosedError, LocalPool
 from warpmill.scoring.predictions import Prediction, predictions_of
 from warpmill.scoring.protocol import Limits
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Key, Question, Row, Rules, Score
-from warpmill.scoring.replies.code import extract_code, same_code
+from warpmill.scoring.replies.code import extract_code
 from warpmill.system.settings import Settings, load_settings
 from warpmill.system.usage import cores
 
@@ -200,14 +200,6 @@ def open_pool(
     return LocalPool(limits, cards[rank % len(cards)] if cards else None, jobs or max(1, cores() // ranks))
 
 
-def _is_exact(answer: Answer) -> bool:
-    question, code = answer
-    forms = [question.truth, question.ir.prelude + question.ir.forward if question.task == "forward" else None]
-    return len(code) <= MAX_ANSWER_CHARACTERS and any(
-        form and same_code(code, form, question.in_python) for form in forms
-    )
-
-
 def score_all(
     pool: Pool, predictions: Sequence[Prediction], rows: Mapping[Key, Row], rules: Rules, on_progress: Progress
 ) -> list[Score]:
@@ -221,7 +213,7 @@ def score_all(
         answers.append(Answer(question, code))
     distinct = list(dict.fromkeys(answers))
     scores = pool.score(distinct, rules, lambda done: on_progress(done, len(distinct))) if distinct else {}
-    scores = {answer: replace(score, exact=_is_exact(answer)) for answer, score in scores.items()}
+    scores = {answer: replace(score, exact=answer.is_exact) for answer, score in scores.items()}
     return [scores[answer] for answer in answers]
 
 

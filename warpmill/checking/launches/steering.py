@@ -100,7 +100,7 @@ class Steering:
 
     def _run(self, trials: Arrays) -> _Run:
         memory = run_like(self._module, self._base.launch, trials, self._mode)
-        valid = ~faulty_threads(self._module, memory, self._base).any(axis=1)
+        valid = np.asarray(~faulty_threads(self._module, memory, self._base).any(axis=1))
         return _Run(trials, memory, memory.lanes.gaps or {}, valid)
 
     def _run_known(self) -> _Run:
@@ -182,7 +182,7 @@ class Steering:
         if gap is None:
             return np.zeros(len(steps))
         distances = gap.distance[point.thread :: self._threads]
-        return np.nan_to_num((distances[1:] - distances[0]) / steps, posinf=0.0, neginf=0.0)
+        return np.asarray(np.nan_to_num((distances[1:] - distances[0]) / steps, posinf=0.0, neginf=0.0))
 
     def _steps(self, aim: Aim, point: _Point) -> Iterator[Data]:
         """Yield new values for the thread's numbers: with all floats moved together, and then each number alone."""
