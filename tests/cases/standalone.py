@@ -78,6 +78,14 @@ def first_above(x: wp.array2d[float], i: int, limit: float):
 
 
 @wp.func
+def first_positive_of(x: wp.array2d[float], i: int, backup: float):
+    for j in range(x.shape[1]):
+        if x[i, j] > 0.0:
+            return x[i, j] * backup
+    return backup
+
+
+@wp.func
 def decay(value: float, rate: float):
     value = value * wp.exp(-rate)
     value *= value
@@ -320,6 +328,12 @@ def returns_from_loops(x: wp.array2d[float], limit: wp.array[float], out: wp.arr
         if x[i, j] < -0.7:
             return
     out[i] = first_above(x, i, limit[i])
+
+
+@wp.kernel
+def first_positive(x: wp.array2d[float], backup: wp.array[float], out: wp.array[float]):
+    i = wp.tid()
+    out[i] = first_positive_of(x, i, backup[i])
 
 
 @wp.kernel

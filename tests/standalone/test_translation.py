@@ -55,8 +55,7 @@ PULL_GRADIENT = """\
 
     float d_energy = energy_grad[world * energy_shape1 + i];
     energy_grad[world * energy_shape1 + i] = 0.0f;
-    vec3 d_offset = 2.0f * STIFFNESS * k * d_energy * offset;
-    atomicAdd(&x_grad[world * x_shape1 + i], d_offset);
+    x_grad[world * x_shape1 + i] += 2.0f * STIFFNESS * k * d_energy * offset;
 }
 """
 
@@ -114,6 +113,7 @@ def test_a_kernel_and_its_gradient_read_as_if_written_by_hand():
         ("y[i] += x[-1]", "atomicAdd(&y[i], x[x_shape0 - 1]);"),
         ("y[i] = x[i - 1]", "y[i] = x[wrap(i - 1, x_shape0)];"),
         ("y[i] = x[i - 1] if i > 0 else 0.0", "y[i] = i > 0 ? x[i - 1] : 0.0f;"),
+        ("y[i] = x[(i - 1 + x.shape[0]) % x.shape[0]]", "y[i] = x[(i - 1 + x_shape0) % x_shape0];"),
         ("y[i] = x[x.shape[0] - 1 - i]", "y[i] = x[x_shape0 - 1 - i];"),
     ],
 )
@@ -132,6 +132,40 @@ def test_caution_wraps_the_callers_indices_and_guards_infinite_slopes():
 
 
 @pytest.mark.fast
+@pytest.mark.parametrize(
+    ("value", "is_shared"),
+    [
+        ("x[i]", False),
+        ("x[2 * i] * x[2 * i + 1]", False),
+        ("m[i, index[i]] * m[i][0]", False),
+        ("m[index[i], i]", False),
+        ("cell(x, i)", False),
+        ("x[0]", True),
+        ("x[index[i]]", True),
+        ("x[i] * x[i + 1]", True),
+        ("x[i] * x[2 * i]", True),
+        ("x[2 * i] * x[2 * i + 2]", True),
+        ("x[i * m.shape[1] + index[i]]", True),
+        ("m[i, 0] * m[0, i]", True),
+        ("cell(x, i) * cell(x, 0)", True),
+        ("cell(x, i) * cell(m[0], i) * m[i, 0]", True),
+    ],
+)
+def test_a_gradient_is_added_atomically_unless_its_thread_owns_the_cell(value, is_shared):
+    helper = "@wp.func\ndef cell(a: wp.array[float], k: int):\n    return a[k]"
+    source = kernel_source(f"index: wp.array[int], m: wp.array2d[float], {FLOATS}", f"y[i] = {value}", before=helper)
+    plain_additions = re.findall(r"_grad\[.*\] \+=", backward := translated(source).code.backward)
+    assert ("atomicAdd" in backward, not plain_additions) == (is_shared, is_shared)
+
+
+@pytest.mark.fast
+def test_the_last_caution_takes_arrays_to_overlap():
+    caution = PLAIN.raised(forward_passed=True).raised(forward_passed=True)
+    assert "atomicAdd(&x_grad[" in translate(Module(PULL), CUDA, backward=True, caution=caution).code.backward
+    assert caution.raised(forward_passed=True) is None
+
+
+@pytest.mark.fast
 def test_a_loop_runs_forward_again_unless_its_order_matters():
     summed, recorded, recomputed = (
         translated(name).code.backward for name in ("sum_until", "iteration_of_fixed_length", "product_of_any_length")
@@ -139,6 +173,9 @@ def test_a_loop_runs_forward_again_unless_its_order_matters():
     assert "while (k < x_shape1)" in summed and "--" not in summed
     assert "float a_at[20];" in recorded and "Recompute" not in recorded
     assert "// Recompute product" in recomputed
+    assert recorded.count("for (") == 2
+    searched = translated("first_positive").code.backward
+    assert searched.count("break;") == 2 and not re.search("--|stopped", searched)
 
 
 @pytest.mark.fast
@@ -178,4 +215,5 @@ def test_generated_kernels_translate_alike_in_every_process_and_without_warps_di
 def test_the_manuals_first_example_is_what_the_translator_writes(page):
     text = (Path(__file__).parents[2] / page).read_text()
     python, cpp = (re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1] for language in ("python", "cpp"))
-    assert translated(f"import warp as wp\n{python}").code.forward in cpp
+    code = translated(f"import warp as wp\n{python}").code
+    assert code.forward in cpp and ("_backward" not in cpp or code.backward in cpp)

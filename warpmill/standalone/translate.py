@@ -6,7 +6,7 @@ from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import Target
 from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import UntranslatableError
-from warpmill.standalone.gradient.functions import differentiate
+from warpmill.standalone.gradient.functions import Atomics, differentiate
 from warpmill.standalone.passes.integers import Wrapping
 from warpmill.standalone.reading.author import AuthorSource
 from warpmill.standalone.tiles.source import NO_GRADIENT, TileSource
@@ -21,11 +21,15 @@ class Caution:
     wrapping: Wrapping = Wrapping.UNTESTED
     # Whether a gradient of zero skips a slope that may be infinite.
     guards_zeros: bool = False
+    # Whether arrays may overlap, so that no thread has a cell to itself.
+    may_overlap: bool = False
 
     def raised(self, forward_passed: bool) -> "Caution | None":
         """Return the next one to try, or None if no other could mend the text that failed."""
+        if forward_passed and not self.guards_zeros:
+            return replace(self, guards_zeros=True)
         if forward_passed:
-            return None if self.guards_zeros else replace(self, guards_zeros=True)
+            return None if self.may_overlap else replace(self, may_overlap=True)
         return None if self.wrapping is Wrapping.UNPROVED else replace(self, wrapping=Wrapping(self.wrapping + 1))
 
 
@@ -60,7 +64,9 @@ def translate(module: Module, target: Target, *, backward: bool, caution: Cautio
     try:
         if backward and module.uses_tiles:
             raise UntranslatableError(NO_GRADIENT)
-        gradient = differentiate(kernel, thread, caution.guards_zeros) if backward else None
+        on_a_gpu = Atomics.EVERYWHERE if caution.may_overlap else Atomics.WHERE_SHARED
+        atomics = on_a_gpu if target.for_gpu else Atomics.NOWHERE
+        gradient = differentiate(kernel, thread, caution.guards_zeros, atomics) if backward else None
     except UntranslatableError as error:
         no_backward = str(error)
     forward = entry_point(kernel, thread, target)

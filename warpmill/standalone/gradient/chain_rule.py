@@ -8,19 +8,29 @@ from typing import NamedTuple
 
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.gradient.activity import closed_form
-from warpmill.standalone.gradient.algebra import factors_of, minus, over, part_of, product, simplified, times, total
+from warpmill.standalone.gradient.algebra import (
+    builtin,
+    cast_to,
+    factors_of,
+    minus,
+    over,
+    part_of,
+    product,
+    simplified,
+    times,
+    total,
+)
+from warpmill.standalone.gradient.kinds import gradient_name
 from warpmill.standalone.gradient.sweep import Sweep
 from warpmill.standalone.reading.library import library_call
 from warpmill.standalone.tree.building import (
     binary,
     call,
     choice,
-    field,
-    integer,
     is_zero,
-    item,
     literal,
     logical_not,
+    parts_of,
     zero,
 )
 from warpmill.standalone.tree.nodes import (
@@ -42,7 +52,7 @@ from warpmill.standalone.tree.rewriting import substituted
 from warpmill.standalone.tree.statements import Assign, Evaluate
 from warpmill.standalone.tree.storage import cell_of
 from warpmill.standalone.tree.temporaries import name_of
-from warpmill.standalone.tree.types import Struct, is_scalar, members, tensor
+from warpmill.standalone.tree.types import Struct, is_scalar, tensor
 
 _MOST_FACTORS = 3
 
@@ -83,12 +93,12 @@ def is_place(value: Expr) -> bool:
 def _inner(a: Expr, b: Expr) -> Expr:
     """Multiply two values of one type number by number, and sum the products."""
     kind = tensor(a.type).kind
-    return times(a, b) if kind == "scalar" else library_call("ddot" if kind == "mat" else "dot", a, b)
+    return times(a, b) if kind == "scalar" else builtin("ddot" if kind == "mat" else "dot", a, b)
 
 
 def _of_product(a: Expr, b: Expr, seed: Expr) -> Iterator[Callable[[], Expr]]:
     def transposed(matrix: Expr) -> Expr:
-        return library_call("transpose", matrix)
+        return builtin("transpose", matrix)
 
     match tensor(a.type).kind, tensor(b.type).kind:
         case "scalar", _:
@@ -96,14 +106,14 @@ def _of_product(a: Expr, b: Expr, seed: Expr) -> Iterator[Callable[[], Expr]]:
         case _, "scalar":
             yield from (lambda: times(b, seed), lambda: _inner(seed, a))
         case "mat", "vec":
-            yield from (lambda: library_call("outer", seed, b), lambda: times(transposed(a), seed))
+            yield from (lambda: builtin("outer", seed, b), lambda: times(transposed(a), seed))
         case "vec", "mat":
-            yield from (lambda: times(b, seed), lambda: library_call("outer", a, seed))
+            yield from (lambda: times(b, seed), lambda: builtin("outer", a, seed))
         case "mat", "mat":
             yield from (lambda: times(seed, transposed(b)), lambda: times(transposed(a), seed))
         case "quat", "quat":
-            yield lambda: times(seed, library_call("quat_inverse", b))
-            yield lambda: times(library_call("quat_inverse", a), seed)
+            yield lambda: times(seed, builtin("quat_inverse", b))
+            yield lambda: times(builtin("quat_inverse", a), seed)
 
 
 def _of_quotient(a: Expr, b: Expr, result: Expr, seed: Expr) -> Iterator[Callable[[], Expr]]:
@@ -139,7 +149,7 @@ class ChainRule:
     def _shared(self, value: Expr, seed: Expr, operands: Iterable[Expr] = ()) -> Expr:
         """Name a gradient that several operands need."""
         several = sum(map(self._sweep.activity.is_active, operands or value.args)) > 1
-        return self._sweep.reusable(seed, f"d_{name_of(value)}") if several else seed
+        return self._sweep.reusable(seed, gradient_name(value)) if several else seed
 
     def _is_short_product(self, value: Expr) -> bool:
         """Tell whether each factor's gradient may be written as the product of all the others."""
@@ -159,10 +169,10 @@ class ChainRule:
             case Operation():
                 self._operation(value, self._shared(value, seed), result)
             case Cast(args=(inner,)):
-                self.propagate(inner, seed if inner.type == seed.type else Cast(inner.type, (seed,)))
+                self.propagate(inner, cast_to(inner.type, seed))
             case Construct(args=parts):
                 seed = self._shared(value, seed)
-                for part, selection in zip(parts, _parts_of(seed), strict=True):
+                for part, selection in zip(parts, parts_of(seed), strict=True):
                     self.propagate(part, part_of(selection))
             case Field(args=(owner, *_)) | Item(args=(owner, *_)):
                 self.propagate(owner, self._spread(value, seed))
@@ -196,10 +206,10 @@ class ChainRule:
     def _spread(self, selection: Expr, seed: Expr) -> Expr:
         """Return the gradient of a whole value, of which only this field or item was used."""
         whole = selection.args[0]
-        is_short = not isinstance(whole.type, Struct) and len(parts := _parts_of(whole)) <= 4
+        is_short = not isinstance(whole.type, Struct) and len(parts := parts_of(whole)) <= 4
         if is_short and selection in parts:
             return Construct(whole.type, tuple(seed if part == selection else zero(part.type) for part in parts))
-        spread = self._sweep.named(zero(whole.type), f"d_{name_of(whole)}")
+        spread = self._sweep.named(zero(whole.type), gradient_name(whole))
         self._sweep.emit(Assign(selection.with_args((spread, *selection.args[1:])), seed))
         return spread
 
@@ -233,11 +243,12 @@ class ChainRule:
         for stand_in, position in zip(known.seeds, positions or [None], strict=True):
             seed = seeds.get(position) or zero(stand_in.type)
             uses = sum(formula.nodes.count(stand_in) for formula in dict(formulas).values())
-            given[stand_in] = self._sweep.reusable(seed, f"d_{name_of(value)}") if uses > 1 else seed
+            given[stand_in] = self._sweep.reusable(seed, gradient_name(value)) if uses > 1 else seed
         terms: dict[Expr, list[Expr]] = {}
         for arg, formula in formulas:
             terms.setdefault(arg, []).append(simplified(substituted(formula, given), list(given.values())))
-        for arg, own in terms.items():
+        # A variable comes last, since it may be the one whose old gradient the others need.
+        for arg, own in sorted(terms.items(), key=lambda pair: root_variable(pair[0]) is not None):
             self.propagate(arg, total(own))
 
     def _backward_call(self, value: Call, backward: Backward, seeds: dict[int | None, Expr]) -> None:
@@ -255,7 +266,7 @@ class ChainRule:
                 args.append(sweep.initialized(arg))
             else:
                 args.append(
-                    sweep.named(zero(arg.type), f"d_{name_of(arg)}" if sweep.activity.is_active(arg) else "unused")
+                    sweep.named(zero(arg.type), gradient_name(arg) if sweep.activity.is_active(arg) else "unused")
                 )
                 later.append((arg, args[-1]))
         if backward.returns is not None:
@@ -264,13 +275,3 @@ class ChainRule:
             sweep.emit(Evaluate(call(backward.function, *args)))
         for arg, gradient in later:
             self.propagate(arg, gradient)
-
-
-def _parts_of(whole: Expr) -> list[Expr]:
-    """Select each of the parts that a value's constructor takes."""
-    if isinstance(whole.type, Struct):
-        return [field(whole, name) for name, _ in members(whole.type)]
-    type_ = tensor(whole.type)
-    if type_.kind == "transform":
-        return [field(whole, name) for name in "pq"]
-    return [item(whole, integer(n)) for n in range(type_.shape[0])]

@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.gradient.activity import Activity, active_parameters
 from warpmill.standalone.gradient.chain_rule import Backward, ChainRule, Role, Taken
 from warpmill.standalone.gradient.exits import with_exits_last, without_returns_in_loops
+from warpmill.standalone.gradient.ownership import Ownership
 from warpmill.standalone.gradient.replay import Replayer
+from warpmill.standalone.gradient.simplifying import simplified_body
 from warpmill.standalone.gradient.statements import Reverser
 from warpmill.standalone.gradient.sweep import ArrayGradients, Sweep
-from warpmill.standalone.passes.accumulations import join_accumulations
-from warpmill.standalone.passes.control import tidy_branches, use_updates
-from warpmill.standalone.passes.inlining import inline_temporaries
-from warpmill.standalone.passes.liveness import without_dead_code
-from warpmill.standalone.passes.repeats import name_repeats
-from warpmill.standalone.passes.versions import merge_versions
 from warpmill.standalone.tree.building import zero
 from warpmill.standalone.tree.nodes import (
     Block,
@@ -38,14 +36,22 @@ from warpmill.standalone.tree.storage import accesses_of
 from warpmill.standalone.tree.types import VOID, Buffer, has_floats, points_to_floats
 
 
+class Atomics(Enum):
+    """Where a gradient is added to an array atomically."""
+
+    NOWHERE = auto()
+    WHERE_SHARED = auto()
+    EVERYWHERE = auto()
+
+
 class Gradient(NamedTuple):
     kernel: Function
     # Why no backward kernel may be able to give the gradient. Only the check can tell whether that is so.
     doubt: str | None
 
 
-def differentiate(kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool) -> Gradient:
-    differentiator = _Differentiator(kernel, thread, guards_zeros)
+def differentiate(kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool, atomics: Atomics) -> Gradient:
+    differentiator = _Differentiator(kernel, thread, guards_zeros, atomics)
     backward = differentiator.backward_of(kernel).function
     for function in _reached(backward):
         for node in nodes_of(function.body):
@@ -88,34 +94,6 @@ def _prepared(body: Block, arrays: ArrayGradients) -> Block:
     return with_exits_last(without_returns_in_loops(map_statements(body, changed)))
 
 
-def _simplified(body: Block, params: tuple[Variable, ...], fixed: frozenset[Variable], sweep: Sweep) -> Block:
-    def cleaned(block: Block) -> Block:
-        return inline_temporaries(without_dead_code(block, params, lambda _: True), params, with_copies=True)
-
-    array_gradients = set(sweep.arrays.variables.values())
-    gradients = array_gradients | set(sweep.adjoints.values())
-
-    def is_stable(value: Expr) -> bool:
-        return not any((variable.version_of or variable) in array_gradients for variable in value.variables)
-
-    body = cleaned(name_repeats(tidy_branches(cleaned(join_accumulations(cleaned(body))), None), is_stable))
-    return _in_paragraphs(use_updates(tidy_branches(merge_versions(body, params, fixed), Return())), gradients)
-
-
-def _in_paragraphs(body: Block, gradients: set[Variable]) -> Block:
-    """Put a blank line between the recomputed values and the gradients, and around each longer branch or loop."""
-    spaced: list[Statement] = []
-    was_reversing = False
-    for previous, statement in zip((None, *body), body, strict=False):
-        is_reversing = was_reversing or not gradients.isdisjoint(statement.variables)
-        is_long = any(each and len(each.statements) > 2 for each in (previous, statement))
-        if previous and (is_long or is_reversing != was_reversing):
-            spaced.append(Comment())
-        spaced.append(statement)
-        was_reversing = is_reversing
-    return tuple(spaced)
-
-
 def _used(takes: dict[Variable, Taken], body: Block) -> dict[Variable, Taken]:
     """Keep the parameters that a backward function's body mentions."""
     mentioned = variables_of(body)
@@ -123,8 +101,9 @@ def _used(takes: dict[Variable, Taken], body: Block) -> dict[Variable, Taken]:
 
 
 class _Differentiator:
-    def __init__(self, kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool) -> None:
+    def __init__(self, kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool, atomics: Atomics) -> None:
         self._kernel, self._thread, self._guards_zeros = kernel, thread, guards_zeros
+        self._atomics, self._ownership = atomics, Ownership(kernel, thread) if atomics is Atomics.WHERE_SHARED else None
         self._active, self._replayer = active_parameters(kernel), Replayer()
         self._made: dict[Function, Backward] = {}
         # The helpers whose gradient the author wrote.
@@ -140,10 +119,13 @@ class _Differentiator:
                 self._made[function] = self._derived(function)
         return self._made[function]
 
+    def _is_own(self, function: Function, place: Expr) -> bool:
+        return self._ownership.is_own(function, place) if self._ownership else self._atomics is Atomics.NOWHERE
+
     def _derived(self, function: Function) -> Backward:
         arrays, active = ArrayGradients(), self._active[function]
         body = _prepared(function.body, arrays)
-        sweep, takes = Sweep(Activity(body, active), arrays), dict[Variable, Taken]()
+        sweep, takes = Sweep(Activity(body, active), arrays, partial(self._is_own, function)), dict[Variable, Taken]()
         versions = self._take_values(function, arrays, takes)
         seed = Variable(function.result, name="d_result") if has_floats(function.result) else None
         if seed:
@@ -168,7 +150,7 @@ class _Differentiator:
                 sweep.emit(Return(sweep.adjoint(returned) if returned in sweep.seeded else zero(returned.type)))
 
         fixed = frozenset((*takes, *self._thread) if function is self._kernel else ())
-        simple = _simplified(tuple(code), tuple(takes), fixed, sweep)
+        simple = simplified_body(tuple(code), tuple(takes), fixed, function, sweep)
         used = _used(takes, simple)
         backward = Function(
             f"{function.name}_backward",

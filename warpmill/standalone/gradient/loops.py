@@ -6,9 +6,11 @@
   time, but a stack would have a size past which the gradient is wrong.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Protocol
 
+from warpmill.standalone.gradient.additions import addition
 from warpmill.standalone.gradient.exits import with_exits_last
 from warpmill.standalone.gradient.replay import Replayer, Versions, new_version, written_in_order
 from warpmill.standalone.gradient.sweep import Sweep
@@ -25,9 +27,18 @@ from warpmill.standalone.tree.building import (
     product_of_integers,
     sum_of_integers,
 )
-from warpmill.standalone.tree.nodes import Atomic, Block, Expr, Operation, Statement, Variable, walk, writes_of
+from warpmill.standalone.tree.nodes import (
+    Block,
+    Expr,
+    Operation,
+    Statement,
+    Variable,
+    Variables,
+    walk,
+    writes_of,
+)
 from warpmill.standalone.tree.rewriting import map_blocks, map_exits, renamed, substituted
-from warpmill.standalone.tree.statements import Assign, Break, Comment, Continue, Evaluate, For, If, Loop, exits_of
+from warpmill.standalone.tree.statements import Assign, Break, Comment, Continue, For, If, Loop, exits_of
 from warpmill.standalone.tree.storage import accesses_in
 from warpmill.standalone.tree.types import BOOL, INT, Buffer, Struct, Tensor
 
@@ -42,7 +53,41 @@ class Reverser(Protocol):
     def round_trip(self, block: Block, versions: Versions) -> Versions: ...
 
 
-def reverse_loop(reverser: Reverser, loop: Loop, before: Versions) -> None:
+def with_records(statement: Statement) -> tuple[Statement, Versions]:
+    """Let a short loop of fixed length record, as it is replayed, the values that each iteration starts from.
+
+    Also return each variable's record. Those that the gradient does not read are dead code.
+    """
+    if not (isinstance(statement, For) and isinstance(statement.test, Operation) and statement.test.operator == "<"):
+        return statement, {}
+    start, stop = (constant_value(bound) for bound in (statement.start, statement.test.args[1]))
+    if start is None or stop is None or not 0 < stop - start <= _MOST_RECORDED:
+        return statement, {}
+    if statement.step != integer(1) or _breaks(statement):
+        return statement, {}
+    records = _records([each for each in written_in_order(statement) if each in statement.reads], int(stop - start))
+    noted = (Assign(cell(record, _slot(statement.counter, statement.start)), each) for each, record in records.items())
+    return replace(statement, body=(*noted, *statement.body)), records
+
+
+def _breaks(loop: Loop) -> bool:
+    return any(isinstance(found, Break) for each in loop.body for found in exits_of(each))
+
+
+def _records(variables: Iterable[Variable], length: int) -> dict[Variable, Variable]:
+    return {
+        each: Variable(Buffer(each.type, length), name=f"{each.name}_at")
+        for each in variables
+        if isinstance(each.type, Tensor | Struct)
+    }
+
+
+def _slot(position: Expr, first: Expr) -> Expr:
+    return position if first == integer(0) else sum_of_integers(position, negative(first))
+
+
+def reverse_loop(reverser: Reverser, loop: Loop, before: Versions, recorded: Versions) -> None:
+    """`recorded` are the records that the loop's replay has made."""
     sweep, outer_flag = reverser.sweep, reverser.stopped
     # The versions that hold each variable at the start of an iteration.
     state = {variable: new_version(variable) for variable in written_in_order(loop)}
@@ -64,7 +109,7 @@ def reverse_loop(reverser: Reverser, loop: Loop, before: Versions) -> None:
 
     gradients = frozenset(sweep.adjoints[variable] for variable in carried)
     pruned, live = Liveness(lambda _: True).run(tuple(code), gradients)
-    changes_what_it_carries = any(sweep.adjoints[each] in writes_of(pruned) for each in carried & loop.writes)
+    changes_what_it_carries = any(sweep.adjoints[each] in writes_of(pruned) for each in carried & _carried_by(loop))
     if not changes_what_it_carries and _only_adds_to_memory(loop, pruned):
         advance = [Assign(state[variable], after[variable]) for variable in state]
         (again,) = renamed([replace(loop, body=())], versions)
@@ -72,7 +117,7 @@ def reverse_loop(reverser: Reverser, loop: Loop, before: Versions) -> None:
         sweep.emit_as_is([*_copies(state, before), replace(again, body=_with_breaks(code, advance, stopped))])
     else:
         needed = {variable: version for variable, version in state.items() if version in live}
-        sweep.emit_as_is(_Backward(reverser.replayer, loop, before).code(tuple(code), needed, counters))
+        sweep.emit_as_is(_Backward(reverser.replayer, loop, before).code(tuple(code), needed, counters, recorded))
 
 
 def _copies(state: Versions, before: Versions) -> list[Statement]:
@@ -85,17 +130,30 @@ def _only_adds_to_memory(loop: Loop, reverse: Block) -> bool:
         return True
     writers = (each for each in walk(reverse) if each.writes_memory and not each.blocks)
     touched = accesses_in((loop,))
-    only_adds = all(isinstance(each, Evaluate) and isinstance(each.value, Atomic) for each in writers)
+    only_adds = all(map(addition, writers))
     return only_adds and touched.read.isdisjoint(touched.written)
 
 
+def _carried_by(loop: Loop) -> Variables:
+    """Return what one iteration may leave to another. That is not a result which only the last one sets."""
+
+    def set_on_the_way(block: Block) -> Variables:
+        if block and isinstance(block[-1], Break) and not any(map(exits_of, block[:-1])):
+            return frozenset()
+        inner = (set_on_the_way(side) for each in block if isinstance(each, If) for side in each.blocks)
+        return writes_of(each for each in block if not isinstance(each, If)).union(*inner)
+
+    return set_on_the_way(loop.body) | (loop.writes & loop.reads)
+
+
 def _with_breaks(code: list[Statement], advance: list[Assign], stopped: Variable) -> Block:
-    """Break where the flag is set, if nothing is left to do there, and otherwise at the end of the iteration."""
+    """Break at the end of the block that sets the flag, if nothing follows that, and else at the iteration's end."""
 
     def at_the_end(block: Block) -> Block:
+        others = [each for each in block if not (isinstance(each, Assign) and each.target is stopped)]
         match block:
-            case (*rest, Assign(target=target)) if target is stopped:
-                return (*rest, Break())
+            case _ if len(others) < len(block):
+                return (*others, Break())
             case (*rest, If() as branch):
                 return (*rest, map_blocks(branch, at_the_end))
         return block
@@ -111,7 +169,7 @@ class _Backward:
 
     def __init__(self, replayer: Replayer, loop: Loop, before: Versions) -> None:
         self._replayer, self._loop, self._before = replayer, loop, before
-        self._breaks = any(isinstance(found, Break) for each in loop.body for found in exits_of(each))
+        self._breaks = _breaks(loop)
         self._range = self._bounds()
         # If the loop counts up by one, its own counter is the position.
         self._is_plain = self._range is not None and self._range[2] == integer(1) and not self._breaks
@@ -148,34 +206,29 @@ class _Backward:
             else sum_of_integers(start, product_of_integers(position, step))
         )
 
-    def code(self, reverse: Block, needed: Versions, counters: Versions) -> list[Statement]:
+    def code(self, reverse: Block, needed: Versions, counters: Versions, recorded: Versions) -> list[Statement]:
         """`needed` are the versions that `reverse` starts from, and `counters` has that of the loop's counter."""
         position = next(iter(counters.values())) if self._is_plain else Variable(INT, name="step")
         most = self._most_iterations()
         can_record = all(isinstance(variable.type, Tensor | Struct) for variable in needed)
-        records = self._records(needed, most) if most and most <= _MOST_RECORDED and can_record else {}
+        records = _records(needed, most) if most and most <= _MOST_RECORDED and can_record else {}
         count, first_run = Variable(INT, name="steps"), list[Statement]()
         if self._is_plain and self._range:
             first, end = self._range[:2]
         else:
             first, end = integer(0), self._count() or count
-        if records or end is count:
+        if records and records.keys() <= recorded.keys():
+            records = {each: recorded[each] for each in records}
+        elif records or end is count:
             first_run = self._run_once(records, first, count)
         if records:
-            slot = position if first == integer(0) else sum_of_integers(position, negative(first))
+            slot = _slot(position, first)
             restore: list[Statement] = [Assign(needed[each], cell(record, slot)) for each, record in records.items()]
         else:
             restore = self._recompute(needed, first, position)
         own = [Assign(counter, self._counter_at(position)) for counter in counters.values() if counter is not position]
         last, body = sum_of_integers(end, integer(-1)), (*own, *restore, *reverse)
         return [*first_run, For(binary(">=", position, first), body, counter=position, start=last, step=integer(-1))]
-
-    def _records(self, needed: Versions, length: int) -> dict[Variable, Variable]:
-        return {
-            each: Variable(Buffer(each.type, length), name=f"{each.name}_at")
-            for each in needed
-            if isinstance(each.type, Tensor | Struct)
-        }
 
     def _fresh_state(self, own: Versions) -> dict[Variable, Variable]:
         return {variable: own.get(variable) or new_version(variable) for variable in written_in_order(self._loop)}
@@ -185,7 +238,7 @@ class _Backward:
         loop, state = self._loop, self._fresh_state({})
         slot: Expr = count
         if self._is_plain and isinstance(loop, For):
-            slot = loop.counter if first == integer(0) else sum_of_integers(loop.counter, negative(first))
+            slot = _slot(loop.counter, first)
         noted = [Assign(cell(record, slot), variable) for variable, record in records.items()]
         body = (*noted, Assign(count, integer(1), "+"), *self._replayer.without_stores(loop.body))
         again = renamed([replace(loop, body=body)], {**self._before, **state})

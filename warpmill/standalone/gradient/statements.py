@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from warpmill.standalone.gradient.algebra import minus
 from warpmill.standalone.gradient.chain_rule import ChainRule
-from warpmill.standalone.gradient.loops import reverse_loop
+from warpmill.standalone.gradient.loops import reverse_loop, with_records
 from warpmill.standalone.gradient.replay import Replayer, Versions
 from warpmill.standalone.gradient.sweep import Sweep
 from warpmill.standalone.reading.library import library_call
@@ -37,6 +37,8 @@ class _Step(NamedTuple):
     statement: Statement
     before: Versions
     after: Versions
+    # For a loop: by variable, the array that holds its value at the start of each iteration.
+    recorded: Versions
 
 
 def _stores_floats(statement: Statement) -> bool:
@@ -78,16 +80,17 @@ class Reverser:
         """Emit a block's replay and its reverse. Return the versions at its end. No exit may skip any code."""
         steps = []
         for statement in block:
-            code, after = self.replayer.replay(statement, versions)
+            recording, records = with_records(statement)
+            code, after = self.replayer.replay(recording, versions)
             self.sweep.emit_as_is(code)
-            steps.append(_Step(statement, versions, after))
+            steps.append(_Step(statement, versions, after, {each: after[own] for each, own in records.items()}))
             versions = after
         self._reverse(steps)
         return versions
 
     def _reverse(self, steps: Sequence[_Step]) -> None:
         sweep = self.sweep
-        for position, (statement, before, after) in reversed(list(enumerate(steps))):
+        for position, (statement, before, after, recorded) in reversed(list(enumerate(steps))):
             sweep.versions = before
             if isinstance(statement, Break) and self.stopped:
                 sweep.emit(Assign(self.stopped, bare(True)))
@@ -97,7 +100,7 @@ class Reverser:
                 if self._branch(statement, before, steps[:position]):
                     return
             elif isinstance(statement, Loop):
-                reverse_loop(self, statement, before)
+                reverse_loop(self, statement, before, recorded)
             else:
                 self._simple(statement, after)
                 sweep.flush(last=root_variable(statement.target) if isinstance(statement, Assign) else None)
@@ -144,7 +147,9 @@ class Reverser:
                 seed = seed if root else sweep.named(seed, f"d_{name_of(target)}")
                 self._propagate(rest, minus(seed) if sign == "-" else seed, None)
                 return
-        if taken := sweep.take(target, f"d_{name_of(target)}" + "_new" * (root is not None)):
+        # The gradient of a variable that is stored as it is can go by that variable's name.
+        name = f"d_{name_of(target)}" + "_new" * (root is not None)
+        if taken := sweep.take(target, name, is_temporary=isinstance(value, Variable)):
             self._propagate(value, taken, after[target] if isinstance(target, Variable) else None)
 
     def _propagate(self, value: Expr, seed: Expr, result: Expr | None) -> None:

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.gradient.activity import Activity
-from warpmill.standalone.gradient.algebra import minus, part_of, total
+from warpmill.standalone.gradient.additions import Addition
+from warpmill.standalone.gradient.algebra import part_of, total
 from warpmill.standalone.gradient.replay import Versions
 from warpmill.standalone.passes.inlining import is_trivial
-from warpmill.standalone.tree.building import field, is_zero, zero
+from warpmill.standalone.tree.building import field, is_zero, parts_of, zero
 from warpmill.standalone.tree.nodes import (
-    Atomic,
     Cell,
     Construct,
     Expr,
@@ -24,16 +24,15 @@ from warpmill.standalone.tree.nodes import (
     writes_of,
 )
 from warpmill.standalone.tree.rewriting import renamed, substituted
-from warpmill.standalone.tree.statements import Assign, Evaluate, If
+from warpmill.standalone.tree.statements import Assign, If
 from warpmill.standalone.tree.types import (
     Buffer,
     Pointer,
     Struct,
-    Tensor,
     has_floats,
-    item_type,
     members,
     points_to_floats,
+    tensor,
 )
 
 
@@ -62,8 +61,9 @@ class Sweep:
     so the first term is assigned to it and not added.
     """
 
-    def __init__(self, activity: Activity, arrays: ArrayGradients) -> None:
-        self.activity, self.arrays = activity, arrays
+    def __init__(self, activity: Activity, arrays: ArrayGradients, is_own: Callable[[Expr], bool]) -> None:
+        """`is_own` tells whether no other thread touches a place in an array."""
+        self.activity, self.arrays, self._is_own = activity, arrays, is_own
         self.adjoints: dict[Variable, Variable] = {}
         self.seeded: set[Variable] = set()
         # Those of the statement that is being reversed. All code is emitted in terms of them.
@@ -108,12 +108,12 @@ class Sweep:
             self.emit(Assign(self.adjoint(root), zero(root.type)))
         return self.adjoint(place)
 
-    def take(self, place: Expr, name: str) -> Expr | None:
+    def take(self, place: Expr, name: str, is_temporary: bool = False) -> Expr | None:
         """Return the gradient of a place that was overwritten, and leave zero there. Return None if it is zero."""
         root = root_variable(place)
         if not has_floats(place.type) or (root and root not in self.seeded):
             return None
-        taken = Variable(place.type, name=name, is_temporary=root is not None)
+        taken = Variable(place.type, name=name, is_temporary=is_temporary or root is not None)
         self.emit(Assign(taken, self.adjoint(place)))
         if isinstance(place, Variable):
             self.seeded.remove(place)
@@ -135,13 +135,13 @@ class Sweep:
                     self._write(whole, amount)
 
     def _gathered(self, place: Expr, terms: dict[Expr, list[Expr]]) -> tuple[Expr, list[Expr]]:
-        """Take a place's terms. The first terms of a short vector's components are taken together, as one vector."""
+        """Take a place's terms. Those of a short vector's components go together, if they are its first or all."""
         match place:
-            case Item(args=(Variable(type=Tensor(shape=(length,)) as type_) as whole, Literal())) if length <= 4:
-                if whole not in self.seeded:
-                    nothing = [zero(item_type(type_))]
-                    parts = (place.with_args((whole, Literal(place.args[1].type, value=n))) for n in range(length))
-                    return whole, [Construct(type_, tuple(total(terms.pop(part, nothing)) for part in parts))]
+            case Item(args=(whole, Literal())) if root_variable(whole) and tensor(whole.type).shape[0] <= 4:
+                parts = parts_of(whole)
+                if (isinstance(whole, Variable) and whole not in self.seeded) or all(part in terms for part in parts):
+                    amounts = (total(terms.pop(part, [zero(part.type)])) for part in parts)
+                    return whole, [Construct(whole.type, tuple(amounts))]
         return place, terms.pop(place)
 
     def _write(self, place: Expr, amount: Expr) -> None:
@@ -154,12 +154,9 @@ class Sweep:
             amount = self.reusable(amount, "d_value")
             for name in (name for name, member in members(place.type) if has_floats(member)):
                 self._write(field(place, name), part_of(field(amount, name)))
-        elif root_variable(place) is None:
-            self.emit(Evaluate(Atomic(place.type, (self.adjoint(place), amount), kind="add")))
-        elif isinstance(amount, Operation) and amount.operator == "neg":
-            self.emit(Assign(self.initialized(place), minus(amount), "-"))
         else:
-            self.emit(Assign(self.initialized(place), amount, "+"))
+            is_atomic = root_variable(place) is None and not self._is_own(place)
+            self.emit(Addition(self.initialized(place), amount, is_atomic).written())
 
     @contextmanager
     def nested(self) -> Iterator[list[Statement]]:

@@ -6,18 +6,23 @@ from warpmill.standalone.tree.building import binary, is_zero, logical_not
 from warpmill.standalone.tree.nodes import Block, Operation, Statement, writes_of
 from warpmill.standalone.tree.rewriting import map_blocks, map_statements
 from warpmill.standalone.tree.statements import Assign, Continue, Exit, If, Loop, Return, always_exits, code_of
+from warpmill.standalone.tree.types import is_scalar
 
 # A branch of fewer statements is clearer as it is than after a guard.
 _WORTH_A_GUARD = 3
+# One of this many gets its guard even if that needs a `!`.
+_WORTH_A_NEGATION = 10
 
 
 def _joined(block: Block) -> list[Statement]:
-    """Join neighbouring branches on one condition."""
+    """Join neighbouring branches on one condition, or on its opposite."""
     joined: list[Statement] = []
     for statement in block:
         match joined[-1:], statement:
             case [If() as earlier], If(test=test) if earlier.test == test and _keeps_its_test(earlier):
                 joined[-1] = If(test, earlier.body + statement.body, earlier.orelse + statement.orelse)
+            case [If() as earlier], If(test=test) if earlier.test == logical_not(test) and _keeps_its_test(earlier):
+                joined[-1] = If(earlier.test, earlier.body + statement.orelse, earlier.orelse + statement.body)
             case _:
                 joined.append(statement)
     return joined
@@ -50,15 +55,24 @@ def _as_a_chain(orelse: Block) -> Block:
             isinstance(each, Assign) and is_zero(each.value) for each in zeros
         ):
             if inner.test.reads.isdisjoint(writes_of(zeros)) and not inner.test.reads_memory:
-                return (If(inner.test, (*zeros, *inner.body), (*zeros, *inner.orelse)),)
+                return (If(inner.test, (*zeros, *inner.body), (*map(replace, zeros), *inner.orelse)),)
     return orelse
+
+
+def _are_alike(a: Statement, b: Statement) -> bool:
+    return (
+        isinstance(a, Assign) and isinstance(b, Assign) and (a.expressions, a.operator) == (b.expressions, b.operator)
+    )
 
 
 def _tidy_branch(branch: If, leave: Exit | None) -> Block:
     test, body = branch.test, tidy_branches(branch.body, leave)
     # Only before the last cleaning, which drops the zeros that are then overwritten.
     orelse = tidy_branches(branch.orelse if leave or not body else _as_a_chain(branch.orelse), leave)
-    if leave and not orelse and len(logical_not(test).nodes) <= len(test.nodes):
+    if len(body) == len(orelse) and all(map(_are_alike, body, orelse)):
+        return body
+    is_long = sum(len(each.statements) for each in body) >= _WORTH_A_NEGATION
+    if leave and not orelse and (is_long or len(logical_not(test).nodes) <= len(test.nodes)):
         test, body, orelse = logical_not(test), (), body
     if not body and leave and sum(len(each.statements) for each in orelse) >= _WORTH_A_GUARD:
         return (If(test, (Return() if isinstance(leave, Return) else Continue(),)), *orelse)
@@ -81,6 +95,8 @@ def use_updates(block: Block) -> Block:
         match statement:
             case Assign(target, Operation(operator="+" | "-" | "*" | "/" as name, args=(a, b)), "") if a == target:
                 return [Assign(target, b, name)]
+            case Assign(target, Operation(operator="*", args=(a, b)), "") if b == target and is_scalar(b.type):
+                return [Assign(target, a, "*")]
         return [statement]
 
     return map_statements(block, as_update)

@@ -129,6 +129,8 @@ class _Integers:
         sources = self.sources(index)
         if wrapping is Wrapping.COMPUTED:
             return any(_subtracts(node) for node in sources)
+        if any(map(_is_periodic, sources)):
+            return False
         return any(map(self._counts_down, sources)) and self._tested.isdisjoint(sources)
 
     def _counts_down(self, value: Expr) -> bool:
@@ -142,6 +144,16 @@ class _Integers:
                 has_length = any(isinstance(each, Variable) and each.is_temporary for each in self.sources(position))
                 return not has_length and self.least(position) > -math.inf and self.least(value) < 0
         return False
+
+
+def _is_periodic(value: Expr) -> bool:
+    """Tell whether the author has wrapped an index already, as in `(i - 1 + n) % n`."""
+    match value:
+        case Operation(operator="%", args=(dividend, length)):
+            return any(
+                isinstance(node, Operation) and node.operator == "+" and length in node.args for node in dividend.nodes
+            )
+    return False
 
 
 def _is_float(value: Expr) -> bool:

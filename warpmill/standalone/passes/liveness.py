@@ -43,6 +43,8 @@ class Liveness:
     # The live variables around each statement that was given. A statement must occur only once in the body.
     before: dict[Statement, Variables] = field(default_factory=dict)
     after: dict[Statement, Variables] = field(default_factory=dict)
+    # Those that are live where any exit leads.
+    at_exits: Variables = NONE
 
     def run(self, body: Block, at_end: Variables) -> tuple[Block, Variables]:
         """Return what is left of the body, and the variables that are live at its start."""
@@ -71,10 +73,13 @@ class Liveness:
             case Assign() | Evaluate():
                 return statement, (live - overwritten(statement)) | statement.reads
             case Return():
+                self.at_exits |= exits.at_return
                 return statement, exits.at_return | statement.reads
             case Break():
+                self.at_exits |= exits.at_break
                 return statement, exits.at_break
             case Continue():
+                self.at_exits |= exits.at_continue
                 return statement, exits.at_continue
             case If(test=test):
                 (body, if_true), (orelse, if_false) = (self._block(block, live, exits) for block in statement.blocks)

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from warpmill.standalone.passes.inlining import always_evaluated, is_trivial
-from warpmill.standalone.tree.nodes import Block, Call, Cell, Expr, Operation, Statement, Variable, nodes_of
+from warpmill.standalone.tree.nodes import Block, Call, Cell, Construct, Expr, Operation, Statement, Variable, nodes_of
 from warpmill.standalone.tree.rewriting import map_blocks, map_expressions, replaced
 from warpmill.standalone.tree.statements import Assign, Loop
-from warpmill.standalone.tree.temporaries import name_of
-from warpmill.standalone.tree.types import BOOL, has_floats
+from warpmill.standalone.tree.temporaries import name_for
+from warpmill.standalone.tree.types import BOOL, Pointer, has_floats
+from warpmill.standalone.tree.widths import width_of
 
 _CALL_COST = 3
 # A value is named if that saves this many operations.
@@ -20,6 +21,17 @@ def _cost(value: Expr) -> int:
         return 1
     own = _CALL_COST if isinstance(value, Call) else int(isinstance(value, Operation) and value.operator != "neg")
     return own + sum(map(_cost, value.args))
+
+
+def _may_be_named(value: Expr) -> bool:
+    if isinstance(value, Cell):
+        return isinstance(value.args[0].type, Pointer) and not value.has_effects
+    is_computed = isinstance(value, Call | Operation | Construct) and not (is_trivial(value) or value.has_effects)
+    return is_computed and bool(value.variables) and (has_floats(value.type) or value.type == BOOL)
+
+
+def _is_shorter_with_a_name(value: Expr, uses: int) -> bool:
+    return (uses - 1) * width_of(value) > (uses + 1) * len(name_for(value)) + len("float  = ;")
 
 
 def _extent(statements: Sequence[Statement], needs: frozenset[Variable]) -> int:
@@ -41,13 +53,8 @@ def _with(block: Sequence[Statement], old: Expr, new: Expr) -> list[Statement]:
 
 def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
     """`is_stable` tells whether the memory that a value reads stays the same."""
-    counts = Counter(node for node in nodes_of(body) if isinstance(node, Call | Operation))
-    repeated = {
-        value
-        for value, count in counts.items()
-        if count > 1 and (has_floats(value.type) or value.type == BOOL)
-        if not (is_trivial(value) or value.has_effects) and is_stable(value)
-    }
+    counts = Counter(filter(_may_be_named, nodes_of(body)))
+    repeated = {value for value, count in counts.items() if count > 1 and is_stable(value)}
 
     def first_worth_naming(rest: list[Statement]) -> tuple[Expr, int] | None:
         first = rest[0]
@@ -55,7 +62,8 @@ def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
         for value in (part for operand in operands for part in always_evaluated(operand) if part in repeated):
             extent = _extent(rest, value.reads)
             uses = sum(node == value for node in nodes_of(rest[:extent]))
-            if (uses - 1) * _cost(value) >= _WORTH_A_NAME:
+            is_costly = not isinstance(value, Cell) and (uses - 1) * _cost(value) >= _WORTH_A_NAME
+            if is_costly or _is_shorter_with_a_name(value, uses):
                 return value, extent
         return None
 
@@ -73,7 +81,8 @@ def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
                 done.append(map_blocks(rest.pop(0), named))
                 continue
             value, extent = found
-            variable = Variable(value.type, name=name_of(value))
+            variable = Variable(value.type, name=name_for(value))
+            repeated.update([replaced(each, value, variable) for each in repeated if value in each.nodes[1:]])
             rest[:extent] = [Assign(variable, value), *_with(rest[:extent], value, variable)]
         return tuple(done)
 

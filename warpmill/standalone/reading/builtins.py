@@ -10,7 +10,7 @@ from warpmill.standalone.reading import arrays
 from warpmill.standalone.reading.constructors import LONGEST_WRITTEN_OUT, construct, filled, from_numbers
 from warpmill.standalone.reading.operators import condition
 from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Static, Value, View, expression
-from warpmill.standalone.tree.building import bare, choice, field, integer, literal, logical_not, zero
+from warpmill.standalone.tree.building import bare, choice, field, identity, integer, literal, logical_not, zero
 from warpmill.standalone.tree.nodes import Atomic, Construct, Expr
 from warpmill.standalone.tree.statements import Assign
 from warpmill.standalone.tree.types import FLOAT, Buffer, Struct, Tensor, matrix, tensor, vector
@@ -98,8 +98,7 @@ def _identity(scope: Scope, n: Value, dtype: Value | None = None) -> Value:
     size, scalar = scope.whole_number(n), tensor(type_given(dtype))
     if size >= LONGEST_WRITTEN_OUT:
         return _library(scope, "diag", from_numbers(vector(size, scalar), [literal(1, scalar)] * size))
-    numbers = [literal(row == column, scalar) for row in range(size) for column in range(size)]
-    return from_numbers(matrix(size, size, scalar), numbers)
+    return identity(matrix(size, size, scalar))
 
 
 @special("quat_identity")

@@ -45,6 +45,7 @@ from warpmill.standalone.tree.types import (
 )
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_IDENTITY = "IDENTITY"
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg, "!": operator.not_,
@@ -81,6 +82,18 @@ def is_zero(value: Expr) -> bool:
     if isinstance(value, Construct):
         return all(map(is_zero, value.args))
     return isinstance(value, Literal) and value.value == 0
+
+
+def identity(type_: Tensor) -> Expr:
+    """Return the identity matrix of a type, as a named constant."""
+    size, row = type_.shape[0], item_type(type_)
+    rows = (Construct(row, tuple(literal(i == j, type_.scalar) for j in range(size))) for i in range(size))
+    suffix = "" if type_.scalar == FLOAT else f"_{type_.dtype.name.upper()}"
+    return Constant(type_, name=f"{_IDENTITY}{size}{suffix}", value=Construct(type_, tuple(rows)))
+
+
+def is_identity(value: Expr) -> bool:
+    return isinstance(value, Constant) and not value.is_authors and value.name.startswith(_IDENTITY)
 
 
 def constant_value(value: Expr) -> float | None:
@@ -231,6 +244,16 @@ def item(owner: Expr, index: Expr) -> Expr:
         position = int(index.value)
         return item(field(owner, "p"), index) if position < 3 else item(field(owner, "q"), integer(position - 3))
     return Item(item_type(type_), (owner, index))
+
+
+def parts_of(whole: Expr) -> list[Expr]:
+    """Select each of the parts that a value's constructor takes."""
+    if isinstance(whole.type, Struct):
+        return [field(whole, name) for name, _ in members(whole.type)]
+    type_ = tensor(whole.type)
+    if type_.kind == "transform":
+        return [field(whole, name) for name in "pq"]
+    return [item(whole, integer(n)) for n in range(type_.shape[0])]
 
 
 def cell(pointer: Expr, offset: Expr) -> Expr:

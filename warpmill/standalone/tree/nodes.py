@@ -366,6 +366,8 @@ class Function:
     # C++ for its body, if the tree cannot express that, and the functions that this text calls.
     native: str | None = None
     native_calls: tuple[Function, ...] = ()
+    # The whole definition of a template, with `@` for the qualifiers.
+    text: str | None = None
     # Whether it must never be moved or removed, as a barrier must not.
     has_hidden_effects: bool = False
     # For a tile kernel on a GPU: the threads of the block that it gets for each index.

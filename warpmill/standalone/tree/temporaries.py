@@ -16,6 +16,7 @@ from warpmill.standalone.tree.nodes import (
 from warpmill.standalone.tree.types import BOOL, Struct, Tensor
 
 _OF_OPERATORS = {"+": "sum", "-": "difference", "*": "product", "/": "ratio", "%": "remainder", "?": "chosen"}
+_OF_FUNCTIONS = {"sqrt": "root", "pow": "power", "transpose": "transposed", "inverse": "inverted", "normalize": "unit"}
 _OF_KINDS = {"vec": "vector", "mat": "matrix", "quat": "rotation", "transform": "pose"}
 
 
@@ -31,19 +32,26 @@ def name_of(value: Expr) -> str:
         case Operation(operator="neg", args=(inner,)):
             return f"minus_{name_of(inner)}"
         case Operation() if value.type == BOOL:
-            return "holds"
+            return "condition"
         case Operation(operator=operator):
             return _OF_OPERATORS.get(operator) or name_of(value.args[0])
         case Atomic(args=(place, *_)):
             return f"old_{name_of(place)}"
         case Call(function=function, args=(Variable(name=name),)) if function.origin is Origin.LIBRARY:
             return f"{function.name}_{name}"
+        case Call(function=function) if function.origin is Origin.LIBRARY and function.name in _OF_FUNCTIONS:
+            return _OF_FUNCTIONS[function.name]
         case Call(function=function):
             return f"{function.name.strip('_')}_value"
     return _OF_KINDS.get(value.type.kind, "value") if isinstance(value.type, Tensor) else "value"
 
 
+def name_for(value: Expr) -> str:
+    """Name a variable that holds a value. A cell cannot go by its array's name."""
+    return f"{name_of(value)}_value" if isinstance(value, Cell) else name_of(value)
+
+
 def temporary(value: Expr, name: str | None = None) -> Variable:
     """Make a variable that can hold this value."""
-    is_copy = isinstance(value, Variable | Cell | Item | Field)
-    return Variable(value.type, name=name or ("old_" if is_copy else "") + name_of(value), is_temporary=True)
+    own = f"old_{name_of(value)}" if isinstance(value, Variable | Item | Field) else name_for(value)
+    return Variable(value.type, name=name or own, is_temporary=True)

@@ -1,15 +1,17 @@
 """Turn what C++ has no operator for into calls: arithmetic on vectors and 16-bit floats, and atomics."""
 
+from collections.abc import Container, Hashable
 from functools import cache
 
 from warpmill.records.targets import Target
 from warpmill.standalone.reading.library import library_call, library_function
 from warpmill.standalone.reading.operators import SYMBOLS
-from warpmill.standalone.tree.building import binary, call, negative
+from warpmill.standalone.tree.building import binary, call, cell, counting, integer, item, negative, parts_of
 from warpmill.standalone.tree.nodes import (
     Atomic,
     Block,
     Call,
+    Cell,
     Constant,
     Expr,
     Function,
@@ -20,11 +22,12 @@ from warpmill.standalone.tree.nodes import (
     Variable,
 )
 from warpmill.standalone.tree.rewriting import map_expressions, map_statements, rewritten
-from warpmill.standalone.tree.statements import Assign, Evaluate
-from warpmill.standalone.tree.types import VOID, Tensor, Type, is_narrow_float, tensor
+from warpmill.standalone.tree.statements import Assign, Evaluate, Return
+from warpmill.standalone.tree.types import INT, VOID, Tensor, Type, is_narrow_float, is_scalar, tensor
 from warpmill.standalone.writing.atomics import on_cuda
 
 _FUNCTIONS = {symbol: name for name, symbol in SYMBOLS.items()} | {"neg": "neg", "~": "invert", "==": "equal"}
+UPDATE_OPERATORS = ("operator+=", "operator-=")
 _UPDATES = {"add": "+", "sub": "-", "and": "&", "or": "|", "xor": "^"}
 
 
@@ -38,6 +41,25 @@ def _needs_overload(operator: str, *types: Type) -> bool:
 def _update(operator: str, target: Type, value: Type) -> Function:
     a, b = Variable(target, name="a", passing=Passing.REFERENCE), Variable(value, name="b")
     return Function(f"operator{operator}=", (a, b), VOID, (Assign(a, binary(operator, a, b)),), origin=Origin.LIBRARY)
+
+
+def is_update(value: Expr) -> bool:
+    return isinstance(value, Call) and value.function.name in UPDATE_OPERATORS
+
+
+def shortest_body(function: Function, defined: Container[Hashable]) -> Block:
+    """Write an operator with another that is defined anyway, or else without bringing that one in."""
+    if function.origin is not Origin.LIBRARY or len(function.params) != 2:
+        return function.body
+    (a, b), symbol = function.params, function.name.removeprefix("operator")
+    if symbol == "*" and is_scalar(a.type) != is_scalar(b.type) and library_function("mul", b, a) in defined:
+        return (Return(binary("*", b, a)),)
+    if symbol in ("+=", "-=") and tensor(b.type).shape and library_function(_FUNCTIONS[symbol[0]], a, b) not in defined:
+        if len(parts := parts_of(a)) <= 4 and tensor(a.type).kind != "mat":
+            return tuple(Assign(own, other, symbol[0]) for own, other in zip(parts, parts_of(b), strict=True))
+        i = Variable(INT, name="i")
+        return (counting(i, integer(0), integer(len(parts)), (Assign(item(a, i), item(b, i), symbol[0]),)),)
+    return function.body
 
 
 def _is_atomic(atomic: Atomic, target: Target) -> bool:
@@ -69,6 +91,8 @@ def lowered(body: Block, target: Target) -> Block:
 
     def node_lowered(node: Expr) -> Expr:
         match node:
+            case Cell(args=(Operation(operator="+") as pointer, offset)):
+                return cell(pointer, offset)
             case Atomic() if _is_atomic(node, target):
                 return on_cuda(node, negated)
             case Atomic(kind=kind, args=args):

@@ -30,7 +30,7 @@ from warpmill.standalone.tree.types import Buffer, Pointer, Struct, Tensor, Type
 from warpmill.standalone.writing.declarations import with_declarations
 from warpmill.standalone.writing.expressions import ExpressionWriter, is_named_component
 from warpmill.standalone.writing.lines import INDENT, WIDTH, wrapped
-from warpmill.standalone.writing.lowering import lowered
+from warpmill.standalone.writing.lowering import UPDATE_OPERATORS, is_update, lowered, shortest_body
 from warpmill.standalone.writing.names import GlobalNames
 from warpmill.standalone.writing.reserved import member_name
 from warpmill.standalone.writing.statements import StatementWriter
@@ -209,11 +209,19 @@ class _Writer:
     def _function(self, function: Function, is_kernel: bool = False) -> None:
         if self._target.name in function.built_in or not self._is_new(function):
             return
+        if function.text:
+            self._library.functions.append(function.text.replace("@", self._qualifier(function, is_kernel)))
+            return
         params = function.params
         body = lowered(
-            without_idle_exits(inline_temporaries(function.body, params, with_effects=True), Return), self._target
+            without_idle_exits(
+                inline_temporaries(shortest_body(function, self._defined), params, with_effects=True), Return
+            ),
+            self._target,
         )
-        used = {name for node in dict.fromkeys((*params, *nodes_of(body))) for name in self._needs(node)}
+        # A `+=` comes last, since it is shorter if there is a `+` to write it with.
+        nodes = sorted(dict.fromkeys((*params, *nodes_of(body))), key=is_update)
+        used = {name for node in nodes for name in self._needs(node)}
         self._type(function.result)
         for callee in function.native_calls:
             self._function(callee)
@@ -238,8 +246,9 @@ class _Writer:
             lines = writer.block(with_declarations(body, params), INDENT)
         else:
             lines = [part for line in function.native.splitlines() for part in wrapped(INDENT + line)]
-        one_line = f"{head[0]} {lines[0].strip()} }}" if len(head) == len(lines) == 1 else ""
-        is_short = function.origin is Origin.LIBRARY and 0 < len(one_line) <= WIDTH and "//" not in one_line
+        is_simple = function.origin is Origin.LIBRARY and (len(lines) == 1 or function.name in UPDATE_OPERATORS)
+        one_line = " ".join((*head, *map(str.strip, lines), "}"))
+        is_short = is_simple and len(one_line) <= WIDTH and "//" not in one_line
         section = self._library if function.origin is Origin.LIBRARY else self._authors
         section.functions.append(
             "\n".join((*_comment_lines(function.comments), *([one_line] if is_short else [*head, *lines, "}"])))
