@@ -81,18 +81,19 @@ def _with_launchers(position: int, text: Standalone, backend: Backend) -> str:
     return "\n".join(lines)
 
 
-def _fenced(position: int, code: str, builtins: frozenset[str], renames: dict[str, str]) -> str:
+def _fenced(position: int, code: str, builtins: frozenset[str], renames: dict[str, str], on_host: bool) -> str:
     """Put code in a namespace, where its overloads must not hide the built-in ones, and keep its macros inside."""
     namespace, macros = f"warpmill_{position}", sorted({*_MACRO.findall(code), *renames})
     return "\n".join(
         (
-            f"namespace {namespace} {{",
+            # The host's linker takes quadratic time in the symbols that are not private.
+            f"namespace {namespace} {{" + " namespace {" * on_host,
             *(f"using ::{name};" for name in sorted(builtins.intersection(_CALLED.findall(code)))),
             *(f'#pragma push_macro("{name}")' for name in macros),
             *(f"#define {old} {new}" for old, new in renames.items()),
             _GLOBAL_SCOPE.sub(f"::{namespace}::", code).replace(f"::{namespace}::warpmill::", "::warpmill::"),
             *(f'#undef {name}\n#pragma pop_macro("{name}")' for name in macros),
-            "}",
+            "}" + " }" * on_host,
         )
     )
 
@@ -106,7 +107,8 @@ def bundle(texts: Sequence[Standalone], backend: Backend, library: bool = False)
         if len(texts) > 1:
             builtins = CUDA_FUNCTIONS if backend.target.for_gpu else MATH_FUNCTIONS if has_math else frozenset()
             names = {function.name: symbols[direction] for direction, function in text.functions.items()}
-            code = _fenced(position, code, builtins, {old: new for old, new in names.items() if old != new})
+            renames = {old: new for old, new in names.items() if old != new}
+            code = _fenced(position, code, builtins, renames, backend.on_host)
         if library:
             code = freeing_own_names(code) + code
         (with_math if has_math else plain).append(code)
