@@ -118,7 +118,8 @@ def test_lines_that_no_input_reaches_are_named_and_a_constant_conditions_are_not
     (sample,) = checked(compiler, [source])
     line = source.splitlines().index("        y[i] = 1.0") + 1
     assert (verdict(sample), sample.detail) == (("passed", "passed"), f"not reached: lines {line}-{line + 1}")
-    assert sample.coverage == pytest.approx(4 / 6)
+    # Four of six statements, and the missing `else`.
+    assert sample.coverage == pytest.approx(5 / 7)
 
 
 def test_slots_may_come_in_any_order_but_a_slot_keeps_its_values_together():

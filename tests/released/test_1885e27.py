@@ -72,9 +72,9 @@ def test_its_captured_arguments_are_kept_out_of_exports_and_can_be_deleted(comma
 
 
 def test_a_corrected_licence_reaches_what_it_derived_from_a_parent_or_a_donor(on_file, tmp_path):
-    # The last kernel of the file, alone.
-    text = (CASES / "answers" / "kernels.py").read_text()
-    (tmp_path / "kernels.py").write_text(f"import warp as wp\n\n\n{text[text.rindex('@wp.kernel') :]}")
+    # The last kernel of the released file, alone.
+    (text,) = (part for part in (CASES / "answers" / "kernels.py").read_text().split("\n\n\n") if "def cubic(" in part)
+    (tmp_path / "kernels.py").write_text(f"import warp as wp\n\n\n{text}\n")
     on_file(*PARENTS, "--license", "gpl-3.0-only", "--check", "none")
     on_file("export", "--out", "data", "--job", 8)
     expected = {

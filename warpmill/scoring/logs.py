@@ -19,7 +19,7 @@ from warpmill.scoring.trials import Trial
 MAX_LOG_CHARACTERS = 4000
 _MOST_ARGUMENTS, _MOST_WRONG_NUMBERS, _MOST_CELLS, _MOST_NUMBERS_OF_A_CELL = 24, 4, 8, 16
 _OWN_FILE = re.compile(r"(?:\S*/)?\b(?:warpmill_kernel_\d+(?:\.py)?|kernel\.py)")
-_FOLDER = re.compile(r"(?<![\w/.])/(?:[\w.+@-]++/)++(?=[\w.+-]+\.(?:h|cu|cpp|py)\b)")
+_FOLDER = re.compile(r"(?<![\w/.])/(?>(?:[\w.+@-]++/)+)(?=[\w.+-]+\.(?:h|cu|cpp|py)\b)")
 _FIRST_ERROR = re.compile(r"^\S++ (?:fatal |catastrophic )?error\b", re.MULTILINE)
 _COUNT_OF_ERRORS = re.compile(r"^\d++ (?:error|warning)s?\b.*+", re.MULTILINE)
 _TRIALS_KEPT = 16

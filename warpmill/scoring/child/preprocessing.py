@@ -9,7 +9,7 @@ from itertools import count
 from warpmill.scoring.replies.cpp import COMMENT, STRING
 
 _STRING_OR_COMMENT = re.compile(f"({STRING})|{COMMENT}", re.DOTALL)
-_CONTINUED = re.compile(r"\\\n(?:[^\\\n]++|\\\n?)*+")
+_CONTINUED = re.compile(r"\\\n(?>(?:[^\\\n]++|\\\n?)*)")
 # Stands for a line break that a comment held, until the end of its line.
 _OWED_LINE = "\0"
 _OWING = re.compile(f"{_OWED_LINE}.*+")
