@@ -124,7 +124,7 @@ def main():
     figures = [
         ("stored", len(rows)),
         ("run forward", f"{len(ran)} ({len(ran) / len(rows):.1%})"),
-        ("of those, with every statement reached", sum(row["coverage"] == 1 for row in ran)),
+        ("of those, with full coverage", sum(row["coverage"] == 1 for row in ran)),
         *((f"backward {word}", sum(row["backward_check"] == word for row in ran)) for word in ("passed", "mismatch")),
         ("forward mismatch", sum(row["forward_check"] == "mismatch" for row in ran)),
     ]
