@@ -13,7 +13,8 @@ import warp as wp
 
 from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.units import Unit, include_path
-from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_on_host, module_header
+from warpmill.compiler.child.warp_private.binaries import loaded_on_host, module_header
+from warpmill.compiler.child.warp_private.cards import loaded_on_gpu
 from warpmill.compiler.ir import Interface, Ir, block_dim, has_grid_stride, interfaces, needs_whole_blocks
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
 from warpmill.compiler.protocol import Generated

@@ -19,7 +19,8 @@ from warpmill.compiler.child.builtin_names import CUDA_FUNCTIONS, MATH_FUNCTIONS
 from warpmill.compiler.child.launchers import entry
 from warpmill.compiler.child.tracing import Tracer
 from warpmill.compiler.child.units import Unit, freeing_own_names, include_path
-from warpmill.compiler.child.warp_private.binaries import loaded_on_gpu, loaded_on_host
+from warpmill.compiler.child.warp_private.binaries import loaded_on_host
+from warpmill.compiler.child.warp_private.cards import loaded_on_gpu
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
 from warpmill.compiler.standalone import Function, Standalone
 from warpmill.records.targets import CUDA, Backend

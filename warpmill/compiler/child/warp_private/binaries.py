@@ -11,13 +11,11 @@ from typing import Any
 import warp as wp
 from warp._src import build, codegen, context
 
-from warpmill.compiler.launch import Grid
 from warpmill.compiler.protocol import Links
 from warpmill.records.targets import Target
 
 HEADER_FOLDER = Path(wp.__file__).with_name("native")
 _handles = itertools.count()
-_FIRST_ARCH_WITH_CLUSTERS = 90
 
 
 @cache
@@ -85,26 +83,3 @@ def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
         yield lookup
     finally:
         llvm.wp_unload_obj(handle)
-
-
-@contextmanager
-def loaded_on_gpu(binary: Path, device: Any) -> Iterator[Callable[[str, Any, Grid, int], None]]:
-    """Load a binary on the GPU, and yield a function that launches a kernel by name and waits for it."""
-    core, module = context.runtime.core, build.load_cuda(str(binary), device)
-    if module is None:
-        raise RuntimeError(f"the module could not be loaded: {context.runtime.get_error_string()}")
-
-    def launch(name: str, params: Any, grid: Grid, shared_bytes: int) -> None:
-        kernel = core.wp_cuda_get_kernel(device.context, module, name.encode())
-        core.wp_cuda_configure_kernel_shared_memory(kernel, shared_bytes)
-        if grid.cluster_dim > 1 and device.arch >= _FIRST_ARCH_WITH_CLUSTERS:
-            core.wp_cuda_set_kernel_cluster_attrs(kernel, grid.cluster_dim, 1, 1)
-        shape = (grid.blocks * grid.block_dim, 0, grid.block_dim, int(grid.has_stride), grid.cluster_dim, shared_bytes)
-        refused = core.wp_cuda_launch_kernel(device.context, kernel, *shape, params, device.stream.cuda_stream, None)
-        if refused or core.wp_cuda_context_check(device.context):
-            raise RuntimeError(context.runtime.get_error_string())
-
-    try:
-        yield launch
-    finally:
-        core.wp_cuda_unload_module(device.context, module)
