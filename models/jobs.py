@@ -30,10 +30,18 @@ class JobSpec:
     arch: int = DEFAULT_ARCH
     level: CheckLevel = CheckLevel.RUN
     optimize: bool = False
+    # Whether the PTX of its `cuda` rows is kept.
+    ptx: bool = False
 
     def request(self, target: Target) -> CheckRequest:
-        request = CheckRequest(target=target, level=self.level, arch=self.arch, optimize=self.optimize)
-        return replace(request, mismatches=isinstance(self.source, Stored) and self.source.mismatches)
+        return CheckRequest(
+            target=target,
+            level=self.level,
+            arch=self.arch,
+            optimize=self.optimize,
+            mismatches=isinstance(self.source, Stored) and self.source.mismatches,
+            ptx=self.ptx and target.for_gpu,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +83,7 @@ def _spec_from(row: Row[Any]) -> JobSpec:
         stored = row._mapping
         source = SOURCES[row.source](**{name: stored[name] for name in _stored_fields(row.source)})
         targets, level = tuple(map(target_named, row.targets)), CheckLevel(row.check_level)
-        return JobSpec(source=source, targets=targets, arch=row.arch, level=level, optimize=row.optimize)
+        return JobSpec(source=source, targets=targets, arch=row.arch, level=level, optimize=row.optimize, ptx=row.ptx)
     except ValueError as error:
         return JobSpec(source=Unknown(reason=str(error).partition(";")[0]))
 
@@ -115,6 +123,7 @@ def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
         "arch": spec.arch,
         "check_level": spec.level,
         "optimize": spec.optimize,
+        "ptx": spec.ptx,
         "warp_version": installed_versions().warp,
         "source": spec.source.name,
         **{name: getattr(spec.source, name) for name in _stored_fields(spec.source.name)},

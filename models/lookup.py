@@ -7,6 +7,7 @@ from sqlalchemy import Connection, literal, select
 
 from warpmill.models.database import Database
 from warpmill.models.jobs import load_job
+from warpmill.models.ptx import rows_lacking_ptx
 from warpmill.models.sources import check_parent_job
 from warpmill.models.standing import has_latest_launch, is_settled, is_to_be_retested
 from warpmill.models.store import artifact_key
@@ -42,6 +43,7 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
             launches={row.id: row.launch for row in connection.execute(captured)},
             test_cases={key: StoredCases(shown, others or "") for key, shown, others in connection.execute(cases)},
             bases=bases_of(connection, key, ids, request),
+            lacking_ptx=rows_lacking_ptx(connection, key, ids, request),
         )
         _add_mismatches(connection, found, rest, request)
         return found

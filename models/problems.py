@@ -20,7 +20,7 @@ from warpmill.models.standing import (
     same_row,
     with_standing_check,
 )
-from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels, standalone
+from warpmill.models.tables import artifacts, captures, checks, chunks, failures, kernels, ptx, standalone
 from warpmill.records.program import PROGRAM_FAULT, without_particulars
 from warpmill.records.states import ChunkState, Verdict
 from warpmill.system.text import headline
@@ -45,9 +45,10 @@ class ProblemKind(StrEnum):
     FORWARD_MISMATCH = "forward mismatch"
     BACKWARD_MISMATCH = "backward mismatch"
     NOT_RUN = "not run"
-    # These two are about the row's standalone code, and never count against the kernel.
+    # These are about what is kept beside the row, and never count against the kernel.
     FAILED_TRANSLATION = "failed translation"
     NO_STANDALONE = "no standalone code"
+    NO_PTX = "no PTX"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +138,13 @@ def standalone_problems(
         query: Select[*tuple[Any, ...]] = select(literal(finding.value).label("stage"), message.label("message"))
         query = query.where(condition, *in_job(artifacts, job_id), is_newest(artifacts, versions))
         yield from _listed(connection, query, source, artifacts)
+
+
+def ptx_problems(connection: Connection, job_id: int | None, versions: list[str]) -> Iterator[Problem]:
+    """List the rows whose PTX was asked for and could not be made."""
+    query = select(literal(ProblemKind.NO_PTX.value).label("stage"), ptx.c.detail.label("message"))
+    query = query.where(ptx.c.ptx.is_(None), *in_job(ptx, job_id), is_newest(ptx, versions))
+    return _listed(connection, query, ptx.join(kernels, kernels.c.id == ptx.c.kernel_id), ptx)
 
 
 _EXAMPLES = 5

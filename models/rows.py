@@ -27,7 +27,7 @@ from sqlalchemy import (
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import Database, among
 from warpmill.models.jobs import Job, job_from, load_job
-from warpmill.models.problems import Problem, failures_where, never_run, problems_of, standalone_problems
+from warpmill.models.problems import Problem, failures_where, never_run, problems_of, ptx_problems, standalone_problems
 from warpmill.models.sources import Listed
 from warpmill.models.standing import (
     STANDING_ROWS,
@@ -52,6 +52,7 @@ from warpmill.models.tables import (
     kernels,
     members,
     progress,
+    ptx,
     standalone,
     test_cases,
 )
@@ -226,7 +227,9 @@ class Reader:
         """Add the source, code, test case and licence to each head, which may come from an earlier snapshot."""
         beside = standalone.c["prelude", "forward", "backward", "detail"]
         code = select(artifacts, kernels.c.python_source, *(part.label(f"standalone_{part.name}") for part in beside))
+        code = code.add_columns(*ptx.c["ptx", "registers"])
         code = code.select_from(artifacts.join(kernels).outerjoin(standalone, same_row(standalone, artifacts)))
+        code = code.outerjoin(ptx, same_row(ptx, artifacts))
         heads = iter(heads)
         while page := list(islice(heads, _PAGE)):
             ids, targets, case_ids = ({head[key] for head in page} for key in ("id", "target", "test_case_id"))
@@ -294,6 +297,9 @@ class Reader:
 
     def standalone_problems(self, job_id: int | None = None, not_run: bool = False) -> Iterator[Problem]:
         return standalone_problems(self._connection, job_id, not_run, self._ranked_for(job_id))
+
+    def ptx_problems(self, job_id: int | None = None) -> Iterator[Problem]:
+        return ptx_problems(self._connection, job_id, self._ranked_for(job_id))
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union, update
 
 from warpmill.models.database import upsert
+from warpmill.models.ptx import lacks_ptx, store_ptx
 from warpmill.models.standing import in_job, is_as_demanding, is_settled, outcome, replaces, with_standing_check
 from warpmill.models.tables import (
     ancestors,
@@ -110,7 +111,7 @@ def store_members(connection: Connection, job_id: int, target: Target, start: in
 
 
 def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, of_job: int | None) -> int:
-    """Make the kernels that need the check or standalone code a job's members, and return how many there are.
+    """Make the kernels that need the check, standalone code or PTX a job's members, and return how many there are.
 
     Generated kernels come first, so that workers without a sandbox can take those.
     """
@@ -120,7 +121,7 @@ def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, 
     ).subquery()
     position = func.row_number().over(order_by=(kernels.c.origin_kind != OriginKind.GENERATED, rows.c.kernel_id)) - 1
     outdated = select(literal(job_id), rows.c.target, position, rows.c.kernel_id)
-    is_due = ~is_settled(rows, request) | lacks_standalone(rows, request)
+    is_due = ~is_settled(rows, request) | lacks_standalone(rows, request) | lacks_ptx(rows, request)
     outdated = outdated.where(kernels.c.id == rows.c.kernel_id, is_due, *in_job(rows, of_job))
     connection.execute(insert(members).from_select(["job_id", "target", "position", "kernel_id"], outdated))
     enlisted = select(func.count()).select_from(members).filter_by(job_id=job_id, target=request.target.name)
@@ -156,6 +157,8 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
     if results.standalone:
         store_standalone(connection, key, results.standalone)
         drop_stale(connection, touched, target.name)
+    if results.ptx:
+        store_ptx(connection, key, results.ptx)
     if results.failures:
         # Postgres cannot hold a NUL, and a crashing compiler may print anything.
         rows = [

@@ -245,7 +245,10 @@ standalone = _beside_artifacts(
     _required("failed", Boolean),
 )
 
-ptx = _beside_artifacts("ptx", _required("arch", Integer), _required("ptx", _Deflated), _required("registers", Integer))
+# What Warp's compiler makes of a `cuda` artifact. If it makes nothing, `detail` says why.
+ptx = _beside_artifacts(
+    "ptx", _required("arch", Integer), Column("ptx", _Deflated), Column("registers", Integer), Column("detail", Text)
+)
 
 # The id is a hash of the texts, so both targets' checks share one row.
 test_cases = Table(

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from warpmill.checking.checker import check_ir, generate_ir
 from warpmill.checking.oracles import Oracles
+from warpmill.checking.ptx import add_ptx
 from warpmill.checking.standalone.step import add_standalone
 from warpmill.compiler.process import CompilerProcess
 from warpmill.derive.lineage import derived_entries
@@ -70,6 +71,7 @@ def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -
             check_ir(generated, wanted, compiler, oracles, known, result)
             # 4. Translate each kernel that passed to standalone code, and check that in the same way.
             add_standalone(kernels, known.bases, wanted, compiler, oracles, result)
+            add_ptx(kernels, known, wanted, compiler, result)
     # 5. Store the rows and finish the chunk, in one transaction.
     counts = retried(claim, lambda: ledger.finish(database, claim, result))
     return None if counts is None else (result, counts)
@@ -102,7 +104,7 @@ def _batches(
 ) -> dict[tuple[bool, CheckRequest], list[Kernel]]:
     """Group the kernels that still need work: by whether warpmill generated them, and by the check they need."""
     batches = defaultdict(list)
-    finished = known.settled - known.bases.keys()
+    finished = known.settled - known.bases.keys() - known.lacking_ptx.keys()
     for entry in {entry.kernel.id: entry for entry in entries if entry.kernel.id not in finished}.values():
         is_trusted = entry.origin.kind is OriginKind.GENERATED
         # People's kernels are few, and each verdict matters to its author. The others come by the million.

@@ -196,6 +196,7 @@ def test_a_summary_counts_the_mismatches_that_are_only_in_the_gradient(database)
 def test_gradient_code_that_cannot_be_cut_keeps_a_row_out(more):
     row = {"python_source": KERNELS, "ir_prelude": "", "ir_forward": ""}
     assert without_gradient(row)["python_source"] == KERNELS.replace(WRONG_BY_HAND, "")
+    assert without_gradient(row | {"ptx": ".entry by_hand_cuda_kernel_backward"})["ptx"] is None
     assert without_gradient(row | {"python_source": KERNELS + more}) is None
 
 

@@ -12,7 +12,9 @@ from tests.support.ledgers import assert_schema_is_declared
 from warpmill.models.database import Database
 
 # The columns of an export that no release had. They are null in its rows until a `recheck`.
-UNFILLED = dict.fromkeys(("standalone_prelude", "standalone_forward", "standalone_backward", "line_map", "domain"))
+UNFILLED = dict.fromkeys(
+    ("standalone_prelude", "standalone_forward", "standalone_backward", "line_map", "domain", "ptx", "registers")
+)
 
 
 def _counts(job):

@@ -4,14 +4,30 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpmill.cli.progress import duration
+from warpmill.models.database import Database
+from warpmill.models.ptx import PtxCounts, count_ptx
+from warpmill.models.rows import wrong_gradients
 from warpmill.models.sources import Stored
-from warpmill.models.status import FleetStatus, JobStatus, StandaloneCounts
+from warpmill.models.status import FleetStatus, JobStatus, StandaloneCounts, duplicates, standalone_counts
 from warpmill.producer.summary import document
 from warpmill.records.states import CheckLevel, Outcome
 
 
+def final_summary(database: Database, status: JobStatus) -> str:
+    """Sum up a job that has ended, with the counts that take a look at each of its rows."""
+    job = status.job
+    with database.snapshot() as connection:
+        ptx = count_ptx(connection, job.id, job.needs.warp) if job.spec.ptx else None
+    counts = duplicates(database, job), wrong_gradients(database, status), standalone_counts(database, job)
+    return summary(status, *counts, ptx)
+
+
 def summary(
-    status: JobStatus, duplicates: int = 0, wrong_gradients: int = 0, standalone: StandaloneCounts | None = None
+    status: JobStatus,
+    duplicates: int = 0,
+    wrong_gradients: int = 0,
+    standalone: StandaloneCounts | None = None,
+    ptx: PtxCounts | None = None,
 ) -> str:
     counts, job = status.outcomes, status.job
     parts = [
@@ -33,7 +49,9 @@ def summary(
     if standalone and (counts[Outcome.PASSED] or any(standalone)):
         failed = f"; translations that failed: {standalone.failed:,}" if standalone.failed else ""
         lines.append(f"{standalone.forward:,} with standalone code, {standalone.backward:,} with its gradient{failed}")
-    if counts[Outcome.MISMATCHED] or status.failed or (standalone and standalone.failed):
+    if ptx:
+        lines.append(f"{ptx.made:,} with PTX" + (f"; none could be made for {ptx.failed:,}" if ptx.failed else ""))
+    if counts[Outcome.MISMATCHED] or status.failed or (standalone and standalone.failed) or (ptx and ptx.failed):
         lines.append(f"see `warpmill failures {job.id}`")
     elif counts[Outcome.UNCHECKED] and job.spec.level is CheckLevel.RUN:
         lines.append(f"`warpmill failures {job.id} --not-run` says why some were not run")

@@ -39,6 +39,7 @@ def ingest(
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
+    ptx: o.Ptx = False,
     license_: License = None,
     strict: Strict = False,
     strict_unchecked: StrictUnchecked = False,
@@ -73,7 +74,7 @@ def ingest(
 
     o.check_submit(submit, device, no_device)
     settings, jobs = o.settings_from(db, broker, optimize=optimize), jobs or cores()
-    spec = o.spec_from(Ingested(count=0), targets, arch, check, settings.optimize)
+    spec = o.spec_from(Ingested(count=0), targets, arch, check, settings.optimize, ptx)
     files = [file for source in sources for file in source_files(source)]
     destination = Destination(out, format_, overwrite)
     # Check the folder and the broker first, since lifting can take minutes.

@@ -28,6 +28,7 @@ def submit(
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
+    ptx: o.Ptx = False,
     priority: Annotated[
         int | None, Option(metavar="P", min=-(10**9), max=10**9, help="Jobs with a higher one go first. [default: 0]")
     ] = None,
@@ -39,7 +40,8 @@ def submit(
 
     The selection of an unfinished job names that job, so submit it again to change its priority.
     """
-    spec = o.spec_from(o.seeded_from(count, seed, types, size, generator_version, derive), targets, arch, check)
+    source = o.seeded_from(count, seed, types, size, generator_version, derive)
+    spec = o.spec_from(source, targets, arch, check, ptx=ptx)
     o.check_derivable(spec.source, db)
     queue_job(o.settings_from(db, broker), spec, wait, priority)
 
@@ -56,10 +58,9 @@ def queue_job(settings: "Settings", spec: "JobSpec", wait: bool, priority: int |
 
 
 def _follow(database: "Database", job_id: int) -> None:
-    from warpmill.cli.display import summary
+    from warpmill.cli.display import final_summary
     from warpmill.cli.progress import note, progress_bar
-    from warpmill.models.rows import wrong_gradients
-    from warpmill.models.status import FleetStatus, duplicates, standalone_counts
+    from warpmill.models.status import FleetStatus
     from warpmill.producer.submit import wait_for
     from warpmill.producer.summary import warnings
 
@@ -74,8 +75,7 @@ def _follow(database: "Database", job_id: int) -> None:
             update(now.jobs[0].done + now.jobs[0].failed, now.jobs[0].total)
 
         final = wait_for(database, job_id, show)
-    counts = duplicates(database, final.job), wrong_gradients(database, final), standalone_counts(database, final.job)
-    note(summary(final, *counts))
+    note(final_summary(database, final))
     if not final.succeeded:
         raise typer.Exit(1)
 

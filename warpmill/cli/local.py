@@ -2,14 +2,13 @@
 
 import typer
 
-from warpmill.cli.display import summary
+from warpmill.cli.display import final_summary
 from warpmill.cli.options import gpus_from
 from warpmill.cli.progress import note, progress_bar
 from warpmill.compiler.sandbox.entry import WITHOUT_SANDBOX, require_sandbox
 from warpmill.models.database import Database
 from warpmill.models.jobs import Job, JobSpec
-from warpmill.models.rows import wrong_gradients
-from warpmill.models.status import duplicates, job_status, standalone_counts
+from warpmill.models.status import job_status
 from warpmill.system.settings import Settings
 from warpmill.worker.local import run_locally
 
@@ -36,7 +35,5 @@ def work_on(settings: Settings, database: Database, job: Job, jobs: int, gpus: l
     except KeyboardInterrupt:
         note("stopped; the same command goes on from here")
         raise typer.Exit(1) from None
-    print(
-        summary(status, duplicates(database, job), wrong_gradients(database, status), standalone_counts(database, job))
-    )
+    print(final_summary(database, status))
     return status.succeeded

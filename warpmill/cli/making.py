@@ -21,6 +21,7 @@ def run(
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
+    ptx: o.Ptx = False,
     jobs: o.Jobs = None,
     out: o.Out = None,
     format_: o.Format = "parquet",
@@ -37,7 +38,7 @@ def run(
     """
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or cores()
     source = o.seeded_from(count, seed, types, size, generator_version, derive)
-    spec = o.spec_from(source, targets, arch, check, settings.optimize)
+    spec = o.spec_from(source, targets, arch, check, settings.optimize, ptx)
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
     from warpmill.cli.progress import note
@@ -70,6 +71,7 @@ def recheck(
     wait: o.Wait = False,
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
+    ptx: o.Ptx = False,
     jobs: o.Jobs = None,
     out: o.Out = None,
     format_: o.Format = "parquet",
@@ -96,7 +98,7 @@ def recheck(
 
     o.check_submit(submit, jobs, device, no_device, no_sandbox)
     settings = o.settings_from(db, broker, optimize=optimize)
-    spec = o.spec_from(Stored(), targets, arch, "run", settings.optimize)
+    spec = o.spec_from(Stored(), targets, arch, "run", settings.optimize, ptx)
     database = o.existing_database(db)
     destination, jobs = Destination(out, format_, overwrite), jobs or cores()
     destination.check_for_stored(database, job)

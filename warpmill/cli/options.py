@@ -10,7 +10,7 @@ from typer import Option
 
 from warpmill.errors import UsageError
 from warpmill.records.spec import check_generator_version
-from warpmill.records.targets import ARCHS, TARGET_NAMES, TARGETS, Target
+from warpmill.records.targets import ARCHS, CUDA, TARGET_NAMES, TARGETS, Target
 
 if TYPE_CHECKING:
     from warpmill.compiler.protocol import Gpu
@@ -51,6 +51,7 @@ Jobs = Annotated[int | None, Option(metavar="N", min=1, max=1024, help="How many
 Device = Annotated[str | None, Option(metavar="D", help="Which GPUs, such as 0 or 0,1. [default: all]")]
 NoDevice = Annotated[bool, Option("--no-device", help="Use no GPU: compile CUDA with NVRTC and run it on the host.")]
 Optimize = Annotated[bool, Option("--optimize", help="Compile checks at Warp's default level, which is slower.")]
+Ptx = Annotated[bool, Option("--ptx", help="Also keep each cuda row's PTX and its count of registers.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Export the job's rows to this folder.")]
 Format = Annotated[Literal["parquet", "jsonl"], Option("--format", help="The files' format.")]
 Wait = Annotated[bool, Option("--wait", help="Follow the fleet's job until it ends.")]
@@ -126,14 +127,18 @@ def check_derivable(source: "Source", db: str | None) -> None:
         derived_entries(existing_database(db), source.parent_job, source.seeds(range(1)))
 
 
-def spec_from(source: "Source", targets: str, arch: str, check: str, optimize: bool = False) -> "JobSpec":
+def spec_from(
+    source: "Source", targets: str, arch: str, check: str, optimize: bool = False, ptx: bool = False
+) -> "JobSpec":
     from warpmill.models.jobs import JobSpec
     from warpmill.records.states import CheckLevel
 
     if check not in tuple(CheckLevel):
         raise UsageError(f"unknown check {check!r}; choose from {', '.join(CheckLevel)}")
-    level = CheckLevel(check)
-    return JobSpec(source=source, targets=targets_from(targets), arch=_arch_from(arch), level=level, optimize=optimize)
+    wanted, level = targets_from(targets), CheckLevel(check)
+    if ptx and CUDA not in wanted:
+        raise UsageError("--ptx keeps the PTX of cuda rows, so --target must include cuda")
+    return JobSpec(source=source, targets=wanted, arch=_arch_from(arch), level=level, optimize=optimize, ptx=ptx)
 
 
 def check_submit(submit: bool, *local_options: object) -> None:

@@ -34,6 +34,7 @@ def failures(
         reader.jobs(job)
         groups = group_by_cause(reader.problems(job, not_run))
         groups += group_by_cause(reader.standalone_problems(job, not_run))
+        groups += group_by_cause(reader.ptx_problems(job))
     for group in groups:
         print(f"{group.count:,} x {group.stage}: {group.cause}")
         for example in group.examples:
@@ -109,7 +110,8 @@ def _ir_text(row: "Row") -> str:
     place = row.get("checked_on") and f"on {row['checked_on']}"
     built = row["compiler"] and f"built by {row['compiler']}"
     warp = row.get("warp_version") and f"Warp {row['warp_version']}"
-    notes = "; ".join(filter(None, (row["target"], checks, place, built, warp, row["detail"])))
+    registers = row.get("registers") and f"{row['registers']} registers"
+    notes = "; ".join(filter(None, (row["target"], checks, place, built, warp, registers, row["detail"])))
     return "\n".join(filter(None, (f"// {notes}", row["ir_prelude"], row["ir_forward"], row["ir_backward"])))
 
 

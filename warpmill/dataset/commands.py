@@ -33,6 +33,7 @@ def job_flags(spec: JobSpec) -> str:
         "target": spec.targets != TARGETS and ",".join(map(str, spec.targets)),
         "arch": spec.arch != DEFAULT_ARCH and spec.arch,
         "check": spec.level is not CheckLevel.RUN and spec.level,
+        "ptx": spec.ptx,
     }
     start = f"--count {source.count} --type " if isinstance(source, Ingested) else as_flags(selection).lstrip()
     return start + as_flags(checks)

@@ -59,7 +59,7 @@ def _forward_lines(packed: str, whole: str, cut: str) -> str:
 def without_gradient(row: Row) -> Row | None:
     """Take the backward function, the helpers' adjoints and any hand-written gradients out of a row.
 
-    The standalone gradient stays, since a row has one only if it passed.
+    The PTX goes too, since it holds them. The standalone gradient stays, since a row has one only if it passed.
     Return None if some cannot be taken out, as when the forward pass calls an adjoint through `wp.grad`.
     """
     source = _without_custom_gradients(row["python_source"])
@@ -67,4 +67,4 @@ def without_gradient(row: Row) -> Row | None:
     if source is None or _HELPERS_ADJOINT.search(prelude):
         return None
     lines = row.get("line_map") and _forward_lines(row["line_map"], row["python_source"], source)
-    return row | {"python_source": source, "ir_prelude": prelude, "ir_backward": None, "line_map": lines}
+    return row | {"python_source": source, "ir_prelude": prelude, "ir_backward": None, "line_map": lines, "ptx": None}

@@ -68,6 +68,8 @@ _ROW = {
         "for each line of `ir_forward` and `ir_backward`, the line of `python_source` that it came from, or null",
     ),
     "domain": Column(_TEXT, "the generator's domain, such as `rigid bodies`; null for any other kernel"),
+    "ptx": Column(_TEXT, "what Warp's compiler makes of a `cuda` row's IR at its default level; null without `--ptx`"),
+    "registers": Column(pa.int32(), "the registers of one thread of the forward kernel, where there is PTX"),
 }
 
 _KEYS = {name: _ROW[name] for name in ("id", "target")} | {

@@ -67,6 +67,8 @@ class CheckRequest:
     retry: bool = False
     # Whether only mismatches are checked, each in the way in which it was found.
     mismatches: bool = False
+    # Whether each row's PTX is kept.
+    ptx: bool = False
 
     @property
     def backends(self) -> tuple[Backend, ...]:
@@ -173,6 +175,23 @@ class StandaloneResult:
     failed: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Ptx:
+    text: str
+    # Of one thread of the forward kernel.
+    registers: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PtxResult:
+    """A row's PTX for an architecture, or else why it has none."""
+
+    kernel_id: str
+    arch: int
+    ptx: Ptx | None
+    detail: str | None = None
+
+
 @dataclass(kw_only=True)
 class Results:
     """The results of checking some kernels on one target: for each, a check and its artifact, or else a failure."""
@@ -181,6 +200,7 @@ class Results:
     checks: list[Check] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     standalone: list[StandaloneResult] = field(default_factory=list)
+    ptx: list[PtxResult] = field(default_factory=list)
     seconds: dict[Step, float] = field(default_factory=dict)
 
     @contextmanager
@@ -216,3 +236,5 @@ class Known:
     repeats: dict[str, int] = field(default_factory=dict)
     # Those that have passed and lack standalone code.
     bases: dict[str, Basis] = field(default_factory=dict)
+    # Those that have a row, and lack the PTX which is asked for.
+    lacking_ptx: dict[str, Artifact] = field(default_factory=dict)

@@ -70,3 +70,4 @@ class Step(StrEnum):
     REFERENCE = auto()
     BUILD = auto()
     STANDALONE = auto()
+    PTX = auto()

@@ -40,8 +40,9 @@ def upgrade() -> None:
     _beside_artifacts(
         "ptx",
         sa.Column("arch", sa.Integer(), nullable=False),
-        sa.Column("ptx", sa.LargeBinary(), nullable=False),
-        sa.Column("registers", sa.Integer(), nullable=False),
+        sa.Column("ptx", sa.LargeBinary()),
+        sa.Column("registers", sa.Integer()),
+        sa.Column("detail", sa.Text()),
     )
 
 
@@ -57,7 +58,8 @@ def _jobs() -> None:
         batch.add_column(sa.Column("ptx", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.execute("UPDATE jobs SET mismatches = FALSE WHERE source = 'stored'")
     op.add_column("progress", sa.Column("trusted", sa.BigInteger(), server_default=sa.text("0"), nullable=False))
-    op.add_column("progress", sa.Column("standalone_seconds", sa.Double(), server_default=sa.text("0"), nullable=False))
+    for name in ("standalone_seconds", "ptx_seconds"):
+        op.add_column("progress", sa.Column(name, sa.Double(), server_default=sa.text("0"), nullable=False))
     op.execute("UPDATE progress SET trusted = total WHERE job_id IN (SELECT id FROM jobs WHERE source = 'generated')")
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from warpmill.compiler.child.units import Unit
 from warpmill.compiler.child.warp_private.binaries import (
+    DEFAULT_CUDA_LEVEL,
     HEADER_FOLDER,
     compile_cpp,
     compile_cuda,
@@ -44,7 +45,7 @@ _NVRTC_OUT_OF_MEMORY = 1
 _CHEAP_FLAGS = "-fpch-instantiate-templates -disable-llvm-verifier -discard-value-names -w"
 _WARP_FLAGS, _WARP_CPU_LEVEL = "-march=native -w", 2
 # Level 2 is NVRTC's --Ofast-compile=min: optimized, but for a few costly phases.
-_WARP_CUDA_LEVEL, _GPU_LEVEL = 3, 2
+_GPU_LEVEL = 2
 # With a precompiled header NVRTC keeps its heap in a file, which costs a longer unit more than the header saves.
 _SHORT_UNIT = 400_000
 # Use ThreadSanitizer's hooks without its runtime. By default it would not report the load in a `+=`.
@@ -142,7 +143,7 @@ class Toolchain:
 
     def _nvrtc(self, unit: Unit, binary: Path, build: Build, links: Links) -> None:
         # PTX is never run, so it needs no optimization: it only shows that the code compiles.
-        level = _WARP_CUDA_LEVEL if build.optimize or any(links) else _GPU_LEVEL if build.backend.on_gpu else None
+        level = DEFAULT_CUDA_LEVEL if build.optimize or any(links) else _GPU_LEVEL if build.backend.on_gpu else None
         source = self._write(("" if level else _WITHOUT_ASSERTIONS) + unit.head + unit.body, "cu")
         # NVRTC keeps only one precompiled header, which a rare unit should not replace.
         precompile = unit.has_usual_head and not any(links) and len(unit.body) < _SHORT_UNIT

@@ -15,6 +15,8 @@ from warpmill.compiler.protocol import Links
 from warpmill.records.targets import Target
 
 HEADER_FOLDER = Path(wp.__file__).with_name("native")
+# The level at which Warp optimizes CUDA unless it is told otherwise.
+DEFAULT_CUDA_LEVEL = 3
 _handles = itertools.count()
 
 
@@ -57,7 +59,7 @@ def compile_cuda(source: Path, output: Path, arch: int, level: int | None, links
         str(output),
         pch_dir=context.runtime.get_nvrtc_pch_dir(),
         config="debug" if level is None else "release",
-        optimization_level=3 if level is None else level,
+        optimization_level=DEFAULT_CUDA_LEVEL if level is None else level,
         ltoirs=links[0],
         fatbins=links[1],
         use_precompiled_headers=precompile,

@@ -1,0 +1,62 @@
+"""PTX in the database: which rows lack it, storing it, and counting it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, FromClause, exists, false, func, select
+
+from warpmill.models.database import upsert
+from warpmill.models.standing import in_job, same_row
+from warpmill.models.tables import artifacts, ptx
+from warpmill.records.results import Artifact, CheckRequest, PtxResult
+
+
+def lacks_ptx(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
+    """Whether the request wants PTX, and the row has IR but no PTX for the request's architecture."""
+    if not request.ptx:
+        return false()
+    artifact = artifacts.alias()
+    has_ptx = exists().where(same_row(ptx, row), ptx.c.arch == request.arch, ptx.c.ptx.is_not(None))
+    return exists().where(same_row(artifact, row)).correlate(row) & ~has_ptx.correlate(row)
+
+
+def rows_lacking_ptx(
+    connection: Connection, key: Mapping[str, str], ids: Collection[str], request: CheckRequest
+) -> dict[str, Artifact]:
+    if not request.ptx:
+        return {}
+    query = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
+    query = query.where(artifacts.c.kernel_id.in_(ids), lacks_ptx(artifacts, request))
+    return {row["kernel_id"]: Artifact(**row) for row in connection.execute(query).mappings()}
+
+
+def store_ptx(connection: Connection, key: Mapping[str, str], results: Sequence[PtxResult]) -> None:
+    """Store the results. One without PTX never takes away the PTX that a row has."""
+    rows = [
+        {
+            "kernel_id": result.kernel_id,
+            **key,
+            "arch": result.arch,
+            "ptx": result.ptx and result.ptx.text,
+            "registers": result.ptx and result.ptx.registers,
+            # Postgres cannot hold a NUL, and a crashing compiler may print anything.
+            "detail": result.detail and result.detail.replace("\0", ""),
+        }
+        for result in sorted(results, key=lambda result: result.kernel_id)
+    ]
+    statement = upsert(connection, ptx)
+    new = statement.excluded
+    changes = {column.name: new[column.name] for column in ptx.c if not column.primary_key}
+    wins = new.ptx.is_not(None) | ptx.c.ptx.is_(None)
+    connection.execute(statement.on_conflict_do_update(index_elements=ptx.primary_key, set_=changes, where=wins), rows)
+
+
+class PtxCounts(NamedTuple):
+    made: int
+    failed: int
+
+
+def count_ptx(connection: Connection, job_id: int, warp_version: str) -> PtxCounts:
+    """Count a job's rows that have PTX, and those for which it could not be made."""
+    query = select(func.count(ptx.c.ptx), func.count(ptx.c.detail)).where(ptx.c.warp_version == warp_version)
+    return PtxCounts(*connection.execute(query.where(*in_job(ptx, job_id))).one())
