@@ -1,5 +1,6 @@
 # For `cpu` workers, `gpu --no-device` workers, Flower, metrics and every other command.
-FROM python:3.12-slim-bookworm
+ARG BASE=python:3.12-slim-bookworm
+FROM $BASE
 
 RUN --mount=target=/source,rw pip install --no-cache-dir --constraint /source/requirements.lock /source \
     && useradd --uid 10001 --create-home warpmill

@@ -8,7 +8,7 @@ NEWEST_PYTHON ?= python3.15
 # NeMo Gym needs 3.13.14 or newer.
 CLIENTS_PYTHON ?= python3.13
 
-.PHONY: run test test-fast test-versions test-oldest test-newest test-clients lint hooks lock fleet bench bench-all
+.PHONY: run test test-fast test-versions test-oldest test-newest test-clients lint hooks lock fleet images bench bench-all
 
 # The tests start hundreds of Pythons, which may not be allowed to keep their bytecode. Many tests wait for a server or
 # a lease, so one more process than there are cores keeps the cores busy.
@@ -63,6 +63,9 @@ lock: $(BIN)/uv
 
 fleet: .venv/installed
 	@exec $(BIN)/python -m deploy.local.fleet
+
+images:
+	$(or $(PYTHON),python3) -m deploy.images $(if $(ENGINE),--engine $(ENGINE)) $(if $(STAND_IN),--stand-in)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m deploy.local.programs

@@ -1,0 +1,1 @@
+"""Building both container images, and trying each."""
