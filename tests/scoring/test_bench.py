@@ -26,6 +26,11 @@ RELEASED = {
         {"generated": 223, "real": 77},
         {"backward": 75, "forward": 122, "python": 103},
     ),
+    2: (
+        "2659d94b6df59c1f9cbec85ac91eebdb",
+        {"generated": 237, "real": 63},
+        {"backward": 30, "forward": 30, "gradient": 105, "python": 30, "standalone": 105},
+    ),
 }
 SET_HASH = SET_HASHES[1]
 

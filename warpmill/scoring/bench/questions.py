@@ -16,6 +16,7 @@ from warpmill.scoring.questions import Row
 # Each set's version and hash. Papers cite them, so a released set is never changed: benchmarks/freeze.py adds the next.
 SET_HASHES = {
     1: "d91ea4a7148b62dd72b485420b2ed43c",
+    2: "2659d94b6df59c1f9cbec85ac91eebdb",
 }
 KEY_NAMES = ("id", "target", "task")
 
