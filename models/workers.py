@@ -26,6 +26,13 @@ class Worker:
     sandbox: bool = False
     # The names of the queues that it consumes now.
     queues: tuple[str, ...]
+    # The numbers of its cards that keep failing.
+    cards_set_aside: tuple[int, ...] = ()
+
+    @property
+    def has_no_card_left(self) -> bool:
+        """Whether every one of the cards that `device` lists is set aside."""
+        return self.device is not None and len(self.cards_set_aside) >= len(self.device.split(", "))
 
     def is_for(self, queue: Queue) -> bool:
         """Whether it was started for the queue, and so can do its chunks."""
@@ -39,7 +46,11 @@ class Worker:
 def heartbeat(database: Database, worker: Worker) -> int:
     """Record that the worker is alive, and return how many are."""
     with database.transaction() as connection:
-        values = {**vars(worker), "seen_at": now(connection)}
+        values = {
+            **vars(worker),
+            "cards_set_aside": tuple(map(str, worker.cards_set_aside)),
+            "seen_at": now(connection),
+        }
         values |= {f"{part}_version": number for part, number in vars(values.pop("versions")).items()}
         connection.execute(
             upsert(connection, workers).values(values).on_conflict_do_update(index_elements=["name"], set_=values)
@@ -73,6 +84,7 @@ def live_workers(connection: Connection) -> list[Worker]:
             scores=row.scores,
             sandbox=row.sandbox,
             queues=row.queues,
+            cards_set_aside=tuple(map(int, row.cards_set_aside or ())),
             versions=Versions(generator=row.generator_version, checker=row.checker_version, warp=row.warp_version),
         )
         for row in connection.execute(query)

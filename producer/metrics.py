@@ -47,7 +47,9 @@ class LedgerCollector(Collector):
                 rows.add_metric([target, outcome], counters[target][outcome])
             for step in Step:
                 seconds.add_metric([target, step], counters[target][f"{step}_seconds"])
-        return [backlog, workers, rows, seconds, expired]
+        aside = sum(len(worker.cards_set_aside) for worker in status.workers)
+        cards = GaugeMetricFamily("warpmill_cards_set_aside", "GPUs that live workers have set aside", value=aside)
+        return [backlog, workers, rows, seconds, expired, cards]
 
 
 def serve_metrics(database: Database, address: str, port: int) -> None:

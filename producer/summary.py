@@ -23,7 +23,7 @@ def workers_on(status: FleetStatus, queue: Queue) -> list[Worker]:
 def _about_consumers(worker: Worker) -> Iterator[str]:
     """Warn of a live worker that does not consume the queues it was started for, or consumes others."""
     dropped = [queue.name for queue in QUEUES if queue.name not in worker.queues and worker.is_for(queue)]
-    if dropped:
+    if dropped and not worker.has_no_card_left:
         other_causes = "" if worker.queues else ", or else it is shutting down or has lost the broker: see its log"
         yield (
             f"worker {worker.name} is there but has stopped consuming {' and '.join(dropped)}; "
@@ -34,6 +34,16 @@ def _about_consumers(worker: Worker) -> Iterator[str]:
     for queue in QUEUES:
         if queue.name in worker.queues and not worker.is_for(queue):
             yield f"worker {worker.name} consumes {queue.name}, which it cannot work on; cancel that consumer in Flower"
+
+
+def _about_cards(worker: Worker) -> Iterator[str]:
+    if worker.cards_set_aside:
+        cards = " and ".join(f"GPU {number}" for number in worker.cards_set_aside)
+        left = "has no card left, and takes no work" if worker.has_no_card_left else "goes on with its other cards"
+        yield (
+            f"worker {worker.name} has set aside {cards} for failing; it {left}. It keeps trying what it has set "
+            "aside; its log, or `warpmill doctor` there, says what is wrong"
+        )
 
 
 def cannot_be_finished(job: Job) -> str:
@@ -57,7 +67,7 @@ def warnings(status: FleetStatus) -> list[str]:
     def unfit(target: str, scoring: bool, needs: Versions) -> list[Worker]:
         return [worker for worker in serving(target, scoring) if not worker.versions.meet(needs)]
 
-    found = [warning for worker in status.workers for warning in _about_consumers(worker)]
+    found = [warning for worker in status.workers for warning in (*_about_cards(worker), *_about_consumers(worker))]
     found += removed_generator_warnings(status)
     for entry in status.jobs:
         job = entry.job
@@ -115,6 +125,7 @@ def document(status: FleetStatus, one_job: bool) -> dict[str, Any]:
     workers = [
         {"name": w.name, "queue": _QUEUES.get(w.target, w.target), "concurrency": w.slots, "device": w.device}
         | {"scores": w.scores, "sandbox": w.sandbox, "consuming": list(w.queues)}
+        | {"cards_set_aside": list(w.cards_set_aside)}
         | {f"{part}_version": number for part, number in vars(w.versions).items()}
         for w in status.workers
     ]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from deploy.local.servers import Postgres
+from tests.support.cards import StandIn, build_driver
 from tests.support.commands import SHORT, read_rows, warpmill
 from tests.support.fleet import private, running_fleet
 from tests.support.kernels import CASES
@@ -121,6 +122,32 @@ def sandbox():
 def without_landlock():
     """The variables under which a Python, and all that it starts, finds a kernel that has no Landlock."""
     return {"PYTHONPATH": str(CASES / "without_landlock")}
+
+
+@pytest.fixture(scope="session")
+def built_driver(tmp_path_factory):
+    return build_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(scope="module")
+def installed_driver(built_driver, tmp_path_factory):
+    """A stand-in for NVIDIA's driver, which every process finds that a module's tests start."""
+    stand_in = StandIn(built_driver, tmp_path_factory.mktemp("cards") / "lib")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in stand_in.variables.items():
+            patch.setenv(name, value)
+        patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        # This process is too old to look for libraries in a new place.
+        patch.setattr("warpmill.compiler.devices._has_driver", lambda: True)
+        yield stand_in
+
+
+@pytest.fixture
+def driver(installed_driver):
+    """That stand-in, with one card that is sound again."""
+    installed_driver.set(0)
+    installed_driver.file_of(1).unlink(missing_ok=True)
+    return installed_driver
 
 
 @pytest.fixture

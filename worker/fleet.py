@@ -5,6 +5,7 @@ import os
 import socket
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import billiard.pool
@@ -12,6 +13,8 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index
 
+from warpmill.compiler.cards import CardError
+from warpmill.compiler.devices import prove_card
 from warpmill.compiler.protocol import Gpu
 from warpmill.compiler.sandbox.entry import require_sandbox, why_no_sandbox
 from warpmill.models.schema import open_database
@@ -20,10 +23,24 @@ from warpmill.producer.dispatch import TASK, Dispatcher, celery_app
 from warpmill.records.targets import QUEUES, Target
 from warpmill.records.versions import installed_versions
 from warpmill.system.settings import Settings
+from warpmill.worker.cards import CardKeeper, Cards
 from warpmill.worker.sweeper import Sweeper, as_it_is_now
 from warpmill.worker.task import ChunkTask, TaskFailedError
 
 log = logging.getLogger(__name__)
+
+
+def _why_no_sandbox(settings: Settings, gpu: int | None, scores: bool) -> str | None:
+    """Say why this worker has no sandbox. A card that works may still be out of the sandbox's reach."""
+    if (reason := why_no_sandbox()) or gpu is None:
+        return reason
+    try:
+        prove_card(settings, gpu, sandboxed=True)
+    except CardError as error:
+        if scores:
+            raise CardError(f"a worker scores only in the sandbox, and there {error}") from None
+        return f"in the sandbox, {error}"
+    return None
 
 
 def run_worker(
@@ -36,7 +53,10 @@ def run_worker(
     Dispatcher(settings.broker).require_access()
     open_database(settings.database_url).close()
 
-    if reason := why_no_sandbox():
+    cards = Cards(settings, list(gpus))
+    for error in cards.prove_all():
+        log.error("%s. It is set aside until a sound kernel passes on it", error)
+    if reason := _why_no_sandbox(settings, cards.card_for(0), scores):
         log.warning("%s. This worker takes only kernels that warpmill generated", reason)
     queue = target.queue
     name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
@@ -52,10 +72,19 @@ def run_worker(
         sandbox=reason is None,
         queues=(),
     )
-    task = ChunkTask(settings, target, gpus, lease, own)
+    task = ChunkTask(settings, target, gpus, cards, lease, own)
     queues = [each.name for each in QUEUES if own.is_for(each)]
-    sweeper = Sweeper(settings, name, lambda: as_it_is_now(own, worker))
     app = celery_app(settings.broker)
+
+    def describe() -> Worker:
+        return replace(as_it_is_now(own, worker), cards_set_aside=tuple(cards.set_aside))
+
+    def take_work(wanted: bool) -> None:
+        consumer = worker.consumer
+        for each in queues:
+            consumer.call_soon(consumer.add_task_queue if wanted else consumer.cancel_task_queue, each)
+
+    sweeper, keeper = Sweeper(settings, name, describe), CardKeeper(cards, take_work)
 
     def chunk(*args: Any, **kwargs: Any) -> dict[str, Any]:
         return task.run(args, kwargs)
@@ -65,6 +94,8 @@ def run_worker(
             "worker %s is ready: %d processes on queue %s, GPU: %s", name, slots, " and ".join(queues), device or "none"
         )
         sweeper.start()
+        if gpus:
+            keeper.start()
 
     app.task(name=TASK, typing=False, throws=(TaskFailedError,))(chunk)
     # With a receiver here, Celery leaves the logging set-up alone.
@@ -83,5 +114,6 @@ def run_worker(
     try:
         worker.start()
     finally:
+        keeper.stop()
         sweeper.stop()
     return int(worker.exitcode or 0)

@@ -12,12 +12,14 @@ from warpmill.compiler.protocol import Gpu
 from warpmill.errors import WarpmillError
 from warpmill.models import ledger
 from warpmill.models.database import Database
+from warpmill.models.ledger import Claim
 from warpmill.models.workers import Worker
 from warpmill.records.states import Outcome
 from warpmill.records.targets import Target
 from warpmill.scoring.runner import Runner
 from warpmill.system.logs import without_passwords
 from warpmill.system.settings import Settings
+from warpmill.worker.cards import Cards
 from warpmill.worker.lease import holder_name
 from warpmill.worker.pipeline import Compilers, work
 from warpmill.worker.scoring import limits_of, score
@@ -65,16 +67,18 @@ class ChunkTask:
     """The Celery task. It is made before the pool forks, and each pool process then calls `start`."""
 
     def __init__(
-        self, settings: Settings, target: Target, gpus: Mapping[int, Gpu], lease: float, worker: Worker
+        self, settings: Settings, target: Target, gpus: Mapping[int, Gpu], cards: Cards, lease: float, worker: Worker
     ) -> None:
-        self._settings, self._target, self._gpus, self._lease = settings, target, list(gpus.items()), lease
-        self._worker, self._pause = worker, 0.0
+        self._settings, self._target, self._gpus, self._cards = settings, target, gpus, cards
+        self._lease, self._worker, self._pause = lease, worker, 0.0
 
     def start(self, place: int) -> None:
-        self._database = Database(self._settings.database_url)
-        gpu = self._gpus[place % len(self._gpus)] if self._gpus else None
-        self._compilers = Compilers(self._settings, gpu[0] if gpu else None)
-        self._runner = Runner(limits_of(self._settings), gpu)
+        self._database, self._place = Database(self._settings.database_url), place
+        self._use(self._cards.card_for(place))
+
+    def _use(self, gpu: int | None) -> None:
+        self._gpu, self._compilers = gpu, Compilers(self._settings, gpu)
+        self._runner = Runner(limits_of(self._settings), None if gpu is None else (gpu, self._gpus[gpu]))
 
     def stop(self) -> None:
         self._compilers.close()
@@ -112,6 +116,10 @@ class ChunkTask:
         return summary
 
     def _work(self, message: Message) -> dict[str, Any]:
+        if (gpu := self._cards.card_for(self._place)) != self._gpu:
+            self._compilers.close()
+            self._runner.close()
+            self._use(gpu)
         self._compilers.trusted.check_disk()
         worker = self._worker
         claim = ledger.claim(
@@ -126,6 +134,10 @@ class ChunkTask:
         )
         if claim is None:
             raise _NothingStoredError("not claimed: taken, done, cancelled, or for other workers")
+        with self._cards.counting_failures(gpu):
+            return self._do(claim)
+
+    def _do(self, claim: Claim) -> dict[str, Any]:
         if claim.job.is_scoring:
             verdicts = score(self._database, claim, self._runner, self._lease)
             if verdicts is None:

@@ -4,6 +4,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: warpmill_database_up, values: 1x40 0x10}
+      - {series: warpmill_cards_set_aside, values: 1x50}
       - {series: 'warpmill_backlog_kernels{queue="cpu"}', values: 900x50}
       - {series: 'warpmill_workers{queue="cpu"}', values: 2x50}
       - {series: 'warpmill_backlog_kernels{queue="gpu"}', values: 900x50}
@@ -22,6 +23,7 @@ tests:
         eval_time: 50m
         exp_samples:
           - {labels: '{alertname="WarpmillLedgerUnreadable"}', value: 1}
+          - {labels: '{alertname="WarpmillCardSetAside"}', value: 1}
           - {labels: '{alertname="WarpmillQueueHasNoWorker", queue="gpu"}', value: 1}
           - {labels: '{alertname="WarpmillQueueStalled", queue="cpu"}', value: 1}
           - {labels: '{alertname="WarpmillLeasesExpiring", queue="cpu"}', value: 1}

@@ -24,6 +24,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Workers of queue {{ $labels.queue }} keep vanishing in mid-chunk.
+      - alert: WarpmillCardSetAside
+        expr: warpmill_cards_set_aside > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A GPU keeps failing, and its worker has set it aside. Run `warpmill status`.
       - alert: WarpmillKernelsFailing
         expr: sum by (target) (delta(warpmill_rows{outcome=~"failed|mismatched"}[1h])) > 0.01 * sum by (target) (delta(warpmill_rows[1h])) + 10
         labels: {severity: warning}

@@ -5,7 +5,8 @@ import pytest
 from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
 from tests.support.mutants import KINDS, UNJUDGED, mutants
 from warpmill.checking.oracle import oracle_for
-from warpmill.compiler.isolation import CANARY, answer_each
+from warpmill.compiler.canary import CANARY
+from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.records.targets import ARCHS, ARCHS_AFTER_13_0, CPU, CUDA, NATIVE, PTX
 

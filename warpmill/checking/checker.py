@@ -33,7 +33,7 @@ class PendingCheck:
     declined: str | None = None
     # Why this backend cannot run it, though another one might.
     unfit_backend: str | None = None
-    # Why the reference cannot test it within this machine's memory limit.
+    # Why it cannot be tested within this machine's memory limit, or the memory of its card.
     over_limit: str | None = None
     results: list[LaunchResult] = field(default_factory=list)
     # The builds that succeeded.
@@ -187,13 +187,31 @@ def _build(compiler: CompilerProcess, wanted: Build, items: Sequence[PendingChec
             elif build.backend.emulated and needs_whole_blocks(item.generated.ir.text):
                 # What failed is Warp's tile code for the host, which a GPU would not run.
                 item.unfit_backend = f"its tiles cannot be run on the host: {headline(answer.message)}"
-            elif answer.stage is Stage.RUN and (
-                results := _one_by_one(compiler, build, item.generated, launches(item))
-            ):
-                item.results = results
-                item.builds.append(build)
+            elif answer.stage is Stage.RUN:
+                _settle_failed_launch(compiler, build, item, launches(item), answer)
             else:
                 item.fault = answer
+
+
+def _settle_failed_launch(
+    compiler: CompilerProcess, build: Build, item: PendingCheck, launches: Sequence[Launch], fault: Fault
+) -> None:
+    """Give the item a result for each launch, or else the fault. One that outgrows the card gets neither."""
+    try:
+        _require_room(build, fault)
+        item.results = _one_by_one(compiler, build, item.generated, launches)
+    except OverLimitError as error:
+        item.over_limit = str(error)
+    if item.results or item.over_limit:
+        item.builds.append(build)
+    else:
+        item.fault = fault
+
+
+def _require_room(build: Build, fault: Fault) -> None:
+    """Raise OverLimitError if a launch on a card failed for want of memory, which another machine may have."""
+    if build.backend.on_gpu and fault.over_limit:
+        raise OverLimitError(f"its launch does not fit in this card's or machine's memory: {headline(fault.message)}")
 
 
 def _one_by_one(
@@ -207,6 +225,7 @@ def _one_by_one(
     def alone(launch: Launch) -> LaunchResult:
         (answer,) = answer_each(compiler, build, [(generated, [launch])])
         if isinstance(answer, Fault):
+            _require_room(build, answer)
             return LaunchResult(forward=[], backward=None, fault=headline(answer.message))
         return answer[0]
 

@@ -1,35 +1,41 @@
 """Commands that set a machine up: `doctor`, which says how to mend what fails, and `db upgrade`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import typer
 
 from warpmill.cli import options as o
 from warpmill.errors import WarpmillError
-from warpmill.records.targets import NATIVE, TARGETS, Target
+from warpmill.records.targets import CUDA, NATIVE, TARGETS, Target
 
 if TYPE_CHECKING:
     from warpmill.system.settings import Settings
 
 _REINSTALL = "install warpmill again in a fresh virtual environment, on Linux, with room in WARPMILL_SCRATCH_DIR"
-_MEND_THE_GPU = "mend the above first; then check `nvidia-smi`"
+_MEND_THE_DRIVER = "repair or update NVIDIA's driver, or give --no-device to the commands that would use a card"
+_MEND_THE_CARD = "free or reset that card, or leave it out with --device"
+
+# A name, the function that checks and returns what it found, and how to mend a failure.
+Check = tuple[str, Callable[["Settings"], str], str]
 
 
 def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
-    """Check Warp, the GPUs, the sandbox, the database and the broker, and take a kernel through each target."""
+    """Check Warp, the GPUs, the sandbox, the database and the broker, and try a kernel on each target and each card."""
     settings = o.settings_from(db, broker)
-    checks: list[tuple[str, Callable[[Settings], str], str]] = [
+    checks: list[Check] = [
         ("Warp", _warp, _REINSTALL),
-        ("GPU", _gpus, _REINSTALL),
+        ("GPU", _gpus, _MEND_THE_DRIVER),
         ("sandbox", _sandbox, _REINSTALL),
         ("database", _database, "start the server, or correct --db or WARPMILL_DATABASE_URL"),
         ("broker", _broker, "start Redis, or correct --broker or WARPMILL_BROKER_URL"),
-        *((f"{t} kernel", partial(_kernel, t), _MEND_THE_GPU if t.for_gpu else _REINSTALL) for t in TARGETS),
+        *((f"{t} kernel", partial(_kernel, t, None), _REINSTALL) for t in TARGETS),
     ]
     failed = False
-    for name, check, remedy in checks:
+    for name, check, remedy in chain(checks, _card_checks(settings)):
         try:
             print(f"ok    {name}: {check(settings)}", flush=True)
         except WarpmillError as error:
@@ -48,9 +54,14 @@ def _warp(settings: "Settings") -> str:
 
 
 def _gpus(settings: "Settings") -> str:
-    from warpmill.compiler.devices import NEEDS, usable_gpus
+    from warpmill.compiler.devices import NEEDS, find_gpus
 
-    cards = ", ".join(f"{index}: {gpu.name} (sm_{gpu.arch})" for index, gpu in usable_gpus(settings).items())
+    gpus, driver_fault = find_gpus(settings)
+    if driver_fault:
+        raise WarpmillError(driver_fault)
+    cards = ", ".join(
+        f"{index}: {gpu.name} (sm_{gpu.arch}{', exclusive mode' * gpu.is_exclusive})" for index, gpu in gpus.items()
+    )
     return cards or f"none, so CUDA is run on the host and a gpu worker needs --no-device. {NEEDS}"
 
 
@@ -89,16 +100,36 @@ def _broker(settings: "Settings") -> str:
     return f"{dispatcher.label}, {sum(dispatcher.queue_lengths().values())} messages waiting"
 
 
-def _kernel(target: Target, settings: "Settings") -> str:
-    from warpmill.checking.checker import check_kernels
+def _card_checks(settings: "Settings") -> Iterator[Check]:
     from warpmill.compiler.devices import usable_gpus
-    from warpmill.compiler.isolation import CANARY
+
+    # An earlier check has reported why the cards cannot be listed.
+    with suppress(WarpmillError):
+        yield from ((f"GPU {gpu}", partial(_card, gpu), _MEND_THE_CARD) for gpu in usable_gpus(settings))
+
+
+def _card(gpu: int, settings: "Settings") -> str:
+    from warpmill.compiler.devices import prove_card
+    from warpmill.compiler.sandbox.entry import why_no_sandbox
+
+    verdict = _kernel(CUDA, gpu, settings)
+    if why_no_sandbox():
+        return verdict
+    try:
+        prove_card(settings, gpu, sandboxed=True)
+    except WarpmillError as error:
+        raise WarpmillError(f"{verdict}; but in the sandbox, {error}") from None
+    return f"{verdict}; the sandbox reaches it"
+
+
+def _kernel(target: Target, gpu: int | None, settings: "Settings") -> str:
+    from warpmill.checking.checker import check_kernels
+    from warpmill.compiler.canary import CANARY
     from warpmill.compiler.process import CompilerProcess
     from warpmill.records.fingerprint import describe
     from warpmill.records.results import CheckRequest
     from warpmill.records.states import Verdict
 
-    gpu = next(iter(usable_gpus(settings)), None) if target.for_gpu else None
     request = CheckRequest(target=target, optimize=settings.optimize, has_gpu=gpu is not None)
     with CompilerProcess(settings, gpu) as compiler:
         results = check_kernels([describe(CANARY)], request, compiler)

@@ -123,7 +123,13 @@ def cancel(job: o.Job, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
     print(f"job {job} cancelled; `warpmill retry {job}` resumes it" if cancelled else f"job {job} is done already")
 
 
-def retry(job: o.Job, no_sandbox: o.NoSandbox = False, db: o.Db = None, broker: o.UnusedBroker = None) -> None:
+def retry(
+    job: o.Job,
+    no_device: o.NoDevice = False,
+    no_sandbox: o.NoSandbox = False,
+    db: o.Db = None,
+    broker: o.UnusedBroker = None,
+) -> None:
     """Resume a cancelled job, and try its failed kernels again.
 
     The work of an ingest or a capture on this machine is done at once, on the kernels that it stored.
@@ -145,7 +151,7 @@ def retry(job: o.Job, no_sandbox: o.NoSandbox = False, db: o.Db = None, broker: 
         # Its files may have changed since, and then its command would open another job.
         print(f"job {job} is open, with {failures:,} failed kernels to try again")
         settings = o.settings_from(db)
-        gpus = local.gpus_for(found.spec, settings, None, False)
+        gpus = local.gpus_for(found.spec, settings, None, no_device)
         local.work_on(settings, database, found, cores(), gpus, not no_sandbox)
     else:
         then = "workers will take it up" if found.fleet else "run its command again to do the work"

@@ -7,6 +7,7 @@ from warpmill.records.targets import CUDA
 
 _SIGNATURE = re.compile(r"(\w+_kernel_(?:forward|backward))\(\n(.*?)\)\n\{", re.DOTALL)
 _FIELDS = re.compile(r"^struct wp_args_\w+ \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)
+_USES_BLOCK_SIZE = re.compile(r"\b(?:bvh_query|mesh_query_(?:aabb|sphere)|builtin_block_dim|WP_TILE_BLOCK_DIM)")
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,11 @@ def cluster_dim(code: str) -> int:
 
 def needs_whole_blocks(code: str) -> bool:
     return "wp::tile_" in code
+
+
+def assumes_block_size(code: str) -> bool:
+    """Tell whether the code must be compiled for the blocks that a GPU launches it in.
+
+    Besides tiles, a query keeps a stack in shared memory for each thread of the block that it was compiled for.
+    """
+    return needs_whole_blocks(code) or _USES_BLOCK_SIZE.search(code) is not None

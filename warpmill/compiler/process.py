@@ -6,14 +6,14 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from warpmill.compiler import protocol
-from warpmill.compiler.protocol import Aborted, Answer, Build, Fault, Item, MachineError, Request, Stage
+from warpmill.compiler import cards, protocol
+from warpmill.compiler.protocol import Aborted, Answer, Build, Fault, Item, MachineError, Request, Stage, Trouble
 from warpmill.compiler.sandbox import access, replies
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB
 from warpmill.system.processes import Child
@@ -37,12 +37,12 @@ def visible_card(gpu: int | None) -> str:
     return "" if gpu is None else visible.split(",")[gpu] if visible else str(gpu)
 
 
-def warp_environment(folder: Path, cards: str | None) -> dict[str, str]:
-    """Return the variables that limit a child's Warp to its folder, one thread and `cards`. None means every card."""
+def warp_environment(folder: Path, visible: str | None) -> dict[str, str]:
+    """Return the variables that limit a child's Warp to its folder, one thread and `visible` cards. None means all."""
     variables = {"TMPDIR": str(folder), "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
     if order := os.environ.get("CUDA_DEVICE_ORDER"):
         variables["CUDA_DEVICE_ORDER"] = order
-    return variables if cards is None else variables | {"CUDA_VISIBLE_DEVICES": cards}
+    return variables if visible is None else variables | {"CUDA_VISIBLE_DEVICES": visible}
 
 
 class CompilerProcess:
@@ -56,8 +56,9 @@ class CompilerProcess:
         self, settings: Settings, gpu: int | None = None, every_gpu: bool = False, sandboxed: bool = False
     ) -> None:
         self.settings, self.gpu, self.sandboxed, self._every_gpu = settings, gpu, sandboxed, every_gpu
-        # A process that runs untrusted Python never sees the card. Only the one from `_launcher` does.
-        self._visible_gpu = None if sandboxed else gpu
+        # A process that runs kernels' Python never sees the card, and so can hold no context. See `_seeing_card`.
+        self._visible_gpu: int | None = None
+        self._launches = False
         self._scratch: Scratch | None = None
         self._child: Child | None = None
 
@@ -75,14 +76,18 @@ class CompilerProcess:
     @cached_property
     def card(self) -> protocol.Gpu:
         """The name and architecture of its GPU."""
-        with self._launcher() if self.sandboxed else nullcontext(self) as seeing:
-            return seeing.platform.gpus[0]
+        assert self.gpu is not None
+        with self._seeing_card(launches=False) as seeing:
+            found = seeing.platform
+        if not found.gpus:
+            raise cards.card_error(self.gpu, None, found.driver_fault or "CUDA no longer finds it")
+        return found.gpus[0]
 
-    def _launcher(self) -> "CompilerProcess":
-        """Make a process that has the card, and only launches what this one has compiled."""
-        launcher = CompilerProcess(self.settings, self.gpu, sandboxed=self.sandboxed)
-        launcher._visible_gpu = self.gpu
-        return launcher
+    def _seeing_card(self, launches: bool) -> "CompilerProcess":
+        """Make a process that sees the card. If it `launches` what this one has compiled, it starts with a context."""
+        seeing = CompilerProcess(self.settings, sandboxed=self.sandboxed and launches)
+        seeing._visible_gpu, seeing._launches = self.gpu, launches
+        return seeing
 
     def _spawn(self) -> Child:
         if self._scratch is None or not self._scratch.path.exists():
@@ -96,7 +101,8 @@ class CompilerProcess:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("WARPMILL_")}
         env = access.environment(folder) if self.sandboxed else inherited
         env |= warp_environment(folder, None if self._every_gpu else visible_card(self._visible_gpu))
-        args, cwd = (os.getpid(), self._scratch.path, self.sandboxed), folder if self.sandboxed else None
+        args = (os.getpid(), self._scratch.path, self.sandboxed, self._launches)
+        cwd = folder if self.sandboxed else None
         child = Child.spawn("warpmill.compiler.child.server", *args, env=env, cwd=cwd, log=self._log)
         child.limit_pauses(_START_SECONDS)
         return child
@@ -114,9 +120,6 @@ class CompilerProcess:
         if fault is not None:
             raise MachineError(f"Warp did not start: {fault.message}")
         self._platform: protocol.Platform = answers[0]
-        if self._visible_gpu is not None and not self._platform.gpus:
-            self.stop()
-            raise MachineError(f"GPU {self.gpu} can no longer be used; check `nvidia-smi`")
         self._started_mb = child.resident_mb()
         return child
 
@@ -141,10 +144,15 @@ class CompilerProcess:
         if folder.exists() and shutil.disk_usage(folder).free < _MIN_FREE_MB << 20:
             raise MachineError(f"under {_MIN_FREE_MB} MB are free in {folder}; free some, or set WARPMILL_SCRATCH_DIR")
 
-    def ask(self, request: Request[Item, Answer], items: Sequence[Item]) -> tuple[list[Answer], Fault | None]:
-        """Return the answers up to the first item that could not be answered, and the fault that stopped that one."""
+    def ask(
+        self, request: Request[Item, Answer], items: Sequence[Item], alone: bool = False
+    ) -> tuple[list[Answer], Fault | None]:
+        """Return the answers up to the first item that could not be answered, and the fault that stopped that one.
+
+        With `alone`, launches on a card wait until no other process of ours is using it.
+        """
         if isinstance(request, Build) and request.backend.on_gpu:
-            return self._build_for_gpu(request, items)
+            return self._build_for_gpu(request, items, alone)
         self.check_disk()
         if self._child is not None and self._child.resident_mb() > self._started_mb + _MAX_GROWTH_MB:
             self.stop()
@@ -160,13 +168,29 @@ class CompilerProcess:
                 # Pause it, because nobody watches its limits between requests.
                 child.signal(signal.SIGSTOP)
 
-    def _build_for_gpu(self, build: Build, items: Sequence[Any]) -> tuple[list[Any], Fault | None]:
+    def _build_for_gpu(self, build: Build, items: Sequence[Any], alone: bool) -> tuple[list[Any], Fault | None]:
         """Compile here, and launch in a short-lived process, because a CUDA context takes much of a card's memory."""
         binaries, fault = self.ask(protocol.Compile(build=build), [[kernel for kernel, _ in items]])
         if fault is not None:
             return [], fault
-        with self._launcher() as launcher:
-            return launcher.ask(protocol.Run(build=build, binary=binaries[0]), items)
+        run, card = protocol.Run(build=build, binary=binaries[0], seconds=cards.LAUNCH_SECONDS), self.card
+        if not alone:
+            # It may be our own other processes that leave no room on the card.
+            with suppress(MachineError):
+                return self._launch(run, items, alone=False)
+        try:
+            return self._launch(run, items, alone=True)
+        except MachineError as error:
+            assert self.gpu is not None
+            raise cards.card_error(self.gpu, card, str(error)) from None
+
+    def _launch(self, run: protocol.Run, items: Sequence[Any], alone: bool) -> tuple[list[Any], Fault | None]:
+        with cards.turn_on(self.card, self.settings.scratch_dir, alone), self._seeing_card(launches=True) as launcher:
+            free_mb = launcher.platform.free_mb
+            answers, fault = launcher.ask(run, items)
+        if fault is not None:
+            cards.blame_card(fault.trouble, fault.message, free_mb)
+        return answers, fault
 
     def _exchange(
         self, child: Child, request: Request[Item, Answer], items: Sequence[Item], timeout: float
@@ -206,7 +230,7 @@ class CompilerProcess:
         if reply is replies.MALFORMED or reply is stage:
             child.kill()
             return Aborted(message="gave a malformed reply", machine=False)
-        # Untrusted code can raise any error. Only the canary can show that the machine is at fault.
+        # Untrusted code can raise any error. Only the canary or a card's driver can show that the machine is at fault.
         return replace(reply, machine=False) if isinstance(reply, Aborted) else reply
 
     def _with_diagnostics(self, message: str) -> str:
@@ -223,7 +247,8 @@ class CompilerProcess:
         if stage is Stage.RUN:
             # A CUDA context is unusable after a fault, and a stray write on the host may have hit anything.
             self.stop()
-        return Fault(stage=stage, message=message, over_limit=reply.over_limit)
+        over_limit = reply.over_limit or reply.trouble is Trouble.NO_ROOM
+        return Fault(stage=stage, message=message, over_limit=over_limit, trouble=reply.trouble)
 
     def _fault_of_death(self, child: Child, stage: Stage) -> Fault:
         code = child.exit_code(_EXIT_SECONDS)

@@ -11,7 +11,7 @@ from warpmill.compiler.launch import Launch, LaunchResult
 from warpmill.compiler.standalone import Standalone
 from warpmill.errors import WarpmillError
 from warpmill.records.line_map import LineMap
-from warpmill.records.targets import ARCHS_AFTER_13_0, DEFAULT_ARCH, PTX, Backend, Compiler, Target
+from warpmill.records.targets import ARCHS, ARCHS_AFTER_13_0, DEFAULT_ARCH, PTX, Backend, Compiler, Target
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -30,6 +30,16 @@ class Stage(StrEnum):
     RUN = auto()
 
 
+class Trouble(StrEnum):
+    """What went wrong on a card, where that is more than a kernel's plain fault."""
+
+    # An error that only the card or its driver can cause.
+    BROKEN = auto()
+    # The card's memory ran out, which the kernel may or may not have caused.
+    NO_ROOM = auto()
+    HUNG = auto()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fault:
     """Why one item failed, and at which stage."""
@@ -38,6 +48,7 @@ class Fault:
     message: str
     # Whether it met this machine's limit on memory or disk.
     over_limit: bool = False
+    trouble: Trouble | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +59,7 @@ class Aborted:
     # Whether the machine is at fault rather than an item.
     machine: bool
     over_limit: bool = False
+    trouble: Trouble | None = None
 
 
 class MachineError(WarpmillError):
@@ -112,7 +124,8 @@ class Build(Request[ToRun, list[LaunchResult]]):
         """The compiler to use. An unoptimized build takes a faster one than Warp's own where there is one."""
         if not self.optimize and self.backend.compiler is Compiler.CLANG and platform.machine() == "x86_64":
             return Compiler.ZIG_CLANG
-        if not self.optimize and self.backend == PTX and self.arch not in ARCHS_AFTER_13_0:
+        # A Warp that is built on CUDA 12 also compiles for older cards, which CUDA 13's NVRTC has dropped.
+        if not self.optimize and self.backend == PTX and self.arch in set(ARCHS) - set(ARCHS_AFTER_13_0):
             return Compiler.NVIDIA_NVRTC
         return self.backend.compiler
 
@@ -134,12 +147,17 @@ class Run(Request[ToRun, list[LaunchResult]]):
     answer_type = list[LaunchResult]
     build: Build
     binary: bytes
+    # The time limit of each launch.
+    seconds: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gpu:
     name: str
     arch: int
+    uuid: str = ""
+    # Whether it admits only one process's context at a time.
+    is_exclusive: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +169,10 @@ class Platform:
     driver: str | None
     archs: tuple[int, ...]
     gpus: tuple[Gpu, ...]
+    # What is wrong with the driver, if the machine has cards that Warp cannot reach.
+    driver_fault: str | None = None
+    # For a process that launches: how much of its card's memory is free.
+    free_mb: int = 0
 
 
 class Describe(Request[None, Platform]):

@@ -37,4 +37,6 @@ class Versions:
 
 @cache
 def installed_versions() -> Versions:
-    return Versions(generator=GENERATOR_VERSION, checker=CHECKER_VERSION, warp=version("warp-lang"))
+    # A build such as 1.20.1+cu12 generates the same code, and calls itself 1.20.1.
+    warp = version("warp-lang").partition("+")[0]
+    return Versions(generator=GENERATOR_VERSION, checker=CHECKER_VERSION, warp=warp)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from warpmill.compiler.ir import Interface
 from warpmill.compiler.launch import Launch, Trace
-from warpmill.compiler.protocol import Generated
+from warpmill.compiler.protocol import Generated, Trouble
 from warpmill.compiler.standalone import Standalone
 from warpmill.records.targets import Target
 
@@ -75,6 +75,8 @@ class RunOnCard(NamedTuple):
 
     earlier: RunOnHost | RunStandalone
     cubin: bytes
+    # The time limit of each launch.
+    seconds: float
 
 
 Step = Translate | RunOnHost | RunStandalone | RunOnCard
@@ -99,6 +101,9 @@ class Report(_FromSandbox):
     """How far a step came."""
 
     started: bool = False
+    # These two come only from a process on a card, where an answer's code runs on the GPU alone and cannot forge them.
+    free_mb: int = 0
+    trouble: Trouble | None = None
     translation: tuple[Generated, dict[str, Interface]] | None = None
     # Whether the compiler of the answer's own target accepted it.
     compiled: bool = False

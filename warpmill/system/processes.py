@@ -27,6 +27,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TICK_SECONDS = 0.1
+# A killed process that is stuck in the driver of a lost card never ends.
+_DYING_SECONDS = 60.0
 
 
 class ChildEndedError(WarpmillError):
@@ -111,7 +113,7 @@ class Child:
 
     def kill(self) -> None:
         self.signal(signal.SIGKILL)
-        self.exit_code(float("inf"))
+        self.exit_code(_DYING_SECONDS)
 
     def close(self) -> None:
         self.kill()

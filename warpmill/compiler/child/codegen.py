@@ -73,7 +73,9 @@ def generate(source: str, target: Target, arch: int, folder: Path, execute: Exec
         code = next(cache.glob(f"*{target.suffix}")).read_text(encoding="utf-8")
         shared = json.loads(next(cache.glob("*.meta")).read_text())
         shutil.rmtree(cache)
-        forward, backward = (sum(n for key, n in shared.items() if part in key) for part in ("_forward_", "_backward_"))
+        # Only a key's end says which pass it is for: the kernel's own name may hold either word.
+        ends = ("_forward_smem_bytes", "_backward_smem_bytes")
+        forward, backward = (sum(n for key, n in shared.items() if key.endswith(end)) for end in ends)
         ir = canonical_ir(code)
         return Generated(ir=ir, line_map=line_map(code, ir), shared_memory=(forward, backward), links=links)
     except (OSError, MemoryError):

@@ -12,10 +12,19 @@ from typing import Any
 import warp as wp
 
 from warpmill.compiler.child.arena import Arena
+from warpmill.compiler.child.card import DEVICE, arena_on_card
 from warpmill.compiler.child.units import Unit, include_path
 from warpmill.compiler.child.warp_private.binaries import loaded_on_host, module_header
 from warpmill.compiler.child.warp_private.cards import loaded_on_gpu
-from warpmill.compiler.ir import Interface, Ir, block_dim, has_grid_stride, interfaces, needs_whole_blocks
+from warpmill.compiler.ir import (
+    Interface,
+    Ir,
+    assumes_block_size,
+    block_dim,
+    has_grid_stride,
+    interfaces,
+    needs_whole_blocks,
+)
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
 from warpmill.compiler.protocol import Generated
 from warpmill.records.targets import CPU, CUDA, Backend, Launcher
@@ -99,10 +108,11 @@ def _with_entry_points(position: int, ir: Ir, backend: Backend) -> list[str]:
 
 
 def _shared_block_dim(codes: Sequence[str], backend: Backend) -> int:
-    """Choose the block size to compile for. Tiles need the size that they are launched with; other code takes any."""
+    """Choose the block size to compile for. Some code needs the size that it is launched with; the rest takes any."""
     if not backend.target.for_gpu:
         return CPU.block_dim
-    sizes = {block_dim(code) for code in codes if needs_whole_blocks(code)}
+    needs_its_size = needs_whole_blocks if backend.emulated else assumes_block_size
+    sizes = {block_dim(code) for code in codes if needs_its_size(code)}
     if len(sizes) > 1:
         # The parent then tries the kernels apart, as after any error in a module.
         raise ValueError("kernels for blocks of different sizes cannot share a module")
@@ -137,10 +147,9 @@ def _on_host(binary: Path, emulated: bool) -> Iterator[Runner]:
 
 
 @contextmanager
-def on_gpu(binary: Path, name: Callable[[int, str], str] = entry) -> Iterator[Runner]:
-    """Load a binary on the GPU. The parent shows each process one card, so that is always `cuda:0`."""
-    device = wp.get_device("cuda:0")
-    with loaded_on_gpu(binary, device) as launch_kernel:
+def on_gpu(binary: Path, seconds: float, name: Callable[[int, str], str] = entry) -> Iterator[Runner]:
+    """Load a binary on the GPU, where each launch may take `seconds`."""
+    with loaded_on_gpu(binary, wp.get_device(DEVICE), seconds) as launch_kernel:
 
         def run(position: int, kernel: Generated, launch: Launch) -> LaunchResult:
             launch = launch.in_blocks_of(block_dim(kernel.ir.text))
@@ -149,11 +158,11 @@ def on_gpu(binary: Path, name: Callable[[int, str], str] = entry) -> Iterator[Ru
             def call(direction: str, params: Any) -> None:
                 launch_kernel(name(position, direction), params, grid, kernel.shared_memory[direction == "backward"])
 
-            return Arena(launch, device).run(call)
+            return arena_on_card(launch).run(call)
 
         yield run
 
 
-def loaded(binary: Path, backend: Backend) -> AbstractContextManager[Runner]:
+def loaded(binary: Path, backend: Backend, seconds: float) -> AbstractContextManager[Runner]:
     """Load a binary that was built for the backend, and yield the function that runs its kernels."""
-    return on_gpu(binary) if backend.on_gpu else _on_host(binary, backend.emulated)
+    return on_gpu(binary, seconds) if backend.on_gpu else _on_host(binary, backend.emulated)

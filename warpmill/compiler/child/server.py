@@ -1,6 +1,7 @@
 """The compiler process's main loop: answers its parent's requests until the parent is gone."""
 
 import gc
+import math
 import os
 import shutil
 import signal
@@ -14,7 +15,7 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child import standalone
+from warpmill.compiler.child import card, standalone
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.child.launchers import bundle, loaded
 from warpmill.compiler.child.toolchain import Toolchain, zig_programs
@@ -25,7 +26,6 @@ from warpmill.compiler.protocol import (
     Compile,
     Describe,
     Generate,
-    Gpu,
     Platform,
     Request,
     Run,
@@ -51,17 +51,30 @@ def start_warp(folder: Path) -> None:
 def start_gpu(folder: Path) -> None:
     """Start Warp, and make a CUDA context on the one card that this process sees."""
     start_warp(folder)
-    wp.zeros(1, device="cuda:0").numpy()
+    card.make_context()
+
+
+def _start_launcher(folder: Path) -> None:
+    """Start on the card, or else print the reason, which the parent quotes, and exit."""
+    try:
+        start_gpu(folder)
+    except RuntimeError as error:
+        sys.exit(str(error))
 
 
 def _platform() -> Platform:
     def dotted(version: Sequence[int] | None) -> str | None:
         return ".".join(map(str, version)) if version and any(version) else None
 
-    gpus = tuple(Gpu(name=device.name, arch=device.arch) for device in wp.get_cuda_devices())
     toolkit, driver = dotted(wp.get_cuda_toolkit_version()), dotted(wp.get_cuda_driver_version())
     return Platform(
-        warp=wp.__version__, nvrtc=toolkit, driver=driver, archs=tuple(wp.get_cuda_supported_archs()), gpus=gpus
+        warp=wp.__version__,
+        nvrtc=toolkit,
+        driver=driver,
+        archs=tuple(wp.get_cuda_supported_archs()),
+        gpus=card.visible_cards(),
+        driver_fault=card.why_no_cards() if os.environ.get("CUDA_VISIBLE_DEVICES") != "" else None,
+        free_mb=card.free_mb(),
     )
 
 
@@ -72,10 +85,14 @@ def _compile(toolchain: Toolchain, build: Build, kernels: Sequence[Any]) -> Path
     return toolchain.compile(unit, build, kernels[0].links)
 
 
-def _run(build: Build, binary: Path, items: Sequence[Any]) -> Iterator[object]:
+def _run(build: Build, binary: Path, items: Sequence[Any], seconds: float = math.inf) -> Iterator[object]:
+    """Run each item's launches. `seconds` limits one on a card; on the host the parent watches the time."""
     backend, kernels = build.backend, [kernel for kernel, _ in items]
     assert backend.launcher is not None
-    with standalone.loaded(binary, backend, kernels) if build.standalone else loaded(binary, backend) as run:
+    runner = (
+        standalone.loaded(binary, backend, kernels, seconds) if build.standalone else loaded(binary, backend, seconds)
+    )
+    with runner as run:
         for position, (kernel, launches) in enumerate(items):
             yield [run(position, kernel, launch) for launch in launches]
 
@@ -97,10 +114,10 @@ def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[A
             return _build(toolchain, request, items)
         case Compile(build=build):
             return (_compile(toolchain, build, kernels).read_bytes() for kernels in items)
-        case Run(build=build, binary=binary):
+        case Run(build=build, binary=binary, seconds=seconds):
             path = toolchain.folder / f"module{build.backend.suffix}"
             path.write_bytes(binary)
-            return _run(build, path, items)
+            return _run(build, path, items, seconds)
         case Describe():
             return iter([_platform()])
     # Imported only now, since most processes never get such a request.
@@ -125,23 +142,24 @@ def _serve(connection: Connection, toolchain: Toolchain, sandboxed: bool) -> Non
                     send(answer)
             except Exception as error:
                 blames_machine = isinstance(error, OSError | MemoryError)
-                send(Aborted(message=str(error) or type(error).__name__, machine=blames_machine))
+                trouble = card.trouble_of(error) if isinstance(request, Run) else None
+                send(Aborted(message=str(error) or type(error).__name__, machine=blames_machine, trouble=trouble))
 
 
-def main(descriptor: str, parent: str, scratch: str, sandboxed: str) -> None:
+def main(descriptor: str, parent: str, scratch: str, sandboxed: str, launches: str) -> None:
     connection = Connection(int(descriptor))
     toolchain = Toolchain(folder=Path(scratch, WORK_FOLDER), header_dir=Path(scratch, HEADER_FOLDER))
     if sandboxed == "True":
         limit_resources()
-        if os.environ["CUDA_VISIBLE_DEVICES"]:
-            enter_sandbox([toolchain.folder], start_gpu=lambda: start_gpu(toolchain.folder))
+        if launches == "True":
+            enter_sandbox([toolchain.folder], start_gpu=lambda: _start_launcher(toolchain.folder))
         else:
             enter_sandbox([toolchain.folder, toolchain.header_dir], programs=zig_programs())
             start_warp(toolchain.folder)
         _serve(connection, toolchain, sandboxed=True)
         return
     watchdog = end_with_parent(int(parent), lambda: _clean_up_and_end(Path(scratch)))
-    start_warp(toolchain.folder)
+    (_start_launcher if launches == "True" else start_warp)(toolchain.folder)
     _serve(connection, toolchain, sandboxed=False)
     watchdog.join()
 

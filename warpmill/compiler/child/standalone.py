@@ -16,6 +16,7 @@ import warp as wp
 
 from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.builtin_names import CUDA_FUNCTIONS, MATH_FUNCTIONS
+from warpmill.compiler.child.card import DEVICE, arena_on_card
 from warpmill.compiler.child.launchers import entry
 from warpmill.compiler.child.tracing import Tracer
 from warpmill.compiler.child.units import Unit, freeing_own_names, include_path
@@ -156,9 +157,8 @@ def on_host(binary: Path, emulated: bool) -> Iterator[Runner]:
 
 
 @contextmanager
-def on_gpu(binary: Path, symbols: Sequence[dict[str, str]]) -> Iterator[Runner]:
-    device = wp.get_device("cuda:0")
-    with loaded_on_gpu(binary, device) as launch_kernel:
+def on_gpu(binary: Path, symbols: Sequence[dict[str, str]], seconds: float) -> Iterator[Runner]:
+    with loaded_on_gpu(binary, wp.get_device(DEVICE), seconds) as launch_kernel:
 
         def run(position: int, text: Standalone, launch: Launch) -> LaunchResult:
             def call(direction: str, params: Any) -> None:
@@ -166,11 +166,13 @@ def on_gpu(binary: Path, symbols: Sequence[dict[str, str]]) -> Iterator[Runner]:
                 grid = Grid(blocks=blocks, block_dim=block_dim, cluster_dim=1, has_stride=True)
                 launch_kernel(symbols[position][direction], params, grid, 0)
 
-            return Arena(launch, device).run(call)
+            return arena_on_card(launch).run(call)
 
         yield run
 
 
-def loaded(binary: Path, backend: Backend, texts: Sequence[Standalone]) -> AbstractContextManager[Runner]:
+def loaded(
+    binary: Path, backend: Backend, texts: Sequence[Standalone], seconds: float
+) -> AbstractContextManager[Runner]:
     """Load the binary that these texts were built into, and yield the function that runs them."""
-    return on_gpu(binary, _symbols(texts)) if backend.on_gpu else on_host(binary, backend.emulated)
+    return on_gpu(binary, _symbols(texts), seconds) if backend.on_gpu else on_host(binary, backend.emulated)

@@ -7,11 +7,13 @@ signals, sockets and devices' ioctls.
 
 import ctypes
 import os
+import re
 import site
 import struct
 import sys
 import sysconfig
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from enum import IntFlag
 from functools import cache
 from importlib.metadata import distributions
@@ -23,10 +25,13 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _RULE_PATH_BENEATH = 1
 _EVERY_RIGHT = (1 << 13) - 1
 
-_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/dev/urandom")
+_LOADER_CACHE = "/etc/ld.so.cache"
+# WSL keeps NVIDIA's driver below /usr/lib, and the NVIDIA Container Toolkit mostly mounts it there.
+_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", _LOADER_CACHE, "/dev/urandom")
 # Only those parts of /proc and /sys that describe the machine. Another process's command line may hold a password.
 _HARDWARE = ("/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu")
 _FOR_A_GPU = ("/sys", "/proc/driver", "/proc/devices", "/proc/modules", "/proc/sys/vm", "/usr/local/nvidia")
+_DRIVER_IN_CACHE = re.compile(rb"/[^\0]*/lib(?:cuda\.|nvidia-|dxcore\.)[^\0/]*")
 _PACKAGES = ("warp-lang", "numpy", "pydantic", "ziglang", "nvidia-cuda-nvrtc")
 
 
@@ -118,9 +123,21 @@ def common_rights(hidden: tuple[Path, ...]) -> list[tuple[Path, Right]]:
     return [*rights, (Path(os.devnull), Right.READ_FILE | Right.WRITE_FILE)]
 
 
+def _driver_libraries() -> list[Path]:
+    """List the libraries that lie beside NVIDIA's driver, wherever the loader may find it or a link to it leads.
+
+    That may be a folder for forward compatibility, or a mount of the driver's container in Kubernetes.
+    """
+    found = [path for folder in _search_path("LD_LIBRARY_PATH") for path in Path(folder).glob("libcuda.so*")]
+    with suppress(OSError):
+        found += [Path(os.fsdecode(path)) for path in _DRIVER_IN_CACHE.findall(Path(_LOADER_CACHE).read_bytes())]
+    folders = {folder for path in found for folder in (path.parent.resolve(), path.resolve().parent)}
+    elsewhere = (folder for folder in folders if not any(map(folder.is_relative_to, _SYSTEM)))
+    return [library for folder in elsewhere for library in folder.glob("*.so*") if library.is_file()]
+
+
 def gpu_rights() -> list[tuple[Path, Right]]:
     """List the extra rights that NVIDIA's driver needs. It does not start unless it can name its threads in /proc."""
     writable = (*Path("/dev").glob("nvidia*"), Path("/dev/dxg"), Path("/proc/self"))
-    return [(Path(path), Right.READ) for path in _FOR_A_GPU] + [
-        (path, Right.READ | Right.WRITE_FILE) for path in writable
-    ]
+    readable = (*map(Path, _FOR_A_GPU), *_driver_libraries())
+    return [(path, Right.READ) for path in readable] + [(path, Right.READ | Right.WRITE_FILE) for path in writable]

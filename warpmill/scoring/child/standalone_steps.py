@@ -58,6 +58,6 @@ def run_on_host(step: RunStandalone, toolchain: Toolchain, report: Report) -> It
         yield from _launched(step, run, report)
 
 
-def run_on_card(step: RunStandalone, binary: Path, report: Report) -> Iterator[None]:
-    with on_gpu(binary, [_symbols(step.text, binary.read_bytes())]) as run:
+def run_on_card(step: RunStandalone, binary: Path, seconds: float, report: Report) -> Iterator[None]:
+    with on_gpu(binary, [_symbols(step.text, binary.read_bytes())], seconds) as run:
         yield from _launched(step, run, report)

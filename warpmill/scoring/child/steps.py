@@ -10,7 +10,7 @@ from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.child.tracing import Tracer
 from warpmill.compiler.child.units import Unit, freeing_own_names
 from warpmill.compiler.child.warp_private.binaries import header_names, loaded_on_host, module_header
-from warpmill.compiler.ir import Interface, block_dim, interfaces, needs_whole_blocks
+from warpmill.compiler.ir import Interface, assumes_block_size, block_dim, interfaces, needs_whole_blocks
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
 from warpmill.scoring.child import standalone_steps
@@ -72,9 +72,9 @@ def _run_on_card(step: RunOnCard, toolchain: Toolchain, report: Report) -> Itera
     binary.write_bytes(step.cubin)
     earlier = step.earlier
     if isinstance(earlier, RunStandalone):
-        yield from standalone_steps.run_on_card(earlier, binary, report)
+        yield from standalone_steps.run_on_card(earlier, binary, step.seconds, report)
         return
-    with on_gpu(binary, lambda _, direction: earlier.functions[direction].name) as run:
+    with on_gpu(binary, step.seconds, lambda _, direction: earlier.functions[direction].name) as run:
         report.compiled = report.linked = True
         yield
         for launch in earlier.launches:
@@ -102,8 +102,8 @@ def _compile_with_nvrtc(step: RunOnHost, code: str, toolchain: Toolchain, report
 def _unit(step: RunOnHost, code: str, after: str) -> Unit:
     """Make a translation unit. The answer stays at the top level, so that errors use its own names and lines."""
     target = step.toolset.target
-    # Only tiles need Warp's headers to know the exact size of their blocks.
-    size = block_dim(code) if target.for_gpu and needs_whole_blocks(code) else target.block_dim
+    # Little code needs Warp's headers to know the exact size of its blocks.
+    size = block_dim(code) if target.for_gpu and assumes_block_size(code) else target.block_dim
     head = module_header(target, size) + _WITHOUT_CAST_MACROS + freeing_own_names(code)
     text, file = _WARP_CAST.sub(r"\1cast_\2", code), "generated" if step.is_generated else "answer"
     body = f'{head}#line 1 "{file}"\n{text}\n#line 1 "launcher"\n{after}\n'

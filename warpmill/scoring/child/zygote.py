@@ -15,9 +15,10 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
 
+from warpmill.compiler.canary import CANARY, standalone_canary
+from warpmill.compiler.child import card
 from warpmill.compiler.child.server import start_gpu, start_warp
 from warpmill.compiler.child.toolchain import Toolchain
-from warpmill.compiler.isolation import CANARY, standalone_canary
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB, enter_sandbox, limit_resources, load_sandbox
 from warpmill.scoring.child.steps import take
 from warpmill.scoring.protocol import Limits, Report, RunOnHost, RunStandalone, Toolset, Translate
@@ -65,7 +66,7 @@ def _take_step(
             os.dup2(output.fileno(), descriptor)
     try:
         _confine(limits, toolchain.folder, on_gpu)
-        report.started = True
+        report.started, report.free_mb = True, card.free_mb() if on_gpu else 0
         send()
         for _part in take(pickle.load(channel.makefile("rb")), toolchain, report):
             send()
@@ -73,7 +74,10 @@ def _take_step(
         with log.open(errors="replace") as text:
             message = f"{str(error) or type(error).__name__}\n{text.read(_MOST_DIAGNOSTICS)}"
         report.error = message.encode(errors="replace").decode()
+        report.trouble = card.trouble_of(error) if on_gpu and report.started else None
         send()
+        # Now, since freeing a launch's memory would wait for a kernel that hangs.
+        os._exit(0)
 
 
 def _supervise(child: Child, seconds: float, limit_mb: int, folder: Path) -> str:

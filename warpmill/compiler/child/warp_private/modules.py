@@ -40,7 +40,9 @@ def generate_into_cache(kernel: Any, target: Target, arch: int) -> tuple[Path, L
 
     with _replaced(build, "build_cpu", record_links), _replaced(build, "build_cuda", record_links):
         if target.for_gpu:
-            module._compile(output_arch=arch, use_ptx=True, options=options)
+            # On a card without clusters Warp ignores `cluster_dim`. Given only such a card's architecture, it refuses.
+            with _replaced(context, "_cluster_dim_target_status", lambda *_: "ignored"):
+                module._compile(output_arch=arch, use_ptx=True, options=options)
         else:
             module._compile(wp.get_device("cpu"), options=options)
     return Path(wp.config.kernel_cache_dir, module.get_module_identifier(block_dim)), links[0]
