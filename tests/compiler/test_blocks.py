@@ -6,11 +6,12 @@ import pytest
 
 from tests.support.kernels import checked, kernel_source
 from warpmill.checking.oracle import oracle_for
+from warpmill.compiler.child.launchers import bundle
 from warpmill.compiler.ir import block_dim
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.launch import Grid
-from warpmill.compiler.protocol import Generate
-from warpmill.records.targets import CUDA
+from warpmill.compiler.protocol import Build, Compile, Generate
+from warpmill.records.targets import CUDA, GPU
 
 PARAMS = "x: wp.array[float], y: wp.array[float]"
 
@@ -61,3 +62,34 @@ def test_tiles_are_generated_and_compiled_for_the_block_that_they_get(compiler):
     small, usual = checked(compiler, sources, "cuda", "compile")
     assert "tile_shape_t<64>" in small.ir_forward
     assert "tile_shape_t<256>" in usual.ir_forward
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "query = wp.bvh_query_aabb(wp.uint64(1), wp.vec3(x[i]), wp.vec3(y[i]))",
+        "query = wp.mesh_query_aabb(wp.uint64(1), wp.vec3(x[i]), wp.vec3(y[i]))",
+        "y[i] = float(wp.block_dim())",
+    ],
+    ids=["bvh", "mesh", "block_dim"],
+)
+def test_code_that_assumes_its_block_size_is_never_compiled_for_a_neighbours(compiler, body):
+    sources = [with_options("enable_backward=False", body), BOUNDED["tiled"], BOUNDED["small"]]
+    usual, tiled, plain = (made.ir for made in answer_each(compiler, Generate(target=CUDA), sources))
+    assert [bundle(irs, GPU).block_dim for irs in ([usual, plain], [tiled, plain])] == [256, 64]
+    with pytest.raises(ValueError, match="different sizes"):
+        bundle([usual, tiled], GPU)
+
+
+def test_a_card_without_clusters_takes_a_kernel_that_asks_for_them(compiler, codes):
+    (made,) = answer_each(compiler, Generate(target=CUDA, arch=80), [BOUNDED["cluster"]])
+    assert made.ir.text == codes["cluster"]
+    assert compiler.ask(Compile(build=Build(backend=GPU, arch=80)), [[made]])[1] is None
+
+
+def test_shared_memory_does_not_depend_on_the_kernels_name(compiler):
+    source = with_options("launch_bounds=64", 'wp.tile_store(y, wp.tile_load(x, shape=64, storage="shared"))')
+    sources = [source.replace("probe", name) for name in ("probe", "a_forward_pass", "a_backward_pass")]
+    usual, *others = (made.shared_memory for made in answer_each(compiler, Generate(target=CUDA), sources))
+    assert all(usual)
+    assert others == [usual, usual]

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.kernels import kernel_source
+from warpmill.compiler.canary import standalone_canary
+from warpmill.records.targets import CUDA
 
 SOURCES = Path(__file__).with_name("stand_in")
 # A sound card, as driver.c's `struct card` has it.
@@ -17,10 +19,11 @@ FIELDS |= dict.fromkeys(("init", "context", "allocate", "launch", "miscalculates
 OUT_OF_MEMORY, BUSY, ECC_ERROR, UNKNOWN_ERROR = 2, 46, 214, 999
 # The sizes of blocks with which a kernel misbehaves there.
 HANGS, CRASHES, GREEDY, LIES = 13, 17, 19, 23
+# The one computation that a stand-in card can do, which is the canary's.
+STANDALONE = standalone_canary(CUDA).text
 
 
 def kernel_in_blocks_of(size):
-    """The one computation that a stand-in card can do."""
     params, decorator = "x: wp.array[float], y: wp.array[float]", f"@wp.kernel(launch_bounds={size})"
     return kernel_source(params, "y[i] = wp.sin(x[i]) * x[i]", decorator=decorator)
 

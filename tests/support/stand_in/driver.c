@@ -67,6 +67,7 @@ static int name(char* text, int size, int device) { snprintf(text, size, "Stand-
 static int uuid(char* bytes, int device) { memset(bytes, 0xa0 + number_of(device), 16); return OK; }
 static int get_context(void** context) { *context = current_context; return OK; }
 static int set_context(void* context) { current_context = context; return OK; }
+static int pop_context(void** context) { *context = current_context; return OK; }
 static int context_device(int* handle) { *handle = 0; return OK; }
 static int query(void) { return is_hanging ? NOT_READY : sticky_error; }
 static int function(char** handle, void* module, const char* symbol) { *handle = strdup(symbol); return OK; }
@@ -156,6 +157,7 @@ int cuGetProcAddress(const char* wanted, void** address)
         {"cuDeviceGetAttribute", attribute}, {"cuMemGetInfo", memory},
         {"cuDevicePrimaryCtxRetain", retain_context}, {"cuDevicePrimaryCtxRelease", succeed},
         {"cuCtxGetCurrent", get_context}, {"cuCtxSetCurrent", set_context}, {"cuCtxGetDevice", context_device},
+        {"cuCtxPushCurrent", set_context}, {"cuCtxPopCurrent", pop_context},
         {"cuCtxSynchronize", query}, {"cuStreamQuery", query}, {"cuStreamSynchronize", query},
         {"cuStreamCreateWithPriority", new_handle}, {"cuStreamWaitEvent", succeed}, {"cuStreamDestroy", succeed},
         {"cuEventCreate", new_handle}, {"cuEventRecord", succeed}, {"cuEventDestroy", succeed},
