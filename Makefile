@@ -68,6 +68,13 @@ bench: .venv/installed-dev
 	$(BIN)/python -m deploy.local.programs
 	for name in speed scaling capacity; do $(BIN)/python -m benchmarks.$$name || exit; done
 
+# All that only a real card can show, in under ten minutes. Without Postgres and Redis, only the fleet's test fails.
+.PHONY: card
+card: .venv/installed-dev
+	-$(BIN)/python -m deploy.local.programs
+	$(BIN)/python -m compileall -q warpmill models producer worker
+	$(BIN)/python -m benchmarks.on_card $(CARD_ARGS)
+
 bench-all: bench
 	for name in variety held_out outcomes launches mutation overloads chaos real captured derived reduction scorer; do $(BIN)/python -m benchmarks.$$name || exit; done
 

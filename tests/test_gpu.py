@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.checking.test_standalone_texts import assert_right_texts_pass
-from tests.compiler.test_blocks import BOUNDED
+from tests.compiler.test_blocks import BOUNDED, TILED, with_options
 from tests.reference.test_geometry import DISCRETE, NESTED, SMOOTH
 from tests.support import ledgers
 from tests.support.answers import cases, misjudged, with_ids
@@ -16,7 +16,8 @@ from tests.support.commands import environment, read_rows, warpmill
 from tests.support.kernels import CASES, case_sources, checked, generated, kernel_source, verdict
 from warpmill import Scorer, prompts
 from warpmill.checking.oracle import oracle_for
-from warpmill.compiler.devices import NEEDS, usable_gpus
+from warpmill.compiler.canary import CANARY, canary_launch, is_right
+from warpmill.compiler.devices import NEEDS, prove_card, usable_gpus
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate
@@ -81,6 +82,30 @@ def test_an_illegal_access_costs_one_kernel(gpu_compiler, card):
     assert [verdict(check.judge(result, unjudged)) for result in (before, after)] == [("passed", "passed")] * 2
 
 
+@pytest.mark.parametrize("sandboxed", [False, True])
+def test_every_card_passes_its_proof(sandboxed):
+    for gpu in usable_gpus(Settings()):
+        prove_card(Settings(), gpu, sandboxed)
+
+
+def test_a_kernel_that_hangs_is_ended_and_the_card_goes_on(gpu_compiler, card):
+    (sound,) = answer_each(gpu_compiler, Generate(target=CUDA, arch=card[1].arch), [CANARY])
+    spinning = sound.ir.forward.replace(
+        "builtin_tid1d();", "builtin_tid1d(); while (*(volatile float*)var_y.data == 0) {}"
+    )
+    hanging = dataclasses.replace(sound, ir=dataclasses.replace(sound.ir, forward=spinning))
+    items = [(kernel, [canary_launch(standalone=False)]) for kernel in (hanging, sound)]
+    fault, after = answer_each(gpu_compiler, Build(backend=GPU, arch=card[1].arch), items)
+    assert fault.message.startswith("a launch did not end in")
+    assert is_right(after[0].forward)
+
+
+def test_queries_pass_beside_tiles_for_smaller_blocks_and_any_name_gets_its_shared_memory(gpu_compiler):
+    shared = with_options("launch_bounds=64", TILED).replace("probe", "a_forward_and_backward_pass")
+    rows = checked(gpu_compiler, [shared, *DISCRETE.values()], "cuda")
+    assert {row.forward_check for row in rows} == {"passed"}
+
+
 def test_a_stored_case_repeats_on_the_card_with_warp_alone(gpu_compiler, tmp_path):
     kernel = generated(1, types=("tile",))[0]
     (tmp_path / "repeat.py").write_text(repro_script(kernel.source, [vars(checked(gpu_compiler, [kernel], "cuda")[0])]))
@@ -128,8 +153,9 @@ def test_run_and_doctor_find_the_card(tmp_path, card):
 
 def test_a_program_on_the_card_is_captured_with_its_arguments(tmp_path, card):
     env = environment(SIMULATION_DEVICE="cuda:0")
-    command = ("capture", "--target", "cuda", "--out", "data", "--", sys.executable, CASES / "simulation.py", 0)
+    command = ("capture", "--target", "cuda", "--", sys.executable, CASES / "simulation.py", 0)
     warpmill(*command, cwd=tmp_path, env=env)
+    warpmill("export", "--out", "data", "--captured-inputs", cwd=tmp_path)
     rows = {row["kernel_name"]: row for row in read_rows(tmp_path / "data")}
     assert {row["checked_on"] for row in rows.values()} == {card[1].name}
     assert json.loads(rows["square"]["test_case"])["args"]["x"] == [0.75, 1.25, 1.5]

@@ -43,6 +43,15 @@ def _why_no_sandbox(settings: Settings, gpu: int | None, scores: bool) -> str | 
     return None
 
 
+def _consume(consumer: Any, queue: str, wanted: bool) -> None:
+    """In Celery's own thread: start or stop consuming a queue."""
+    try:
+        (consumer.add_task_queue if wanted else consumer.cancel_task_queue)(queue)
+    except Exception as error:
+        # Celery notes the choice before it uses the broker, and keeps to it when it reconnects.
+        log.warning("the change to queue %s waits for the broker: %s", queue, error)
+
+
 def run_worker(
     settings: Settings, target: Target, slots: int, gpus: Mapping[int, Gpu], lease: float, scores: bool
 ) -> int:
@@ -80,9 +89,8 @@ def run_worker(
         return replace(as_it_is_now(own, worker), cards_set_aside=tuple(cards.set_aside))
 
     def take_work(wanted: bool) -> None:
-        consumer = worker.consumer
         for each in queues:
-            consumer.call_soon(consumer.add_task_queue if wanted else consumer.cancel_task_queue, each)
+            worker.consumer.call_soon(_consume, worker.consumer, each, wanted)
 
     sweeper, keeper = Sweeper(settings, name, describe), CardKeeper(cards, take_work)
 

@@ -1,5 +1,6 @@
 """What commands and workers do about a card that fails. The cards are stand-ins."""
 
+import sys
 from contextlib import suppress
 
 import pytest
@@ -114,7 +115,23 @@ def test_doctor_tries_each_card(sandbox, stand_in, monkeypatch):
     assert second == "ok    GPU 1: forward passed, backward passed, on Stand-in 1; the sandbox reaches it"
 
 
-def test_a_worker_sets_failing_cards_aside_says_so_and_takes_one_back(fleet, stand_in):
+# A worker whose proofs, which other tests cover, only look for a file that marks the card as bad.
+QUICK_WORKER = """
+import os
+from warpmill.cli.main import main
+from warpmill.worker import cards, fleet
+
+def prove(_, gpu, sandboxed=False):
+    if os.path.exists(f"bad-{gpu}"):
+        raise cards.CardError(f"GPU {gpu} is bad")
+
+cards.prove_card = fleet.prove_card = prove
+cards.FAILURES_IN_A_ROW, cards._FIRST_PAUSE, cards._LONGEST_PAUSE = 1, 1, 1
+main()
+"""
+
+
+def test_a_worker_sets_failing_cards_aside_says_so_and_takes_one_back(fleet, stand_in, monkeypatch):
     def seen():
         facts = document(fleet_status(fleet.database), one_job=False)
         return [(worker["cards_set_aside"], worker["consuming"]) for worker in facts["workers"]], facts["warnings"]
@@ -123,20 +140,23 @@ def test_a_worker_sets_failing_cards_aside_says_so_and_takes_one_back(fleet, sta
         families = {family.name: family for family in LedgerCollector(fleet.database).collect()}
         return families["warpmill_cards_set_aside"].samples[0].value
 
-    stand_in.set(0, context=BUSY)
+    monkeypatch.setattr("tests.support.fleet.WARPMILL", [sys.executable, "-P", "-c", QUICK_WORKER])
+    (fleet.folder / "bad-0").touch()
     stand_in.set(1)
     worker = fleet.worker("gpu", lease=60, device=True, **stand_in.variables)
     wait_until(lambda: seen()[0] == [([0], ["gpu"])])
-    assert "GPU 0 (Stand-in 0) cannot be used" in fleet.log(worker)
+    assert "GPU 0 is bad" in fleet.log(worker)
     assert ("has set aside GPU 0 for failing; it goes on" in seen()[1][0], metric()) == (True, 1)
 
     stand_in.set(1, allocate=OUT_OF_MEMORY)
+    (fleet.folder / "bad-1").touch()
     job = fleet.submit(*ONE_KERNEL)
     wait_until(lambda: seen()[0] == [([0, 1], [])])
     assert ("has no card left" in seen()[1][0], metric()) == (True, 2)
     assert (fleet.status(job).done, fleet.status(job).failed) == (0, 0)
+    assert "GPU 1 (Stand-in 1) cannot be used" in fleet.log(worker)
 
     # A stand-in cannot compute a generated kernel.
     fleet.command("cancel", job)
-    stand_in.set(0)
-    wait_until(lambda: seen()[0] == [([1], ["gpu"])], 400)
+    (fleet.folder / "bad-0").unlink()
+    wait_until(lambda: seen()[0] == [([1], ["gpu"])])
