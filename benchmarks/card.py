@@ -40,12 +40,11 @@ def load_figures(samples):
     """Sum the samples up. A slice of a card has `[N/A]` for a number, and the last line may be cut short."""
     columns = list(zip(*(line.split(", ") for line in samples.splitlines()[:-1] if ", " in line), strict=False))
     busy, memory = ([int(each) for each in column if each.isdecimal()] for column in columns[:2] or ((), ()))
-    return {
-        "utilization, mean": f"{statistics.fmean(busy):.2f}%" if busy else "not measured",
-        "memory, mean and peak": f"{statistics.fmean(memory):,.0f} and {max(memory):,} MB"
-        if memory
-        else "not measured",
+    figures = {
+        "utilization, mean": busy and f"{statistics.fmean(busy):.2f}%",
+        "memory, mean and peak": memory and f"{statistics.fmean(memory):,.0f} and {max(memory):,} MB",
     }
+    return {name: figure or "not measured" for name, figure in figures.items()}
 
 
 def run_for(seconds, command, folder):

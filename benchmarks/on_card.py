@@ -8,9 +8,11 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +44,7 @@ def rounds(count, device, seconds):
     """List the steps that run side by side. The last has the machine to itself, since it measures the card's load."""
     half, share = seconds / 2 - _GRACE_SECONDS, max(1, cores() // 8)
     commands = f"benchmarks.card_commands --device {device} --jobs {share} --count {min(count, 16)} --command"
+    kernels = f"benchmarks.card --device {device} --count {count} --seconds {half - _REPORT_SECONDS}"
     return [
         [
             Step("tests", f"pytest -m gpu -v -n {max(1, cores() // 2)} tests/test_gpu.py", half),
@@ -49,23 +52,21 @@ def rounds(count, device, seconds):
             Step("capture", f"{commands} capture", half),
             Step("speed", f"benchmarks.speed --paths gpu --rounds 1 --count {min(count, 63)}", half),
         ],
-        [
-            Step(
-                "kernels", f"benchmarks.card --device {device} --count {count} --seconds {half - _REPORT_SECONDS}", half
-            )
-        ],
+        [Step("kernels", kernels, half)],
     ]
 
 
-def take(step, folder):
+def take(step, folder, interrupted):
     """Run a step to its end or its limit, and leave none of its processes behind."""
     path, start = folder / f"{step.name}.log", time.monotonic()
     with path.open("w") as log:
         command = [sys.executable, "-u", "-m", *step.arguments.split()]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
-    try:
-        result = f"failed with status {status}" if (status := process.wait(step.seconds)) else "passed"
-    except subprocess.TimeoutExpired:
+    while process.poll() is None and time.monotonic() < start + step.seconds and not interrupted.is_set():
+        time.sleep(0.05)
+    if (status := process.poll()) is not None:
+        result = f"failed with status {status}" if status else "passed"
+    else:
         result = "ran out of time"
         os.killpg(process.pid, signal.SIGINT)
         with suppress(subprocess.TimeoutExpired):
@@ -80,8 +81,11 @@ def take_all(steps_by_round, folder):
     folder.mkdir(parents=True, exist_ok=True)
     endings = {}
     for steps in steps_by_round:
-        with ThreadPoolExecutor(len(steps)) as threads:
-            for step, ending in zip(steps, threads.map(lambda step: take(step, folder), steps), strict=True):
+        with ThreadPoolExecutor(len(steps)) as threads, ExitStack() as on_leaving:
+            # Ctrl-C does not reach the steps, which have sessions of their own.
+            on_leaving.callback((interrupted := threading.Event()).set)
+            taken = threads.map(partial(take, folder=folder, interrupted=interrupted), steps)
+            for step, ending in zip(steps, taken, strict=True):
                 lines = ending.log.read_text(errors="replace").splitlines()[-_LINES_SHOWN:]
                 print(f"## {step.name}: {ending.result}", *lines, "", sep="\n", flush=True)
                 endings[step.name] = ending

@@ -37,7 +37,6 @@ from warpmill.compiler.launch import LaunchResult
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Generate, Gpu, MachineError, Stage
 from warpmill.errors import WarpmillError
-from warpmill.records import versions
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import CUDA, CUDA_ON_HOST, GPU, PTX, Compiler
 from warpmill.system.settings import Settings
@@ -204,9 +203,11 @@ def test_a_bad_driver_is_not_taken_for_a_machine_without_cards(driver, state, re
 
 
 @pytest.mark.fast
-def test_warps_build_for_cuda_12_is_the_same_version_and_compiles_for_its_older_cards_itself(monkeypatch):
-    monkeypatch.setattr(versions, "version", lambda _: "1.20.1+cu12")
-    assert versions.installed_versions.__wrapped__().warp == "1.20.1"
+def test_warps_build_for_cuda_12_is_the_same_version_and_compiles_for_its_older_cards_itself(tmp_path):
+    (record := tmp_path / "warp_lang-1.20.0+cu12.dist-info").mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: warp-lang\nVersion: 1.20.0+cu12\n")
+    script = "from warpmill.records.versions import installed_versions; print(installed_versions().warp)"
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment(PYTHONPATH=tmp_path)) == b"1.20.0\n"
     compilers = [Build(backend=PTX, arch=arch).compiler for arch in (61, 70, 101, 75)]
     assert compilers == [Compiler.NVRTC] * 3 + [Compiler.NVIDIA_NVRTC]
 

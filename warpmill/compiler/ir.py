@@ -7,7 +7,6 @@ from warpmill.records.targets import CUDA
 
 _SIGNATURE = re.compile(r"(\w+_kernel_(?:forward|backward))\(\n(.*?)\)\n\{", re.DOTALL)
 _FIELDS = re.compile(r"^struct wp_args_\w+ \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)
-_USES_BLOCK_SIZE = re.compile(r"\b(?:bvh_query|mesh_query_(?:aabb|sphere)|builtin_block_dim|WP_TILE_BLOCK_DIM)")
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,15 @@ def block_dim(code: str) -> int:
     return min([CUDA.block_dim, *map(int, re.findall(r"__launch_bounds__\(\s*([1-9]\d*)", code))])
 
 
+def assumes_block_size(code: str) -> bool:
+    """Tell whether the code must be compiled for the blocks that a GPU launches it in.
+
+    Besides tiles, a query keeps a stack in shared memory for each thread of the block that it was compiled for.
+    """
+    others = r"\b(?:bvh_query|mesh_query_(?:aabb|sphere)|builtin_block_dim|WP_TILE_BLOCK_DIM)"
+    return needs_whole_blocks(code) or re.search(others, code) is not None
+
+
 def cluster_dim(code: str) -> int:
     """Return the blocks per cluster. A GPU refuses a number of blocks that is not a multiple of it."""
     return max([1, *map(int, re.findall(r"WP_CLUSTER_DIMS\(\s*(\d+)", code))])
@@ -79,11 +87,3 @@ def cluster_dim(code: str) -> int:
 
 def needs_whole_blocks(code: str) -> bool:
     return "wp::tile_" in code
-
-
-def assumes_block_size(code: str) -> bool:
-    """Tell whether the code must be compiled for the blocks that a GPU launches it in.
-
-    Besides tiles, a query keeps a stack in shared memory for each thread of the block that it was compiled for.
-    """
-    return needs_whole_blocks(code) or _USES_BLOCK_SIZE.search(code) is not None
