@@ -77,8 +77,11 @@ class CompilerProcess:
     def card(self) -> protocol.Gpu:
         """The name and architecture of its GPU."""
         assert self.gpu is not None
-        with self._seeing_card(launches=False) as seeing:
-            found = seeing.platform
+        try:
+            with self._seeing_card(launches=False) as seeing:
+                found = seeing.platform
+        except MachineError as error:
+            raise cards.card_error(self.gpu, None, str(error)) from None
         if not found.gpus:
             raise cards.card_error(self.gpu, None, found.driver_fault or "CUDA no longer finds it")
         return found.gpus[0]

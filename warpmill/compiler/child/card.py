@@ -13,7 +13,7 @@ DEVICE = "cuda:0"
 _OUT_OF_MEMORY = 2
 # CUDA's errors that no kernel can cause. 999, an unknown error, is left to the canary.
 _BROKEN = {
-    *(3, 34, 35, 36, 803, 804),  # The driver is missing, too old, or not the one that Linux has loaded.
+    *(3, 34, 35, 803, 804),  # The driver is missing, too old, or not the one that Linux has loaded.
     *(46, 100, 101, 102, 802),  # The card is busy, gone, unlicensed or not ready.
     *(214, 220),  # Its memory or its NVLink has an error that cannot be corrected.
     *range(805, 811),  # The server of the Multi-Process Service has failed, or has no place left.
