@@ -131,6 +131,9 @@ def _prepare(item: PendingCheck, oracles: Oracles, request: CheckRequest, stored
     if request.backends[-1].emulated and any(item.generated.links):
         item.unfit_backend = "it links NVIDIA's library code for tile algebra, which takes a GPU"
         return
+    if request.backends[-1].emulated and item.generated.why_not_on_host:
+        item.unfit_backend = item.generated.why_not_on_host
+        return
     backward = item.generated.ir.backward is not None
     try:
         prepared = oracles.prepare(item.kernel.source, stored, item.captured, request, backward)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpmill.compiler.launch import Launch, LaunchResult, Param
+from warpmill.records.warp_releases import texture_option_words
 from warpmill.reference.case import Arrays, Case
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import TEXTURE_RANKS, Array, Data, Indexed, Struct, Tensor, Type, leaves
@@ -25,9 +26,8 @@ _INDEXED_ARRAY = np.dtype([("data", _ARRAY), ("indices", "u8", 4), ("shape", "i4
 def _layout(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Tensor) and type_.kind in TEXTURE_RANKS:
         # The launch fills in the sizes and the options when it replaces the handle.
-        return np.dtype(
-            [("handle", "u8"), ("sizes", "i4", (TEXTURE_RANKS[type_.kind],)), ("options", "u4")], align=True
-        )
+        sizes, options = (TEXTURE_RANKS[type_.kind],), (texture_option_words(),)
+        return np.dtype([("handle", "u8"), ("sizes", "i4", sizes), ("options", "u4", options)], align=True)
     if isinstance(type_, Tensor):
         return np.dtype((type_.dtype, type_.shape))
     if isinstance(type_, Indexed):

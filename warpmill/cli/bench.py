@@ -56,13 +56,14 @@ def bench(
 
     from warpmill.cli.progress import note, progress_bar
     from warpmill.scoring.bench.asking import Sampling, Server
-    from warpmill.scoring.bench.questions import frozen_set
+    from warpmill.scoring.bench.questions import frozen_set, require_their_warp
     from warpmill.scoring.bench.results import report
     from warpmill.scoring.bench.transcript import Transcript, usual_path
 
     sampling = Sampling(model=model, chat=not no_chat, temperature=temperature, max_tokens=max_tokens)
     settings, server = o.settings_from(db, broker), Server(base_url, sampling, concurrency, request_timeout)
     asked = frozen_set(version)
+    require_their_warp(asked.questions[:limit])
     path = answers or usual_path(server, asked.hash)
     with closing(pool_from(settings, jobs, no_sandbox, submit, device, no_device)) as pool:
         answered = _ask(server, asked.questions[:limit], Transcript(path, asked.hash, sampling))

@@ -39,8 +39,10 @@ def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
 
 
 def _warp(settings: "Settings") -> str:
+    from warpmill.checking.warp_trial import require_working_warp
     from warpmill.compiler.process import CompilerProcess
 
+    require_working_warp(settings)
     with CompilerProcess(settings, every_gpu=True) as compiler:
         found = compiler.platform
     archs = f"for sm_{found.archs[0]} to sm_{found.archs[-1]}" if found.archs else ""

@@ -44,6 +44,9 @@ def worker(
     if not target.for_gpu and device is not None:
         raise UsageError("--device is for --queue gpu")
     settings = o.settings_from(db, broker, optimize=optimize, log_json=log_json)
+    from warpmill.checking.warp_trial import require_working_warp
+
+    require_working_warp(settings)
     gpus = o.gpus_from(settings, device, no_device or not target.for_gpu, required=True)
     from warpmill.system.logs import start_logging
     from warpmill.worker.fleet import run_worker

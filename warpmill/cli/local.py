@@ -2,6 +2,7 @@
 
 import typer
 
+from warpmill.checking.warp_trial import require_working_warp
 from warpmill.cli.display import summary
 from warpmill.cli.options import gpus_from
 from warpmill.cli.progress import note, progress_bar
@@ -15,6 +16,7 @@ from warpmill.worker.local import run_locally
 
 
 def gpus_for(spec: JobSpec, settings: Settings, device: str | None, no_device: bool) -> list[int]:
+    require_working_warp(settings)
     wanted = device or any(target.for_gpu for target in spec.targets)
     return list(gpus_from(settings, device, no_device or not wanted, required=False))
 

@@ -7,6 +7,8 @@ from warpmill.records.targets import CUDA
 
 _SIGNATURE = re.compile(r"(\w+_kernel_(?:forward|backward))\(\n(.*?)\)\n\{", re.DOTALL)
 _FIELDS = re.compile(r"^struct wp_args_\w+ \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)
+# Setting up the storage for tiles is no sign of one, since Warp before 1.20 does that in every CUDA kernel.
+_TILE = re.compile(r"wp::tile_(?!shared_storage_t(?: tile_mem;|::init\(\)))")
 
 
 @dataclass(frozen=True)
@@ -77,4 +79,4 @@ def cluster_dim(code: str) -> int:
 
 
 def needs_whole_blocks(code: str) -> bool:
-    return "wp::tile_" in code
+    return _TILE.search(code) is not None

@@ -73,6 +73,8 @@ class Generated:
     # Bytes of shared memory for the forward and the backward kernel.
     shared_memory: tuple[int, int] = (0, 0)
     links: Links = ((), ())
+    # For CUDA that this version of Warp can run only on a GPU.
+    why_not_on_host: str = ""
 
 
 # A kernel and its launches, of which there may be none.

@@ -45,6 +45,7 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
         keys=keys,
         has_inner_arrays=any("." in name for name in case["args"]),
         unchecked=UNCHECKED,
+        warp_version=row.get("warp_version"),
         is_bounded="launch_bounds" in source,
         is_clustered="cluster_dim" in source,
         device="cpu" if row["device"] is None else "cuda",

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 
 from warpmill.records.spec import GENERATOR_VERSION
+from warpmill.records.warp_releases import installed_warp
 
 # Raise this with any change that could give a stored row another verdict. `recheck` then brings rows up to date.
 CHECKER_VERSION = 3
@@ -37,4 +37,4 @@ class Versions:
 
 @cache
 def installed_versions() -> Versions:
-    return Versions(generator=GENERATOR_VERSION, checker=CHECKER_VERSION, warp=version("warp-lang"))
+    return Versions(generator=GENERATOR_VERSION, checker=CHECKER_VERSION, warp=installed_warp())

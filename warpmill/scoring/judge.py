@@ -14,6 +14,7 @@ from warpmill.compiler.standalone import first_error
 from warpmill.records.states import Verdict
 from warpmill.reference.case import Arrays
 from warpmill.scoring import logs, parallelism
+from warpmill.scoring.other_warps import why_not_with_this_warp
 from warpmill.scoring.precision import imprecision, is_in_float64
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Question, Rules, Score
@@ -55,6 +56,8 @@ class Judge:
     def __init__(self, runner: Runner, question: Question, rules: Rules) -> None:
         self._runner, self._question, self._seconds = runner, question, rules.seconds
         self._emulated = runner.emulates(question)
+        # Then even a compiler's error would say nothing about an answer.
+        self._needs_other_warp = bool(why_not_with_this_warp(question.task, question.warp_version))
         has_no_answer = question.truth is None and not question.mismatched
         trials = Trials([], _NO_ANSWER[question.task]) if has_no_answer else trials_for(question, rules.seed)
         self._trials, self._why_no_trials = trials.each, trials.why_none
@@ -62,7 +65,11 @@ class Judge:
 
     def score(self, code: str) -> Score:
         # Standalone code is bound to a trial's arguments before it is compiled.
-        if self._question.truth is None or (self._question.is_standalone and not self._trials):
+        if (
+            self._question.truth is None
+            or (self._question.is_standalone and not self._trials)
+            or self._needs_other_warp
+        ):
             return Score(Verdict.NOT_RUN, self._why_no_trials)
         if not code:
             report = Report(error="it holds no code")

@@ -39,6 +39,8 @@ class Question:
     given: str = ""
     # Whether the row's check was of a person's kernel, which gets more edges.
     thorough: bool = False
+    # The Warp that generated the IR, and that the prompt names.
+    warp_version: str | None = None
 
     @classmethod
     def of(cls, row: Mapping[str, Any], task: str) -> Self:
@@ -59,6 +61,7 @@ class Question:
             kernel_name=row.get("kernel_name", ""),
             given="\n".join(row.get(f"standalone_{part}") or "" for part in given),
             thorough=row.get("origin", "generated") != "generated" and not row.get("parent_id"),
+            warp_version=row.get("warp_version"),
         )
 
     @property

@@ -21,6 +21,7 @@ from warpmill.reference.inputs.case_builder import build_case, seeded
 from warpmill.reference.inputs.fresh import large_case, wide_case
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
+from warpmill.scoring.other_warps import why_not_with_this_warp
 from warpmill.scoring.protocol import Run
 from warpmill.scoring.questions import Question
 from warpmill.system.bounded import OverLimitError, within_memory_limit
@@ -159,6 +160,8 @@ def trials_for(question: Question, seed: int) -> Trials:
     """Build the question's trials. The seed decides the fresh inputs."""
     if question.mismatched:
         return Trials([], "Warp's own code is wrong for this kernel")
+    if reason := why_not_with_this_warp(question.task, question.warp_version):
+        return Trials([], reason)
     try:
         module = Module(question.source)
         cases = within_memory_limit(_cases, question, module, seed)

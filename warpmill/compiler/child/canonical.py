@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from warpmill.compiler.child.warp_private.differences import CPU_KERNEL_HEAD
 from warpmill.compiler.ir import Ir
 
 _STRING = r'"(?:\\.|[^"\\\n])*"'
@@ -17,7 +18,7 @@ _END_OF_HEADER = "adj_cast_int(x, adj_x, adj_ret)\n"
 # The last line of the wrappers that follow each CPU kernel.
 _WRAPPERS_END = "} // extern C\n"
 _KERNEL_HEAD = re.compile(
-    r'\n((?:template <bool wp_linear_contiguous>\nstatic void |extern "C" [^\n]*?)'
+    rf'\n((?:{re.escape(CPU_KERNEL_HEAD)}|extern "C" [^\n]*?)'
     r"(\w+)_(?:cpu|cuda)_kernel_(forward|backward)\(\n)"
 )
 _BEFORE_NAME = re.compile(r"(?:\W|\A)(?:adj_|replay_|wp_args_|)\Z")

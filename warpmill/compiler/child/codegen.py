@@ -20,6 +20,7 @@ import warp as wp
 
 from warpmill.compiler.child.canonical import canonical_ir
 from warpmill.compiler.child.source_lines import line_map
+from warpmill.compiler.child.warp_private.differences import why_not_on_host
 from warpmill.compiler.child.warp_private.modules import forgetting_modules, generate_into_cache
 from warpmill.compiler.protocol import Fault, Generated, Stage
 from warpmill.records.targets import Target
@@ -75,7 +76,13 @@ def generate(source: str, target: Target, arch: int, folder: Path, execute: Exec
         shutil.rmtree(cache)
         forward, backward = (sum(n for key, n in shared.items() if part in key) for part in ("_forward_", "_backward_"))
         ir = canonical_ir(code)
-        return Generated(ir=ir, line_map=line_map(code, ir), shared_memory=(forward, backward), links=links)
+        return Generated(
+            ir=ir,
+            line_map=line_map(code, ir),
+            shared_memory=(forward, backward),
+            links=links,
+            why_not_on_host=why_not_on_host(ir.text) if target.for_gpu else "",
+        )
     except (OSError, MemoryError):
         raise
     except Exception as error:

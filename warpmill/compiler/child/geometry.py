@@ -57,7 +57,7 @@ class Body:
             self._object = _texture(body, device)
             descriptor = self._object.__ctype__()
             # Without the padding after its last field, which a kernel need not copy.
-            last = type(descriptor).metadata
+            last = getattr(type(descriptor), descriptor._fields_[-1][0])
             self.reference = bytes(descriptor)[: last.offset + last.size]
         else:
             self._object = self._with_id()

@@ -15,6 +15,7 @@ from warpmill.compiler.child.arena import Arena
 from warpmill.compiler.child.units import Unit, include_path
 from warpmill.compiler.child.warp_private.binaries import loaded_on_host, module_header
 from warpmill.compiler.child.warp_private.cards import loaded_on_gpu
+from warpmill.compiler.child.warp_private.differences import CPU_KERNEL_INSTANCE
 from warpmill.compiler.ir import Interface, Ir, block_dim, has_grid_stride, interfaces, needs_whole_blocks
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
 from warpmill.compiler.protocol import Generated
@@ -57,7 +58,8 @@ def loop(code: str, function: Interface, before_task: str = "") -> str:
     lines = [f"{bounds} dim = {_dereferenced([bounds])};"]
     lines += [f"{type_} a{n} = {{{_dereferenced(fields, 1 + n * len(fields))}}};" for n, type_ in enumerate(structs)]
     args = ", ".join(f"&a{n}" for n in range(len(structs)))
-    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {{ {before_task}{function.name}<false>(dim, i, {args}); }}")
+    call = f"{function.name}{CPU_KERNEL_INSTANCE}(dim, i, {args})"
+    lines.append(f"for (size_t i = 0; i < dim.size; ++i) {{ {before_task}{call}; }}")
     return (_TILE_STORAGE if "tile_" in code else "") + "\n".join(lines)
 
 

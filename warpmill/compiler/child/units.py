@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from warpmill.compiler.child.warp_private.differences import STAND_IN_HEADERS
 from warpmill.records.targets import CPU, CUDA
 
 # A macro or a constant that is named in capitals, or as in `kEps`.
@@ -27,6 +28,10 @@ class Unit:
 
     @property
     def head(self) -> str:
+        return "".join(f'#include "{path}"\n' for path in STAND_IN_HEADERS) + self._own_head
+
+    @property
+    def _own_head(self) -> str:
         if not self.uses_warp:
             return "".join(f'#include "{include_path(name)}"\n' for name in self.headers)
         lines = [] if self.has_bfloat16 else ["#define WP_NO_BFLOAT16"]

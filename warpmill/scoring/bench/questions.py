@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from warpmill import prompts
 from warpmill.errors import UsageError, WarpmillError
+from warpmill.scoring.other_warps import why_not_with_this_warp
 from warpmill.scoring.questions import Row
 
 # Each set's version and hash. Papers cite them, so a released set is never changed: benchmarks/freeze.py adds the next.
@@ -86,6 +87,13 @@ def read_set(path: Path, version: int, set_hash: str) -> QuestionSet:
     if _hash_of_set(questions, version) != set_hash:
         raise WarpmillError("the benchmark's questions do not match their hash; install warpmill again")
     return QuestionSet(version, set_hash, questions)
+
+
+def require_their_warp(questions: Iterable[BenchQuestion]) -> None:
+    """Refuse a Warp that cannot judge every question, since those would count as failed whatever the model says."""
+    for question in questions:
+        if reason := why_not_with_this_warp(question.task, question.row["warp_version"]):
+            raise WarpmillError(f"the benchmark cannot be scored here: {reason}")
 
 
 @cache

@@ -10,6 +10,7 @@ from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.child.tracing import Tracer
 from warpmill.compiler.child.units import Unit, freeing_own_names
 from warpmill.compiler.child.warp_private.binaries import header_names, loaded_on_host, module_header
+from warpmill.compiler.child.warp_private.differences import why_not_on_host
 from warpmill.compiler.ir import Interface, block_dim, interfaces, needs_whole_blocks
 from warpmill.compiler.protocol import Build, Fault
 from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
@@ -50,6 +51,8 @@ def _run_on_host(step: RunOnHost, toolchain: Toolchain, report: Report) -> Itera
     if target.for_gpu:
         code = _compile_with_nvrtc(step, code, toolchain, report)
         yield
+        if reason := why_not_on_host(code):
+            raise ValueError(reason)
     unit = _unit_for_host(step, code)
     binary = toolchain.compile(unit, Build(backend=CUDA_ON_HOST if target.for_gpu else NATIVE))
     with loaded_on_host(binary) as lookup:

@@ -82,6 +82,9 @@ extern "C" {
 WARPMILL_HOOKS(, 1) WARPMILL_HOOKS(, 2) WARPMILL_HOOKS(, 4) WARPMILL_HOOKS(, 8) WARPMILL_HOOKS(, 16)
 WARPMILL_HOOKS(unaligned_, 2) WARPMILL_HOOKS(unaligned_, 4) WARPMILL_HOOKS(unaligned_, 8) WARPMILL_HOOKS(unaligned_, 16)
 void __tsan_init() { }
+// The Clang of Warp 1.17 and 1.18 ignores the option that leaves these calls out.
+void __tsan_func_entry(void*) { }
+void __tsan_func_exit() { }
 void __tsan_vptr_read(void*) { }
 void __tsan_vptr_update(void*, void*) { }
 

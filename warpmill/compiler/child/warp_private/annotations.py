@@ -3,7 +3,18 @@
 from typing import Any
 
 import warp as wp
-from warp._src import codegen, jet, types
+from warp._src import codegen, types
+
+from warpmill.compiler.child.warp_private.differences import RELEASE
+
+
+# The public names that warpmill looks up in `warp`, and that older releases lack, with the first that has each.
+_FIRST_RELEASE = {"JetSpace": (1, 20), "JetSpace2": (1, 20)}
+
+
+def public_values(names: str) -> list[Any]:
+    """Look up names in `warp`, leaving out those that only later releases have."""
+    return [getattr(wp, name) for name in names.split() if _FIRST_RELEASE.get(name, RELEASE) <= RELEASE]
 
 
 def array_header(data: bytes) -> Any:
@@ -20,6 +31,10 @@ def is_generic(type_: object) -> bool:
 
 def jet_spaces() -> dict[tuple[bool, int, Any, tuple[str, ...]], Any]:
     """Return the jet spaces made so far. A key is (is second order, width, scalar type, kinds of slots)."""
+    if RELEASE < (1, 20):
+        return {}
+    from warp._src import jet
+
     return dict(jet._CACHE_LAYOUT)
 
 

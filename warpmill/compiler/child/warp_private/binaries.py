@@ -11,6 +11,8 @@ from typing import Any
 import warp as wp
 from warp._src import build, codegen, context
 
+from warpmill.compiler.child.warp_private.differences import HAS_BLOCKS_ON_HOST
+from warpmill.compiler.child.warp_private.fibers import link_fibers
 from warpmill.compiler.protocol import Links
 from warpmill.records.targets import Target
 
@@ -80,6 +82,8 @@ def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
         return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
 
     try:
+        if not HAS_BLOCKS_ON_HOST:
+            link_fibers(lookup)
         yield lookup
     finally:
         llvm.wp_unload_obj(handle)

@@ -12,7 +12,11 @@ from typing import Any, NamedTuple, Protocol
 
 from warp._src import context, tape, types
 
+from warpmill.compiler.child.warp_private.differences import RELEASE
+
 _INSIDE_WARP = context.__file__.removesuffix("context.py")
+# The check that `launch` makes of its kernel and its `dim`, once it has loaded the module.
+_CHECK_OF_LAUNCH = "_validate_kernel_tid_extents" if RELEASE >= (1, 18) else "_resolve_kernel_scalar_tid_extent_limit"
 
 
 class SeenLaunch(NamedTuple):
@@ -73,11 +77,14 @@ def watch(watcher: Watcher) -> None:
 
 
 def _watch_launches(watcher: Watcher) -> None:
-    validate, replay = context._validate_kernel_tid_extents, context.Launch.launch
+    validate, replay = getattr(context, _CHECK_OF_LAUNCH), context.Launch.launch
 
-    def validated(kernel: Any, dim: tuple[int, ...], *more: Any) -> None:
-        validate(kernel, dim, *more)
-        frame = sys._getframe(1)
+    def validated(kernel: Any, dim: tuple[int, ...], *more: Any) -> Any:
+        result = validate(kernel, dim, *more)
+        announce(kernel, dim, sys._getframe(1))
+        return result
+
+    def announce(kernel: Any, dim: tuple[int, ...], frame: FrameType) -> None:
         given = frame.f_locals if frame.f_code.co_name == "launch" else None
         if not given or given["record_cmd"]:
             return
@@ -117,7 +124,8 @@ def _watch_launches(watcher: Watcher) -> None:
             watcher.before_launch(launch)
         replay(command, stream)
 
-    context._validate_kernel_tid_extents, context.Launch.launch = validated, replayed
+    setattr(context, _CHECK_OF_LAUNCH, validated)
+    context.Launch.launch = replayed
 
 
 def _watch_writes(watcher: Watcher) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import warp as wp
 from warp._src import build, context
 
+from warpmill.compiler.child.warp_private.differences import RELEASE
 from warpmill.compiler.protocol import Links
 from warpmill.records.targets import Target
 
@@ -80,5 +81,6 @@ def live_kernels() -> list[Any]:
 def generate_alone(kernel: Any, block_dim: int) -> tuple[str, set[Any]]:
     """Return a live kernel's C++ without the rest of its module, and the Python functions of its helpers."""
     options = kernel.module.resolve_options(wp.config, block_dim=block_dim) | {"output_arch": None}
-    builder = context.ModuleBuilder(kernel.module, options, context.ModuleHasher([kernel], options), target="cpu")
+    target = {"target": "cpu"} if RELEASE >= (1, 19) else {}
+    builder = context.ModuleBuilder(kernel.module, options, context.ModuleHasher([kernel], options), **target)
     return builder.codegen("cpu"), {function.func for function in builder.functions}

@@ -7,6 +7,10 @@ from typing import Any
 from warp._src import codegen, context, types
 
 from warpmill.compiler.child.warp_private.annotations import array_kind
+from warpmill.compiler.child.warp_private.differences import VERSION
+
+# The versions on which tests/compiler/test_shortcuts.py has shown the same IR with these patches as without.
+PROVEN_VERSIONS = ("1.17.0", "1.18.0", "1.19.0", "1.20.0", "1.20.1")
 
 
 @cache
@@ -98,6 +102,9 @@ def _skip_search_for_returns() -> None:
 
 
 def take_shortcuts() -> None:
+    """Patch Warp, if it is a version that the patches are proven on."""
+    if VERSION not in PROVEN_VERSIONS:
+        return
     _cache_overloads()
     _cache_bindings()
     _cache_spellings()

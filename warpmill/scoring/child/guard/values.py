@@ -15,7 +15,7 @@ import numpy as np
 import warp as wp
 
 from warpmill.compiler.child.codegen import MODULE_PREFIX
-from warpmill.compiler.child.warp_private.annotations import is_struct, jet_spaces
+from warpmill.compiler.child.warp_private.annotations import is_struct, jet_spaces, public_values
 from warpmill.compiler.child.warp_private.reading import GRADIENT_FUNCTION, STATIC_LEN, is_annotation, struct_fields
 from warpmill.scoring.child.guard.declarations import STAND_INS, Declaration
 from warpmill.scoring.child.guard.refusal import GUARD, Withheld
@@ -50,7 +50,7 @@ _CALLABLE = _by_id(
         *(reversed, round, sorted, staticmethod, sum, tuple, zip, enum.auto, enum.unique, typing.TypeVar, STATIC_LEN),
         *filter(callable, (*_public(math), *_public(wp.types))),
         *_WARP_SCALARS,
-        *_named(wp, "init constant grad static overload JetSpace JetSpace2 tile tile_stack fixedarray"),
+        *public_values("init constant grad static overload JetSpace JetSpace2 tile tile_stack fixedarray"),
         *_named(wp, "array array1d array2d array3d array4d fabricarray indexedfabricarray fabricarrayarray"),
         *_named(wp, "indexedarray indexedarray1d indexedarray2d indexedarray3d indexedarray4d indexedfabricarrayarray"),
         *_named(wp, "matrix_from_cols matrix_from_rows quat_between_vectors transform_expand"),

@@ -1,0 +1,33 @@
+"""The versions of Warp that are supported, and the little that a process without Warp must know about them.
+
+All else that differs between them is in compiler/child/warp_private/.
+"""
+
+from functools import cache
+from importlib.metadata import version
+
+from packaging.version import Version
+
+# The tests have passed on each of these. Any later version is tried before it is used.
+KNOWN_VERSIONS = ("1.17.0", "1.18.0", "1.19.0", "1.20.0", "1.20.1")
+
+
+def without_build(warp: str) -> str:
+    """Drop a local part, as in `1.20.1+cu12`. All builds of one version generate the same IR."""
+    return Version(warp).public
+
+
+def release_of(warp: str) -> tuple[int, int]:
+    """Return the major and minor number. Warp's headers and the form of its IR change only with these."""
+    parsed = Version(warp)
+    return parsed.major, parsed.minor
+
+
+@cache
+def installed_warp() -> str:
+    return without_build(version("warp-lang"))
+
+
+def texture_option_words() -> int:
+    """Count the 32-bit words that follow a texture's sizes in a kernel's argument."""
+    return 2 if release_of(installed_warp()) == (1, 18) else 1
