@@ -6,6 +6,7 @@ import shutil
 
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import CASES
+from tests.support.warps import before
 from warpmill.records.fingerprint import is_kernel
 
 FILES = sorted((CASES / "checks").glob("*.py"))
@@ -36,6 +37,9 @@ def test_every_case_gets_its_true_verdict(tmp_path):
             forward = backward = "not_run"
         else:
             assert row["coverage"] == 1, row["kernel_name"]
+        if before("1.19") and "wp.texture_sample" in row["python_source"]:
+            assert "wp.texture_sample is not differentiable" in row["check_detail"]
+            backward = "not_run"
         wanted = forward, "no_backward" if row["ir_backward"] is None else backward
         assert (row["forward_check"], row["backward_check"]) == wanted, (row["kernel_name"], row["check_detail"])
         assert (row["check_detail"] or "").startswith(LAUNCHES.get(row["kernel_name"], ""))

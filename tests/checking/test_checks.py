@@ -4,10 +4,14 @@ import pytest
 
 from tests.support.kernels import case_sources, checked, generated, kernel_source, verdict
 from tests.support.mutants import KINDS, UNJUDGED, mutants
+from tests.support.warps import WARP, before, needs_warp
 from warpmill.checking.oracle import oracle_for
 from warpmill.compiler.isolation import CANARY, answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
 from warpmill.records.targets import ARCHS, ARCHS_AFTER_13_0, CPU, CUDA, NATIVE, PTX
+
+# How many seeded faults are caught, of how many, in the IR of the oldest and the newest Warp.
+CAUGHT = {"1.17.0": (183, 185), "1.20.1": (188, 193)}
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
@@ -33,7 +37,9 @@ def test_seeded_faults_in_the_ir_are_caught(compiler):
     # Short kernels keep this fast. They hide fewer faults than the default mix, which benchmarks.mutation measures.
     found = list(mutants(compiler, generated(60, size="small:2,medium")))
     assert {mutant.kind for mutant in found if mutant.caught} == set(KINDS)
-    assert (sum(mutant.caught for mutant in found), len(found)) == (188, 193)
+    if WARP not in CAUGHT:
+        pytest.skip(f"the faults were not counted on the IR of Warp {WARP}")
+    assert (sum(mutant.caught for mutant in found), len(found)) == CAUGHT[WARP]
 
 
 def with_more(made, extra):
@@ -94,6 +100,7 @@ def test_a_reference_that_runs_out_of_work_calls_nothing_wrong(compiler, monkeyp
     assert found == {("not_run", "not_run"), ("passed", "not_run")}
 
 
+@needs_warp("1.18", "blocks of threads on the host")
 def test_cuda_tiles_run_on_the_host_with_a_blocks_threads_together(compiler):
     params = "x: wp.array2d[float], y: wp.array2d[float]"
     summed = kernel_source(params, "wp.tile_store(y[i], wp.tile_sum(wp.tile_load(x[i], shape=4)))")
@@ -101,6 +108,19 @@ def test_cuda_tiles_run_on_the_host_with_a_blocks_threads_together(compiler):
     ran, unfit = checked(compiler, [summed, sized], "cuda")
     assert (verdict(ran), ran.backend) == (("passed", "passed"), "cuda-on-host")
     assert (unfit.decisive, unfit.forward_check) == (False, "not_run")
+
+
+def test_cuda_tiles_are_left_to_a_gpu_only_where_warp_has_no_blocks_on_the_host(compiler):
+    params = "x: wp.array2d[float], y: wp.array2d[float]"
+    (row,) = checked(compiler, [kernel_source(params, "wp.tile_store(y[i], wp.tile_load(x[i], shape=4))")], "cuda")
+    wanted = ("not_run", False, True) if before("1.18") else ("passed", True, False)
+    assert (row.forward_check, row.decisive, "its tiles take a GPU" in (row.detail or "")) == wanted
+
+
+def test_an_integer_division_that_does_not_floor_is_a_mismatch(compiler):
+    """Warp 1.17 documents `//` as floor division, but truncates."""
+    (row,) = checked(compiler, [kernel_source("n: wp.array[int], out: wp.array[int]", "out[i] = n[i] // 3")])
+    assert row.forward_check == ("mismatch" if before("1.18") else "passed")
 
 
 def test_a_kernel_of_bfloat16_compiles_without_the_precompiled_header(compiler):
@@ -133,11 +153,13 @@ def test_both_nvrtcs_refuse_the_same_code(compiler, extra, complaint):
         assert complaint in fault.message
 
 
+@needs_warp("1.18", "a build on CUDA 13")
 def test_the_oldest_and_the_newest_architectures_are_compiled_for(compiler):
     (made,) = answer_each(compiler, Generate(target=CUDA), [CANARY])
     for arch in {*ARCHS_AFTER_13_0, ARCHS[0], 88, ARCHS[-1]}:
         assert compiler.ask(Build(backend=PTX, arch=arch), [(made, ())]) == ([[]], None)
 
 
+@needs_warp("1.18", "a build on CUDA 13")
 def test_the_listed_architectures_are_nvrtcs(compiler):
     assert compiler.platform.archs == ARCHS

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.kernels import checked, generated, kernel_source
+from tests.support.warps import before
 from warpmill.compiler.child.canonical import canonical_ir
 
 # Unmodified Warp, at its defaults. It leaves each kernel's own file in a cache, and builds the stored columns again.
@@ -27,7 +28,8 @@ for path in sorted(pathlib.Path().glob("kernel_*.py")):
     again = pathlib.Path("again.cpp")
     if target == "cpu":
         # A template is only compiled where it is used.
-        uses = [f"auto keep_{name} = &{name}<false>;" for name in re.findall(r"\\w+_cpu_kernel_\\w+", stored)]
+        instance = "<false>" * ("template <bool wp_linear_contiguous>" in stored)
+        uses = [f"auto keep_{name} = &{name}{instance};" for name in re.findall(r"\\w+_cpu_kernel_\\w+", stored)]
         again.write_text(header + stored + "".join(uses))
         quickly = dict(optimization_level=0, block_dim=1, use_precompiled_headers=True, pch_dir=".")
         wp._src.build.build_cpu("again.o", "again.cpp", **quickly)
@@ -35,6 +37,7 @@ for path in sorted(pathlib.Path().glob("kernel_*.py")):
         again.write_text(header + "namespace start {}\\n" + stored)
         wp._src.build.build_cuda("again.cpp", 90, "again.ptx", pch_dir=None)
 """
+LAUNCHER = 'extern "C" {' if before("1.19") else "template <bool wp_linear_contiguous>\nstatic WP_FORCEINLINE"
 # Helpers, structs, tiles, random numbers and a kernel without a backward pass are among them.
 TYPES = ("vector", "matrix", "struct", "helper", "dynamic_loop", "integer", "random", "tile", "mesh", "static")
 
@@ -59,7 +62,7 @@ def test_stored_ir_is_unmodified_warps_and_compiles_from_its_columns(compiler, t
     for n in range(len(kernels)):
         whole = (tmp_path / f"kernel_{n}.warp").read_text().partition("adj_cast_int(x, adj_x, adj_ret)")[2]
         # What follows a CPU kernel is Warp's launcher. No two of these kernels share a helper's name.
-        kernel_only = whole.partition("template <bool wp_linear_contiguous>\nstatic WP_FORCEINLINE")[0]
+        kernel_only = whole.partition(LAUNCHER)[0]
         stored = (tmp_path / f"kernel_{n}.stored").read_text()
         assert tokens(stored) == tokens(kernel_only)
         assert not re.search(r"//|#line|\.py\b|_[0-9a-f]{8}\b", stored)

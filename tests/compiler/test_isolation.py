@@ -70,7 +70,7 @@ def test_a_broken_compiler_is_not_held_against_kernels(tmp_path):
         next(tmp_path.glob("*/headers/*/*.pch")).write_bytes(b"damaged")
         with pytest.raises(MachineError, match="even a sound kernel"):
             checked(compiler, generated(2))
-        assert [sample.forward_check for sample in checked(compiler, generated(2))] == ["passed", "passed"]
+        assert [sample.forward_check for sample in checked(compiler, generated(2, first=1))] == ["passed", "passed"]
 
 
 def test_a_broken_code_generator_is_not_held_against_kernels(tmp_path):

@@ -6,14 +6,11 @@ import pytest
 
 from tests.ingest.unimportable import collect_from
 from tests.support.kernels import checked, verdict
+from tests.support.warps import before, needs_warp
 
 KERNELS = """
 from typing import Any
 import warp as wp
-
-OTHER = wp.JetSpace(2)
-J = wp.JetSpace(wp.vec2)
-Dual, second = J.scalar, wp.JetSpace2(1, wp.float64).seed
 
 @wp.kernel
 def scale(x: wp.array[Any], factor: Any, y: wp.array[wp.Float]):
@@ -35,6 +32,11 @@ def open_length(x: wp.array[wp.types.vector(Any, wp.Float)], out: wp.array[wp.fl
 @wp.kernel
 def wants_a_struct(body: Any, out: wp.array[float]):
     out[0] = body.mass
+"""
+JETS = """
+OTHER = wp.JetSpace(2)
+J = wp.JetSpace(wp.vec2)
+Dual, second = J.scalar, wp.JetSpace2(1, wp.float64).seed
 
 @wp.func
 def square(a: Dual):
@@ -59,7 +61,7 @@ def blocks_of_{0}(x: wp.array[float]):
 @pytest.fixture(scope="module")
 def collected(tmp_path_factory):
     path = tmp_path_factory.mktemp("choices") / "kernels.py"
-    path.write_text(KERNELS + "".join(map(TILED.format, (48, 256, 512))))
+    path.write_text(KERNELS + ("" if before("1.20") else JETS) + "".join(map(TILED.format, (48, 256, 512))))
     return collect_from(path)
 
 
@@ -87,6 +89,7 @@ def test_a_generic_kernel_gets_the_float_types_that_it_admits(collected, compile
     assert not collected.rejected
 
 
+@needs_warp("1.20", "jets")
 def test_a_kernel_on_jets_makes_its_own_space_and_its_ir_is_the_same_in_any_process(collected, compiler):
     [gradient], [curvature] = sources(collected, "gradient"), sources(collected, "curvature")
     assert "J = wp.JetSpace(wp.vec2)\n" in gradient and "p = J.seed(" in gradient and "a: J.scalar" in gradient

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from importlib.metadata import version
 
 import pytest
 
@@ -128,7 +129,7 @@ def test_warps_examples_keep_their_origin_and_licence(tmp_path):
     rows = read_rows(tmp_path / "all")
     assert len(rows) >= 12
     assert {(row["license"], row["compiled"]) for row in rows} == {("Apache-2.0", True)}
-    assert all(row["origin"].startswith("warp-lang 1.20.1 warp/examples/") for row in rows)
+    assert all(row["origin"].startswith(f"warp-lang {version('warp-lang')} warp/examples/") for row in rows)
     assert {row["forward_check"] for row in rows} == {"passed", "not_run"}
     assert all(row["check_detail"] for row in rows if row["forward_check"] == "not_run")
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.kernels import kernel_source
+from tests.support.warps import before
 from warpmill.checking.marshal import Marshal
 from warpmill.compiler.isolation import answer_each
 from warpmill.compiler.protocol import Build, Fault, Generate
@@ -33,6 +34,8 @@ NOISY_RUNS = 6
 # Warp may be off by this many times the noisy runs' largest deviation, and by as many units in the last place.
 SLACK = 10
 PURE_MODULES = ["constructors", "decompositions", "formulas", "operators", "pure", "randomness", "rotations", "vectors"]
+# The builtins that came after the installed Warp.
+LACKING = {name for name, release in {"bit_count": "1.19", "value": "1.20"}.items() if before(release)}
 EDGES = {
     "f": (0.0, 1.0, -1.0, 0.5, -2.5, 1.5, np.inf),
     "i": (0, 1, -1, 7, -7, 100, -128),
@@ -65,7 +68,7 @@ def claimed_builtins():
     def is_pure(overload):
         return overload.function.__module__.removeprefix("warpmill.reference.builtins.") in PURE_MODULES
 
-    return sorted(name for name, overloads in OVERLOADS.items() if any(map(is_pure, overloads)))
+    return sorted(name for name, overloads in OVERLOADS.items() if any(map(is_pure, overloads)) and name not in LACKING)
 
 
 def warp_overloads(names):

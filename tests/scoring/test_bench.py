@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.commands import environment, warpmill
 from tests.support.model_server import model_server
+from tests.support.warps import needs_warp
 from warpmill import prompts
 from warpmill.cli.bench import as_text
 from warpmill.dataset.splits import BENCH_DOMAINS, split_of_shape
@@ -94,6 +95,7 @@ def test_a_set_that_is_cut_short_is_refused(tmp_path):
         read_set(tmp_path / "cut.xz", 1, SET_HASH)
 
 
+@needs_warp("1.20", "the headers that the set was frozen with")
 def test_there_is_no_score_until_every_question_is_answered_and_none_is_asked_twice(sandbox, tmp_path, some):
     right = {q.prompt: f"Here it is:\n```\n{prompts.answer(q.row, q.task)}```\n" for q in some[:5]}
     # The third answer needs a GPU, which must not take it out of the rate.

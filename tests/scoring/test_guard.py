@@ -6,6 +6,7 @@ import pytest
 import warp as wp
 
 from tests.support.kernels import CASES
+from tests.support.warps import needs_warp
 from warpmill.compiler.child.codegen import generate
 from warpmill.compiler.protocol import Fault, Generated
 from warpmill.records.targets import CPU
@@ -18,7 +19,11 @@ RULE = "A kernel module may hold only"
 
 
 def each(table):
-    return pytest.mark.parametrize("case", MODULES[table], ids=lambda case: case["why"])
+    def param(case):
+        marks = [needs_warp(*case["needs_warp"])] if "needs_warp" in case else []
+        return pytest.param(case, id=case["why"], marks=marks)
+
+    return pytest.mark.parametrize("case", list(map(param, MODULES[table])))
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,11 @@
 """Answers of the kinds that a model in training writes, with what each deserves."""
 
+import re
 import tomllib
 
 from tests.support.commands import read_rows
 from tests.support.kernels import CASES
+from tests.support.warps import before as before_warp
 
 _FOLDER = CASES / "answers"
 _PARAMS = {
@@ -39,9 +41,17 @@ def _around(kernel, target, task, body, before="", **_):
     return f"{before}\n{head}\n{{\n{start}\n{body}\n}}\n"
 
 
+def _for_this_warp(completion):
+    """Before Warp 1.19 a CPU kernel is no template, so there its parameter becomes a constant."""
+    if not (before_warp("1.19") and isinstance(completion, str)):
+        return completion
+    return re.sub(r"template <bool (\w+)>(?=\s+static void \w+_cpu_)", r"constexpr bool \1 = false;", completion)
+
+
 def cases():
     found = [case for path in sorted(_FOLDER.glob("*.toml")) for case in tomllib.loads(path.read_text())["answer"]]
-    return [case if "completion" in case else case | {"completion": _around(**case)} for case in found]
+    found = [case if "completion" in case else case | {"completion": _around(**case)} for case in found]
+    return [case | {"completion": _for_this_warp(case["completion"])} for case in found]
 
 
 def with_ids(answers, dataset):

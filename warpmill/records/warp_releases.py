@@ -28,6 +28,11 @@ def installed_warp() -> str:
     return without_build(version("warp-lang"))
 
 
+def textures_have_gradients() -> bool:
+    """Before 1.19, Warp declares that sampling a texture is not differentiable."""
+    return release_of(installed_warp()) >= (1, 19)
+
+
 def texture_option_words() -> int:
     """Count the 32-bit words that follow a texture's sizes in a kernel's argument."""
     return 2 if release_of(installed_warp()) == (1, 18) else 1

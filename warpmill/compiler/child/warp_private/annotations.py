@@ -25,6 +25,12 @@ def is_struct(value: object) -> bool:
     return isinstance(value, codegen.Struct)
 
 
+def inline_option(function: Any) -> bool | None:
+    """Return the `inline` that a function was declared with, or None. Warp has that option from 1.18 on."""
+    hint = function.inline_hint if RELEASE >= (1, 18) else None
+    return None if hint is None else bool(hint == "forceinline")
+
+
 def is_generic(type_: object) -> bool:
     return bool(types.type_is_generic(type_))
 

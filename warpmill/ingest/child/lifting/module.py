@@ -16,7 +16,7 @@ from typing import Any
 
 import warp as wp
 
-from warpmill.compiler.child.warp_private.annotations import is_struct
+from warpmill.compiler.child.warp_private.annotations import inline_option, is_struct
 from warpmill.errors import UsageError
 from warpmill.ingest.child.lifting.rewriting import NumericAttribute, Rewriter
 from warpmill.ingest.child.lifting.settings import DEFAULTS, Settings, changed_settings, setting, spell_settings
@@ -199,8 +199,8 @@ class _ModuleWriter:
         # A helper that only a dead `wp.static` branch names is never called, but must still be defined.
         for overload in self._needed(function) or written_overloads(function):
             options = {} if name == overload.key else {"name": overload.key}
-            if overload.inline_hint is not None:
-                options["inline"] = overload.inline_hint == "forceinline"
+            if (inline := inline_option(overload)) is not None:
+                options["inline"] = inline
             decorator = f"@wp.func{_arguments(options)}"
             if overload.native_snippet is not None:
                 snippets = [overload.native_snippet, overload.adj_native_snippet, overload.replay_snippet]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from warpmill.records.warp_releases import textures_have_gradients
 from warpmill.reference.builtins.geometry.interpolation import Cell, dense_field, in_box
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.machine.handles import FIRST_HANDLE, body_of, is_handle
@@ -19,6 +20,8 @@ def _sample(call: Call, tex: Numeric, coordinates: Data, dtype: Static) -> Numer
     lanes, kind, type_ = call.lanes, tex.type.kind, tensor_type(dtype, FLOAT)
     if TEXTURE_RANKS.get(kind) != coordinates.shape[1]:
         raise UnsupportedError(f"wp.texture_sample of {tex.kind} at {coordinates.shape[1]} coordinates")
+    if not textures_have_gradients():
+        lanes.without_gradient = "wp.texture_sample is not differentiable in this version of Warp"
     numbers = tex.in_every_lane(lanes).astype(np.int64)
     valid = is_handle(numbers)
     lanes.fault("a sample of a texture that was never set", ~valid)
