@@ -34,7 +34,8 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
             checks.join(test_cases)
         )
         cases = cases.where(checks.c.kernel_id.in_(rest), checks.c.checker_version == CHECKER_VERSION)
-        cases = cases.where(has_latest_launch(checks))
+        # What a kernel is expected to do can depend on the Warp, as the gradient of a texture does.
+        cases = cases.where(has_latest_launch(checks), checks.c.warp_version == key["warp_version"])
         captured = select(kernels.c.id, launches.c.launch).join(launches).where(kernels.c.id.in_(rest))
         found = Known(
             settled=settled,

@@ -198,21 +198,21 @@ class Reader:
         return self._connection.execute(query.where(wrong)).scalar_one()
 
     @cached_property
-    def _warp_versions(self) -> list[str]:
+    def warp_versions(self) -> list[str]:
         return stored_versions(self._connection)
 
     def _of_version(self, version: str | None) -> ColumnElement[bool]:
         if version is None:
-            return is_newest(artifacts, self._warp_versions)
-        if version not in self._warp_versions:
-            stored = ", ".join(self._warp_versions) or "none"
+            return is_newest(artifacts, self.warp_versions)
+        if version not in self.warp_versions:
+            stored = ", ".join(self.warp_versions) or "none"
             raise UsageError(f"no stored row is of Warp {version!r:.40}; the stored versions are: {stored}")
         return artifacts.c.warp_version == version
 
     def _ranked_for(self, job_id: int | None) -> list[str]:
         """Order the versions so that a job's own comes last, and so counts as the newest."""
         own = None if job_id is None else load_job(self._connection, job_id).needs.warp
-        return sorted(self._warp_versions, key=lambda version: version == own)
+        return sorted(self.warp_versions, key=lambda version: version == own)
 
     def at_most(self, targets: Sequence[Target], wanted: RowFilter) -> int:
         """Return an upper bound on the number of rows. An exact count would take nearly as long as reading them."""

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.signatures import faults
+from tests.support.warps import before
 from warpmill import prompts
 from warpmill.scoring.bench.questions import frozen_set
 
@@ -14,6 +15,8 @@ def with_types_of_their_own(rows):
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 @pytest.mark.parametrize("task", prompts.IR_TASKS)
 def test_a_task_on_the_ir_defines_all_that_its_signature_names(compiler, task, target):
+    if before("1.19") and target == "cpu" and task != "python":
+        pytest.skip("these rows' CPU kernels are templates, which came with Warp 1.19")
     rows = with_types_of_their_own(question.row for question in frozen_set(1).questions)
     assert faults(compiler, rows, target, task) == []
 

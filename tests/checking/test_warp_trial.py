@@ -28,9 +28,12 @@ def mock_warp(folder, version, fault=""):
     return environment(PYTHONPATH=mock.parent)
 
 
-def test_a_newer_warp_that_works_is_used_and_its_rows_name_it_without_its_build(tmp_path):
+def test_a_newer_warp_that_works_is_used_and_its_rows_are_its_own(tmp_path):
     warpmill(*ONE_KERNEL, "--out", "data", cwd=tmp_path, env=mock_warp(tmp_path, f"{NEWER}+cu12"))
     assert [(row["warp_version"], row["forward_check"]) for row in read_rows(tmp_path / "data")] == [(NEWER, "passed")]
+    again = warpmill("recheck", "--no-device", "--jobs", 1, cwd=tmp_path)
+    assert f"rows of Warp {NEWER} are not rechecked, since this is Warp {WARP}" in again.stderr
+    assert "done: 0 kernel-targets" in again.stdout
 
 
 @pytest.mark.parametrize(

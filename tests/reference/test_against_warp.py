@@ -6,7 +6,16 @@ import re
 import numpy as np
 import pytest
 
-from tests.reference.differential import LACKING, Probe, claimed_builtins, compare, expected, warp_overloads, with_constant
+from tests.reference.differential import (
+    LACKING,
+    Probe,
+    claimed_builtins,
+    compare,
+    expected,
+    warp_overloads,
+    with_constant,
+)
+from tests.support.warps import before
 from warpmill.generate.policies.operations import OPERATIONS
 from warpmill.reference.machine.types import NAMED_TYPES
 
@@ -108,8 +117,14 @@ def comparisons(compiler):
     return compare(compiler, list(dict.fromkeys([*written, *table_probes()])))
 
 
+def floors_integers(probe):
+    """Whether it is a floor division of signed integers, which Warp 1.17 gets wrong."""
+    return bool(re.search(r"//|wp\.floordiv", probe.text)) and probe.inputs[0].dtype.kind == "i"
+
+
 def test_the_reference_agrees_with_warp(comparisons):
-    assert [f"{comparison.probe}: {comparison.difference}" for comparison in comparisons if comparison.difference] == []
+    compared = [each for each in comparisons if not (before("1.18") and floors_integers(each.probe))]
+    assert [f"{comparison.probe}: {comparison.difference}" for comparison in compared if comparison.difference] == []
 
 
 def test_every_overload_is_compared_on_many_values(comparisons):

@@ -9,10 +9,13 @@ from pathlib import Path
 from deploy.local.programs import program
 from tests.support.commands import environment, read_rows, warpmill
 from tests.support.ledgers import assert_schema_is_declared
+from tests.support.warps import needs_stored_warp
 from warpmill.models.database import Database
 
 # The columns of an export that no release had. They are null in its rows until a `recheck`.
 UNFILLED = dict.fromkeys(("standalone_prelude", "standalone_forward", "standalone_backward", "line_map", "domain"))
+# A recheck, and a job that waits, need the Warp that these releases pinned.
+with_their_warp = needs_stored_warp("1.20.1", "these rows and jobs are")
 
 
 def _counts(job):

@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
-from tests.released.restoring import UNFILLED, Release
+from tests.released.restoring import UNFILLED, Release, with_their_warp
 from tests.released.store import GENERATED, INGESTED
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import CASES
 from tests.support.ledgers import execute, stored
+from tests.support.warps import needs_warp
 from warpmill import prompts
 from warpmill.models import schema
 from warpmill.models.database import Database
@@ -79,6 +80,7 @@ def test_an_upgrade_that_is_killed_changes_nothing(database_url):
     assert len(stored(database, include_mismatches=True)) == len(ROWS)
 
 
+@needs_warp("1.20", "the headers that these rows were made for")
 def test_an_old_export_is_scored(tmp_path):
     rows = [row for row in ROWS if row["backward_check"] == "passed" and row["target"] == "cpu"]
     lines = [
@@ -91,6 +93,7 @@ def test_an_old_export_is_scored(tmp_path):
     assert [result["verdict"] for result in json.loads(done.stdout)["results"]] == ["passed"] * len(lines) != []
 
 
+@with_their_warp
 def test_recheck_judges_the_stored_text_and_then_has_nothing_to_do(on_file, tmp_path):
     on_file("db", "upgrade")
     database = Database(str(tmp_path / "warpmill.db"))
@@ -112,6 +115,7 @@ def test_recheck_judges_the_stored_text_and_then_has_nothing_to_do(on_file, tmp_
     )
 
 
+@with_their_warp
 def test_recheck_corrects_old_verdicts_and_old_commands_replace_their_old_exports(on_file, tmp_path):
     assert "2 failed\n6 verdicts changed" in on_file("recheck", "--job", 3, "--no-device", "--jobs", 1).stdout
     rows = stored(Database(str(tmp_path / "warpmill.db")), job=3, include_mismatches=True)
@@ -132,6 +136,7 @@ def test_recheck_corrects_old_verdicts_and_old_commands_replace_their_old_export
     assert {row["generator_version"] for row in read_rows(tmp_path / "generated")} == {2}
 
 
+@with_their_warp
 def test_a_fleet_leaves_the_waiting_job_of_version_1_and_rechecks_its_rows(fleet):
     RELEASE.restore(fleet.url)
     fleet.command("db", "upgrade")

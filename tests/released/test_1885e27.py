@@ -5,11 +5,12 @@ import shutil
 
 import pytest
 
-from tests.released.restoring import UNFILLED, Release
+from tests.released.restoring import UNFILLED, Release, with_their_warp
 from tests.released.store import KILLED, PARENTS
 from tests.support.commands import read_rows, wait_until, warpmill
 from tests.support.kernels import CASES
 from tests.support.ledgers import execute
+from tests.support.warps import WARP, needs_warp
 from warpmill import prompts
 from warpmill.models.database import Database
 from warpmill.records.versions import CHECKER_VERSION
@@ -46,6 +47,8 @@ def test_an_upgrade_keeps_every_row_failure_and_job(command, database_url, tmp_p
     assert list(map(numbers_of, rows)) == [numbers_of(row) | UNFILLED for row in RELEASE.rows]
     was, now = ([json.loads(row["test_case"] or "{}").get("atol", 0) for row in some] for some in (RELEASE.rows, rows))
     assert (was.count(1e30), max(now) < 0.1) == (2, True)
+    if WARP != "1.20.1":
+        pytest.skip(f"the job that was killed can go on only with Warp 1.20.1, and this is {WARP}")
     assert "job 4 done: 20 kernel-targets" in command(*KILLED).stdout
 
 
@@ -85,6 +88,7 @@ def test_a_corrected_licence_reaches_what_it_derived_from_a_parent_or_a_donor(on
     assert {row["origin"]: row["license"] for row in read_rows(tmp_path / "data")}.items() >= expected.items()
 
 
+@with_their_warp
 def test_a_card_s_mismatch_outlasts_a_recheck_and_a_faulty_machine_s_does_not(on_file, tmp_path):
     on_file("db", "upgrade")
     wrong = "UPDATE checks SET backward_check = 'mismatch', detail = 'made up'"
@@ -107,6 +111,7 @@ def test_a_card_s_mismatch_outlasts_a_recheck_and_a_faulty_machine_s_does_not(on
     assert [row["target"] for row in rows if row["kernel_name"] == "passed_rightly"] == ["cpu"]
 
 
+@needs_warp("1.20", "the headers that these rows were made for")
 def test_old_and_new_exports_of_captured_and_kinked_rows_are_scored(on_file, tmp_path):
     on_file("export", "--out", "new", "--target", "cpu")
     rows = [row for row in RELEASE.rows if row["target"] == "cpu"]
@@ -118,6 +123,7 @@ def test_old_and_new_exports_of_captured_and_kinked_rows_are_scored(on_file, tmp
         assert [result["verdict"] for result in json.loads(done.stdout)["results"]] == ["passed"] * 2
 
 
+@with_their_warp
 def test_a_fleet_finishes_the_waiting_jobs(sandbox, fleet):
     RELEASE.restore(fleet.url)
     fleet.command("db", "upgrade")

@@ -93,6 +93,7 @@ def recheck(
     from warpmill.models.rows import reading
     from warpmill.models.sources import Stored
     from warpmill.models.workers import may_have_gpu
+    from warpmill.records.warp_releases import installed_warp
 
     o.check_submit(submit, jobs, device, no_device, no_sandbox)
     settings = o.settings_from(db, broker, optimize=optimize)
@@ -106,6 +107,8 @@ def recheck(
     with reading(database) as reader:
         if not has_gpu and CUDA in spec.targets and (left := reader.count_gpu_mismatches(job)):
             note(f"{left:,} {'mismatch' if left == 1 else 'mismatches'} from a GPU can be cleared only on a GPU")
+        if others := [version for version in reader.warp_versions if version != installed_warp()]:
+            note(f"rows of Warp {', '.join(others)} are not rechecked, since this is Warp {installed_warp()}")
     if submit:
         queue_job(settings, spec, wait or out is not None)
     else:

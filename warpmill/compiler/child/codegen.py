@@ -43,7 +43,8 @@ _DEFAULTS = {name: value for name, value in _settings().items() if name not in (
 
 def _apply(settings: Mapping[str, object]) -> None:
     for name, value in settings.items():
-        if getattr(wp.config, name, None) is not value:
+        # Reading a deprecated setting as an attribute would give a warning.
+        if vars(wp.config).get(name) is not value:
             setattr(wp.config, name, value)
 
 

@@ -7,7 +7,6 @@ from warp._src import codegen, types
 
 from warpmill.compiler.child.warp_private.differences import RELEASE
 
-
 # The public names that warpmill looks up in `warp`, and that older releases lack, with the first that has each.
 _FIRST_RELEASE = {"JetSpace": (1, 20), "JetSpace2": (1, 20)}
 
