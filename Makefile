@@ -29,7 +29,7 @@ test-fast: .venv/installed-dev
 
 test-versions: test-oldest test-newest
 
-# With the lowest version that pyproject.toml allows of each dependency.
+# With the lowest version that pyproject.toml allows of each dependency, and so with the oldest Warp.
 test-oldest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) .venv/oldest
 	$(BIN)/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct --extra tokens --no-deps \

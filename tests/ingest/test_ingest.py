@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.commands import SHORT, environment, read_rows, warpmill
 from tests.support.kernels import CASES, case_sources, generated, kernel_source
+from tests.support.warps import before
 from warpmill import extract_ir
 from warpmill.errors import WarpmillError
 
@@ -130,7 +131,10 @@ def test_warps_examples_keep_their_origin_and_licence(tmp_path):
     assert len(rows) >= 12
     assert {(row["license"], row["compiled"]) for row in rows} == {("Apache-2.0", True)}
     assert all(row["origin"].startswith(f"warp-lang {version('warp-lang')} warp/examples/") for row in rows)
-    assert {row["forward_check"] for row in rows} == {"passed", "not_run"}
+    # This kernel has a `//` of integers, which Warp 1.17 truncates.
+    wrong = {"initialize_particles"} if before("1.18") else set()
+    assert {row["kernel_name"] for row in rows if row["forward_check"] == "mismatch"} == wrong
+    assert {row["forward_check"] for row in rows if row["kernel_name"] not in wrong} == {"passed", "not_run"}
     assert all(row["check_detail"] for row in rows if row["forward_check"] == "not_run")
 
 
@@ -171,13 +175,13 @@ print(warpmill.extract_ir(text, "cpu").forward, end="")
 """
 
 
-def test_extract_ir_leaves_the_callers_warp_alone(tmp_path, first_run):
+def test_extract_ir_leaves_the_callers_warp_alone(tmp_path, first_rows):
     shutil.copytree(CASES / "library", tmp_path / "library")
     kernel = generated(1, first=13, size=SHORT[1])[0]
     (tmp_path / "generated.py").write_text(kernel.source)
     done = subprocess.run([sys.executable, "-c", USER], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout == next(row["ir_forward"] for row in read_rows(first_run / "data") if row["id"] == kernel.id)
+    assert done.stdout == next(row["ir_forward"] for row in first_rows if row["id"] == kernel.id)
 
 
 @pytest.mark.fast

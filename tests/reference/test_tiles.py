@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.kernels import checked, kernel_source, verdict
+from tests.support.warps import before
 from warpmill.checking.oracle import oracle_for
 
 PARAMS = "x: wp.array3d[float], y: wp.array3d[float], out: wp.array3d[float]"
@@ -148,10 +149,25 @@ FORWARD = {
 }
 
 
+# The cases that an older Warp cannot do, each with the first release that can.
+FIRST_RELEASES = {
+    # They leave out the `dtype` of `tile_full`.
+    **dict.fromkeys(("tile_bvh_query_aabb", "tile_bvh_query_ray", "tile_mesh_query_aabb"), "1.18"),
+    # The adjoint of a builtin that needs its own result does not compile in `tile_map`.
+    "map": "1.19",
+    # Its gradient is wrong.
+    "sums": "1.19",
+    # It has the option `zero_opposite`.
+    "solves_in_place": "1.20",
+}
+
+
 def test_tile_builtins_agree_with_warp(compiler):
-    rows = checked(compiler, [*WITH_GRADIENTS.values(), *FORWARD.values()])
     expected = dict.fromkeys(WITH_GRADIENTS, ("passed", "passed")) | dict.fromkeys(FORWARD, ("passed", "no_backward"))
-    found = dict(zip(expected, rows, strict=True))
+    sources = {
+        name: text for name, text in (WITH_GRADIENTS | FORWARD).items() if not before(FIRST_RELEASES.get(name, "0"))
+    }
+    found = dict(zip(sources, checked(compiler, sources.values()), strict=True))
     assert {name: row for name, row in found.items() if not hasattr(row, "forward_check")} == {}
     assert {name: row.detail for name, row in found.items() if verdict(row) != expected[name]} == {}
 
