@@ -11,6 +11,7 @@ import pytest
 from deploy.local.servers import free_port
 from tests.support.commands import SHORT, WARPMILL, environment, processes_marked, read_rows, wait_until, warpmill
 from tests.support.ledgers import execute
+from tests.support.warps import needs_warp
 from warpmill import KernelGenerator, KernelSpec
 from warpmill.errors import WarpmillError
 from warpmill.models.schema import open_database
@@ -24,6 +25,7 @@ backward_check checked_on check_detail test_case kernel_type seed size generator
 structure_hash split features origin license checker_version coverage parent_id"""
 
 
+@needs_warp("1.20", "fixes that some of these kernels need")
 def test_run_gives_two_checked_rows_for_each_kernel(first_run, first_rows):
     rows = read_rows(first_run / "data")
     assert rows[0].keys() >= set(CONTRACT.split())

@@ -1,10 +1,11 @@
 from playwright.sync_api import expect
 
 from tests.support.commands import warpmill
+from tests.support.warps import before
 from warpmill.models.schema import open_database
 
 
-def test_the_report_stands_alone_filters_and_keeps_text_as_text(stocked, page):
+def test_the_report_stands_alone_filters_and_keeps_text_as_text(stocked, first_rows, page):
     with open_database(str(stocked / "warpmill.db")).transaction() as connection:
         connection.exec_driver_sql(
             "UPDATE kernels SET kernel_name = '<img src=x>', python_source = python_source || '# </pre><img src=y>'"
@@ -14,8 +15,9 @@ def test_the_report_stands_alone_filters_and_keeps_text_as_text(stocked, page):
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", errors.append)
     page.goto((stocked / "report.html").as_uri())
-    expect(page.locator("#rows")).to_have_text("200")
-    expect(page.locator("body")).to_contain_text("its results depend on the size of a block")
+    expect(page.locator("#rows")).to_have_text(str(len(first_rows)))
+    why_not_run = "its tiles take a GPU" if before("1.18") else "its results depend on the size of a block"
+    expect(page.locator("body")).to_contain_text(why_not_run)
     assert (page.locator("img").count(), page.locator("svg").count()) == (0, 4)
     page.select_option("[name=type]", "atomic")
     page.select_option("[name=target]", "cuda")

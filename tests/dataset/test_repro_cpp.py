@@ -10,6 +10,7 @@ from tests.cases.standalone_texts import PULL, PULL_CODE, STRUCT, STRUCT_CODE, T
 from tests.support.commands import read_rows, warpmill
 from tests.support.kernels import kernel_source
 from tests.support.standalone import code_for, sharing_memory
+from tests.support.warps import needs_warp
 from warpmill.checking.oracle import oracle_for
 from warpmill.dataset.repro_cpp.writing import cpp_file
 from warpmill.errors import WarpmillError
@@ -112,7 +113,14 @@ def test_captured_arrays_may_share_memory_and_the_file_says_whose_they_are(tmp_p
         sharing(2)
 
 
-@pytest.mark.parametrize(("target", "feature"), [("cpu", "struct"), ("cuda", "quat"), ("cuda", "tile_sum")])
+@pytest.mark.parametrize(
+    ("target", "feature"),
+    [
+        ("cpu", "struct"),
+        ("cuda", "quat"),
+        pytest.param("cuda", "tile_sum", marks=needs_warp("1.18", "blocks of threads on the host")),
+    ],
+)
 def test_show_gives_a_stored_rows_code_alone_or_as_a_file_that_passes(first_run, stocked, target, feature):
     rows = (row for row in read_rows(first_run / "data") if row["target"] == target and feature in row["features"])
     row = max(rows, key=lambda row: (bool(row["standalone_forward"]), bool(row["standalone_backward"])))

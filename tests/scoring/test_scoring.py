@@ -12,6 +12,7 @@ import pytest
 from tests.support import system_calls
 from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import environment, read_rows, warpmill
+from tests.support.warps import before
 from warpmill import Scorer, prompts
 from warpmill.compiler.protocol import MachineError
 from warpmill.errors import UsageError, WarpmillError
@@ -82,7 +83,8 @@ def test_every_case_gets_the_verdict_that_it_deserves(scorer, dataset):
 def test_the_datasets_own_answers_pass(scorer, rows):
     chosen = [row for (kind, _), row in rows.items() if kind in ("struct", "helper", "tile", "atomic")]
     scores = scorer.score(answer(row, task, prompts.answer(row, task)) for row in chosen for task in prompts.IR_TASKS)
-    assert len(scores) == 24
+    # Warp 1.17 cannot check CUDA's tiles on the host.
+    assert len(scores) == (21 if before("1.18") else 24)
     assert {(score.verdict, score.exact, score.reward) for score in scores} == {("passed", True, 1)}
 
 
