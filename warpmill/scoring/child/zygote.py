@@ -17,6 +17,7 @@ from pathlib import Path
 
 from warpmill.compiler.child.server import start_gpu, start_warp
 from warpmill.compiler.child.toolchain import Toolchain
+from warpmill.compiler.child.warp_private.binaries import NVRTC_HEADER_FOLDERS
 from warpmill.compiler.isolation import CANARY, standalone_canary
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB, enter_sandbox, limit_resources, load_sandbox
 from warpmill.scoring.child.steps import take
@@ -89,7 +90,9 @@ def _supervise(child: Child, seconds: float, limit_mb: int, folder: Path) -> str
 
 def _header_change_times(toolchain: Toolchain) -> dict[Path, int]:
     """List the precompiled headers with their times of change, which no process can forge."""
-    tops = [*toolchain.folder.glob("__nvrtc*"), *toolchain.folder.glob(toolchain.header_dir.name)]
+    tops = [
+        top for pattern in (*NVRTC_HEADER_FOLDERS, toolchain.header_dir.name) for top in toolchain.folder.glob(pattern)
+    ]
     return {path: path.lstat().st_ctime_ns for top in tops for path in (top, *top.rglob("*"))}
 
 

@@ -17,6 +17,9 @@ from warpmill.compiler.protocol import Links
 from warpmill.records.targets import Target
 
 HEADER_FOLDER = Path(wp.__file__).with_name("native")
+# The folders, among the temporary files, in which NVRTC keeps its precompiled header: CUDA 13's own, and the one that
+# Warp makes for CUDA 12.
+NVRTC_HEADER_FOLDERS = ("__nvrtc*", "wp_pch_*")
 _handles = itertools.count()
 
 
