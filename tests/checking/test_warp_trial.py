@@ -39,7 +39,7 @@ def test_a_newer_warp_that_works_is_used_and_its_rows_are_its_own(tmp_path):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("import warp._src.codegen as c; del c.StructInstance, c.codegen_cast_macros", "a sound kernel fails here"),
+        ("import warp._src.codegen as c; del c.StructInstance", "has no attribute 'StructInstance'"),
         ("import warp._src.gone", "No module named 'warp._src.gone'"),
         (
             "import warp._src.codegen as c; c.cpu_module_header += '#define length_sq length\\n'",
