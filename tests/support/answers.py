@@ -50,6 +50,7 @@ def _for_this_warp(completion):
 
 def cases():
     found = [case for path in sorted(_FOLDER.glob("*.toml")) for case in tomllib.loads(path.read_text())["answer"]]
+    found = [case for case in found if not before_warp(case.get("first_warp", "0"))]
     found = [case if "completion" in case else case | {"completion": _around(**case)} for case in found]
     return [case | {"completion": _for_this_warp(case["completion"])} for case in found]
 
