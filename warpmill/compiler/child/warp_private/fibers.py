@@ -29,7 +29,6 @@ def _address(memory: mmap.mmap) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
-@_MemoryOf
 def _memory_of(thread: int) -> int | None:
     """Return the address of the thread's stack, which has a guard page below it, or None if there is no memory."""
     if thread not in _stacks:
@@ -43,8 +42,12 @@ def _memory_of(thread: int) -> int | None:
     return _address(_stacks[thread]) + mmap.PAGESIZE
 
 
+# A binary keeps this address, so the object must never be freed.
+_MEMORY_OF = _MemoryOf(_memory_of)
+
+
 def link_fibers(lookup: Callable[[str], Any]) -> None:
     """Prepare a loaded binary to run blocks of threads. `lookup` finds its entry points."""
     functions = (ctypes.cast(_libc[name], ctypes.c_void_p) for name in _FUNCTIONS)
-    library = _Library(*functions, _memory_of, _STACK_BYTES)
+    library = _Library(*functions, _MEMORY_OF, _STACK_BYTES)
     lookup("warpmill_link_fibers")(ctypes.addressof(library))
