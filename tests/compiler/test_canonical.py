@@ -7,6 +7,7 @@ import pytest
 from tests.support.kernels import checked, generated, kernel_source
 from tests.support.warps import before
 from warpmill.compiler.child.canonical import canonical_ir
+from warpmill.records.results import Failure
 
 # Unmodified Warp, at its defaults. It leaves each kernel's own file in a cache, and builds the stored columns again.
 PLAIN_WARP = """
@@ -51,8 +52,13 @@ def tokens(code):
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_stored_ir_is_unmodified_warps_and_compiles_from_its_columns(compiler, tmp_path, target):
     kernels = generated(len(TYPES), size="medium", types=TYPES)
-    samples = checked(compiler, kernels, target, "none")
     assert any("@wp.struct" in kernel.source for kernel in kernels)
+    if before("1.20"):
+        # An older Warp makes code of some of them that does not compile.
+        compiled = checked(compiler, kernels, "cpu", "compile")
+        kernels = [kernel for kernel, row in zip(kernels, compiled, strict=True) if not isinstance(row, Failure)]
+        assert len(kernels) >= len(TYPES) - 2
+    samples = checked(compiler, kernels, target, "none")
     assert any(sample.ir_backward is None for sample in samples)
     for n, (kernel, sample) in enumerate(zip(kernels, samples, strict=True)):
         (tmp_path / f"kernel_{n}.py").write_text(kernel.source)

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.support.kernels import checked, kernel_source, verdict
+from tests.support.warps import before
 
 RIGHT = [
     ("wp.mat33", "u, s, v = wp.svd3(a[i])", "out[i] = u + v + wp.diag(s)"),
-    ("wp.mat22", "u, s, v = wp.svd2(a[i])", "out[i] = u + v + wp.diag(s)"),
     ("wp.mat33", "q = wp.mat33()", "r = wp.mat33()", "wp.qr3(a[i], q, r)", "out[i] = q + r"),
     ("wp.mat33", "q, d = wp.eig3(a[i] + wp.transpose(a[i]))", "out[i] = q + wp.diag(d)"),
     ("wp.mat33", "out[i] = wp.inverse(0.001 * a[i])"),
@@ -24,6 +24,8 @@ WRONG = [
     ("wp.transform", "x = a[i]", "wp.transform_set_rotation(x, b[i].q)", "out[i] = x"),
     ("wp.vec2", "out[i] = wp.curlnoise(wp.uint32(3), a[i], wp.uint32(2), gain=b[i].x)"),
 ]
+# Before 1.20 its adjoint clamps the gap between the singular values, and so is wrong for a tiny matrix.
+(WRONG if before("1.20") else RIGHT).append(("wp.mat22", "u, s, v = wp.svd2(a[i])", "out[i] = u + v + wp.diag(s)"))
 # Warp's adjoint holds among symmetric matrices, which a change to one entry leaves.
 UNJUDGED = [("wp.mat33", "q, d = wp.eig3(a[i])", "out[i] = wp.diag(d)")]
 

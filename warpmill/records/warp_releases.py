@@ -28,6 +28,11 @@ def installed_warp() -> str:
     return without_build(version("warp-lang"))
 
 
+def hash_grid_origin() -> int:
+    """Return what Warp adds to a cell's coordinates before it wraps them. That decides the order of the points."""
+    return 0 if release_of(installed_warp()) >= (1, 19) else 1 << 20
+
+
 def textures_have_gradients() -> bool:
     """Before 1.19, Warp declares that sampling a texture is not differentiable."""
     return release_of(installed_warp()) >= (1, 19)

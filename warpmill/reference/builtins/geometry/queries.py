@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from warpmill.records.warp_releases import hash_grid_origin
 from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, Bodies, bodies_of, norm, within
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import BVH, CELL_WIDTH, FACES, GRID_DIMS, HASH_GRID, ITEMS, MESH
@@ -193,6 +194,6 @@ def _neighbours(call: Call, id: Numeric, point: Numeric, max_dist: Numeric, grou
 @builtin("hash_grid_point_id")
 def _point_id(call: Call, id: Numeric, index: Numeric) -> Numeric:
     """The grid keeps its points by cell, with x varying fastest."""
-    cells = _cells(bodies_of(call, id, HASH_GRID))
+    cells = (_cells(bodies_of(call, id, HASH_GRID)) + hash_grid_origin() % _DIMS) % _DIMS
     stored = np.argsort(cells @ np.cumprod((1, *GRID_DIMS[:2])), axis=1)
     return integers(stored[np.arange(len(stored)), within(call.lanes, index.data, ITEMS)])
