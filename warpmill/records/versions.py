@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 
 from warpmill.records.spec import GENERATOR_VERSION
+from warpmill.records.warp_releases import installed_warp
 
 # Raise this with any change that could give a stored row another verdict. `recheck` then brings rows up to date.
 CHECKER_VERSION = 3
@@ -37,6 +37,4 @@ class Versions:
 
 @cache
 def installed_versions() -> Versions:
-    # A build such as 1.20.1+cu12 generates the same code, and calls itself 1.20.1.
-    warp = version("warp-lang").partition("+")[0]
-    return Versions(generator=GENERATOR_VERSION, checker=CHECKER_VERSION, warp=warp)
+    return Versions(generator=GENERATOR_VERSION, checker=CHECKER_VERSION, warp=installed_warp())

@@ -20,6 +20,7 @@ import warp as wp
 
 from warpmill.compiler.child.canonical import canonical_ir
 from warpmill.compiler.child.source_lines import line_map
+from warpmill.compiler.child.warp_private.differences import why_not_on_host
 from warpmill.compiler.child.warp_private.modules import forgetting_modules, generate_into_cache
 from warpmill.compiler.protocol import Fault, Generated, Stage
 from warpmill.records.targets import Target
@@ -42,7 +43,8 @@ _DEFAULTS = {name: value for name, value in _settings().items() if name not in (
 
 def _apply(settings: Mapping[str, object]) -> None:
     for name, value in settings.items():
-        if getattr(wp.config, name, None) is not value:
+        # Reading a deprecated setting as an attribute would give a warning.
+        if vars(wp.config).get(name) is not value:
             setattr(wp.config, name, value)
 
 
@@ -77,7 +79,13 @@ def generate(source: str, target: Target, arch: int, folder: Path, execute: Exec
         ends = ("_forward_smem_bytes", "_backward_smem_bytes")
         forward, backward = (sum(n for key, n in shared.items() if key.endswith(end)) for end in ends)
         ir = canonical_ir(code)
-        return Generated(ir=ir, line_map=line_map(code, ir), shared_memory=(forward, backward), links=links)
+        return Generated(
+            ir=ir,
+            line_map=line_map(code, ir),
+            shared_memory=(forward, backward),
+            links=links,
+            why_not_on_host=why_not_on_host(ir.text) if target.for_gpu else "",
+        )
     except (OSError, MemoryError):
         raise
     except Exception as error:

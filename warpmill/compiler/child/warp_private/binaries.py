@@ -11,12 +11,17 @@ from typing import Any
 import warp as wp
 from warp._src import build, codegen, context
 
+from warpmill.compiler.child.warp_private.differences import HAS_BLOCKS_ON_HOST
+from warpmill.compiler.child.warp_private.fibers import link_fibers
 from warpmill.compiler.protocol import Links
 from warpmill.records.targets import Target
 
 HEADER_FOLDER = Path(wp.__file__).with_name("native")
 # The level at which Warp optimizes CUDA unless it is told otherwise.
 DEFAULT_CUDA_LEVEL = 3
+# The folders, among the temporary files, in which NVRTC keeps its precompiled header: CUDA 13's own, and the one that
+# Warp makes for CUDA 12.
+NVRTC_HEADER_FOLDERS = ("__nvrtc*", "wp_pch_*")
 _handles = itertools.count()
 
 
@@ -82,6 +87,8 @@ def loaded_on_host(binary: Path) -> Iterator[Callable[[str], Any]]:
         return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
 
     try:
+        if not HAS_BLOCKS_ON_HOST:
+            link_fibers(lookup)
         yield lookup
     finally:
         llvm.wp_unload_obj(handle)
