@@ -56,6 +56,8 @@ def answer(model, tokenizer, prompt, max_tokens):
 def main():
     given = parse_arguments()
     data = load_dataset(given.dataset, given.target)
+    if missing := {"train", "test"} - data.keys():
+        sys.exit(f"{given.dataset} has no rows in {' or '.join(sorted(missing))}: export more, or with more tokens")
     model, tokenizer = train(data["train"], given)
     with given.out.open("w") as out:
         for row in data["test"].to_list()[: given.questions]:
