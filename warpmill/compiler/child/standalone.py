@@ -39,7 +39,7 @@ _EXPORTED = 'extern "C" __attribute__((visibility("default")))'
 
 
 class _Call(ctypes.Structure):
-    """The struct of native/cuda.h."""
+    """The struct of native/run.h."""
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("kernel", "params")),
@@ -115,6 +115,9 @@ def bundle(texts: Sequence[Standalone], backend: Backend, library: bool = False)
         (with_math if has_math else plain).append(code)
     # A text that does not ask for math.h comes before it, and so cannot use it.
     body = [*plain, *[_include("math.h")] * bool(with_math), *with_math]
+    if backend.emulated:
+        needs_fibers = any(_COOPERATES.search(text.text) for text in texts)
+        body = [*["#define WARPMILL_FIBERS"] * needs_fibers, _include("run.h"), *body]
     # From a precompiled header, its variables would be read-only.
     body = [_include("initializers.h")] * backend.on_host + body
     headers = ["parameters.h", *["cuda.h"] * backend.emulated]

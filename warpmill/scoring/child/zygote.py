@@ -15,6 +15,9 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
 
+# NumPy would import this in every child, at its first `np.unique`.
+import numpy.ma  # noqa: F401
+
 from warpmill.compiler.child.server import start_gpu, start_warp
 from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.isolation import CANARY, standalone_canary

@@ -174,7 +174,9 @@ template <class Kernel> void run_blocks(size_t threads, unsigned block_dim, Kern
 
 }
 
+#ifdef WP_TILE_BLOCK_DIM
 extern "C" void warpmill_barrier() { warpmill::block_barrier(false); }
+#endif
 inline void __syncthreads() { warpmill::block_barrier(false); }
 inline int __syncthreads_count(int vote) { return warpmill::block_barrier(vote); }
 inline int __syncthreads_or(int vote) { return warpmill::block_barrier(vote) > 0; }
