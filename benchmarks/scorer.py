@@ -6,7 +6,6 @@ and faces all its launches. A question's first answer also pays for building tho
 
 import os
 import time
-from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.common import options, print_table, temporary_folder
@@ -17,16 +16,10 @@ from tests.support.fleet import running_fleet
 from tests.support.kernels import generated
 from warpmill import Scorer, prompts
 from warpmill.records.targets import TARGET_NAMES
+from warpmill.system.usage import process_tree
 
 WARM_UP = 8
 TASKS = ("standalone", "forward")
-
-
-def family(pid):
-    children = (
-        child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    )
-    return [pid, *(member for child in children for member in family(child))]
 
 
 def score(scorer, rows, variants):
@@ -36,10 +29,11 @@ def score(scorer, rows, variants):
         for row in rows
         for variant in variants
     ]
-    used, started = cpu_seconds(family(os.getpid())), time.monotonic()
+    used, started = cpu_seconds(process_tree(os.getpid())), time.monotonic()
     scores = scorer.score(answers)
     assert all(each.verdict == "passed" for each in scores), [each.reason for each in scores if each.reward < 1]
-    return (cpu_seconds(family(os.getpid())) - used) / len(answers), 60 * len(answers) / (time.monotonic() - started)
+    used = cpu_seconds(process_tree(os.getpid())) - used
+    return used / len(answers), 60 * len(answers) / (time.monotonic() - started)
 
 
 def costs(data, rows):
