@@ -125,6 +125,6 @@ def _delete_from_ledger(connection: Connection, job_id: int) -> None:
     """Delete the job's own records, and the rechecks of just this job."""
     for recheck in connection.scalars(select(jobs.c.id).filter_by(parent_job=job_id)).all():
         _delete_from_ledger(connection, recheck)
-    for table in (members, tables.answers, tables.questions, tables.chunks, tables.progress):
+    for table in (members, tables.answers, tables.questions, tables.handovers, tables.chunks, tables.progress):
         connection.execute(delete(table).filter_by(job_id=job_id))
     connection.execute(delete(jobs).filter_by(id=job_id))

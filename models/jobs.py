@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, func, insert, select, update
 
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.database import SUBMIT_LOCK, SWEEP_LOCK, Database, lock, now, require_unicode
-from warpmill.models.sources import SOURCES, Answers, Listed, Source, Stored, Unknown
+from warpmill.models.sources import SOURCES, Answers, Listed, Seeded, Source, Stored, Unknown
 from warpmill.models.store import store_kernels
 from warpmill.models.tables import IS_OPEN, chunks, jobs, progress
 from warpmill.records.results import CheckRequest
@@ -58,6 +58,11 @@ class Job:
     @property
     def is_scoring(self) -> bool:
         return isinstance(self.spec.source, Answers)
+
+    @property
+    def has_twins(self) -> bool:
+        """Whether it has both targets, with the same kernel at each position of both."""
+        return len(self.spec.targets) > 1 and isinstance(self.spec.source, Seeded | Listed)
 
     def suits(self, worker: Versions) -> bool:
         return worker.meet(self.needs) and not isinstance(self.spec.source, Unknown)

@@ -9,13 +9,14 @@ from typing import Any
 
 from sqlalchemy import Connection, Update, case, func, insert, select, update
 
-from warpmill.models import answers, store
+from warpmill.models import answers, store, twins
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.jobs import Job, load_job
+from warpmill.models.sources import Seeded
 from warpmill.models.tables import IS_PENDING, IS_TRUSTED, chunks, progress
 from warpmill.records.results import ChunkResult
 from warpmill.records.states import ChunkState, Outcome
-from warpmill.records.targets import CPU, Target, target_named
+from warpmill.records.targets import Target, target_named
 from warpmill.records.versions import Versions
 
 # A chunk that has outlasted this many workers is given up, in case it is what kills them.
@@ -67,6 +68,21 @@ def cut(connection: Connection, job: Job, target: str, wanted: int) -> list[int]
     return sorted(connection.scalars(insert(chunks).returning(chunks.c.id), rows))
 
 
+def ready(connection: Connection, job: Job, target: str, wanted: int) -> list[int]:
+    """Return the ids of up to `wanted` pending chunks, cutting more as needed. The caller holds SWEEP_LOCK.
+
+    Those whose twin is busy are passed over while there are others, so that they can use its work.
+    """
+    pending = select(chunks.c.id).filter_by(job_id=job.id, target=target).where(IS_PENDING).order_by(chunks.c.id)
+    free = pending.where(~twins.is_busy(job, target))
+    found = list(connection.scalars(free.limit(wanted)))
+    while len(found) < wanted and (new := cut(connection, job, target, wanted - len(found))):
+        found += connection.scalars(free.where(chunks.c.id.in_(new)))
+    if len(found) < wanted:
+        found += connection.scalars(pending.where(chunks.c.id.not_in(found)).limit(wanted - len(found)))
+    return found
+
+
 def _take(connection: Connection, chunk_id: int, worker: str, lease: float) -> Claim | None:
     waiting = update(chunks).where(chunks.c.state.in_((ChunkState.PENDING, ChunkState.QUEUED)), chunks.c.id == chunk_id)
     taken = waiting.values(
@@ -107,19 +123,25 @@ def claim(
         return taken
 
 
-def claim_next(database: Database, job_id: int, worker: str, lease: float, head_start: int) -> Claim | None:
-    """Claim a local job's next chunk. `cpu` stays `head_start` chunks ahead, so `cuda` can reuse its test cases."""
+def claim_next(database: Database, job_id: int, worker: str, lease: float) -> Claim | None:
+    """Claim a local job's next chunk, of the target that has more chunks waiting."""
     with database.transaction() as connection:
         lock(connection, SWEEP_LOCK)
         job = load_job(connection, job_id)
         if job.cancelled:
             return None
-        chunk_id = connection.scalar(select(chunks.c.id).filter_by(job_id=job_id).where(IS_PENDING).limit(1))
-        behind = progress.c.cut + case((progress.c.target == CPU.name, 0), else_=head_start * job.chunk_size)
-        uncut = select(progress.c.target).where(progress.c.job_id == job_id, progress.c.cut < progress.c.total)
-        if chunk_id is None and (target := connection.scalar(uncut.order_by(behind).limit(1))):
-            (chunk_id,) = cut(connection, job, target, 1)
-        return None if chunk_id is None else _take(connection, chunk_id, worker, lease)
+        waiting = _count_waiting(connection, job)
+        found = ready(connection, job, max(waiting, key=waiting.__getitem__), 1)
+        return _take(connection, found[0], worker, lease) if found else None
+
+
+def _count_waiting(connection: Connection, job: Job) -> dict[str, int]:
+    """Count each target's chunks that are pending or still to be cut."""
+    same = (chunks.c.job_id == progress.c.job_id, chunks.c.target == progress.c.target)
+    pending = select(func.count()).where(*same, IS_PENDING).scalar_subquery()
+    query = select(progress.c.target, pending, progress.c.total - progress.c.cut).where(progress.c.job_id == job.id)
+    rows = connection.execute(query.order_by(progress.c.target))
+    return {target: count + job.count_chunks(uncut) for target, count, uncut in rows}
 
 
 def _while_held(connection: Connection, held: Claim, **values: Any) -> bool:
@@ -146,11 +168,12 @@ def finish(database: Database, held: Claim, result: ChunkResult) -> store.Counts
     with database.transaction() as connection:
         if not _while_held(connection, held, state=ChunkState.DONE, finished_at=now(connection)):
             return None
-        if result.entries:
-            store.store_kernels(connection, result.entries)
+        store.store_kernels(connection, result.entries)
+        if isinstance(held.job.spec.source, Seeded):
             store.store_members(connection, held.job.id, held.target, held.positions.start, result.kernel_ids)
         store.store_domains(connection, result.domains)
         counts = store.store_results(connection, held.target, result.kernel_ids, result)
+        twins.hand_over(connection, held.job, held.target, held.positions.start, result.handover)
         seconds = {f"{step}_seconds": time for step, time in result.seconds.items()}
         _count(connection, held, counts.outcomes, changed=counts.changed, **seconds)
         return counts
@@ -201,6 +224,4 @@ def take_back(database: Database, job: Job, has_ended: Callable[[str], bool]) ->
         )
         connection.execute(interrupted.values(state=ChunkState.PENDING))
         expire(connection)
-        pending = connection.execute(select(func.count(chunks.c.id)).filter_by(job_id=job.id).where(IS_PENDING))
-        uncut = connection.scalars(select(progress.c.total - progress.c.cut).filter_by(job_id=job.id))
-        return pending.scalar_one() + sum(map(job.count_chunks, uncut))
+        return sum(_count_waiting(connection, job).values())

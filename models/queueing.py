@@ -97,9 +97,7 @@ class Sweep:
         connection, target, shares, ready = self._connection, queue.target.name, Counter(job.id for job in order), {}
         moment = connection.execute(select(now(connection))).scalar_one()
         for last_turn, job in {job.id: (turn, job) for turn, job in enumerate(order)}.values():
-            pending = select(chunks.c.id).filter_by(job_id=job.id, target=target).where(IS_PENDING)
-            found = list(connection.scalars(pending.order_by(chunks.c.id).limit(shares[job.id])))
-            ready[job.id] = found + ledger.cut(connection, job, target, shares[job.id] - len(found))
+            ready[job.id] = ledger.ready(connection, job, target, shares[job.id])
             own = update(progress).filter_by(job_id=job.id, target=target).where(IS_OPEN)
             connection.execute(own.values(waiting_since=moment + last_turn * _TICK_SECONDS))
         chosen = {ready[job.id].pop(0): job for job in order if ready[job.id]}

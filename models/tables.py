@@ -53,8 +53,12 @@ class _Deflated(TypeDecorator[str]):
     impl = LargeBinary
     cache_ok = True
 
+    def __init__(self, level: int = zlib.Z_DEFAULT_COMPRESSION) -> None:
+        super().__init__()
+        self.level = level
+
     def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
-        return None if value is None else zlib.compress(value.encode())
+        return None if value is None else zlib.compress(value.encode(), self.level)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
         return None if value is None else zlib.decompress(value).decode()
@@ -149,6 +153,16 @@ IS_PENDING = chunks.c.state == literal_column("'pending'")
 Index("pending_chunks", chunks.c.job_id, chunks.c.target, sqlite_where=IS_PENDING, postgresql_where=IS_PENDING)
 # Whether a chunk, joined to its progress, may be done without the sandbox.
 IS_TRUSTED = chunks.c.start < progress.c.trusted
+
+# What a finished chunk left for its twin, which has this target and start. It is deleted when the twin finishes.
+handovers = Table(
+    "handovers",
+    metadata,
+    Column("job_id", _Id, ForeignKey("jobs.id"), primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    _required("handover", _Deflated(level=zlib.Z_BEST_SPEED)),
+)
 
 # What a program launched a kernel with, cut down: a test case's `dim` and `args`, and a records.program.Usage. Either
 # part may be missing. The id is a hash of the text.

@@ -30,14 +30,12 @@ _POLL_SECONDS = 1.0
 _FAILURES_IN_A_ROW = 3
 
 
-def _work_until_done(
-    compilers: Compilers, cards: Cards, job_id: int, size: int, parent: int, connection: Connection
-) -> None:
+def _work_until_done(compilers: Compilers, cards: Cards, job_id: int, parent: int, connection: Connection) -> None:
     """In a pool process: work until no chunk is left. Then send None, or else the error that stopped it."""
     end_with_parent(parent)
     try:
         with closing(Database(compilers.trusted.settings.database_url)) as database, closing(compilers):
-            while claim := ledger.claim_next(database, job_id, holder_name(), _LEASE_SECONDS, head_start=size):
+            while claim := ledger.claim_next(database, job_id, holder_name(), _LEASE_SECONDS):
                 with cards.counting_failures(compilers.trusted.gpu if claim.target.for_gpu else None):
                     work(database, claim, compilers, _LEASE_SECONDS)
     except WarpmillError as error:
@@ -103,7 +101,7 @@ def run_locally(
                 # A database connection must not cross a fork.
                 database.close()
                 compilers = Compilers(settings, cards.card_for(place), sandbox)
-                pool[place] = Child.fork(partial(_work_until_done, compilers, cards, job.id, size, os.getpid()))
+                pool[place] = Child.fork(partial(_work_until_done, compilers, cards, job.id, os.getpid()))
             wait([child.connection for child in pool.values()], timeout=_POLL_SECONDS)
     finally:
         for child in pool.values():

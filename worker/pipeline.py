@@ -8,17 +8,19 @@ from contextlib import closing
 from dataclasses import replace
 
 from warpmill.checking.checker import check_ir, generate_ir
+from warpmill.checking.handover import Handover, Sharing
 from warpmill.checking.oracles import Oracles
 from warpmill.checking.ptx import add_ptx
 from warpmill.checking.standalone.step import add_standalone
 from warpmill.compiler.process import CompilerProcess
 from warpmill.derive.lineage import derived_entries
 from warpmill.generate.generator import KernelGenerator
-from warpmill.models import ledger, lookup
+from warpmill.models import ledger, lookup, twins
 from warpmill.models.database import Database
 from warpmill.models.ledger import Claim
-from warpmill.models.sources import Derived, Generated
+from warpmill.models.sources import Derived, Generated, Seeded
 from warpmill.models.store import Counts
+from warpmill.models.twins import Twin
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.results import OWN_LICENSE, CheckRequest, ChunkResult, Entry, Known, Origin
 from warpmill.records.spec import specs_for
@@ -55,10 +57,12 @@ def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -
     settings, result = compilers.trusted.settings, ChunkResult()
     request = claim.job.request(claim.target, settings.optimize, has_gpu=compilers.trusted.gpu is not None)
     with holding(database, claim, lease), closing(Oracles(settings.memory_limit_mb)) as oracles:
-        # 1. Make the kernels. A job that ingests or rechecks has them stored already.
+        twin = twins.twin_of(database, claim.job, claim.target, claim.positions.start)
+        sharing = _sharing_with(twin)
+        # 1. Make the kernels, unless they are stored already: by an ingest, say, or by the other target's chunk.
         with result.timing(Step.GENERATE):
-            result.entries = make_kernels(database, claim)
-            entries = result.entries or lookup.member_entries(database, claim.job.id, claim.target, claim.positions)
+            if not (entries := _stored_kernels(database, claim, twin)):
+                entries = result.entries = make_kernels(database, claim)
             result.kernel_ids = [entry.kernel.id for entry in entries]
             result.domains = _missing_domains(database, result.kernel_ids)
         known = lookup.known(database, result.kernel_ids, request)
@@ -66,15 +70,35 @@ def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -
             compiler = compilers.trusted if is_trusted else compilers.confined(claim.job.id)
             # 2. Have Warp generate each kernel's IR.
             unchecked = [kernel for kernel in kernels if kernel.id not in known.settled]
-            generated = generate_ir(unchecked, wanted, compiler, known, result)
+            generated = generate_ir(unchecked, wanted, compiler, known, result, sharing)
             # 3. Compile the IR, launch it, and compare it with the reference.
             check_ir(generated, wanted, compiler, oracles, known, result)
             # 4. Translate each kernel that passed to standalone code, and check that in the same way.
-            add_standalone(kernels, known.bases, wanted, compiler, oracles, result)
+            add_standalone(kernels, known.bases, wanted, compiler, oracles, result, sharing)
             add_ptx(kernels, known, wanted, compiler, result)
+        result.handover = sharing.left.packed()
     # 5. Store the rows and finish the chunk, in one transaction.
     counts = retried(claim, lambda: ledger.finish(database, claim, result))
     return None if counts is None else (result, counts)
+
+
+def _sharing_with(twin: Twin | None) -> Sharing:
+    if twin is None:
+        return Sharing()
+    return Sharing(received=Handover.unpacked(twin.handover), other_target=None if twin.has_begun else twin.target)
+
+
+def _stored_kernels(database: Database, claim: Claim, twin: Twin | None) -> list[Entry]:
+    """Load the chunk's kernels. Return none if they are still to be made."""
+    source = claim.job.spec.source
+    if not isinstance(source, Seeded):
+        return lookup.member_entries(database, claim.job.id, claim.target, claim.positions)
+    if twin is None or not twin.is_done:
+        return []
+    # The job says how far they are trusted. One of them may also have been ingested, and be stored as that.
+    origin = Origin(kind=OriginKind.GENERATED if isinstance(source, Generated) else OriginKind.DERIVED)
+    made = lookup.member_entries(database, claim.job.id, twin.target, claim.positions)
+    return [replace(entry, origin=origin) for entry in made]
 
 
 def make_kernels(database: Database, claim: Claim) -> list[Entry]:

@@ -56,7 +56,7 @@ def test_a_kernel_is_checked_again_on_each_new_launch_and_shows_the_latest(datab
 
     def checked_on(launch):
         job = jobs.open_job(database, listed(1.0, launch=launch and json.dumps(launch)), 1)
-        assert work(database, ledger.claim_next(database, job.id, "tester", 60, 0), compilers, 60)
+        assert work(database, ledger.claim_next(database, job.id, "tester", 60), compilers, 60)
         (row,) = stored(database)
         return json.loads(row["test_case"])["args"]["x"]
 

@@ -49,7 +49,7 @@ def result_for(claim, **verdict):
 
 
 def claim(database, job, lease=60):
-    return ledger.claim_next(database, job.id, "tester", lease, head_start=0)
+    return ledger.claim_next(database, job.id, "tester", lease)
 
 
 def complete(database, spec, translation=None, **verdict):

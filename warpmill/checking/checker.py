@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from warpmill.checking.handover import Sharing
 from warpmill.checking.oracles import Oracles, Prepared
 from warpmill.checking.program import as_in_program
 from warpmill.compiler.ir import Ir, needs_whole_blocks
@@ -42,16 +43,25 @@ class PendingCheck:
 
 
 def generate_ir(
-    kernels: Sequence[Kernel], request: CheckRequest, compiler: CompilerProcess, known: Known, results: Results
+    kernels: Sequence[Kernel],
+    request: CheckRequest,
+    compiler: CompilerProcess,
+    known: Known,
+    results: Results,
+    sharing: Sharing,
 ) -> list[PendingCheck]:
     """Have Warp generate each kernel's IR. A kernel that it refuses is added to the results as a failure."""
-    generate, items = Generate(target=request.target, arch=_arch(request, compiler)), []
+    generate = Generate(target=request.target, arch=_arch(request, compiler), other_target=sharing.other_target)
+    lacking, items = {kernel.id: kernel.source for kernel in kernels if kernel.id not in sharing.received.irs}, []
     with results.timing(Step.CODEGEN):
-        answers = answer_each(compiler, generate, [kernel.source for kernel in kernels])
-    for kernel, answer in zip(kernels, answers, strict=True):
+        made = dict(zip(lacking, answer_each(compiler, generate, list(lacking.values())), strict=True))
+    for kernel in kernels:
+        answer = sharing.received.irs.get(kernel.id) or made[kernel.id]
         if isinstance(answer, Fault):
             results.failures.append(_failure(kernel, answer, request))
             continue
+        if answer.for_other_target:
+            sharing.left.irs[kernel.id], answer = answer.for_other_target, replace(answer, for_other_target=None)
         if stored := known.artifacts.get(kernel.id):
             # A verdict is about the text that is stored. Warp was asked only for what else a launch needs.
             ir = Ir(stored.ir_prelude, stored.ir_forward, stored.ir_backward)
@@ -92,7 +102,8 @@ def check_kernels(kernels: Sequence[Kernel], request: CheckRequest, compiler: Co
     """Generate and check the IR of kernels that are not stored."""
     known, results = Known(), Results()
     with closing(Oracles(compiler.settings.memory_limit_mb)) as oracles:
-        check_ir(generate_ir(kernels, request, compiler, known, results), request, compiler, oracles, known, results)
+        generated = generate_ir(kernels, request, compiler, known, results, Sharing())
+        check_ir(generated, request, compiler, oracles, known, results)
     return results
 
 

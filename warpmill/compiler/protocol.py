@@ -87,6 +87,8 @@ class Generated:
     links: Links = ((), ())
     # For CUDA that this version of Warp can run only on a GPU.
     why_not_on_host: str = ""
+    # If the request names another target, and Warp could write its code without inferring the types again.
+    for_other_target: "Generated | None" = None
 
 
 # A kernel and its launches, of which there may be none.
@@ -101,6 +103,7 @@ class Generate(Request[str, Generated | Fault]):
     answer_type = Generated | Fault
     target: Target
     arch: int = DEFAULT_ARCH
+    other_target: Target | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -218,6 +218,8 @@ class ChunkResult(Results):
     entries: list[Entry] = field(default_factory=list)
     # The domains of generated kernels that were stored without one, by kernel id.
     domains: dict[str, str] = field(default_factory=dict)
+    # What it leaves for its twin on the other target.
+    handover: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

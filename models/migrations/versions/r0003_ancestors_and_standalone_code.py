@@ -21,6 +21,7 @@ _FARTHEST_RELATIVE = 8
 def upgrade() -> None:
     _jobs()
     _workers()
+    _handovers()
     _captures()
     _ancestors()
     _indexes_for_deleting()
@@ -70,6 +71,16 @@ def _workers() -> None:
         batch.add_column(sa.Column("queues", sa.Text(), server_default="", nullable=False))
         batch.add_column(sa.Column("sandbox", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch.add_column(sa.Column("cards_set_aside", sa.Text()))
+
+
+def _handovers() -> None:
+    op.create_table(
+        "handovers",
+        sa.Column("job_id", _ID, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("target", sa.Text(), primary_key=True),
+        sa.Column("start", sa.BigInteger(), primary_key=True),
+        sa.Column("handover", sa.LargeBinary(), nullable=False),
+    )
 
 
 def _captures() -> None:

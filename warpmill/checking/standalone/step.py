@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from warpmill.checking.handover import Sharing
 from warpmill.checking.oracle import Oracle
 from warpmill.checking.oracles import Oracles
 from warpmill.checking.standalone.judge import why_no_gradient
@@ -150,6 +151,7 @@ def add_standalone(
     compiler: CompilerProcess,
     oracles: Oracles,
     results: Results,
+    sharing: Sharing | None = None,
 ) -> None:
     """Add to the results the standalone code of those kernels that have just passed, or that have a `stored` basis."""
     bases = {**stored, **{check.kernel_id: basis for check in results.checks if (basis := Basis.of(check))}}

@@ -12,6 +12,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from warpmill.compiler.child.canonical import canonical_ir
 from warpmill.compiler.child.source_lines import line_map
 from warpmill.compiler.child.warp_private.differences import why_not_on_host
 from warpmill.compiler.child.warp_private.modules import forgetting_modules, generate_into_cache
+from warpmill.compiler.child.warp_private.shortcuts import inferring_once, is_proven
+from warpmill.compiler.ir import needs_whole_blocks
 from warpmill.compiler.protocol import Fault, Generated, Stage
 from warpmill.records.targets import Target
 
@@ -63,7 +66,45 @@ def _execute(source: str, path: Path, namespace: dict[str, Any]) -> None:
     exec(compile(source, path, "exec", dont_inherit=True), namespace)
 
 
-def generate(source: str, target: Target, arch: int, folder: Path, execute: Executor = _execute) -> Generated | Fault:
+def _for_one(kernel: wp.Kernel, target: Target, arch: int) -> Generated:
+    cache, links = generate_into_cache(kernel, target, arch)
+    code = next(cache.glob(f"*{target.suffix}")).read_text(encoding="utf-8")
+    shared = json.loads(next(cache.glob("*.meta")).read_text())
+    shutil.rmtree(cache)
+    # Only a key's end says which pass it is for: the kernel's own name may hold either word.
+    ends = ("_forward_smem_bytes", "_backward_smem_bytes")
+    forward, backward = (sum(n for key, n in shared.items() if key.endswith(end)) for end in ends)
+    ir = canonical_ir(code)
+    return Generated(
+        ir=ir,
+        line_map=line_map(code, ir),
+        shared_memory=(forward, backward),
+        links=links,
+        why_not_on_host=why_not_on_host(ir.text) if target.for_gpu else "",
+    )
+
+
+def _for_both(kernel: wp.Kernel, target: Target, other_target: Target, arch: int) -> Generated:
+    """Generate for a target, and from the same types for the other. Only tiles have types that depend on it."""
+    with inferring_once():
+        own = _for_one(kernel, target, arch)
+        if needs_whole_blocks(own.ir.text):
+            return own
+        try:
+            return replace(own, for_other_target=_for_one(kernel, other_target, arch))
+        except Exception:
+            # That is no fault on this target. The other's own chunk will meet it again.
+            return own
+
+
+def generate(
+    source: str,
+    target: Target,
+    arch: int,
+    folder: Path,
+    execute: Executor = _execute,
+    other_target: Target | None = None,
+) -> Generated | Fault:
     """Run the source and return the IR of its one kernel, or why Warp refused it."""
     name = f"{MODULE_PREFIX}{next(_module_numbers)}"
     path = folder / f"{name}.py"
@@ -71,21 +112,10 @@ def generate(source: str, target: Target, arch: int, folder: Path, execute: Exec
     linecache.cache[str(path)] = (len(source), None, StringIO(source).readlines(), str(path))
     try:
         with _default_settings(), forgetting_modules():
-            cache, links = generate_into_cache(_import_kernel(name, path, source, execute), target, arch)
-        code = next(cache.glob(f"*{target.suffix}")).read_text(encoding="utf-8")
-        shared = json.loads(next(cache.glob("*.meta")).read_text())
-        shutil.rmtree(cache)
-        # Only a key's end says which pass it is for: the kernel's own name may hold either word.
-        ends = ("_forward_smem_bytes", "_backward_smem_bytes")
-        forward, backward = (sum(n for key, n in shared.items() if key.endswith(end)) for end in ends)
-        ir = canonical_ir(code)
-        return Generated(
-            ir=ir,
-            line_map=line_map(code, ir),
-            shared_memory=(forward, backward),
-            links=links,
-            why_not_on_host=why_not_on_host(ir.text) if target.for_gpu else "",
-        )
+            kernel = _import_kernel(name, path, source, execute)
+            if other_target is not None and is_proven():
+                return _for_both(kernel, target, other_target, arch)
+            return _for_one(kernel, target, arch)
     except (OSError, MemoryError):
         raise
     except Exception as error:

@@ -108,8 +108,8 @@ def _build(toolchain: Toolchain, build: Build, items: Sequence[ToRun]) -> Iterat
 
 def _answers(toolchain: Toolchain, request: Request[Any, Any], items: Sequence[Any]) -> Iterator[object]:
     match request:
-        case Generate(target=target, arch=arch):
-            return (generate(source, target, arch, toolchain.folder) for source in items)
+        case Generate(target=target, arch=arch, other_target=other):
+            return (generate(source, target, arch, toolchain.folder, other_target=other) for source in items)
         case Build():
             return _build(toolchain, request, items)
         case Compile(build=build):

@@ -62,24 +62,29 @@ def _symbols(texts: Sequence[Standalone]) -> list[dict[str, str]]:
     return symbols
 
 
-def _launcher(position: int, direction: str, function: Function, on_host: bool) -> Iterator[str]:
-    """Write the checks of a kernel's parameters and, for the host, an entry point that takes pointers to them."""
-    for name, type_, needs in function.parameters:
-        fits = f"::warpmill::is_{needs.form}<{type_}, '{needs.kind}', {needs.number_size}, {needs.size}>"
-        complaint = f"the parameter '{name}' cannot be '{type_}': it is {needs.description}"
-        yield f'static_assert({fits}, "{complaint}");'
-    if on_host:
-        arguments = ", ".join(f"*({each.type}*)warpmill_params[{n}]" for n, each in enumerate(function.parameters))
-        yield f"{_EXPORTED} void {entry(position, direction)}(void** warpmill_params)"
-        yield f"{{ {function.name}({arguments}); }}"
+def _parameter_checks(text: Standalone) -> list[str]:
+    """Write C++ that compiles only if each parameter can take its argument. Like parameters are checked once."""
+    complaints: dict[str, str] = {}
+    for function in text.functions.values():
+        for name, type_, needs in function.parameters:
+            fits = f"::warpmill::is_{needs.form}<{type_}, '{needs.kind}', {needs.number_size}, {needs.size}>"
+            complaints.setdefault(fits, f"the parameter '{name}' cannot be '{type_}': it is {needs.description}")
+    return [f'static_assert({fits}, "{complaint}");' for fits, complaint in complaints.items()]
+
+
+def _launcher(position: int, direction: str, function: Function) -> str:
+    """Write an entry point for the host, which takes pointers to the arguments."""
+    arguments = ", ".join(f"*({each.type}*)warpmill_params[{n}]" for n, each in enumerate(function.parameters))
+    return f"{_EXPORTED} void {entry(position, direction)}(void** warpmill_params)\n{{ {function.name}({arguments}); }}"
 
 
 def _with_launchers(position: int, text: Standalone, backend: Backend) -> str:
     # Our own math.h stands before the text, outside its namespace.
     parts = {name: part if backend.target.for_gpu else _MATH_HEADER.sub("", part) for name, part in text.parts.items()}
     lines = [*(f'#line 1 "{name}"\n{part}' for name, part in parts.items()), '#line 1 "launcher"']
-    for direction, function in text.functions.items():
-        lines += _launcher(position, direction, function, backend.on_host)
+    lines += _parameter_checks(text)
+    if backend.on_host:
+        lines += (_launcher(position, direction, function) for direction, function in text.functions.items())
     return "\n".join(lines)
 
 

@@ -15,7 +15,7 @@ from warpmill.records.targets import Target
 
 
 @contextmanager
-def _replaced(module: object, name: str, replacement: object) -> Iterator[None]:
+def replaced(module: object, name: str, replacement: object) -> Iterator[None]:
     original = getattr(module, name)
     setattr(module, name, replacement)
     try:
@@ -39,10 +39,10 @@ def generate_into_cache(kernel: Any, target: Target, arch: int) -> tuple[Path, L
     def record_links(*_: object, ltoirs: Sequence[bytes] = (), fatbins: Sequence[bytes] = (), **__: object) -> None:
         links.append((tuple(ltoirs), tuple(fatbins)))
 
-    with _replaced(build, "build_cpu", record_links), _replaced(build, "build_cuda", record_links):
+    with replaced(build, "build_cpu", record_links), replaced(build, "build_cuda", record_links):
         if target.for_gpu:
             # On a card without clusters Warp ignores `cluster_dim`. Given only such a card's architecture, it refuses.
-            with _replaced(context, "_cluster_dim_target_status", lambda *_: "ignored"):
+            with replaced(context, "_cluster_dim_target_status", lambda *_: "ignored"):
                 module._compile(output_arch=arch, use_ptx=True, options=options)
         else:
             module._compile(wp.get_device("cpu"), options=options)

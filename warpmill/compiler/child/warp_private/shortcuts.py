@@ -1,6 +1,7 @@
 """Patches that speed up Warp's code generator without changing its output. Tests compare with unmodified Warp."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -8,6 +9,7 @@ from warp._src import codegen, context, types
 
 from warpmill.compiler.child.warp_private.annotations import array_kind
 from warpmill.compiler.child.warp_private.differences import VERSION
+from warpmill.compiler.child.warp_private.modules import replaced
 
 # The versions on which tests/compiler/test_shortcuts.py has shown the same IR with these patches as without.
 PROVEN_VERSIONS = ("1.17.0", "1.18.0", "1.19.0", "1.20.0", "1.20.1")
@@ -101,9 +103,31 @@ def _skip_search_for_returns() -> None:
     )
 
 
+@contextmanager
+def inferring_once() -> Iterator[None]:
+    """Have Warp infer one module's types only once, though it writes the module's code for several targets."""
+    builder_class, builders = context.ModuleBuilder, list[Any]()
+
+    def builder_for(module: Any, options: Any, hasher: Any = None, **more: Any) -> Any:
+        if hasher is None:
+            # Warp only evaluates `wp.static` expressions with this one.
+            return builder_class(module, options, **more)
+        if not builders:
+            builders.append(builder_class(module, options, hasher, **more))
+        builders[0].options = options
+        return builders[0]
+
+    with replaced(context, "ModuleBuilder", builder_for):
+        yield
+
+
+def is_proven() -> bool:
+    return VERSION in PROVEN_VERSIONS
+
+
 def take_shortcuts() -> None:
     """Patch Warp, if it is a version that the patches are proven on."""
-    if VERSION not in PROVEN_VERSIONS:
+    if not is_proven():
         return
     _cache_overloads()
     _cache_bindings()
