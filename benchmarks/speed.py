@@ -18,21 +18,22 @@ from warpmill.system.settings import Settings
 
 
 class Path(NamedTuple):
+    title: str
     flags: str
-    # What the plain loop compiles to.
-    peer: str
+    # What the plain loop compiles each kernel to.
+    peers: tuple[str, ...]
     floor: float
 
 
 PATHS = {
-    "gpu": Path("--target cuda --check run", "cubin", 1.5),
-    "cuda-run": Path("--target cuda --check run --no-device", "ptx", 2),
-    "cuda-compile": Path("--target cuda --check compile --no-device", "ptx", 3.5),
-    "cpu-compile": Path("--target cpu --check compile", "cpu", 7),
-    "cpu-run": Path("--target cpu --check run", "cpu", 5),
-    "none": Path("--target cpu --check none", "cpu", 25),
+    "default": Path("default job", "--no-device", ("cpu", "ptx"), 3.5),
+    "cpu-run": Path("`cpu`, run", "--target cpu", ("cpu",), 4.5),
+    "cuda-compile": Path("`cuda`, compile", "--target cuda --check compile --no-device", ("ptx",), 3),
+    "cpu-compile": Path("`cpu`, compile", "--target cpu --check compile", ("cpu",), 7),
+    "none": Path("both targets, `--check none`", "--check none --no-device", ("cpu", "ptx"), 30),
+    "gpu": Path("`cuda`, run on a GPU", "--target cuda", ("cubin",), 1.5),
 }
-WITHOUT_CARD = PATHS["gpu"]._replace(flags="the GPU path, without a card")
+WITHOUT_CARD = PATHS["gpu"]._replace(title="`cuda`, the IR for a GPU, up to its launch")
 
 
 def plain_seconds(peer, kernels):
@@ -60,9 +61,10 @@ def one_round(paths, first, count):
     """For each path, CPU seconds: the plain loop's and ours for one kernel, and our start-up."""
     kernels, plain = generated(count + 1, first, "medium"), {}
     for path in paths:
-        plain[path.peer] = plain.get(path.peer) or plain_seconds(path.peer, kernels) / count
+        plain |= {peer: plain_seconds(peer, kernels) / count for peer in path.peers if peer not in plain}
         start_up = our_seconds(path, first, 1)
-        yield plain[path.peer], (our_seconds(path, first, count + 1) - start_up) / count, start_up
+        ours = (our_seconds(path, first, count + 1) - start_up) / count
+        yield sum(plain[peer] for peer in path.peers), ours, start_up
 
 
 def main():
@@ -75,7 +77,7 @@ def main():
         plain, ours, start_up = map(statistics.fmean, zip(*figures, strict=True))
         ratios = [theirs / own for theirs, own, _ in figures]
         times = (f"{plain / ours:.1f}", f"{min(ratios):.1f} to {max(ratios):.1f}", path.floor)
-        rows.append((path.flags, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}"))
+        rows.append((path.title, f"{1000 * plain:.0f}", f"{1000 * ours:.0f}", *times, f"{start_up:.1f}"))
     print_table(("path", "plain loop, ms", "warpmill, ms", "times", "by round", "floor", "start-up, s"), rows)
 
 

@@ -26,6 +26,7 @@ FAST_ON_SQLITE = (
     "test_scheduler",
     "test_standing",
     "test_translations",
+    "test_twins",
 )
 
 
@@ -54,11 +55,21 @@ def pytest_collection_modifyitems(items):
             item.add_marker("fast")
 
 
+def drop_database(server, url):
+    """Once their files have reached the disk, removing hundreds of databases takes over a minute."""
+    with psycopg.connect(server.url(), autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request, tmp_path):
-    return (
-        str(tmp_path / "test.db") if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
-    )
+    if request.param == "sqlite":
+        yield str(tmp_path / "test.db")
+        return
+    server = request.getfixturevalue("postgres")
+    url = server.new_database()
+    yield url
+    drop_database(server, url)
 
 
 @pytest.fixture
@@ -72,6 +83,7 @@ def database(database_url):
 def fleet(tmp_path, postgres):
     with running_fleet(tmp_path, postgres) as running:
         yield running
+    drop_database(postgres, running.url)
 
 
 def run_once(tmp_path_factory, worker_id, name, *command):

@@ -18,8 +18,8 @@ from warpmill.records.states import CheckLevel, Step, Verdict
 from warpmill.system.bounded import OverLimitError
 from warpmill.system.text import headline
 
-# The most characters of IR in one module. A larger one is no faster, and costs more when one kernel spoils it.
-_MODULE_SIZE = 1_500_000
+# The most characters of IR in one module, which most chunks fit in. NVRTC needs about 500 MB for that much.
+_MODULE_SIZE = 2_200_000
 
 
 @dataclass(kw_only=True)
