@@ -6,9 +6,10 @@ from warpmill.standalone.gradient.additions import Addition, addition
 from warpmill.standalone.gradient.algebra import minus, sum_of, with_value
 from warpmill.standalone.gradient.kinds import Kinds
 from warpmill.standalone.passes.inlining import is_trivial
-from warpmill.standalone.passes.liveness import NONE, liveness_of
+from warpmill.standalone.passes.liveness import liveness_of
 from warpmill.standalone.tree.building import choice, is_zero
 from warpmill.standalone.tree.nodes import (
+    NONE,
     Block,
     Cast,
     Expr,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from warpmill.standalone.tree.nodes import Block, Call, Passing, Statement, Variable, Variables
+from warpmill.standalone.tree.nodes import NONE, Block, Call, Passing, Statement, Variable, Variables
 from warpmill.standalone.tree.statements import (
     Assign,
     Break,
@@ -18,8 +18,6 @@ from warpmill.standalone.tree.statements import (
     exits_of,
     overwritten,
 )
-
-NONE: Variables = frozenset()
 
 
 def seen_by_caller(params: tuple[Variable, ...]) -> Variables:

@@ -1,17 +1,18 @@
 """Expressions, statements and functions.
 
-Expressions and statements never change. Two expressions are equal if they are written alike, with the same variables.
+Never change an expression or a statement: each works out what it reads and writes when it is made. They are not frozen
+only because that would slow the making. Two expressions are equal if they are written alike, with the same variables.
 Variables are not declared here: that is left to `writing/declarations.py`.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import Self
+from operator import is_
 
 from warpmill.standalone.tree.types import VOID, Buffer, Type
 
@@ -26,67 +27,78 @@ class Passing(Enum):
     RESULT = auto()
 
 
-def _union(sets: Iterable[Variables]) -> Variables:
-    return frozenset().union(*sets)
+Variables = frozenset["Variable"]
+NONE: Variables = frozenset()
 
 
-@dataclass(frozen=True, eq=False)
-class Expr:
+class Code:
+    """What the passes ask of any expression or statement."""
+
+    # The variables that it mentions, those whose values it may use, and those that it may change.
+    variables: Variables
+    reads: Variables
+    writes: Variables
+    # Memory is what others can see: not a variable, nor an array that belongs to the thread.
+    reads_memory: bool
+    writes_memory: bool
+
+    def _sum_up(self, parts: Iterable[Code]) -> None:
+        """Take the answers from the parts. A class that does something itself then adds to them."""
+        variables = reads = writes = NONE
+        reads_memory = writes_memory = False
+        for part in parts:
+            if part.variables:
+                variables = variables | part.variables if variables else part.variables
+                reads = reads | part.reads if reads else part.reads
+                writes = writes | part.writes if part.writes else writes
+            reads_memory |= part.reads_memory
+            writes_memory |= part.writes_memory
+        self.variables, self.reads, self.writes = variables, reads, writes
+        self.reads_memory, self.writes_memory = reads_memory, writes_memory
+
+
+@dataclass(eq=False)
+class Expr(Code):
     type: Type
     args: tuple[Expr, ...] = ()
+
+    def __post_init__(self) -> None:
+        self._sum_up(self.args)
+        self._hash: int | None = None
+        # This expression and all that are inside it, outermost first.
+        self.nodes: tuple[Expr, ...] = (self,)
+        for arg in self.args:
+            self.nodes += arg.nodes
 
     @property
     def _label(self) -> object:
         """What tells this expression from others of its class with the same type and arguments."""
         return None
 
-    @cached_property
-    def _hash(self) -> int:
-        return hash((self.__class__, self._label, self.args))
-
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((self.__class__, self._label, self.args))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Expr) or self.__class__ is not other.__class__ or self._hash != other._hash:
+        if not isinstance(other, Expr) or self.__class__ is not other.__class__:
             return False
-        return self is other or (self._label, self.args, self.type) == (other._label, other.args, other.type)
+        return self._label == other._label and self.args == other.args and self.type == other.type
 
-    def with_args(self, args: Iterable[Expr]) -> Self:
+    def with_args(self, args: Iterable[Expr]) -> Expr:
+        """Return an expression like this one with other arguments, or this one itself if they are its own."""
         args = tuple(args)
-        return self if all(new is old for new, old in zip(args, self.args, strict=True)) else replace(self, args=args)
+        return self if all(map(is_, args, self.args)) else self._remade(args)
 
-    @cached_property
-    def nodes(self) -> tuple[Expr, ...]:
-        """This expression and all that are inside it, outermost first."""
-        return (self, *(node for arg in self.args for node in arg.nodes))
-
-    @cached_property
-    def variables(self) -> Variables:
-        return _union(arg.variables for arg in self.args)
-
-    @cached_property
-    def reads(self) -> Variables:
-        return _union(arg.reads for arg in self.args)
-
-    @cached_property
-    def writes(self) -> Variables:
-        return _union(arg.writes for arg in self.args)
-
-    @cached_property
-    def reads_memory(self) -> bool:
-        return any(arg.reads_memory for arg in self.args)
-
-    @cached_property
-    def writes_memory(self) -> bool:
-        return any(arg.writes_memory for arg in self.args)
+    def _remade(self, args: tuple[Expr, ...]) -> Expr:
+        return self.__class__(self.type, args)
 
     @property
     def has_effects(self) -> bool:
         return self.writes_memory or bool(self.writes)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Variable(Expr):
     name: str
     # Whether the translator made it up, and so may remove it.
@@ -97,19 +109,12 @@ class Variable(Expr):
 
     __hash__, __eq__ = object.__hash__, object.__eq__
 
-    @cached_property
-    def variables(self) -> Variables:
-        return frozenset([self])
-
-    @cached_property
-    def reads(self) -> Variables:
-        return self.variables
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.variables = self.reads = frozenset((self,))
 
 
-Variables = frozenset[Variable]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Literal(Expr):
     value: float
     # Whether it is a bare Python number, which keeps all its digits when it is cast.
@@ -121,7 +126,7 @@ class Literal(Expr):
         return repr(self.value)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Constant(Expr):
     """A named constant. One without a value is built into CUDA, as `threadIdx.x` is."""
 
@@ -137,7 +142,7 @@ class Constant(Expr):
         return self.group, self.name
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Operation(Expr):
     """One of C's operators, or "neg" for the unary minus and "?" for a choice.
 
@@ -150,8 +155,11 @@ class Operation(Expr):
     def _label(self) -> object:
         return self.operator
 
+    def _remade(self, args: tuple[Expr, ...]) -> Expr:
+        return Operation(self.type, args, operator=self.operator)
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+
+@dataclass(eq=False, kw_only=True)
 class Field(Expr):
     """A member of a struct, or the `p` or `q` of a transform."""
 
@@ -161,6 +169,9 @@ class Field(Expr):
     def _label(self) -> object:
         return self.name
 
+    def _remade(self, args: tuple[Expr, ...]) -> Expr:
+        return Field(self.type, args, name=self.name)
+
 
 class Item(Expr):
     """A component of a vector or a row of a matrix. The arguments are the whole and the index."""
@@ -169,9 +180,9 @@ class Item(Expr):
 class Cell(Expr):
     """A cell of an array. The arguments are a pointer or a buffer, and the offset."""
 
-    @cached_property
-    def reads_memory(self) -> bool:
-        return True
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.reads_memory = True
 
 
 class Cast(Expr):
@@ -182,68 +193,68 @@ class Construct(Expr):
     """A vector, matrix, struct or buffer from its parts. Without parts it is all zeros."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Atomic(Expr):
     """An atomic update, whose value is the old one. The arguments are the place and the operands."""
 
     # add, sub, min, max, and, or, xor, exch or cas
     kind: str
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.writes_memory = True
+
     @property
     def _label(self) -> object:
         return self.kind
 
-    @cached_property
-    def writes_memory(self) -> bool:
-        return True
+    def _remade(self, args: tuple[Expr, ...]) -> Expr:
+        return Atomic(self.type, args, kind=self.kind)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Unknown(Expr):
     """A value of the forward pass that a gradient cannot compute again."""
 
     reason: str
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Call(Expr):
     function: Function
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.reads_memory |= self.function.reads_memory
+        self.writes_memory |= self.function.writes_memory
+        # The variables that the call overwrites without reading them.
+        self.results = NONE
+        if self.function.takes_references:
+            self._note_references()
+
+    def _note_references(self) -> None:
+        results = self.passed(Passing.RESULT)
+        self.results = frozenset(arg for arg in results if isinstance(arg, Variable))
+        inputs = (*self.passed(Passing.VALUE, Passing.REFERENCE), *(arg for arg in results if arg not in self.results))
+        self.reads = NONE.union(*(arg.reads for arg in inputs))
+        roots = {root_variable(arg) for arg in self.passed(Passing.REFERENCE, Passing.RESULT)}
+        self.writes |= {root for root in roots if root}
+        self.writes_memory |= None in roots
 
     @property
     def _label(self) -> object:
         return self.function
 
+    def _remade(self, args: tuple[Expr, ...]) -> Expr:
+        return Call(self.type, args, function=self.function)
+
     def passed(self, *ways: Passing) -> list[Expr]:
         return [arg for arg, param in zip(self.args, self.function.params, strict=True) if param.passing in ways]
-
-    @cached_property
-    def results(self) -> Variables:
-        """The variables that the call overwrites without reading them."""
-        return frozenset(arg for arg in self.passed(Passing.RESULT) if isinstance(arg, Variable))
-
-    @cached_property
-    def reads(self) -> Variables:
-        places = (arg for arg in self.passed(Passing.RESULT) if not isinstance(arg, Variable))
-        return _union(arg.reads for arg in (*self.passed(Passing.VALUE, Passing.REFERENCE), *places))
-
-    @cached_property
-    def writes(self) -> Variables:
-        roots = map(root_variable, self.passed(Passing.REFERENCE, Passing.RESULT))
-        return _union(arg.writes for arg in self.args) | {root for root in roots if root}
-
-    @cached_property
-    def reads_memory(self) -> bool:
-        return self.function.reads_memory or any(arg.reads_memory for arg in self.args)
-
-    @cached_property
-    def writes_memory(self) -> bool:
-        to_cells = any(root_variable(arg) is None for arg in self.passed(Passing.REFERENCE, Passing.RESULT))
-        return to_cells or self.function.writes_memory or any(arg.writes_memory for arg in self.args)
 
 
 def root_variable(place: Expr) -> Variable | None:
     """Return the variable that a place is part of, or None if it is in memory that others can see."""
-    while isinstance(place, Field | Item) or (isinstance(place, Cell) and _is_private(place.args[0].type)):
+    while isinstance(place, (Field, Item)) or (isinstance(place, Cell) and _is_private(place.args[0].type)):
         place = place.args[0]
     return place if isinstance(place, Variable) else None
 
@@ -252,77 +263,63 @@ def _is_private(type_: Type) -> bool:
     return isinstance(type_, Buffer) and not type_.is_shared
 
 
-@dataclass(frozen=True, eq=False)
-class Statement:
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        """Its own expressions, without those of the blocks inside it."""
-        return ()
+@dataclass(eq=False)
+class Statement(Code):
+    def __post_init__(self) -> None:
+        self._consist_of(())
 
-    @property
-    def blocks(self) -> tuple[Block, ...]:
-        return ()
+    def _consist_of(self, expressions: tuple[Expr, ...], *blocks: Block) -> None:
+        # Its own expressions, without those of the blocks inside it.
+        self.expressions, self.blocks = expressions, blocks
+        # This statement and all that are inside it, and the nodes of all their expressions.
+        self.statements: tuple[Statement, ...] = (self,)
+        self.nodes: tuple[Expr, ...] = ()
+        parts: tuple[Expr | Statement, ...] = expressions
+        for block in blocks:
+            parts += block
+            self.statements += tuple(walk(block))
+        for part in parts:
+            self.nodes += part.nodes
+        self._sum_up(parts)
 
     def mapped(self, on_expression: Callable[[Expr], Expr], on_block: Callable[[Block], Block]) -> Statement:
-        """Return a statement like this, with each of its expressions and blocks put through a function."""
+        """Put each of its expressions and blocks through a function. If none changes, return the statement itself."""
         return self
-
-    @cached_property
-    def statements(self) -> tuple[Statement, ...]:
-        """This statement and all that are inside it."""
-        return (self, *(inner for block in self.blocks for inner in walk(block)))
-
-    @cached_property
-    def variables(self) -> Variables:
-        return _union(part.variables for part in self._parts)
-
-    @cached_property
-    def reads(self) -> Variables:
-        return _union(part.reads for part in self._parts)
-
-    @cached_property
-    def writes(self) -> Variables:
-        return _union(part.writes for part in self._parts)
-
-    @cached_property
-    def reads_memory(self) -> bool:
-        return any(part.reads_memory for part in self._parts)
-
-    @cached_property
-    def writes_memory(self) -> bool:
-        return any(part.writes_memory for part in self._parts)
-
-    @property
-    def _parts(self) -> tuple[Expr | Statement, ...]:
-        return (*self.expressions, *(statement for block in self.blocks for statement in block))
 
 
 Block = tuple[Statement, ...]
 
 
-def walk(block: Iterable[Statement]) -> Iterator[Statement]:
-    return (inner for statement in block for inner in statement.statements)
+def walk(block: Iterable[Statement]) -> list[Statement]:
+    """List a block's statements with all that are inside them, in the order in which they are written."""
+    found: list[Statement] = []
+    for statement in block:
+        found += statement.statements
+    return found
 
 
-def nodes_of(block: Iterable[Statement]) -> Iterator[Expr]:
-    return (node for statement in walk(block) for expression in statement.expressions for node in expression.nodes)
+def nodes_of(block: Iterable[Statement]) -> list[Expr]:
+    found: list[Expr] = []
+    for statement in block:
+        found += statement.nodes
+    return found
 
 
 def mentions_of(block: Iterable[Statement]) -> Counter[Variable]:
     """Count how often each variable is written out. They come in the order of their first mention."""
-    return Counter(node for node in nodes_of(block) if isinstance(node, Variable))
+    return Counter([node for node in nodes_of(block) if isinstance(node, Variable)])
 
 
 def reads_of(block: Iterable[Statement]) -> Variables:
-    return _union(statement.reads for statement in block)
+    return NONE.union(*[statement.reads for statement in block])
 
 
 def writes_of(block: Iterable[Statement]) -> Variables:
-    return _union(statement.writes for statement in block)
+    return NONE.union(*[statement.writes for statement in block])
 
 
 def variables_of(block: Iterable[Statement]) -> Variables:
-    return _union(statement.variables for statement in block)
+    return NONE.union(*[statement.variables for statement in block])
 
 
 class Origin(Enum):
@@ -375,6 +372,10 @@ class Function:
     # Both are read only when a gradient needs them. Without the first, the gradient is derived from the body.
     read_gradient: Callable[[], ClosedForm | CustomGradient] | None = None
     read_replay: Callable[[], Function] | None = None
+
+    @cached_property
+    def takes_references(self) -> bool:
+        return any(param.passing is not Passing.VALUE for param in self.params)
 
     @cached_property
     def reads_memory(self) -> bool:

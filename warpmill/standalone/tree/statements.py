@@ -1,10 +1,11 @@
 """The kinds of statement."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from operator import is_
 
 from warpmill.standalone.tree.nodes import (
+    NONE,
     Block,
     Call,
     Expr,
@@ -19,89 +20,71 @@ OnExpression = Callable[[Expr], Expr]
 OnBlock = Callable[[Block], Block]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Assign(Statement):
     target: Expr
     value: Expr
     # The "+" of `+=`.
     operator: str = ""
 
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return self.target, self.value
+    def __post_init__(self) -> None:
+        self._consist_of((self.target, self.value))
+        # The variable that is overwritten as a whole, if there is one.
+        self.defined = self.target if isinstance(self.target, Variable) and not self.operator else None
+        if self.defined:
+            self.reads = self.value.reads
+        if root := root_variable(self.target):
+            self.writes |= root.variables
+        else:
+            self.writes_memory = True
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
-        return replace(self, target=on_expression(self.target), value=on_expression(self.value))
-
-    @property
-    def defined(self) -> Variable | None:
-        """The variable that is overwritten as a whole, if there is one."""
-        return self.target if isinstance(self.target, Variable) and not self.operator else None
-
-    @cached_property
-    def reads(self) -> Variables:
-        return self.value.reads if self.defined else self.value.reads | self.target.reads
-
-    @cached_property
-    def writes(self) -> Variables:
-        root, by_calls = root_variable(self.target), self.value.writes | self.target.writes
-        return by_calls | {root} if root else by_calls
-
-    @cached_property
-    def writes_memory(self) -> bool:
-        return root_variable(self.target) is None or self.value.writes_memory or self.target.writes_memory
+        target, value = on_expression(self.target), on_expression(self.value)
+        return self if target is self.target and value is self.value else Assign(target, value, self.operator)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Evaluate(Statement):
     value: Expr
 
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return (self.value,)
+    def __post_init__(self) -> None:
+        self._consist_of((self.value,))
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
-        return Evaluate(on_expression(self.value))
+        value = on_expression(self.value)
+        return self if value is self.value else Evaluate(value)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class If(Statement):
     test: Expr
     body: Block
     orelse: Block = ()
 
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return (self.test,)
-
-    @property
-    def blocks(self) -> tuple[Block, ...]:
-        return self.body, self.orelse
+    def __post_init__(self) -> None:
+        self._consist_of((self.test,), self.body, self.orelse)
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
-        return If(on_expression(self.test), on_block(self.body), on_block(self.orelse))
+        test, blocks = on_expression(self.test), (on_block(self.body), on_block(self.orelse))
+        return self if test is self.test and blocks == self.blocks else If(test, *blocks)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Loop(Statement):
     test: Expr
     body: Block
 
-    @property
-    def blocks(self) -> tuple[Block, ...]:
-        return (self.body,)
-
 
 class While(Loop):
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return (self.test,)
+    def __post_init__(self) -> None:
+        self._consist_of((self.test,), self.body)
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
-        return While(on_expression(self.test), on_block(self.body))
+        test, body = on_expression(self.test), on_block(self.body)
+        return self if test is self.test and body == self.body else While(test, body)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class For(Loop):
     """`for (int counter = start; test; counter += step)`. Nothing else changes the counter, or sees it afterwards."""
 
@@ -111,22 +94,18 @@ class For(Loop):
     # A block's algorithms also multiply and divide by the step.
     operator: str = "+"
 
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return self.start, self.test, self.step
+    def __post_init__(self) -> None:
+        self._consist_of((self.start, self.test, self.step), self.body)
+        self.reads -= {self.counter}
+        self.writes = writes_of(self.body)
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         counter, start, test, step = map(on_expression, (self.counter, *self.expressions))
         assert isinstance(counter, Variable)
-        return For(test, on_block(self.body), counter=counter, start=start, step=step, operator=self.operator)
-
-    @cached_property
-    def reads(self) -> Variables:
-        return frozenset().union(*(part.reads for part in self._parts)) - {self.counter}
-
-    @cached_property
-    def writes(self) -> Variables:
-        return writes_of(self.body)
+        body = on_block(self.body)
+        if counter is self.counter and all(map(is_, (start, test, step), self.expressions)) and body == self.body:
+            return self
+        return For(test, body, counter=counter, start=start, step=step, operator=self.operator)
 
 
 class Exit(Statement):
@@ -141,19 +120,19 @@ class Continue(Exit):
     pass
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Return(Exit):
     value: Expr | None = None
 
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return () if self.value is None else (self.value,)
+    def __post_init__(self) -> None:
+        self._consist_of(() if self.value is None else (self.value,))
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
-        return self if self.value is None else Return(on_expression(self.value))
+        value = self.value and on_expression(self.value)
+        return self if value is self.value else Return(value)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Comment(Statement):
     """A line of comment, or a blank line if it has no text."""
 
@@ -164,10 +143,10 @@ class Comment(Statement):
 
 def overwritten(statement: Statement) -> Variables:
     """Return the variables that a simple statement overwrites as a whole."""
-    if not isinstance(statement, Assign | Evaluate):
-        return frozenset()
-    results = statement.value.results if isinstance(statement.value, Call) else frozenset()
-    return results | {statement.defined} if isinstance(statement, Assign) and statement.defined else results
+    if not isinstance(statement, (Assign, Evaluate)):
+        return NONE
+    results = statement.value.results if isinstance(statement.value, Call) else NONE
+    return results | statement.defined.variables if isinstance(statement, Assign) and statement.defined else results
 
 
 def code_of(block: Block) -> Block:

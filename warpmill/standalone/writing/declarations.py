@@ -9,14 +9,13 @@ from warpmill.standalone.tree.rewriting import map_blocks
 from warpmill.standalone.tree.statements import Assign, For, If
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Declare(Statement):
     variable: Variable
     value: Expr | None = None
 
-    @property
-    def expressions(self) -> tuple[Expr, ...]:
-        return (self.variable,) if self.value is None else (self.variable, self.value)
+    def __post_init__(self) -> None:
+        self._consist_of((self.variable,) if self.value is None else (self.variable, self.value))
 
 
 def with_declarations(body: Block, params: tuple[Variable, ...]) -> Block:
