@@ -16,7 +16,7 @@ from warpmill.records.targets import CPU, CUDA
 from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.passes.integers import Wrapping
-from warpmill.standalone.translate import PLAIN, Caution, translate
+from warpmill.standalone.translate import PLAIN, Caution, translate, translate_each
 
 FLOATS = "x: wp.array[float], y: wp.array[float]"
 PULL = '''import warp as wp
@@ -217,3 +217,28 @@ def test_the_manuals_first_example_is_what_the_translator_writes(page):
     python, cpp = (re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1] for language in ("python", "cpp"))
     code = translated(f"import warp as wp\n{python}").code
     assert code.forward in cpp and ("_backward" not in cpp or code.backward in cpp)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("targets", [(CPU, CUDA), (CUDA, CPU)])
+def test_targets_that_are_translated_together_get_what_each_would_alone(targets):
+    def alone(source, target):
+        try:
+            return translate(Module(source), target, backward=True)
+        except UntranslatableError as error:
+            return str(error)
+
+    scatter = "@wp.func\ndef first(a: wp.array[float]):\n    return a[0] * a[0]"
+    sources = [
+        PULL,
+        SOURCES["helpers"],
+        kernel_source(FLOATS, "y[i] = x[i] - x[0] * x[1]"),
+        kernel_source(FLOATS, "y[i] = x[i] * first(x)", before=scatter),
+        kernel_source(FLOATS, "wp.tile_store(y, wp.tile_load(x, shape=4))"),
+        kernel_source(FLOATS, "y[i] = float(wp.block_dim())"),
+        kernel_source("mesh: wp.uint64, y: wp.array[wp.vec3]", "y[i] = wp.mesh_get_point(mesh, i)"),
+    ]
+    for source in sources:
+        together = translate_each(Module(source), targets, backward=True)
+        found = {target: str(each) if isinstance(each, Exception) else each for target, each in together.items()}
+        assert found == {target: alone(source, target) for target in targets}

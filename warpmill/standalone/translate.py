@@ -1,12 +1,13 @@
 """Translate a kernel to standalone code: read it into a typed tree, differentiate that, and write both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import Target
 from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import UntranslatableError
-from warpmill.standalone.gradient.functions import Atomics, differentiate
+from warpmill.standalone.gradient.functions import Atomics, Differentiator
 from warpmill.standalone.passes.integers import Wrapping
 from warpmill.standalone.reading.author import AuthorSource
 from warpmill.standalone.tiles.source import NO_GRADIENT, TileSource
@@ -52,25 +53,51 @@ def _refuse_unusable_arguments(module: Module) -> None:
         raise UntranslatableError("an array inside an array's cells")
 
 
-def translate(module: Module, target: Target, *, backward: bool, caution: Caution = PLAIN) -> Translation:
-    """Raise UntranslatableError if the kernel has no standalone form."""
-    _refuse_unusable_arguments(module)
-    wrapping = caution.wrapping
-    source = TileSource(module, wrapping, target) if module.uses_tiles else AuthorSource(module, wrapping)
-    kernel, thread = source.kernel()
-    if not kernel.writes_memory:
-        raise UntranslatableError("it writes to no array")
-    gradient, no_backward = None, None
-    try:
-        if backward and module.uses_tiles:
-            raise UntranslatableError(NO_GRADIENT)
+class _Translator:
+    """Holds what does not depend on the target: the kernel as it was read, and most of the work on its gradient."""
+
+    def __init__(self, module: Module, targets: Sequence[Target], caution: Caution) -> None:
+        _refuse_unusable_arguments(module)
+        self._uses_tiles, wrapping = module.uses_tiles, caution.wrapping
+        self._source = TileSource(module, wrapping, *targets) if module.uses_tiles else AuthorSource(module, wrapping)
+        self._kernel, self._thread = self._source.kernel()
+        if not self._kernel.writes_memory:
+            raise UntranslatableError("it writes to no array")
         on_a_gpu = Atomics.EVERYWHERE if caution.may_overlap else Atomics.WHERE_SHARED
-        atomics = on_a_gpu if target.for_gpu else Atomics.NOWHERE
-        gradient = differentiate(kernel, thread, caution.guards_zeros, atomics) if backward else None
-    except UntranslatableError as error:
-        no_backward = str(error)
-    forward = entry_point(kernel, thread, target)
-    code = write_code(
-        forward, gradient and entry_point(gradient.kernel, thread, target), target, source.struct_comments
-    )
-    return Translation(code=code, no_backward=no_backward, doubt=gradient and gradient.doubt)
+        atomics = on_a_gpu if any(target.for_gpu for target in targets) else Atomics.NOWHERE
+        self._differentiator = Differentiator(self._kernel, self._thread, caution.guards_zeros, atomics)
+
+    def translation(self, target: Target, backward: bool) -> Translation:
+        gradient, no_backward = None, None
+        try:
+            if backward and self._uses_tiles:
+                raise UntranslatableError(NO_GRADIENT)
+            gradient = self._differentiator.gradient(with_atomics=target.for_gpu) if backward else None
+        except UntranslatableError as error:
+            no_backward = str(error)
+        forward = entry_point(self._kernel, self._thread, target)
+        reverse = gradient and entry_point(gradient.kernel, self._thread, target)
+        code = write_code(forward, reverse, target, self._source.struct_comments)
+        return Translation(code=code, no_backward=no_backward, doubt=gradient and gradient.doubt)
+
+
+def translate(module: Module, target: Target, *, backward: bool, caution: Caution = PLAIN) -> Translation:
+    """Translate a kernel for one target. Raise UntranslatableError if it has no standalone form."""
+    return _Translator(module, [target], caution).translation(target, backward)
+
+
+def translate_each(
+    module: Module, targets: Sequence[Target], *, backward: bool, caution: Caution = PLAIN
+) -> dict[Target, Translation | UntranslatableError]:
+    """Give each target what `translate` would return or raise, and do only once the work that they share."""
+    found: dict[Target, Translation | UntranslatableError] = {}
+    translator = None
+    for target in targets:
+        try:
+            # A kernel with tiles is read in another way for each target.
+            if translator is None or module.uses_tiles:
+                translator = _Translator(module, [target] if module.uses_tiles else targets, caution)
+            found[target] = translator.translation(target, backward)
+        except UntranslatableError as error:
+            found[target] = error
+    return found

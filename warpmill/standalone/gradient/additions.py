@@ -61,6 +61,18 @@ def addition(statement: Statement) -> Addition | None:
     return found if is_plain else None
 
 
+def without_atomics(body: Block) -> Block:
+    """Make every addition a plain one, for a target whose threads run one after another."""
+
+    def plain(statement: Statement) -> list[Statement]:
+        match statement:
+            case Evaluate(Atomic(kind="add", args=(place, amount))):
+                return [Addition(place, amount).written()]
+        return [statement]
+
+    return map_statements(body, plain)
+
+
 def _looks_at(statement: Statement, place: Expr, kinds: Kinds) -> bool:
     """Tell whether a statement may read or overwrite a gradient, rather than only add to it."""
     root, own = root_variable(place), cell_of(place)

@@ -1,13 +1,14 @@
 """Make the backward function of a kernel, and of each helper that its gradient goes through."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.gradient.activity import Activity, active_parameters
+from warpmill.standalone.gradient.additions import without_atomics
 from warpmill.standalone.gradient.chain_rule import Backward, ChainRule, Role, Taken
 from warpmill.standalone.gradient.exits import with_exits_last, without_returns_in_loops
 from warpmill.standalone.gradient.ownership import Ownership
@@ -50,23 +51,6 @@ class Gradient(NamedTuple):
     doubt: str | None
 
 
-def differentiate(kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool, atomics: Atomics) -> Gradient:
-    differentiator = _Differentiator(kernel, thread, guards_zeros, atomics)
-    backward = differentiator.backward_of(kernel).function
-    for function in _reached(backward):
-        for node in nodes_of(function.body):
-            if isinstance(node, Unknown):
-                raise UntranslatableError(node.reason)
-    if not backward.writes_memory:
-        raise UntranslatableError("its backward pass would have nothing to do")
-    lost = sorted({str(each) for each in accesses_of(backward).read & accesses_of(kernel).written})
-    doubts = [
-        f"it follows the author's gradient of `{name}`, and is wrong as Warp's is" for name in differentiator.custom
-    ]
-    doubts += [f"the kernel overwrites `{name}`, which its gradient needs" for name in lost]
-    return Gradient(backward, next(iter(doubts), None))
-
-
 def _reached(function: Function) -> Iterator[Function]:
     seen, waiting = {function}, [function]
     while waiting:
@@ -100,29 +84,87 @@ def _used(takes: dict[Variable, Taken], body: Block) -> dict[Variable, Taken]:
     return {param: taken for param, taken in takes.items() if param in mentioned}
 
 
-class _Differentiator:
-    def __init__(self, kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool, atomics: Atomics) -> None:
-        self._kernel, self._thread, self._guards_zeros = kernel, thread, guards_zeros
-        self._atomics, self._ownership = atomics, Ownership(kernel, thread) if atomics is Atomics.WHERE_SHARED else None
-        self._active, self._replayer = active_parameters(kernel), Replayer()
-        self._made: dict[Function, Backward] = {}
-        # The helpers whose gradient the author wrote.
-        self.custom: list[str] = []
+@dataclass(frozen=True, kw_only=True)
+class _Plain:
+    """The backward function of one function, before it is simplified."""
 
-    def backward_of(self, function: Function) -> Backward:
-        if function not in self._made:
-            custom = function.read_gradient and function.read_gradient()
-            if isinstance(custom, CustomGradient):
-                self._made[function] = _custom(function, custom)
-                self.custom.append(function.name)
-            else:
-                self._made[function] = self._derived(function)
-        return self._made[function]
+    forward: Function
+    body: Block
+    takes: dict[Variable, Taken]
+    # The parameter whose gradient it returns, if any.
+    returned: Variable | None
+    sweep: Sweep
+    # The backward functions that it calls, by their forward ones.
+    callees: dict[Function, Backward]
+    # What it was simplified to, by the body that this started from: with its atomics, or without.
+    simplified: dict[Block, Backward] = field(default_factory=dict)
+
+
+class Differentiator:
+    """Makes a kernel's gradient with atomics or without. What is the same in both is made only once."""
+
+    def __init__(self, kernel: Function, thread: tuple[Variable, ...], guards_zeros: bool, atomics: Atomics) -> None:
+        self._kernel, self._thread, self._guards_zeros, self._atomics = kernel, thread, guards_zeros, atomics
+        self._replayer = Replayer()
+        self._plain: dict[Function, _Plain] = {}
+        self._made: dict[tuple[Function, bool], Backward] = {}
+        # The helpers whose gradient the author wrote.
+        self._custom: dict[Function, Backward] = {}
+
+    @cached_property
+    def _active(self) -> dict[Function, set[Variable]]:
+        return active_parameters(self._kernel)
+
+    @cached_property
+    def _ownership(self) -> Ownership:
+        return Ownership(self._kernel, self._thread)
+
+    def gradient(self, with_atomics: bool) -> Gradient:
+        backward = self._backward_of(self._kernel, with_atomics).function
+        for function in _reached(backward):
+            for node in nodes_of(function.body):
+                if isinstance(node, Unknown):
+                    raise UntranslatableError(node.reason)
+        if not backward.writes_memory:
+            raise UntranslatableError("its backward pass would have nothing to do")
+        lost = sorted({str(each) for each in accesses_of(backward).read & accesses_of(self._kernel).written})
+        doubts = [
+            f"it follows the author's gradient of `{each.name}`, and is wrong as Warp's is" for each in self._custom
+        ]
+        doubts += [f"the kernel overwrites `{name}`, which its gradient needs" for name in lost]
+        return Gradient(backward, next(iter(doubts), None))
+
+    def _backward_of(self, function: Function, with_atomics: bool) -> Backward:
+        custom = function.read_gradient and function.read_gradient()
+        if isinstance(custom, CustomGradient):
+            return self._custom.setdefault(function, _custom(function, custom))
+        if (function, with_atomics) not in self._made:
+            self._made[function, with_atomics] = self._derived(function, with_atomics)
+        return self._made[function, with_atomics]
+
+    def _derived(self, function: Function, with_atomics: bool) -> Backward:
+        plain = self._plain.get(function)
+        if plain is None or any(
+            self._backward_of(each, with_atomics) is not own for each, own in plain.callees.items()
+        ):
+            plain = self._plain[function] = self._swept(function, with_atomics)
+        body = plain.body if with_atomics else without_atomics(plain.body)
+        if body not in plain.simplified:
+            plain.simplified[body] = self._simplified(plain, body)
+        return plain.simplified[body]
 
     def _is_own(self, function: Function, place: Expr) -> bool:
-        return self._ownership.is_own(function, place) if self._ownership else self._atomics is Atomics.NOWHERE
+        if self._atomics is Atomics.WHERE_SHARED:
+            return self._ownership.is_own(function, place)
+        return self._atomics is Atomics.NOWHERE
 
-    def _derived(self, function: Function) -> Backward:
+    def _swept(self, function: Function, with_atomics: bool) -> _Plain:
+        """Go through a function backward. `with_atomics` chooses only the backward functions that it calls."""
+        callees: dict[Function, Backward] = {}
+
+        def backward_of(callee: Function) -> Backward:
+            return callees.setdefault(callee, self._backward_of(callee, with_atomics))
+
         arrays, active = ArrayGradients(), self._active[function]
         body = _prepared(function.body, arrays)
         sweep, takes = Sweep(Activity(body, active), arrays, partial(self._is_own, function)), dict[Variable, Taken]()
@@ -136,7 +178,7 @@ class _Differentiator:
         kept_apart = self._take_gradients(function, sweep, takes, active - {returned})
 
         with sweep.nested() as code:
-            chain = ChainRule(sweep, self.backward_of, self._guards_zeros)
+            chain = ChainRule(sweep, backward_of, self._guards_zeros)
             Reverser(sweep, chain, self._replayer, seed).round_trip(body, versions)
             sweep.versions = {}
             for param in (param for param in function.params if param in active and param.passing is Passing.REFERENCE):
@@ -148,9 +190,12 @@ class _Differentiator:
                     sweep.add(stand_in, sweep.adjoint(param))
             if returned:
                 sweep.emit(Return(sweep.adjoint(returned) if returned in sweep.seeded else zero(returned.type)))
+        return _Plain(forward=function, body=tuple(code), takes=takes, returned=returned, sweep=sweep, callees=callees)
 
+    def _simplified(self, plain: _Plain, body: Block) -> Backward:
+        function, takes, returned = plain.forward, plain.takes, plain.returned
         fixed = frozenset((*takes, *self._thread) if function is self._kernel else ())
-        simple = simplified_body(tuple(code), tuple(takes), fixed, function, sweep)
+        simple = simplified_body(body, tuple(takes), fixed, function, plain.sweep)
         used = _used(takes, simple)
         backward = Function(
             f"{function.name}_backward",
