@@ -26,7 +26,7 @@ from warpmill.standalone.tree.nodes import (
     writes_of,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, map_statements, substituted
-from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop, exits_of
+from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop
 from warpmill.standalone.tree.storage import cell_of
 from warpmill.standalone.tree.types import Struct, Tensor, has_floats, points_to_floats
 from warpmill.standalone.tree.widths import is_short, width_of
@@ -97,7 +97,7 @@ def _can_cross(statements: Sequence[Statement], place: Expr, kinds: Kinds) -> bo
     """Tell whether it makes no difference if a place is added to before or after some statements."""
     if not place.reads.isdisjoint(writes_of(statements)):
         return False
-    return not any(exits_of(each) or _looks_at(each, place, kinds) for each in statements)
+    return not any(each.exits or _looks_at(each, place, kinds) for each in statements)
 
 
 def join_additions(block: Block, kinds: Kinds) -> Block:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from warpmill.standalone.tree.building import bare, zero
 from warpmill.standalone.tree.nodes import Block, Statement, Variable, walk
 from warpmill.standalone.tree.rewriting import map_exits, map_statements
-from warpmill.standalone.tree.statements import Assign, Break, Continue, Exit, If, Loop, Return, always_exits, exits_of
+from warpmill.standalone.tree.statements import Assign, Break, Continue, Exit, If, Loop, Return, always_exits
 from warpmill.standalone.tree.types import BOOL
 
 _FLAG_NAMES = {Return: "returned", Break: "stopped", Continue: "skipped"}
@@ -40,7 +40,7 @@ def without_returns_in_loops(body: Block) -> Block:
     """Turn each `return` in a loop into a `break`, and a `return` after the loop."""
 
     def changed(statement: Statement) -> Block:
-        if not (isinstance(statement, Loop) and exits_of(statement)):
+        if not (isinstance(statement, Loop) and statement.exits):
             return (statement,)
         flags = _Flags()
         inner = map_exits(
@@ -55,14 +55,14 @@ def _ways_through(block: Block) -> int:
     """Count the places that the code after a block would have to be copied to."""
     if always_exits(block):
         return 0
-    leaving = (statement for statement in block if exits_of(statement))
+    leaving = (statement for statement in block if statement.exits)
     return max((sum(map(_ways_through, statement.blocks)) for statement in leaving), default=1)
 
 
 def with_exits_last(block: Block) -> Block:
     """Move the code that follows a branch with an exit into its other side, so that no exit skips anything."""
     for position, statement in enumerate(block):
-        if not exits_of(statement):
+        if not statement.exits:
             continue
         before, rest = block[:position], block[position + 1 :]
         if not isinstance(statement, If):

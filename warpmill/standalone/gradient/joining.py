@@ -22,7 +22,7 @@ from warpmill.standalone.tree.nodes import (
     root_variable,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, map_expressions, map_statements, renamed
-from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop, Return, exits_of, overwritten
+from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop, Return
 from warpmill.standalone.tree.storage import cell_of
 from warpmill.standalone.tree.types import Buffer, has_floats
 from warpmill.standalone.tree.widths import is_short
@@ -54,7 +54,7 @@ class _Joiner:
         self._liveness, self._kinds = liveness_of(body, params), kinds
 
     def _needed_after(self, statement: Statement) -> Variables:
-        return self._liveness.after[statement] | (self._liveness.at_exits if exits_of(statement) else NONE)
+        return self._liveness.after[statement] | (self._liveness.at_exits if statement.exits else NONE)
 
     def block(self, block: Block) -> Block:
         done, rest = list[Statement](), [(map_blocks(each, self.block), self._needed_after(each)) for each in block]
@@ -105,7 +105,7 @@ class _Joiner:
                 if joined:
                     rest[position] = joined, live
                 return joined is not None
-            if self._kinds.spoils(second, first.value) or (exits_of(second) and variable in self._liveness.at_exits):
+            if self._kinds.spoils(second, first.value) or (second.exits and variable in self._liveness.at_exits):
                 break
         return False
 
@@ -120,7 +120,7 @@ class _Joiner:
                 if in_memory and (second.writes_memory or any(map(self._kinds.in_arrays, second.expressions))):
                     return False
                 joined = self._joined(taken, place, False, second, live) if taken in second.reads else None
-                if joined and is_apart and not exits_of(second) and taken not in place.reads:
+                if joined and is_apart and not second.exits and taken not in place.reads:
                     rest[:2] = [(joined, live | place.reads), (clearing, live)]
                     return True
         return False
@@ -141,7 +141,7 @@ class _Joiner:
         is_redefined = isinstance(second, Assign) and second.defined is variable
         if uses != 1 + is_redefined or (variable in second.writes) != is_redefined:
             return None
-        if (variable in live and variable not in overwritten(second)) or not self._can_enter(second, variable, value):
+        if (variable in live and variable not in second.overwrites) or not self._can_enter(second, variable, value):
             return None
         joined = self._with(second, variable, sum_of(variable, value) if is_added else value)
         pairs = zip(second.statements, joined.statements, strict=True)

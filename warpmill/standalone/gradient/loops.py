@@ -38,7 +38,7 @@ from warpmill.standalone.tree.nodes import (
     writes_of,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, map_exits, renamed, substituted
-from warpmill.standalone.tree.statements import Assign, Break, Comment, Continue, For, If, Loop, exits_of
+from warpmill.standalone.tree.statements import Assign, Break, Comment, Continue, For, If, Loop
 from warpmill.standalone.tree.storage import accesses_in
 from warpmill.standalone.tree.types import BOOL, INT, Buffer, Struct, Tensor
 
@@ -71,7 +71,7 @@ def with_records(statement: Statement) -> tuple[Statement, Versions]:
 
 
 def _breaks(loop: Loop) -> bool:
-    return any(isinstance(found, Break) for each in loop.body for found in exits_of(each))
+    return any(isinstance(found, Break) for each in loop.body for found in each.exits)
 
 
 def _records(variables: Iterable[Variable], length: int) -> dict[Variable, Variable]:
@@ -138,7 +138,7 @@ def _carried_by(loop: Loop) -> Variables:
     """Return what one iteration may leave to another. That is not a result which only the last one sets."""
 
     def set_on_the_way(block: Block) -> Variables:
-        if block and isinstance(block[-1], Break) and not any(map(exits_of, block[:-1])):
+        if block and isinstance(block[-1], Break) and not any(each.exits for each in block[:-1]):
             return frozenset()
         inner = (set_on_the_way(side) for each in block if isinstance(each, If) for side in each.blocks)
         return writes_of(each for each in block if not isinstance(each, If)).union(*inner)

@@ -23,7 +23,7 @@ from warpmill.standalone.tree.nodes import (
     root_variable,
 )
 from warpmill.standalone.tree.rewriting import map_exits, map_statements, renamed, substituted
-from warpmill.standalone.tree.statements import Assign, Evaluate, overwritten
+from warpmill.standalone.tree.statements import Assign, Evaluate
 from warpmill.standalone.tree.temporaries import temporary
 
 # For each variable that has been assigned, the version that holds its present value.
@@ -88,7 +88,7 @@ class Replayer:
             statement = Assign(statement.target, binary(statement.operator, statement.target, statement.value))
         code = self.without_stores(map_exits([statement], lambda _: ()))
         new = {variable: new_version(variable) for variable in written_in_order(statement)}
-        replaced, after = overwritten(statement), {**versions, **new}
+        replaced, after = statement.overwrites, {**versions, **new}
         copies = [Assign(new[each], versions[each]) for each in new if each in versions and each not in replaced]
         if statement.blocks:
             return (*copies, *renamed(code, after)), after

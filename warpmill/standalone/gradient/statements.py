@@ -25,7 +25,7 @@ from warpmill.standalone.tree.nodes import (
     walk,
 )
 from warpmill.standalone.tree.rewriting import substituted
-from warpmill.standalone.tree.statements import Assign, Break, If, Loop, Return, exits_of
+from warpmill.standalone.tree.statements import Assign, Break, If, Loop, Return
 from warpmill.standalone.tree.temporaries import name_of
 from warpmill.standalone.tree.types import Tensor, has_floats, is_scalar, points_to_floats
 
@@ -94,7 +94,7 @@ class Reverser:
             sweep.versions = before
             if isinstance(statement, Break) and self.stopped:
                 sweep.emit(Assign(self.stopped, bare(True)))
-            elif self.is_idle([statement]) and not any(isinstance(each, Break) for each in exits_of(statement)):
+            elif self.is_idle([statement]) and not any(isinstance(each, Break) for each in statement.exits):
                 continue
             elif isinstance(statement, If):
                 if self._branch(statement, before, steps[:position]):

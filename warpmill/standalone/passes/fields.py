@@ -4,7 +4,7 @@ from collections import Counter
 
 from warpmill.standalone.tree.building import is_zero, parts_of, zero
 from warpmill.standalone.tree.nodes import Block, Expr, Field, Statement, Variable, mentions_of, nodes_of, walk
-from warpmill.standalone.tree.rewriting import map_expressions, map_statements, rewritten
+from warpmill.standalone.tree.rewriting import map_nodes, map_statements
 from warpmill.standalone.tree.statements import Assign
 
 
@@ -30,6 +30,4 @@ def split_fields(body: Block, candidates: set[Variable]) -> Block:
 
     if not own:
         return body
-    return map_expressions(
-        map_statements(body, split), lambda value: rewritten(value, lambda node: own.get(node, node))
-    )
+    return map_nodes(map_statements(body, split), lambda node: own.get(node, node))

@@ -13,7 +13,7 @@ from enum import IntEnum, auto
 
 from warpmill.standalone.tree.building import constant_value, integer, sum_of_integers
 from warpmill.standalone.tree.nodes import Block, Call, Cast, Cell, Expr, Operation, Origin, Variable, nodes_of, walk
-from warpmill.standalone.tree.rewriting import map_expressions, rewritten
+from warpmill.standalone.tree.rewriting import map_nodes
 from warpmill.standalone.tree.statements import Assign, For, If, While
 from warpmill.standalone.tree.types import INT, is_integer, tensor
 
@@ -185,4 +185,4 @@ def resolve_integers(
                 return library("wrap", index, length) if wrapping and integers.wraps(index, wrapping) else index
         return node
 
-    return map_expressions(body, lambda expression: rewritten(expression, resolved))
+    return map_nodes(body, resolved)

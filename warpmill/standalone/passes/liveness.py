@@ -1,7 +1,8 @@
 """Liveness: which variables hold a value that is still to be read. And the removal of code whose results are not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from warpmill.standalone.tree.nodes import NONE, Block, Call, Passing, Statement, Variable, Variables
 from warpmill.standalone.tree.statements import (
@@ -15,8 +16,6 @@ from warpmill.standalone.tree.statements import (
     Loop,
     Return,
     code_of,
-    exits_of,
-    overwritten,
 )
 
 
@@ -24,8 +23,7 @@ def seen_by_caller(params: tuple[Variable, ...]) -> Variables:
     return frozenset(param for param in params if param.passing is not Passing.VALUE)
 
 
-@dataclass(frozen=True)
-class _Exits:
+class _Exits(NamedTuple):
     """The variables that are live where each kind of exit leads."""
 
     at_return: Variables
@@ -50,26 +48,31 @@ class Liveness:
 
     def _block(self, block: Block, live: Variables, exits: _Exits) -> tuple[Block, Variables]:
         kept: list[Statement] = []
+        before, after = self.before, self.after
         for statement in reversed(block):
-            self.after[statement] = self.after.get(statement, NONE) | live
-            if not self._is_dead(statement, live):
+            after[statement] = after[statement] | live if statement in after else live
+            if statement.writes_memory or not live.isdisjoint(statement.writes) or not self._may_go(statement):
                 new, live = self._statement(statement, live, exits)
-                kept += [new] if new else []
-            self.before[statement] = self.before.get(statement, NONE) | live
+                if new:
+                    kept.append(new)
+            before[statement] = before[statement] | live if statement in before else live
         return tuple(reversed(kept)), live
 
-    def _is_dead(self, statement: Statement, live: Variables) -> bool:
-        if isinstance(statement, Comment) or not live.isdisjoint(statement.writes) or statement.writes_memory:
-            return False
-        return all(map(self.may_remove, statement.writes)) and not exits_of(statement)
+    def _may_go(self, statement: Statement) -> bool:
+        """Tell whether a statement can be dropped, given that nothing reads what it writes."""
+        return not (statement.exits or isinstance(statement, Comment)) and all(map(self.may_remove, statement.writes))
 
     def _statement(self, statement: Statement, live: Variables, exits: _Exits) -> tuple[Statement | None, Variables]:
         match statement:
-            case Assign(Variable() as target, Call() as call, "") if target not in live and self.may_remove(target):
+            case Assign() if isinstance(statement.value, Call) and self._is_needless(statement.defined, live):
                 # Only its effects are needed, as when a random number is drawn to advance the state.
-                return Evaluate(call), live | call.reads
+                return Evaluate(statement.value), live | statement.reads
             case Assign() | Evaluate():
-                return statement, (live - overwritten(statement)) | statement.reads
+                return statement, (live - statement.overwrites) | statement.reads
+            case If():
+                return self._branch(statement, live, exits)
+            case Loop():
+                return self._loop(statement, live, exits)
             case Return():
                 self.at_exits |= exits.at_return
                 return statement, exits.at_return | statement.reads
@@ -79,25 +82,30 @@ class Liveness:
             case Continue():
                 self.at_exits |= exits.at_continue
                 return statement, exits.at_continue
-            case If(test=test):
-                (body, if_true), (orelse, if_false) = (self._block(block, live, exits) for block in statement.blocks)
-                if not (code_of(body) or code_of(orelse) or test.has_effects):
-                    return None, live
-                return If(test, body, orelse), if_true | if_false | test.reads
-            case Loop():
-                return self._loop(statement, live, exits)
         return statement, live
+
+    def _is_needless(self, variable: Variable | None, live: Variables) -> bool:
+        return variable is not None and variable not in live and self.may_remove(variable)
+
+    def _branch(self, branch: If, after: Variables, exits: _Exits) -> tuple[Statement | None, Variables]:
+        body, if_true = self._block(branch.body, after, exits)
+        orelse, if_false = self._block(branch.orelse, after, exits)
+        if not (code_of(body) or code_of(orelse) or branch.test.has_effects):
+            return None, after
+        new = branch if (body, orelse) == branch.blocks else branch.with_blocks(body, orelse)
+        return new, if_true | if_false | branch.test.reads
 
     def _loop(self, loop: Loop, after: Variables, exits: _Exits) -> tuple[Statement | None, Variables]:
         live = after | loop.test.reads | (loop.step.reads if isinstance(loop, For) else NONE)
         while True:
-            body, at_start = self._block(loop.body, live, replace(exits, at_break=after, at_continue=live))
+            body, at_start = self._block(loop.body, live, _Exits(exits.at_return, at_break=after, at_continue=live))
             if at_start <= live:
                 break
             live |= at_start
         if not code_of(body):
             return None, after
-        return replace(loop, body=body), (live - {loop.counter}) | loop.start.reads if isinstance(loop, For) else live
+        new = loop if body == loop.body else loop.with_blocks(body)
+        return new, (live - {loop.counter}) | loop.start.reads if isinstance(loop, For) else live
 
 
 def without_dead_code(body: Block, params: tuple[Variable, ...], may_remove: Callable[[Variable], bool]) -> Block:

@@ -32,7 +32,6 @@ from warpmill.standalone.tree.statements import (
     Return,
     While,
     always_exits,
-    exits_of,
 )
 from warpmill.standalone.tree.types import INT, VOID, Type, tensor
 
@@ -199,7 +198,7 @@ class Body:
         for index in indices:
             self._scope.bindings[name] = bare(index)
             body = self.block(node.body)
-            if any(not isinstance(found, Return) for statement in body for found in exits_of(statement)):
+            if any(not isinstance(found, Return) for statement in body for found in statement.exits):
                 raise UntranslatableError("a `break` or `continue` in a loop that must be unrolled")
             self._scope.emit(*body)
 

@@ -34,6 +34,8 @@ NONE: Variables = frozenset()
 class Code:
     """What the passes ask of any expression or statement."""
 
+    # All the expressions in it, outermost first.
+    nodes: tuple[Expr, ...]
     # The variables that it mentions, those whose values it may use, and those that it may change.
     variables: Variables
     reads: Variables
@@ -42,18 +44,19 @@ class Code:
     reads_memory: bool
     writes_memory: bool
 
-    def _sum_up(self, parts: Iterable[Code]) -> None:
+    def _sum_up(self, parts: Iterable[Code], nodes: tuple[Expr, ...] = ()) -> None:
         """Take the answers from the parts. A class that does something itself then adds to them."""
         variables = reads = writes = NONE
         reads_memory = writes_memory = False
         for part in parts:
+            nodes += part.nodes
             if part.variables:
                 variables = variables | part.variables if variables else part.variables
                 reads = reads | part.reads if reads else part.reads
                 writes = writes | part.writes if part.writes else writes
-            reads_memory |= part.reads_memory
-            writes_memory |= part.writes_memory
-        self.variables, self.reads, self.writes = variables, reads, writes
+            reads_memory = reads_memory or part.reads_memory
+            writes_memory = writes_memory or part.writes_memory
+        self.nodes, self.variables, self.reads, self.writes = nodes, variables, reads, writes
         self.reads_memory, self.writes_memory = reads_memory, writes_memory
 
 
@@ -63,12 +66,8 @@ class Expr(Code):
     args: tuple[Expr, ...] = ()
 
     def __post_init__(self) -> None:
-        self._sum_up(self.args)
+        self._sum_up(self.args, nodes=(self,))
         self._hash: int | None = None
-        # This expression and all that are inside it, outermost first.
-        self.nodes: tuple[Expr, ...] = (self,)
-        for arg in self.args:
-            self.nodes += arg.nodes
 
     @property
     def _label(self) -> object:
@@ -271,16 +270,23 @@ class Statement(Code):
     def _consist_of(self, expressions: tuple[Expr, ...], *blocks: Block) -> None:
         # Its own expressions, without those of the blocks inside it.
         self.expressions, self.blocks = expressions, blocks
-        # This statement and all that are inside it, and the nodes of all their expressions.
+        # This statement and all that are inside it.
         self.statements: tuple[Statement, ...] = (self,)
-        self.nodes: tuple[Expr, ...] = ()
-        parts: tuple[Expr | Statement, ...] = expressions
+        # The `break`, `continue` and `return` statements that leave it.
+        self.exits: tuple[Statement, ...] = ()
+        # The variables that a simple statement overwrites as a whole.
+        self.overwrites = NONE
+        parts: tuple[Code, ...] = expressions
         for block in blocks:
             parts += block
-            self.statements += tuple(walk(block))
-        for part in parts:
-            self.nodes += part.nodes
+            for inner in block:
+                self.statements += inner.statements
+                self.exits += inner.exits
         self._sum_up(parts)
+
+    def with_blocks(self, *blocks: Block) -> Statement:
+        """Return a statement like this one with other blocks."""
+        return self
 
     def mapped(self, on_expression: Callable[[Expr], Expr], on_block: Callable[[Block], Block]) -> Statement:
         """Put each of its expressions and blocks through a function. If none changes, return the statement itself."""
@@ -308,6 +314,11 @@ def nodes_of(block: Iterable[Statement]) -> list[Expr]:
 def mentions_of(block: Iterable[Statement]) -> Counter[Variable]:
     """Count how often each variable is written out. They come in the order of their first mention."""
     return Counter([node for node in nodes_of(block) if isinstance(node, Variable)])
+
+
+def uses_of(variable: Variable, block: Iterable[Statement]) -> int:
+    """Count how often one variable is written out."""
+    return len([node for each in block if variable in each.variables for node in each.nodes if node is variable])
 
 
 def reads_of(block: Iterable[Statement]) -> Variables:

@@ -3,27 +3,48 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from warpmill.standalone.tree.nodes import Block, Expr, Statement, Variable
-from warpmill.standalone.tree.statements import Assign, Exit, If, Loop, Return
+from warpmill.standalone.tree.statements import Assign, Exit, If, Return
 
 
 def rewritten(expression: Expr, rule: Callable[[Expr], Expr]) -> Expr:
-    """Apply a rule to every node, innermost first."""
-    return rule(expression.with_args(rewritten(arg, rule) for arg in expression.args))
+    """Apply a rule to every node other than a variable, innermost first."""
+    if expression.args:
+        return rule(expression.with_args([rewritten(arg, rule) for arg in expression.args]))
+    return expression if isinstance(expression, Variable) else rule(expression)
 
 
 def map_expressions(block: Iterable[Statement], change: Callable[[Expr], Expr]) -> Block:
     """Put every whole expression of a block through a function."""
-    return tuple(statement.mapped(change, lambda inner: map_expressions(inner, change)) for statement in block)
+
+    def changed(inner: Iterable[Statement]) -> Block:
+        return tuple([statement.mapped(change, changed) for statement in inner])
+
+    return changed(block)
+
+
+def map_nodes(block: Iterable[Statement], rule: Callable[[Expr], Expr]) -> Block:
+    """Rewrite every expression of a block by a rule."""
+    return map_expressions(block, lambda expression: rewritten(expression, rule))
 
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
-    return statement.mapped(lambda expression: expression, change) if statement.blocks else statement
+    """Put a statement's own blocks through a function. If none changes, return the statement itself."""
+    if not statement.blocks:
+        return statement
+    blocks = tuple(map(change, statement.blocks))
+    return statement if blocks == statement.blocks else statement.with_blocks(*blocks)
 
 
 def map_statements(block: Iterable[Statement], change: Callable[[Statement], Iterable[Statement]]) -> Block:
     """Replace every statement by any number of others, innermost first."""
-    inside_done = (map_blocks(statement, lambda inner: map_statements(inner, change)) for statement in block)
-    return tuple(new for statement in inside_done for new in change(statement))
+
+    def changed(inner: Iterable[Statement]) -> Block:
+        done: list[Statement] = []
+        for statement in inner:
+            done += change(map_blocks(statement, changed) if statement.blocks else statement)
+        return tuple(done)
+
+    return changed(block)
 
 
 def map_exits(block: Iterable[Statement], change: Callable[[Exit], Iterable[Statement]]) -> Block:
@@ -34,35 +55,44 @@ def map_exits(block: Iterable[Statement], change: Callable[[Exit], Iterable[Stat
 
     changed: list[Statement] = []
     for statement in block:
-        if isinstance(statement, If):
+        if not statement.exits:
+            changed.append(statement)
+        elif isinstance(statement, Exit):
+            changed += change(statement)
+        elif isinstance(statement, If):
             changed.append(map_blocks(statement, lambda inner: map_exits(inner, change)))
-        elif isinstance(statement, Loop):
-            changed.append(map_blocks(statement, lambda inner: map_exits(inner, in_loop)))
         else:
-            changed += change(statement) if isinstance(statement, Exit) else [statement]
+            changed.append(map_blocks(statement, lambda inner: map_exits(inner, in_loop)))
     return tuple(changed)
 
 
 def substituted(expression: Expr, values: Mapping[Variable, Expr]) -> Expr:
     if isinstance(expression, Variable):
         return values.get(expression, expression)
-    if not any(variable in values for variable in expression.variables):
+    if values.keys().isdisjoint(expression.variables):
         return expression
-    return expression.with_args(substituted(arg, values) for arg in expression.args)
+    return expression.with_args([substituted(arg, values) for arg in expression.args])
 
 
 def renamed(block: Iterable[Statement], values: Mapping[Variable, Expr]) -> Block:
     """Replace variables throughout a block."""
-    return tuple(
-        statement.mapped(lambda expression: substituted(expression, values), lambda inner: renamed(inner, values))
-        if any(variable in values for variable in statement.variables)
-        else statement
-        for statement in block
-    )
+    old = values.keys()
+
+    def in_expression(expression: Expr) -> Expr:
+        return substituted(expression, values)
+
+    def in_block(inner: Iterable[Statement]) -> Block:
+        return tuple(
+            [each if old.isdisjoint(each.variables) else each.mapped(in_expression, in_block) for each in inner]
+        )
+
+    return in_block(block)
 
 
 def replaced(expression: Expr, old: Expr, new: Expr) -> Expr:
-    return new if expression == old else expression.with_args(replaced(arg, old, new) for arg in expression.args)
+    if not old.variables <= expression.variables:
+        return expression
+    return new if expression == old else expression.with_args([replaced(arg, old, new) for arg in expression.args])
 
 
 def without_idle_copies(block: Block) -> Block:

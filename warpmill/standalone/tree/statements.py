@@ -20,6 +20,10 @@ OnExpression = Callable[[Expr], Expr]
 OnBlock = Callable[[Block], Block]
 
 
+def _results(value: Expr) -> Variables:
+    return value.results if isinstance(value, Call) else NONE
+
+
 @dataclass(eq=False)
 class Assign(Statement):
     target: Expr
@@ -31,8 +35,9 @@ class Assign(Statement):
         self._consist_of((self.target, self.value))
         # The variable that is overwritten as a whole, if there is one.
         self.defined = self.target if isinstance(self.target, Variable) and not self.operator else None
+        self.overwrites = _results(self.value)
         if self.defined:
-            self.reads = self.value.reads
+            self.reads, self.overwrites = self.value.reads, self.overwrites | self.defined.variables
         if root := root_variable(self.target):
             self.writes |= root.variables
         else:
@@ -49,6 +54,7 @@ class Evaluate(Statement):
 
     def __post_init__(self) -> None:
         self._consist_of((self.value,))
+        self.overwrites = _results(self.value)
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         value = on_expression(self.value)
@@ -64,6 +70,9 @@ class If(Statement):
     def __post_init__(self) -> None:
         self._consist_of((self.test,), self.body, self.orelse)
 
+    def with_blocks(self, *blocks: Block) -> Statement:
+        return If(self.test, *blocks)
+
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         test, blocks = on_expression(self.test), (on_block(self.body), on_block(self.orelse))
         return self if test is self.test and blocks == self.blocks else If(test, *blocks)
@@ -74,10 +83,18 @@ class Loop(Statement):
     test: Expr
     body: Block
 
+    def _consist_of(self, expressions: tuple[Expr, ...], *blocks: Block) -> None:
+        super()._consist_of(expressions, *blocks)
+        # A `break` or `continue` goes no further than its loop.
+        self.exits = tuple([each for each in self.exits if isinstance(each, Return)])
+
 
 class While(Loop):
     def __post_init__(self) -> None:
         self._consist_of((self.test,), self.body)
+
+    def with_blocks(self, *blocks: Block) -> Statement:
+        return While(self.test, *blocks)
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         test, body = on_expression(self.test), on_block(self.body)
@@ -99,6 +116,9 @@ class For(Loop):
         self.reads -= {self.counter}
         self.writes = writes_of(self.body)
 
+    def with_blocks(self, *blocks: Block) -> Statement:
+        return For(self.test, *blocks, counter=self.counter, start=self.start, step=self.step, operator=self.operator)
+
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         counter, start, test, step = map(on_expression, (self.counter, *self.expressions))
         assert isinstance(counter, Variable)
@@ -110,6 +130,10 @@ class For(Loop):
 
 class Exit(Statement):
     """A statement that leaves its block."""
+
+    def _consist_of(self, expressions: tuple[Expr, ...], *blocks: Block) -> None:
+        super()._consist_of(expressions, *blocks)
+        self.exits = (self,)
 
 
 class Break(Exit):
@@ -141,29 +165,14 @@ class Comment(Statement):
     is_trailing: bool = False
 
 
-def overwritten(statement: Statement) -> Variables:
-    """Return the variables that a simple statement overwrites as a whole."""
-    if not isinstance(statement, (Assign, Evaluate)):
-        return NONE
-    results = statement.value.results if isinstance(statement.value, Call) else NONE
-    return results | statement.defined.variables if isinstance(statement, Assign) and statement.defined else results
-
-
 def code_of(block: Block) -> Block:
-    return tuple(statement for statement in block if not isinstance(statement, Comment))
+    return tuple([statement for statement in block if not isinstance(statement, Comment)])
 
 
 def always_exits(block: Block) -> bool:
     """Tell whether control never reaches the end of a block."""
-    return any(
-        isinstance(statement, Exit) or (isinstance(statement, If) and all(map(always_exits, statement.blocks)))
-        for statement in block
-    )
-
-
-def exits_of(statement: Statement) -> list[Exit]:
-    """List the exits that leave a statement, which those of its own loops do not."""
-    if isinstance(statement, Exit):
-        return [statement]
-    inner = [found for block in statement.blocks for part in block for found in exits_of(part)]
-    return [found for found in inner if isinstance(found, Return)] if isinstance(statement, Loop) else inner
+    for statement in block:
+        is_leaving_branch = isinstance(statement, If) and bool(statement.exits)
+        if isinstance(statement, Exit) or (is_leaving_branch and all(map(always_exits, statement.blocks))):
+            return True
+    return False

@@ -1,7 +1,8 @@
 """Declare each variable in the innermost block that needs it, and where possible with its first value."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache, partial
 
 from warpmill.standalone.passes.liveness import liveness_of
 from warpmill.standalone.tree.nodes import Block, Expr, Statement, Variable, mentions_of, walk
@@ -19,37 +20,41 @@ class Declare(Statement):
 
 
 def with_declarations(body: Block, params: tuple[Variable, ...]) -> Block:
-    liveness = liveness_of(body, params)
+    # Most functions never need it.
+    liveness = cache(partial(liveness_of, body, params))
 
     def belongs_inside(variable: Variable, users: list[Statement]) -> bool:
         if any(not user.blocks or any(variable in own.variables for own in user.expressions) for user in users):
             return False
         if len(users) == 1 and isinstance(users[0], If):
             return True
-        return not any(
-            variable in liveness.before.get(user, ()) or variable in liveness.after.get(user, ()) for user in users
-        )
+        before, after = liveness().before, liveness().after
+        return not any(variable in before.get(user, ()) or variable in after.get(user, ()) for user in users)
 
-    def declared(block: Block, variables: Iterable[Variable]) -> Block:
+    def declared(block: Block, variables: list[Variable]) -> Block:
+        """Declare those of these variables that the block mentions."""
+        undeclared, users = frozenset(variables), defaultdict[Variable, list[Statement]](list)
+        for statement in block:
+            for variable in statement.variables & undeclared:
+                users[variable].append(statement)
+        if not users:
+            return block
         inside, here = list[Variable](), dict[Statement, list[Variable]]()
-        for variable in variables:
-            if users := [statement for statement in block if variable in statement.variables]:
-                (inside if belongs_inside(variable, users) else here.setdefault(users[0], [])).append(variable)
+        for variable in filter(users.get, variables):
+            first_user = users[variable][0]
+            is_inside = first_user.blocks and belongs_inside(variable, users[variable])
+            (inside if is_inside else here.setdefault(first_user, [])).append(variable)
         done: list[Statement] = []
         for statement in block:
-            own = here.pop(statement, [])
-            first = (
-                statement.defined
-                if isinstance(statement, Assign) and statement.defined not in statement.reads
-                else None
-            )
+            own, first = here.pop(statement, []), None
+            if isinstance(statement, Assign) and statement.defined in own and statement.defined not in statement.reads:
+                first = statement.defined
             done += [Declare(variable) for variable in own if variable is not first]
-            if isinstance(statement, Assign) and first and first in own:
-                done.append(Declare(first, statement.value))
+            if first:
+                done.append(Declare(first, statement.expressions[1]))
             else:
                 done.append(map_blocks(statement, lambda inner: declared(inner, inside)))
         return tuple(done)
 
-    counters = {statement.counter for statement in walk(body) if isinstance(statement, For)}
-    mentioned = mentions_of(body)
-    return declared(body, [variable for variable in mentioned if variable not in counters and variable not in params])
+    known = {*params, *(statement.counter for statement in walk(body) if isinstance(statement, For))}
+    return declared(body, [variable for variable in mentions_of(body) if variable not in known])

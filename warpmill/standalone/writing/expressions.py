@@ -1,7 +1,7 @@
 """Write expressions, with only the parentheses and casts that C++ needs or that a compiler would warn without."""
 
 import math
-from enum import IntEnum, auto
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -36,28 +36,17 @@ from warpmill.standalone.tree.types import (
 from warpmill.standalone.writing.reserved import member_name
 from warpmill.standalone.writing.types import has_named_components, name_of_tensor
 
-
-class Precedence(IntEnum):
-    CHOICE = auto()
-    OR = auto()
-    AND = auto()
-    BITS = auto()
-    COMPARISON = auto()
-    SHIFT = auto()
-    SUM = auto()
-    PRODUCT = auto()
-    PREFIX = auto()
-    POSTFIX = auto()
-
-
+# How tightly each kind of expression binds, from the least to the most.
+Precedence = int
+_CHOICE, _OR, _AND, _BITS, _COMPARISON, _SHIFT, _SUM, _PRODUCT, _PREFIX, _POSTFIX = range(10)
 _BINARY = {
-    "||": Precedence.OR,
-    "&&": Precedence.AND,
-    **dict.fromkeys("&|^", Precedence.BITS),
-    **dict.fromkeys(COMPARISONS, Precedence.COMPARISON),
-    **dict.fromkeys(("<<", ">>"), Precedence.SHIFT),
-    **dict.fromkeys("+-", Precedence.SUM),
-    **dict.fromkeys("*/%", Precedence.PRODUCT),
+    "||": _OR,
+    "&&": _AND,
+    **dict.fromkeys("&|^", _BITS),
+    **dict.fromkeys(COMPARISONS, _COMPARISON),
+    **dict.fromkeys(("<<", ">>"), _SHIFT),
+    **dict.fromkeys("+-", _SUM),
+    **dict.fromkeys("*/%", _PRODUCT),
 }
 _PREFIXES = {"neg": "-", "~": "~", "!": "!", "address": "&"}
 # The low bits of their result depend only on the low bits of their operands.
@@ -75,6 +64,8 @@ class Names(Protocol):
 
 def operator_of(value: Expr) -> str | None:
     """Return the operator that a value is written with, which may be one that the library overloads."""
+    if isinstance(value, Operation):
+        return value.operator
     if (
         isinstance(value, Call)
         and value.function.name.startswith("operator")
@@ -82,7 +73,7 @@ def operator_of(value: Expr) -> str | None:
     ):
         symbol = value.function.name.removeprefix("operator")
         return "neg" if symbol == "-" and len(value.args) == 1 else symbol
-    return value.operator if isinstance(value, Operation) else None
+    return None
 
 
 def is_named_component(selection: Item) -> bool:
@@ -106,12 +97,14 @@ def _float(value: float, type_: Tensor) -> str:
     return digits.replace("e+", "e") + "f" * (type_ != DOUBLE)
 
 
-def _literal(literal: Literal, is_converted: bool) -> _Written:
+@lru_cache(maxsize=1024)
+def _literal(literal: Literal, is_hexadecimal: bool, is_converted: bool) -> _Written:
+    """`is_hexadecimal` is passed for the sake of the cache, since literals that differ only in that are equal."""
     type_, value = tensor(literal.type), literal.value
     if type_ == BOOL:
-        return str(bool(value)).lower(), Precedence.POSTFIX
+        return str(bool(value)).lower(), _POSTFIX
     if is_narrow_float(type_):
-        return f"{name_of_tensor(type_)}({_float(value, FLOAT)})", Precedence.POSTFIX
+        return f"{name_of_tensor(type_)}({_float(value, FLOAT)})", _POSTFIX
     if type_.is_float:
         text = _float(value, type_)
     else:
@@ -119,21 +112,30 @@ def _literal(literal: Literal, is_converted: bool) -> _Written:
         # As in Warp, a bare integer that is too large wraps around.
         value = (int(value) - limits.min) % 2**limits.bits + limits.min
         if value == limits.min < -(2**15):
-            return f"{value + 1}{suffix} - 1", Precedence.SUM
-        text = (f"0x{value:X}" if literal.is_hexadecimal and value >= 0 else str(value)) + suffix
+            return f"{value + 1}{suffix} - 1", _SUM
+        text = (f"0x{value:X}" if is_hexadecimal and value >= 0 else str(value)) + suffix
         text = f"({name_of_tensor(type_)}){text}" if is_narrow_integer(type_) and not is_converted else text
-    return text, Precedence.PREFIX if text[0] in "-(" else Precedence.POSTFIX
+    return text, _PREFIX if text[0] in "-(" else _POSTFIX
+
+
+def _is_widened(type_: Type, operator: str) -> bool:
+    """Tell whether C gives an `int` for an operation that has this narrower type in Warp."""
+    if not isinstance(type_, Tensor) or type_.dtype.itemsize >= 4:
+        return False
+    return is_integer(type_) or (type_ == BOOL and operator in _WRAPPING)
 
 
 class ExpressionWriter:
     def __init__(self, names: Names) -> None:
         self._names = names
 
-    def text(self, value: Expr, least: Precedence = Precedence.CHOICE, is_converted: bool = False) -> str:
+    def text(self, value: Expr, least: Precedence = _CHOICE, is_converted: bool = False) -> str:
         """Write a value where an operator that binds less than `least` needs parentheses.
 
         `is_converted` says that it may be left an `int`, since it will be cut to its own narrower type anyway.
         """
+        if isinstance(value, Variable):
+            return self._names.of_variable(value)
         text, precedence = self._written(value, is_converted)
         return f"({text})" if precedence < least else text
 
@@ -143,7 +145,7 @@ class ExpressionWriter:
             return self._braced(value)
         return self.text(value, is_converted=True)
 
-    def condition(self, value: Expr, least: Precedence = Precedence.CHOICE) -> str:
+    def condition(self, value: Expr, least: Precedence = _CHOICE) -> str:
         return self.text(value.args[0] if isinstance(value, Cast) and value.type == BOOL else value, least)
 
     def _braced(self, value: Construct) -> str:
@@ -154,38 +156,37 @@ class ExpressionWriter:
             and all(isinstance(row, Construct) and row.args for row in parts)
         ):
             parts = tuple(number for row in parts for number in row.args)
-        return "{" + ", ".join(self.text(part, is_converted=isinstance(part, Literal)) for part in parts) + "}"
+        return "{" + ", ".join([self.text(part, is_converted=isinstance(part, Literal)) for part in parts]) + "}"
 
     def _written(self, value: Expr, is_converted: bool) -> _Written:
-        names, postfix = self._names, Precedence.POSTFIX
+        names, args = self._names, value.args
         if operator := operator_of(value):
             text, precedence = self._operation(operator, value)
-            is_widened = is_narrow_integer(value.type) or (value.type == BOOL and operator in _WRAPPING)
-            if is_widened and operator != "?" and not is_converted:
-                inner = text if precedence >= Precedence.PREFIX else f"({text})"
-                return f"({names.of_type(value.type)}){inner}", Precedence.PREFIX
-            return text, precedence
+            if is_converted or operator == "?" or not _is_widened(value.type, operator):
+                return text, precedence
+            inner = text if precedence >= _PREFIX else f"({text})"
+            return f"({names.of_type(value.type)}){inner}", _PREFIX
         match value:
-            case Variable():
-                return names.of_variable(value), postfix
-            case Constant():
-                return names.of_constant(value), postfix
             case Literal():
-                return _literal(value, is_converted)
-            case Field(name=name, args=(owner,)):
-                return f"{self.text(owner, postfix)}.{member_name(name)}", postfix
-            case Item(args=(owner, Literal(value=index))) if is_named_component(value):
-                return f"{self.text(owner, postfix)}.{'xyzw'[int(index)]}", postfix
-            case Item(args=(owner, index)) | Cell(args=(owner, index)):
-                return f"{self.text(owner, postfix)}[{self.text(index)}]", postfix
-            case Construct(type=Pointer()):
-                return "nullptr", postfix
+                return _literal(value, value.is_hexadecimal, is_converted)
+            case Item() if isinstance(index := args[1], Literal) and is_named_component(value):
+                return f"{self.text(args[0], _POSTFIX)}.{'xyzw'[int(index.value)]}", _POSTFIX
+            case Cell() | Item():
+                return f"{self.text(args[0], _POSTFIX)}[{self.text(args[1])}]", _POSTFIX
+            case Call():
+                return f"{names.of_function(value.function)}({', '.join(map(self.text, args))})", _POSTFIX
+            case Field():
+                return f"{self.text(args[0], _POSTFIX)}.{member_name(value.name)}", _POSTFIX
+            case Variable():
+                return names.of_variable(value), _POSTFIX
+            case Constant():
+                return names.of_constant(value), _POSTFIX
+            case Construct() if isinstance(value.type, Pointer):
+                return "nullptr", _POSTFIX
             case Construct():
-                return names.of_type(value.type) + self._braced(value), postfix
+                return names.of_type(value.type) + self._braced(value), _POSTFIX
             case Cast():
                 return self._cast(value)
-            case Call(function=function, args=args):
-                return f"{names.of_function(function)}({', '.join(map(self.text, args))})", postfix
         raise TypeError(f"{type(value).__name__} cannot be written")
 
     def _cast(self, cast: Cast) -> _Written:
@@ -193,44 +194,37 @@ class ExpressionWriter:
         if inner.type == cast.type:
             return self._written(inner, False)
         if is_narrow_float(cast.type):
-            return f"{name}({self.text(inner)})", Precedence.POSTFIX
-        return f"({name}){self.text(inner, Precedence.PREFIX)}", Precedence.PREFIX
+            return f"{name}({self.text(inner)})", _POSTFIX
+        return f"({name}){self.text(inner, _PREFIX)}", _PREFIX
 
     def _operation(self, operator: str, value: Expr) -> _Written:
         args, wraps = value.args, isinstance(value, Operation) and operator in _WRAPPING
         if operator == "?":
-            test, chosen = self.condition(args[0], Precedence.OR), self.text(args[1], Precedence.OR)
-            return f"{test} ? {chosen} : {self.text(args[2])}", Precedence.CHOICE
+            test, chosen = self.condition(args[0], _OR), self.text(args[1], _OR)
+            return f"{test} ? {chosen} : {self.text(args[2])}", _CHOICE
         if operator == "!":
-            return f"!{self.condition(args[0], Precedence.PREFIX)}", Precedence.PREFIX
+            return f"!{self.condition(args[0], _PREFIX)}", _PREFIX
         if operator in _PREFIXES:
             # In floats, -(a * b) is (-a) * b to the last bit.
             is_product = operator == "neg" and operator_of(args[0]) in ("*", "/") and tensor(value.type).is_float
-            text = self.text(args[0], Precedence.PRODUCT if is_product else Precedence.PREFIX, wraps)
+            text = self.text(args[0], _PRODUCT if is_product else _PREFIX, wraps)
             if text.startswith("-"):
-                return f"{_PREFIXES[operator]}({text})", Precedence.PREFIX
-            return _PREFIXES[operator] + text, Precedence.PRODUCT if is_product else Precedence.PREFIX
+                return f"{_PREFIXES[operator]}({text})", _PREFIX
+            return _PREFIXES[operator] + text, _PRODUCT if is_product else _PREFIX
         if operator not in _BINARY:
-            return f"{self.text(args[0])} {operator} {self.text(args[1])}", Precedence.CHOICE
+            return f"{self.text(args[0])} {operator} {self.text(args[1])}", _CHOICE
         precedence = _BINARY[operator]
-        if precedence <= Precedence.AND:
+        if precedence <= _AND:
             left, right = (
-                self.condition(arg, precedence if operator_of(arg) == operator else Precedence.COMPARISON)
-                for arg in args
+                self.condition(arg, precedence if operator_of(arg) == operator else _COMPARISON) for arg in args
             )
             return f"{left} {operator} {right}", precedence
-        tighter = Precedence(precedence + 1)
-        if precedence in (Precedence.BITS, Precedence.SHIFT):
-            tighter = Precedence.PREFIX
-        first = (
-            precedence
-            if precedence >= Precedence.SUM or (operator_of(args[0]) == operator and operator in "&|^")
-            else tighter
-        )
-        if operator == "*" and operator_of(args[0]) in ("%", "/") and is_integer(value.type):
-            first = tighter
-        left, right = (
-            self.text(arg, least, wraps or (isinstance(arg, Literal) and isinstance(value, Operation)))
-            for arg, least in zip(args, (first, tighter), strict=True)
-        )
+        tighter = _PREFIX if precedence in (_BITS, _SHIFT) else precedence + 1
+        a, b = args
+        may_chain = precedence >= _SUM or (operator in "&|^" and operator_of(a) == operator)
+        if operator == "*" and operator_of(a) in ("%", "/") and is_integer(value.type):
+            may_chain = False
+        is_built_in = isinstance(value, Operation)
+        left = self.text(a, precedence if may_chain else tighter, wraps or (is_built_in and isinstance(a, Literal)))
+        right = self.text(b, tighter, wraps or (is_built_in and isinstance(b, Literal)))
         return f"{left} {operator} {right}", precedence

@@ -7,7 +7,7 @@ from warpmill.standalone.passes.control import without_idle_exits
 from warpmill.standalone.tree.building import binary, call, counting, integer, product_of
 from warpmill.standalone.tree.nodes import Block, Constant, Function, Variable, variables_of, walk, writes_of
 from warpmill.standalone.tree.rewriting import map_exits
-from warpmill.standalone.tree.statements import Assign, Comment, Continue, Evaluate, If, Loop, Return, exits_of
+from warpmill.standalone.tree.statements import Assign, Comment, Continue, Evaluate, If, Loop, Return
 from warpmill.standalone.tree.types import INT
 
 BLOCK, BLOCK_SIZE, THREAD = (Constant(INT, name=name) for name in ("blockIdx.x", "blockDim.x", "threadIdx.x"))
@@ -36,7 +36,7 @@ def _on_a_grid(kernel: Function, thread: tuple[Variable, ...], dims: tuple[Varia
 
 
 def _in_loops(kernel: Function, thread: tuple[Variable, ...], dims: tuple[Variable, ...]) -> Block:
-    returns_from_a_loop = any(isinstance(each, Loop) and exits_of(each) for each in walk(kernel.body))
+    returns_from_a_loop = any(isinstance(each, Loop) and each.exits for each in walk(kernel.body))
     if returns_from_a_loop or not writes_of(kernel.body).isdisjoint(kernel.params):
         # `continue` would not leave the inner loop, and one index would see what another did to a parameter.
         params = tuple(each for each in (*kernel.params, *thread) if each in variables_of(kernel.body))

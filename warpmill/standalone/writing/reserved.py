@@ -1,6 +1,7 @@
 """The names that standalone code cannot give to what the author named. Each word below is a regular expression."""
 
 import re
+from functools import lru_cache
 
 _KEYWORDS = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
@@ -63,6 +64,7 @@ _EVERYWHERE = re.compile(_any_of(_KEYWORDS + _MACROS + _MACRO_FAMILIES))
 _GLOBALS = re.compile(rf"{_any_of(_MATH)}(l|f\d*x?)?|{_any_of(_OTHER_GLOBALS)}")
 
 
+@lru_cache(maxsize=4096)
 def is_reserved(name: str) -> bool:
     """Tell whether not even a local variable or a member may have this name. An underscore at its end frees it."""
     return not name.endswith("_") and _EVERYWHERE.fullmatch(name) is not None

@@ -48,18 +48,20 @@ class StatementWriter:
         return self._visible[variable]
 
     def _name(self, variable: Variable, is_parameter: bool, is_counter: bool) -> str:
-        name, taken = variable.name, set(self._visible.values())
-        taken |= self._authors if variable.is_temporary else set()
+        def is_taken(name: str) -> bool:
+            return name in self._visible.values() or (variable.is_temporary and name in self._authors)
+
+        name = variable.name
         if name == "_" and not is_parameter:
             name = "iteration" if is_counter else "unused"
-        while is_reserved(name) or name in self._used_globals or (is_parameter and name in taken):
+        while is_reserved(name) or name in self._used_globals or (is_parameter and is_taken(name)):
             name += "_"
+        if not is_taken(name):
+            return name
         stem = name + "_" * name[-1].isdigit()
         numbered = (f"{stem}{number}" for number in count(2))
-        return (
-            name
-            if name not in taken
-            else next(each for each in numbered if each not in taken | self._authors | set(self._used_globals))
+        return next(
+            each for each in numbered if not (is_taken(each) or each in self._authors or each in self._used_globals)
         )
 
     def introduce(self, variable: Variable, is_parameter: bool = False, is_counter: bool = False) -> str:
@@ -114,24 +116,26 @@ class StatementWriter:
                         body,
                         indent,
                     )
-            case Declare(Variable(type=Buffer()) as buffer, Variable() as value):
-                return [*self._statement(Declare(buffer), indent), *self._statement(Assign(buffer, value), indent)]
-            case Assign(Variable(type=Buffer(size=size)) as buffer, value):
+            case Declare() if isinstance(statement.value, Variable) and isinstance(statement.variable.type, Buffer):
+                copy = Assign(statement.variable, statement.value)
+                return [*self._statement(Declare(statement.variable), indent), *self._statement(copy, indent)]
+            case Assign() if isinstance(type_ := statement.target.type, Buffer):
+                buffer, value = statement.expressions
                 source = "{}" if isinstance(value, Construct) else f"{write.text(value)}[n_]"
-                return [f"{indent}for (int n_ = 0; n_ < {size}; ++n_) {write.text(buffer)}[n_] = {source};"]
+                return [f"{indent}for (int n_ = 0; n_ < {type_.size}; ++n_) {write.text(buffer)}[n_] = {source};"]
         return wrapped(f"{indent}{self._simple(statement)};")
 
     def _simple(self, statement: Statement) -> str:
         write = self._expressions
         match statement:
-            case Declare(variable, value):
-                initializer = "" if value is None else f" = {write.initializer(value)}"
-                self.introduce(variable)
-                return self.declarator(variable) + initializer
-            case Assign(target, value, ""):
-                return f"{write.text(target)} = {write.initializer(value)}"
-            case Assign(target, value, operator):
-                return self._update(target, value, operator)
+            case Declare():
+                initializer = "" if statement.value is None else f" = {write.initializer(statement.value)}"
+                self.introduce(statement.variable)
+                return self.declarator(statement.variable) + initializer
+            case Assign() if statement.operator:
+                return self._update(statement.target, statement.value, statement.operator)
+            case Assign():
+                return f"{write.text(statement.target)} = {write.initializer(statement.value)}"
             case Evaluate(value):
                 return write.text(value)
             case Return(value):

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.targets import Target
-from warpmill.standalone.passes.control import without_idle_exits
-from warpmill.standalone.passes.inlining import inline_temporaries
 from warpmill.standalone.tree.nodes import (
     Call,
     Cast,
@@ -18,19 +16,13 @@ from warpmill.standalone.tree.nodes import (
     Item,
     Literal,
     Origin,
-    Passing,
     Variable,
-    nodes_of,
-    variables_of,
-    writes_of,
 )
-from warpmill.standalone.tree.statements import Return
-from warpmill.standalone.tree.storage import accesses_of
-from warpmill.standalone.tree.types import Buffer, Pointer, Struct, Tensor, Type, has_pointers, is_scalar, members
-from warpmill.standalone.writing.declarations import with_declarations
+from warpmill.standalone.tree.types import Buffer, Pointer, Struct, Tensor, Type, is_scalar, members
+from warpmill.standalone.writing.bodies import ReadyBody, ready_helper
 from warpmill.standalone.writing.expressions import ExpressionWriter, is_named_component
 from warpmill.standalone.writing.lines import INDENT, WIDTH, wrapped
-from warpmill.standalone.writing.lowering import UPDATE_OPERATORS, is_update, lowered, shortest_body
+from warpmill.standalone.writing.lowering import UPDATE_OPERATORS, shortest_body
 from warpmill.standalone.writing.names import GlobalNames
 from warpmill.standalone.writing.reserved import member_name
 from warpmill.standalone.writing.statements import StatementWriter
@@ -84,6 +76,7 @@ class _Writer:
         self._names, self._device = names, "__device__ " * target.for_gpu
         self._library = self._authors = _Section()
         self._defined: set[Hashable] = set()
+        self._type_names: dict[Type, str] = {}
         self._indexed: set[Type] = set()
         self._kernel_params: tuple[Variable, ...] = ()
 
@@ -109,7 +102,8 @@ class _Writer:
         )
 
     def _macros(self, text: str, defined: str = "") -> str:
-        used = (name for name in _CUDA_MACROS if re.search(rf"\b{name}\b", text) and f"#define {name} " not in defined)
+        missing = (name for name in _CUDA_MACROS if name in text and f"#define {name} " not in defined)
+        used = (name for name in missing if re.search(rf"\b{name}\b", text))
         return "\n".join(f"#ifndef {name}\n#define {name} {_CUDA_MACROS[name]}\n#endif" for name in used)
 
     def _text(self, section: _Section) -> str:
@@ -162,7 +156,7 @@ class _Writer:
         """Define a type unless it is defined. Return the name that its use takes from a function's variables."""
         if isinstance(type_, Pointer | Buffer):
             return self._type(type_.cell)
-        if self._is_new(type_):
+        if type_ not in self._type_names:
             if isinstance(type_, Tensor):
                 for part in parts_of_tensor(type_):
                     self._type(part)
@@ -170,7 +164,8 @@ class _Writer:
             elif isinstance(type_, Struct):
                 text = self._struct(type_)
                 self._authors.structs.append(text)
-        return self._names.of_type(type_)
+            self._type_names[type_] = self._names.of_type(type_)
+        return self._type_names[type_]
 
     def _struct(self, struct: Struct) -> str:
         comments = self._struct_comments(struct)
@@ -212,40 +207,21 @@ class _Writer:
         if function.text:
             self._library.functions.append(function.text.replace("@", self._qualifier(function, is_kernel)))
             return
-        params = function.params
-        body = lowered(
-            without_idle_exits(
-                inline_temporaries(shortest_body(function, self._defined), params, with_effects=True), Return
-            ),
-            self._target,
-        )
-        # A `+=` comes last, since it is shorter if there is a `+` to write it with.
-        nodes = sorted(dict.fromkeys((*params, *nodes_of(body))), key=is_update)
-        used = {name for node in nodes for name in self._needs(node)}
+        if is_kernel:
+            body = ReadyBody(function, function.body, self._target.for_gpu)
+        else:
+            body = ready_helper(function, shortest_body(function, self._defined), self._target.for_gpu)
+        used = tuple(name for node in body.needs for name in self._needs(node))
         self._type(function.result)
         for callee in function.native_calls:
             self._function(callee)
-        touched = accesses_of(function)
-        writable = (
-            {each.variable for each in touched.written | touched.kept} if function.native is None else set(params)
-        )
-        # A launcher binds by name, so a backward kernel cannot reuse the name of a parameter that it does not take.
-        variables = {*params, *variables_of(body), *(self._kernel_params if is_kernel else ())}
-        writer = StatementWriter(self._names, used, variables, writable)
-        # The author's parameters choose their names before those that were made up.
-        for param in sorted(params, key=lambda param: param.is_temporary):
-            writer.introduce(param, is_parameter=True)
-        declared = [self._parameter(function, param, writer.declarator(param), is_kernel) for param in params]
+        declared, lines = body.written(self._names, used, self._kernel_params if is_kernel else None)
         bounds = f" __launch_bounds__({function.block_size})" if function.block_size else ""
         result = self._names.of_type(function.result) + bounds
         opening = f"{self._qualifier(function, is_kernel)}{result} {self._names.of_function(function)}("
         head = wrapped(
             f"{opening}{', '.join(declared)}) {{", " " * len(opening) if len(opening) <= WIDTH // 3 else 2 * INDENT
         )
-        if function.native is None:
-            lines = writer.block(with_declarations(body, params), INDENT)
-        else:
-            lines = [part for line in function.native.splitlines() for part in wrapped(INDENT + line)]
         is_simple = function.origin is Origin.LIBRARY and (len(lines) == 1 or function.name in UPDATE_OPERATORS)
         one_line = " ".join((*head, *map(str.strip, lines), "}"))
         is_short = is_simple and len(one_line) <= WIDTH and "//" not in one_line
@@ -258,16 +234,3 @@ class _Writer:
         if is_kernel:
             return 'extern "C" ' + "__global__ " * self._target.for_gpu
         return f"{self._device}inline " if function.origin is Origin.LIBRARY else self._device or "static "
-
-    def _parameter(self, function: Function, param: Variable, declarator: str, is_kernel: bool) -> str:
-        type_name, _, name = declarator.rpartition(" ")
-        if param.passing is not Passing.VALUE:
-            return f"{type_name}& {name}"
-        if isinstance(param.type, Struct) and not is_kernel and param not in writes_of(function.body):
-            # A reference would see the changes that the function makes to the original.
-            may_change = function.writes_memory and not has_pointers(param.type)
-            if not may_change and not any(
-                each.type == param.type and each.passing is not Passing.VALUE for each in function.params
-            ):
-                return f"const {type_name}& {name}"
-        return declarator

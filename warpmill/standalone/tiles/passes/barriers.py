@@ -13,7 +13,7 @@ from warpmill.standalone.tiles.passes.accesses import Accesses, accesses, clashe
 from warpmill.standalone.tree.building import call, constant_value
 from warpmill.standalone.tree.nodes import Atomic, Block, Call, Expr, Function, Origin, Statement, nodes_of
 from warpmill.standalone.tree.rewriting import map_blocks, substituted
-from warpmill.standalone.tree.statements import Comment, Evaluate, For, If, Loop, exits_of
+from warpmill.standalone.tree.statements import Comment, Evaluate, For, If, Loop
 from warpmill.standalone.tree.storage import accesses_in
 from warpmill.standalone.tree.types import Buffer
 
@@ -112,7 +112,7 @@ class _Placer:
 
     def _loop(self, loop: Loop, tested: Accesses) -> _Placed:
         body = self._after(tested, self.block(loop.body))
-        if any(exits_of(each) for each in loop.body):
+        if any(each.exits for each in loop.body):
             # An iteration may end anywhere, so the next one waits at its start.
             touched = tested.union(*(accesses(each, self._function) for each in loop.body))
             if clashes(touched, tested):

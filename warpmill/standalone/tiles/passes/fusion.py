@@ -18,7 +18,7 @@ from warpmill.standalone.tree.nodes import (
     writes_of,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, renamed
-from warpmill.standalone.tree.statements import Comment, Evaluate, For, Loop, exits_of
+from warpmill.standalone.tree.statements import Comment, Evaluate, For, Loop
 from warpmill.standalone.tree.storage import Storage, accesses_in
 from warpmill.standalone.tree.types import has_pointers
 from warpmill.standalone.writing.launch import THREAD
@@ -68,7 +68,7 @@ def _shared_variables(a: Statement, b: Statement) -> set[Variable]:
 
 def _are_independent(a: Statement, b: Statement, function: Block) -> bool:
     in_any_order = [frozenset(each._replace(by=None) for each in accesses(own, function)) for own in (a, b)]
-    return not (exits_of(b) or _shared_variables(a, b) or clashes(*in_any_order))
+    return not (b.exits or _shared_variables(a, b) or clashes(*in_any_order))
 
 
 def _can_fuse(first: For, second: For, function: Block) -> bool:

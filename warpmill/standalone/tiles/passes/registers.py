@@ -17,7 +17,7 @@ from warpmill.standalone.tree.nodes import (
     variables_of,
     walk,
 )
-from warpmill.standalone.tree.rewriting import map_expressions, map_statements, renamed, rewritten
+from warpmill.standalone.tree.rewriting import map_nodes, map_statements, renamed
 from warpmill.standalone.tree.statements import Assign, Evaluate, For, If, code_of
 from warpmill.standalone.tree.types import Buffer
 
@@ -59,7 +59,7 @@ def without_constant_tiles(body: Block) -> Block:
 
     fills = {stored[tile][0] for tile in constants}
     body = map_statements(body, lambda each: [] if each in fills else [each])
-    return map_expressions(body, lambda value: rewritten(value, changed))
+    return map_nodes(body, changed)
 
 
 def _tiles_of(body: Block) -> list[Variable]:
@@ -78,7 +78,7 @@ def in_registers(body: Block) -> Block:
     def changed(node: Expr) -> Expr:
         return variables.get(node.args[0], node) if isinstance(node, Cell) else node
 
-    return map_statements(map_expressions(body, lambda value: rewritten(value, changed)), _without_last_copies)
+    return map_statements(map_nodes(body, changed), _without_last_copies)
 
 
 def _without_last_copies(statement: Statement) -> list[Statement]:
