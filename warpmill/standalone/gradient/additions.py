@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from warpmill.standalone.gradient.algebra import minus, sum_of
+from warpmill.standalone.gradient.algebra import is_signed_variable, minus, sum_of
 from warpmill.standalone.gradient.kinds import Kinds
 from warpmill.standalone.tree.building import is_zero, logical_not, parts_of
 from warpmill.standalone.tree.nodes import (
@@ -22,6 +22,7 @@ from warpmill.standalone.tree.nodes import (
     Variable,
     mentions_of,
     root_variable,
+    uses_of,
     walk,
     writes_of,
 )
@@ -50,13 +51,14 @@ class Addition(NamedTuple):
 
 def addition(statement: Statement) -> Addition | None:
     """Read a statement that does nothing but add to some floats."""
-    match statement:
-        case Assign(place, amount, "+" | "-" as sign):
-            found = Addition(place, amount if sign == "+" else minus(amount))
-        case Evaluate(Atomic(kind="add", args=(place, amount))):
-            found = Addition(place, amount, is_atomic=True)
-        case _:
-            return None
+    if isinstance(statement, Assign) and statement.operator in ("+", "-"):
+        place, amount = statement.expressions
+        found = Addition(place, amount if statement.operator == "+" else minus(amount))
+    elif isinstance(statement, Evaluate) and isinstance(statement.value, Atomic) and statement.value.kind == "add":
+        place, amount = statement.value.args
+        found = Addition(place, amount, is_atomic=True)
+    else:
+        return None
     is_plain = has_floats(place.type) and place.type == amount.type and not (place.has_effects or amount.has_effects)
     return found if is_plain else None
 
@@ -129,7 +131,7 @@ def _only_adds_to(function: Function, param: Variable) -> bool:
 def _adds_to(statement: Statement, total: Variable) -> bool:
     """Tell whether a simple statement mentions a variable only to add to it, itself or in a call."""
     if found := addition(statement):
-        return root_variable(found.place) is total and mentions_of([statement])[total] == 1
+        return root_variable(found.place) is total and uses_of(total, [statement]) == 1
     if not (isinstance(statement, Evaluate) and isinstance(call := statement.value, Call)):
         return False
     given = [(param, arg) for param, arg in zip(call.function.params, call.args, strict=True) if total in arg.variables]
@@ -184,10 +186,8 @@ def _redirected(
     before: list[Statement], final: Addition, mentions: Counter[Variable], kinds: Kinds
 ) -> list[Statement] | None:
     """Return the statements before an addition, changed so that they make it needless."""
-    total = final.amount if isinstance(final.amount, Variable) else minus(final.amount)
-    if not (isinstance(total, Variable) and kinds.is_gradient(total)):
-        return None
-    if mentions_of(before)[total] + 1 != mentions[total]:
+    (total,) = final.amount.variables
+    if not kinds.is_gradient(total) or uses_of(total, before) + 1 != mentions[total]:
         return None
     users = [(position, each) for position, each in enumerate(before) if total in each.variables]
     first_term = next((n for n, each in users if not (isinstance(each, Assign) and is_zero(each.value))), len(before))
@@ -209,7 +209,7 @@ def add_directly(body: Block, params: tuple[Variable, ...], kinds: Kinds) -> Blo
         done: list[Statement] = []
         for statement in block:
             final = addition(statement)
-            is_local = final and final.amount.variables.isdisjoint(params)
+            is_local = final and is_signed_variable(final.amount) and final.amount.variables.isdisjoint(params)
             changed = _redirected(done, final, mentions, kinds) if final and is_local else None
             if changed is None:
                 done.append(map_blocks(statement, direct))

@@ -24,17 +24,21 @@ from warpmill.standalone.tree.types import Struct, Tensor, Type, has_floats, is_
 
 def _unsigned(value: Expr) -> tuple[bool, Expr]:
     """Split a value into whether it is negated, and the rest."""
-    match value:
-        case Operation(operator="neg", args=(inner,)):
-            return True, inner
-        case Literal(value=number) if number < 0:
-            return True, negative(value)
+    if isinstance(value, Operation) and value.operator == "neg":
+        return True, value.args[0]
+    if isinstance(value, Literal) and value.value < 0:
+        return True, negative(value)
     return False, value
 
 
 def minus(value: Expr) -> Expr:
     is_negated, rest = _unsigned(value)
     return rest if is_negated or is_zero(value) else negative(value)
+
+
+def is_signed_variable(value: Expr) -> bool:
+    """Tell whether a value is a variable, or the negation of one."""
+    return isinstance(_unsigned(value)[1], Variable)
 
 
 def plus(a: Expr, b: Expr) -> Expr:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from warpmill.standalone.gradient.additions import Addition, addition
-from warpmill.standalone.gradient.algebra import minus, sum_of, with_value
+from warpmill.standalone.gradient.algebra import is_signed_variable, minus, sum_of, with_value
 from warpmill.standalone.gradient.kinds import Kinds
-from warpmill.standalone.passes.inlining import is_trivial
+from warpmill.standalone.passes.inlining import end_of_uses, is_trivial
 from warpmill.standalone.passes.liveness import liveness_of
 from warpmill.standalone.tree.building import choice, is_zero
 from warpmill.standalone.tree.nodes import (
@@ -17,9 +17,8 @@ from warpmill.standalone.tree.nodes import (
     Statement,
     Variable,
     Variables,
-    mentions_of,
-    nodes_of,
     root_variable,
+    uses_of,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, map_expressions, map_statements, renamed
 from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop, Return
@@ -69,10 +68,10 @@ class _Joiner:
         if not (isinstance(first, Assign) and (variable := first.defined) and self._kinds.is_gradient(variable)):
             return False
         value = first.value
-        end = max((n + 1 for n, (each, _) in enumerate(rest) if variable in each.variables), default=0)
-        if not end or not any(isinstance(each, Variable) for each in (value, minus(value))):
+        if not is_signed_variable(value):
             return False
-        if variable in rest[end - 1][1] | self._liveness.at_exits | value.reads:
+        end = end_of_uses(variable, [each for each, _ in rest])
+        if not end or variable in rest[end - 1][1] | self._liveness.at_exits | value.reads:
             return False
         if any(variable in each.writes or self._kinds.spoils(each, value) for each, _ in rest[:end]):
             return False
@@ -111,9 +110,11 @@ class _Joiner:
 
     def _move_past_clearing(self, first: Statement, rest: list[tuple[Statement, Variables]]) -> bool:
         """Use a gradient where it lies and clear it afterwards, if only the next statement needs it."""
+        if not (rest and isinstance(rest[0][0], Assign) and is_zero(rest[0][0].value)):
+            return False
         match first, rest[:2]:
             case Assign(Variable() as taken, place, ""), [(Assign() as clearing, _), (second, live)]:
-                if clearing.target != place or clearing.operator or not is_zero(clearing.value) or second.blocks:
+                if clearing.target != place or clearing.operator or second.blocks:
                     return False
                 in_memory = root_variable(place) is None
                 is_apart = place.reads.isdisjoint(second.writes) and root_variable(place) not in second.variables
@@ -129,7 +130,7 @@ class _Joiner:
         self, variable: Variable, value: Expr, is_added: bool, second: Statement, live: Variables
     ) -> Statement | None:
         """Return one statement that first gives a variable a value, or adds that to it, and then does `second`."""
-        uses, later = mentions_of([second])[variable], addition(second)
+        uses, later = uses_of(variable, [second]), addition(second)
         if later and later.place is variable and uses == 1 and self._kinds.is_gradient(variable):
             total = sum_of(value, later.amount)
             joined = Addition(variable, total).written() if is_added else Assign(variable, total)
@@ -156,7 +157,7 @@ class _Joiner:
             is_tested = variable in statement.test.variables and not statement.test.has_effects
             return is_tested or not self._kinds.spoils(statement, value)
         operands = (arg for part in statement.expressions for arg in part.args)
-        return isinstance(statement, Assign | Evaluate | Return) and not any(arg.has_effects for arg in operands)
+        return isinstance(statement, (Assign, Evaluate, Return)) and not any(arg.has_effects for arg in operands)
 
 
 def _with_returns_in_branches(block: Sequence[Statement]) -> Block:
@@ -173,7 +174,7 @@ def _with_returns_in_branches(block: Sequence[Statement]) -> Block:
     match block:
         case (*before, Assign(result, nothing, ""), If(test, (*steps, Assign(same, value, "")), ()), Return(last)):
             is_result = isinstance(result, Variable) and result is same is last
-            if is_result and is_zero(nothing) and sum(node is result for node in nodes_of(block[-2:])) == 2:
+            if is_result and is_zero(nothing) and uses_of(result, block[-2:]) == 2:
                 return (*before, If(test, (*steps, Return(value))), Return(nothing))
         case (*before, If() as branch, Return(Variable() as result)) if ends_by_setting((branch,), result):
             return (*before, map_blocks(branch, lambda side: _with_returns_in_branches((*side, Return(result)))))

@@ -37,6 +37,8 @@ def new_version(variable: Variable) -> Variable:
 
 def written_in_order(statement: Statement) -> list[Variable]:
     """List the variables that a statement changes, in an order that is the same in every run."""
+    if len(statement.writes) <= 1:
+        return list(statement.writes)
     return [variable for variable in mentions_of([statement]) if variable in statement.writes]
 
 
@@ -48,7 +50,7 @@ class Replayer:
         return map_statements(block, self._without_store)
 
     def _without_store(self, statement: Statement) -> list[Statement]:
-        if not isinstance(statement, Assign | Evaluate):
+        if not isinstance(statement, (Assign, Evaluate)):
             return [statement]
         if not statement.writes:
             return []
@@ -61,7 +63,7 @@ class Replayer:
                 for param, arg in zip(value.function.params, value.args, strict=True)
             ]
             value = self._call(value.function, args)
-        return [*copies, replace(statement, value=value)]
+        return [*copies, statement if value is statement.value else replace(statement, value=value)]
 
     def _private(self, place: Expr, copies: list[Statement]) -> Expr:
         """Return a place that a call may change in place of an array's cell."""
@@ -101,8 +103,10 @@ class Replayer:
                 old if param.passing is Passing.VALUE else _moved(own, old, after) for param, own, old in given
             )
         if isinstance(last, Assign):
-            last = replace(last, target=_moved(last.target, substituted(last.target, versions), after))
-        return (*copies, *renamed(before, versions), replace(last, value=value)), after
+            last = Assign(_moved(last.target, substituted(last.target, versions), after), value, last.operator)
+        else:
+            last = Evaluate(value)
+        return (*copies, *renamed(before, versions), last), after
 
 
 def _moved(place: Expr, with_old_versions: Expr, after: Versions) -> Expr:

@@ -45,8 +45,9 @@ class ArrayGradients:
     def of(self, value: Expr) -> Expr:
         match value:
             case Variable(name=name):
-                twin = Variable(value.type, name=f"{name}_grad", is_temporary=True)
-                return self.variables.setdefault(value, twin)
+                if value not in self.variables:
+                    self.variables[value] = Variable(value.type, name=f"{name}_grad", is_temporary=True)
+                return self.variables[value]
             case Field(args=(owner,)):
                 return value.with_args([self.of(owner)])
             case Operation() | Construct():
@@ -74,8 +75,9 @@ class Sweep:
     def adjoint(self, place: Expr) -> Expr:
         """Return the place that holds the gradient of a variable, a cell or a part of one."""
         if isinstance(place, Variable):
-            made = Variable(place.type, name=f"d_{place.name}", is_temporary=place.is_temporary)
-            return self.adjoints.setdefault(place, made)
+            if place not in self.adjoints:
+                self.adjoints[place] = Variable(place.type, name=f"d_{place.name}", is_temporary=place.is_temporary)
+            return self.adjoints[place]
         owner, *indices = place.args
         is_in_memory = isinstance(place, Cell) and isinstance(owner.type, Pointer)
         return place.with_args((self.arrays.of(owner) if is_in_memory else self.adjoint(owner), *indices))

@@ -14,7 +14,7 @@ from warpmill.standalone.tree.nodes import (
     Statement,
     Variable,
     mentions_of,
-    nodes_of,
+    uses_of,
     variables_of,
     walk,
     writes_of,
@@ -26,17 +26,19 @@ from warpmill.standalone.tree.types import Buffer
 
 def is_trivial(value: Expr) -> bool:
     """Tell whether a value is no more work to repeat than to name."""
-    if isinstance(value, Field | Item) or (isinstance(value, Operation) and value.operator == "neg"):
-        return all(map(is_trivial, value.args))
-    return isinstance(value, Variable | Literal | Constant)
+    if isinstance(value, (Variable, Literal, Constant)):
+        return True
+    is_light = isinstance(value, (Field, Item)) or (isinstance(value, Operation) and value.operator == "neg")
+    return is_light and all(map(is_trivial, value.args))
 
 
-def always_evaluated(value: Expr) -> Iterator[Expr]:
-    """Yield the parts of an expression that no `?`, `&&` or `||` can skip, outermost first."""
-    yield value
+def always_evaluated(value: Expr) -> Sequence[Expr]:
+    """List the parts of an expression that no `?`, `&&` or `||` can skip, outermost first."""
+    parts = [value]
     is_lazy = isinstance(value, Operation) and value.operator in ("?", "&&", "||")
     for arg in value.args[:1] if is_lazy else value.args:
-        yield from always_evaluated(arg)
+        parts += always_evaluated(arg) if arg.args else (arg,)
+    return parts
 
 
 def spoils(statement: Statement, value: Expr) -> bool:
@@ -46,7 +48,7 @@ def spoils(statement: Statement, value: Expr) -> bool:
 
 def _acts_only_at_its_end(statement: Statement) -> bool:
     """Tell whether a statement evaluates all its operands before it changes anything."""
-    if not isinstance(statement, Assign | Evaluate | Return):
+    if not isinstance(statement, (Assign, Evaluate, Return)):
         return False
     return not any(arg.has_effects for expression in statement.expressions for arg in expression.args)
 
@@ -84,13 +86,21 @@ def _can_move_effect(variable: Variable, value: Expr, following: Sequence[Statem
     )
 
 
+def end_of_uses(variable: Variable, block: Sequence[Statement]) -> int:
+    """Return the position after the last statement that mentions a variable, or zero if none does."""
+    end = len(block)
+    while end and variable not in block[end - 1].variables:
+        end -= 1
+    return end
+
+
 def _inline(statement: Assign, rest: list[Statement], mentions: Counter[Variable]) -> bool:
     """Replace a temporary by its value in the rest of its block, if that has all its uses. Return whether it did."""
     variable, value = statement.defined, statement.value
     assert variable is not None
-    end = max((n + 1 for n, later in enumerate(rest) if variable in later.variables), default=0)
+    end = end_of_uses(variable, rest)
     following = rest[:end]
-    uses = sum(node is variable for node in nodes_of(following))
+    uses = uses_of(variable, following)
     if not uses or uses + 1 != mentions[variable] or isinstance(variable.type, Buffer):
         return False
     if value.has_effects:
@@ -106,12 +116,12 @@ def _inline(statement: Assign, rest: list[Statement], mentions: Counter[Variable
 def _needless_copies(simple: list[Statement], mentions: Counter[Variable]) -> Iterator[Variable]:
     """Yield the variables that copy another, and those that hold a literal only for others to start from."""
     definitions = [(each.defined, each.value) for each in simple if isinstance(each, Assign) and each.defined]
-    copied = Counter(value for _, value in definitions if isinstance(value, Variable))
+    copied = [value for _, value in definitions if isinstance(value, Variable)]
     for variable, value in definitions:
         # Of a temporary and its one copy, it is the temporary that should go.
         if isinstance(value, Variable) and not (value.is_temporary and mentions[value] == 2):
             yield variable
-        if isinstance(value, Literal) and mentions[variable] == copied[variable] + 1:
+        if isinstance(value, Literal) and mentions[variable] == copied.count(variable) + 1:
             yield variable
 
 
@@ -124,17 +134,21 @@ def inline_temporaries(
     `with_copies`, a variable that only ever copies another goes too, even if the author named it.
     """
     simple = [statement for statement in walk(body) if not statement.blocks]
-    assignments = Counter(variable for statement in simple for variable in statement.writes)
+    assignments = Counter([variable for statement in simple for variable in statement.writes])
+    set_once = {variable for variable, count in assignments.items() if count == 1}.difference(params)
+    candidates = {variable for variable in set_once if variable.is_temporary}
+    if not (candidates or with_copies):
+        return body
     mentions = mentions_of(body)
-    copies = set(_needless_copies(simple, mentions) if with_copies else ())
-    candidates = {each for each, count in assignments.items() if count == 1 and (each.is_temporary or each in copies)}
-    candidates -= set(params)
+    candidates |= set_once.intersection(_needless_copies(simple, mentions) if with_copies else ())
     if not with_effects:
         candidates -= writes_of(each for each in simple if any(part.has_effects for part in each.expressions))
     if not candidates:
         return body
 
     def inlined(block: Block) -> Block:
+        if candidates.isdisjoint(writes_of(block)):
+            return block
         rest: list[Statement] = []
         # Last first, so that each is judged against the statements as they will finally be.
         for statement in reversed(block):

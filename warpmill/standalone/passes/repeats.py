@@ -26,7 +26,7 @@ def _cost(value: Expr) -> int:
 def _may_be_named(value: Expr) -> bool:
     if isinstance(value, Cell):
         return isinstance(value.args[0].type, Pointer) and not value.has_effects
-    is_computed = isinstance(value, Call | Operation | Construct) and not (is_trivial(value) or value.has_effects)
+    is_computed = isinstance(value, (Call, Operation, Construct)) and not (is_trivial(value) or value.has_effects)
     return is_computed and bool(value.variables) and (has_floats(value.type) or value.type == BOOL)
 
 
@@ -42,6 +42,11 @@ def _extent(statements: Sequence[Statement], needs: frozenset[Variable]) -> int:
     return len(statements)
 
 
+def _count(value: Expr, block: Sequence[Statement]) -> int:
+    nodes = nodes_of([statement for statement in block if value.variables <= statement.variables])
+    return [node for node in nodes if node.variables == value.variables].count(value)
+
+
 def _with(block: Sequence[Statement], old: Expr, new: Expr) -> list[Statement]:
     def changed(statement: Statement) -> Statement:
         if not old.variables <= statement.variables:
@@ -53,15 +58,15 @@ def _with(block: Sequence[Statement], old: Expr, new: Expr) -> list[Statement]:
 
 def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
     """`is_stable` tells whether the memory that a value reads stays the same."""
-    counts = Counter(filter(_may_be_named, nodes_of(body)))
-    repeated = {value for value, count in counts.items() if count > 1 and is_stable(value)}
+    counts = Counter([node for node in nodes_of(body) if node.args])
+    repeated = {value for value, count in counts.items() if count > 1 and _may_be_named(value) and is_stable(value)}
 
     def first_worth_naming(rest: list[Statement]) -> tuple[Expr, int] | None:
         first = rest[0]
         operands = [first.value] if isinstance(first, Assign) else () if isinstance(first, Loop) else first.expressions
         for value in (part for operand in operands for part in always_evaluated(operand) if part in repeated):
             extent = _extent(rest, value.reads)
-            uses = sum(node == value for node in nodes_of(rest[:extent]))
+            uses = _count(value, rest[:extent])
             is_costly = not isinstance(value, Cell) and (uses - 1) * _cost(value) >= _WORTH_A_NAME
             if is_costly or _is_shorter_with_a_name(value, uses):
                 return value, extent
@@ -82,7 +87,7 @@ def name_repeats(body: Block, is_stable: Callable[[Expr], bool]) -> Block:
                 continue
             value, extent = found
             variable = Variable(value.type, name=name_for(value))
-            repeated.update([replaced(each, value, variable) for each in repeated if value in each.nodes[1:]])
+            repeated.update([replaced(each, value, variable) for each in repeated if value in each.inner_nodes])
             rest[:extent] = [Assign(variable, value), *_with(rest[:extent], value, variable)]
         return tuple(done)
 

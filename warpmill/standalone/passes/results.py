@@ -12,6 +12,8 @@ def return_in_place(
     body: Block, params: tuple[Variable, ...], results: tuple[Variable, ...]
 ) -> tuple[Block, tuple[Variable, ...]]:
     """Make a local variable the result's parameter, if every `return` gives that same variable for it."""
+    if not results:
+        return without_idle_copies(body), ()
     returned: dict[Expr, dict[Expr, None]] = defaultdict(dict)
     for statement in walk(body):
         if isinstance(statement, Assign) and statement.target in results:

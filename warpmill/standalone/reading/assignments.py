@@ -1,6 +1,7 @@
 """Read assignments, with Python's order of evaluation."""
 
 import ast
+from collections.abc import Iterator
 
 from warpmill.reference.language.calls import OPERATORS
 from warpmill.reference.language.meanings import Builtin
@@ -38,6 +39,17 @@ from warpmill.standalone.tree.types import INT, Buffer, Tensor, is_scalar, lengt
 
 # On an array's cell, Warp makes these updates atomic.
 _ATOMIC_UPDATES = {"+": "add", "-": "sub", "&": "and", "|": "or", "^": "xor"}
+
+
+def assigned_names(node: ast.AST) -> Iterator[str]:
+    """Yield a variable's name each time that a statement, or one inside it, assigns to the variable."""
+    if isinstance(node, ast.Name):
+        yield node.id
+    elif isinstance(node, (ast.stmt, ast.Tuple)):
+        targets = [node.target] if hasattr(node, "target") else []
+        for parts in (targets, *(getattr(node, name, ()) for name in ("targets", "elts", "body", "orelse"))):
+            for part in parts:
+                yield from assigned_names(part)
 
 
 def bind(scope: Scope, name: str, value: Value) -> None:

@@ -13,6 +13,7 @@ from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
 from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.integers import Wrapping
+from warpmill.standalone.reading.assignments import assigned_names
 from warpmill.standalone.reading.comments import Comments, docstring_lines
 from warpmill.standalone.reading.custom import read_custom_gradient
 from warpmill.standalone.reading.expressions import call, evaluate
@@ -40,7 +41,7 @@ class AuthorSource:
         except (UnsupportedError, LookupError, TypeError) as error:
             raise UntranslatableError(f"the Python expression `{ast.unparse(node)[:60]}`") from error
         if isinstance(node, ast.Constant) and isinstance(value, Literal):
-            return replace(value, is_hexadecimal=self.comments.is_hexadecimal(node))
+            return replace(value, is_hexadecimal=True) if self.comments.is_hexadecimal(node) else value
         return value if known else self._with_its_name(node, value)
 
     def _value(self, meaning: object, scope: Scope) -> Value:
@@ -183,8 +184,7 @@ class AuthorSource:
 
 def _index_names(kernel: ast.FunctionDef, rank: int) -> list[str]:
     """Name the thread's indices as the author does, where those variables hold nothing else."""
-    names = (node for node in ast.walk(kernel) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    stores = Counter([*(node.id for node in names), *(param.arg for param in kernel.args.args)])
+    stores = Counter([*assigned_names(kernel), *(param.arg for param in kernel.args.args)])
     usual = ["tid"] if rank == 1 else [f"tid{axis}" for axis in range(rank)]
     for node in ast.walk(kernel):
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call) and last_name(node.value) == "tid":

@@ -144,7 +144,10 @@ class Scope:
 
     def values(self, nodes: Iterable[ast.expr]) -> list[Value]:
         """Evaluate expressions from left to right. An earlier value is saved if a later one's effects may change it."""
-        evaluated = [(self.value(node), len(self._block)) for node in nodes]
+        start = len(self._block)
+        evaluated = [(self.evaluator(self, node), len(self._block)) for node in nodes]
+        if len(self._block) == start:
+            return [value for value, _ in evaluated]
         return [self._saved(value, position) for value, position in reversed(evaluated)][::-1]
 
     def _saved(self, value: Value, position: int) -> Value:

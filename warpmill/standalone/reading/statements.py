@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from warpmill.reference.language.meanings import Builtin, last_name
 from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
-from warpmill.standalone.reading.assignments import assign, bind, update
+from warpmill.standalone.reading.assignments import assign, assigned_names, bind, update
 from warpmill.standalone.reading.operators import condition
 from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Value, expression, parts_of
 from warpmill.standalone.tree.building import (
@@ -138,7 +138,7 @@ class Body:
         )
 
     def _forget_literals(self, loop: ast.stmt) -> None:
-        stored = {part.id for part in ast.walk(loop) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        stored = set(assigned_names(loop))
         self._scope.literals = {own: value for own, value in self._scope.literals.items() if own.name not in stored}
 
     def _range(self, node: ast.expr) -> tuple[Expr, Expr, Expr]:

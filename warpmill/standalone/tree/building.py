@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,7 @@ def literal(value: float, type_: Tensor) -> Literal:
     return Literal(type_, value=int(wrapped))
 
 
+@lru_cache(maxsize=256, typed=True)
 def integer(value: int) -> Literal:
     return Literal(INT, value=value)
 
@@ -99,8 +101,10 @@ def is_identity(value: Expr) -> bool:
 def constant_value(value: Expr) -> float | None:
     """Return the number that an expression always has, if that is easy to see."""
     match value:
-        case Literal(value=number):
-            return number
+        case Variable():
+            return None
+        case Literal():
+            return value.value
         case Constant(value=Expr() as definition):
             return constant_value(definition)
         case Cast(args=(inner,)) if value.type in (BOOL, INT) and (known := constant_value(inner)) is not None:

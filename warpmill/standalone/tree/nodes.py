@@ -34,29 +34,32 @@ NONE: Variables = frozenset()
 class Code:
     """What the passes ask of any expression or statement."""
 
-    # All the expressions in it, outermost first.
-    nodes: tuple[Expr, ...]
     # The variables that it mentions, those whose values it may use, and those that it may change.
     variables: Variables
     reads: Variables
     writes: Variables
-    # Memory is what others can see: not a variable, nor an array that belongs to the thread.
+    # Whether it may read a cell of any array, and whether it may write where other threads can see.
     reads_memory: bool
     writes_memory: bool
+    # All the expressions inside it, outermost first.
+    inner_nodes: tuple[Expr, ...]
 
-    def _sum_up(self, parts: Iterable[Code], nodes: tuple[Expr, ...] = ()) -> None:
-        """Take the answers from the parts. A class that does something itself then adds to them."""
-        variables = reads = writes = NONE
+    def _sum_up(self, expressions: tuple[Expr, ...]) -> None:
+        """Take the answers from its expressions. A class that does something itself then adds to them."""
+        variables = writes = NONE
         reads_memory = writes_memory = False
-        for part in parts:
-            nodes += part.nodes
-            if part.variables:
+        nodes: tuple[Expr, ...] = ()
+        for part in expressions:
+            nodes += (part, *part.inner_nodes) if part.args else (part,)
+            if not part.variables <= variables:
                 variables = variables | part.variables if variables else part.variables
-                reads = reads | part.reads if reads else part.reads
-                writes = writes | part.writes if part.writes else writes
+            if part.writes:
+                writes |= part.writes
             reads_memory = reads_memory or part.reads_memory
             writes_memory = writes_memory or part.writes_memory
-        self.nodes, self.variables, self.reads, self.writes = nodes, variables, reads, writes
+        self.variables, self.writes, self.inner_nodes = variables, writes, nodes
+        # Only what a call overwrites is mentioned without being read.
+        self.reads = NONE.union(*[part.reads for part in expressions]) if writes else variables
         self.reads_memory, self.writes_memory = reads_memory, writes_memory
 
 
@@ -66,8 +69,13 @@ class Expr(Code):
     args: tuple[Expr, ...] = ()
 
     def __post_init__(self) -> None:
-        self._sum_up(self.args, nodes=(self,))
+        self._sum_up(self.args)
         self._hash: int | None = None
+
+    @property
+    def nodes(self) -> tuple[Expr, ...]:
+        """This expression and all inside it. It is not stored, since only a garbage collection frees a cycle."""
+        return (self, *self.inner_nodes)
 
     @property
     def _label(self) -> object:
@@ -232,13 +240,16 @@ class Call(Expr):
             self._note_references()
 
     def _note_references(self) -> None:
-        results = self.passed(Passing.RESULT)
-        self.results = frozenset(arg for arg in results if isinstance(arg, Variable))
-        inputs = (*self.passed(Passing.VALUE, Passing.REFERENCE), *(arg for arg in results if arg not in self.results))
-        self.reads = NONE.union(*(arg.reads for arg in inputs))
-        roots = {root_variable(arg) for arg in self.passed(Passing.REFERENCE, Passing.RESULT)}
-        self.writes |= {root for root in roots if root}
-        self.writes_memory |= None in roots
+        self.reads = NONE
+        for arg, param in zip(self.args, self.function.params, strict=True):
+            if param.passing is Passing.RESULT and isinstance(arg, Variable):
+                self.results |= arg.variables
+            else:
+                self.reads |= arg.reads
+            if param.passing is not Passing.VALUE:
+                root = root_variable(arg)
+                self.writes |= root.variables if root else NONE
+                self.writes_memory |= root is None
 
     @property
     def _label(self) -> object:
@@ -253,9 +264,11 @@ class Call(Expr):
 
 def root_variable(place: Expr) -> Variable | None:
     """Return the variable that a place is part of, or None if it is in memory that others can see."""
-    while isinstance(place, (Field, Item)) or (isinstance(place, Cell) and _is_private(place.args[0].type)):
+    while not isinstance(place, Variable):
+        if not (isinstance(place, (Field, Item)) or (isinstance(place, Cell) and _is_private(place.args[0].type))):
+            return None
         place = place.args[0]
-    return place if isinstance(place, Variable) else None
+    return place
 
 
 def _is_private(type_: Type) -> bool:
@@ -270,19 +283,30 @@ class Statement(Code):
     def _consist_of(self, expressions: tuple[Expr, ...], *blocks: Block) -> None:
         # Its own expressions, without those of the blocks inside it.
         self.expressions, self.blocks = expressions, blocks
-        # This statement and all that are inside it.
-        self.statements: tuple[Statement, ...] = (self,)
+        self.inner_statements: tuple[Statement, ...] = ()
         # The `break`, `continue` and `return` statements that leave it.
         self.exits: tuple[Statement, ...] = ()
         # The variables that a simple statement overwrites as a whole.
         self.overwrites = NONE
-        parts: tuple[Code, ...] = expressions
-        for block in blocks:
-            parts += block
-            for inner in block:
-                self.statements += inner.statements
-                self.exits += inner.exits
-        self._sum_up(parts)
+        self._sum_up(expressions)
+        if blocks:
+            self._add_up([statement for block in blocks for statement in block])
+
+    def _add_up(self, parts: list[Statement]) -> None:
+        self.variables |= variables_of(parts)
+        self.reads |= reads_of(parts)
+        self.writes |= writes_of(parts)
+        self.inner_nodes += tuple(nodes_of(parts))
+        self.inner_statements = tuple(walk(parts))
+        for part in parts:
+            self.exits += part.exits
+            self.reads_memory |= part.reads_memory
+            self.writes_memory |= part.writes_memory
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        """This statement and all that are inside it."""
+        return (self, *self.inner_statements)
 
     def with_blocks(self, *blocks: Block) -> Statement:
         """Return a statement like this one with other blocks."""
@@ -300,14 +324,15 @@ def walk(block: Iterable[Statement]) -> list[Statement]:
     """List a block's statements with all that are inside them, in the order in which they are written."""
     found: list[Statement] = []
     for statement in block:
-        found += statement.statements
+        found.append(statement)
+        found += statement.inner_statements
     return found
 
 
 def nodes_of(block: Iterable[Statement]) -> list[Expr]:
     found: list[Expr] = []
     for statement in block:
-        found += statement.nodes
+        found += statement.inner_nodes
     return found
 
 
@@ -318,7 +343,7 @@ def mentions_of(block: Iterable[Statement]) -> Counter[Variable]:
 
 def uses_of(variable: Variable, block: Iterable[Statement]) -> int:
     """Count how often one variable is written out."""
-    return len([node for each in block if variable in each.variables for node in each.nodes if node is variable])
+    return len([node for each in block if variable in each.variables for node in each.inner_nodes if node is variable])
 
 
 def reads_of(block: Iterable[Statement]) -> Variables:

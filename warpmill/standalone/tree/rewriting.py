@@ -1,6 +1,7 @@
 """Make changed copies of expressions and blocks."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 from warpmill.standalone.tree.nodes import Block, Expr, Statement, Variable
 from warpmill.standalone.tree.statements import Assign, Exit, If, Return
@@ -15,11 +16,8 @@ def rewritten(expression: Expr, rule: Callable[[Expr], Expr]) -> Expr:
 
 def map_expressions(block: Iterable[Statement], change: Callable[[Expr], Expr]) -> Block:
     """Put every whole expression of a block through a function."""
-
-    def changed(inner: Iterable[Statement]) -> Block:
-        return tuple([statement.mapped(change, changed) for statement in inner])
-
-    return changed(block)
+    in_block = partial(map_expressions, change=change)
+    return tuple([statement.mapped(change, in_block) for statement in block])
 
 
 def map_nodes(block: Iterable[Statement], rule: Callable[[Expr], Expr]) -> Block:
@@ -37,14 +35,10 @@ def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statem
 
 def map_statements(block: Iterable[Statement], change: Callable[[Statement], Iterable[Statement]]) -> Block:
     """Replace every statement by any number of others, innermost first."""
-
-    def changed(inner: Iterable[Statement]) -> Block:
-        done: list[Statement] = []
-        for statement in inner:
-            done += change(map_blocks(statement, changed) if statement.blocks else statement)
-        return tuple(done)
-
-    return changed(block)
+    done: list[Statement] = []
+    for statement in block:
+        done += change(map_blocks(statement, partial(map_statements, change=change)) if statement.blocks else statement)
+    return tuple(done)
 
 
 def map_exits(block: Iterable[Statement], change: Callable[[Exit], Iterable[Statement]]) -> Block:
@@ -76,17 +70,13 @@ def substituted(expression: Expr, values: Mapping[Variable, Expr]) -> Expr:
 
 def renamed(block: Iterable[Statement], values: Mapping[Variable, Expr]) -> Block:
     """Replace variables throughout a block."""
-    old = values.keys()
-
-    def in_expression(expression: Expr) -> Expr:
-        return substituted(expression, values)
-
-    def in_block(inner: Iterable[Statement]) -> Block:
-        return tuple(
-            [each if old.isdisjoint(each.variables) else each.mapped(in_expression, in_block) for each in inner]
-        )
-
-    return in_block(block)
+    old, done = values.keys(), list(block)
+    for position, statement in enumerate(done):
+        if not old.isdisjoint(statement.variables):
+            done[position] = statement.mapped(
+                lambda part: substituted(part, values), lambda inner: renamed(inner, values)
+            )
+    return tuple(done)
 
 
 def replaced(expression: Expr, old: Expr, new: Expr) -> Expr:

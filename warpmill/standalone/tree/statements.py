@@ -20,6 +20,11 @@ OnExpression = Callable[[Expr], Expr]
 OnBlock = Callable[[Block], Block]
 
 
+def _joined(few: Variables, more: Variables) -> Variables:
+    """Join two sets. The first is mostly empty, and then no new one is made."""
+    return few | more if few else more
+
+
 def _results(value: Expr) -> Variables:
     return value.results if isinstance(value, Call) else NONE
 
@@ -37,9 +42,9 @@ class Assign(Statement):
         self.defined = self.target if isinstance(self.target, Variable) and not self.operator else None
         self.overwrites = _results(self.value)
         if self.defined:
-            self.reads, self.overwrites = self.value.reads, self.overwrites | self.defined.variables
+            self.reads, self.overwrites = self.value.reads, _joined(self.overwrites, self.defined.variables)
         if root := root_variable(self.target):
-            self.writes |= root.variables
+            self.writes = _joined(self.writes, root.variables)
         else:
             self.writes_memory = True
 

@@ -1,10 +1,10 @@
 """Which arrays a function reads and writes, directly, through a local pointer, or in the functions that it calls."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from warpmill.standalone.tree.nodes import (
     Atomic,
@@ -18,6 +18,7 @@ from warpmill.standalone.tree.nodes import (
     Item,
     Operation,
     Passing,
+    Statement,
     Variable,
     walk,
 )
@@ -71,48 +72,58 @@ class _Pointers:
                 yield from self.targets(value, fields, (*seen, pointer))
 
 
+class _Finder:
+    def __init__(self, context: Block) -> None:
+        self._targets, self.found = _Pointers(context).targets, Accesses()
+
+    def statement(self, statement: Statement) -> None:
+        if isinstance(statement, Assign):
+            self._store(statement.target)
+            if isinstance(statement.target, Field) and isinstance(statement.target.type, Pointer):
+                self.found.kept.update(self._targets(statement.value))
+        self._visit([statement.value] if isinstance(statement, Assign) else statement.expressions)
+
+    def _store(self, place: Expr) -> None:
+        if stored := cell_of(place):
+            self.found.written.update(self._targets(stored.args[0]))
+            self._visit(stored.args[1:])
+
+    def _visit(self, values: Iterable[Expr]) -> None:
+        for value in values:
+            if not value.args:
+                continue
+            if isinstance(value, Cell):
+                self.found.read.update(self._targets(value.args[0]))
+            elif isinstance(value, Call):
+                self._call(value)
+            elif isinstance(value, Construct) and isinstance(value.type, Struct):
+                self.found.kept.update(target for arg in value.args for target in self._targets(arg))
+            elif isinstance(value, Atomic):
+                self._store(value.args[0])
+            self._visit(value.args[1:] if isinstance(value, Atomic) else value.args)
+
+    def _call(self, call: Call) -> None:
+        for place in call.passed(Passing.REFERENCE, Passing.RESULT) if call.function.takes_references else ():
+            self._store(place)
+        found, inner = self.found, accesses_of(call.function)
+        for own, theirs in ((found.read, inner.read), (found.written, inner.written), (found.kept, inner.kept)):
+            for variable, fields in theirs:
+                if variable in call.function.params:
+                    own.update(self._targets(call.args[call.function.params.index(variable)], fields))
+
+
 def accesses_in(block: Block, context: Block | None = None) -> Accesses:
     """Find the arrays that a block touches. `context` is the whole function, where its pointers are assigned."""
-    pointers, found = _Pointers(context or block), Accesses()
-
-    def note_store(place: Expr) -> None:
-        if stored := cell_of(place):
-            found.written.update(pointers.targets(stored.args[0]))
-            visit(stored.args[1])
-
-    def visit(value: Expr) -> None:
-        match value:
-            case Cell(args=(pointer, _)):
-                found.read.update(pointers.targets(pointer))
-            case Atomic(args=(place, *operands)):
-                note_store(place)
-                for operand in operands:
-                    visit(operand)
-                return
-            case Construct(type=Struct()):
-                found.kept.update(target for arg in value.args for target in pointers.targets(arg))
-            case Call(function=function):
-                for place in value.passed(Passing.REFERENCE, Passing.RESULT):
-                    note_store(place)
-                given, inner = dict(zip(function.params, value.args, strict=True)), accesses_of(function)
-                for own, theirs in ((found.read, inner.read), (found.written, inner.written), (found.kept, inner.kept)):
-                    outer = (each for each in theirs if each.variable in given)
-                    own.update(
-                        target for each in outer for target in pointers.targets(given[each.variable], each.fields)
-                    )
-        for arg in value.args:
-            visit(arg)
-
+    finder = _Finder(context or block)
     for statement in walk(block):
-        if isinstance(statement, Assign):
-            note_store(statement.target)
-            if isinstance(statement.target, Field) and isinstance(statement.target.type, Pointer):
-                found.kept.update(pointers.targets(statement.value))
-        for value in [statement.value] if isinstance(statement, Assign) else statement.expressions:
-            visit(value)
-    return found
+        finder.statement(statement)
+    return finder.found
 
 
-@lru_cache(maxsize=256)
+_OF_FUNCTIONS = WeakKeyDictionary[Function, Accesses]()
+
+
 def accesses_of(function: Function) -> Accesses:
-    return accesses_in(function.body)
+    if (found := _OF_FUNCTIONS.get(function)) is None:
+        found = _OF_FUNCTIONS[function] = accesses_in(function.body)
+    return found

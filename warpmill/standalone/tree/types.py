@@ -100,9 +100,11 @@ def members(struct: Struct) -> Iterator[tuple[str, Type]]:
 
 def has_floats(type_: Type) -> bool:
     """Tell whether a value of this type holds floats itself, and so can have a gradient."""
+    if isinstance(type_, Tensor):
+        return type_.is_float
     if isinstance(type_, Struct):
         return any(has_floats(member) for _, member in members(type_))
-    return has_floats(type_.cell) if isinstance(type_, Buffer) else isinstance(type_, Tensor) and type_.is_float
+    return isinstance(type_, Buffer) and has_floats(type_.cell)
 
 
 def has_pointers(type_: Type) -> bool:
