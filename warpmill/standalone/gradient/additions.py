@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from warpmill.standalone.gradient.algebra import minus, sum_of
+from warpmill.standalone.gradient.algebra import is_signed_variable, minus, sum_of
 from warpmill.standalone.gradient.kinds import Kinds
 from warpmill.standalone.tree.building import is_zero, logical_not, parts_of
 from warpmill.standalone.tree.nodes import (
@@ -22,11 +22,12 @@ from warpmill.standalone.tree.nodes import (
     Variable,
     mentions_of,
     root_variable,
+    uses_of,
     walk,
     writes_of,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, map_statements, substituted
-from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop, exits_of
+from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop
 from warpmill.standalone.tree.storage import cell_of
 from warpmill.standalone.tree.types import Struct, Tensor, has_floats, points_to_floats
 from warpmill.standalone.tree.widths import is_short, width_of
@@ -50,15 +51,28 @@ class Addition(NamedTuple):
 
 def addition(statement: Statement) -> Addition | None:
     """Read a statement that does nothing but add to some floats."""
-    match statement:
-        case Assign(place, amount, "+" | "-" as sign):
-            found = Addition(place, amount if sign == "+" else minus(amount))
-        case Evaluate(Atomic(kind="add", args=(place, amount))):
-            found = Addition(place, amount, is_atomic=True)
-        case _:
-            return None
+    if isinstance(statement, Assign) and statement.operator in ("+", "-"):
+        place, amount = statement.expressions
+        found = Addition(place, amount if statement.operator == "+" else minus(amount))
+    elif isinstance(statement, Evaluate) and isinstance(statement.value, Atomic) and statement.value.kind == "add":
+        place, amount = statement.value.args
+        found = Addition(place, amount, is_atomic=True)
+    else:
+        return None
     is_plain = has_floats(place.type) and place.type == amount.type and not (place.has_effects or amount.has_effects)
     return found if is_plain else None
+
+
+def without_atomics(body: Block) -> Block:
+    """Make every addition a plain one, for a target whose threads run one after another."""
+
+    def plain(statement: Statement) -> list[Statement]:
+        match statement:
+            case Evaluate(Atomic(kind="add", args=(place, amount))):
+                return [Addition(place, amount).written()]
+        return [statement]
+
+    return map_statements(body, plain)
 
 
 def _looks_at(statement: Statement, place: Expr, kinds: Kinds) -> bool:
@@ -85,7 +99,7 @@ def _can_cross(statements: Sequence[Statement], place: Expr, kinds: Kinds) -> bo
     """Tell whether it makes no difference if a place is added to before or after some statements."""
     if not place.reads.isdisjoint(writes_of(statements)):
         return False
-    return not any(exits_of(each) or _looks_at(each, place, kinds) for each in statements)
+    return not any(each.exits or _looks_at(each, place, kinds) for each in statements)
 
 
 def join_additions(block: Block, kinds: Kinds) -> Block:
@@ -117,7 +131,7 @@ def _only_adds_to(function: Function, param: Variable) -> bool:
 def _adds_to(statement: Statement, total: Variable) -> bool:
     """Tell whether a simple statement mentions a variable only to add to it, itself or in a call."""
     if found := addition(statement):
-        return root_variable(found.place) is total and mentions_of([statement])[total] == 1
+        return root_variable(found.place) is total and uses_of(total, [statement]) == 1
     if not (isinstance(statement, Evaluate) and isinstance(call := statement.value, Call)):
         return False
     given = [(param, arg) for param, arg in zip(call.function.params, call.args, strict=True) if total in arg.variables]
@@ -172,10 +186,8 @@ def _redirected(
     before: list[Statement], final: Addition, mentions: Counter[Variable], kinds: Kinds
 ) -> list[Statement] | None:
     """Return the statements before an addition, changed so that they make it needless."""
-    total = final.amount if isinstance(final.amount, Variable) else minus(final.amount)
-    if not (isinstance(total, Variable) and kinds.is_gradient(total)):
-        return None
-    if mentions_of(before)[total] + 1 != mentions[total]:
+    (total,) = final.amount.variables
+    if not kinds.is_gradient(total) or uses_of(total, before) + 1 != mentions[total]:
         return None
     users = [(position, each) for position, each in enumerate(before) if total in each.variables]
     first_term = next((n for n, each in users if not (isinstance(each, Assign) and is_zero(each.value))), len(before))
@@ -197,7 +209,7 @@ def add_directly(body: Block, params: tuple[Variable, ...], kinds: Kinds) -> Blo
         done: list[Statement] = []
         for statement in block:
             final = addition(statement)
-            is_local = final and final.amount.variables.isdisjoint(params)
+            is_local = final and is_signed_variable(final.amount) and final.amount.variables.isdisjoint(params)
             changed = _redirected(done, final, mentions, kinds) if final and is_local else None
             if changed is None:
                 done.append(map_blocks(statement, direct))

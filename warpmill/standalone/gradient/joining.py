@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from warpmill.standalone.gradient.additions import Addition, addition
-from warpmill.standalone.gradient.algebra import minus, sum_of, with_value
+from warpmill.standalone.gradient.algebra import is_signed_variable, minus, sum_of, with_value
 from warpmill.standalone.gradient.kinds import Kinds
-from warpmill.standalone.passes.inlining import is_trivial
-from warpmill.standalone.passes.liveness import NONE, liveness_of
+from warpmill.standalone.passes.inlining import end_of_uses, is_trivial
+from warpmill.standalone.passes.liveness import liveness_of
 from warpmill.standalone.tree.building import choice, is_zero
 from warpmill.standalone.tree.nodes import (
+    NONE,
     Block,
     Cast,
     Expr,
@@ -16,12 +17,11 @@ from warpmill.standalone.tree.nodes import (
     Statement,
     Variable,
     Variables,
-    mentions_of,
-    nodes_of,
     root_variable,
+    uses_of,
 )
 from warpmill.standalone.tree.rewriting import map_blocks, map_expressions, map_statements, renamed
-from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop, Return, exits_of, overwritten
+from warpmill.standalone.tree.statements import Assign, Evaluate, If, Loop, Return
 from warpmill.standalone.tree.storage import cell_of
 from warpmill.standalone.tree.types import Buffer, has_floats
 from warpmill.standalone.tree.widths import is_short
@@ -53,7 +53,7 @@ class _Joiner:
         self._liveness, self._kinds = liveness_of(body, params), kinds
 
     def _needed_after(self, statement: Statement) -> Variables:
-        return self._liveness.after[statement] | (self._liveness.at_exits if exits_of(statement) else NONE)
+        return self._liveness.after[statement] | (self._liveness.at_exits if statement.exits else NONE)
 
     def block(self, block: Block) -> Block:
         done, rest = list[Statement](), [(map_blocks(each, self.block), self._needed_after(each)) for each in block]
@@ -68,10 +68,10 @@ class _Joiner:
         if not (isinstance(first, Assign) and (variable := first.defined) and self._kinds.is_gradient(variable)):
             return False
         value = first.value
-        end = max((n + 1 for n, (each, _) in enumerate(rest) if variable in each.variables), default=0)
-        if not end or not any(isinstance(each, Variable) for each in (value, minus(value))):
+        if not is_signed_variable(value):
             return False
-        if variable in rest[end - 1][1] | self._liveness.at_exits | value.reads:
+        end = end_of_uses(variable, [each for each, _ in rest])
+        if not end or variable in rest[end - 1][1] | self._liveness.at_exits | value.reads:
             return False
         if any(variable in each.writes or self._kinds.spoils(each, value) for each, _ in rest[:end]):
             return False
@@ -104,22 +104,24 @@ class _Joiner:
                 if joined:
                     rest[position] = joined, live
                 return joined is not None
-            if self._kinds.spoils(second, first.value) or (exits_of(second) and variable in self._liveness.at_exits):
+            if self._kinds.spoils(second, first.value) or (second.exits and variable in self._liveness.at_exits):
                 break
         return False
 
     def _move_past_clearing(self, first: Statement, rest: list[tuple[Statement, Variables]]) -> bool:
         """Use a gradient where it lies and clear it afterwards, if only the next statement needs it."""
+        if not (rest and isinstance(rest[0][0], Assign) and is_zero(rest[0][0].value)):
+            return False
         match first, rest[:2]:
             case Assign(Variable() as taken, place, ""), [(Assign() as clearing, _), (second, live)]:
-                if clearing.target != place or clearing.operator or not is_zero(clearing.value) or second.blocks:
+                if clearing.target != place or clearing.operator or second.blocks:
                     return False
                 in_memory = root_variable(place) is None
                 is_apart = place.reads.isdisjoint(second.writes) and root_variable(place) not in second.variables
                 if in_memory and (second.writes_memory or any(map(self._kinds.in_arrays, second.expressions))):
                     return False
                 joined = self._joined(taken, place, False, second, live) if taken in second.reads else None
-                if joined and is_apart and not exits_of(second) and taken not in place.reads:
+                if joined and is_apart and not second.exits and taken not in place.reads:
                     rest[:2] = [(joined, live | place.reads), (clearing, live)]
                     return True
         return False
@@ -128,7 +130,7 @@ class _Joiner:
         self, variable: Variable, value: Expr, is_added: bool, second: Statement, live: Variables
     ) -> Statement | None:
         """Return one statement that first gives a variable a value, or adds that to it, and then does `second`."""
-        uses, later = mentions_of([second])[variable], addition(second)
+        uses, later = uses_of(variable, [second]), addition(second)
         if later and later.place is variable and uses == 1 and self._kinds.is_gradient(variable):
             total = sum_of(value, later.amount)
             joined = Addition(variable, total).written() if is_added else Assign(variable, total)
@@ -140,7 +142,7 @@ class _Joiner:
         is_redefined = isinstance(second, Assign) and second.defined is variable
         if uses != 1 + is_redefined or (variable in second.writes) != is_redefined:
             return None
-        if (variable in live and variable not in overwritten(second)) or not self._can_enter(second, variable, value):
+        if (variable in live and variable not in second.overwrites) or not self._can_enter(second, variable, value):
             return None
         joined = self._with(second, variable, sum_of(variable, value) if is_added else value)
         pairs = zip(second.statements, joined.statements, strict=True)
@@ -155,7 +157,7 @@ class _Joiner:
             is_tested = variable in statement.test.variables and not statement.test.has_effects
             return is_tested or not self._kinds.spoils(statement, value)
         operands = (arg for part in statement.expressions for arg in part.args)
-        return isinstance(statement, Assign | Evaluate | Return) and not any(arg.has_effects for arg in operands)
+        return isinstance(statement, (Assign, Evaluate, Return)) and not any(arg.has_effects for arg in operands)
 
 
 def _with_returns_in_branches(block: Sequence[Statement]) -> Block:
@@ -172,7 +174,7 @@ def _with_returns_in_branches(block: Sequence[Statement]) -> Block:
     match block:
         case (*before, Assign(result, nothing, ""), If(test, (*steps, Assign(same, value, "")), ()), Return(last)):
             is_result = isinstance(result, Variable) and result is same is last
-            if is_result and is_zero(nothing) and sum(node is result for node in nodes_of(block[-2:])) == 2:
+            if is_result and is_zero(nothing) and uses_of(result, block[-2:]) == 2:
                 return (*before, If(test, (*steps, Return(value))), Return(nothing))
         case (*before, If() as branch, Return(Variable() as result)) if ends_by_setting((branch,), result):
             return (*before, map_blocks(branch, lambda side: _with_returns_in_branches((*side, Return(result)))))

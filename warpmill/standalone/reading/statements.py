@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from warpmill.reference.language.meanings import Builtin, last_name
 from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
-from warpmill.standalone.reading.assignments import assign, bind, update
+from warpmill.standalone.reading.assignments import assign, assigned_names, bind, update
 from warpmill.standalone.reading.operators import condition
 from warpmill.standalone.reading.scope import NOTHING, Group, Scope, Value, expression, parts_of
 from warpmill.standalone.tree.building import (
@@ -32,7 +32,6 @@ from warpmill.standalone.tree.statements import (
     Return,
     While,
     always_exits,
-    exits_of,
 )
 from warpmill.standalone.tree.types import INT, VOID, Type, tensor
 
@@ -139,7 +138,7 @@ class Body:
         )
 
     def _forget_literals(self, loop: ast.stmt) -> None:
-        stored = {part.id for part in ast.walk(loop) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        stored = set(assigned_names(loop))
         self._scope.literals = {own: value for own, value in self._scope.literals.items() if own.name not in stored}
 
     def _range(self, node: ast.expr) -> tuple[Expr, Expr, Expr]:
@@ -199,7 +198,7 @@ class Body:
         for index in indices:
             self._scope.bindings[name] = bare(index)
             body = self.block(node.body)
-            if any(not isinstance(found, Return) for statement in body for found in exits_of(statement)):
+            if any(not isinstance(found, Return) for statement in body for found in statement.exits):
                 raise UntranslatableError("a `break` or `continue` in a loop that must be unrolled")
             self._scope.emit(*body)
 
