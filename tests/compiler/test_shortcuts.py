@@ -37,7 +37,8 @@ def patched_parts():
 plain, parts = made(), patched_parts()
 shortcuts.take_shortcuts()
 is_patched = list(map(id, parts)) != list(map(id, patched_parts()))
-pathlib.Path("made.json").write_text(json.dumps([is_patched, plain, made_together(*TARGETS), made_together(*TARGETS[::-1])]))
+together = [made_together(*TARGETS), made_together(*TARGETS[::-1])]
+pathlib.Path("made.json").write_text(json.dumps([is_patched, plain, *together]))
 """
 
 

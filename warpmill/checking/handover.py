@@ -5,7 +5,7 @@ It saves work and proves nothing: the twin compiles, launches and judges these t
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -15,14 +15,20 @@ from warpmill.records.versions import TRANSLATOR_VERSION
 from warpmill.standalone.translate import Translation
 
 
+class Translated(NamedTuple):
+    """A kernel's plainest translation, and whether a gradient was asked for."""
+
+    translation: Translation
+    backward: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Handover:
     """Texts for one target, by kernel id."""
 
     translator_version: int = TRANSLATOR_VERSION
     irs: dict[str, Generated] = field(default_factory=dict)
-    # The plainest translations, each with whether a gradient was asked for.
-    translations: dict[str, tuple[bool, Translation]] = field(default_factory=dict)
+    translations: dict[str, Translated] = field(default_factory=dict)
 
     def packed(self) -> str | None:
         return _adapter().dump_json(self).decode() if self.irs or self.translations else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from warpmill.checking.handover import Sharing
+from warpmill.checking.handover import Sharing, Translated
 from warpmill.checking.oracle import Oracle
 from warpmill.checking.oracles import Oracles
 from warpmill.checking.standalone.judge import why_no_gradient
@@ -17,8 +17,9 @@ from warpmill.records.results import Basis, CheckRequest, Results, StandaloneRes
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.states import Step, Verdict
 from warpmill.records.targets import Target
+from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import UntranslatableError
-from warpmill.standalone.translate import PLAIN, Caution, translate
+from warpmill.standalone.translate import PLAIN, Caution, Translation, translate, translate_each
 from warpmill.system.bounded import OverLimitError
 
 # Of CPU time, so that a busy machine does not reach it. A translation takes milliseconds.
@@ -38,6 +39,7 @@ class Draft:
     failed: bool = False
     # Why the gradient may be impossible for any backward kernel.
     doubt: str | None = None
+    for_other_target: Translated | None = None
 
 
 @contextmanager
@@ -53,24 +55,51 @@ def _time_limit() -> Iterator[None]:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
-def _draft(oracle: Oracle, target: Target, has_backward: bool, on_gpu: bool, caution: Caution) -> Draft:
-    """Translate the kernel. This runs in the oracles' process, under its memory limit."""
+def _translate(
+    module: Module, target: Target, backward: bool, caution: Caution, other_target: Target | None
+) -> tuple[Translation, Translated | None]:
+    """Translate for the target, and for the other one too if the two can share their work."""
+    with _time_limit():
+        if other_target is None or module.uses_tiles:
+            return translate(module, target, backward=backward, caution=caution), None
+        made = translate_each(module, (target, other_target), backward=backward, caution=caution)
+    if isinstance(own := made[target], UntranslatableError):
+        raise own
+    other = made[other_target]
+    return own, Translated(other, backward) if isinstance(other, Translation) else None
+
+
+def _draft(
+    oracle: Oracle,
+    target: Target,
+    has_backward: bool,
+    on_gpu: bool,
+    caution: Caution,
+    received: Translated | None = None,
+    other_target: Target | None = None,
+) -> Draft:
+    """Translate the kernel, unless the twin has. This runs in the oracles' process, under its memory limit."""
     if not oracle.case.expected:
         return Draft(code=None, lack="it changes no array, so no launch could show that a translation is wrong")
     lack = why_no_gradient(oracle.case, on_gpu) if has_backward else None
     backward = has_backward and lack is None
     try:
-        with _time_limit():
-            made = translate(oracle.module, target, backward=backward, caution=caution)
+        if received and received.backward == backward:
+            made, other = received.translation, None
+        else:
+            made, other = _translate(oracle.module, target, backward, caution, other_target)
     except UntranslatableError as error:
         return Draft(code=None, lack=str(error))
     except MemoryError:
         raise
     except Exception as error:
+        if other_target is not None:
+            # The fault may be in the other target's text alone.
+            return _draft(oracle, target, has_backward, on_gpu, caution)
         fault = f"the translator fails: {type(error).__name__}: {error}"
         forward = _draft(oracle, target, False, on_gpu, caution) if backward else Draft(code=None)
         return forward if forward.lack else replace(forward, lack=fault, failed=True)
-    return Draft(code=made.code, lack=made.no_backward if backward else lack, doubt=made.doubt)
+    return Draft(code=made.code, lack=made.no_backward if backward else lack, doubt=made.doubt, for_other_target=other)
 
 
 def _result(kernel_id: str, basis: Basis, draft: Draft, attempt: Attempt | None) -> StandaloneResult:
@@ -106,6 +135,7 @@ def _check_batch(
     request: CheckRequest,
     compiler: CompilerProcess,
     oracles: Oracles,
+    sharing: Sharing,
 ) -> list[StandaloneResult]:
     """Check the kernels' plain translations, and then more cautious ones of those that failed.
 
@@ -119,11 +149,14 @@ def _check_batch(
         for kernel, caution, last in waiting:
             basis = bases[kernel.id]
             options = (request.target, basis.has_backward, request.on_gpu, caution)
+            shared = (sharing.received.translations.get(kernel.id), sharing.other_target) if caution == PLAIN else ()
             try:
-                draft = oracles.ask(kernel.source, basis.cases, _draft, *options)
+                draft = oracles.ask(kernel.source, basis.cases, _draft, *options, *shared)
             except OverLimitError:
                 best.pop(kernel.id, None)
                 continue
+            if draft.for_other_target:
+                sharing.left.translations[kernel.id] = draft.for_other_target
             if draft.code is None:
                 best.setdefault(kernel.id, _result(kernel.id, basis, draft, None))
                 continue
@@ -160,4 +193,5 @@ def add_standalone(
     with results.timing(Step.STANDALONE):
         for on_gpu in (False, True):
             if batch := [kernel for kernel in kernels if kernel.id in bases and bases[kernel.id].on_gpu == on_gpu]:
-                results.standalone += _check_batch(batch, bases, replace(request, has_gpu=on_gpu), compiler, oracles)
+                wanted = replace(request, has_gpu=on_gpu)
+                results.standalone += _check_batch(batch, bases, wanted, compiler, oracles, sharing or Sharing())
