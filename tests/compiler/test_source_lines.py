@@ -42,7 +42,8 @@ def test_code_belongs_to_its_statement_and_scaffolding_to_none(compiler, target,
     (row,) = checked(compiler, [source], target, "none")
     lines, statements = LineMap.unpacked(row.line_map), [None, *map(str.strip, source.split("\n"))]
     for code, numbers in ((row.ir_forward, lines.forward), (row.ir_backward, lines.backward)):
-        pairs = list(zip(code.splitlines(), numbers, strict=True))
+        (_, first), *pairs = zip(code.splitlines(), numbers, strict=True)
+        assert statements[first] == "@wp.kernel"
         for pattern, start in ORIGINS.items():
             (statement,) = {statements[number or 0] for line, number in pairs if re.match(pattern, line.strip())}
             assert statement is None if start is None else statement.startswith(start)

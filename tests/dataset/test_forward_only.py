@@ -214,7 +214,8 @@ def test_real_rows_show_no_gradient_code_and_are_scored(sandbox, tmp_path):
     assert "adj_" not in json.dumps([*rows, cut])
     # The kernel has moved up, where its hand-written gradient was.
     lines, source = cut["line_map"], cut["python_source"].split("\n")
-    assert {source[n - 1].strip() for n in filter(None, lines["forward"])} == {"i = wp.tid()", "out[i] = cubed(a[i])"}
+    named = {source[n - 1].strip() for n in filter(None, lines["forward"])}
+    assert named == {"@wp.kernel", "i = wp.tid()", "out[i] = cubed(a[i])"}
     assert lines["backward"] is None
     wrong = rows[0] | {"completion": rows[0]["completion"].replace("wp::mul(", "wp::add(")}
     with Scorer(tmp_path / "data", jobs=1, device=False) as scorer:

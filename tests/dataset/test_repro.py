@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.commands import environment
 from tests.support.kernels import kernel_source
+from tests.support.warps import needs_warp
 from warpmill.checking.oracle import oracle_for
 from warpmill.dataset.repro import repro_script
 from warpmill.reference.case import to_json
@@ -150,6 +151,7 @@ def captured_like(ordinary, args, **keys):
     return case
 
 
+@needs_warp("1.19", "the gradient of a texture")
 def test_a_script_repeats_every_kind_of_launch(tmp_path):
     oracle = oracle_for(EVERYTHING)
     ordinary, in_use, strided, absent, *_, edges = (json.loads(to_json(oracle.module, case)) for case in oracle.cases)

@@ -77,7 +77,7 @@ def _for_one(kernel: wp.Kernel, target: Target, arch: int) -> Generated:
     ir = canonical_ir(code)
     return Generated(
         ir=ir,
-        line_map=line_map(code, ir),
+        line_map=line_map(code, ir, kernel.func.__code__.co_firstlineno),
         shared_memory=(forward, backward),
         links=links,
         why_not_on_host=why_not_on_host(ir.text) if target.for_gpu else "",

@@ -52,7 +52,7 @@ def _covering(lines: Iterable[_Line], adjoint: bool) -> list[_Line]:
     return found
 
 
-def _numbers(generated: str, direction: str, canonical: str) -> Lines:
+def _numbers(generated: str, direction: str, canonical: str, decorator: int) -> Lines:
     head = f"_kernel_{direction}(\n"
     start = generated.find(head)
     lines = list(_lines(generated[start : generated.find("\n}\n", start) + 2]))
@@ -64,10 +64,15 @@ def _numbers(generated: str, direction: str, canonical: str) -> Lines:
         # The jump back to a loop's start is indented like its last statement, but belongs to the loop.
         if line.text.startswith(("end_for_", "end_while_")):
             numbers[position - 1] = numbers[position]
-    return (None,) * canonical.partition(head)[0].count("\n") + tuple(numbers)
+    _, *rest = [None] * canonical.partition(head)[0].count("\n") + numbers
+    # Most releases of pyarrow misread a JSON list that begins with null.
+    return (decorator, *rest)
 
 
-def line_map(generated: str, ir: Ir) -> LineMap:
-    """Map the lines of `ir`, which is the canonical form of the file that Warp generated."""
-    backward = None if ir.backward is None else _numbers(generated, "backward", ir.backward)
-    return LineMap(_numbers(generated, "forward", ir.forward), backward)
+def line_map(generated: str, ir: Ir, decorator: int) -> LineMap:
+    """Map the lines of `ir`, which is the canonical form of the file that Warp generated.
+
+    A function's first line gets `decorator`, the line of the kernel's `@wp.kernel`.
+    """
+    backward = None if ir.backward is None else _numbers(generated, "backward", ir.backward, decorator)
+    return LineMap(_numbers(generated, "forward", ir.forward, decorator), backward)
