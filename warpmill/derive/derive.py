@@ -41,6 +41,7 @@ _PLAN = (
 )
 # Kernels of few statements resemble each other and offer few places to edit, so they need more edits to differ.
 _SMALL, _LEAST_EDITS, _LEAST_EDITS_IF_SMALL = 8, 2, 3
+_SPLICE_CHANCE_IF_SMALL = 0.85
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,10 @@ class Edited:
     # The index of the relative from which code was taken, if any was.
     donor: int | None = None
     edits: tuple[str, ...] = ()
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.program.kernel.code.statements) <= _SMALL
 
 
 def _accepted(edited: Program | None, before: Program) -> Program | None:
@@ -78,15 +83,14 @@ def derive(parent: str, seed: int, relatives: Sequence[str]) -> Edited | None:
         return None
     draft, rng = Edited(program=program), Rng(f"derive {seed} {parent}")
     for name, chance in _PLAN:
-        is_small = len(draft.program.kernel.code.statements) <= _SMALL
-        if rng.chance(0.85 if is_small and name == "splice" else chance):
+        if rng.chance(_SPLICE_CHANCE_IF_SMALL if name == "splice" and draft.is_small else chance):
             draft = _step(draft, name, relatives, rng)
     # If chance gave too few edits, try those that have not been made.
-    is_small = len(draft.program.kernel.code.statements) <= _SMALL
+    least = _LEAST_EDITS_IF_SMALL if draft.is_small else _LEAST_EDITS
     for name in (*rng.shuffled(("swap", "extract", "splice", "precision")), "inline", "slice", "rename"):
         reshaping = sum(edit != "rename" for edit in draft.edits)
-        # The last three could undo an earlier edit.
-        wanted = 1 if name in ("inline", "slice", "rename") else _LEAST_EDITS_IF_SMALL if is_small else _LEAST_EDITS
+        # The last three could undo an earlier edit, so they are tried only if nothing else has applied.
+        wanted = 1 if name in ("inline", "slice", "rename") else least
         if reshaping < wanted and name not in draft.edits:
             draft = _step(draft, name, relatives, rng)
     return None if draft.program == program else draft

@@ -22,13 +22,11 @@ from warpmill.generate.types import Type, tensor
 
 LINE_WIDTH = 120
 INDENT = "    "
-
-
-# From the loosest to the tightest. Commas separate the levels.
+# Python's operators, from the loosest to the tightest. Commas separate the levels.
 _LEVELS = "if, or, and, not, < <= > >= == !=, |, ^, &, << >>, + -, * / // % @, sign, **, atom"
-# Only the first constructor accepts a single value, and only the second accepts two halves.
-_SPATIAL_VECTOR = ("wp.spatial_vectorf", "wp.spatial_vector")
 _PRECEDENCE = {operator: level for level, row in enumerate(_LEVELS.split(",")) for operator in row.split()}
+# Warp has two names for this type. Only the first accepts a single value, and only the second accepts two halves.
+_SPATIAL_VECTOR = ("wp.spatial_vectorf", "wp.spatial_vector")
 
 
 def _precedence(expr: Expr) -> int:
@@ -84,6 +82,7 @@ class _Printer:
         return ", ".join([self.expression(expr) for expr in exprs])
 
     def operand(self, expr: Expr, least: int) -> str:
+        """Print an operand, in parentheses if its precedence is below `least`."""
         text = self.expression(expr)
         return f"({text})" if _precedence(expr) < least else text
 
@@ -147,6 +146,7 @@ class _Printer:
         return f"{name} = {text}" if is_bare else f"{name} = wp.constant({text})"
 
     def alias(self, name: str, type_: Type) -> str:
+        """Print the line that defines a vector or matrix type for which Warp has no name."""
         dtype = self.type(tensor("scalar", type_.scalar, ()))
         if type_.kind == "vec":
             return f"{name} = wp.types.vector(length={type_.components}, dtype={dtype})"
@@ -178,6 +178,7 @@ class _Printer:
         for position, statement in enumerate(body):
             match statement:
                 case Comment(""):
+                    # A blank line is dropped at either end of a block, and after another.
                     yield from [""] * (0 < position < len(body) - 1 and body[position - 1] != statement)
                 case Comment(text):
                     yield from textwrap.wrap(

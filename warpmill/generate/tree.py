@@ -28,6 +28,8 @@ VIEW = "view"
 
 
 class Expr(NamedTuple):
+    """An expression. `text` is its name, number, operator, callee or field, as its form requires."""
+
     form: Form
     text: str
     args: tuple["Expr", ...]
@@ -47,6 +49,8 @@ class Comment(NamedTuple):
 
 
 class Do(NamedTuple):
+    """A call whose result is not used."""
+
     call: Expr
 
 
@@ -98,11 +102,16 @@ class Function:
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
+    """The choices that hold for a whole module. policies/chances.py has their odds."""
+
     precision: Precision
     backward: bool
+    # Whether to write `wp.array(dtype=float)` for `wp.array[float]`.
     call_spelling: bool
     annotate_returns: bool
+    # Whether to write `wp.float32` for `float`.
     explicit_scalars: bool
+    # Whether to leave out `wp.constant`.
     bare_constants: bool
     # A signature longer than this gets a line for each parameter.
     signature_width: int
@@ -123,6 +132,7 @@ class Program:
 
 
 def plain(form: Form, text: str, *args: Expr, type_: Type = OPAQUE) -> Expr:
+    """Build an expression of any form, with no parentheses added."""
     return Expr(form, text, args, type_)
 
 
@@ -148,12 +158,15 @@ def literal(value: float, type_: Type) -> Expr:
 
 
 def word(text: str) -> Expr:
+    """Build an expression that is printed as this very text."""
     return plain("name", text)
 
 
 def type_value(type_: Type) -> Expr:
+    """Build the name of a type used as a value, as in `dtype=wp.float64`."""
     return plain("type", "", type_=type_)
 
 
 def group(*parts: Expr) -> Expr:
+    """Build a tuple of several parts. A single part stays as it is."""
     return parts[0] if len(parts) == 1 else plain("tuple", "", *parts)

@@ -61,6 +61,7 @@ class Type:
 
 @cache
 def tensor(kind: Kind, scalar: str, shape: tuple[int, ...]) -> Type:
+    """Return the type of a number, vector or matrix. There is one object for each, so `is` compares them."""
     return Type(kind + "".join(map(str, shape)) * (kind in ("vec", "mat")), kind, scalar, shape)
 
 
@@ -86,6 +87,7 @@ def type_named(name: str) -> Type | None:
 
 
 def named(name: str) -> Type:
+    """Look up a name that is known to be a type's."""
     type_ = type_named(name)
     assert type_ is not None, name
     return type_

@@ -68,27 +68,29 @@ class Collected:
                 words = message if message.startswith(PROGRAM_FAULT) else headline(message)
                 earlier = "in an earlier check, on other inputs: " if entry.launch and alike[0].on_other_inputs else ""
                 lines.append(f"{title}: {kernel} ({about}): {earlier}{words}")
-            # No check tells of the program's faults if the kernel was only compiled, or crashed.
+            # If the kernel was only compiled, or crashed, then no check has the program's faults, so add them here.
             for fault in Usage.of(entry.launch).faults:
                 if not any(str(fault) in alike[0].message for alike in stages.values()):
                     lines.append(f"wrong {'gradient' if fault.of_gradient else 'result'}: {kernel}: {fault}")
         return lines
 
     def has_faults(self, problems: Sequence[Problem]) -> bool:
-        """Tell whether a captured program has a fault, or one of these problems concerns the code that was taken."""
+        """Whether --strict is to fail: a captured program has a fault, or one of these problems counts."""
         usages = {entry.kernel.id: Usage.of(entry.launch) for _, entry in self.kernels}
 
-        def is_unwanted(problem: Problem) -> bool:
+        def is_unwanted_gradient(problem: Problem) -> bool:
+            """Whether an earlier check found a gradient wrong that the captured program does not ask for."""
             is_other_gradient = problem.stage == ProblemKind.BACKWARD_MISMATCH and problem.on_other_inputs
             return is_other_gradient and not usages.get(problem.kernel_id or "", Usage()).wants_every_gradient
 
-        return any(usage.faults for usage in usages.values()) or not all(map(is_unwanted, problems))
+        return any(usage.faults for usage in usages.values()) or not all(map(is_unwanted_gradient, problems))
 
     def skip_file(self, file: SourceFile, reason: str) -> None:
         self.skipped.append(f"{file.label}: {reason}")
         self.named_file_failed |= file.named
 
     def add_file(self, file: SourceFile, answer: list[Lifted] | Fault, import_error: str, license_: str | None) -> None:
+        """Add what lifting a file gave. `import_error` says why it had to be read without importing, if it had."""
         if isinstance(answer, Fault):
             before = f"import failed: {import_error}; without importing, " if import_error else ""
             self.skip_file(file, f"{before}{answer.stage} failed: {answer.message.splitlines()[0]}")

@@ -100,7 +100,7 @@ def _decoded(data: bytes) -> str:
 
 
 def is_worth_importing(file: SourceFile) -> bool:
-    """Whether the user named the file, or it mentions a Warp kernel. Importing runs a file, so we leave others be."""
+    """Whether the user named the file, or it mentions a Warp kernel. Importing runs a file, so others are left."""
     text, tree = parse_file(file)
     names = (
         getattr(node, "attr", None) or getattr(node, "name", None)

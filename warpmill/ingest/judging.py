@@ -22,10 +22,13 @@ from warpmill.reference.program.snapshot import Place, Snapshot, overlapping
 from warpmill.reference.program.views import corner, laid_out
 from warpmill.system.bounded import OverLimitError, within_memory_limit
 
-# The work limit for a kernel's launches, and again for its overwrites. The first launch of each line is always judged.
+# The most work, as `Judge` counts it, for a kernel's launches, and as much again for its overwrites. Beyond that, only
+# the first launch from each line of the program is judged.
 _WORK = 30_000
+# For each kernel: the launches among which its test case is chosen, and the faults that are kept.
 _MOST_OFFERS, _MOST_FAULTS = 4, 8
-# A test case has stricter rules than a program, and cutting may break them. That must not sound like a fault.
+# A sound launch may be refused as a test case, whose rules are stricter. These words then replace the reference's
+# reason, which would sound like a fault of the program.
 _HARMLESS = {
     RACE: "several threads use one cell, which a test case does not allow",
     "an index": "its arguments cannot be cut down to a test case",
@@ -86,6 +89,7 @@ def _without_values(launch: Snapshot) -> Snapshot:
 
 
 def _faults(module: Module, recording: Recording, keys: Sequence[str]) -> Iterator[ProgramFault]:
+    """Yield the faults of the recorded launches, and then those of the overwrites that followed them on a tape."""
     own = ((launch, None) for key in keys for launch in recording.launches(key))
     for recorded in (own, (overwrite for key in keys for overwrite in recording.overwrites(key))):
         work, uses = 0.0, set[object]()
@@ -105,11 +109,12 @@ def _overlaps(launch: Snapshot) -> bool:
 
 
 def _wants_gradient(launch: Snapshot) -> bool:
-    """Off a tape, overlapping arrays are an update in place, as by an optimizer, and nobody differentiates that."""
+    """Whether the program may want this launch's gradient. An update in place off a tape has none that matters."""
     return launch.is_differentiated or (bool(launch.with_grad) and not _overlaps(launch))
 
 
 def _gradients_wanted(module: Module, launches: Sequence[Snapshot]) -> Usage:
+    """Work out from its launches which of the kernel's gradients the program wants."""
     if not (launches and module.has_backward):
         return Usage()
     wanting = [launch for launch in launches if launch.is_differentiated] or list(filter(_wants_gradient, launches))

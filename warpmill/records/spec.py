@@ -39,7 +39,7 @@ class KernelSpec:
     kernel_type: str
     seed: int
     size: str = "mixed"
-    # Any version can be named, as a stored row does. Only generating is refused.
+    # A stored row's spec may name an older version. Such a spec is valid, but cannot be generated.
     generator_version: int = GENERATOR_VERSION
 
     def __post_init__(self) -> None:
@@ -77,12 +77,12 @@ def size_mix(text: str) -> Mapping[str, int]:
 
 
 def write_mix(mix: Mapping[str, int]) -> tuple[str, ...]:
-    """Write a mix in its one spelling, which `read_mix` reads back."""
+    """Write a mix as the parts that `read_mix` reads, leaving out each weight of 1."""
     return tuple(name if weight == 1 else f"{name}:{weight}" for name, weight in mix.items())
 
 
 def rotation(mix: Mapping[str, int]) -> list[str]:
-    """List each name as often as its weight says, evenly spread, so that a short run of seeds has the mix too."""
+    """List each name as often as its weight says, evenly spread, so that even a few seeds in a row show the mix."""
     turns = ((turn / weight, name) for name, weight in mix.items() for turn in range(weight))
     return [name for _, name in sorted(turns, key=lambda turn: turn[0])]
 

@@ -19,7 +19,7 @@ _PARTIAL = frozenset(("sqrt", "log", "log2", "log10", "asin", "acos", "pow", "in
 
 
 def _declared(name: str) -> str:
-    """Mark a variable that every branch ahead sets. Authors first give it a neutral value, and that line is kept."""
+    """Make the mark for a variable that every branch ahead sets. It keeps the line that gives a first value."""
     return f"<declared {name}>"
 
 
@@ -148,6 +148,7 @@ class Fragility:
                 self.expressions.update(code.find(ast.expr, getattr(node, "test", node)))
 
     def _seed(self, node: ast.AST) -> None:
+        """Mark the parts of one node that are fragile in themselves, such as its index or its divisor."""
         types = self._function.types
         match node:
             case ast.Subscript(slice=index) | ast.For(iter=index) | ast.While(test=index):

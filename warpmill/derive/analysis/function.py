@@ -46,6 +46,8 @@ class Effects:
 
 
 class Function:
+    """A kernel or helper, with its types and the effects of its statements."""
+
     def __init__(self, code: Code, scope: Scope) -> None:
         self.code, self.scope, self.node = code, scope, code.function
         self.parameters = [arg.arg for arg in self.node.args.args]
@@ -185,6 +187,7 @@ def bound_arguments(helper: ast.FunctionDef, call: ast.Call) -> dict[str, ast.ex
 
 @lru_cache(maxsize=256)
 def analysed(code: Code, scope: Scope) -> Function:
+    """Analyse a function, or return the analysis that was made of it before."""
     return Function(code, scope)
 
 

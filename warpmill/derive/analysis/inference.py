@@ -44,6 +44,8 @@ _MAX_CALL_DEPTH = 6
 
 
 class Scope:
+    """A module's global names: its helpers, structs, constants and type aliases."""
+
     def __init__(self, definitions: tuple[Definition, ...]) -> None:
         self._definitions: dict[str, list[Definition]] = {}
         self._positions = {each.text: position for position, each in enumerate(definitions)}
@@ -52,6 +54,7 @@ class Scope:
                 self._definitions.setdefault(name, []).append(each)
 
     def _only(self, name: str) -> ast.stmt | None:
+        """Return the statement that defines the name, unless none or several do."""
         found = self._definitions.get(name, [])
         return found[0].code.node if len(found) == 1 else None
 
@@ -146,6 +149,7 @@ class Scope:
         return NAMES.get(type_) or next(aliases, None)
 
     def _type_made(self, call: ast.Call) -> Type | None:
+        """Return the type that a call such as `wp.array(dtype=float)` or `wp.types.vector(5, float)` makes."""
         maker, given = dotted(call.func), {keyword.arg: keyword.value for keyword in call.keywords}
         cell = self.type_named(given.get("dtype", call.args[-1] if call.args else None))
         if maker in _RANKS:
@@ -178,6 +182,8 @@ def scope_of(definitions: tuple[Definition, ...]) -> Scope:
 
 
 class Typing:
+    """The types of one function's variables, expressions and result."""
+
     def __init__(self, code: Code, scope: Scope, given: tuple[Type | None, ...] = (), depth: int = 0) -> None:
         """`given` holds the types of a call's arguments, which a generic helper's parameters take on."""
         self._scope, self._depth, self._locals = scope, depth, frozenset(local_names(code))
@@ -287,6 +293,7 @@ def _result(code: Code, scope: Scope, given: tuple[Type | None, ...], depth: int
 
 
 def _element(owner: Type | None, indices: list[ast.expr]) -> Type | None:
+    """Return the type of `owner[indices]`."""
     if any(isinstance(index, ast.Slice) for index in indices):
         return None
     match owner:

@@ -15,6 +15,8 @@ _TIED = ("wp.tid", "wp.static", "wp.tile", "wp.untile", "wp.block_dim")
 
 @dataclass(frozen=True, kw_only=True)
 class Region:
+    """A run of statements, with the variables that it needs from before it and those that it sets for later."""
+
     statements: Sequence[ast.stmt]
     inputs: list[str]
     outputs: list[str]

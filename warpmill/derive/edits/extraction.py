@@ -47,6 +47,7 @@ def _with_helper(
 
 
 def _is_paragraph(code: Code, run: Sequence[ast.stmt]) -> bool:
+    """Say whether blank lines, comments or the ends of its block set the run apart."""
     block = code.block_of(run[0])
     around = (code.lines[run[0].lineno - 2].strip(), code.lines[last_line(run[-1])].strip())
     begins, ends = (not line or line.startswith("#") for line in around)
@@ -85,6 +86,7 @@ def _cohesion(kernel: Function, found: Region) -> float:
 
 
 def _common_words(names: Sequence[str]) -> str:
+    """Make one noun for several names: the words that they share, or else `a_and_b`, or else nothing."""
     shared = [word for word in names[0].split("_") if all(word in name.split("_") for name in names)]
     if shared and shared not in (["out"], ["in"]):
         return "_".join(shared)
@@ -145,6 +147,7 @@ def _extract_run(program: Program, rng: Rng) -> Program | None:
 
 
 def _formulas(kernel: Function) -> list[ast.expr]:
+    """List the expressions that are worth a helper of their own."""
     found = []
     for statement in kernel.code.statements:
         value = statement.test if isinstance(statement, ast.If) else stored_value(statement)

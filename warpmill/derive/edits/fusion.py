@@ -92,6 +92,7 @@ def _already_done(host: Function, donor: Function, names: dict[str, str]) -> lis
 
 
 def _fused(program: Program, donor: Program) -> Program | None:
+    """Append the donor's whole body to the host's, or return None if the two do not go together."""
     host, guest = kernel_of(program), kernel_of(donor)
     own, other, names = thread_index(host), thread_index(guest), _shared_parameters(host, guest)
     if not (own and other) or names is None or len(own.names) != len(other.names) or "_" in own.names:
@@ -118,6 +119,7 @@ def _fused(program: Program, donor: Program) -> Program | None:
 
 
 def fuse(program: Program, donor: Program, rng: Rng) -> Program | None:
+    """Append the code of one of the donor's outputs, if that is short. Return None if it cannot be done."""
     host, guest = kernel_of(program), kernel_of(donor)
     own, other = thread_index(host), thread_index(guest)
     if not (own and other and len(own.names) == len(other.names)) or len(guest.code.statements) > _LONGEST_DONOR:

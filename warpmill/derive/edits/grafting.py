@@ -149,6 +149,7 @@ class _Graft:
         return self.parameters[-1].name + (f"[{', '.join(index)}]" if index else "")
 
     def patches(self) -> list[Patch]:
+        """Write the formula's steps above the host's statement, and its result in place of the value."""
         donor, steps, code = self.formula.function, self.formula.steps, self.host.code
         for name in donor.variables_in(*steps):
             if name in self.changed and name not in self.texts:
@@ -169,6 +170,7 @@ def _noun(node: ast.expr) -> str:
 
 
 def _grafted(program: Program, donor: Program, formula: _Formula, site: ast.expr, rng: Rng) -> Program | None:
+    """Pass the value at `site` through the formula, or return None if the formula's needs cannot be met."""
     function, host = formula.function, kernel_of(program)
     types = {text: function.types.of(nodes[0]) for text, nodes in formula.inputs.items()}
     carriers = [text for text, type_ in types.items() if type_ == host.types.of(site)]
@@ -190,6 +192,7 @@ def _grafted(program: Program, donor: Program, formula: _Formula, site: ast.expr
 
 
 def graft(program: Program, donor: Program, rng: Rng) -> Program | None:
+    """Pass one of the host's floats through one of the donor's formulas. Return None if no pair fits."""
     host, guest = kernel_of(program), kernel_of(donor)
     sites = _sites(host)
     if not sites:

@@ -92,6 +92,7 @@ def _bind(kernel: Function, helper: Function, call: ast.Call, taken: set[str]) -
 
 
 def _renamed(helper: Function, texts: dict[str, str]) -> Code:
+    """Rewrite the helper with these texts for its names, and without the comments that this makes false."""
     code = helper.code
     gone = {name for name, text in texts.items() if text != name} | {helper.node.name, "return", "Return", "returns"}
     docstrings = [code.deleting(s) for s in helper.node.body[:-1] if is_docstring(s)]

@@ -1,4 +1,4 @@
-"""Make names from the author's own words, and the rename edit."""
+"""The rename edit, and the making of new names from the author's own words."""
 
 import ast
 import keyword
@@ -35,6 +35,7 @@ _VERBS = (
 _FILLERS = "kernel func fn impl locals the a an of to for from with and by in out on at if is"
 VERBS, FILLERS = frozenset(_VERBS.split()), frozenset(_FILLERS.split())
 _RESERVED = frozenset((*keyword.kwlist, *OPERATOR_NAMES, "wp", "abs", "bool", "float", "int", "len", "max", "min"))
+# Python's builtins that a new variable should not hide.
 _SHADOWED = frozenset(("id", "input", "iter", "next", "range", "round", "sum", "type", "pow", "dir", "print"))
 _MOST_WORDS = 3
 

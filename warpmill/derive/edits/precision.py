@@ -82,6 +82,7 @@ def _widened(program: Program) -> Program | None:
 
 
 def _converted(kernel: Function, value: ast.expr, type_name: str) -> list[Patch]:
+    """Convert a value to a type. A cast or a constructor of literals is changed, rather than wrapped in another."""
     code = kernel.code
     if isinstance(value, ast.Call) and isinstance(made := kernel.scope.type_named(value.func), Numeric):
         if made.form is Form.SCALAR and made.is_float and value.args and kernel.types.of(value.args[0]) != made:
@@ -116,6 +117,7 @@ def _converting(kernel: Function, use: ast.Name, cell: Numeric, stored: Numeric)
 
 
 def _with_other_storage(program: Program, rng: Rng) -> Program | None:
+    """Store one array in another width, and convert wherever it is read or written."""
     kernel = kernel_of(program)
     code = kernel.code
     for arg in rng.shuffled(kernel.node.args.args):

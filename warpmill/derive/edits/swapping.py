@@ -64,6 +64,7 @@ def _is_pointless(operator: type, *operands: ast.expr) -> bool:
 
 
 def _operators(kernel: Function, left: ast.expr, old: ast.operator, right: ast.expr) -> Iterator[type]:
+    """Yield the operators that may replace `old` between these operands."""
     types = kernel.types.of(left), kernel.types.of(right)
     result = operator_result(old, *types)
     if result is None or result.scalar == "bool" or ast.dump(left) == ast.dump(right):
@@ -79,6 +80,7 @@ def _operators(kernel: Function, left: ast.expr, old: ast.operator, right: ast.e
 
 
 def _builtins(kernel: Function, call: ast.Call) -> Iterator[str]:
+    """Yield the builtins that may replace the one that is called."""
     name, types = kernel.scope.builtin(call.func), [kernel.types.of(each) for each in call.args]
     result = kernel.types.of(call)
     if not isinstance(result, Numeric) or None in types:

@@ -25,6 +25,7 @@ class ReducedMismatch:
     source: str
     # The check of that source, with its mismatch and the test case that shows it.
     check: Check
+    # How many candidates were checked.
     checked: int
 
 
@@ -72,7 +73,7 @@ def reduce_mismatch(
             break
     else:
         return None
-    alike, told = {source: original}, Shrunk(source=source, checked=0)
+    alike, last_reported = {source: original}, Shrunk(source=source, checked=0)
 
     def holds(sources: Sequence[str]) -> list[bool]:
         found = _checks(sources, tried, compiler)
@@ -80,10 +81,11 @@ def reduce_mismatch(
         return [each in alike for each in sources]
 
     def report(now: Shrunk) -> None:
-        nonlocal told
-        if line_count(now.source) < line_count(told.source) or now.checked >= told.checked + _CHECKS_BETWEEN_NOTES:
+        nonlocal last_reported
+        is_shorter = line_count(now.source) < line_count(last_reported.source)
+        if is_shorter or now.checked >= last_reported.checked + _CHECKS_BETWEEN_NOTES:
             note(f"{line_count(now.source):,} lines after {now.checked} checks")
-            told = now
+            last_reported = now
 
     reduction = shrink(source, holds, report)
     return ReducedMismatch(source=reduction.source, check=alike[reduction.source], checked=reduction.checked)

@@ -38,6 +38,7 @@ def line_count(source: str) -> int:
 
 
 def _size(program: Program) -> int:
+    """Measure a program. The search takes only steps that make this smaller."""
     total = 0
     for each in program.definitions:
         code, node = each.code, each.code.node
@@ -84,7 +85,7 @@ def _overwritten_in_loops(function: Function) -> set[str]:
 
 
 def _hazards(program: Program) -> set[tuple[str, str]]:
-    """List the patterns that Warp gets wrong by themselves. A step that added one could switch to another fault."""
+    """List the patterns that Warp is known to get wrong. A step that added one could swap the fault for another."""
     found = set()
     for _, function in functions(program):
         found |= {("unset", name) for name in maybe_unset(function)}
@@ -108,6 +109,7 @@ class _Search:
         return without_unused_definitions(program.with_kernel(without_unused_parameters(program.kernel.code)))
 
     def _candidate(self, step: Step) -> Program | None:
+        """Take a step, and return the result if it is smaller than the best and is worth a check."""
         try:
             taken = step.take()
             if taken is None or not _is_plausible(taken):

@@ -272,7 +272,7 @@ def declarations(program: Program) -> Iterator[Step]:
 
 # A pass offers all the steps of one kind.
 Pass = Callable[[Program], Iterator[Step]]
-# The coarsest passes come first. Those of the first group can remove nearly everything, so their smallest result is
-# tried first: it is also the cheapest to check.
+# These passes can remove nearly everything, so their smallest result is tried first. It is also the cheapest to check.
 SMALLEST_FIRST: tuple[Pass, ...] = (slices, probes, cuts)
+# The coarsest passes come first.
 PASSES = (*SMALLEST_FIRST, inlinings, deletions, unwrappings, operands, declarations, inputs, constants, foldings)

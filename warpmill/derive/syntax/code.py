@@ -27,6 +27,8 @@ _STRING_OR_COMMENT = re.compile(
 
 @dataclass(frozen=True)
 class Patch:
+    """Text that is to replace the text between two offsets."""
+
     start: int
     end: int
     text: str = ""
@@ -86,6 +88,7 @@ class Code:
 
     @cached_property
     def names(self) -> frozenset[str]:
+        """Every name that the code uses, binds or has as a parameter."""
         used = (name.id for name in self.find(ast.Name, self.module))
         return frozenset((*used, *(arg.arg for arg in self.find(ast.arg, self.module))))
 
@@ -129,6 +132,7 @@ class Code:
         return bisect_right(self._starts, offset)
 
     def of(self, node: Located, patches: Iterable[Patch] = ()) -> str:
+        """Return a node's text, with the patches applied that lie inside it."""
         return self.patched(patches, self.start(node), self.end(node))
 
     def indent(self, line: int) -> str:
@@ -146,6 +150,7 @@ class Code:
         return Patch(self.line_start(first), self.line_start(last + 1), text)
 
     def inserting(self, line: int, text: str) -> Patch:
+        """Insert lines above the given one."""
         return self.replacing_lines(line, line - 1, text)
 
     def deleting(self, statement: ast.stmt) -> Patch:

@@ -27,6 +27,7 @@ class Remark:
 
 
 def _runs(code: Code) -> list[list[Comment]]:
+    """Group the comments, joining those that fill neighbouring lines."""
     runs: list[list[Comment]] = []
     for comment in code.comments:
         if runs and comment.alone and runs[-1][-1].alone and runs[-1][-1].line == comment.line - 1:
@@ -95,6 +96,7 @@ def mentions(text: str, names: Collection[str]) -> bool:
 
 
 def dropping(code: Code, is_false: Callable[[str], object]) -> list[Patch]:
+    """Drop the remarks for whose text `is_false` holds."""
     return [remark.removal for remark in remarks(code) if is_false(remark.text)]
 
 
@@ -119,6 +121,8 @@ def first_line(code: Code, statement: ast.stmt) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Parameter:
+    """A function's parameter with its comments: its group's heading, the lines above it, and the one beside it."""
+
     name: str
     annotation: str
     default: str = ""

@@ -29,6 +29,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Definition:
+    """One top-level statement of a module, with the comments above it."""
+
     text: str
     kind: Kind
     names: tuple[str, ...]
@@ -97,6 +99,7 @@ class Program:
         return replace(self, kernel=definition(text))
 
     def with_text(self, old: Definition, text: str) -> "Program":
+        """Replace one definition with new text."""
         if old == self.kernel:
             return self.with_kernel(text)
         return replace(self, others=tuple(definition(text) if each == old else each for each in self.others))

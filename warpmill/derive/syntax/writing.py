@@ -70,6 +70,7 @@ def negation(code: Code, test: ast.expr) -> str:
 
 
 def _level_for(parent: ast.AST, node: ast.expr) -> int:
+    """Return the least precedence that an expression needs to stand in this node's place without parentheses."""
     match parent:
         case ast.BinOp(op=operator, left=left):
             return precedence(parent) + (node is not left or isinstance(operator, ast.Pow))
@@ -155,6 +156,7 @@ def _terms(code: Code, node: ast.expr) -> list[str]:
 
 
 def _broken(code: Code, statement: ast.stmt) -> Patch | None:
+    """Break a statement's long value or test over several lines, or return None if it has none on its first line."""
     value = getattr(statement, "value", None) or getattr(statement, "test", None)
     if value is None or value.lineno != statement.lineno or last_line(value) != value.lineno:
         return None

@@ -30,6 +30,8 @@ class DeadEndError(Exception):
 
 @dataclass(kw_only=True)
 class Scope:
+    """A block of statements that is being filled, with the values that it can see."""
+
     body: list[Statement] = field(default_factory=list)
     # By quantity: the values that may be read here, and those made in this block that nothing has used yet.
     values: dict[str, Expr] = field(default_factory=dict)
@@ -62,7 +64,7 @@ class Storage:
 
 
 def _weight(type_: Type) -> float:
-    """A vector or matrix counts for more, because the IR spells out the type of every intermediate value."""
+    """Weigh an operation. One on vectors or matrices counts for more, because the IR spells out their types."""
     return 1.0 if type_.components == 1 else 1.5
 
 
@@ -73,6 +75,8 @@ def _operations(expr: Expr | None) -> float:
 
 
 class Composer:
+    """One attempt at a kernel. The moves add to it, and make every random choice through it."""
+
     def __init__(
         self,
         rng: Rng,
@@ -169,6 +173,7 @@ class Composer:
         return self._decided[name]
 
     def pick(self, recipes: Iterable[Recipe], boosts: Mapping[Recipe, float] | None = None) -> Recipe | None:
+        """Choose a recipe by its weight times its boost, or return None if there is none to choose."""
         weights = {recipe: recipe.weight * (boosts or {}).get(recipe, 1.0) for recipe in recipes}
         return self.rng.weighted(weights) if weights else None
 
@@ -194,6 +199,7 @@ class Composer:
         return nouns[self._noun_places[family] % len(nouns)]
 
     def nouns(self, key: str) -> list[str]:
+        """List the names that a variable for the quantity could have, with the chosen one first."""
         return [self.noun(key), *self.quantities[key].nouns, *[key] * key.isidentifier()]
 
     def as_computed(self, key: str) -> Quantity:
@@ -206,6 +212,7 @@ class Composer:
         return recipe.rests_on.isdisjoint(self.redescribed)
 
     def constant(self, name: str, value: Expr) -> Expr:
+        """Add a constant to the module, and return its name."""
         name = self.module_names.fresh([name.upper()], unlike=self.names)
         self.module_constants[name] = value
         return plain("name", name, type_=value.type)
@@ -226,11 +233,13 @@ class Composer:
         self.scope.body.append(statement)
 
     def local(self, candidates: Sequence[str], type_: Type) -> Expr:
+        """Name a new variable, with the first of the candidates that is free."""
         variable = Expr("name", self.names.fresh(candidates), (), type_)
         self.scope.mutable.append(variable.text)
         return variable
 
     def assign(self, candidates: Sequence[str], value: Expr) -> Expr:
+        """Put the value in a new variable, and return that."""
         variable = self.local(candidates, value.type)
         self.define_as(variable, value)
         return variable
@@ -309,6 +318,7 @@ class Composer:
             self.withdrawn.append(comment)
 
     def comment(self, text: str) -> Comment:
+        """Make a comment, with this kernel's habits of capitals and full stops."""
         if self.habit("lowercase_comments"):
             return Comment(uncapitalized(text).removesuffix("."))
         return Comment(text if self.habit("comments_end_in_a_stop") else text.removesuffix("."))

@@ -18,6 +18,7 @@ _FAR = 1.0e4
 
 
 def _input(composer: Composer, noun: str, type_: Type, description: str, owner: str, end: int) -> Expr:
+    """Add an input of the kernel to serve as a tag or a flag, and read it."""
     key = noun if owner in (THREAD, LAUNCH) else f"{owner}_{noun}"
     composer.quantities[key] = Quantity(key=key, type=type_, nouns=(noun,), description=description, owner=owner)
     return supply(composer, key, end, is_named=type_ is INT)
@@ -161,15 +162,18 @@ def guard(composer: Composer, end: int) -> bool:
 
 
 def _is_own(composer: Composer, key: str) -> bool:
+    """Whether the quantity can simply be read from the thread's own cell."""
     quantity = composer.quantities[key]
     return quantity.owner == THREAD and not (quantity.varies_with or quantity.is_transient)
 
 
 def _varies(composer: Composer, recipe: Recipe, index: str) -> bool:
+    """Whether the recipe takes a loop's index, or a value that depends on it."""
     return any(key == index or composer.quantities[key].varies_with == index for key in recipe.takes)
 
 
 def _terms(composer: Composer, index: str, end: int) -> list[Recipe]:
+    """List the recipes whose result a loop over this index could reduce."""
     single = (each for each in composer.menu.steps if len(each.results) == 1 and not each.changes)
     return [
         recipe
@@ -184,8 +188,8 @@ def _terms(composer: Composer, index: str, end: int) -> list[Recipe]:
 def loop(composer: Composer, end: int, among: Sequence[Recipe] = ()) -> bool:
     """Add a loop that reduces a quantity over many items, such as a force over neighbours.
 
-    Warp's adjoint does not replay a loop that is not unrolled, so in a kernel with an adjoint its sum is stored at
-    once.
+    Warp's adjoint does not replay a loop that is not unrolled, so a later step would get a wrong gradient from the
+    sum. In a kernel with an adjoint, the sum of such a loop is therefore stored at once and not used again.
     """
     free = (each for each in among or composer.menu.loops if each.results[0] not in composer.scope.values)
     header = composer.pick(each for each in free if fits(composer, each, end - 3))
@@ -243,6 +247,7 @@ def loop(composer: Composer, end: int, among: Sequence[Recipe] = ()) -> bool:
 
 
 def _term(composer: Composer, recipe: Recipe, terms: Sequence[Recipe], index: str, end: int, may_skip: bool) -> Expr:
+    """Compose one iteration of a loop, and return its term. It may skip items, or choose among `terms`."""
     guards = (each for each in composer.menu.guards if _varies(composer, each, index))
     guard = composer.pick(each for each in guards if fits(composer, each, end - recipe.lines - 2))
     if guard and may_skip and composer.chance("loop_skips"):

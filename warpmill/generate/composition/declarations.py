@@ -18,6 +18,7 @@ def new_struct(composer: Composer, nouns: Sequence[str]) -> Type:
 
 
 def add_field(composer: Composer, struct: Type, names: Sequence[str], like: Param) -> str:
+    """Add a field of the same type as `like`, under the first free name. Return that name."""
     fields = composer.struct_fields[struct]
     # Warp's C++ for a struct with a field `rhs` does not compile.
     taken = {"rhs", *keyword.kwlist, *(field.name for field in fields)}
@@ -27,6 +28,7 @@ def add_field(composer: Composer, struct: Type, names: Sequence[str], like: Para
 
 
 def parameter(composer: Composer, names: Sequence[str], like: Param, description: str, is_output: bool = False) -> Expr:
+    """Add a parameter of the same type as `like` to the kernel, under the first free name."""
     name = composer.names.fresh(names)
     (composer.outputs if is_output else composer.inputs).append(like._replace(name=name))
     composer.descriptions[name] = description

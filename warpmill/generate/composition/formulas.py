@@ -14,6 +14,7 @@ from warpmill.generate.types import BOOL, Type
 
 # Preconditions that only a literal or an argument can meet.
 _CHOSEN = ("shift", "index", "column", "low", "high", "fraction", "exponent", "small_positive", "divisor")
+# Operators that some authors write as calls, such as `wp.add(a, b)`.
 _ALSO_CALLED = ("add", "sub", "mul", "div", "mod")
 # Factors on the weight of adding or scaling a rotation, and of a result whose type the domain has no use for.
 _ON_A_ROTATION, _FOREIGN = 0.1, 0.05
@@ -43,7 +44,7 @@ def _is_sound_cast(composer: Composer, value: _Value, wanted: Type) -> bool:
     given = value.expr.type
     if given.is_float:
         return wanted.is_float or not value.range
-    return not wanted.is_float or given.scalar not in ("uint32", "int64", "uint64") or bool(composer.domain.start)
+    return not wanted.is_float or given.scalar not in ("uint32", "int64", "uint64") or composer.domain.is_generic
 
 
 def _is_narrowed(composer: Composer, value: Expr) -> bool:
@@ -69,7 +70,7 @@ def _options(composer: Composer, value: _Value) -> dict[Signature, float]:
         if type_.kind in ("quat", "transform") and operation.group in ("arithmetic", "limits"):
             composes = signature.name == "mul" and signature.params[0][1] is signature.params[1][1]
             weight *= 1 if composes else _ON_A_ROTATION
-        if signature.result.components > max(type_.components, 3) and not composer.domain.start:
+        if signature.result.components > max(type_.components, 3) and not composer.domain.is_generic:
             weight *= _FOREIGN
         for other in {signature.result: None} | {own: None for _, own in signature.params}:
             if other is not type_ and other.kind != "scalar":
@@ -80,6 +81,7 @@ def _options(composer: Composer, value: _Value) -> dict[Signature, float]:
 
 
 def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:
+    """Choose a literal that meets a precondition. `subject` is the type of the value that it is applied to."""
     rng, bits = composer.rng, int(type_.scalar.lstrip("uint")) if "int" in type_.scalar else 0
     if need in ("index", "column"):
         return literal(rng.between(0, subject.shape[-1 if need == "column" else 0] - 1), type_)
@@ -90,11 +92,12 @@ def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:
         value: float = width if need == "shift" else (1 << width) - 1
     else:
         value = composer.choose(f"{need}_{'floats' if type_.is_float else 'integers'}")
-    scalar = literal(value, type_.of(type_.scalar))
-    return scalar if type_.kind == "scalar" else plain("new", "", scalar, type_=type_)
+    number = literal(value, type_)
+    return number if type_.kind == "scalar" else plain("new", "", number, type_=type_)
 
 
 def _input(composer: Composer, nouns: list[str], type_: Type, is_uniform: bool, end: int) -> Expr:
+    """Add an input of the kernel to serve as an operand, and read it."""
     nouns = [*nouns, *(f"{noun}_{suffix}" for suffix in "bcd" for noun in nouns)]
     noun = next((each for each in nouns if f"operand/{each}" not in composer.quantities), None)
     # No person would write so many formulas that the names for their operands run out.
@@ -107,6 +110,7 @@ def _input(composer: Composer, nouns: list[str], type_: Type, is_uniform: bool, 
 
 
 def _operand(composer: Composer, operation: Operation, name: str, type_: Type, subject: Type, end: int) -> Expr:
+    """Choose the other operand for the parameter `name`: a literal, a setting, or a new array's cell."""
     need = operation.needs.get(name, "any")
     nouns = composer.rng.shuffled(operation.nouns.get(name, name if len(name) > 2 else "other rhs").split())
     has_literal = type_.kind == "scalar" and type_ is not BOOL
@@ -150,6 +154,7 @@ def _name_is_true(signature: Signature, naming: str, subject: Type) -> bool:
 
 
 def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
+    """Apply one random operation to the value, or return None if none applies."""
     if not (options := _options(composer, value)):
         return None
     signature = composer.rng.weighted(options)
@@ -168,7 +173,7 @@ def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
         commutes = signature.name == "add" or any(type_.kind == "scalar" for _, type_ in signature.params)
         args = composer.rng.shuffled(args) if commutes else args
     if operation.syntax in ("new", "index"):
-        expr = plain(operation.syntax, "", *args, type_=result)  # type: ignore[arg-type]
+        expr = plain("new" if operation.syntax == "new" else "index", "", *args, type_=result)
     elif operation.syntax and not (signature.name in _ALSO_CALLED and composer.habit("calls_operators")):
         is_binary = len(args) == 2
         args = list(map(compared, args)) if signature.name in ("equal", "unequal") else args
@@ -193,6 +198,7 @@ def _start(composer: Composer) -> str:
 
 
 def formula(composer: Composer, end: int) -> bool:
+    """Apply one to three operations to an unused value, and hold the result as a new quantity."""
     if not (key := _start(composer)):
         return False
     start = supply(composer, key, composer.lines, is_named=False)

@@ -19,6 +19,7 @@ def cell(array: Expr, site: Site, type_: Type) -> Expr:
 
 
 def extent(composer: Composer, array: Expr, axis: int) -> Expr:
+    """Build the length of one of an array's axes."""
     if not axis and composer.habit("uses_len"):
         return plain("call", "len", array, type_=INT)
     return plain("index", "", plain("member", "shape", array), literal(axis, INT), type_=INT)
@@ -55,6 +56,7 @@ def setting(composer: Composer, names: Sequence[str], type_: Type, description: 
 
 
 def _layouts(composer: Composer, type_: Type, rank: int) -> list[str]:
+    """List the ways in which this kernel may lay out an array of the type."""
     if type_.kind == "other":
         return ["plain"]
     is_short = type_.kind in ("vec", "quat", "mat") and type_.components <= _MOST_COMPONENTS
@@ -70,6 +72,7 @@ def _layouts(composer: Composer, type_: Type, rank: int) -> list[str]:
 
 
 def _new_storage(composer: Composer, quantity: Quantity) -> Storage:
+    """Choose a layout for a quantity's array, and declare the array."""
     type_, is_own = composer.type_of(quantity.type), quantity.owner == THREAD
     is_batched = is_own or composer.chance("model_is_batched")
     rank = len(composer.batch) * is_batched + (composer.domain.axes if is_own else 1)
@@ -159,9 +162,9 @@ def load(composer: Composer, quantity: Quantity, index: Expr | None, is_named: b
         site, storage.is_shared = (infix(site[0], "%", extent(composer, storage.array, 0)), *site[1:]), True
     value = _read(composer, storage, site, type_)
     may_be_absent = quantity.joined_by in ("sum", "any") or quantity.owner != THREAD
-    if is_plain and may_be_absent and "if" not in composer.barred and composer.habit("optional_arrays"):  # noqa: SIM102
-        if composer.chance("array_is_optional"):
-            return _optional(composer, quantity, storage, value)
+    may_be_optional = is_plain and may_be_absent and "if" not in composer.barred
+    if may_be_optional and composer.habit("optional_arrays") and composer.chance("array_is_optional"):
+        return _optional(composer, quantity, storage, value)
     is_castable = type_.kind == "scalar" and storage.layout == "plain"
     if is_castable and composer.habit("casts_loads") and composer.chance("load_is_cast"):
         value = plain("new", "", value, type_=type_)

@@ -38,6 +38,7 @@ def _is_open(composer: Composer, recipe: Recipe) -> bool:
 
 
 def _step(composer: Composer, end: int, boosts: Mapping[Recipe, float]) -> bool:
+    """Add one of the recipes in `boosts`, which multiplies their weights."""
     recipe = composer.pick((each for each in boosts if fits(composer, each, end) and _is_open(composer, each)), boosts)
     if recipe is not None:
         produce(composer, recipe, end)
@@ -48,7 +49,7 @@ def _follow(composer: Composer, end: int) -> bool:
     """Add a step that takes an unused value, preferring the latest."""
     consumers = composer.menu.consumers
     unused = enumerate(composer.scope.unused, 1)
-    return _step(composer, end, {recipe: float(age) for age, key in unused for recipe in consumers.get(key, ())})
+    return _step(composer, end, {recipe: float(rank) for rank, key in unused for recipe in consumers.get(key, ())})
 
 
 def _begin(composer: Composer, end: int) -> bool:
@@ -104,6 +105,7 @@ def _start_afresh(composer: Composer) -> None:
 
 
 def _launch(composer: Composer, batch_rank: int) -> None:
+    """Emit the call of `wp.tid()`. Its first `batch_rank` indices pick a world or batch."""
     domain, subject = composer.domain, composer.subject
     names = composer.choose(f"batch_names_{batch_rank}").split() if batch_rank else []
     names += composer.rng.pick(domain.index_names).format(subject).split()
@@ -135,14 +137,15 @@ def _style(policy: Policy, domain: Domain, size: Size, rng: Rng) -> Style:
 
 
 def _composer(policy: Policy, size: Size, rng: Rng) -> Composer:
+    """Choose the domain, the style and the launch, and start a kernel with them."""
     domain = rng.weighted(policy.domains)
     style, element = _style(policy, domain, size, rng), rng.weighted(domain.elements or policy.values)
     if not (element.is_float or domain.elements):
         style = replace(style, backward=False)
     ranks = {rank: weight for rank, weight in policy.ranks.items() if rank + domain.axes <= MAX_RANK}
     batch_rank = 0 if domain.is_tiled else rng.weighted(ranks)
-    barred = {"forward_only": style.backward, "single": style.precision != "float32", "unbatched": batch_rank > 0}
-    barred["atomic"] = style.precision == "float16"
+    barred = {"forward_only": style.backward, "unbatched": batch_rank > 0}
+    barred |= {"float32_only": style.precision != "float32", "atomic": style.precision == "float16"}
     traits = frozenset((*policy.barred, *filter(barred.get, barred)))
     composer = Composer(rng, policy, size, style=style, domain=domain, element=element, barred=traits)
     _launch(composer, batch_rank)
@@ -160,7 +163,7 @@ def _has_float_array(composer: Composer, params: list[Param]) -> bool:
 def compose(policy: Policy, size: Size, rng: Rng) -> Program:
     """Make one attempt at a kernel. Raise DeadEndError if it misses its size or its type's feature."""
     composer = _composer(policy, size, rng)
-    if composer.domain.start and size.least > _MOST_GENERIC:
+    if composer.domain.is_generic and size.least > _MOST_GENERIC:
         raise DeadEndError
     lines = rng.between(size.least + 1, size.most)
     # Real kernels tend to be short, so take the smaller of two draws.
@@ -194,6 +197,7 @@ def _held_first(structs: Mapping[Type, list[Param]]) -> list[tuple[Type, list[Pa
 
 
 def _program(composer: Composer) -> Program:
+    """Name and document the finished kernel, and gather its module."""
     outputs = composer.outputs
     if composer.habit("arrays_first"):
         composer.inputs.sort(key=lambda param: not param.rank)

@@ -20,6 +20,7 @@ _GRACE = 4
 
 
 def fits(composer: Composer, recipe: Recipe, end: int) -> bool:
+    """Whether the recipe can be added: it is short enough, not used yet, and suits the launch."""
     if recipe in composer.applied[composer.spent_recipes :] or composer.lines + recipe.lines > end:
         return False
     # If a guard has tested a quantity, a second test of it could only go one way.
@@ -42,6 +43,7 @@ def _providers(composer: Composer, key: str, wanted: Collection[str]) -> list[Re
 
 
 def _follows(composer: Composer, recipe: Recipe) -> bool:
+    """Whether the recipe takes some value of the thread's own, and all such values are at hand."""
     own = [key for key in recipe.takes if composer.quantities[key].owner != LAUNCH and key not in AXES]
     return bool(own) and all(key in composer.scope.values for key in own)
 
@@ -97,6 +99,7 @@ def produce(composer: Composer, recipe: Recipe, end: int) -> None:
 
 
 def _argument(expansion: Expansion, param: Parameter, end: int, reads: int) -> Expr:
+    """Supply the value of a recipe's parameter: a quantity, an array or a setting."""
     composer, name = expansion.composer, param.name
     if param.role is Role.QUANTITY:
         is_repeated = reads > 1 and not composer.habit("repeats_loads")
@@ -139,6 +142,7 @@ class _Inline(Expansion):
 
 
 def _variable_for(composer: Composer, recipe: Recipe, key: str, old: Expr | None) -> Expr:
+    """Choose the variable for a result. `old` is the quantity's earlier value, if the recipe changes it."""
     noun = composer.noun(key)
     if old is not None and composer.is_mutable(old) and composer.habit("reassigns"):
         return old
@@ -150,6 +154,7 @@ def _variable_for(composer: Composer, recipe: Recipe, key: str, old: Expr | None
 
 
 def _is_helper(composer: Composer, recipe: Recipe) -> bool:
+    """Decide whether this step becomes a `@wp.func`, or is written inline."""
     is_transient = any(composer.quantities[key].is_transient for key in (*recipe.takes, *recipe.results))
     if recipe.use is not Use.STEP or is_transient or composer.domain.is_tiled:
         return False
@@ -185,6 +190,7 @@ def apply(
 
 
 def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
+    """Emit a call of the recipe's helper, and return its results."""
     composer, recipe = inline.composer, inline.recipe
     helper = helper_for(composer, recipe)
     end = inline.end + recipe.lines - 1
@@ -207,6 +213,7 @@ def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
 
 
 def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
+    """Emit the recipe's statements in the current block, and return its results."""
     composer, recipe, last = inline.composer, inline.recipe, inline.recipe.body[-1]
     keys = recipe.results if recipe.use is Use.STEP else ()
     old = dict(inline.known)

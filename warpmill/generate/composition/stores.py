@@ -11,6 +11,7 @@ from warpmill.generate.recipes.model import Quantity, describes
 from warpmill.generate.tree import Assign, Branch, Do, Expr, Param, literal, plain
 from warpmill.generate.types import INT, Type, tensor
 
+# By atomic: the word for its result in names.
 _JOINED = {"add": "total", "sub": "net", "min": "min", "max": "max", "or": "any", "and": "all", "xor": "parity"}
 # The words for docstrings, which must be more exact than those for names.
 _DESCRIBED = _JOINED | {"sub": "negated total"} | {op: f"bitwise {op.upper()} of the" for op in ("or", "and", "xor")}
@@ -52,6 +53,7 @@ def _scatter(composer: Composer, quantity: Quantity, value: Expr) -> None:
 
 
 def _ways(composer: Composer, quantity: Quantity, value: Expr, is_last: bool) -> list[str]:
+    """List the ways in which this kernel may store the value."""
     type_, forward_only = value.type, not composer.style.backward
     storage = composer.storage.get(quantity.key)
     is_own = storage is not None and storage.cell is type_ and storage.layout == "plain" and not storage.is_shared
@@ -73,6 +75,7 @@ def _ways(composer: Composer, quantity: Quantity, value: Expr, is_last: bool) ->
 
 
 def store(composer: Composer, key: str, is_last: bool) -> None:
+    """Store a quantity's value in an output. `is_last` says that no further step will follow."""
     quantity, value, site = composer.as_computed(key), composer.take(key), composer.thread
     assert value is not None
     way, type_ = composer.choose("store", _ways(composer, quantity, value, is_last)), value.type
@@ -112,6 +115,7 @@ def store(composer: Composer, key: str, is_last: bool) -> None:
 
 
 def _records(composer: Composer) -> Expr:
+    """Return the output array of structs, which is declared on first use."""
     if "results" not in composer.structs:
         struct = new_struct(composer, [f"{composer.subject}_{composer.choose('result_struct')}"])
         like = Param("", struct, len(composer.thread))

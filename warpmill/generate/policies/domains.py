@@ -10,6 +10,7 @@ _TWO_INDICES = ("i j", "i j", "row col", "x y", "ix iy")
 
 
 def weights(text: str) -> dict[Type, float]:
+    """Read types with their weights, such as `float:6 vec3:3`."""
     return {named(name): float(weight) for name, weight in (word.split(":") for word in text.split())}
 
 
@@ -29,6 +30,11 @@ class Domain:
     start: str = ""
     is_tiled: bool = False
     allows_half: bool = False
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether its values have no particular meaning, so that a formula may do anything to them."""
+        return bool(self.start)
 
     @property
     def axes(self) -> int:

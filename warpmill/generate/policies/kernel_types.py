@@ -75,11 +75,12 @@ class Policy:
         self.choices = CHOICES | self.choices
 
 
+# The first moves of a type whose feature comes from its habits, and not from one recipe.
 _FREE = {"begin": 3.0, "formula": 1.0}
-_SINGLE = {"precision": {"float32": 1.0}}
+_FLOAT32 = {"precision": {"float32": 1.0}}
 _TILED: dict[str, Any] = {
     "moves": dict.fromkeys(("formula", "choice", "option", "guard", "loop"), 0.0),
-    "choices": _SINGLE,
+    "choices": _FLOAT32,
 }
 # With these, CUDA code takes a library build of many seconds for each shape of tile, and cannot be read without it.
 _MATHDX = ("enable_mathdx_gemm", "enable_mathdx_solver")
@@ -149,12 +150,12 @@ POLICIES = {
         values=_INTEGERS,
         backward=0.4,
     ),
-    "random": Policy("draw", {d.RANDOM: 1.0}, choices=_SINGLE, ranks={0: 1.0}),
+    "random": Policy("draw", {d.RANDOM: 1.0}, choices=_FLOAT32, ranks={0: 1.0}),
     "tile": Policy("tile_map", {d.TILES: 1.0}, backward=0.7, **_TILED),
-    "mesh": Policy("mesh_query", {d.MESH: 1.0}, choices=_SINGLE, backward=0.7),
-    "hash_grid": Policy("hash_grid_query", {d.HASH_GRID: 1.0}, choices=_SINGLE, ranks={0: 1.0}, backward=0.6),
-    "bvh": Policy("bvh_query_aabb bvh_query_ray", {d.BVH: 1.0}, choices=_SINGLE, ranks={0: 1.0}, backward=0.5),
+    "mesh": Policy("mesh_query", {d.MESH: 1.0}, choices=_FLOAT32, backward=0.7),
+    "hash_grid": Policy("hash_grid_query", {d.HASH_GRID: 1.0}, choices=_FLOAT32, ranks={0: 1.0}, backward=0.6),
+    "bvh": Policy("bvh_query_aabb bvh_query_ray", {d.BVH: 1.0}, choices=_FLOAT32, ranks={0: 1.0}, backward=0.5),
     "tile_algebra": Policy("tile_matmul", {d.TILE_ALGEBRA: 1.0}, backward=0.6, switched_off=_MATHDX, **_TILED),
     "linalg": Policy("linalg decomposition", {d.LINALG: 5.0, d.ELEMENTS: 1.0}, backward=0.75),
-    "static": Policy("static", {d.STATIC: 1.0}, choices=_SINGLE, chances={"static_constants": 0.6}),
+    "static": Policy("static", {d.STATIC: 1.0}, choices=_FLOAT32, chances={"static_constants": 0.6}),
 }

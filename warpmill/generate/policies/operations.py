@@ -25,7 +25,7 @@ class Operation:
     weight: float = 0.0
 
 
-# Good names for a variable, but they claim more than the operation does: a cross product need not be a normal.
+# Names that suit a variable but not a docstring, since they claim too much: a cross product need not be a normal.
 LOOSE_NAMES = """{}_sum {}_error normalized_{} signed_{} {}_magnitude min_{} max_{} nearest_{} {}_fraction smooth_{}
 {}_growth {}_angle {}_phase {}_moment {}_normal world_{} local_{} point_velocity {}_rate {}_bias {}_adjoint"""
 

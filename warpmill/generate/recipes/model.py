@@ -37,6 +37,8 @@ class Quantity:
 
 
 class Role(Enum):
+    """What a recipe's parameter stands for."""
+
     QUANTITY = auto()
     ARRAY = auto()
     # The same for the whole launch. With a default it may also be a literal or a constant.
@@ -50,13 +52,16 @@ class Parameter:
     type: str = ""
     rank: int = 0
     default: ast.expr | None = None
+    # How often the recipe's body names it.
     reads: int = 0
     is_written: bool = False
-    # Whether every variation reads it.
+    # Whether it is read whichever way the recipe's `one_of` choices go.
     is_certain: bool = False
 
 
 class Use(Enum):
+    """The part that a recipe plays in a kernel."""
+
     # Gives quantities, or changes them, or only writes its own arrays.
     STEP = auto()
     # Leaves the kernel, or an iteration.
@@ -82,7 +87,7 @@ class Recipe:
     lines: int
     # The names of the builtins and constructs that it uses, and of its decorators.
     traits: frozenset[str]
-    # The traits that every variation of it has.
+    # The traits that it has whichever way its `one_of` choices go.
     shows: frozenset[str]
     # The quantities that it compares with a number.
     tests: frozenset[str]
@@ -95,6 +100,7 @@ class Recipe:
     term_descriptions: Mapping[str, str]
     # The quantities that must keep their usual descriptions for its summaries to be true.
     rests_on: frozenset[str]
+    # The quantities among its parameters, and those of them that it also gives.
     takes: tuple[str, ...] = field(init=False)
     changes: tuple[str, ...] = field(init=False)
 
@@ -106,6 +112,8 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Library:
+    """All that a domain's `.recipes` files define."""
+
     quantities: Mapping[str, Quantity]
     constants: Mapping[str, ast.expr]
     # By struct: the type of each field.

@@ -13,7 +13,7 @@ _BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
 _WRITING = ("atomic_", "tile_store", "tile_atomic_")
 _MATH = {"sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "pow", "atan2", "acos", "asin"}
 # Builtins whose names start like this exist only for float32.
-_SINGLE = (
+_FLOAT32_ONLY = (
     "mesh_",
     "bvh_",
     "hash_grid_",
@@ -29,12 +29,14 @@ _SINGLE = (
 
 
 def last_name(node: ast.AST) -> str:
+    """Return `c` for `a.b.c` or for a call of it, or an empty string if the node has no name."""
     node = node.func if isinstance(node, ast.Call) else node
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 @cache
 def library_of(names: tuple[str, ...]) -> Library:
+    """Read these files of the data folder as one library. A later file's definition replaces an earlier one's."""
     parts = [_read(name) for name in names]
     recipes = {name: recipe for part in parts for name, recipe in part.recipes.items()}
     return Library(
@@ -135,6 +137,7 @@ def _recipe(node: ast.FunctionDef, lines: Sequence[str]) -> Recipe:
 
 
 def _keywords(node: ast.FunctionDef, decorator: str) -> dict[str, str]:
+    """Return the keyword arguments of one of the recipe's decorators."""
     calls = (each for each in node.decorator_list if isinstance(each, ast.Call) and last_name(each) == decorator)
     return {str(keyword.arg): ast.literal_eval(keyword.value) for call in calls for keyword in call.keywords}
 
@@ -150,6 +153,7 @@ def _lines(statement: ast.stmt) -> int:
 
 
 def _comments_before(lines: Sequence[str], end: int) -> tuple[str, ...]:
+    """Return the comments and blank lines that stand directly above the line with the index `end`."""
     start = end
     while lines[start - 1].strip()[:1] in ("", "#"):
         start -= 1
@@ -162,8 +166,10 @@ def _parameters(node: ast.FunctionDef, nodes: Sequence[ast.AST]) -> Iterator[Par
     certain = {inner.id for inner in _invariant(node.body) if isinstance(inner, ast.Name)}
     defaults = [None] * (len(node.args.args) - len(node.args.defaults)) + node.args.defaults
     for arg, default in zip(node.args.args, defaults, strict=True):
-        given = Parameter(name=arg.arg, role=Role.QUANTITY, reads=reads[arg.arg], is_written=arg.arg in written)
-        given = replace(given, is_certain=arg.arg in certain)
+        name = arg.arg
+        given = Parameter(
+            name=name, role=Role.QUANTITY, reads=reads[name], is_written=name in written, is_certain=name in certain
+        )
         if isinstance(arg.annotation, ast.Subscript):
             rank = int(last_name(arg.annotation.value).removeprefix("array")[:1] or 1)
             yield replace(given, role=Role.ARRAY, type=last_name(arg.annotation.slice), rank=rank)
@@ -200,6 +206,7 @@ def _invariant(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def _tested(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """Yield the names that are compared with a number."""
     for node in nodes:
         match node:
             case ast.Compare(left=ast.Name(id=name), comparators=[ast.Constant() | ast.UnaryOp()]):
@@ -222,13 +229,14 @@ def _is_constant(bound: ast.expr) -> bool:
 
 
 def _traits(nodes: Sequence[ast.AST]) -> Iterator[str]:
+    """Yield the names of the builtins and constructs that these nodes use. Policies ask for them, or bar them."""
     for node in nodes:
         match node:
             case ast.Call(args=args):
                 name = last_name(node)
                 yield name
-                if name.startswith(_SINGLE) or (name == "spatial_vector" and len(args) == 2):
-                    yield "single"
+                if name.startswith(_FLOAT32_ONLY) or (name == "spatial_vector" and len(args) == 2):
+                    yield "float32_only"
                 yield from (family for family in ("atomic", "mesh_query") if name.startswith(family))
             case ast.If(orelse=orelse) if not is_variation(node):
                 yield from ("if", "else") if orelse else ("if",)

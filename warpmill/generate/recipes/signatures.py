@@ -18,6 +18,7 @@ class Signature:
     result: Type
     # How many real kernels call the builtin.
     uses: int = 0
+    # The letters of the precisions for which Warp has it.
     precisions: str = "fdh"
 
 

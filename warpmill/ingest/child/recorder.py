@@ -52,6 +52,7 @@ class _History:
     parameters: Parameters
     uses: Counter[Hashable] = field(default_factory=Counter)
     sizes: set[Hashable] = field(default_factory=set)
+    # A slot is a file of the recording that holds one launch. A later launch in the same slot replaces it.
     slots: dict[Hashable, int] = field(default_factory=dict)
     copied_bytes: int = 0
     # For each use, its latest integer arguments.
@@ -104,7 +105,7 @@ class _Recorder:
             self._recording.add_launch(key, slot, snapshot)
 
     def _safely(self, action: Callable[..., None], *args: Any) -> None:
-        """Do this unless it was the recorder's own copying that called. Whatever goes wrong, the program goes on."""
+        """Run the action, and hide any error from the program. Calls that our own copying causes are ignored."""
         with self._lock:
             if self._is_busy:
                 return
@@ -161,6 +162,7 @@ class _Recorder:
             self._recording.add_launch(key, history.slot(use), snapshot)
 
     def _record_values(self, key: str, launch: SeenLaunch, snapshot: Snapshot, use: Hashable) -> None:
+        """Copy the launch's arguments if it is to be recorded, or to be watched for overwrites on its tape."""
         history, tapes, headers = self._histories[key], self._tapes, snapshot.headers.values()
         if snapshot.on_tape:
             tapes.forget_replaced(launch.tape)
@@ -169,9 +171,14 @@ class _Recorder:
             tapes.before_step((writer, snapshot.place), headers, snapshot.on_tape)
         count, integers = history.uses[use], history.parameters.integers(launch)
         slot = history.slot_for(use, (launch.dim, *(header.shape for header in headers), integers))
-        # A loop that passes its step as an integer overruns an array, if ever, in its last one.
-        is_step = count > 0 and launch.device.is_cpu and history.integers.setdefault(use, integers) != integers
-        if is_step := is_step and sum(math.prod(h.shape) * h.width for h in headers) <= _MAX_BYTES_OF_A_STEP:
+        # A loop that passes its step as an integer is likeliest to overrun an array in its last step, so keep that.
+        is_step = (
+            count > 0
+            and launch.device.is_cpu
+            and history.integers.setdefault(use, integers) != integers
+            and sum(math.prod(header.shape) * header.width for header in headers) <= _MAX_BYTES_OF_A_STEP
+        )
+        if is_step:
             history.integers[use] = integers
         is_due = 0 < count <= _FIRST_ON_TAPE or count.bit_count() == 1
         is_watched = snapshot.is_differentiated and is_due and (count == 1 or tapes.has_room)

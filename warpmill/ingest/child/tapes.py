@@ -44,6 +44,7 @@ class _Followed:
         return changed
 
     def refresh(self, writer: Writer) -> None:
+        """Copy the array again, and note this writer for each cell that has changed."""
         array = self.array()
         if array is None or array.device.is_capturing:
             return
@@ -71,6 +72,8 @@ class _Watched:
 
 
 class Tapes:
+    """Follows the arrays of launches on tapes, and records those that change before their adjoint runs."""
+
     def __init__(self, recording: Recording) -> None:
         self._recording, self._count, self._stored = recording, 0, Counter[str]()
         self._watched = weakref.WeakKeyDictionary[Any, list[_Watched]]()
@@ -89,7 +92,7 @@ class Tapes:
         return sum(2 * size_of(each.snapshot.args) for own in self._watched.values() for each in own) < _MAX_HELD
 
     def _settle(self) -> None:
-        """Credit the latest step with what has changed."""
+        """Copy the arrays that the latest step could reach, and note that step as the writer of what has changed."""
         reached, newest, self._reached, self._newest = self._reached, self._newest, [], None
         for followed in reached:
             followed.refresh(self._writer)

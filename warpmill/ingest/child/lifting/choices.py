@@ -24,6 +24,7 @@ _DEFAULT_LENGTH = 3
 # Warp may take a second to refuse a kernel with many helpers.
 _MAX_TRIALS = 40
 _INTEGER = re.compile(r"(\w+\.)?u?int\d*")
+# The progress of a trial that Warp accepts.
 _ACCEPTED = (math.inf,)
 # The form of each parameter that has an `Any`.
 Forms = Mapping[str, str]
@@ -114,6 +115,7 @@ def choose_overloads(kernel: Any) -> list[Overload]:
 
 
 def _search(kernel: Any, scalar: Any, best: _Trial) -> _Trial:
+    """Change the forms of the parameters until Warp accepts the kernel, or the trials run out."""
     tried = [best.forms]
     while not best.overload and len(tried) < _MAX_TRIALS:
         forms = next((forms for forms in _neighbours(best) if forms not in tried), None)
@@ -169,6 +171,7 @@ def _cell(type_: Any) -> Any:
 
 
 def _concrete(type_: Any, scalar: Any, form: str) -> Any:
+    """Fill in what a generic type leaves open, with this float type and form."""
     if kind := array_kind(type_):
         return getattr(wp, kind)(dtype=_concrete(type_.dtype, scalar, form), ndim=type_.ndim)
     if type_ is wp.Int or form == "int32":
@@ -177,10 +180,8 @@ def _concrete(type_: Any, scalar: Any, form: str) -> Any:
         return scalar if form == "scalar" else getattr(wp, f"{form}{_FLOATS[scalar]}")
     if not is_type(type_):
         return type_
-    dtype, shape = (
-        _concrete(type_._wp_scalar_type_, scalar, form),
-        [length or _DEFAULT_LENGTH for length in type_._shape_],
-    )
+    dtype = _concrete(type_._wp_scalar_type_, scalar, form)
+    shape = [length or _DEFAULT_LENGTH for length in type_._shape_]
     if type_._wp_generic_type_str_ == "vec_t":
         return wp.types.vector(shape[0], dtype)
     if type_._wp_generic_type_str_ == "mat_t":

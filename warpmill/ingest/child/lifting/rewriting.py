@@ -45,6 +45,8 @@ def _is_holder(value: object) -> bool:
 
 
 class Rewriter:
+    """Rewrites one kernel or helper, asking `refer` for the new text of each outside name."""
+
     def __init__(self, owner: Any, refer: Refer) -> None:
         """`owner` is a Warp kernel or function."""
         self._refer, self._outer = refer, owner.func.__globals__ | closure_of(owner.func)
@@ -83,7 +85,7 @@ class Rewriter:
         return {name: value for name, value in found.items() if isinstance(value, wp.Function) and value.func}
 
     def _try_annotation(self, annotation: ast.expr) -> bool:
-        """Rewrite an annotation if possible. It is not if it is quoted, or uses a local name of a factory."""
+        """Rewrite an annotation. Return False if it is quoted, or uses a local name of a factory."""
         nodes = list(ast.walk(annotation))
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
         quoted = any(isinstance(node, ast.Constant) and isinstance(node.value, str) for node in nodes)

@@ -151,6 +151,8 @@ class Effects:
 
 
 class EffectAnalysis:
+    """Finds the `Effects` of running a statement, and of calling what a statement defines."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.of_running, self.of_calling = cache(self._of_running), cache(self._of_calling)

@@ -136,6 +136,7 @@ class Interpreter:
     def _simple(
         self, statement: Statement, branch: UndecidedBranch | None, code: Callable[[], object] | None = None
     ) -> Unknown | None:
+        """Run, skip or refuse a statement that has no blocks, or the head of one that has."""
         if branch and _is_placeholder(statement, self.runner.namespace(statement)):
             return None
         # Imports of the standard library always run: `dataclass`, for one, looks for them in the module unseen.
@@ -231,6 +232,7 @@ class Interpreter:
         return missing_import
 
     def _starred(self, source: Namespace, namespace: Namespace) -> list[str]:
+        """List the names that `from source import *` binds. If they are not certain, make every name unknown."""
         if unknown := source.unknowns.get("__all__"):
             self.runner.wanted |= unknown.skipped
         if unknown := unknown or (None if "__all__" in source.values else source.wildcard):

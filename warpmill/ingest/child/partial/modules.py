@@ -146,6 +146,7 @@ class Namespace:
             self.stale[name] = stale
 
     def mark_stale(self, name: str, unknown: Unknown) -> None:
+        """Make a name unknown but keep its old value, through which later statements may still change others."""
         earlier = self.why_unknown(name)
         self.mark_unknown(
             name, earlier | unknown if earlier else unknown, self.values.get(name, self.stale.get(name, ABSENT))
@@ -160,7 +161,7 @@ class Namespace:
 
 
 def namespace_of(value: object) -> Namespace | None:
-    """Of a module or a function of the program."""
+    """Return the namespace of a module of the program, or of a function's module. Anything else has none."""
     scope = vars(value) if inspect.ismodule(value) else value.__globals__ if inspect.isfunction(value) else {}
     guarded = scope.get("__builtins__")
     return guarded.namespace if isinstance(guarded, GuardedBuiltins) else None
