@@ -29,7 +29,7 @@ class KernelGenerator:
                 rng = Rng(f"{spec.kernel_type}/{spec.size}/{spec.seed}/{attempt}")
                 program = compose(POLICIES[spec.kernel_type], SIZE_LIMITS[spec.size], rng)
                 source = print_program(program)
-                if all(len(line) <= LINE_WIDTH for line in source.splitlines()):
+                if max(map(len, source.splitlines())) <= LINE_WIDTH:
                     return replace(describe(source), domain=program.domain)
         raise WarpmillError(
             f"no {spec.size} {spec.kernel_type} kernel came of seed {spec.seed} in {MAX_ATTEMPTS} attempts"

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from warpmill.generate.tree import (
     Assign,
@@ -40,6 +41,12 @@ def _precedence(expr: Expr) -> int:
 def _is_simple(text: str) -> bool:
     """Whether this is a plain name or number. A formatter puts no spaces around `**` between two of those."""
     return text.replace(".", "").replace("_", "").isalnum()
+
+
+@lru_cache(maxsize=4096)
+def wrapped(text: str, width: int, first_indent: str = "", later_indent: str = "") -> tuple[str, ...]:
+    """Break prose into lines. Cached because kernels share most of their sentences."""
+    return tuple(textwrap.wrap(text, width, initial_indent=first_indent, subsequent_indent=later_indent))
 
 
 def print_program(program: Program) -> str:
@@ -181,9 +188,7 @@ class _Printer:
                     # A blank line is dropped at either end of a block, and after another.
                     yield from [""] * (0 < position < len(body) - 1 and body[position - 1] != statement)
                 case Comment(text):
-                    yield from textwrap.wrap(
-                        text, LINE_WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# "
-                    )
+                    yield from wrapped(text, LINE_WIDTH, f"{indent}# ", f"{indent}# ")
                 case Assign(target, operator, value):
                     yield from self._line(indent, f"{self.bare(target)} {operator} ", value)
                 case Do(call):

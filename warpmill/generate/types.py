@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 Kind = Literal["scalar", "vec", "mat", "quat", "transform", "other"]
@@ -26,15 +26,15 @@ class Type:
     scalar: str = ""
     shape: tuple[int, ...] = ()
 
-    @property
+    @cached_property
     def components(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.scalar.startswith(("real", "float"))
 
-    @property
+    @cached_property
     def is_builtin(self) -> bool:
         """Whether Warp has a name for it. Any other vector or matrix needs a line that defines it."""
         if self.kind not in ("vec", "mat") or (self.is_float and self.name in _SPATIAL):

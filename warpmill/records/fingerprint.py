@@ -6,6 +6,7 @@ Splits follow the structure hash, so the way it is computed must never change.
 import ast
 import hashlib
 from dataclasses import dataclass, field
+from functools import cache
 
 from warpmill.errors import UsageError
 
@@ -72,6 +73,11 @@ def describe(source: str) -> Kernel:
     )
 
 
+@cache
+def _fields_of(kind: type[ast.AST]) -> tuple[str, ...]:
+    return tuple(name for name in kind._fields if name not in _IGNORED)
+
+
 class _Eraser:
     """Writes a tree as tokens in which every name and literal is the same.
 
@@ -87,8 +93,8 @@ class _Eraser:
     def visit(self, node: ast.AST) -> None:
         tokens = self.tokens
         match node:
-            case ast.Name(id=name):
-                tokens.append(name if name in _PYTHON_BUILTINS else "_")
+            case ast.Name():
+                tokens.append(node.id if node.id in _PYTHON_BUILTINS else "_")
             case ast.Constant() | ast.UnaryOp(op=ast.USub(), operand=ast.Constant()):
                 tokens.append("#")
             case ast.Attribute(value=ast.Name(id="wp"), attr=name):
@@ -96,10 +102,12 @@ class _Eraser:
                 if name not in _SAME_TYPE and name != "tid":
                     self.features.add(name)
             case ast.Expr(value=ast.Constant()):
+                # A docstring is no part of the shape.
                 pass
-            case ast.Call(func=ast.Attribute(attr=name) as array, args=[], keywords=[ast.keyword("dtype", cell)]) if (
+            case ast.Call(args=[], keywords=[ast.keyword("dtype", cell)], func=ast.Attribute(attr=name) as array) if (
                 name.startswith("array")
             ):
+                # `wp.array(dtype=T)` has the shape of `wp.array[T]`.
                 self.visit(ast.Subscript(array, cell))
             case _:
                 self._compound(node)
@@ -111,14 +119,14 @@ class _Eraser:
             self.features.add(_CONSTRUCTS[kind])
         if looping and self._loops:
             self.features.add("nested_loop")
-        if kind is ast.Return and self.in_kernel:
+        elif kind is ast.Return and self.in_kernel:
             self.features.add("early_return")
-        if isinstance(node, ast.If) and len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If):
+        elif isinstance(node, ast.If) and len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If):
             self.features.add("elif")
         self._loops += looping
         self.tokens.append(kind.__name__)
-        for name in node._fields:
-            value = None if name in _IGNORED else getattr(node, name, None)
+        for name in _fields_of(kind):
+            value = getattr(node, name, None)
             if isinstance(value, ast.AST):
                 self.visit(value)
             elif isinstance(value, list) and value:

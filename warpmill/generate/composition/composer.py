@@ -1,13 +1,12 @@
 """The state of a kernel while it is composed: its statements so far, the quantities it holds, and their names."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from warpmill.generate.composition.wording import Names, uncapitalized
+from warpmill.generate.composition.wording import Names, family_of, uncapitalized
 from warpmill.generate.policies.domains import Domain
 from warpmill.generate.policies.kernel_types import Policy, Size
 from warpmill.generate.recipes.model import Quantity, Recipe, Use, menu_of, type_for
@@ -174,7 +173,7 @@ class Composer:
 
     def pick(self, recipes: Iterable[Recipe], boosts: Mapping[Recipe, float] | None = None) -> Recipe | None:
         """Choose a recipe by its weight times its boost, or return None if there is none to choose."""
-        weights = {recipe: recipe.weight * (boosts or {}).get(recipe, 1.0) for recipe in recipes}
+        weights = {recipe: recipe.weight * boosts[recipe] if boosts else recipe.weight for recipe in recipes}
         return self.rng.weighted(weights) if weights else None
 
     def type_of(self, name: str | Type) -> Type:
@@ -193,7 +192,7 @@ class Composer:
 
     def noun(self, key: str) -> str:
         """Choose the quantity's name. Siblings such as `pose_a` and `pose_b` get matching names."""
-        nouns, family = self.quantities[key].nouns, re.sub(r"(\d|_[ab])$", "", key)
+        nouns, family = self.quantities[key].nouns, family_of(key)
         if family not in self._noun_places:
             self._noun_places[family] = self.rng.between(0, len(nouns) - 1)
         return nouns[self._noun_places[family] % len(nouns)]

@@ -5,13 +5,12 @@ is composed would change the code.
 """
 
 import re
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from warpmill.generate.composition.composer import Composer
 from warpmill.generate.composition.wording import capitalized, is_action, listed
-from warpmill.generate.printer import INDENT, LINE_WIDTH
+from warpmill.generate.printer import INDENT, LINE_WIDTH, wrapped
 from warpmill.generate.recipes.model import Recipe, Use
 from warpmill.generate.tree import Assign, Branch, Do, Expr, For, Function, Jump, Statement, While
 
@@ -27,8 +26,8 @@ def _section(title: str, entries: Sequence[tuple[str, str]]) -> list[str]:
     """Write a section such as `Args:`, or nothing if most of its entries would only repeat a name."""
     repeats = sum(text.replace(" ", "_") in name for name, text in entries)
     # A line that is too long would make the generator drop the attempt, and so change the kernel's code.
-    wrapper = textwrap.TextWrapper(LINE_WIDTH - len(INDENT), initial_indent=INDENT, subsequent_indent=2 * INDENT)
-    lines = [line for name, text in entries for line in wrapper.wrap(f"{name}: {capitalized(text)}.")]
+    sentences = (f"{name}: {capitalized(text)}." for name, text in entries)
+    lines = [line for each in sentences for line in wrapped(each, LINE_WIDTH - len(INDENT), INDENT, 2 * INDENT)]
     return ["", f"{title}:", *lines] if 2 * repeats < len(entries) else []
 
 
@@ -43,7 +42,7 @@ def _as_argument(composer: Composer, key: str) -> str:
 def helper_docstring(composer: Composer, recipe: Recipe, params: Mapping[str, str]) -> tuple[str, ...]:
     if not (composer.habit("docstrings") and composer.chance("helper_has_a_docstring")):
         return ()
-    lines = textwrap.wrap(composer.rng.pick(recipe.summaries), _WIDTH)
+    lines = list(wrapped(composer.rng.pick(recipe.summaries), _WIDTH))
     if params and recipe.use is Use.STEP and composer.habit("documents_arguments"):
         described = {name: _as_argument(composer, key) if key in recipe.takes else key for key, name in params.items()}
         lines += _section("Args", [(name, text.replace("_", " ")) for name, text in described.items()])
@@ -77,9 +76,9 @@ def kernel_docstring(composer: Composer) -> tuple[str, ...]:
         sentences.insert(0, _summary(composer))
     if not sentences:
         return ()
-    lines = textwrap.wrap(sentences[0], _WIDTH)
+    lines = list(wrapped(sentences[0], _WIDTH))
     if sentences[1:]:
-        lines += ["", *textwrap.wrap(" ".join(sentences[1:]), _WIDTH)]
+        lines += ["", *wrapped(" ".join(sentences[1:]), _WIDTH)]
     if composer.habit("documents_arguments"):
         optional = _optional_arrays(composer.scope.body, composer.presence_tests)
         names = (param.name for param in (*composer.inputs, *composer.outputs))

@@ -107,12 +107,30 @@ class Expansion:
                 return [Branch((arm, (None, tuple(rest))) if rest else (arm,))]
         raise NotImplementedError(f"{self.recipe.name}: {ast.unparse(node)}")
 
+    def value_of(self, name: str) -> Expr:
+        """Return what one of the recipe's names stands for, which is decided when it is first needed."""
+        return self.known.get(name) or self.known.setdefault(name, self._name(name))
+
     def expression(self, node: ast.expr) -> Expr:
+        if isinstance(node, ast.Name):
+            return self.value_of(node.id)
         of = self.expression
-        self.composer.operations += not isinstance(node, ast.Name)
+        self.composer.operations += 1
         match node:
-            case ast.Name(id=name):
-                return self.known.get(name) or self.known.setdefault(name, self._name(name))
+            case ast.BinOp(left=left, op=operator, right=right):
+                return infix(of(left), _OPERATORS[type(operator)], of(right))
+            case ast.Call():
+                return self._call(node)
+            case ast.Attribute(value=ast.Name(id="wp"), attr=name):
+                if named := type_for(name, self.composer.element):
+                    return type_value(named)
+                return plain("number" if name in _NUMBERS else "name", f"wp.{name}", type_=REAL)
+            case ast.Attribute(value=value, attr=name):
+                return plain("member", name, of(value))
+            case ast.Subscript(value=value, slice=index):
+                whole = of(value)
+                leading = whole.args if (whole.form, whole.text) == ("index", VIEW) else (whole,)
+                return plain("index", "", *leading, *map(of, getattr(index, "elts", [index])))
             case ast.Constant(value=str() as text):
                 return word('"' + text.replace("\n", "\\n") + '"')
             case ast.Constant(value=int() | float() as value):
@@ -122,8 +140,6 @@ class Expansion:
                 return (given := of(size))._replace(text=f"-{given.text}")
             case ast.UnaryOp(op=operator, operand=operand):
                 return plain("prefix", _OPERATORS[type(operator)], of(operand))
-            case ast.BinOp(left=left, op=operator, right=right):
-                return infix(of(left), _OPERATORS[type(operator)], of(right))
             case ast.BoolOp(op=operator, values=[first, *rest]):
                 return self._chain(first, [operator] * len(rest), rest)
             case ast.Compare(left=first, ops=operators, comparators=rest):
@@ -134,18 +150,6 @@ class Expansion:
                 return plain("tuple", "", *map(of, parts))
             case ast.Slice(lower=lower, upper=upper):
                 return plain("slice", "", *(of(end) if end else word("") for end in (lower, upper)))
-            case ast.Subscript(value=value, slice=index):
-                whole = of(value)
-                leading = whole.args if (whole.form, whole.text) == ("index", VIEW) else (whole,)
-                return plain("index", "", *leading, *map(of, getattr(index, "elts", [index])))
-            case ast.Attribute(value=ast.Name(id="wp"), attr=name):
-                if named := type_for(name, self.composer.element):
-                    return type_value(named)
-                return plain("number" if name in _NUMBERS else "name", f"wp.{name}", type_=REAL)
-            case ast.Attribute(value=value, attr=name):
-                return plain("member", name, of(value))
-            case ast.Call():
-                return self._call(node)
         raise NotImplementedError(f"{self.recipe.name}: {ast.unparse(node)}")
 
     def _chain(self, first: ast.expr, operators: Sequence[ast.AST], rest: Sequence[ast.expr]) -> Expr:
@@ -184,14 +188,15 @@ class Expansion:
     def _call(self, node: ast.Call) -> Expr:
         if is_variation(node):
             return self.expression(self.composer.rng.pick(node.args))
-        if last_name(node) == "between":
+        name = last_name(node)
+        if name == "between":
             return literal(self.composer.rng.between(*map(ast.literal_eval, node.args)), INT)
         function, args = self.expression(node.func), [self.expression(arg) for arg in node.args]
         if function.form == "type":
             type_ = function.type
-            if last_name(node) in ("S", "T", "V", "W", "M") and [arg.form for arg in args] == ["number"]:
+            if name in ("S", "T", "V", "W", "M") and [arg.form for arg in args] == ["number"]:
                 args = [literal(float(args[0].text), type_)]
-                if last_name(node) == "S":
+                if name == "S":
                     return args[0]
             return plain("new", "", *args, type_=type_)
         args += [plain("keyword", str(each.arg), self.expression(each.value)) for each in node.keywords]
@@ -230,13 +235,12 @@ class _Body(Expansion):
         self._names, self.params = Names(composer.module_names), dict[str, Param]()
         self.record: Type | None = None
         self.fields: list[str] = []
-        self._own = {node.id for each in recipe.body for node in ast.walk(each) if isinstance(node, ast.Name)}
 
     def parameter(self, name: str) -> Expr:
         composer, param = self.composer, self.recipe.params[name]
         if fixed := fixed_value(self, param):
             return fixed
-        is_renamed = param.role is Role.QUANTITY and composer.noun(name) not in self._own
+        is_renamed = param.role is Role.QUANTITY and composer.noun(name) not in self.recipe.names
         own = self._names.fresh([composer.noun(name), name] if is_renamed else [name])
         self.params[name] = Param(own, parameter_type(composer, param), param.rank)
         return plain("name", own)
@@ -270,7 +274,7 @@ def helper_for(composer: Composer, recipe: Recipe) -> Helper:
             body.fields.append(add_field(composer, body.record, composer.nouns(key), Param("", type_)))
         returns = [body.record]
     for name in recipe.params if is_utility else ():
-        body.expression(ast.Name(name))
+        body.value_of(name)
     statements = body.block(recipe.body)
     used = [name for name in recipe.params if name in body.params]
     is_noun = bool(recipe.results) and not (recipe.changes or is_utility or is_action(recipe.name))

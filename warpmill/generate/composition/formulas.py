@@ -2,15 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from math import sqrt
 
 from warpmill.generate.composition.composer import Composer, DeadEndError
 from warpmill.generate.composition.steps import supply
+from warpmill.generate.policies.kernel_types import Policy
 from warpmill.generate.policies.operations import LOOSE_NAMES, OPERATIONS, Operation
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Quantity, describes
 from warpmill.generate.recipes.signatures import Signature, signatures_on
 from warpmill.generate.tree import Expr, compared, infix, literal, plain
-from warpmill.generate.types import BOOL, Type
+from warpmill.generate.types import BOOL, Precision, Type
 
 # Preconditions that only a literal or an argument can meet.
 _CHOSEN = ("shift", "index", "column", "low", "high", "fraction", "exponent", "small_positive", "divisor")
@@ -52,32 +54,46 @@ def _is_narrowed(composer: Composer, value: Expr) -> bool:
     return value.type.scalar == "float16" and composer.element.scalar != "float16"
 
 
+@cache
+def _applicable(type_: Type, precision: Precision, backward: bool) -> list[tuple[Signature, Operation]]:
+    """List the overloads that take a value of this type. A kernel with an adjoint gets only those with a gradient."""
+    return [
+        (signature, operation)
+        for signature in signatures_on(type_, precision)
+        if (operation := OPERATIONS.get(signature.name))
+        and (not backward or (operation.has_gradient and signature.result.is_float))
+        and any(describes(each, type_) for each in operation.types)
+        and _slot(signature, operation, type_) >= 0
+    ]
+
+
+@cache
+def _weight(signature: Signature, type_: Type, policy: Policy, is_generic: bool) -> float:
+    """Weigh applying an overload to a value of this type. One that brings in a rare type is rare too."""
+    operation = OPERATIONS[signature.name]
+    weight = (operation.weight or sqrt(1 + signature.uses) / 4) * policy.groups[operation.group]
+    if type_.kind in ("quat", "transform") and operation.group in ("arithmetic", "limits"):
+        composes = signature.name == "mul" and signature.params[0][1] is signature.params[1][1]
+        weight *= 1 if composes else _ON_A_ROTATION
+    if signature.result.components > max(type_.components, 3) and not is_generic:
+        weight *= _FOREIGN
+    for other in {signature.result: None} | {own: None for _, own in signature.params}:
+        if other is not type_ and other.kind != "scalar":
+            weight *= 0.3 * sqrt(policy.values.get(other.of("real") if other.is_float else other, 0.02))
+    return weight
+
+
 def _options(composer: Composer, value: _Value) -> dict[Signature, float]:
-    """Weigh each signature that can be applied to the value."""
-    type_, commonness = value.expr.type, composer.policy.values
-    options = {}
-    for signature in signatures_on(type_, composer.style.precision):
-        operation = OPERATIONS.get(signature.name)
-        if operation is None or signature.name == value.last or value.range in operation.idle_on:
-            continue
-        if composer.style.backward and not (operation.has_gradient and signature.result.is_float):
-            continue
-        if not any(describes(each, type_) for each in operation.types) or _slot(signature, operation, type_) < 0:
-            continue
-        if signature.name == "cast" and not _is_sound_cast(composer, value, signature.result):
-            continue
-        weight = (operation.weight or sqrt(1 + signature.uses) / 4) * composer.policy.groups[operation.group]
-        if type_.kind in ("quat", "transform") and operation.group in ("arithmetic", "limits"):
-            composes = signature.name == "mul" and signature.params[0][1] is signature.params[1][1]
-            weight *= 1 if composes else _ON_A_ROTATION
-        if signature.result.components > max(type_.components, 3) and not composer.domain.is_generic:
-            weight *= _FOREIGN
-        for other in {signature.result: None} | {own: None for _, own in signature.params}:
-            if other is not type_ and other.kind != "scalar":
-                weight *= 0.3 * sqrt(commonness.get(other.of("real") if other.is_float else other, 0.02))
-        if weight:
-            options[signature] = weight
-    return options
+    """Weigh each overload that can be applied to the value, and would change it."""
+    type_, style, is_generic = value.expr.type, composer.style, composer.domain.is_generic
+    return {
+        signature: weight
+        for signature, operation in _applicable(type_, style.precision, style.backward)
+        if signature.name != value.last
+        and value.range not in operation.idle_on
+        and (signature.name != "cast" or _is_sound_cast(composer, value, signature.result))
+        and (weight := _weight(signature, type_, composer.policy, is_generic))
+    }
 
 
 def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:

@@ -5,6 +5,7 @@ A move adds statements, up to the line count `end`, and returns False if it does
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from warpmill.generate.composition.composer import AXES, Composer, DeadEndError
 from warpmill.generate.composition.control import choice, guard, loop, option
@@ -15,7 +16,7 @@ from warpmill.generate.composition.steps import fits, produce
 from warpmill.generate.composition.stores import store, store_together
 from warpmill.generate.policies.domains import Domain
 from warpmill.generate.policies.kernel_types import Policy, Size
-from warpmill.generate.recipes.model import Quantity, Recipe, Use
+from warpmill.generate.recipes.model import Menu, Quantity, Recipe, Use
 from warpmill.generate.tree import Assign, Function, Param, Program, Style, group, plain
 from warpmill.generate.types import INT, Type
 from warpmill.records.rng import Rng
@@ -30,11 +31,11 @@ _MOST_GENERIC = 100
 
 def _is_open(composer: Composer, recipe: Recipe) -> bool:
     """Whether each of the recipe's results is new, a change to what it takes, or a term of an unused sum."""
-    scope, quantities = composer.scope, composer.quantities
-    is_term = len(recipe.results) == 1 and quantities[recipe.results[0]].joined_by == "sum"
-    return all(
-        key not in scope.values or key in recipe.changes or (is_term and key in scope.unused) for key in recipe.results
-    )
+    for key in recipe.results:
+        if key in composer.scope.values and key not in recipe.changes:
+            is_term = len(recipe.results) == 1 and composer.quantities[key].joined_by == "sum"
+            return is_term and key in composer.scope.unused
+    return True
 
 
 def _step(composer: Composer, end: int, boosts: Mapping[Recipe, float]) -> bool:
@@ -58,10 +59,15 @@ def _begin(composer: Composer, end: int) -> bool:
     return _step(composer, end, {each: 1.0 + 6 * len(known.intersection(each.takes)) for each in composer.menu.steps})
 
 
+@cache
+def _showing(menu: Menu, signature: str) -> list[Recipe]:
+    wanted = set(signature.split())
+    return [recipe for recipe in (*menu.steps, *menu.loops) if not recipe.shows.isdisjoint(wanted)]
+
+
 def _show(composer: Composer, end: int) -> bool:
     """Add a recipe with a trait that the kernel's type is named for."""
-    wanted = composer.policy.signature.split()
-    showing = (each for each in (*composer.menu.steps, *composer.menu.loops) if not each.shows.isdisjoint(wanted))
+    showing = _showing(composer.menu, composer.policy.signature)
     recipe = composer.pick(each for each in showing if fits(composer, each, end))
     if recipe is not None and recipe.use is Use.LOOP:
         return loop(composer, end, [recipe])

@@ -10,7 +10,6 @@ from warpmill.generate.composition.composer import AXES, Composer, DeadEndError
 from warpmill.generate.composition.expansion import Expansion, fixed_value, helper_for, parameter_type
 from warpmill.generate.composition.loads import MAX_RANK, load, recipe_array, setting
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Parameter, Recipe, Role, Use
-from warpmill.generate.recipes.reading import last_name
 from warpmill.generate.tree import Assign, Do, Expr, Jump, Param, Statement, group, infix, plain
 from warpmill.generate.types import INT, OPAQUE
 
@@ -21,13 +20,12 @@ _GRACE = 4
 
 def fits(composer: Composer, recipe: Recipe, end: int) -> bool:
     """Whether the recipe can be added: it is short enough, not used yet, and suits the launch."""
-    if recipe in composer.applied[composer.spent_recipes :] or composer.lines + recipe.lines > end:
+    if composer.lines + recipe.lines > end or recipe in composer.applied[composer.spent_recipes :]:
         return False
     # If a guard has tested a quantity, a second test of it could only go one way.
-    if any(each.use is Use.GUARD and each.tests & recipe.tests for each in composer.applied):
+    if recipe.tests and any(each.use is Use.GUARD and each.tests & recipe.tests for each in composer.applied):
         return False
-    ranks = (param.rank for param in recipe.params.values() if param.is_written)
-    return not composer.batch or max(ranks, default=0) + len(composer.batch) <= MAX_RANK
+    return not composer.batch or recipe.written_rank + len(composer.batch) <= MAX_RANK
 
 
 def _providers(composer: Composer, key: str, wanted: Collection[str]) -> list[Recipe]:
@@ -122,15 +120,13 @@ class _Inline(Expansion):
         super().__init__(composer, recipe)
         self.end = end
         self.returned: list[Expr] = []
-        nodes = (node for statement in recipe.body for node in ast.walk(statement))
-        self._indices = {last_name(node.target) for node in nodes if isinstance(node, ast.For)}
 
     def parameter(self, name: str) -> Expr:
         param = self.recipe.params[name]
         return fixed_value(self, param) or _argument(self, param, self.end, param.reads)
 
     def variable(self, name: str) -> Expr:
-        if name in self._indices and len(name) == 1:
+        if name in self.recipe.loop_variables and len(name) == 1:
             return self.composer.local([name, *_LOOP_VARIABLES], INT)
         words = [word for word in self.recipe.name.split("_") if word not in name and len(word) > 2]
         return self.composer.local([name, *(f"{name}_{word}" for word in words)], OPAQUE)
@@ -228,7 +224,7 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
         elif isinstance(value, ast.Name) and value.id not in recipe.params and variable not in old.values():
             inline.known[value.id] = variable
     for name in (name for name, param in recipe.params.items() if param.is_certain):
-        inline.expression(ast.Name(name))
+        inline.value_of(name)
     statements = inline.block(recipe.body)
     # A step that only writes arrays needs no comment if the kernel's docstring describes it.
     is_documented = recipe.use is Use.STEP and not recipe.results and composer.habit("docstrings")

@@ -3,6 +3,7 @@
 import keyword
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain, count
 
 _IRREGULAR = {"index": "indices", "vertex": "vertices", "matrix": "matrices", "axis": "axes", "radius": "radii"}
@@ -29,24 +30,32 @@ class Names:
     def fresh(self, candidates: Sequence[str], unlike: "Names | None" = None) -> str:
         """Take the first candidate that is free, both here and in `unlike`. If none is, number the first."""
         numbered = (f"{candidates[0]}{'_' * candidates[0][-1].isdigit()}{n}" for n in count(2))
-        allowed = (name for name in chain(candidates, numbered) if name not in _RESERVED)
-        return self._take(name for name in allowed if unlike is None or name not in unlike)
+        return self._take(chain(candidates, numbered), unlike)
 
     def fresh_or_prefixed(self, candidates: Sequence[str]) -> str:
         """Take the first free candidate. If none is free, try prefixes such as `new_` before numbers."""
         prefixed = (f"{prefix}_{name}" for prefix in _PREFIXES for name in candidates)
         return self._take(chain(candidates, prefixed, (f"{candidates[0]}_{n}" for n in count(2))))
 
-    def _take(self, candidates: Iterable[str]) -> str:
-        name = next(name for name in candidates if name not in self)
+    def _take(self, candidates: Iterable[str], unlike: "Names | None" = None) -> str:
+        for name in candidates:
+            if not (name in _RESERVED or name in self or (unlike and name in unlike)):
+                break
         self._taken.add(name)
         return name
+
+
+@lru_cache(maxsize=4096)
+def family_of(key: str) -> str:
+    """Return `pose` for `pose_a`, `pose_b` and `pose2`."""
+    return re.sub(r"(\d|_[ab])$", "", key)
 
 
 def is_action(name: str) -> bool:
     return name.partition("_")[0] in _VERBS.split()
 
 
+@lru_cache(maxsize=4096)
 def plural(noun: str) -> str:
     """Return the plural of a noun. A symbol, an adjective or a flag stays as it is."""
     head, _, last = noun.rpartition("_")
@@ -77,6 +86,7 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+@lru_cache(maxsize=4096)
 def uncapitalized(text: str) -> str:
     """Lower the first letter, unless the text begins with a symbol or a person's name."""
     first = re.split(r"[ ,.:']", text)[0]

@@ -43,7 +43,7 @@ _FIELDS = {d.LINES: 0.7, d.GRIDS: 1.2, d.VOXELS: 0.6, d.IMAGES: 1.2}
 _ANY = _MECHANICS | _FIELDS | {d.LEARNING: 1.2, d.SPARSE: 1.5, d.LINALG: 0.5, d.BOOKKEEPING: 2.5, d.ARRAYS: 5.0}
 
 
-@dataclass
+@dataclass(eq=False)
 class Policy:
     """The weights and chances that make one kernel type."""
 

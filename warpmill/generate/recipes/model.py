@@ -2,9 +2,9 @@
 
 import ast
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
+from functools import cache, cached_property, lru_cache
 
 from warpmill.generate.types import OPAQUE, Type, tensor, type_named
 
@@ -27,7 +27,7 @@ class Quantity:
     like: str = ""
     # An index on which it depends, so that a loop over that index must compute it anew.
     varies_with: str = ""
-    # How several values may be reduced to one: by `sum`, `min` or `max`, or by `any` of these.
+    # How several values may be reduced to one: by `sum`, `min` or `max`. A formula's result allows `any`.
     joined_by: str = ""
     is_index: bool = False
     # True of a value such as a tile, which can neither be stored in an array nor passed to a helper.
@@ -85,6 +85,9 @@ class Recipe:
     # The comments above each statement. An empty string stands for a blank line.
     comments: Mapping[ast.stmt, tuple[str, ...]]
     lines: int
+    # Every name in its body, and the variables of its `for` loops.
+    names: frozenset[str]
+    loop_variables: frozenset[str]
     # The names of the builtins and constructs that it uses, and of its decorators.
     traits: frozenset[str]
     # The traits that it has whichever way its `one_of` choices go.
@@ -100,14 +103,21 @@ class Recipe:
     term_descriptions: Mapping[str, str]
     # The quantities that must keep their usual descriptions for its summaries to be true.
     rests_on: frozenset[str]
-    # The quantities among its parameters, and those of them that it also gives.
-    takes: tuple[str, ...] = field(init=False)
-    changes: tuple[str, ...] = field(init=False)
 
-    def __post_init__(self) -> None:
-        takes = tuple(name for name, param in self.params.items() if param.role is Role.QUANTITY)
-        object.__setattr__(self, "takes", takes)
-        object.__setattr__(self, "changes", tuple(key for key in self.results if key in takes))
+    @cached_property
+    def takes(self) -> tuple[str, ...]:
+        """The quantities among its parameters."""
+        return tuple(name for name, param in self.params.items() if param.role is Role.QUANTITY)
+
+    @cached_property
+    def changes(self) -> tuple[str, ...]:
+        """The quantities that it both takes and gives."""
+        return tuple(key for key in self.results if key in self.takes)
+
+    @cached_property
+    def written_rank(self) -> int:
+        """The most dimensions of any array that it writes."""
+        return max((param.rank for param in self.params.values() if param.is_written), default=0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -127,18 +137,23 @@ def type_for(name: str | Type, element: Type) -> Type | None:
     """Look up a type. T is the element type, S its scalar, V a row, W a column, and M a square matrix of W's length."""
     if isinstance(name, Type):
         return name
-    if name not in ("T", "S", "V", "W", "M"):
-        return OPAQUE if name == "opaque" else type_named(name)
+    return _special_types(element).get(name) or type_named(name)
+
+
+@cache
+def _special_types(element: Type) -> dict[str, Type]:
     scalar, shape = element.scalar, element.shape
     return {
+        "opaque": OPAQUE,
         "T": element,
         "S": tensor("scalar", scalar, ()),
         "V": tensor("vec", scalar, shape[-1:]),
         "W": tensor("vec", scalar, shape[:1]),
         "M": tensor("mat", scalar, shape[:1] * 2),
-    }[name]
+    }
 
 
+@lru_cache(maxsize=4096)
 def describes(condition: str, element: Type) -> bool:
     """Whether every word of a condition such as `vec real` is true of the type."""
     is_plain = element.kind in ("scalar", "vec", "mat") and element.scalar != "bool"

@@ -10,6 +10,7 @@ from importlib.resources import files
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Library, Parameter, Quantity, Recipe, Role, Use
 
 _BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
+_LEAVES = (ast.Name, ast.Constant)
 _WRITING = ("atomic_", "tile_store", "tile_atomic_")
 _MATH = {"sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "pow", "atan2", "acos", "asin"}
 # Builtins whose names start like this exist only for float32.
@@ -52,6 +53,8 @@ def _with_callees(recipe: Recipe, recipes: Mapping[str, Recipe]) -> Recipe:
     """Add the lines and traits of the utilities that the recipe calls."""
     called = (recipes[name] for name in sorted(recipe.traits) if name in recipes)
     callees = [_with_callees(callee, recipes) for callee in called if callee.use is Use.UTILITY]
+    if not callees:
+        return recipe
     return replace(
         recipe,
         lines=recipe.lines + sum(callee.lines for callee in callees),
@@ -63,7 +66,7 @@ def _with_callees(recipe: Recipe, recipes: Mapping[str, Recipe]) -> Recipe:
 def _read(name: str) -> Library:
     text = files("warpmill.generate.data").joinpath(f"{name}.recipes").read_text(encoding="utf-8")
     module, lines = ast.parse(text), text.splitlines()
-    body, numbers = module.body, (node for node in ast.walk(module) if isinstance(node, ast.Constant))
+    body, numbers = module.body, (node for node in _walk(module.body) if isinstance(node, ast.Constant))
     return Library(
         quantities={last_name(node.target): _quantity(node) for node in body if isinstance(node, ast.AnnAssign)},
         constants={last_name(node.targets[0]): node.value for node in body if isinstance(node, ast.Assign)},
@@ -90,7 +93,7 @@ def _quantity(node: ast.AnnAssign) -> Quantity:
         owner=owner,
         like=flags.get("like", ""),
         varies_with=flags.get("with", "" if owner in (THREAD, LAUNCH) else owner),
-        joined_by=next((word for word in ("sum", "min", "max", "any") if word in flags), ""),
+        joined_by=next((word for word in ("sum", "min", "max") if word in flags), ""),
         is_index="index" in flags,
         is_transient="transient" in flags,
     )
@@ -98,7 +101,7 @@ def _quantity(node: ast.AnnAssign) -> Quantity:
 
 def _recipe(node: ast.FunctionDef, lines: Sequence[str]) -> Recipe:
     body = node.body[1:]
-    nodes = [inner for statement in body for inner in ast.walk(statement)]
+    nodes, certain = _walk(body), _walk(body, into_variations=False)
     statements = [inner for inner in nodes if isinstance(inner, ast.stmt)]
     returns = [inner for inner in statements if isinstance(inner, ast.Return)]
     options = {last_name(each): list(map(ast.literal_eval, getattr(each, "args", ()))) for each in node.decorator_list}
@@ -120,13 +123,15 @@ def _recipe(node: ast.FunctionDef, lines: Sequence[str]) -> Recipe:
         name=node.name,
         use=use,
         summaries=tuple(" ".join(part.split()) for part in (ast.get_docstring(node) or "").split("|")),
-        params={param.name: param for param in _parameters(node, nodes)},
+        params={param.name: param for param in _parameters(node, nodes, certain)},
         results=tuple(map(last_name, getattr(node.returns, "elts", [node.returns]))) if node.returns else (),
         body=tuple(body),
         comments={each: found for each in statements if (found := _comments_before(lines, each.lineno - 1))},
         lines=sum(map(_lines, statements)),
+        names=frozenset(inner.id for inner in nodes if isinstance(inner, ast.Name)),
+        loop_variables=frozenset(last_name(inner.target) for inner in statements if isinstance(inner, ast.For)),
         traits=frozenset(traits),
-        shows=frozenset((*_traits(list(_invariant(body))), *declared)),
+        shows=frozenset((*_traits(certain), *declared)),
         tests=frozenset(_tested(nodes)) & {arg.arg for arg in node.args.args},
         elements=tuple(options.get("only", [""])),
         weight=options.get("weight", [1.0])[0],
@@ -160,15 +165,15 @@ def _comments_before(lines: Sequence[str], end: int) -> tuple[str, ...]:
     return tuple(line.strip().removeprefix("# ") for line in lines[start:end])
 
 
-def _parameters(node: ast.FunctionDef, nodes: Sequence[ast.AST]) -> Iterator[Parameter]:
-    names = [inner for inner in nodes if isinstance(inner, ast.Name)]
-    reads, written = Counter(name.id for name in names), {_written_by(inner) for inner in nodes}
-    certain = {inner.id for inner in _invariant(node.body) if isinstance(inner, ast.Name)}
+def _parameters(node: ast.FunctionDef, nodes: Sequence[ast.AST], certain: Sequence[ast.AST]) -> Iterator[Parameter]:
+    """Read a recipe's parameters. `nodes` are those of its body, and `certain` those that every variation has."""
+    reads, written = Counter(inner.id for inner in nodes if isinstance(inner, ast.Name)), set(map(_written_by, nodes))
+    always_read = {inner.id for inner in certain if isinstance(inner, ast.Name)}
     defaults = [None] * (len(node.args.args) - len(node.args.defaults)) + node.args.defaults
     for arg, default in zip(node.args.args, defaults, strict=True):
         name = arg.arg
         given = Parameter(
-            name=name, role=Role.QUANTITY, reads=reads[name], is_written=name in written, is_certain=name in certain
+            name=name, role=Role.QUANTITY, reads=reads[name], is_written=name in written, is_certain=name in always_read
         )
         if isinstance(arg.annotation, ast.Subscript):
             rank = int(last_name(arg.annotation.value).removeprefix("array")[:1] or 1)
@@ -197,12 +202,18 @@ def is_variation(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and last_name(node) == "one_of"
 
 
-def _invariant(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Walk the nodes that every variation has."""
-    for node in nodes:
-        if not is_variation(node):
-            yield node
-            yield from _invariant(ast.iter_child_nodes(node))
+def _walk(roots: Iterable[ast.AST], *, into_variations: bool = True) -> list[ast.AST]:
+    """List these nodes and all under them. Each process reads the recipes anew, and `ast.walk` takes far longer."""
+    found, waiting = [], list(roots)
+    for node in waiting:
+        if isinstance(node, _LEAVES):
+            found.append(node)
+        elif isinstance(node, ast.AST) and (into_variations or not is_variation(node)):
+            found.append(node)
+            for name in node._fields:
+                value = getattr(node, name)
+                waiting += value if isinstance(value, list) else [value]
+    return found
 
 
 def _tested(nodes: Iterable[ast.AST]) -> Iterator[str]:
@@ -214,7 +225,7 @@ def _tested(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 
 def _is_unrolled(loop: ast.For) -> bool:
-    jumps = any(isinstance(node, ast.Break | ast.Continue) for node in ast.walk(loop))
+    jumps = any(isinstance(node, ast.Break | ast.Continue) for node in _walk(loop.body))
     return last_name(loop.iter) == "range" and all(map(_is_constant, getattr(loop.iter, "args", ()))) and not jumps
 
 
@@ -247,11 +258,11 @@ def _traits(nodes: Sequence[ast.AST]) -> Iterator[str]:
             case ast.While():
                 yield "while"
             case ast.For():
-                inside = [inner for statement in node.body for inner in ast.walk(statement)]
+                inside = _walk(node.body)
                 yield "unrolled_loop" if _is_unrolled(node) else "dynamic_loop"
                 yield from ("nested_loop" for inner in inside if isinstance(inner, ast.For))
                 branches = (inner for inner in inside if isinstance(inner, ast.If) and not is_variation(inner))
-                if any(last_name(call) in _MATH for branch in branches for call in ast.walk(branch)):
+                if any(last_name(call) in _MATH for call in _walk(branches)):
                     yield "combined"
             case ast.BinOp(op=operator) if isinstance(operator, _BIT_OPERATORS):
                 yield "bit_operator"
