@@ -166,6 +166,12 @@ def test_an_endless_timeout_and_a_closed_stdout_give_no_traceback(tmp_path):
             assert (done.returncode, done.stderr) == (1, complaint)
 
 
+def test_help_lists_each_command_with_a_whole_sentence():
+    listed = warpmill("--help").stdout.partition("Commands:")[2]
+    assert "and check their kernels on its own arguments." in " ".join(listed.split())
+    assert "..." not in listed
+
+
 def test_help_loads_nothing_heavy():
     heavy = "{'warp', 'numpy', 'sqlalchemy', 'celery', 'pyarrow', 'pydantic'}"
     script = f"import sys, warpmill.cli.main; print({heavy} & set(sys.modules))"

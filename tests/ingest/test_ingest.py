@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,8 @@ from tests.support.commands import SHORT, environment, read_rows, warpmill
 from tests.support.kernels import CASES, case_sources, generated, kernel_source
 from tests.support.warps import before
 from warpmill import extract_ir
-from warpmill.errors import WarpmillError
+from warpmill.errors import UsageError, WarpmillError
+from warpmill.ingest.files import source_files
 
 SOUND = kernel_source("x: wp.array[float], y: wp.array[float]", "y[i] = x[i] * 2.0")
 CHEAP = ("--target", "cpu", "--jobs", 1)
@@ -91,14 +93,26 @@ def test_files_as_people_save_them_work_and_bad_ones_stop_nothing(tmp_path):
     }
     for name, (text, _) in (bad | unimportable).items():
         (folder / f"{name}.py").write_text(text)
+    (folder / "loop.py").symlink_to("loop.py")
+    (folder / os.fsdecode(b"caf\xe9.py")).write_text(SOUND.replace("2.0", "7.0"))
     (folder / "script.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     said, rows = ingest(tmp_path, folder, "--target", "cpu", "--check", "none", WARPMILL_KERNEL_TIMEOUT=6)
-    assert sorted(row["origin"].partition(".py")[0] for row in rows) == sorted(variants | unimportable)
+    assert sorted(row["origin"].partition(".py")[0] for row in rows) == sorted([*variants, *unimportable, r"caf\udce9"])
+    assert "skipped loop.py: it is not a plain file" in said
     for name, (_, cause) in unimportable.items():
         assert any(line.startswith(f"read {name}.py without") and cause in line for line in said.splitlines())
     for name, (_, cause) in bad.items():
         assert any(line.startswith(f"skipped {name}.py: ") and cause in line for line in said.splitlines())
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("argument", ["", "~no-such-user/kernels.py", "sys", "json.absent", "__main__"])
+def test_an_argument_that_names_no_source_is_refused(argument, monkeypatch):
+    # As under the `warpmill` script, whichever way pytest was started.
+    monkeypatch.setattr(sys.modules["__main__"], "__spec__", None)
+    with pytest.raises(UsageError, match="is neither a file"):
+        source_files(argument)
 
 
 def test_strict_fails_on_what_does_not_compile_and_strict_unchecked_on_what_was_not_run(tmp_path):

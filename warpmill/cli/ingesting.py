@@ -25,7 +25,10 @@ def _spdx(text: str | None) -> str | None:
 License = Annotated[
     str | None,
     Option(
-        "--license", metavar="SPDX", callback=_spdx, help="Such as 'MIT OR Apache-2.0'. [default: the package's own]"
+        "--license",
+        metavar="SPDX",
+        callback=_spdx,
+        help="The code's licence, such as MIT. [default: the package's own]",
     ),
 ]
 Strict = Annotated[bool, Option("--strict", help="Exit with 1 if a kernel is wrong, or does not compile or run.")]
@@ -35,7 +38,7 @@ StrictUnchecked = Annotated[
 
 
 def ingest(
-    sources: Annotated[list[str], Argument(metavar="PATH_OR_MODULE...", help="Files, folders, modules, packages.")],
+    sources: Annotated[list[str], Argument(metavar="PATH_OR_MODULE", help="Files, folders, modules, packages.")],
     targets: o.Targets = "cpu,cuda",
     arch: o.Arch = "90",
     check: o.Check = "run",
@@ -58,8 +61,8 @@ def ingest(
     """Extract and check the kernels of existing code.
 
     The code is imported here, with your rights, as by Python's own import; workers run it only in the sandbox. A file
-    may be up to 2 MB, and may take up to WARPMILL_KERNEL_TIMEOUT seconds (120) to import. With --submit, --strict and
-    --out wait for the fleet.
+    may be up to 2 MB, and may take up to WARPMILL_KERNEL_TIMEOUT seconds (120) to import. After --submit, it waits
+    for the fleet if --wait, --strict or --out is given.
     """
     from warpmill.cli import local
     from warpmill.cli.destination import Destination
@@ -105,7 +108,7 @@ def ingest(
 
 
 def capture(
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="A program that uses Warp.")],
+    command: Annotated[list[str], Argument(metavar="COMMAND", help="A program that uses Warp, and its arguments.")],
     no_inputs: Annotated[
         bool, Option("--no-inputs", help="Keep none of the program's data, and search for inputs as ingest does.")
     ] = False,
@@ -169,7 +172,7 @@ def capture(
 
 
 def _print_collected(collected: "Collected") -> None:
-    for line in (*(f"skipped {line}" for line in collected.skipped), *collected.notes):
+    for line in collected.summary_lines():
         print(line)
 
 

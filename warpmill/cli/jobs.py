@@ -38,7 +38,7 @@ def submit(
 ) -> None:
     """Queue a job for the fleet, and print its id.
 
-    The selection of an unfinished job names that job, so submit it again to change its priority.
+    Submitting the same options again resumes the unfinished job, and can change its priority.
     """
     source = o.seeded_from(count, seed, types, size, generator_version, derive)
     spec = o.spec_from(source, targets, arch, check, ptx=ptx)
@@ -132,7 +132,8 @@ def retry(
 ) -> None:
     """Resume a cancelled job, and try its failed kernels again.
 
-    The work of an ingest or a capture on this machine is done at once, on the kernels that it stored.
+    A fleet's job goes back to the workers. A local ingest or capture is finished here and now, from the kernels that it
+    stored. For any other local job, run its command again.
     """
     from warpmill.cli import local
     from warpmill.models import jobs

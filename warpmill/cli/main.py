@@ -2,10 +2,12 @@
 
 import gc
 import os
+import re
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +19,13 @@ from warpmill.errors import UsageError, WarpmillError
 from warpmill.models.checkpoint import checkpoint_all
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _add(command: Callable[..., None], **options: Any) -> None:
+    """Add a command. `--help` lists it with its whole first sentence, which Typer would cut off at the line's end."""
+    sentence = re.split(r"(?<=\.)\s", command.__doc__ or "")[0]
+    app.command(short_help=sentence, **options)(command)
+
 
 for command in (
     making.run,
@@ -38,10 +47,10 @@ for command in (
     bench,
     serving.serve,
 ):
-    app.command()(command)
-# What follows the program's name is the program's.
-app.command(context_settings={"allow_interspersed_args": False})(ingesting.capture)
-app.command("eval")(scoring.evaluate)
+    _add(command)
+# Options after the program's name belong to the program.
+_add(ingesting.capture, options_metavar="[OPTIONS] --", context_settings={"allow_interspersed_args": False})
+_add(scoring.evaluate, name="eval")
 app.add_typer(database, name="db")
 
 

@@ -34,7 +34,7 @@ def run(
 ) -> None:
     """Make kernels on this machine, with no server.
 
-    If it is stopped, the same command goes on from there.
+    If it is stopped, the same command resumes it.
     """
     settings, jobs = o.settings_from(db, optimize=optimize), jobs or cores()
     source = o.seeded_from(count, seed, types, size, generator_version, derive)
@@ -83,9 +83,10 @@ def recheck(
     db: o.Db = None,
     broker: o.Broker = None,
 ) -> None:
-    """Check stored rows again where their check is older or weaker than today's, and add the standalone code they lack.
+    """Check stored rows again, where their check is older or weaker than today's.
 
-    If it is stopped, the same command goes on from there. --out exports all rows, or all of --job's.
+    It also adds the standalone code that rows lack. If it is stopped, the same command resumes it. --out exports all
+    rows, or with --job all of that job's.
     """
     from warpmill.cli import local
     from warpmill.cli.destination import Destination

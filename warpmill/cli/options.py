@@ -33,7 +33,7 @@ Broker = Annotated[
 # For commands that need no broker, so that a script can give every command the same two options.
 UnusedBroker = Annotated[str | None, Option("--broker", hidden=True)]
 Job = Annotated[int, typer.Argument(metavar="JOB", help="A job's id.")]
-AnyJob = Annotated[int | None, typer.Argument(metavar="[JOB]", help="A job's id. [default: every job]")]
+AnyJob = Annotated[int | None, typer.Argument(metavar="JOB", help="A job's id. [default: every job]")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Count = Annotated[int, Option(metavar="N", help="How many kernels.")]

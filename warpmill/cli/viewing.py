@@ -44,7 +44,7 @@ def failures(
 
 
 def show(
-    kernel_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A stored kernel's id, or its start.")] = None,
+    kernel_id: Annotated[str | None, typer.Argument(metavar="ID", help="A stored kernel's id, or its start.")] = None,
     type_: Annotated[str | None, Option("--type", metavar="T", help="Generate a kernel of this type instead.")] = None,
     seed: Annotated[int | None, Option(metavar="S", help="With --type: the seed. [default: 0]")] = None,
     size: Annotated[str, Option(metavar="S", help="With --type: small, medium, large, huge or mixed.")] = "mixed",

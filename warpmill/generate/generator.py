@@ -10,7 +10,7 @@ from warpmill.generate.policies.kernel_types import POLICIES, SIZE_LIMITS
 from warpmill.generate.printer import LINE_WIDTH, print_program
 from warpmill.records.fingerprint import Kernel, describe
 from warpmill.records.rng import Rng
-from warpmill.records.spec import GENERATOR_VERSION, KernelSpec, check_generator_version
+from warpmill.records.spec import KernelSpec, check_generator_version
 
 # The least lucky type and size succeeds in about one attempt of twenty, so only a broken policy needs this many.
 MAX_ATTEMPTS = 2000
@@ -18,8 +18,6 @@ MAX_ATTEMPTS = 2000
 
 class KernelGenerator:
     """Turns a spec into a kernel, with the same bytes in any process, on any machine and Python version."""
-
-    version = GENERATOR_VERSION
 
     def generate(self, spec: KernelSpec) -> Kernel:
         """Generate the kernel, which has `source`, `name`, `id`, `structure_hash`, `features` and `domain`."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Fault, Stage
-from warpmill.ingest.files import UnreadableError, is_worth_importing, package_of
+from warpmill.ingest.files import UnreadableError, is_worth_importing, package_of, printable
 from warpmill.ingest.requests import Lift, Lifted, LiftWithoutImport, SourceFile
 from warpmill.models.problems import Problem, ProblemKind
 from warpmill.records.fingerprint import describe
@@ -53,6 +53,10 @@ class Collected:
     def entries(self) -> list[Entry]:
         """The kernels to store. Of several with the same source, only the first."""
         return list({kernel.entry.kernel.id: kernel.entry for kernel in reversed(self.kernels)}.values())[::-1]
+
+    def summary_lines(self) -> list[str]:
+        """Say what was skipped, and how the kernels were taken."""
+        return [printable(line) for line in (*(f"skipped {line}" for line in self.skipped), *self.notes)]
 
     def problem_lines(self, problems: Sequence[Problem]) -> list[str]:
         """Describe the problems in one line for each kernel and kind of problem, with the kernel's file and line."""

@@ -26,6 +26,11 @@ class UnreadableError(WarpmillError):
     """A file cannot be read as Python source."""
 
 
+def printable(text: str) -> str:
+    """Escape the bytes of a file's name that are not UTF-8, since no database or terminal would take them."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _package_root(path: Path) -> Path | None:
     """Return the folder above the outermost package that holds the file. Inner ones may lack an `__init__.py`."""
     importable = takewhile(lambda folder: folder.name.isidentifier(), path.parents)
@@ -37,7 +42,11 @@ def _locate_module(name: str) -> Path | None:
     top, *rest = name.split(".")
     if not all(part.isidentifier() for part in (top, *rest)):
         return None
-    spec = importlib.machinery.PathFinder.find_spec(top, [str(Path.cwd())]) or importlib.util.find_spec(top)
+    try:
+        spec = importlib.machinery.PathFinder.find_spec(top, [str(Path.cwd())]) or importlib.util.find_spec(top)
+    except ValueError:
+        # A loaded module that came from no import, such as `__main__`.
+        return None
     if spec is None:
         return None
     if not spec.submodule_search_locations:
@@ -54,20 +63,19 @@ def _python_files(folder: Path) -> Iterator[Path]:
 
 def source_files(argument: str) -> list[SourceFile]:
     """List the Python files in a file, a folder, or an importable module or package."""
-    given = Path(argument).expanduser()
+    # Where a user is unknown or a link leads back to itself, pathlib raises and `os.path` does not.
+    given = Path(os.path.expanduser(argument))  # noqa: PTH111
     found = given if argument and given.exists() else _locate_module(argument)
     if found is None:
-        raise UsageError(f"{argument} is neither a file, a folder nor a module that can be imported")
+        raise UsageError(f"{argument!r} is neither a file, a folder nor an importable module with Python source")
     found = found.resolve()
     listed = []
     for path in _python_files(found) if found.is_dir() else [found]:
         root = _package_root(path) if path.suffix == ".py" and path.stem.isidentifier() else None
         relative = path.relative_to(root or (found if found.is_dir() else found.parent))
         module = ".".join(relative.with_suffix("").parts).removesuffix(".__init__") if root else None
-        folder, label = str(root or path.parent), relative.as_posix()
-        listed.append(
-            SourceFile(path=str(path.resolve()), root=folder, module=module, label=label, named=path == found)
-        )
+        real, folder, label = os.path.realpath(path), str(root or path.parent), printable(relative.as_posix())
+        listed.append(SourceFile(path=real, root=folder, module=module, label=label, named=path == found))
     return listed
 
 

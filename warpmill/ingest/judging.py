@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpmill.ingest.files import source_files
+from warpmill.ingest.files import printable, source_files
 from warpmill.ingest.recording import Recording
 from warpmill.ingest.requests import SourceFile
 from warpmill.records.program import ProgramFault, Usage
@@ -46,7 +46,7 @@ def source_file(path: Path) -> SourceFile:
     if path.is_file() and path.suffix == ".py":
         return source_files(str(path))[0]
     # The program made this code at run time, or has since removed the file.
-    return SourceFile(path=str(path), root=str(path.parent), module=None, label=path.name)
+    return SourceFile(path=str(path), root=str(path.parent), module=None, label=printable(path.name))
 
 
 @cache

@@ -21,7 +21,7 @@ class SourceFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Lifted:
-    """One kernel of a file. It has either a standalone `source`, or the `reason` why it could not be lifted."""
+    """One kernel of a file. It has either a self-contained `source`, or the `reason` why it could not be lifted."""
 
     name: str
     line: int

@@ -111,7 +111,7 @@ def reduce_rows(
     with CompilerProcess(settings, gpu, sandboxed=sandboxed) as compiler:
         reduced = reduce_mismatch(source, request, compiler, is_forward=is_forward, note=note)
     if reduced is None:
-        where = f"the inputs that are searched for now{' without a GPU' if row['device'] and gpu is None else ''}"
+        where = f"newly chosen inputs{', without a GPU,' if row['device'] and gpu is None else ''}"
         note(f"{where} do not show the {fault}, so the script has the whole kernel and its stored test case")
         return source, [row]
     spent = ", which is the whole budget" if reduced.checked >= BUDGET else ""

@@ -161,10 +161,8 @@ def describes(condition: str, element: Type) -> bool:
         "real": element.is_float,
         "integer": "int" in element.scalar,
         "signed": element.is_float or element.scalar.startswith("int"),
-        "unsigned": element.scalar.startswith("uint"),
         "linear": is_plain,
         "atomic": is_plain and element.scalar in ("real", "int32", "uint32", "int64", "uint64"),
-        "square": element.kind == "mat" and element.shape[0] == element.shape[1],
         "short": element.components <= 4,
         "sequence": element.kind in ("vec", "quat", "transform"),
     }

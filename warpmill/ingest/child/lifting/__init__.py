@@ -1,1 +1,1 @@
-"""Lifting: writing a live kernel as a standalone source that gives the same IR."""
+"""Lifting: writing a live kernel as a self-contained source that gives the same IR."""

@@ -1,4 +1,4 @@
-"""Writing a live kernel as a standalone module, with just the helpers, structs and constants that it needs.
+"""Writing a live kernel as a self-contained module, with just the helpers, structs and constants that it needs.
 
 This only reads the live objects, so it is safe in a user's own process.
 """
