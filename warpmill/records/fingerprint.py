@@ -6,7 +6,6 @@ Splits follow the structure hash, so the way it is computed must never change.
 import ast
 import hashlib
 from dataclasses import dataclass, field
-from functools import cache
 
 from warpmill.errors import UsageError
 
@@ -73,11 +72,6 @@ def describe(source: str) -> Kernel:
     )
 
 
-@cache
-def _fields_of(kind: type[ast.AST]) -> tuple[str, ...]:
-    return tuple(name for name in kind._fields if name not in _IGNORED)
-
-
 class _Eraser:
     """Writes a tree as tokens in which every name and literal is the same.
 
@@ -125,8 +119,8 @@ class _Eraser:
             self.features.add("elif")
         self._loops += looping
         self.tokens.append(kind.__name__)
-        for name in _fields_of(kind):
-            value = getattr(node, name, None)
+        for name in node._fields:
+            value = None if name in _IGNORED else getattr(node, name, None)
             if isinstance(value, ast.AST):
                 self.visit(value)
             elif isinstance(value, list) and value:

@@ -204,7 +204,7 @@ def is_variation(node: ast.AST) -> bool:
 
 def _walk(roots: Iterable[ast.AST], *, into_variations: bool = True) -> list[ast.AST]:
     """List these nodes and all under them. Each process reads the recipes anew, and `ast.walk` takes far longer."""
-    found, waiting = [], list(roots)
+    found, waiting = list[ast.AST](), list(roots)
     for node in waiting:
         if isinstance(node, _LEAVES):
             found.append(node)
