@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from warpmill.generate.tree import (
     Assign,
@@ -22,13 +23,11 @@ from warpmill.generate.types import Type, tensor
 
 LINE_WIDTH = 120
 INDENT = "    "
-
-
-# From the loosest to the tightest. Commas separate the levels.
+# Python's operators, from the loosest to the tightest. Commas separate the levels.
 _LEVELS = "if, or, and, not, < <= > >= == !=, |, ^, &, << >>, + -, * / // % @, sign, **, atom"
-# Only the first constructor accepts a single value, and only the second accepts two halves.
-_SPATIAL_VECTOR = ("wp.spatial_vectorf", "wp.spatial_vector")
 _PRECEDENCE = {operator: level for level, row in enumerate(_LEVELS.split(",")) for operator in row.split()}
+# Warp has two names for this type. Only the first accepts a single value, and only the second accepts two halves.
+_SPATIAL_VECTOR = ("wp.spatial_vectorf", "wp.spatial_vector")
 
 
 def _precedence(expr: Expr) -> int:
@@ -42,6 +41,12 @@ def _precedence(expr: Expr) -> int:
 def _is_simple(text: str) -> bool:
     """Whether this is a plain name or number. A formatter puts no spaces around `**` between two of those."""
     return text.replace(".", "").replace("_", "").isalnum()
+
+
+@lru_cache(maxsize=4096)
+def wrapped(text: str, width: int, first_indent: str = "", later_indent: str = "") -> tuple[str, ...]:
+    """Break prose into lines. Cached because kernels share most of their sentences."""
+    return tuple(textwrap.wrap(text, width, initial_indent=first_indent, subsequent_indent=later_indent))
 
 
 def print_program(program: Program) -> str:
@@ -84,6 +89,7 @@ class _Printer:
         return ", ".join([self.expression(expr) for expr in exprs])
 
     def operand(self, expr: Expr, least: int) -> str:
+        """Print an operand, in parentheses if its precedence is below `least`."""
         text = self.expression(expr)
         return f"({text})" if _precedence(expr) < least else text
 
@@ -147,6 +153,7 @@ class _Printer:
         return f"{name} = {text}" if is_bare else f"{name} = wp.constant({text})"
 
     def alias(self, name: str, type_: Type) -> str:
+        """Print the line that defines a vector or matrix type for which Warp has no name."""
         dtype = self.type(tensor("scalar", type_.scalar, ()))
         if type_.kind == "vec":
             return f"{name} = wp.types.vector(length={type_.components}, dtype={dtype})"
@@ -178,11 +185,10 @@ class _Printer:
         for position, statement in enumerate(body):
             match statement:
                 case Comment(""):
+                    # A blank line is dropped at either end of a block, and after another.
                     yield from [""] * (0 < position < len(body) - 1 and body[position - 1] != statement)
                 case Comment(text):
-                    yield from textwrap.wrap(
-                        text, LINE_WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# "
-                    )
+                    yield from wrapped(text, LINE_WIDTH, f"{indent}# ", f"{indent}# ")
                 case Assign(target, operator, value):
                     yield from self._line(indent, f"{self.bare(target)} {operator} ", value)
                 case Do(call):

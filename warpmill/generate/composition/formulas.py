@@ -2,18 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from math import sqrt
 
 from warpmill.generate.composition.composer import Composer, DeadEndError
 from warpmill.generate.composition.steps import supply
+from warpmill.generate.policies.kernel_types import Policy
 from warpmill.generate.policies.operations import LOOSE_NAMES, OPERATIONS, Operation
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Quantity, describes
 from warpmill.generate.recipes.signatures import Signature, signatures_on
 from warpmill.generate.tree import Expr, compared, infix, literal, plain
-from warpmill.generate.types import BOOL, Type
+from warpmill.generate.types import BOOL, Precision, Type
 
 # Preconditions that only a literal or an argument can meet.
 _CHOSEN = ("shift", "index", "column", "low", "high", "fraction", "exponent", "small_positive", "divisor")
+# Operators that some authors write as calls, such as `wp.add(a, b)`.
 _ALSO_CALLED = ("add", "sub", "mul", "div", "mod")
 # Factors on the weight of adding or scaling a rotation, and of a result whose type the domain has no use for.
 _ON_A_ROTATION, _FOREIGN = 0.1, 0.05
@@ -43,7 +46,7 @@ def _is_sound_cast(composer: Composer, value: _Value, wanted: Type) -> bool:
     given = value.expr.type
     if given.is_float:
         return wanted.is_float or not value.range
-    return not wanted.is_float or given.scalar not in ("uint32", "int64", "uint64") or bool(composer.domain.start)
+    return not wanted.is_float or given.scalar not in ("uint32", "int64", "uint64") or composer.domain.is_generic
 
 
 def _is_narrowed(composer: Composer, value: Expr) -> bool:
@@ -51,35 +54,50 @@ def _is_narrowed(composer: Composer, value: Expr) -> bool:
     return value.type.scalar == "float16" and composer.element.scalar != "float16"
 
 
+@cache
+def _applicable(type_: Type, precision: Precision, backward: bool) -> list[tuple[Signature, Operation]]:
+    """List the overloads that take a value of this type. A kernel with an adjoint gets only those with a gradient."""
+    return [
+        (signature, operation)
+        for signature in signatures_on(type_, precision)
+        if (operation := OPERATIONS.get(signature.name))
+        and (not backward or (operation.has_gradient and signature.result.is_float))
+        and any(describes(each, type_) for each in operation.types)
+        and _slot(signature, operation, type_) >= 0
+    ]
+
+
+@cache
+def _weight(signature: Signature, type_: Type, policy: Policy, is_generic: bool) -> float:
+    """Weigh applying an overload to a value of this type. One that brings in a rare type is rare too."""
+    operation = OPERATIONS[signature.name]
+    weight = (operation.weight or sqrt(1 + signature.uses) / 4) * policy.groups[operation.group]
+    if type_.kind in ("quat", "transform") and operation.group in ("arithmetic", "limits"):
+        composes = signature.name == "mul" and signature.params[0][1] is signature.params[1][1]
+        weight *= 1 if composes else _ON_A_ROTATION
+    if signature.result.components > max(type_.components, 3) and not is_generic:
+        weight *= _FOREIGN
+    for other in {signature.result: None} | {own: None for _, own in signature.params}:
+        if other is not type_ and other.kind != "scalar":
+            weight *= 0.3 * sqrt(policy.values.get(other.of("real") if other.is_float else other, 0.02))
+    return weight
+
+
 def _options(composer: Composer, value: _Value) -> dict[Signature, float]:
-    """Weigh each signature that can be applied to the value."""
-    type_, commonness = value.expr.type, composer.policy.values
-    options = {}
-    for signature in signatures_on(type_, composer.style.precision):
-        operation = OPERATIONS.get(signature.name)
-        if operation is None or signature.name == value.last or value.range in operation.idle_on:
-            continue
-        if composer.style.backward and not (operation.has_gradient and signature.result.is_float):
-            continue
-        if not any(describes(each, type_) for each in operation.types) or _slot(signature, operation, type_) < 0:
-            continue
-        if signature.name == "cast" and not _is_sound_cast(composer, value, signature.result):
-            continue
-        weight = (operation.weight or sqrt(1 + signature.uses) / 4) * composer.policy.groups[operation.group]
-        if type_.kind in ("quat", "transform") and operation.group in ("arithmetic", "limits"):
-            composes = signature.name == "mul" and signature.params[0][1] is signature.params[1][1]
-            weight *= 1 if composes else _ON_A_ROTATION
-        if signature.result.components > max(type_.components, 3) and not composer.domain.start:
-            weight *= _FOREIGN
-        for other in {signature.result: None} | {own: None for _, own in signature.params}:
-            if other is not type_ and other.kind != "scalar":
-                weight *= 0.3 * sqrt(commonness.get(other.of("real") if other.is_float else other, 0.02))
-        if weight:
-            options[signature] = weight
-    return options
+    """Weigh each overload that can be applied to the value, and would change it."""
+    type_, style, is_generic = value.expr.type, composer.style, composer.domain.is_generic
+    return {
+        signature: weight
+        for signature, operation in _applicable(type_, style.precision, style.backward)
+        if signature.name != value.last
+        and value.range not in operation.idle_on
+        and (signature.name != "cast" or _is_sound_cast(composer, value, signature.result))
+        and (weight := _weight(signature, type_, composer.policy, is_generic))
+    }
 
 
 def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:
+    """Choose a literal that meets a precondition. `subject` is the type of the value that it is applied to."""
     rng, bits = composer.rng, int(type_.scalar.lstrip("uint")) if "int" in type_.scalar else 0
     if need in ("index", "column"):
         return literal(rng.between(0, subject.shape[-1 if need == "column" else 0] - 1), type_)
@@ -90,11 +108,12 @@ def _literal(composer: Composer, need: str, type_: Type, subject: Type) -> Expr:
         value: float = width if need == "shift" else (1 << width) - 1
     else:
         value = composer.choose(f"{need}_{'floats' if type_.is_float else 'integers'}")
-    scalar = literal(value, type_.of(type_.scalar))
-    return scalar if type_.kind == "scalar" else plain("new", "", scalar, type_=type_)
+    number = literal(value, type_)
+    return number if type_.kind == "scalar" else plain("new", "", number, type_=type_)
 
 
 def _input(composer: Composer, nouns: list[str], type_: Type, is_uniform: bool, end: int) -> Expr:
+    """Add an input of the kernel to serve as an operand, and read it."""
     nouns = [*nouns, *(f"{noun}_{suffix}" for suffix in "bcd" for noun in nouns)]
     noun = next((each for each in nouns if f"operand/{each}" not in composer.quantities), None)
     # No person would write so many formulas that the names for their operands run out.
@@ -107,6 +126,7 @@ def _input(composer: Composer, nouns: list[str], type_: Type, is_uniform: bool, 
 
 
 def _operand(composer: Composer, operation: Operation, name: str, type_: Type, subject: Type, end: int) -> Expr:
+    """Choose the other operand for the parameter `name`: a literal, a setting, or a new array's cell."""
     need = operation.needs.get(name, "any")
     nouns = composer.rng.shuffled(operation.nouns.get(name, name if len(name) > 2 else "other rhs").split())
     has_literal = type_.kind == "scalar" and type_ is not BOOL
@@ -150,6 +170,7 @@ def _name_is_true(signature: Signature, naming: str, subject: Type) -> bool:
 
 
 def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
+    """Apply one random operation to the value, or return None if none applies."""
     if not (options := _options(composer, value)):
         return None
     signature = composer.rng.weighted(options)
@@ -168,7 +189,7 @@ def _applied(composer: Composer, value: _Value, end: int) -> _Value | None:
         commutes = signature.name == "add" or any(type_.kind == "scalar" for _, type_ in signature.params)
         args = composer.rng.shuffled(args) if commutes else args
     if operation.syntax in ("new", "index"):
-        expr = plain(operation.syntax, "", *args, type_=result)  # type: ignore[arg-type]
+        expr = plain("new" if operation.syntax == "new" else "index", "", *args, type_=result)
     elif operation.syntax and not (signature.name in _ALSO_CALLED and composer.habit("calls_operators")):
         is_binary = len(args) == 2
         args = list(map(compared, args)) if signature.name in ("equal", "unequal") else args
@@ -193,6 +214,7 @@ def _start(composer: Composer) -> str:
 
 
 def formula(composer: Composer, end: int) -> bool:
+    """Apply one to three operations to an unused value, and hold the result as a new quantity."""
     if not (key := _start(composer)):
         return False
     start = supply(composer, key, composer.lines, is_named=False)

@@ -10,7 +10,6 @@ from warpmill.generate.composition.composer import AXES, Composer, DeadEndError
 from warpmill.generate.composition.expansion import Expansion, fixed_value, helper_for, parameter_type
 from warpmill.generate.composition.loads import MAX_RANK, load, recipe_array, setting
 from warpmill.generate.recipes.model import LAUNCH, THREAD, Parameter, Recipe, Role, Use
-from warpmill.generate.recipes.reading import last_name
 from warpmill.generate.tree import Assign, Do, Expr, Jump, Param, Statement, group, infix, plain
 from warpmill.generate.types import INT, OPAQUE
 
@@ -20,13 +19,13 @@ _GRACE = 4
 
 
 def fits(composer: Composer, recipe: Recipe, end: int) -> bool:
-    if recipe in composer.applied[composer.spent_recipes :] or composer.lines + recipe.lines > end:
+    """Whether the recipe can be added: it is short enough, not used yet, and suits the launch."""
+    if composer.lines + recipe.lines > end or recipe in composer.applied[composer.spent_recipes :]:
         return False
     # If a guard has tested a quantity, a second test of it could only go one way.
-    if any(each.use is Use.GUARD and each.tests & recipe.tests for each in composer.applied):
+    if recipe.tests and any(each.use is Use.GUARD and each.tests & recipe.tests for each in composer.applied):
         return False
-    ranks = (param.rank for param in recipe.params.values() if param.is_written)
-    return not composer.batch or max(ranks, default=0) + len(composer.batch) <= MAX_RANK
+    return not composer.batch or recipe.written_rank + len(composer.batch) <= MAX_RANK
 
 
 def _providers(composer: Composer, key: str, wanted: Collection[str]) -> list[Recipe]:
@@ -42,6 +41,7 @@ def _providers(composer: Composer, key: str, wanted: Collection[str]) -> list[Re
 
 
 def _follows(composer: Composer, recipe: Recipe) -> bool:
+    """Whether the recipe takes some value of the thread's own, and all such values are at hand."""
     own = [key for key in recipe.takes if composer.quantities[key].owner != LAUNCH and key not in AXES]
     return bool(own) and all(key in composer.scope.values for key in own)
 
@@ -97,6 +97,7 @@ def produce(composer: Composer, recipe: Recipe, end: int) -> None:
 
 
 def _argument(expansion: Expansion, param: Parameter, end: int, reads: int) -> Expr:
+    """Supply the value of a recipe's parameter: a quantity, an array or a setting."""
     composer, name = expansion.composer, param.name
     if param.role is Role.QUANTITY:
         is_repeated = reads > 1 and not composer.habit("repeats_loads")
@@ -119,15 +120,13 @@ class _Inline(Expansion):
         super().__init__(composer, recipe)
         self.end = end
         self.returned: list[Expr] = []
-        nodes = (node for statement in recipe.body for node in ast.walk(statement))
-        self._indices = {last_name(node.target) for node in nodes if isinstance(node, ast.For)}
 
     def parameter(self, name: str) -> Expr:
         param = self.recipe.params[name]
         return fixed_value(self, param) or _argument(self, param, self.end, param.reads)
 
     def variable(self, name: str) -> Expr:
-        if name in self._indices and len(name) == 1:
+        if name in self.recipe.loop_variables and len(name) == 1:
             return self.composer.local([name, *_LOOP_VARIABLES], INT)
         words = [word for word in self.recipe.name.split("_") if word not in name and len(word) > 2]
         return self.composer.local([name, *(f"{name}_{word}" for word in words)], OPAQUE)
@@ -139,6 +138,7 @@ class _Inline(Expansion):
 
 
 def _variable_for(composer: Composer, recipe: Recipe, key: str, old: Expr | None) -> Expr:
+    """Choose the variable for a result. `old` is the quantity's earlier value, if the recipe changes it."""
     noun = composer.noun(key)
     if old is not None and composer.is_mutable(old) and composer.habit("reassigns"):
         return old
@@ -150,6 +150,7 @@ def _variable_for(composer: Composer, recipe: Recipe, key: str, old: Expr | None
 
 
 def _is_helper(composer: Composer, recipe: Recipe) -> bool:
+    """Decide whether this step becomes a `@wp.func`, or is written inline."""
     is_transient = any(composer.quantities[key].is_transient for key in (*recipe.takes, *recipe.results))
     if recipe.use is not Use.STEP or is_transient or composer.domain.is_tiled:
         return False
@@ -185,6 +186,7 @@ def apply(
 
 
 def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
+    """Emit a call of the recipe's helper, and return its results."""
     composer, recipe = inline.composer, inline.recipe
     helper = helper_for(composer, recipe)
     end = inline.end + recipe.lines - 1
@@ -207,6 +209,7 @@ def _call(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
 
 
 def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
+    """Emit the recipe's statements in the current block, and return its results."""
     composer, recipe, last = inline.composer, inline.recipe, inline.recipe.body[-1]
     keys = recipe.results if recipe.use is Use.STEP else ()
     old = dict(inline.known)
@@ -221,7 +224,7 @@ def _expand(inline: _Inline, into: Sequence[Expr]) -> list[Expr]:
         elif isinstance(value, ast.Name) and value.id not in recipe.params and variable not in old.values():
             inline.known[value.id] = variable
     for name in (name for name, param in recipe.params.items() if param.is_certain):
-        inline.expression(ast.Name(name))
+        inline.value_of(name)
     statements = inline.block(recipe.body)
     # A step that only writes arrays needs no comment if the kernel's docstring describes it.
     is_documented = recipe.use is Use.STEP and not recipe.results and composer.habit("docstrings")
