@@ -188,6 +188,16 @@ def test_show_prints_a_stored_kernel_and_an_unstored_one_alike(first_run, stocke
     assert json.loads(warpmill("status", "--json", cwd=stocked).stdout)["jobs"][0]["state"] == "done"
 
 
+def test_show_lists_only_the_failures_of_the_targets_that_were_asked_for(first_run, stocked):
+    row = read_rows(first_run / "data")[0]
+    columns = "kernel_id, target, warp_version, checker_version, level, optimized, on_gpu, stage, message"
+    values = f"'{row['id']}', 'cuda', '1.0.0', 1, 'run', 0, 0, 'compile', 'no such type'"
+    execute(open_database(str(stocked / "warpmill.db")), f"INSERT INTO failures ({columns}) VALUES ({values})")
+    cpu, cuda = (warpmill("show", row["id"], "--target", target, cwd=stocked).stdout for target in ("cpu", "cuda"))
+    assert "cuda failed at compile: no such type" in cuda
+    assert "cuda failed" not in cpu
+
+
 @pytest.mark.parametrize("feature", ["struct", "tile_load", "float64", "transform"])
 def test_a_stored_case_repeats_with_warp_and_numpy_alone(first_run, stocked, feature):
     row = next(
@@ -210,5 +220,5 @@ def test_a_stored_case_repeats_with_warp_and_numpy_alone(first_run, stocked, fea
 def test_doctor_names_what_fails_and_how_to_mend_it(tmp_path):
     report = warpmill("doctor", "--broker", f"redis://{CLOSED}/0", cwd=tmp_path, status=1).stdout
     assert [line.split(":")[0] for line in report.splitlines() if line.startswith("FAIL")] == ["FAIL  broker"]
-    assert "to mend it: start Redis" in report
+    assert "to fix it: start Redis" in report
     assert report.count("forward passed, backward passed") == 2

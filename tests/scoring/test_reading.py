@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from warpmill.cli.display import result_text
 from warpmill.errors import WarpmillError
 from warpmill.records.states import Verdict
 from warpmill.scoring import predictions
@@ -82,6 +83,12 @@ def test_only_a_question_that_cannot_be_run_leaves_the_rates():
         assert (found["pass_at_1"], found["unscored_questions"]) == (0.75, 1)
         assert found["compile_rate"] == (1 if failed.compiled else 0.75)
     assert rates([tally(passed), tally(needs_a_gpu)])["pass_at_1"] == 0.5
+
+
+def test_a_reason_is_printed_as_it_is_but_for_control_characters():
+    result = {"line": 1, "id": "ab", "target": "cpu", "task": "forward", "verdict": "wrong", "relatives": 0}
+    words = """'größe' is not "C:\\" """
+    assert result_text(result | {"reason": f"{words}\x1b[2J\n\u202e"}).endswith(f"{words}\\x1b[2J\\n\\u202e")
 
 
 def test_pass_at_k():

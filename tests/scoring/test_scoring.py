@@ -150,6 +150,14 @@ def test_a_compilers_errors_have_the_answers_own_line_numbers(scorer, rows, targ
     assert "/" not in native.log + warp.log
 
 
+def test_a_warning_that_mentions_an_error_does_not_hide_that_the_signature_is_wrong(rows):
+    said = 'answer(3): warning #549-D: variable "error" is used before its value is set\nlauncher(1): error: no match'
+    question = Question.of(rows["wave", "cuda"], "forward")
+    own = Report(compiled=True, ending="timeout")
+    judge = judge_with(lambda _, code, *__: own if code == question.truth else Report(error=said), question)
+    assert judge.score("void other() {}").log.startswith("it does not define `wave_cuda_kernel_forward`")
+
+
 def test_the_log_of_a_wrong_answer_has_inputs_and_both_values(scorer, rows):
     row = rows["wave", "cpu"]
     body = "wp::index(_wp_args->out, (int)task_index) = 7.5f;"
@@ -195,12 +203,15 @@ def test_verl_may_call_from_several_threads(scorer, rows):
     asked, right = {"id": row["id"], "target": "cpu", "task": "python"}, row["python_source"]
     calls = [
         (right, json.dumps(asked), None),
+        (right, json.dumps(asked, indent=2), None),
         (right, asked, {"index": 1}),
         (right, row["id"], asked),
         ("", asked, None),
     ]
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(lambda call: scorer.compute_score("warpmill", *call), calls)) == [1, 1, 1, 0]
+        assert list(threads.map(lambda call: scorer.compute_score("warpmill", *call), calls)) == [1, 1, 1, 1, 0]
+    with pytest.raises(UsageError, match="ground_truth is not valid JSON"):
+        scorer.compute_score("warpmill", right, json.dumps(asked)[:-1])
 
 
 def test_a_callers_mistakes_are_named(scorer, rows):

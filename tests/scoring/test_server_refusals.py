@@ -16,7 +16,7 @@ from warpmill.scoring.pool import LocalPool
 from warpmill.scoring.protocol import Limits
 from warpmill.scoring.questions import Rules
 from warpmill.scoring.server import guard, openenv, running
-from warpmill.scoring.server.episodes import Questions, Reset
+from warpmill.scoring.server.episodes import QuestionPicker, Reset
 from warpmill.scoring.server.queue import ScoringQueue
 from warpmill.scoring.server.running import Server, listen, read_token
 from warpmill.system.settings import Settings
@@ -169,7 +169,7 @@ def test_no_held_out_or_partly_reached_row_is_drawn(asked, tmp_path):
     (tmp_path / "cpu").mkdir()
     lines = (json.dumps(row | {"id": name, "split": "train"} | changed) for name, changed in changes.items())
     (tmp_path / "cpu" / "rows.jsonl").write_text("\n".join(lines))
-    questions = Questions(Export(tmp_path))
+    questions = QuestionPicker(Export(tmp_path))
     assert {questions.row_for(Reset(seed=seed))["id"] for seed in range(20)} == {"fair"}
 
 

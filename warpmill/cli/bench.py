@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def bench(
-    model: Annotated[str, Option(metavar="NAME", help="As the server calls it.")],
+    model: Annotated[str, Option(metavar="NAME", help="The model's name on the server.")],
     base_url: Annotated[str, Option(metavar="URL", help="An OpenAI-compatible server: http://127.0.0.1:8000/v1.")],
     version: Annotated[
         int | None, Option("--set", metavar="N", help="Which frozen set of questions. [default: the newest]")
@@ -30,13 +30,17 @@ def bench(
         Path | None, Option(metavar="FILE", help="Where answers are kept. [default: bench-NAME-HASH.jsonl]")
     ] = None,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Ask only the first N questions, as a trial.")] = None,
-    concurrency: Annotated[int, Option(metavar="N", min=1, max=1024, help="Requests at once.")] = 8,
+    concurrency: Annotated[int, Option(metavar="N", min=1, max=1024, help="How many requests are sent at once.")] = 8,
     temperature: Annotated[
-        float, Option(metavar="T", min=0, max=2, callback=o.a_number, help="Of the sampling.")
+        float, Option(metavar="T", min=0, max=2, callback=o.a_number, help="The sampling temperature.")
     ] = 0.0,
-    max_tokens: Annotated[int | None, Option(metavar="N", min=1, help="Of an answer. [default: the server's]")] = None,
-    no_chat: Annotated[bool, Option("--no-chat", help="Ask for plain completions, as of a base model.")] = False,
-    request_timeout: Annotated[int, Option(metavar="SECONDS", min=1, max=86_400, help="For one request.")] = 600,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most tokens in an answer. [default: the server's]")
+    ] = None,
+    no_chat: Annotated[bool, Option("--no-chat", help="Use /completions, for a base model.")] = False,
+    request_timeout: Annotated[
+        int, Option(metavar="SECONDS", min=1, max=86_400, help="The time limit for one request.")
+    ] = 600,
     as_json: o.Json = False,
     no_sandbox: o.NoSandbox = False,
     jobs: o.Jobs = None,
@@ -56,7 +60,7 @@ def bench(
 
     from warpmill.cli.progress import note, progress_bar
     from warpmill.scoring.bench.asking import Sampling, Server
-    from warpmill.scoring.bench.questions import frozen_set, require_their_warp
+    from warpmill.scoring.bench.questions import frozen_set, require_their_warp, set_file
     from warpmill.scoring.bench.results import report
     from warpmill.scoring.bench.transcript import Transcript, usual_path
 
@@ -65,7 +69,9 @@ def bench(
     asked = frozen_set(version)
     require_their_warp(asked.questions[:limit])
     path = answers or usual_path(server, asked.hash)
-    with closing(pool_from(settings, jobs, no_sandbox, submit, device, no_device)) as pool:
+    # The set's file has the right answers, and lies in warpmill's own folder, which a sandbox may read.
+    hidden = (set_file(asked.version),)
+    with closing(pool_from(settings, jobs, submit, device, no_device, no_sandbox=no_sandbox, hidden=hidden)) as pool:
         answered = _ask(server, asked.questions[:limit], Transcript(path, asked.hash, sampling))
         with progress_bar("scored") as update:
             document = report(asked, answered, sampling, pool, update)
@@ -76,6 +82,7 @@ def bench(
 
 def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Transcript") -> "Answered":
     """Ask what the transcript has no reply to yet, and keep each reply. Raise unless every question then has one."""
+    from warpmill.cli.display import printable
     from warpmill.cli.progress import note, progress_bar
 
     waiting = [question for question in questions if not transcript.reply_to(question)]
@@ -98,8 +105,7 @@ def _ask(server: "Server", questions: "Sequence[BenchQuestion]", transcript: "Tr
             note("stopped; the same command goes on from here")
             raise typer.Exit(1) from None
     if faults:
-        # A server's words must not reach the terminal as control sequences.
-        why = ascii(Counter(faults).most_common(1)[0][0])[1:-1].replace("\\'", "'")
+        why = printable(Counter(faults).most_common(1)[0][0])
         raise WarpmillError(
             f"no score: {server.base_url} left {len(questions) - done:,} of {len(questions):,} questions unanswered: "
             f"{why}\nOnce the server can answer, run the same command again. It asks only those questions. "

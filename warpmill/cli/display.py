@@ -87,9 +87,13 @@ def status_text(status: FleetStatus) -> str:
     return "\n\n".join(parts)
 
 
+def printable(text: str) -> str:
+    """Escape the control characters in a model's or a server's words, which a terminal would act on."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def result_text(result: dict[str, Any]) -> str:
-    # A reason can quote a model's code, which must not reach the terminal as control sequences.
-    reason = ascii(result["reason"])[1:-1]
+    reason = printable(result["reason"])
     relatives = f" [relatives in `derived`: {result['relatives']:,}]" if result["relatives"] else ""
     return "line {line}: {id:.12} {target} {task}: {verdict}: ".format(**result) + reason + relatives
 

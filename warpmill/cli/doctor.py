@@ -1,4 +1,4 @@
-"""Commands that set a machine up: `doctor`, which says how to mend what fails, and `db upgrade`."""
+"""Commands that set a machine up: `doctor`, which says how to fix what fails, and `db upgrade`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from warpmill.system.settings import Settings
 
 _REINSTALL = "install warpmill again in a fresh virtual environment, on Linux, with room in WARPMILL_SCRATCH_DIR"
-_MEND_THE_DRIVER = "repair or update NVIDIA's driver, or give --no-device to the commands that would use a card"
-_MEND_THE_CARD = "free or reset that card, or leave it out with --device"
+_FIX_THE_DRIVER = "repair or update NVIDIA's driver, or give --no-device to the commands that would use a card"
+_FIX_THE_CARD = "free or reset that card, or leave it out with --device"
 
-# A name, the function that checks and returns what it found, and how to mend a failure.
+# A name, the function that checks and returns what it found, and how to fix a failure.
 Check = tuple[str, Callable[["Settings"], str], str]
 
 
@@ -28,7 +28,7 @@ def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
     settings = o.settings_from(db, broker)
     checks: list[Check] = [
         ("Warp", _warp, _REINSTALL),
-        ("GPU", _gpus, _MEND_THE_DRIVER),
+        ("GPU", _gpus, _FIX_THE_DRIVER),
         ("sandbox", _sandbox, _REINSTALL),
         ("database", _database, "start the server, or correct --db or WARPMILL_DATABASE_URL"),
         ("broker", _broker, "start Redis, or correct --broker or WARPMILL_BROKER_URL"),
@@ -39,7 +39,7 @@ def doctor(db: o.Db = None, broker: o.Broker = None) -> None:
         try:
             print(f"ok    {name}: {check(settings)}", flush=True)
         except WarpmillError as error:
-            print(f"FAIL  {name}: {error}\n      to mend it: {remedy}", flush=True)
+            print(f"FAIL  {name}: {error}\n      to fix it: {remedy}", flush=True)
             failed = True
     raise typer.Exit(int(failed))
 
@@ -107,7 +107,7 @@ def _card_checks(settings: "Settings") -> Iterator[Check]:
 
     # An earlier check has reported why the cards cannot be listed.
     with suppress(WarpmillError):
-        yield from ((f"GPU {gpu}", partial(_card, gpu), _MEND_THE_CARD) for gpu in usable_gpus(settings))
+        yield from ((f"GPU {gpu}", partial(_card, gpu), _FIX_THE_CARD) for gpu in usable_gpus(settings))
 
 
 def _card(gpu: int, settings: "Settings") -> str:

@@ -39,7 +39,7 @@ for command in (
     serving.serve,
 ):
     app.command()(command)
-# What follows the program's name is the program's.
+# Options after the name of the captured program belong to that program.
 app.command(context_settings={"allow_interspersed_args": False})(ingesting.capture)
 app.command("eval")(scoring.evaluate)
 app.add_typer(database, name="db")
@@ -80,7 +80,7 @@ def _flush_results() -> None:
 
 
 def _leave_databases_whole() -> None:
-    """Move each SQLite log into its file. That takes seconds at most, so signals are ignored meanwhile."""
+    """Move each SQLite write-ahead log into its file. That is quick, so signals are ignored meanwhile."""
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     checkpoint_all()
     for number, handler in handlers.items():
@@ -91,7 +91,8 @@ def main() -> None:
     hide_passwords()
     # One thread each: the work is spread over processes, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # So that partial files are removed; and as process 1, one without a handler would never stop.
+    # Exit in the ordinary way, so that partial files are removed. As a container's process 1, it would also ignore
+    # SIGTERM if it had no handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     # Imports make many objects that live for good, and each collection would walk them.
     gc.set_threshold(20_000)
@@ -102,7 +103,7 @@ def main() -> None:
         finally:
             _leave_databases_whole()
             _flush_results()
-            # Or Python would walk them all once more as it ends.
+            # Spare Python a last garbage collection over all objects as it exits.
             gc.freeze()
     except WarpmillError as error:
         print(f"error: {error}", file=sys.stderr)

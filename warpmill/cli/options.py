@@ -73,6 +73,7 @@ def a_number(value: float) -> float:
 
 
 def settings_from(db: str | None, broker: str | None = None, **switches: bool) -> "Settings":
+    """Read the settings from the environment, and override them with the options that were given."""
     from warpmill.system.settings import load_settings
 
     return load_settings(database_url=db, broker_url=broker, **{name: True for name, on in switches.items() if on})
@@ -106,6 +107,7 @@ def _arch_from(text: str) -> int:
 
 
 def seeded_from(count: int, seed: int, types: str | None, size: str, version: int, derive: int | None) -> "Source":
+    """Turn the options that select seeds into a job's source: generated kernels, or derived ones."""
     from warpmill.models.sources import Derived, Generated
 
     check_generator_version(version)
@@ -142,6 +144,7 @@ def spec_from(
 
 
 def check_submit(submit: bool, *local_options: object) -> None:
+    """Refuse --submit together with any option that applies only to this machine."""
     if submit and any(local_options):
         raise UsageError("with --submit the workers choose their processes and GPUs, and always use the sandbox")
 

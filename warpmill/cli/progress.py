@@ -23,7 +23,10 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress_bar(label: str, total_is_bound: bool = False) -> Iterator[Callable[[int, int], None]]:
-    """Show a progress bar, and give the function that updates it. It has no thread, so forking stays safe."""
+    """Show a progress bar, and give the function that updates it. It has no thread, so forking stays safe.
+
+    With `total_is_bound` the total is only an upper bound, so the bar is made full when the work ends.
+    """
     console = Console(stderr=True)
     columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
     bar = Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)

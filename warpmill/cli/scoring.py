@@ -13,20 +13,24 @@ if TYPE_CHECKING:
     from warpmill.scoring.scorer import Pool
     from warpmill.system.settings import Settings
 
-Timeout = Annotated[float, Option(metavar="SECONDS", min=1, max=3600, callback=o.a_number, help="For one answer.")]
-Submit = Annotated[bool, Option("--submit", help="Have the fleet's workers score, and wait for them.")]
+Timeout = Annotated[
+    float, Option(metavar="SECONDS", min=1, max=3600, callback=o.a_number, help="The time limit for one answer.")
+]
+InputSeed = Annotated[int, Option(metavar="S", help="The seed of the fresh inputs that answers are run on.")]
+Submit = Annotated[bool, Option("--submit", help="Have the fleet's workers do the scoring.")]
 
 
 def pool_from(
     settings: "Settings",
     jobs: int | None,
-    no_sandbox: bool,
     submit: bool,
     device: str | None,
     no_device: bool,
-    *hidden: Path,
+    *,
+    no_sandbox: bool = False,
+    hidden: tuple[Path, ...] = (),
 ) -> "Pool":
-    """Open the pool that the command's options ask for. No answer can read the `hidden` folders."""
+    """Open the pool that the command's options ask for. No answer can read the `hidden` paths."""
     from warpmill.scoring.scorer import open_pool
 
     o.check_device(device, no_device)
@@ -36,9 +40,9 @@ def pool_from(
 
 def evaluate(
     predictions: Annotated[Path, Argument(metavar="PREDICTIONS", help="JSON Lines of id, target, task, completion.")],
-    dataset: Annotated[Path, Option(metavar="DIR", help="A plain export that holds those kernels.")],
+    dataset: Annotated[Path, Option(metavar="DIR", help="An export of those rows, made without --task.")],
     split: Annotated[str | None, Option(metavar="S,...", help="Score only the answers to these splits.")] = None,
-    seed: Annotated[int, Option(metavar="S", help="Decides the fresh inputs.")] = 0,
+    seed: InputSeed = 0,
     as_json: o.Json = False,
     no_sandbox: o.NoSandbox = False,
     timeout: Timeout = 30.0,
@@ -68,7 +72,7 @@ def evaluate(
             raise WarpmillError(f"none of the {given:,} answers in {predictions} is to a row of the split {split}")
         if kept < given:
             note(f"{given - kept:,} of {given:,} answers are to other splits, and are left out")
-        pool = pool_from(settings, jobs, no_sandbox, submit, device, no_device, dataset)
+        pool = pool_from(settings, jobs, submit, device, no_device, no_sandbox=no_sandbox, hidden=(dataset,))
         with closing(pool), progress_bar("answers") as update:
             evaluation.score(pool, Rules(seed=seed, seconds=timeout), update)
         document = evaluation.summary()
@@ -77,6 +81,7 @@ def evaluate(
 
 
 def _warn_of_leaks(document: dict[str, Any]) -> None:
+    """Warn of questions that a model may have met in training."""
     from warpmill.cli.progress import note
 
     of_all = f"of {document['questions']:,} questions"

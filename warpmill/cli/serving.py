@@ -9,26 +9,28 @@ from typer import Option
 
 from warpmill.cli import options as o
 from warpmill.cli.fleet import LogJson
-from warpmill.cli.scoring import Timeout, pool_from
+from warpmill.cli.scoring import InputSeed, Submit, Timeout, pool_from
 
-# A batch takes a thread while it is scored. On the fleet the threads only wait, so their number is not the cores'.
+# A batch takes a thread while it is scored. With --submit the threads only wait, so even one core needs this many.
 _FEWEST_THREADS = 16
 
 
 def serve(
-    dataset: Annotated[Path, Option(metavar="DIR", help="A plain export, whose rows are the questions.")],
+    dataset: Annotated[Path, Option(metavar="DIR", help="An export made without --task.")],
     host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="P", min=0, max=65535, help="The port; 0 takes any that is free.")] = 8642,
     token_file: Annotated[
         Path | None, Option(metavar="FILE", help="Holds the token that callers need. [default: $WARPMILL_SERVE_TOKEN]")
     ] = None,
-    queue: Annotated[int, Option(metavar="N", min=1, max=1_000_000, help="How many answers may be open.")] = 8192,
-    seed: Annotated[int, Option(metavar="S", help="Decides the fresh inputs.")] = 0,
+    queue: Annotated[
+        int, Option(metavar="N", min=1, max=1_000_000, help="How many answers may wait or be scored at once.")
+    ] = 8192,
+    seed: InputSeed = 0,
     timeout: Timeout = 30.0,
     jobs: o.Jobs = None,
     device: o.Device = None,
     no_device: o.NoDevice = False,
-    submit: Annotated[bool, Option("--submit", help="Have the fleet's workers score.")] = False,
+    submit: Submit = False,
     log_json: LogJson = False,
     db: o.Db = None,
     broker: o.Broker = None,
@@ -58,6 +60,6 @@ def serve(
         export, hidden = CachedExport(dataset), (dataset, *([token_file] if token_file else []))
         start_logging(settings.log_json)
         allow_many_files()
-        with closing(pool_from(settings, jobs, False, submit, device, no_device, *hidden)) as pool:
+        with closing(pool_from(settings, jobs, submit, device, no_device, hidden=hidden)) as pool:
             rules, threads = Rules(seed=seed, seconds=timeout), max(_FEWEST_THREADS, 2 * (jobs or cores()))
             Server(ScoringQueue(export, pool, rules, capacity=queue, threads=threads), token).run([listener])

@@ -82,8 +82,9 @@ def show(
     else:
         with reading(o.existing_database(db)) as reader:
             kernel, rows, failed = reader.kernel(kernel_id)
-        source, rows = kernel["python_source"], [row for row in rows if row["target"] in map(str, wanted)]
-        problems = [f"{fault.target} failed at {fault.stage}: {fault.message}" for fault in failed]
+        names = [target.name for target in wanted]
+        source, rows = kernel["python_source"], [row for row in rows if row["target"] in names]
+        problems = [f"{each.target} failed at {each.stage}: {each.message}" for each in failed if each.target in names]
     if reduce:
         from warpmill.cli.progress import note
         from warpmill.derive.reducer.mismatch import reduce_rows
@@ -106,6 +107,7 @@ def show(
 
 
 def _ir_text(row: "Row") -> str:
+    """Give the row's IR under a comment that says how it was checked."""
     checks = f"forward {row['forward_check']}, backward {row['backward_check']}"
     place = row.get("checked_on") and f"on {row['checked_on']}"
     built = row["compiler"] and f"built by {row['compiler']}"

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from warpmill.system.text import headline
 
 _WRONG_TYPE = re.compile(r"the parameter '\w+' cannot be '[^\"\n]*")
+_COOPERATION = re.compile(r"__sync|_sync\b|__activemask|__shared__")
 
 
 class Requirement(NamedTuple):
@@ -56,6 +57,11 @@ class Standalone:
     @property
     def text(self) -> str:
         return "\n".join(self.parts.values())
+
+
+def threads_cooperate(cuda: str) -> bool:
+    """Tell whether a block's threads share memory or wait for each other, and so cannot simply run one by one."""
+    return _COOPERATION.search(cuda) is not None
 
 
 def first_error(diagnostics: str) -> str:

@@ -17,7 +17,7 @@ _NOTICE = re.compile(
     r"|\b(?:(?:adapted|borrowed|copied|ported|taken) from|based on)\b.{0,200}https?://",
     re.IGNORECASE | re.DOTALL,
 )
-# It stands where text was removed, until the lines are tidied. Python refuses a source that has one.
+# Marks where text was removed, until the lines are tidied. No valid Python source has a NUL of its own.
 _GONE = "\0"
 _EMPTIED_LINES = re.compile(rf"(?P<above>^[ \t]*\n)?^(?:[ \t]*{_GONE}[ \t{_GONE}]*\n(?P<below>\n*))+", re.MULTILINE)
 _EMPTIED_END = re.compile(rf"[ \t]*{_GONE}")
@@ -50,7 +50,7 @@ def _without_docstrings(source: str, removed: list[str]) -> str:
     for block in _blocks(ast.parse(source)):
         texts = {statement: text for statement in block if (text := _text_of_docstring(statement)) is not None}
         removed += map(inspect.cleandoc, texts.values())
-        # A block needs a statement, and so does a semicolon.
+        # `...` takes a docstring's place if the block has nothing else, or if a semicolon joins it to code.
         code_lines = {line for each in block if each not in texts for line in (each.lineno, each.end_lineno)}
         for each in texts:
             is_needed = not code_lines.isdisjoint((each.lineno, each.end_lineno)) or (

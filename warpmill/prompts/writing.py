@@ -18,7 +18,7 @@ class _Wording(NamedTuple):
     to_gradient: str
 
 
-# The benchmark stores its own prompts, so these may change.
+# These may be changed: the benchmark's frozen sets store their own prompts.
 _WORDINGS = (
     _Wording(
         "Write the {task} {language} function that {warp} generates for this kernel, "
@@ -57,7 +57,7 @@ _WORDINGS = (
 WORDINGS = range(len(_WORDINGS))
 
 
-def _fenced(code: str, is_python: bool) -> str:
+def _code_block(code: str, is_python: bool) -> str:
     return f"```{'python' if is_python else 'cpp'}\n{code}```\n"
 
 
@@ -71,12 +71,12 @@ def _question(row: Row, task: str, words: _Wording) -> str:
 def _given_code(row: Row, task: str) -> list[str]:
     """List the paragraphs that show the code which the question is about."""
     if task == "python":
-        return [_fenced(str(answer(row, "forward")), False)]
+        return [_code_block(str(answer(row, "forward")), False)]
     prelude = (row["standalone_prelude"] or "") if task in STANDALONE_TASKS else ""
     if task == "gradient":
-        return [_fenced("\n".join(filter(None, (prelude, row["standalone_forward"]))), False)]
-    library = ["Your code is compiled after this, so do not repeat it:\n", _fenced(prelude, False)]
-    return [_fenced(row["python_source"], True), *(library if prelude.strip() else ())]
+        return [_code_block("\n".join(filter(None, (prelude, row["standalone_forward"]))), False)]
+    library = ["Your code is compiled after this, so do not repeat it:\n", _code_block(prelude, False)]
+    return [_code_block(row["python_source"], True), *(library if prelude.strip() else ())]
 
 
 def prompt(row: Row, task: str, wording: int = 0) -> str:
@@ -89,4 +89,4 @@ def prompt(row: Row, task: str, wording: int = 0) -> str:
     words, start = _WORDINGS[wording], signature(row, task)
     demand = words.before_signature.format(rules=rules_for(row, task))
     parts = [f"{_question(row, task, words)}\n", *_given_code(row, task), f"{demand}\n"]
-    return "\n".join([*parts, _fenced(start, task == "python")])
+    return "\n".join([*parts, _code_block(start, task == "python")])

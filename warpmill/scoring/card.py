@@ -3,12 +3,13 @@
 from contextlib import suppress
 
 from warpmill.compiler import cards
-from warpmill.compiler.canary import CANARY, canary_launch, is_right, standalone_canary
+from warpmill.compiler.canary import canary_launch, is_right
 from warpmill.compiler.protocol import Gpu, MachineError, Trouble
-from warpmill.scoring.protocol import Limits, Report, RunOnCard, RunOnHost, RunStandalone, Toolset, Translate
+from warpmill.scoring.canary import canary_step
+from warpmill.scoring.protocol import TIMED_OUT, Limits, Report, RunOnCard, RunOnHost, RunStandalone, Toolset, Translate
 from warpmill.scoring.sandbox import Sandbox
 
-# Added to an answer's time limit, since making a context can take seconds and is none of the answer's doing.
+# Added to an answer's time limit, since making a CUDA context can take seconds and is not the answer's fault.
 _START_SECONDS = 30.0
 _CANARY_SECONDS = 120.0
 
@@ -27,8 +28,9 @@ class Card:
     def repeat(self, earlier: RunOnHost | RunStandalone, cubin: bytes, seconds: float) -> Report:
         """Launch what an earlier step has compiled. Raise CardError if the card is at fault.
 
-        A failure is the answer's only if it comes again between two passes of the canary. Meanwhile no other answer is
-        on the card, so one that fills the memory can fail no other, and cannot make the canary fail either.
+        After a failure the answer gets a second try, with the canary run before and after it. It is blamed only if it
+        fails again and the canary passes. No other answer uses the card meanwhile, so one that fills the card's memory
+        cannot make another answer, or the canary, fail.
         """
         step = RunOnCard(earlier, cubin, min(seconds, cards.LAUNCH_SECONDS))
         with suppress(MachineError), cards.turn_on(self._gpu, self._folder, alone=False):
@@ -38,11 +40,11 @@ class Card:
         canary = self._canary(earlier.toolset)
         try:
             with cards.turn_on(self._gpu, self._folder, alone=True):
-                self._pass(canary)
+                self._run_canary(canary)
                 report = self._take(step, seconds)
                 if _has_failed(report):
                     # Another program may have filled the card since this try began.
-                    cards.blame_card(report.trouble, report.error, self._pass(canary).free_mb)
+                    cards.blame_card(report.trouble, report.error, self._run_canary(canary).free_mb)
         except MachineError as error:
             raise cards.card_error(self._index, self._gpu, str(error)) from None
         return report
@@ -51,10 +53,11 @@ class Card:
         report = self._sandbox.take(step, seconds + _START_SECONDS)
         cards.blame_card(report.trouble, report.error, report.free_mb)
         if report.trouble is Trouble.HUNG:
-            report.ending = "timeout"
+            report.ending = TIMED_OUT
         return report
 
-    def _pass(self, canary: RunOnCard) -> Report:
+    def _run_canary(self, canary: RunOnCard) -> Report:
+        """Launch the canary. Raise MachineError unless its results are right."""
         report = self._take(canary, _CANARY_SECONDS)
         if _has_failed(report) or not any(is_right(run.buffers) for run in report.runs):
             reason = report.error or report.ending or "its results are wrong"
@@ -64,14 +67,7 @@ class Card:
     def _canary(self, toolset: Toolset) -> RunOnCard:
         """Return the canary's step, which is compiled once, in the same way as the toolset's answers."""
         if toolset not in self._canaries:
-            launches = (canary_launch(toolset.standalone),)
-            step: RunOnHost | RunStandalone
-            if toolset.standalone:
-                step = RunStandalone(toolset, standalone_canary(toolset.target), launches)
-            else:
-                made = self._on_host(Translate(toolset, CANARY, allows_native=False)).translation
-                assert made is not None
-                step = RunOnHost(toolset, *made, launches)
+            step = canary_step(toolset, (canary_launch(toolset.standalone),), self._on_host)
             self._canaries[toolset] = RunOnCard(step, self._on_host(step).cubin, cards.LAUNCH_SECONDS)
         return self._canaries[toolset]
 

@@ -1,4 +1,4 @@
-"""Scoring a file of answers, as `eval` does. Memory holds only two batches of them, and each question's counts."""
+"""Scoring a file of answers, for `eval`. Only two batches of answers, and each question's counts, are in memory."""
 
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -33,14 +33,15 @@ class _Asked:
 
 
 class Evaluation:
-    """Call `read`, then `score`, and then `summary` and `results`."""
+    """One run of `eval`. Call `read`, then `score`, and then `summary` and `results`."""
 
     def __init__(self, export: Export, spool: Spool) -> None:
         self._export, self._spool = export, spool
         self._asked: dict[tuple[str, str, str], _Asked] = {}
         self._total = 0
-        # The short columns of each row, and the count of each kernel's relatives in the split `derived`.
+        # The few columns of each row that the summary needs.
         self._facts: dict[Key, Row] = {}
+        # For each kernel's id, how many relatives it has in the split `derived`.
         self._relatives: dict[str, int] = {}
 
     def read(self, path: Path, splits: Collection[str] | None) -> tuple[int, int]:
@@ -79,7 +80,7 @@ class Evaluation:
 
     def score(self, pool: Pool, rules: Rules, on_progress: Progress) -> None:
         """Score the answers. After an error, close the pool, which ends the batches that are still under way."""
-        # How many answers are done of each batch, which is known by its first line.
+        # How many of each batch's answers are done, under the line number of the batch's first answer.
         done: dict[int, int] = {}
 
         def score_batch(batch: list[Prediction], rows: dict[Key, Row]) -> list[tuple[Prediction, Score]]:

@@ -33,6 +33,7 @@ class Place(NamedTuple):
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turn the errors of a damaged file into one that names it."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, pa.ArrowException) as error:
@@ -40,7 +41,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _scan(path: Path, columns: list[str]) -> Iterator[tuple[int, Row]]:
-    """Yield each row with its position in the shard."""
+    """Yield each row with its position in the shard. Of Parquet, only these columns are read."""
 
     def require_plain(names: Collection[str]) -> None:
         if not _NEEDED.issubset(names):
@@ -70,9 +71,9 @@ def _rows_at(path: Path, position: int, ids: list[str]) -> list[Row]:
 
 
 def _family(row: Row) -> set[str]:
-    """Return the keys of which a kernel shares at least one with each relative: ids, its shape and its places.
+    """Return what can link a kernel to a relative: its id, its parent's id, its shape, and where its code was written.
 
-    A place in its origin links it to a donor of its code, and to the other kernels of the same definition.
+    Two kernels are relatives if they have any of these in common.
     """
     places = row["origin"].split(PLACE_SEPARATOR) if row.get("origin", "generated") != "generated" else ()
     return set(filter(None, (row["id"], row.get("parent_id"), row.get("structure_hash"), *places)))
@@ -98,10 +99,12 @@ class Export:
                     self.places[key] = Place(path, position, sys.intern(row.get("split") or ""))
 
     def lacks(self, key: Key) -> str | None:
-        """Return an error message if there is no such row."""
-        return None if key in self.places else f"{self.folder} has no {key[1]} row with the id {key[0][:64]!r}"
+        """Return an error message if there is no such row. It names no path, since the server's callers get it too."""
+        id, target = key
+        return None if key in self.places else f"the dataset has no {target} row with the id {id[:64]!r}"
 
     def rows(self, keys: Collection[Key]) -> dict[Key, Row]:
+        """Read the rows. Each gets the extra key `forward_only`, which says whether it lies in that folder."""
         wanted = defaultdict(list)
         for key in set(keys):
             if complaint := self.lacks(key):

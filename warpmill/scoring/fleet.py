@@ -50,7 +50,7 @@ class FleetPool:
     def score(self, answers: Sequence[Answer], rules: Rules, on_done: Callable[[int], None]) -> dict[Answer, Score]:
         """Score answers that are all different, and call `on_done` with the count so far, several times a second."""
         scores = self._submit(answers, rules, on_done)
-        # The ledger gives up a whole chunk, so each of its answers gets a try on its own.
+        # If a chunk loses its worker too often, all of its answers are given up. Try each of those on its own.
         for answer in answers:
             if answer not in scores:
                 scores[answer] = self._score_alone(answer, rules, lambda _: on_done(len(scores)))
@@ -115,12 +115,12 @@ class FleetPool:
 
     def _run_job(self, spec: JobSpec, on_done: Callable[[int], None]) -> dict[tuple[str, int], str]:
         """Submit the job and wait for it. Return each score as JSON, by its target and position."""
-        on_gpu, told = [target.name for target in spec.targets if target.for_gpu], set[str]()
+        on_gpu, logged = [target.name for target in spec.targets if target.for_gpu], set[str]()
         with self._queued(spec) as job_id:
             for status in self._watch(job_id):
                 self._cards |= {w.device or "host" for w in status.workers if w.scores and w.target in on_gpu}
-                for warning in set(warnings(status)) - told:
-                    told.add(warning)
+                for warning in set(warnings(status)) - logged:
+                    logged.add(warning)
                     log.warning("warning: %s", warning)
                 on_done(status.jobs[0].done)
                 if status.jobs[0].state is JobState.CANCELLED:

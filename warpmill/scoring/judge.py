@@ -1,9 +1,8 @@
 """The judge: it turns what the runner reports into a score. This is the only place that passes an answer.
 
-The dataset's own answer is the yardstick. No answer is blamed for a failure, a race or a busy thread that it has too.
+The dataset's own answer is run too. A failure, a race or a busy thread that it also has is not held against a model.
 """
 
-import re
 import signal
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -16,7 +15,7 @@ from warpmill.reference.case import Arrays
 from warpmill.scoring import logs, parallelism
 from warpmill.scoring.other_warps import why_not_with_this_warp
 from warpmill.scoring.precision import imprecision, is_in_float64
-from warpmill.scoring.protocol import SANDBOX_LOST, Report
+from warpmill.scoring.protocol import SANDBOX_LOST, TIMED_OUT, Report
 from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Question, Rules, Score
 from warpmill.scoring.rewards import NOTHING_ACHIEVED, partial_reward
 from warpmill.scoring.runner import Runner
@@ -25,7 +24,6 @@ from warpmill.scoring.trials import Trials, trials_for
 from warpmill.standalone.signature import SignatureError
 
 _QUESTIONS_KEPT = 256
-_FIRST_ERROR = re.compile(r"^(?P<file>\S*?)[:(]\d+[^\n]*?\berror\b", re.MULTILINE)
 _NO_ANSWER = {
     "backward": "the kernel has no backward pass",
     "standalone": "the row has no standalone code",
@@ -56,7 +54,7 @@ class Judge:
     def __init__(self, runner: Runner, question: Question, rules: Rules) -> None:
         self._runner, self._question, self._seconds = runner, question, rules.seconds
         self._emulated = runner.emulates(question)
-        # Then even a compiler's error would say nothing about an answer.
+        # With the wrong release of Warp, even a compiler's error says nothing about an answer.
         self._needs_other_warp = bool(why_not_with_this_warp(question.task, question.warp_version))
         has_no_answer = question.truth is None and not question.mismatched
         trials = Trials([], _NO_ANSWER[question.task]) if has_no_answer else trials_for(question, rules.seed)
@@ -64,7 +62,8 @@ class Judge:
         self._missed = trials.missed if rules.needs_full_coverage else ""
 
     def score(self, code: str) -> Score:
-        # Standalone code is bound to a trial's arguments before it is compiled.
+        # An answer is compiled even if there are no trials, so that a model learns of its errors. But standalone code
+        # cannot be, since its launcher is written for a trial's arguments.
         if (
             self._question.truth is None
             or (self._question.is_standalone and not self._trials)
@@ -78,13 +77,17 @@ class Judge:
         else:
             report = self._own if code == self._question.truth else self._run(code)
         score = self._score_compiled(code, report) if report.compiled else self._score_uncompiled(code, report)
-        # Whether a question counts never depends on the answer, or the wrong ones could leave a pass rate.
-        unscored, has_failed = self._why_unscored(), score.verdict is not Verdict.PASSED
-        if unscored and has_failed and (report.compiled or (self._trials and not self._own.compiled)):
-            score = Score(Verdict.NOT_RUN, unscored)
-        return replace(score, compiled=report.compiled, scored=not (unscored or self._missed))
+        why_unscored = self._why_unscored()
+        if why_unscored and score.verdict is not Verdict.PASSED:
+            # A compiler's error is still the answer's fault, unless the dataset's own answer does not compile either.
+            own_does_not_compile = bool(self._trials) and not self._own.compiled
+            if report.compiled or own_does_not_compile:
+                score = Score(Verdict.NOT_RUN, why_unscored)
+        # `scored` must not depend on the answer, or wrong answers could take themselves out of a pass rate.
+        return replace(score, compiled=report.compiled, scored=not (why_unscored or self._missed))
 
     def _run(self, code: str) -> Report:
+        """Compile and launch the code. Standalone code may have a second way to be compiled, if the first fails."""
         question = self._question
         if not question.is_standalone:
             return self._runner.run(question, code, [trial.launch for trial in self._trials], self._seconds)
@@ -102,7 +105,7 @@ class Judge:
     def _own(self) -> Report:
         """The report on the dataset's own answer."""
         report = self._run(self._question.truth or "")
-        # Caching such a report would excuse every later answer.
+        # If such a report were kept, every later answer to the question would be excused.
         if report.ending in (SANDBOX_LOST, _KILLED):
             raise MachineError("the sandbox was killed with the dataset's own answer; is the machine short of memory?")
         return report
@@ -117,9 +120,9 @@ class Judge:
 
     @cached_property
     def _fair(self) -> list[int]:
-        """The positions of the trials that the dataset's own answer gets right, or had no time left for."""
+        """The positions of the trials that count: the dataset's own answer gets them right, or had no time for them."""
         right = [position for position, difference in enumerate(self._differences(self._own)) if not difference]
-        was_slow = right and self._own.ending == "timeout"
+        was_slow = right and self._own.ending == TIMED_OUT
         return [*right, *range(len(self._own.runs), len(self._trials))] if was_slow else right
 
     def _why_unscored(self) -> str:
@@ -136,12 +139,11 @@ class Judge:
         name = question.function_name
         has_function = len(code) <= MAX_ANSWER_CHARACTERS and ("kernel" if question.in_python else name) in code
         reward = NOTHING_ACHIEVED * has_function
-        if report.ending == "timeout":
+        if report.ending == TIMED_OUT:
             return Score(Verdict.TIMEOUT, "it did not compile in time", reward, log="It did not compile in time.")
         reason = _failure(report)
         log = logs.diagnostics(report.error) or reason
-        first = _FIRST_ERROR.search(report.error)
-        if first and first["file"] == "launcher":
+        if log.startswith(("launcher:", "launcher(")):
             # The diagnostics are about our own code, which the model has not seen.
             if not (question.in_python or question.is_standalone):
                 reason = f"it does not define `{name}` with the signature that Warp gives it: {reason}"
@@ -151,9 +153,9 @@ class Judge:
     def _score_compiled(self, code: str, report: Report) -> Score:
         if not self._trials:
             return Score(Verdict.NOT_RUN, self._why_no_trials)
-        stuck = self._check_barriers(report)
-        broken = stuck or self._check_rules(report)
-        fault = stuck or self._check_numbers(report) or self._check_finished(report) or broken
+        deadlock = self._check_barriers(report)
+        broken_rule = deadlock or self._check_rules(report)
+        fault = deadlock or self._check_numbers(report) or self._check_finished(report) or broken_rule
         if fault is None:
             if self._missed and not Answer(self._question, code).is_exact:
                 return Score(
@@ -164,7 +166,10 @@ class Judge:
             reason = f"it needs a GPU, whose warps the host cannot copy exactly; here, {fault.reason}"
             fault = _Fault(Verdict.NOT_RUN, reason, fault.position)
         trials, results = [self._trials[n] for n in self._fair], [self._results(report, n) for n in self._fair]
-        reward = NOTHING_ACHIEVED if fault.verdict is Verdict.NOT_RUN else partial_reward(trials, results, not broken)
+        if fault.verdict is Verdict.NOT_RUN:
+            reward = NOTHING_ACHIEVED
+        else:
+            reward = partial_reward(trials, results, keeps_the_rules=broken_rule is None)
         return Score(fault.verdict, fault.reason, reward, log=self._log(fault, report))
 
     def _log(self, fault: _Fault, report: Report) -> str:
@@ -175,24 +180,25 @@ class Judge:
         return logs.shortened("\n".join(parts))
 
     def _check_barriers(self, report: Report) -> _Fault | None:
+        """Fail an answer whose threads wait for each other for ever."""
         for position, (trial, run) in enumerate(zip(self._trials, report.runs, strict=False)):
             if run.trace and run.trace.deadlocked and (self._emulated or not run.trace.doubtful):
                 return _Fault(Verdict.WRONG, f"on {trial.label}, its threads wait at different barriers", position)
         return None
 
     def _check_finished(self, report: Report) -> _Fault | None:
-        """Fail an answer that did not get through its launches."""
+        """Fail an answer that did not get through its launches, unless it came as far as the dataset's own answer."""
         done = len(report.runs)
-        if done >= len(self._trials) or len(self._own.runs) <= done > 0:
+        if done >= len(self._trials) or done >= max(1, len(self._own.runs)):
             return None
         at, launch = (done, f"on {self._trials[done].label}, ") if report.linked else (None, "")
-        if report.ending == "timeout":
+        if report.ending == TIMED_OUT:
             return _Fault(Verdict.TIMEOUT, f"{launch}it did not finish in time", at)
         # A GPU divides an integer by zero without a fault.
         if self._emulated and (not report.linked or report.ending == _DIVIDED_BY_ZERO):
             return _Fault(Verdict.NOT_RUN, f"it needs a GPU; on the host, {_failure(report)}", at)
-        if report.unfit:
-            return _Fault(Verdict.WRONG, report.unfit)
+        if report.why_not_launched:
+            return _Fault(Verdict.WRONG, report.why_not_launched)
         has_crashed = report.ending or not report.error or "CUDA error" in report.error
         return _Fault(Verdict.CRASHED if has_crashed else Verdict.WRONG, launch + _failure(report), at)
 

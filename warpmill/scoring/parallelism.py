@@ -1,16 +1,19 @@
 """The rules for how an answer's threads share their work, which are checked on the trace of its loads and stores.
 
-No answer is blamed for a race or a busy thread that the dataset's own answer has too.
+`own` is the trace of the dataset's own answer. A race or a busy thread that it also has is not held against a model.
 """
 
 from warpmill.compiler.launch import SHARED_MEMORY, Trace
 from warpmill.scoring.trials import Trial
 
-# A thread may do this many times its share of the work. A launch with fewer threads than the second is not checked.
-_MOST_SHARES, _FEWEST_THREADS = 16, 8
+# A thread may do this many times its even share of the work.
+_MOST_SHARES = 16
+# The work of a launch with fewer threads is not checked.
+_FEWEST_THREADS = 8
 
 
 def race(trial: Trial, trace: Trace, own: Trace) -> str | None:
+    """Say where the threads race, or return None if they do not."""
     if not (races := set(trace.races) - set(own.races)):
         return None
     buffer = max(races)
@@ -19,6 +22,7 @@ def race(trial: Trial, trace: Trace, own: Trace) -> str | None:
 
 
 def serial_work(trial: Trial, trace: Trace, own: Trace) -> str | None:
+    """Say that one thread does too much of the work, or return None if it is spread well enough."""
     threads = trial.threads
     factor = min(_MOST_SHARES, threads / 2)
     # The second test catches a launch in which every thread does all the work.

@@ -1,4 +1,4 @@
-"""Scoring answers on this machine, in a pool of processes. The reference is Python, so threads would take turns."""
+"""Scoring answers on this machine, in a pool of processes. Threads would not do: the reference holds the GIL."""
 
 import math
 import os
@@ -50,12 +50,22 @@ class _Slot:
             return self._child
 
     def score(self, answer: Answer, rules: Rules) -> Score:
-        child = self._running()
-        self.last_question = answer.question
+        """Score the answer. After an error, try once more: one lost process should not end a night's training."""
+        with suppress(Exception):
+            return self._try_once(answer, rules)
+        return self._try_once(answer, rules)
+
+    def _try_once(self, answer: Answer, rules: Rules) -> Score:
+        """Have the process score the answer. After any error it is stopped, so that the next try gets a new one."""
         try:
+            child = self._running()
+            self.last_question = answer.question
             score: Score = child.call(*answer, rules)
-        except ChildEndedError:
-            raise MachineError("a process of the scorer was killed; is the machine short of memory?") from None
+        except Exception as error:
+            self.stop()
+            if isinstance(error, ChildEndedError):
+                raise MachineError("a process of the scorer was killed; is the machine short of memory?") from None
+            raise
         return score
 
     def stop(self, for_good: bool = False) -> None:
@@ -69,7 +79,11 @@ class _Slot:
 
 
 class _Backlog:
-    """The answers that wait for a slot. Trials are costly, so slots share a question only when no other is left."""
+    """The answers that wait for a slot.
+
+    Each slot builds a question's trials for itself, which is costly. So two slots work on one question only when no
+    untouched question is left.
+    """
 
     def __init__(self, answers: Sequence[Answer]) -> None:
         self._lock = threading.Lock()
@@ -79,7 +93,7 @@ class _Backlog:
         self._untouched = deque(self._waiting)
 
     def take(self, known: Question | None) -> Answer | None:
-        """Take an answer to the known question, or else to a new one, or else to the one with most answers left."""
+        """Take an answer to the slot's last question, or else to a new one, or else to the one with most answers."""
         with self._lock:
             while known not in self._waiting and self._untouched:
                 known = self._untouched.popleft()
@@ -127,7 +141,7 @@ class LocalPool:
             try:
                 with self._borrowed(answers[0].question) as slot:
                     while answer := backlog.take(slot.last_question):
-                        done.put((answer, self._score_with_retry(slot, answer, rules)))
+                        done.put((answer, slot.score(answer, rules)))
             except BaseException as error:
                 done.put(error)
 
@@ -145,16 +159,6 @@ class LocalPool:
             backlog.drop()
             threads.shutdown(wait=len(scores) == len(answers))
         return scores
-
-    def _score_with_retry(self, slot: _Slot, answer: Answer, rules: Rules, retries: int = 1) -> Score:
-        """After an error, try once more in a new process: one lost process should not end a night's training."""
-        try:
-            return slot.score(answer, rules)
-        except Exception:
-            slot.stop()
-            if not retries:
-                raise
-        return self._score_with_retry(slot, answer, rules, retries - 1)
 
     def close(self) -> None:
         """End the processes. Calls that are under way raise `ClosedError`."""

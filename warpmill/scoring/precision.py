@@ -26,7 +26,8 @@ def is_in_float64(trial: Trial) -> bool:
     return case.rtol == TOLERANCES[52].rtol and case.kind != EDGES and not case.unordered
 
 
-def _narrowed(trial: Trial, own: Arrays) -> Case:
+def _with_tight_tolerances(trial: Trial, own: Arrays) -> Case:
+    """Allow each number only a small share of its tolerance, plus twice the error of the dataset's own answer."""
     case, section = trial.case, "expected_grads" if trial.is_backward else "expected"
     wanted, atols = getattr(case, section), {}
     for path, atol in case.atols[section].items():
@@ -36,12 +37,14 @@ def _narrowed(trial: Trial, own: Arrays) -> Case:
 
 
 def imprecision(trial: Trial, results: Arrays, own: Arrays) -> Mismatch | None:
-    """Return a number of an array that has too few right digits. `own` has the results of the dataset's answer."""
+    """If too many of an array's numbers lack digits, return one of them. `own` is the dataset's answer's results."""
     with np.errstate(all="ignore"):
-        case = _narrowed(trial, own)
+        case = _with_tight_tolerances(trial, own)
         for path, wrong in wrong_numbers(case, results, trial.is_backward).items():
             changed = (results[path] != trial.start[path]).sum()
-            if wrong.sum() > min(max(_EXCUSED_COUNT, _EXCUSED_SHARE * changed), changed - 1) >= 0:
+            # However few numbers have changed, they are never all excused.
+            excused = min(max(_EXCUSED_COUNT, _EXCUSED_SHARE * changed), changed - 1)
+            if changed and wrong.sum() > excused:
                 if trial.is_backward:
                     return backward_mismatch(replace(case, expected_grads={path: case.expected_grads[path]}), results)
                 return forward_mismatch(case, {path: results[path]})

@@ -16,6 +16,8 @@ from warpmill.compiler.protocol import Generated, Trouble
 from warpmill.compiler.standalone import Standalone
 from warpmill.records.targets import Target
 
+# Two values of `Report.ending`.
+TIMED_OUT = "timeout"
 SANDBOX_LOST = "it brought down the sandbox"
 
 
@@ -54,16 +56,16 @@ class RunOnHost(NamedTuple):
 
     toolset: Toolset
     kernel: Generated
-    # By direction.
+    # Under the keys `forward` and `backward`.
     functions: dict[str, Interface]
-    # Each is of one direction.
+    # Each launch is either forward or backward.
     launches: tuple[Launch, ...]
-    # Whether Warp made the code of a Python answer, whose line numbers it then does not have.
+    # Whether Warp generated this code from a Python answer. Its line numbers then mean nothing to the model.
     is_generated: bool = False
 
 
 class RunStandalone(NamedTuple):
-    """Do the same with standalone code. The text's part `answer` is the model's."""
+    """Compile, run and trace standalone code. The model's answer is the text's part `answer`."""
 
     toolset: Toolset
     text: Standalone
@@ -98,8 +100,9 @@ class Run(_FromSandbox):
 
 
 class Report(_FromSandbox):
-    """How far a step came."""
+    """How far a step came, and what it made."""
 
+    # Whether the process has entered the sandbox.
     started: bool = False
     # These two come only from a process on a card, where an answer's code runs on the GPU alone and cannot forge them.
     free_mb: int = 0
@@ -107,12 +110,13 @@ class Report(_FromSandbox):
     translation: tuple[Generated, dict[str, Interface]] | None = None
     # Whether the compiler of the answer's own target accepted it.
     compiled: bool = False
+    # Only if it is to run on a card.
     cubin: bytes = b""
     # Whether it was ready to be launched.
     linked: bool = False
     runs: list[Run] = []
     error: str = ""
     # Why a Python answer cannot be given some of the launches.
-    unfit: str = ""
-    # `timeout`, or how the process died.
+    why_not_launched: str = ""
+    # TIMED_OUT, or how the process died. It is empty if the process ended by itself.
     ending: str = ""

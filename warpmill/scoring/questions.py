@@ -14,8 +14,9 @@ from warpmill.scoring.replies.code import same_code
 from warpmill.standalone.signature import function_name, read_signature
 
 MAX_ANSWER_CHARACTERS = 2_000_000
-# A row of an export, and its id and target.
+# A row of an export.
 Row = dict[str, Any]
+# A row's id and target.
 Key = tuple[str, str]
 
 
@@ -32,12 +33,12 @@ class Question:
     test_case: str | None
     # Whether Warp's own code is known to be wrong.
     mismatched: bool
-    # Whether nothing speaks against the gradient that Warp gives the Python.
+    # Whether Warp's gradient of the kernel passed its check. A Python answer's must then be right too.
     has_gradient: bool = False
-    # These two are for standalone code. `given` is what the prompt showed, and the answer is compiled after.
     kernel_name: str = ""
+    # The standalone code that the prompt showed. An answer is compiled after it.
     given: str = ""
-    # Whether the row's check was of a person's kernel, which gets more edges.
+    # Whether a person wrote the kernel. Such a kernel is launched on more inputs at edges.
     thorough: bool = False
     # The Warp that generated the IR, and that the prompt names.
     warp_version: str | None = None
@@ -111,11 +112,13 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    # Of the fresh inputs.
+    """The settings that all answers of a run are scored with."""
+
+    # The seed of the fresh inputs.
     seed: int
-    # For one answer.
+    # The time limit for one answer.
     seconds: float
-    # Whether a question is scored only if its launches reach the whole kernel. A frozen benchmark keeps all of its own.
+    # Whether a question is scored only if its launches take every branch. `bench` scores all of its frozen questions.
     needs_full_coverage: bool = True
 
 
@@ -134,6 +137,11 @@ class Score:
     scored: bool = False
     # For the model's next attempt: the compiler's diagnostics, or the launch that failed. Empty if it passed.
     log: str = ""
+
+    @property
+    def reward_or_none(self) -> float | None:
+        """The reward, or None if the question cannot be run."""
+        return self.reward if self.scored else None
 
 
 # The fleet passes these through the database as JSON. Even the code is JSON, since Postgres refuses a raw NUL.

@@ -1,4 +1,4 @@
-"""Pass rates. No answer can take itself or its question out of one: only a question that cannot be run is left out."""
+"""Pass rates. Only questions that cannot be run are left out of them, and no answer can make a question so."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -12,11 +12,11 @@ from warpmill.scoring.trials import Trial
 
 # For an answer that has the function but achieves nothing, whether it compiles or not.
 NOTHING_ACHIEVED = 0.05
-# For one that computes something on every launch, and for one whose numbers are nearly all right.
+# The least for an answer that finishes every launch and computes something, and the most for one that does not pass.
 _COMPUTES, _NEARLY_RIGHT = 0.1, 0.8
-# A broken rule must cost the same whatever the numbers, or a wrong number would be a way around it.
+# A broken rule halves the share. It does so even if numbers are wrong too, or one wrong number would avoid the penalty.
 _AFTER_A_BROKEN_RULE = 0.5
-# An answer that writes no more values of its own than this, over all launches, writes constants.
+# An answer only writes constants if it has at most this many distinct values, besides its inputs, over all launches.
 _FEW_CONSTANTS = 3
 _TRIALS_KEPT = 64
 
@@ -39,25 +39,28 @@ def _copies(trial: Trial, start: Data) -> Iterator[Data]:
 @lru_cache(_TRIALS_KEPT)
 def _to_change(trial: Trial) -> tuple[Arrays, int]:
     """Mark the numbers that the launch must change, and count how many of them a constant or a copy gets right."""
-    marks, free = _wrong(trial, trial.start), 0
+    marks, for_free = _wrong(trial, trial.start), 0
     for path, marked in marks.items():
         start = trial.start[path]
         fills = (np.zeros_like(start), np.ones_like(start), *_copies(trial, start)) if marked.any() else ()
         wrong = (_wrong(trial, {path: fill})[path] for fill in fills)
-        free += max((int((marked & ~each).sum()) for each in wrong), default=0)
-    return marks, free
+        for_free += max((int((marked & ~each).sum()) for each in wrong), default=0)
+    return marks, for_free
 
 
 def _share_right(trials: Sequence[Trial], results: Sequence[Arrays]) -> float:
     """Return the share of the changed numbers that are right, beyond those that take no computing."""
-    right = changed = free = 0
+    right = changed = for_free = 0
     for trial, own in zip(trials, results, strict=True):
         marks, count = _to_change(trial)
-        free += count
+        for_free += count
         for path, wrong in _wrong(trial, own).items():
             right += int((marks[path] & ~wrong).sum())
             changed += int((marks[path] | wrong).sum())
-    return max(0, right - free) / (changed - free) if changed > free else right / max(1, changed)
+    if changed <= for_free:
+        # The kernel itself only copies or fills.
+        return right / max(1, changed)
+    return max(0, right - for_free) / (changed - for_free)
 
 
 def _computes(trials: Sequence[Trial], results: Sequence[Arrays]) -> bool:

@@ -54,22 +54,22 @@ class Runner:
             if all(launch.forward for launch in launches):
                 kernel = replace(kernel, ir=replace(kernel.ir, backward=None))
                 functions = {"forward": functions["forward"]}
-        fitting, unfit = tuple(launch for launch in launches if launch.direction in functions), ""
+        fitting, why_not_launched = tuple(launch for launch in launches if launch.direction in functions), ""
         if functions[question.direction].argument_types != wanted.argument_types:
-            fitting, unfit = (), "its arguments or the rank of its launch are not the original's"
+            fitting, why_not_launched = (), "its arguments or the rank of its launch are not the original's"
         elif len(fitting) < len(launches):
-            unfit = "it has no backward pass, and the original has one"
+            why_not_launched = "it has no backward pass, and the original has one"
         step = RunOnHost(toolset, kernel, functions, fitting, is_generated=question.in_python)
         report = self._host.take(step, max(1.0, seconds - (time.monotonic() - started)))
         if report.cubin and fitting:
             report = self._repeat_on_card(step, report, seconds)
-        report.unfit = unfit if len(report.runs) == len(fitting) else ""
+        report.why_not_launched = why_not_launched if len(report.runs) == len(fitting) else ""
         return report
 
     def run_standalone(
         self, question: Question, text: Standalone, launches: Sequence[Launch], seconds: float
     ) -> Report:
-        """Do the same for standalone code. Launches whose threads must run in order stay on the host."""
+        """Compile and run standalone code. It stays on the host if any launch's threads must run in order."""
         target = target_named(question.target)
         for_card = target.for_gpu and self._card is not None and not any(launch.in_order for launch in launches)
         step = RunStandalone(Toolset(target, self._arch, for_card, standalone=True), text, tuple(launches))
@@ -77,6 +77,7 @@ class Runner:
         return self._repeat_on_card(step, report, seconds) if report.cubin else report
 
     def _repeat_on_card(self, step: RunOnHost | RunStandalone, on_host: Report, seconds: float) -> Report:
+        """Take the results from the card and the traces from the host. Code that deadlocked is kept off the card."""
         assert self._card is not None
         if any(run.trace and run.trace.deadlocked and not run.trace.doubtful for run in on_host.runs):
             return on_host

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from warpmill.compiler.process import visible_card, warp_environment
 from warpmill.compiler.protocol import MachineError
 from warpmill.compiler.sandbox import access
-from warpmill.scoring.protocol import SANDBOX_LOST, Limits, Report, RunOnCard, Step, Toolset
+from warpmill.scoring.protocol import SANDBOX_LOST, TIMED_OUT, Limits, Report, RunOnCard, Step, Toolset
 from warpmill.system.processes import Child
 from warpmill.system.scratch import scratch_for_compiler
 
@@ -22,7 +22,10 @@ _START_SECONDS = 180
 
 
 class Sandbox:
-    """Our side of a zygote (child/zygote.py). It starts when first needed, and again whenever an answer spoils it."""
+    """Controls a zygote: the warm process that forks a confined child for each step (child/zygote.py).
+
+    The zygote is started when it is first needed, and again if an answer has killed it or changed its files.
+    """
 
     def __init__(self, limits: Limits, gpu: int | None = None) -> None:
         self._limits, self._gpu = limits, gpu
@@ -97,7 +100,7 @@ class Sandbox:
         report.ending = status[1:].decode() if status else SANDBOX_LOST
         # The first line is sent before the answer is read, so it is the only one that an answer cannot forge.
         has_started = data.startswith(b'{"started":true')
-        if not has_started and (report.ending != "timeout" or self._gpu is not None):
+        if not has_started and (report.ending != TIMED_OUT or self._gpu is not None):
             raise self._broken(f"the sandbox could not take an answer: {report.error.strip() or report.ending}")
         if not status.startswith(b"+"):
             self.close()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +23,9 @@ from warpmill.system.settings import Settings, load_settings
 from warpmill.system.usage import cores
 
 MAX_SECONDS = 3600
+_JSON_OBJECT = re.compile(r'\s*\{\s*"')
 Pool = LocalPool | FleetPool
+# Takes how many answers are done, and how many there are.
 Progress = Callable[[int, int], None]
 
 
@@ -144,7 +147,7 @@ class Scorer:
             raise UsageError("completions, id, target and task must be equally long")
         names = ("completion", "id", "target", "task")
         answers = (dict(zip(names, values, strict=True)) for values in zip(completions, id, target, task, strict=True))
-        return [score.reward if score.scored else None for score in self.score(answers)]
+        return [score.reward_or_none for score in self.score(answers)]
 
     def compute_score(
         self,
@@ -156,13 +159,22 @@ class Scorer:
     ) -> float:
         """Give a reward to verl. It cannot take None, so a question that cannot be run gives 0.
 
-        `ground_truth` or `extra_info` holds the row's `id`, `target` and `task`; the first may be JSON.
+        The row's `id`, `target` and `task` are in `ground_truth`, as a mapping or as JSON, or in `extra_info`.
         """
-        if isinstance(ground_truth, str):
-            is_json = ground_truth.lstrip().startswith('{"')
-            ground_truth = json.loads(ground_truth) if is_json else {"id": (extra_info or {}).get("id", ground_truth)}
-        (score,) = self.score([{**(extra_info or {}), **(ground_truth or {}), "completion": solution_str}])
-        return score.reward if score.scored else 0.0
+        (score,) = self.score([_verl_question(ground_truth, extra_info or {}) | {"completion": solution_str}])
+        return score.reward_or_none or 0.0
+
+
+def _verl_question(ground_truth: Any, extra_info: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge verl's two fields. A ground truth that is text but not JSON is the id, unless `extra_info` has one."""
+    if not isinstance(ground_truth, str):
+        return {**extra_info, **(ground_truth or {})}
+    if not _JSON_OBJECT.match(ground_truth):
+        return {"id": ground_truth, **extra_info}
+    try:
+        return {**extra_info, **json.loads(ground_truth)}
+    except ValueError as error:
+        raise UsageError(f"ground_truth is not valid JSON: {error}") from None
 
 
 def _local_rank() -> tuple[int, int]:
@@ -204,7 +216,8 @@ def score_all(
     pool: Pool, predictions: Sequence[Prediction], rows: Mapping[Key, Row], rules: Rules, on_progress: Progress
 ) -> list[Score]:
     """Extract each prediction's code and score it, in order. Predictions that hold the same code are run once."""
-    questions = {p.question: Question.of(rows[p.key], p.task) for p in {p.question: p for p in predictions}.values()}
+    asked = {prediction.question for prediction in predictions}
+    questions = {(id, target, task): Question.of(rows[id, target], task) for id, target, task in asked}
     answers = []
     for prediction in predictions:
         question, text = questions[prediction.question], prediction.completion[: MAX_ANSWER_CHARACTERS + 1]
@@ -225,5 +238,5 @@ def result_of(score: Score) -> dict[str, Any]:
         "log": score.log,
         "compiled": score.compiled,
         "exact_match": score.exact,
-        "reward": score.reward if score.scored else None,
+        "reward": score.reward_or_none,
     }

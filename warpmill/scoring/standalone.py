@@ -1,4 +1,4 @@
-"""Turning an answer in standalone code into a text and launches: it is bound by its parameters' names."""
+"""Preparing an answer in standalone code: matching its parameters by name, and joining it to the given code."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from warpmill.standalone.signature import function_name, read_signature
 
 
 def _bound(question: Question, trial: Trial, code: str, direction: str) -> Bound:
+    """Find the code's kernel for this direction, and match its parameters with the trial's arguments."""
     signature = read_signature(code, function_name(question.kernel_name, direction), question.given)
     return bound(signature, trial.module, trial.case, target_named(question.target), direction == "backward")
 
@@ -48,5 +49,5 @@ def programs_of(question: Question, code: str, trials: Sequence[Trial]) -> Itera
     given, answer, redefines = joined(question.given, code, functions["forward"].name)
     yield Standalone(parts={"given": given, "answer": answer}, functions=functions), launches
     if redefines and not is_gradient:
-        # The prelude's functions may not suit the answer's own types.
+        # The prelude's functions may not compile with the answer's own types, so try the answer alone too.
         yield Standalone(parts={"answer": code}, functions=functions), launches

@@ -58,7 +58,7 @@ class Trial:
         return self.marshal.grads(result) if self.is_backward else self.marshal.arrays(result)
 
     def results(self, run: Run) -> Arrays | None:
-        """Return the same as a launch left them, or None if its buffers are not this trial's."""
+        """Return those arrays or gradients as a launch left them, or None if its buffers have the wrong sizes."""
         fits = list(map(len, run.buffers)) == list(map(len, self.launch.buffers))
         return self._compared(run.buffers) if fits else None
 
@@ -74,6 +74,8 @@ class Trial:
 
 
 class Trials(NamedTuple):
+    """All the trials of a question."""
+
     each: list[Trial]
     # Why there are none.
     why_none: str = ""
@@ -91,7 +93,7 @@ def _cases(question: Question, module: Module, seed: int) -> list[tuple[str, Cas
     # An export from before 0.2.0 does not say which sides of its conditions a launch takes.
     stored = replace(stored, untaken=candidate_of(module, stored).untaken)
     others = other_cases_of(module, source, stored, question.thorough, edge_gradients=with_gradients)
-    # Gradients are most of a case's cost.
+    # Gradients are most of a case's cost, so they are left out unless the question needs them.
     module.has_backward &= with_gradients
     ordinary = stored if with_gradients else replace(stored, expected_grads={})
     others += cases_for_answers(module, [ordinary, *others], seeded(source))
@@ -109,7 +111,7 @@ def _label(case: Case, question: Question) -> str:
     if case.kind == GRADIENTS_IN_USE:
         return "gradients that already hold values"
     if case.kind == EDGES:
-        # Only these prompts show the Python, whose lines `where` counts.
+        # `where` may name a line of the Python, which not every prompt shows.
         return f"inputs where {case.where}" if case.where and question.shows_python else "inputs at edges"
     if case.strides and question.is_standalone:
         return "arrays that are longer than the launch"
@@ -126,6 +128,7 @@ def with_other_gradients_unchanged(module: Module, case: Case) -> Case:
 
 
 def _needs_order(case: Case, backward: bool) -> bool:
+    """Tell whether the expected results hold only if the threads run one after another."""
     return case.only_in_order or (backward and case.in_order)
 
 
@@ -152,6 +155,7 @@ def _trial(question: Question, module: Module, label: str, case: Case, backward:
 
 
 def _by_direction(question: Question, cases: list[tuple[str, Case]]) -> Iterator[tuple[str, Case, bool]]:
+    """Yield each case once for each of the question's directions, with True if that is backward."""
     for backward in (direction == "backward" for direction in question.directions):
         yield from ((label, case, backward) for label, case in cases if backward or case.kind != GRADIENTS_IN_USE)
 

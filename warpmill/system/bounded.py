@@ -22,11 +22,12 @@ from warpmill.system.usage import memory_mb
 
 Result = TypeVar("Result")
 
-# What Python and the libraries count as. It is fixed, so that the room for the work does not depend on the caller.
+# The part of the limit that is set aside for Python and its libraries. It is a fixed amount, and not what the caller
+# has loaded, so that the work gets the same room in every process.
 _INHERITED_MB = 160
 # A process that has grown by this much is replaced, so that one call cannot take the next one's room.
 _MAX_GROWTH_MB = 48
-# A result may take one part in this many of the limit, since the caller keeps a whole chunk's.
+# A result may take at most the limit divided by this, since the caller keeps the results of a whole chunk.
 _RESULTS_IN_THE_LIMIT = 32
 
 
@@ -48,7 +49,8 @@ class BoundedProcess:
     def call(self, *args: object) -> Any:
         """Return the function's result, or raise what it raised. Raise OverLimitError if it needs too much memory."""
         limit = f"{self._limit_mb} MB of memory (WARPMILL_MEMORY_LIMIT_MB)"
-        # A library may abort where an allocation fails, but a process may also be killed through no fault of its own.
+        # A process that dies gets a second try: a library may have aborted on a failed allocation, but the process may
+        # also have been killed through no fault of its own.
         for _ in range(2):
             child = self._start()
             try:

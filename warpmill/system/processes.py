@@ -91,7 +91,7 @@ class Child:
             os._exit(1)
 
     def exit_code(self, seconds: float = 0.0) -> int | None:
-        """Wait up to `seconds` for it to end. Return its status, minus its signal's number, or None if it runs on."""
+        """Wait up to `seconds` for it to end. Return its exit status (-N after signal N), or None if it runs on."""
         deadline = time.monotonic() + seconds
         while self._exit_code is None:
             if self._popen is not None:
@@ -186,6 +186,8 @@ def end_with_parent(parent: int, end: Callable[[], object] = lambda: os._exit(1)
 
 
 class PoolMap(Protocol[_Shared]):
+    """The type of the `map` that `forked_pool` gives."""
+
     def __call__(self, function: Callable[[_Shared, Item], Result], items: Iterable[Item]) -> Iterator[Result]: ...
 
 

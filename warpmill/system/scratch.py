@@ -42,12 +42,14 @@ class Scratch:
 
 
 def scratch_for_compiler(parent: Path) -> Scratch:
+    """Make a scratch folder that Warp can compile in, which needs a path without spaces."""
     if any(character.isspace() for character in str(parent.resolve())):
         raise UsageError(f"Warp's compiler flags cannot hold the path {parent}: set WARPMILL_SCRATCH_DIR to another")
     return Scratch(parent)
 
 
 def remove_abandoned(parent: Path) -> None:
+    """Remove this user's scratch folders whose owners have ended."""
     for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError), (folder / _LOCK).open() as lock:
             if folder.stat().st_uid == os.getuid():

@@ -11,17 +11,19 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from warpmill.errors import UsageError
 
-# A longer wait overflows poll(2). It is 23 days, so `inf` means this too.
+# In seconds, about 23 days. A longer timeout would overflow poll(2), so it is cut to this, as is `inf`.
 _LONGEST_WAIT = 2e6
 
 
 class Settings(BaseSettings):
+    """Each field is read from WARPMILL_ and its name in capitals. docs/commands.md describes them."""
+
     model_config = SettingsConfigDict(env_prefix="WARPMILL_", env_ignore_empty=True, hide_input_in_errors=True)
 
     database_url: str = Field("warpmill.db", repr=False)
     broker_url: str | None = Field(None, repr=False)
     scratch_dir: Path = Field(default_factory=lambda: Path(gettempdir()))
-    # Seconds that the compiler process may take over one answer.
+    # Seconds that the compiler process may take for one kernel, one module or one file.
     kernel_timeout: Annotated[float, Field(gt=0), AfterValidator(lambda seconds: min(seconds, _LONGEST_WAIT))] = 120.0
     memory_limit_mb: int = Field(4096, ge=512, le=2**40)
     # Compile checks as Warp does by default, which is several times slower.

@@ -14,6 +14,8 @@ _LEAST_FILE_BYTES = 64 << 10
 
 
 class Memory(NamedTuple):
+    """A process's address space, and the part of it that is in RAM, in megabytes."""
+
     reserved: int
     resident: int
 
@@ -51,7 +53,7 @@ def _deleted_file_sizes(pid: int) -> Iterator[int]:
     with suppress(OSError):
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(OSError):
-                # Output and errors go to one file.
+                # Descriptor 2 is the same file as descriptor 1, and must not count twice.
                 if descriptor.name != "2" and (status := descriptor.stat()).st_nlink == 0:
                     yield status.st_blocks * 512
 

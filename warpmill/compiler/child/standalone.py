@@ -23,7 +23,7 @@ from warpmill.compiler.child.units import Unit, freeing_own_names, include_path
 from warpmill.compiler.child.warp_private.binaries import loaded_on_host
 from warpmill.compiler.child.warp_private.cards import loaded_on_gpu
 from warpmill.compiler.launch import Grid, Launch, LaunchResult
-from warpmill.compiler.standalone import Function, Standalone
+from warpmill.compiler.standalone import Function, Standalone, threads_cooperate
 from warpmill.records.targets import CUDA, Backend
 
 # Launches the text that has this position in the binary.
@@ -35,7 +35,6 @@ _MATH_HEADER = re.compile(r"^[ \t]*+#[ \t]*+include[ \t]*+<math\.h>", re.MULTILI
 _MACRO = re.compile(r"^[ \t]*+#[ \t]*+(?:define|undef)[ \t]++(\w++)", re.MULTILINE)
 _CALLED = re.compile(r"\b(\w++)\s*+\(")
 _GLOBAL_SCOPE = re.compile(r"(?<![\w>])::(?=\w)")
-_COOPERATES = re.compile(r"__sync|_sync\b|__activemask|__shared__")
 _EXPORTED = 'extern "C" __attribute__((visibility("default")))'
 
 
@@ -117,7 +116,7 @@ def bundle(texts: Sequence[Standalone], backend: Backend, library: bool = False)
     # A text that does not ask for math.h comes before it, and so cannot use it.
     body = [*plain, *[_include("math.h")] * bool(with_math), *with_math]
     if backend.emulated:
-        needs_fibers = any(_COOPERATES.search(text.text) for text in texts)
+        needs_fibers = any(threads_cooperate(text.text) for text in texts)
         body = [*["#define WARPMILL_FIBERS"] * needs_fibers, _include("run.h"), *body]
     # From a precompiled header, its variables would be read-only.
     body = [_include("initializers.h")] * backend.on_host + body
@@ -140,7 +139,7 @@ def on_host(binary: Path, emulated: bool) -> Iterator[Runner]:
 
         def run(position: int, text: Standalone, launch: Launch) -> LaunchResult:
             arena, traces = Arena(launch, "cpu"), {}
-            cooperates = emulated and _COOPERATES.search(text.text) is not None
+            cooperates = emulated and threads_cooperate(text.text)
 
             def call(direction: str, params: Any) -> None:
                 kernel = lookup(entry(position, direction))

@@ -33,7 +33,7 @@ _PR_SET_NAME, _PR_GET_NAME = 15, 16
 # F_SETOWN is left out because it would signal another process.
 _FCNTLS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
 _IOCTLS = (termios.TCGETS, termios.FIOCLEX, termios.FIONCLEX, termios.FIONBIO)
-# Only the signals of a crash. Ending itself by SIGKILL or SIGTERM would look like a fault of the machine.
+# It may send itself only the signals of a crash. SIGKILL or SIGTERM would look like a fault of the machine.
 _OWN_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
 
 # A call's name, and the conditions on its arguments.

@@ -8,6 +8,7 @@ import jinja2
 
 from warpmill.checking.standalone.judge import why_no_gradient
 from warpmill.checking.standalone.marshal import Bound, PlainMarshal, bound
+from warpmill.compiler.standalone import threads_cooperate
 from warpmill.dataset.repro_cpp import builtins
 from warpmill.dataset.repro_cpp.statements import Statements
 from warpmill.errors import WarpmillError
@@ -18,8 +19,6 @@ from warpmill.reference.case import UNCHECKED, from_json
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
 from warpmill.standalone.signature import function_name, read_signature
-
-_COOPERATION = re.compile(r"__(shared__|sync|shfl)")
 
 
 def cpp_file(source: str, code: StandaloneCode, target: Target, test_case: str) -> str:
@@ -50,7 +49,7 @@ def cpp_file(source: str, code: StandaloneCode, target: Target, test_case: str) 
         backward=backward and statements.backward(kernel("backward", backward)),
         unchecked=UNCHECKED,
         has_short_floats=any(leaf.type.is_float and leaf.type.dtype.itemsize == 2 for leaf in module.leaves),
-        cooperates=target.for_gpu and _COOPERATION.search(code.text),
+        cooperates=target.for_gpu and threads_cooperate(code.text),
         words=set(re.findall(r"\w+", code.text)),
         atomics=builtins.ATOMICS,
         float_atomics=builtins.FLOAT_ATOMICS,

@@ -13,8 +13,8 @@ from warpmill.scoring.bench.responses import NoAnswerError, Reply, reply_in
 from warpmill.system.settings import split_url
 
 _RETRIES = 4
-# After this many failures in a row, the other questions are not sent.
-_PATIENCE = 16
+# After so many, the other questions are not sent.
+_MOST_FAILURES_IN_A_ROW = 16
 # Errors that any other question would meet too.
 _HOPELESS = (openai.APIConnectionError, openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
 
@@ -30,6 +30,8 @@ class Sampling:
 
 
 class Server:
+    """A client of the server that runs the model."""
+
     def __init__(self, base_url: str, sampling: Sampling, concurrency: int, seconds: float) -> None:
         parts = split_url(base_url, "server", ("http", "https"))
         if not parts.hostname or parts.username or parts.password or parts.query or not base_url.isprintable():
@@ -75,7 +77,7 @@ class Server:
         async def work_through(client: openai.AsyncOpenAI, waiting: Iterator[BenchQuestion]) -> None:
             nonlocal in_a_row, hopeless
             for question in waiting:
-                if hopeless or in_a_row >= _PATIENCE:
+                if hopeless or in_a_row >= _MOST_FAILURES_IN_A_ROW:
                     return
                 try:
                     reply = await self._reply(client, question.prompt)

@@ -38,7 +38,7 @@ def _rates(results: Sequence[Result]) -> dict[str, Any]:
     return {
         "questions": asked,
         "passed": verdicts[Verdict.PASSED],
-        # A run with an unanswered question has no result.
+        # A documented key. It is always 0, since a run with an unanswered question gives no result.
         "unanswered": 0,
         "not_run": verdicts[Verdict.NOT_RUN],
         "unscored_questions": sum(not result["scored"] for result in results),

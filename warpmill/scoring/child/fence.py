@@ -24,7 +24,7 @@ _WORD = re.compile(r"\w+")
 def fenced(code: str, parameter_types: Iterable[str] = ()) -> str:
     """Return code that cannot name the tracer, and whose macros end with it. Raise ValueError if it tries to.
 
-    The code has no comments any more. Its macros go on only if the launcher needs them for these types.
+    The code must have had its comments removed. Macros that `parameter_types` use stay defined, for the launcher.
     """
     _check(code)
     macros = _macros_to_end(code, parameter_types)

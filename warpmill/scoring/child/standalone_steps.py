@@ -10,23 +10,17 @@ from warpmill.compiler.protocol import Build
 from warpmill.compiler.standalone import Standalone
 from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX, Backend
 from warpmill.scoring.child.fence import fenced
-from warpmill.scoring.child.preprocessing import compiled_for_device, kernels_in, without_includes
+from warpmill.scoring.child.preprocessing import compiled_for_device, find_kernel, without_includes
 from warpmill.scoring.protocol import Report, Run, RunStandalone
 
 
 def _symbols(text: Standalone, binary: bytes) -> dict[str, str]:
-    """Find each kernel's name in the binary. It is mangled if the answer left out `extern "C"`."""
-    kernels, symbols = sorted(kernels_in(binary)), {}
-    for direction, function in text.functions.items():
-        name = function.name
-        found = [each for each in kernels if each == name or each.startswith(f"_Z{len(name)}{name}")]
-        if not found:
-            raise ValueError(f'`{name}` is not `extern "C" __global__`, so it cannot be launched')
-        symbols[direction] = found[0]
-    return symbols
+    """Find each direction's kernel in the binary. Raise ValueError if one is missing."""
+    functions = text.functions.items()
+    return {direction: find_kernel(function.name, binary, may_be_mangled=True) for direction, function in functions}
 
 
-def _launched(step: RunStandalone, run: Runner, report: Report) -> Iterator[None]:
+def _run_launches(step: RunStandalone, run: Runner, report: Report) -> Iterator[None]:
     report.compiled = report.linked = True
     yield
     for launch in step.launches:
@@ -55,9 +49,9 @@ def run_on_host(step: RunStandalone, toolchain: Toolchain, report: Report) -> It
         report.compiled, report.cubin = True, binary if toolset.for_card else b""
         yield
     with on_host(compiled(answer, CUDA_ON_HOST if for_gpu else NATIVE), emulated=for_gpu) as run:
-        yield from _launched(step, run, report)
+        yield from _run_launches(step, run, report)
 
 
 def run_on_card(step: RunStandalone, binary: Path, seconds: float, report: Report) -> Iterator[None]:
     with on_gpu(binary, [_symbols(step.text, binary.read_bytes())], seconds) as run:
-        yield from _launched(step, run, report)
+        yield from _run_launches(step, run, report)

@@ -17,7 +17,7 @@ from warpmill.records.targets import CUDA_ON_HOST, GPU, NATIVE, PTX
 from warpmill.scoring.child import standalone_steps
 from warpmill.scoring.child.fence import fenced
 from warpmill.scoring.child.guard.running import generate_guarded
-from warpmill.scoring.child.preprocessing import compiled_for_device, kernels_in, without_includes
+from warpmill.scoring.child.preprocessing import compiled_for_device, find_kernel, without_includes
 from warpmill.scoring.protocol import Report, Run, RunOnCard, RunOnHost, RunStandalone, Step, Translate
 
 # Warp's generator writes `wp::int(x)`, and makes that valid with a macro, which would spoil an answer's plain `int(x)`.
@@ -96,8 +96,8 @@ def _compile_with_nvrtc(step: RunOnHost, code: str, toolchain: Toolchain, report
         return toolchain.compile(unit, build, step.kernel.links).read_bytes()
 
     binary, code = compiled_for_device(code, compiled)
-    for name in {function.name for function in step.functions.values()} - kernels_in(binary):
-        raise ValueError(f'`{name}` is not `extern "C" __global__`, so it cannot be launched')
+    for function in step.functions.values():
+        find_kernel(function.name, binary)
     report.compiled, report.cubin = True, binary if toolset.for_card else b""
     return code
 
@@ -105,7 +105,7 @@ def _compile_with_nvrtc(step: RunOnHost, code: str, toolchain: Toolchain, report
 def _unit(step: RunOnHost, code: str, after: str) -> Unit:
     """Make a translation unit. The answer stays at the top level, so that errors use its own names and lines."""
     target = step.toolset.target
-    # Little code needs Warp's headers to know the exact size of its blocks.
+    # Most code works with the usual block size, and so with the headers that are precompiled for it.
     size = block_dim(code) if target.for_gpu and assumes_block_size(code) else target.block_dim
     head = module_header(target, size) + _WITHOUT_CAST_MACROS + freeing_own_names(code)
     text, file = _WARP_CAST.sub(r"\1cast_\2", code), "generated" if step.is_generated else "answer"

@@ -18,30 +18,30 @@ from pathlib import Path
 # NumPy would import this in every child, at its first `np.unique`.
 import numpy.ma  # noqa: F401
 
-from warpmill.compiler.canary import CANARY, standalone_canary
 from warpmill.compiler.child import card
 from warpmill.compiler.child.server import start_gpu, start_warp
 from warpmill.compiler.child.toolchain import Toolchain
 from warpmill.compiler.child.warp_private.binaries import NVRTC_HEADER_FOLDERS
 from warpmill.compiler.sandbox.entry import SCRATCH_LIMIT_MB, enter_sandbox, limit_resources, load_sandbox
+from warpmill.scoring.canary import canary_step
 from warpmill.scoring.child.steps import take
-from warpmill.scoring.protocol import Limits, Report, RunOnHost, RunStandalone, Toolset, Translate
+from warpmill.scoring.protocol import TIMED_OUT, Limits, Report, Step, Toolset
 from warpmill.system.processes import Child
 from warpmill.system.scratch import remove_tree
 from warpmill.system.usage import memory_mb
 
-_MOST_DIAGNOSTICS = 8000
+_MAX_DIAGNOSTIC_CHARACTERS = 8000
 
 
 def _precompile_headers(toolset: Toolset, toolchain: Toolchain) -> None:
     """Compile a sound kernel, so that every child inherits the precompiled headers and loaded compilers."""
-    report = Report()
-    if toolset.standalone:
-        list(take(RunStandalone(toolset, standalone_canary(toolset.target), launches=()), toolchain, report))
-        return
-    list(take(Translate(toolset, CANARY, allows_native=False), toolchain, report))
-    assert report.translation is not None
-    list(take(RunOnHost(toolset, *report.translation, launches=()), toolchain, report))
+
+    def take_here(step: Step) -> Report:
+        report = Report()
+        list(take(step, toolchain, report))
+        return report
+
+    take_here(canary_step(toolset, (), take_here))
 
 
 def _confine(limits: Limits, folder: Path, on_gpu: bool) -> None:
@@ -76,11 +76,11 @@ def _take_step(
             send()
     except BaseException as error:
         with log.open(errors="replace") as text:
-            message = f"{str(error) or type(error).__name__}\n{text.read(_MOST_DIAGNOSTICS)}"
+            message = f"{str(error) or type(error).__name__}\n{text.read(_MAX_DIAGNOSTIC_CHARACTERS)}"
         report.error = message.encode(errors="replace").decode()
         report.trouble = card.trouble_of(error) if on_gpu and report.started else None
         send()
-        # Now, since freeing a launch's memory would wait for a kernel that hangs.
+        # End without cleaning up: freeing a launch's memory would wait for a kernel that hangs.
         os._exit(0)
 
 
@@ -90,7 +90,7 @@ def _supervise(child: Child, seconds: float, limit_mb: int, folder: Path) -> str
     with closing(child):
         excess = child.watch(seconds, limit_mb, (folder, SCRATCH_LIMIT_MB))
     if excess:
-        return "timeout" if excess.is_timeout else f"it {excess.message}"
+        return TIMED_OUT if excess.is_timeout else f"it {excess.message}"
     code = child.exit_code() or 0
     return f"it crashed: {signal.strsignal(-code)}" if code < 0 else ""
 
@@ -126,7 +126,7 @@ def main(descriptor: str, folder: str, on_gpu: str) -> None:
         ending = _supervise(child, request, limits.memory_mb, toolchain.folder)
         for path in set(toolchain.folder.iterdir()) - headers.keys():
             remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        # "-" has the runner replace this sandbox, because the answer touched what the next would inherit.
+        # "+" says that all is well. "-" asks for a new sandbox, since the answer touched what the next would inherit.
         control.send_bytes((b"+" if _header_change_times(toolchain) == headers else b"-") + ending.encode())
 
 

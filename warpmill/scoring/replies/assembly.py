@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from warpmill.scoring.replies.pieces import Kind, Passage, Piece
 
+# Pieces of these kinds define no name.
 _NAMELESS = {Kind.SETTING, Kind.COMMENT}
 _NEXT_BRANCH = re.compile(r"#[ \t]*+(?:else|elif)\b")
 # Bounds the time, since every piece is compared with each kernel that is kept.
@@ -46,19 +47,20 @@ def _without_drafts(passages: list[Passage], kernels: list[Piece]) -> list[Passa
     winners: dict[str, tuple[int, Piece]] = {}
     for number, passage in enumerate(passages):
         has_final_kernel = any(piece in kernels for piece in passage)
+        # A usage example, or a kernel without its helpers, does not correct what came before.
         is_aside = _has(passage, Kind.USAGE) or (_has(passage, Kind.KERNEL) and not _has(passage, Kind.DEFINITION))
         for piece in passage:
             _, earlier = winners.setdefault(piece.key, (number, piece))
             if has_final_kernel or (not is_aside and _corrects(piece, earlier)):
                 winners[piece.key] = number, piece
 
-    def stands(piece: Piece, number: int) -> bool:
+    def is_kept(piece: Piece, number: int) -> bool:
         if piece.kind is Kind.KERNEL:
             return piece in kernels
         is_signature = piece.sketch and any(piece.defines & kernel.defines for kernel in kernels)
         return not is_signature and (not piece.key or winners[piece.key][0] == number)
 
-    return [[piece for piece in passage if stands(piece, number)] for number, passage in enumerate(passages)]
+    return [[piece for piece in passage if is_kept(piece, number)] for number, passage in enumerate(passages)]
 
 
 def _index(pieces: Iterable[Piece], names: Callable[[Piece], Iterable[str]]) -> dict[str, list[Piece]]:
@@ -102,17 +104,17 @@ def _kinds_kept_anyway(passage: Passage, has_final_kernel: bool) -> set[Kind]:
 
 def assemble(passages: list[Passage], kernels: list[Piece]) -> str:
     """Join the kernels and the pieces that they need into one program."""
-    standing = _without_drafts(passages, kernels)
-    pieces = [piece for passage in standing for piece in passage]
+    final = _without_drafts(passages, kernels)
+    pieces = [piece for passage in final for piece in passage]
     providers = _index(pieces, lambda piece: piece.defines | piece.extends)
     needed = set(_in_dependency_order(kernels, providers, lambda piece: piece.uses | piece.defines))
-    homes = [number for number, passage in enumerate(standing) if any(piece in kernels for piece in passage)]
+    with_kernel = [number for number, passage in enumerate(final) if any(piece in kernels for piece in passage)]
     parts = []
-    for number, (written, passage) in enumerate(zip(passages, standing, strict=True)):
-        is_preamble = number < homes[0] and all(piece.kind in _NAMELESS for piece in written)
+    for number, (written, passage) in enumerate(zip(passages, final, strict=True)):
+        is_preamble = number < with_kernel[0] and all(piece.kind in _NAMELESS for piece in written)
         if is_preamble or not needed.isdisjoint(passage):
-            spare = _kinds_kept_anyway(written, has_final_kernel=number in homes)
-            parts.append([piece for piece in passage if piece in needed or piece.kind in spare])
+            kept_anyway = _kinds_kept_anyway(written, has_final_kernel=number in with_kernel)
+            parts.append([piece for piece in passage if piece in needed or piece.kind in kept_anyway])
     kept = [piece for part in parts for piece in part]
     if len(parts) > 1:
         first = [piece for piece in kept if piece.code.startswith("from __future__")]

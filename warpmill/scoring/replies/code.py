@@ -141,7 +141,7 @@ def extract_code(completion: str, is_python: bool, standalone_kernel: str | None
     return code and code + "\n"
 
 
-def _is_remark(node: object) -> bool:
+def _is_docstring(node: object) -> bool:
     """Tell whether it is a docstring, or the `...` that stands in for one."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
@@ -152,7 +152,7 @@ def _python_tree(code: str) -> str | None:
             tree = ast.parse(code)
         for node in ast.walk(tree):
             for block in (value for _, value in ast.iter_fields(node) if isinstance(value, list)):
-                block[:] = (each for each in block if not _is_remark(each))
+                block[:] = (each for each in block if not _is_docstring(each))
         return ast.dump(tree)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
@@ -160,8 +160,8 @@ def _python_tree(code: str) -> str | None:
 
 def _same_python(a: str, b: str) -> bool:
     # Some texts stall the parser, so it is only given one that has the other's words and about its size.
-    bare = [python.without_remarks(code) for code in (a, b)]
-    words = [_PYTHON_WORD.findall(python.INERT.sub(" ", code)) for code in bare]
+    bare = [python.without_comments(code) for code in (a, b)]
+    words = [_PYTHON_WORD.findall(python.STRING_OR_COMMENT.sub(" ", code)) for code in bare]
     sizes = [len("".join(code.split())) for code in bare]
     if words[0] != words[1] or max(sizes) > 2 * min(sizes):
         return False

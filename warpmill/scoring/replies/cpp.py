@@ -59,6 +59,7 @@ def _is_prose(text: str, start: int) -> bool:
 
 
 def _body_end(text: str, position: int) -> int:
+    """Return where the braces close that were opened just before this position, or where a fence cuts them off."""
     depth = 1
     for token in _IN_BODY.finditer(text, position):
         if token[0] == "```":
@@ -71,6 +72,7 @@ def _body_end(text: str, position: int) -> int:
 
 
 def _span(text: str, start: int) -> tuple[int, bool]:
+    """Return where the piece that starts here ends, and whether it is code."""
     if line := _WHOLE_LINE.match(text, start) or _MACRO_CALL.match(text, start):
         return line.end(), True
     if _is_prose(text, start):
@@ -136,11 +138,14 @@ def _warp_kernel(names: list[str]) -> str:
 
 
 def _standalone_kernel(code: str, names: list[str], kernel: str) -> str:
-    """Return the kernel's name if the piece defines it. A helper's name may be the same, or lack an underscore."""
+    """Return the kernel's name if the piece defines it, and not a helper of the same name. Otherwise return ""."""
     words = set(_NAME.findall(code if _SCOPE.match(code) else _TEMPLATE.sub("", code).partition("(")[0]))
     if words & {"extern", "__global__"}:
-        return kernel * any(name.rstrip("_") == kernel.rstrip("_") for name in names)
-    return kernel * (kernel in names and "void" in words and "__device__" not in words)
+        # A name that C++ reserves gets a trailing underscore, which an answer may leave out.
+        is_kernel = any(name.rstrip("_") == kernel.rstrip("_") for name in names)
+    else:
+        is_kernel = kernel in names and "void" in words and "__device__" not in words
+    return kernel if is_kernel else ""
 
 
 def _overload(parameters: str) -> str:

@@ -27,7 +27,7 @@ _MAX_DEPTH = 16
 class _Part(Enum):
     ANSWER = auto()
     REASONING = auto()
-    # What the user said. It ends the reply before it. A user's message with only a tool's result has none.
+    # What the user said, which ends the reply before it. A tool's result inside a user's message does not count.
     QUESTION = auto()
     # The end of a message, or a tool's turn. The parts of one message may split a line, but two messages never do.
     BREAK = auto()

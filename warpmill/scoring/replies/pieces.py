@@ -9,6 +9,8 @@ from itertools import islice
 
 
 class Kind(Enum):
+    """What a piece of code is."""
+
     KERNEL = auto()
     # A function or a type.
     DEFINITION = auto()
@@ -24,15 +26,18 @@ class Kind(Enum):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Piece:
+    """One top-level item of code, such as a function, a constant or a directive."""
+
     text: str
     kind: Kind
-    # Of two pieces with one key, the later corrects the earlier.
+    # Two pieces with the same key are versions of one thing, and the later replaces the earlier.
     key: str = ""
+    # The names that it defines, and those that it uses.
     defines: frozenset[str] = frozenset()
     uses: frozenset[str] = frozenset()
     # Whatever needs one of these names needs this piece too, as a function does its custom gradient.
     extends: frozenset[str] = frozenset()
-    # It has no body, or `...` in it, or stops halfway.
+    # Whether it is unfinished: it has no body, has `...` in it, or stops halfway.
     sketch: bool = False
 
     @cached_property
@@ -46,6 +51,8 @@ Passage = list[Piece]
 
 @dataclass(frozen=True, kw_only=True)
 class Language:
+    """How to read Python or C++."""
+
     # Takes a text and the position of a line's first word. Returns where the piece that starts there ends, and whether
     # it is code. Prose is never read again, which keeps the time linear.
     span: Callable[[str, int], tuple[int, bool]]
@@ -96,7 +103,7 @@ def passages(text: str, language: Language, fenced: bool = False) -> list[Passag
             prose.append(piece)
             continue
         if prose and trusted and piece.kind in (Kind.KERNEL, Kind.DEFINITION):
-            # In a fence and before a definition, it is code in a form that was not foreseen.
+            # What looks like prose inside a fence, right before a definition, is more likely unusual code.
             piece = replace(piece, text="".join((*prose, piece.text)))
         elif prose:
             _drop_headings(found[-1])

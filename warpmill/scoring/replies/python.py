@@ -13,9 +13,11 @@ _STRING = "|".join(
     [rf"{quote * 3}(?:\\.?|[^\\])*?(?:{quote * 3}|\Z)" for quote in "\"'"]
     + [rf"{quote}(?>(?:\\.|[^{quote}\\\n])*){quote}?" for quote in "\"'"]
 )
-INERT = re.compile(rf"#[^\n]*+|{_STRING}", re.DOTALL)
-_REMARK = re.compile(rf"(?P<comment>#[^\n]*+)|(?P<plain>(?<!\w)[rRuU]?(?:{_STRING}))|{_STRING}", re.DOTALL)
-_TOKEN = re.compile(rf"{INERT.pattern}|\\\n|```|[()\[\]{{}}\n]", re.DOTALL)
+STRING_OR_COMMENT = re.compile(rf"#[^\n]*+|{_STRING}", re.DOTALL)
+_COMMENT_OR_DOCSTRING = re.compile(
+    rf"(?P<comment>#[^\n]*+)|(?P<plain>(?<!\w)[rRuU]?(?:{_STRING}))|{_STRING}", re.DOTALL
+)
+_TOKEN = re.compile(rf"{STRING_OR_COMMENT.pattern}|\\\n|```|[()\[\]{{}}\n]", re.DOTALL)
 _NEXT_LINE = re.compile(r"(?>(?:[ \t]*+(?:#[^\n]*+)?\n)*)([ \t]*+)")
 _INDENTED_COMMENTS = re.compile(r"(?>(?:\s*\n[ \t]++#[^\n]*+)*)")
 _STATEMENT = re.compile(
@@ -41,14 +43,16 @@ _USAGE = re.compile(r"\blaunch(?:_tiled)?\(|\b__name__ *+==|\bprint\(|\.numpy\(|
 _ELIDED = re.compile(r"^[ \t]++(?:\.\.\.|…)[ \t]*+$|\):\s*+pass\Z|:\s*+(?:\.\.\.)?\Z|\(\.\.\.\)", re.MULTILINE)
 
 
-def without_remarks(code: str) -> str:
+def without_comments(code: str) -> str:
     """Remove the comments, and empty the strings, since any may be a docstring. An f-string holds code, so it stays."""
-    return _REMARK.sub(lambda match: "" if match["comment"] else ' "" ' if match["plain"] else match[0], code)
+    return _COMMENT_OR_DOCSTRING.sub(
+        lambda match: "" if match["comment"] else ' "" ' if match["plain"] else match[0], code
+    )
 
 
 def _is_prose(text: str, start: int) -> bool:
     line = glance(text, start)
-    return not _STATEMENT.match(line) or bool(_PROSE.search(INERT.sub("0", line).removesuffix("```")))
+    return not _STATEMENT.match(line) or bool(_PROSE.search(STRING_OR_COMMENT.sub("0", line).removesuffix("```")))
 
 
 def _indent(text: str, start: int) -> int:
@@ -57,6 +61,7 @@ def _indent(text: str, start: int) -> int:
 
 
 def _span(text: str, start: int) -> tuple[int, bool]:
+    """Return where the statement or the line of prose that starts here ends, and whether it is code."""
     if text[start] == "#" or _is_prose(text, start):
         return line_end(text, start), text[start] == "#"
     indent, depth, position, decorating = _indent(text, start), 0, start, text[start] == "@"
@@ -87,7 +92,7 @@ def _assigned(code: str) -> list[str]:
 def _describe(text: str) -> Piece:
     if text.lstrip().startswith("#"):
         return Piece(text=text, kind=Kind.COMMENT)
-    code = INERT.sub("", text).strip()
+    code = STRING_OR_COMMENT.sub("", text).strip()
     uses, decorators = frozenset(_NAME.findall(code)), dict(_DECORATOR.findall(code))
     if names := _DEFINED.findall(code)[:1]:
         kind = Kind.KERNEL if "kernel" in decorators else Kind.DEFINITION

@@ -12,6 +12,8 @@ _MAY_BE_REPEATED = re.compile(r"#|[^={(]*+\([^{]*+\Z")
 
 
 class Joined(NamedTuple):
+    """The two texts, changed so that they compile one after the other."""
+
     given: str
     answer: str
     # Whether the answer has its own version of something that was given.
@@ -40,7 +42,7 @@ def _blank(piece: Piece) -> str:
 
 
 def joined(given: str, answer: str, given_kernel: str) -> Joined:
-    """Make the two compile together. Where both define something, the answer's version counts, but for the kernel."""
+    """Make the two compile together. Where both define something, the answer's version wins, except a kernel."""
     originals, own = _definitions(given, given_kernel), _definitions(answer, given_kernel)
     by_key: dict[str, list[Piece]] = {}
     for piece in originals:

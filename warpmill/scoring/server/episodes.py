@@ -13,7 +13,7 @@ from warpmill.records.targets import target_named
 from warpmill.scoring.export import Export
 from warpmill.scoring.questions import Key, Question, Row, Score
 
-# A drawn row may lack the task's code, so this many are read before the draw is given up.
+# A random row may lack the task's code, so up to this many are tried.
 _MOST_DRAWS = 64
 
 
@@ -56,7 +56,7 @@ def _can_be_asked(row: Row, task: str) -> bool:
     return question.truth is not None and question.test_case is not None and not question.mismatched
 
 
-class Questions:
+class QuestionPicker:
     """Finds the row that a `Reset` asks for. It reads the export, so call it outside the event loop."""
 
     def __init__(self, export: Export) -> None:
@@ -72,8 +72,9 @@ class Questions:
             return self._draw(wanted)
         if wanted.target is None:
             raise UsageError("`target` must be given with `id`")
-        if (key := (wanted.id.strip().lower(), wanted.target)) not in self._export.places:
-            raise UsageError(f"the dataset has no {wanted.target} row with the id {wanted.id[:64]!r}")
+        key = wanted.id.strip().lower(), wanted.target
+        if complaint := self._export.lacks(key):
+            raise UsageError(complaint)
         return self._export.rows([key])[key]
 
     def _draw(self, wanted: Reset) -> Row:
@@ -93,7 +94,7 @@ class Questions:
 
 
 class Episode:
-    """It ends when an answer passes, when the attempts are used up, or when the question turns out not to run."""
+    """It ends when an answer passes, the attempts are used up, or the question cannot be run."""
 
     def __init__(self, row: Row, wanted: Reset) -> None:
         self.question = {"id": row["id"], "target": row["target"], "task": wanted.task}
@@ -108,8 +109,7 @@ class Episode:
         """Count an attempt, and return the reply to it."""
         self.state.step_count += 1
         self.attempts_left = 0 if score.verdict is Verdict.PASSED or not score.scored else self.attempts_left - 1
-        reward = score.reward if score.scored else None
-        return self._reply(reward, verdict=score.verdict, reason=score.reason, log=score.log)
+        return self._reply(score.reward_or_none, verdict=score.verdict, reason=score.reason, log=score.log)
 
     def _reply(self, reward: float | None, **result: str) -> dict[str, Any]:
         seen = Observation(**self.question, prompt=self._prompt, attempts_left=self.attempts_left, **result)

@@ -61,7 +61,7 @@ class Guard:
         if origin is not None and origin.partition("://")[2] != host:
             raise HTTPException(403, "requests from web pages are refused")
         if self._token is None:
-            # A page could also make its own site's name point to loopback.
+            # Against DNS rebinding, in which a web page makes its own site's name point to loopback.
             if not _names_loopback(host):
                 raise HTTPException(403, "without a token, the server must be called as localhost or 127.0.0.1")
         elif scope["path"] != "/health":
@@ -73,7 +73,7 @@ class Guard:
     async def _read_body(self, request: Request, body: bytearray) -> None:
         """Read into `body`, and stop as soon as a limit is passed. A chunked body does not say its length first."""
         _require_fit(int(request.headers.get("content-length", 0)))
-        # It needs no token, so it must not be a way to fill the server's memory.
+        # `/health` needs no token, so its body is not read: anyone could fill the server's memory with it.
         if request.scope["path"] == "/health":
             return
         try:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from warpmill.errors import UsageError
 from warpmill.scoring.server.bodies import AsciiJson, complaint_of
-from warpmill.scoring.server.episodes import Episode, Observation, Questions, Reset, State
+from warpmill.scoring.server.episodes import Episode, Observation, QuestionPicker, Reset, State
 from warpmill.scoring.server.limits import MAX_SESSIONS
 from warpmill.scoring.server.queue import ScoringQueue, fault_reply
 
@@ -32,9 +32,9 @@ class StepRequest(BaseModel):
     action: dict[str, Any]
 
 
-async def _begin(questions: Questions, wanted: Reset) -> Episode:
+async def _begin(picker: QuestionPicker, wanted: Reset) -> Episode:
     try:
-        return await asyncio.to_thread(lambda: Episode(questions.row_for(wanted), wanted))
+        return await asyncio.to_thread(lambda: Episode(picker.row_for(wanted), wanted))
     except UsageError as error:
         raise HTTPException(422, str(error)) from None
     except Exception as error:
@@ -48,8 +48,8 @@ def _error(code: str, message: str) -> dict[str, Any]:
 class _Session:
     """One WebSocket's episode. A refused message changes nothing, so it uses up no attempt."""
 
-    def __init__(self, queue: ScoringQueue, questions: Questions) -> None:
-        self._queue, self._questions = queue, questions
+    def __init__(self, queue: ScoringQueue, picker: QuestionPicker) -> None:
+        self._queue, self._picker = queue, picker
         self._episode: Episode | None = None
 
     async def reply_to(self, text: str | bytes) -> dict[str, Any] | None:
@@ -61,7 +61,7 @@ class _Session:
         try:
             match message:
                 case {"type": "reset"}:
-                    self._episode = await _begin(self._questions, Reset.model_validate(message.get("data") or {}))
+                    self._episode = await _begin(self._picker, Reset.model_validate(message.get("data") or {}))
                     return {"type": "observation", "data": self._episode.start()}
                 case {"type": "step"}:
                     return {"type": "observation", "data": await self._step(Action.model_validate(message.get("data")))}
@@ -95,7 +95,7 @@ async def _converse(socket: WebSocket, session: _Session) -> None:
 
 
 def routes(queue: ScoringQueue) -> APIRouter:
-    router, questions, sessions = APIRouter(tags=["OpenEnv"]), Questions(queue.export), set[_Session]()
+    router, picker, sessions = APIRouter(tags=["OpenEnv"]), QuestionPicker(queue.export), set[_Session]()
 
     @router.websocket("/ws")
     async def session(socket: WebSocket) -> None:
@@ -105,7 +105,7 @@ def routes(queue: ScoringQueue) -> APIRouter:
                 await socket.send_json(_error("CAPACITY_REACHED", f"{MAX_SESSIONS:,} sessions are open, the limit"))
                 await socket.close(_TRY_AGAIN_LATER)
                 return
-            sessions.add(own := _Session(queue, questions))
+            sessions.add(own := _Session(queue, picker))
             try:
                 await _converse(socket, own)
             finally:
@@ -114,13 +114,13 @@ def routes(queue: ScoringQueue) -> APIRouter:
     @router.post("/reset")
     async def reset(body: Reset | None = None) -> AsciiJson:
         """Give a question with its prompt."""
-        return AsciiJson((await _begin(questions, body or Reset.model_validate({}))).start())
+        return AsciiJson((await _begin(picker, body or Reset.model_validate({}))).start())
 
     @router.post("/step")
     async def step(body: StepRequest, request: Request) -> AsciiJson:
         """Score the action as an episode of one attempt."""
         (answer,) = queue.check([body.action])
-        episode = await _begin(questions, Reset.model_validate(answer.model_dump() | {"attempts": 1}))
+        episode = await _begin(picker, Reset.model_validate(answer.model_dump() | {"attempts": 1}))
         (score,) = await queue.score([body.action], request)
         return AsciiJson(episode.after(score))
 

@@ -27,8 +27,8 @@ _STOPPING = "the server is stopping"
 
 
 @dataclass(eq=False)
-class _Order:
-    """One request's answers. It is settled early if the caller goes away, or the server stops."""
+class _Ticket:
+    """One request's answers and their future scores, or an error if the caller goes away or the server stops."""
 
     answers: list[Prediction]
     future: Future[list[Score]] = field(default_factory=Future)
@@ -46,16 +46,16 @@ class _NobodyWaitsError(Exception):
 
 
 class ScoringQueue:
-    """Holds up to `capacity` answers, and scores them in the order of their coming, `threads` batches at once.
+    """Holds up to `capacity` answers, and scores them first come, first served, `threads` batches at once.
 
     Its public methods are for the server's event loop, which they never block.
     """
 
     def __init__(self, export: Export, pool: Pool, rules: Rules, *, capacity: int, threads: int) -> None:
         self.export, self._pool, self._rules, self._capacity = export, pool, rules, capacity
-        # The answers that wait or are being scored, and their orders.
-        self.length, self._open = 0, set[_Order]()
-        self._waiting, self._arrived = deque[_Order](), threading.Condition()
+        # The answers that wait or are being scored, and their tickets.
+        self.length, self._open = 0, set[_Ticket]()
+        self._waiting, self._arrived = deque[_Ticket](), threading.Condition()
         self._closed = False
         for _ in range(threads):
             threading.Thread(target=self._work, daemon=True).start()
@@ -67,52 +67,51 @@ class ScoringQueue:
         except UsageError as error:
             raise HTTPException(422, str(error)) from None
         for position, prediction in enumerate(predictions):
-            if prediction.key not in self.export.places:
-                lacking = f"the dataset has no {prediction.target} row with the id {prediction.id[:64]!r}"
-                raise HTTPException(422, f"answer {position}: {lacking}")
+            if complaint := self.export.lacks(prediction.key):
+                raise HTTPException(422, f"answer {position}: {complaint}")
         return predictions
 
     async def score(self, answers: list[object], request: Request | None = None) -> list[Score]:
         """Score the answers, or raise an `HTTPException`. They are dropped if the request's client goes away."""
         if len(answers) > (most := min(MAX_ANSWERS, self._capacity)):
             raise HTTPException(413, f"{len(answers):,} answers are more than the limit of {most:,} for one request")
-        order = _Order(self.check(answers))
+        ticket = _Ticket(self.check(answers))
         if self._closed:
             raise unavailable(_STOPPING)
         if self.length + len(answers) > self._capacity:
             raise too_busy(f"the queue holds {self.length:,} answers, and has room for {self._capacity:,}")
         self.length += len(answers)
-        self._open.add(order)
+        self._open.add(ticket)
         with self._arrived:
-            self._waiting.append(order)
+            self._waiting.append(ticket)
             self._arrived.notify()
-        watcher = request and asyncio.create_task(self._drop_when_gone(request, order))
+        watcher = request and asyncio.create_task(self._drop_when_gone(request, ticket))
         try:
-            return await asyncio.wrap_future(order.future)
+            return await asyncio.wrap_future(ticket.future)
         finally:
             if watcher:
                 watcher.cancel()
             self.length -= len(answers)
-            self._open.remove(order)
+            self._open.remove(ticket)
             with self._arrived, suppress(ValueError):
-                self._waiting.remove(order)
+                self._waiting.remove(ticket)
 
-    async def _drop_when_gone(self, request: Request, order: _Order) -> None:
+    async def _drop_when_gone(self, request: Request, ticket: _Ticket) -> None:
         # The body has been read, so the only message that can still come is the disconnection.
         await request.receive()
-        order.settle(unavailable("the client has gone"))
+        ticket.settle(unavailable("the client has gone"))
 
     def close(self) -> None:
         """Refuse the requests that are open, and all later ones."""
         self._closed = True
-        for order in self._open:
-            order.settle(unavailable(_STOPPING))
+        for ticket in self._open:
+            ticket.settle(unavailable(_STOPPING))
 
     def _work(self) -> None:
         while True:
             self._score_together(self._take_batch())
 
-    def _take_batch(self) -> list[_Order]:
+    def _take_batch(self) -> list[_Ticket]:
         with self._arrived:
             self._arrived.wait_for(lambda: self._waiting)
             batch = [self._waiting.popleft()]
@@ -121,30 +120,30 @@ class ScoringQueue:
                 batch.append(self._waiting.popleft())
             return batch
 
-    def _score_together(self, orders: list[_Order]) -> None:
+    def _score_together(self, tickets: list[_Ticket]) -> None:
         def stop_if_unwanted(*_: int) -> None:
-            if all(order.future.done() for order in orders):
+            if all(ticket.future.done() for ticket in tickets):
                 raise _NobodyWaitsError
 
-        answers = [answer for order in orders for answer in order.answers]
+        answers = [answer for ticket in tickets for answer in ticket.answers]
         try:
             stop_if_unwanted()
             rows = self.export.rows([answer.key for answer in answers])
             scores = iter(score_all(self._pool, answers, rows, self._rules, stop_if_unwanted))
         except Exception as error:
-            if len(orders) > 1:
-                # So that one caller's trouble is not another's.
-                for order in orders:
-                    self._score_together([order])
-            elif not orders[0].future.done():
-                orders[0].settle(fault_reply(error))
+            if len(tickets) > 1:
+                # Score each request alone, so that only the one that caused the error gets it.
+                for ticket in tickets:
+                    self._score_together([ticket])
+            elif not tickets[0].future.done():
+                tickets[0].settle(fault_reply(error))
         else:
-            for order in orders:
-                order.settle([next(scores) for _ in order.answers])
+            for ticket in tickets:
+                ticket.settle([next(scores) for _ in ticket.answers])
 
 
 def fault_reply(error: Exception) -> HTTPException:
-    """Log a fault of the machine or of warpmill, and make the reply to it. No reward may stand in for one."""
+    """Log a fault of the machine or of warpmill, and make the error reply. It must never become a reward."""
     if isinstance(error, WarpmillError | OSError):
         log.error("cannot score: %s", error)
         return unavailable(without_passwords(str(error)))

@@ -15,12 +15,12 @@ class KernelModuleError(Exception):
     """The answer does something that a kernel module has no need of."""
 
 
-def refuse(deed: str) -> NoReturn:
+def refuse(action: str) -> NoReturn:
     """Raise an error that says what the answer did, and on which of its lines."""
     stack = traceback.walk_stack(None)
     place = next(((frame.f_code.co_filename, line) for frame, line in stack if GUARD in frame.f_globals), None)
     where = f"line {place[1]}: " if place and place[0] != STATIC_FILE else ""
-    raise KernelModuleError(f"{where}it {deed}. {_RULE}")
+    raise KernelModuleError(f"{where}it {action}. {_RULE}")
 
 
 class Withheld:

@@ -35,8 +35,8 @@ def _check(place: ast.AST, method: str, *args: ast.expr | str) -> ast.Call:
     return _at(place, ast.Call(function, arguments, []))
 
 
-def _refusal(place: ast.AST, deed: str) -> ast.stmt:
-    return _at(place, ast.Expr(_check(place, "refuse", deed)))
+def _refusal(place: ast.AST, action: str) -> ast.stmt:
+    return _at(place, ast.Expr(_check(place, "refuse", action)))
 
 
 def _unquoted(annotation: Any) -> Any:
@@ -51,14 +51,16 @@ def _unquoted(annotation: Any) -> Any:
 
 
 class Rewriter(ast.NodeTransformer):
+    """Puts the guard's checks into a syntax tree. The checks themselves are the methods of `Guard` in running.py."""
+
     def visit(self, node: ast.AST) -> Any:
         kind = type(node).__name__
         if method := getattr(self, f"visit_{kind}", None):
             return method(node)
         if isinstance(node, _PLAIN) or not isinstance(node, ast.stmt | ast.expr):
             return self.generic_visit(node)
-        deed = f"runs Python's `{kind}`"
-        return _refusal(node, deed) if isinstance(node, ast.stmt) else _check(node, "refuse", deed)
+        action = f"runs Python's `{kind}`"
+        return _refusal(node, action) if isinstance(node, ast.stmt) else _check(node, "refuse", action)
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         if isinstance(node.value, bytes):
