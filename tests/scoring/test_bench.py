@@ -106,8 +106,9 @@ def test_there_is_no_score_until_every_question_is_answered_and_none_is_asked_tw
     right = {q.prompt: f"Here it is:\n```\n{prompts.answer(q.row, q.task)}```\n" for q in some[:5]}
     # The third answer needs a GPU, which must not take it out of the rate.
     needs_gpu = right[some[2].prompt].replace("\n{\n", '\n{\nasm volatile("membar.gl;");\n')
-    # The fourth passes only if it cannot open the file that has the right answers.
-    cannot_look = system_calls.right_only_if(some[3].row, f"!({system_calls.read(set_file(1))})")
+    # The fourth passes only if it cannot open the file that has the right answers. Its code may not say "warpmill".
+    (tmp_path / "set").symlink_to(set_file(1))
+    cannot_look = system_calls.right_only_if(some[3].row, f"!({system_calls.read(tmp_path / 'set')})")
     odd = {some[0].prompt: 400, some[1].prompt: "I cannot.", some[2].prompt: needs_gpu, some[3].prompt: cannot_look}
     with model_server(lambda prompt: odd.get(prompt) or right[prompt]) as (url, requests):
         command = (

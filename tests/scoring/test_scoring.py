@@ -13,30 +13,13 @@ from tests.support import system_calls
 from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import environment, read_rows, warpmill
 from tests.support.warps import before
-from warpmill import Scorer, prompts
+from warpmill import prompts
 from warpmill.compiler.protocol import MachineError
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.scoring.judge import Judge
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
 from warpmill.scoring.questions import Question, Rules
 from warpmill.scoring.trials import trials_for
-
-
-@pytest.fixture(scope="module")
-def dataset(first_run, asked, tmp_path_factory):
-    """Generated kernels and those of cases/answers in one export, so that one warm scorer serves every test."""
-    folder = tmp_path_factory.mktemp("both")
-    for shard in (*first_run.glob("data/*/*.parquet"), *asked.glob("*/*.parquet")):
-        (folder / shard.parent.name).mkdir(exist_ok=True)
-        (folder / shard.parent.name / shard.name).symlink_to(shard)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def scorer(sandbox, dataset):
-    with pytest.MonkeyPatch.context() as patch, Scorer(dataset, jobs=1, timeout=8, device=False) as warm:
-        patch.setenv("SECRET", "hunter2")
-        yield warm
 
 
 @pytest.fixture(scope="module")
@@ -282,10 +265,12 @@ def test_a_fault_that_the_datasets_own_answer_meets_too_is_not_held_against_a_mo
 
 
 def test_eval_gives_rates_for_a_split_and_warns_of_training_rows(sandbox, dataset, rows, evaluate):
-    trained = next(row for row in rows.values() if (row["split"], row["target"]) == ("train", "cpu"))
-    answers = [(trained, "forward", text) for text in (prompts.answer(trained, "forward"), None, "no", "idea")]
+    # Standalone code spares this command's own scorer the precompiling of Warp's headers.
+    with_code = (row for row in rows.values() if row["standalone_forward"])
+    trained = next(row for row in with_code if (row["split"], row["target"]) == ("train", "cpu"))
+    answers = [(trained, "standalone", text) for text in (trained["standalone_forward"], None, "no", "idea")]
     scores = evaluate([*answers, (rows["wave", "cpu"], "forward", "")], "--split", "train,test", "--seed", 5)
-    assert scores["by_task"]["forward"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
+    assert scores["by_task"]["standalone"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
     assert [result["reward"] for result in scores["results"]] == [1, 0, 0, 0]
     assert (scores["compile_rate"], scores["exact_match"], scores["questions_in_train"]) == (0.25, 0.25, 1)
     assert re.search(r"1 of 5 answers are to other splits.*warning: 1 of 1 .* `train`", scores["stderr"], re.DOTALL)

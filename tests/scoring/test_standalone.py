@@ -1,29 +1,18 @@
 """Scoring the tasks `standalone` and `gradient`."""
 
-import json
 from dataclasses import replace
 
-import pytest
-
-from tests.cases.standalone_texts import PULL, PULL_CODE, STRUCT, STRUCT_CODE, TILED, TILED_CODE, TOTAL, TOTAL_CODE
+from tests.cases.standalone_texts import PULL_CODE, STRUCT, STRUCT_CODE, TILED_CODE, TOTAL_CODE
 from tests.support.commands import read_rows
-from tests.support.standalone import code_for, spelled
-from warpmill import Scorer, prompts
+from tests.support.standalone import spelled
+from warpmill import prompts
 from warpmill.checking.launches.packing import pack
 from warpmill.checking.oracle import oracle_for
-from warpmill.records.fingerprint import describe
-from warpmill.records.versions import installed_versions
 from warpmill.scoring.questions import Question
 from warpmill.scoring.replies.code import extract_code
 from warpmill.scoring.replies.repeats import joined
 from warpmill.scoring.trials import trials_for, with_other_gradients_unchanged
 
-KERNELS = {
-    "pull": (PULL, PULL_CODE),
-    "struct": (STRUCT, STRUCT_CODE),
-    "total": (TOTAL, TOTAL_CODE),
-    "tiled": (TILED, TILED_CODE),
-}
 PLAIN = """Here is the kernel, with plain floats:
 
 ```cuda
@@ -154,45 +143,14 @@ ANSWERS = {
 }
 
 
-def row_of(source, code, target):
-    kernel, code = describe(source), code_for(code, target)
-    return {
-        "id": kernel.id,
-        "target": target,
-        "kernel_name": kernel.name,
-        "python_source": source,
-        "ir_prelude": "",
-        "ir_forward": "",
-        "ir_backward": None,
-        "warp_version": installed_versions().warp,
-        **{f"standalone_{name}": text for name, text in vars(code).items()},
-        "test_case": oracle_for(source).stored.test_case,
-    }
-
-
-@pytest.fixture(scope="module")
-def rows():
-    return {(name, target): row_of(*KERNELS[name], target) for name, target, *_ in ANSWERS.values()}
-
-
-@pytest.fixture(scope="module")
-def scorer(sandbox, rows, first_run, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("standalone")
-    for shard in first_run.glob("data/*/*.parquet"):
-        (folder / shard.parent.name).mkdir(exist_ok=True)
-        (folder / shard.parent.name / shard.name).symlink_to(shard)
-    (folder / "cpu" / "test-own.jsonl").write_text("\n".join(map(json.dumps, rows.values())))
-    with Scorer(folder, jobs=1, device=False) as warm:
-        yield warm
-
-
 def answer(row, task, completion):
     return {"id": row["id"], "target": row["target"], "task": task, "completion": completion}
 
 
-def test_every_answer_gets_the_verdict_that_it_deserves(scorer, rows):
+def test_every_answer_gets_the_verdict_that_it_deserves(scorer, written_rows):
     given = [
-        answer(rows[name, target], task, spelled(text, target)) for name, target, task, text, *_ in ANSWERS.values()
+        answer(written_rows[name, target], task, spelled(text, target))
+        for name, target, task, text, *_ in ANSWERS.values()
     ]
     misjudged = {
         why: score
@@ -227,8 +185,8 @@ def test_stored_completions_are_read_as_they_are_also_after_what_was_given(first
         assert not joined(given, f"{given}\n{truth}", kernel).redefines
 
 
-def test_an_answer_faces_the_launches_that_its_row_faced(rows):
-    trials = trials_for(Question.of(rows["struct", "cpu"], "gradient"), seed=0).each
+def test_an_answer_faces_the_launches_that_its_row_faced(written_rows):
+    trials = trials_for(Question.of(written_rows["struct", "cpu"], "gradient"), seed=0).each
     faced = oracle_for(STRUCT).cases
     assert {case.kind for case in faced} >= {None, "gradients in use", "layout"}
     assert pack([trial.case for trial in trials[1 : len(faced)]]) == pack(
