@@ -39,7 +39,7 @@ for command in (
     serving.serve,
 ):
     app.command()(command)
-# Options after the name of the captured program belong to that program.
+# What follows the program's name is the program's.
 app.command(context_settings={"allow_interspersed_args": False})(ingesting.capture)
 app.command("eval")(scoring.evaluate)
 app.add_typer(database, name="db")
