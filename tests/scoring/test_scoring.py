@@ -13,30 +13,13 @@ from tests.support import system_calls
 from tests.support.answers import cases, misjudged, with_ids
 from tests.support.commands import environment, read_rows, warpmill
 from tests.support.warps import before
-from warpmill import Scorer, prompts
+from warpmill import prompts
 from warpmill.compiler.protocol import MachineError
 from warpmill.errors import UsageError, WarpmillError
 from warpmill.scoring.judge import Judge
 from warpmill.scoring.protocol import SANDBOX_LOST, Report
 from warpmill.scoring.questions import Question, Rules
 from warpmill.scoring.trials import trials_for
-
-
-@pytest.fixture(scope="module")
-def dataset(first_run, asked, tmp_path_factory):
-    """Generated kernels and those of cases/answers in one export, so that one warm scorer serves every test."""
-    folder = tmp_path_factory.mktemp("both")
-    for shard in (*first_run.glob("data/*/*.parquet"), *asked.glob("*/*.parquet")):
-        (folder / shard.parent.name).mkdir(exist_ok=True)
-        (folder / shard.parent.name / shard.name).symlink_to(shard)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def scorer(sandbox, dataset):
-    with pytest.MonkeyPatch.context() as patch, Scorer(dataset, jobs=1, timeout=8, device=False) as warm:
-        patch.setenv("SECRET", "hunter2")
-        yield warm
 
 
 @pytest.fixture(scope="module")
@@ -150,6 +133,14 @@ def test_a_compilers_errors_have_the_answers_own_line_numbers(scorer, rows, targ
     assert "/" not in native.log + warp.log
 
 
+def test_a_warning_that_mentions_an_error_does_not_hide_that_the_signature_is_wrong(rows):
+    said = 'answer(3): warning #549-D: variable "error" is used before its value is set\nlauncher(1): error: no match'
+    question = Question.of(rows["wave", "cuda"], "forward")
+    own = Report(compiled=True, ending="timeout")
+    judge = judge_with(lambda _, code, *__: own if code == question.truth else Report(error=said), question)
+    assert judge.score("void other() {}").log.startswith("it does not define `wave_cuda_kernel_forward`")
+
+
 def test_the_log_of_a_wrong_answer_has_inputs_and_both_values(scorer, rows):
     row = rows["wave", "cpu"]
     body = "wp::index(_wp_args->out, (int)task_index) = 7.5f;"
@@ -195,12 +186,15 @@ def test_verl_may_call_from_several_threads(scorer, rows):
     asked, right = {"id": row["id"], "target": "cpu", "task": "python"}, row["python_source"]
     calls = [
         (right, json.dumps(asked), None),
+        (right, json.dumps(asked, indent=2), None),
         (right, asked, {"index": 1}),
         (right, row["id"], asked),
         ("", asked, None),
     ]
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(lambda call: scorer.compute_score("warpmill", *call), calls)) == [1, 1, 1, 0]
+        assert list(threads.map(lambda call: scorer.compute_score("warpmill", *call), calls)) == [1, 1, 1, 1, 0]
+    with pytest.raises(UsageError, match="ground_truth is not valid JSON"):
+        scorer.compute_score("warpmill", right, json.dumps(asked)[:-1])
 
 
 def test_a_callers_mistakes_are_named(scorer, rows):
@@ -271,10 +265,12 @@ def test_a_fault_that_the_datasets_own_answer_meets_too_is_not_held_against_a_mo
 
 
 def test_eval_gives_rates_for_a_split_and_warns_of_training_rows(sandbox, dataset, rows, evaluate):
-    trained = next(row for row in rows.values() if (row["split"], row["target"]) == ("train", "cpu"))
-    answers = [(trained, "forward", text) for text in (prompts.answer(trained, "forward"), None, "no", "idea")]
+    # Standalone code spares this command's own scorer the precompiling of Warp's headers.
+    with_code = (row for row in rows.values() if row["standalone_forward"])
+    trained = next(row for row in with_code if (row["split"], row["target"]) == ("train", "cpu"))
+    answers = [(trained, "standalone", text) for text in (trained["standalone_forward"], None, "no", "idea")]
     scores = evaluate([*answers, (rows["wave", "cpu"], "forward", "")], "--split", "train,test", "--seed", 5)
-    assert scores["by_task"]["forward"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
+    assert scores["by_task"]["standalone"]["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
     assert [result["reward"] for result in scores["results"]] == [1, 0, 0, 0]
     assert (scores["compile_rate"], scores["exact_match"], scores["questions_in_train"]) == (0.25, 0.25, 1)
     assert re.search(r"1 of 5 answers are to other splits.*warning: 1 of 1 .* `train`", scores["stderr"], re.DOTALL)
