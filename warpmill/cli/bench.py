@@ -60,7 +60,7 @@ def bench(
 
     from warpmill.cli.progress import note, progress_bar
     from warpmill.scoring.bench.asking import Sampling, Server
-    from warpmill.scoring.bench.questions import frozen_set, require_their_warp, set_file
+    from warpmill.scoring.bench.questions import frozen_set, require_their_warp
     from warpmill.scoring.bench.results import report
     from warpmill.scoring.bench.transcript import Transcript, usual_path
 
@@ -70,8 +70,7 @@ def bench(
     require_their_warp(asked.questions[:limit])
     path = answers or usual_path(server, asked.hash)
     # The set's file has the right answers, and lies in warpmill's own folder, which a sandbox may read.
-    hidden = (set_file(asked.version),)
-    with closing(pool_from(settings, jobs, submit, device, no_device, no_sandbox=no_sandbox, hidden=hidden)) as pool:
+    with closing(pool_from(settings, jobs, submit, device, no_device, no_sandbox=no_sandbox)) as pool:
         answered = _ask(server, asked.questions[:limit], Transcript(path, asked.hash, sampling))
         with progress_bar("scored") as update:
             document = report(asked, answered, sampling, pool, update)

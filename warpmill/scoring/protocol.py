@@ -31,6 +31,11 @@ class Limits:
     # Folders that stay unreadable even if they lie among Python's own files.
     hidden: tuple[Path, ...] = ()
 
+    @property
+    def unreadable(self) -> tuple[Path, ...]:
+        """Those, and the benchmark's sets, which lie in this package and hold its right answers."""
+        return (*self.hidden, *sorted(Path(__file__).with_name("bench").glob("*.jsonl.xz")))
+
 
 class Toolset(NamedTuple):
     """What a sandbox compiles for. Each toolset needs precompiled headers of its own."""

@@ -50,7 +50,7 @@ def _confine(limits: Limits, folder: Path, on_gpu: bool) -> None:
     # A context does not survive a fork, so it is made here, where a failure is still blamed on the machine.
     start = partial(start_gpu, folder) if on_gpu else None
     if limits.sandboxed:
-        enter_sandbox([folder], hidden=limits.hidden, start_gpu=start)
+        enter_sandbox([folder], hidden=limits.unreadable, start_gpu=start)
     elif start:
         start()
 
@@ -110,7 +110,7 @@ def main(descriptor: str, folder: str, on_gpu: str) -> None:
     toolchain.header_dir.mkdir()
     limits: Limits = control.recv()
     if limits.sandboxed:
-        load_sandbox(limits.hidden)
+        load_sandbox(limits.unreadable)
     if on_gpu != "True":
         start_warp(toolchain.folder)
     # It ends with an EOFError when the runner is gone.
