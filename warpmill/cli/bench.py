@@ -69,7 +69,6 @@ def bench(
     asked = frozen_set(version)
     require_their_warp(asked.questions[:limit])
     path = answers or usual_path(server, asked.hash)
-    # The set's file has the right answers, and lies in warpmill's own folder, which a sandbox may read.
     with closing(pool_from(settings, jobs, submit, device, no_device, no_sandbox=no_sandbox)) as pool:
         answered = _ask(server, asked.questions[:limit], Transcript(path, asked.hash, sampling))
         with progress_bar("scored") as update:
