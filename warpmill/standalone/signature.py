@@ -19,6 +19,9 @@ _IGNORED = re.compile(
 )
 _DIRECTIVE = re.compile(r"^[ \t]*+#.*+", re.MULTILINE)
 _TOKEN = re.compile(r"\w++|::|\S")
+_BRACE = re.compile(r"([{}])")
+_PUNCTUATION = re.compile(r" ?(::|[*<>]) ?")
+_TYPE = re.compile(r"[\w :*<>,]++")
 _LINKAGE = "extern_C"
 _ATTRIBUTES = ("__launch_bounds__", "__attribute__", "__maxnreg__")
 _QUALIFIERS = ("const", "volatile", "restrict", "__restrict", "__restrict__", "__grid_constant__", "&")
@@ -74,18 +77,22 @@ def _heads(code: str) -> Iterator[list[str]]:
     """Yield the tokens before the body of each top-level definition. One in `extern "C" {}` gets that linkage."""
     code = _IGNORED.sub(lambda match: f" {_LINKAGE} " if match["linkage"] else " ", code)
     head, linkage, depth, parentheses = list[str](), list[str](), 0, 0
-    for token in _TOKEN.findall(_DIRECTIVE.sub("", code)):
+    for piece in _BRACE.split(_DIRECTIVE.sub("", code)):
+        # Inside a body only the braces count.
         if depth:
-            depth += (token == "{") - (token == "}")
-        elif parentheses or token not in "{};":
-            parentheses = max(0, parentheses + (token == "(") - (token == ")"))
-            head.append(token)
-        elif token == "{" and head[-1:] == [_LINKAGE]:
-            head, linkage = [], [_LINKAGE]
-        else:
-            if token == "{":
-                yield linkage + head
-            head, linkage, depth = [], [] if token == "}" else linkage, int(token == "{")
+            depth += (piece == "{") - (piece == "}")
+            continue
+        for token in _TOKEN.findall(piece):
+            if parentheses or token not in "{};":
+                if token in "()":
+                    parentheses = max(0, parentheses + (1 if token == "(" else -1))
+                head.append(token)
+            elif token == "{" and head[-1:] == [_LINKAGE]:
+                head, linkage = [], [_LINKAGE]
+            else:
+                if token == "{":
+                    yield linkage + head
+                head, linkage, depth = [], [] if token == "}" else linkage, int(token == "{")
 
 
 def _group(tokens: list[str], start: int) -> tuple[list[list[str]], int]:
@@ -95,8 +102,12 @@ def _group(tokens: list[str], start: int) -> tuple[list[list[str]], int]:
         token = tokens[position]
         if token == ")" and not depth:
             return items, position + 1
-        depth = max(0, depth + (token in "(<[{") - (token in ")>]}"))
-        items.append([]) if token == "," and not depth else items[-1].append(token)
+        if token in "(<[{)>]}":
+            depth = max(0, depth + (1 if token in "(<[{" else -1))
+        if token == "," and not depth:
+            items.append([])
+        else:
+            items[-1].append(token)
     return items, len(tokens)
 
 
@@ -122,9 +133,9 @@ def _declaration(tokens: list[str], position: int) -> Declaration:
         tokens = tokens[tokens.index("]") + 2 :]
     is_array = tokens.count("[") == 1 and tokens[-1] == "]"
     *type_, name = tokens[: tokens.index("[")] or [""] if is_array else tokens or [""]
-    spelled = re.sub(r" ?(::|[*<>]) ?", r"\1", " ".join(type_)) + "*" * is_array
+    spelled = "".join(_PUNCTUATION.split(" ".join(type_))) + "*" * is_array
     has_name = bool(type_) and name.isidentifier() and name not in _TYPE_WORDS
-    if not has_name or len(type_) > _MAX_TOKENS or not re.fullmatch(r"[\w :*<>,]++", spelled):
+    if not has_name or len(type_) > _MAX_TOKENS or not _TYPE.fullmatch(spelled):
         raise SignatureError(f"parameter {position + 1} must be a type and a name, not `{' '.join(tokens)[:80]}`")
     return Declaration(name, spelled)
 
@@ -167,7 +178,8 @@ def read_signature(code: str, name: str, before: str = "") -> Signature:
 
     A kernel is preferred to a helper of the same name, and otherwise the last one counts.
     """
-    functions = (each for each in map(_function, _heads(code)) if each[0])
+    heads = (head for head in _heads(code) if name in " ".join(head))
+    functions = (each for each in map(_function, heads) if each[0])
     named = [each for each in functions if each[0][-1].startswith(name) and not each[0][-1][len(name) :].strip("_")]
     if not named:
         raise SignatureError(f"it does not define a function `{name}`")
@@ -185,8 +197,9 @@ def read_signature(code: str, name: str, before: str = "") -> Signature:
 
 def _argument(name: str, params: Mapping[str, Type]) -> str | None:
     """Find the Python parameter of this name, or else one that differs only in trailing underscores."""
-    alike = (param for param in params if param.rstrip("_") == name.rstrip("_"))
-    return name if name in params else max(alike, key=len, default=None)
+    if name in params:
+        return name
+    return max((param for param in params if param.rstrip("_") == name.rstrip("_")), key=len, default=None)
 
 
 def _derived(name: str, params: Mapping[str, Type], rank: int) -> Binding | None:

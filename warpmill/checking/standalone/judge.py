@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from warpmill.checking.launches.plan import EDGES
 from warpmill.checking.oracle import Oracle, circumstances
@@ -16,6 +17,7 @@ from warpmill.reference.machine.types import UnsupportedError
 from warpmill.standalone.signature import SignatureError, function_name, read_signature
 
 _NO_GRADIENTS = "its test case has no gradients to compare"
+_MARSHALS = WeakKeyDictionary[Oracle, list[PlainMarshal]]()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +61,13 @@ def why_no_gradient(case: Case, on_gpu: bool) -> str | None:
     return "on a GPU its results land in slots that vary" if on_gpu and case.in_order else None
 
 
+def _marshals(oracle: Oracle) -> list[PlainMarshal]:
+    """Return a marshal for each test case. They serve every text, and so last as long as the oracle."""
+    if oracle not in _MARSHALS:
+        _MARSHALS[oracle] = [PlainMarshal(oracle.module, case) for case in oracle.cases]
+    return _MARSHALS[oracle]
+
+
 def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) -> Runnable | TextCheck:
     """Bind the code's kernels and lay out every launch, or return the verdicts on code that cannot be launched."""
     module, parts, kernels = oracle.module, {"prelude": code.prelude}, {}
@@ -77,8 +86,7 @@ def prepare(oracle: Oracle, code: StandaloneCode, target: Target, on_gpu: bool) 
                 return at_best
     backward = kernels["backward"].bindings if at_best.backward else None
     try:
-        marshals = [PlainMarshal(module, case) for case in oracle.cases]
-        launches = [marshal.plain_launch(kernels["forward"].bindings, backward) for marshal in marshals]
+        launches = [marshal.plain_launch(kernels["forward"].bindings, backward) for marshal in _marshals(oracle)]
     except UnsupportedError as error:
         return TextCheck(untested=str(error))
     # On the host a thread sees all that lower ones have stored. In the other order, a missing barrier shows.
@@ -113,9 +121,8 @@ def _failure(oracle: Oracle, marshal: PlainMarshal, case: Case, result: LaunchRe
 
 def judge(oracle: Oracle, results: Sequence[LaunchResult], at_best: TextCheck) -> TextCheck:
     """Compare the results of every launch with its test case."""
-    marshals = [PlainMarshal(oracle.module, case) for case in oracle.cases]
     for direction in ("forward", "backward"):
-        for marshal, case, result in zip(marshals, oracle.cases, results, strict=True):
+        for marshal, case, result in zip(_marshals(oracle), oracle.cases, results, strict=True):
             if failure := _failure(oracle, marshal, case, result, direction):
                 wrong = TextCheck(failure=f"it is wrong: {failure}", launched=True, at_an_edge=case.kind == EDGES)
                 return replace(wrong, forward=direction == "backward")

@@ -1,14 +1,15 @@
 """Converts a test case to the arguments of a standalone kernel, which takes plain pointers and lengths by name."""
 
 import math
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpmill.checking.marshal import Marshal
+from warpmill.checking.marshal import Marshal, field_offset
 from warpmill.compiler.launch import Launch, Param
 from warpmill.compiler.standalone import Function, Parameter, Requirement
 from warpmill.records.targets import Target
@@ -18,6 +19,7 @@ from warpmill.reference.machine.types import Array, Struct, Tensor, Type, Unsupp
 from warpmill.standalone.signature import Binding, Role, Signature, SignatureError, bind
 
 _LENGTH = Requirement("length", "i", 4, 4, "an integer")
+_INTEGER, _ADDRESS = struct.Struct("q"), struct.Struct("Q")
 
 
 class Bound(NamedTuple):
@@ -42,6 +44,7 @@ def plain_layout(type_: Type) -> np.dtype[Any]:
     return np.dtype(fields, align=True)
 
 
+@lru_cache(maxsize=1024)
 def _requirement(type_: Type) -> Requirement:
     cell = type_.cell if isinstance(type_, Array) else type_
     size = max(1, plain_layout(cell).itemsize)
@@ -79,7 +82,7 @@ class PlainMarshal(Marshal):
     def __init__(self, module: Module, case: Case) -> None:
         if module.inner_arrays or case.geometry:
             raise UnsupportedError("plain pointers cannot pass geometry, or arrays inside an array's cells")
-        super().__init__(module, replace(case, strides={}))
+        super().__init__(module, replace(case, strides={}) if case.strides else case)
         for path, alias in case.aliases.items():
             wanted = (math.prod(alias.shape[axis + 1 :]) for axis in range(len(alias.shape)))
             axes = zip(alias.shape, alias.strides, wanted, strict=True)
@@ -88,34 +91,36 @@ class PlainMarshal(Marshal):
                     f"`{path}` is a strided view of shared memory, which a plain pointer cannot pass"
                 )
 
-    def _argument(self, binding: Binding) -> Param:
-        if binding.role in (Role.LENGTH, Role.DIM):
-            lengths = self._view(binding.argument)[0].shape if binding.argument else self._case.dim
-            return Param(np.int64(lengths[binding.axis]).tobytes(), ())
-        type_, is_gradient = self._module.params[binding.argument], binding.role is Role.GRADIENT
-        data, pointers = bytearray(max(1, plain_layout(type_).itemsize)), list[tuple[int, int]]()
+    def _shape(self, path: str) -> tuple[int, ...]:
+        alias = self._case.aliases.get(path)
+        return alias.shape if alias else self._arrays[path].shape
 
-        def put(offset: int, value: bytes) -> None:
-            data[offset : offset + len(value)] = value
-
-        def fill(path: str, part: Type, offset: int) -> None:
-            if isinstance(part, Struct):
-                fields: Mapping[str, Sequence[Any]] = plain_layout(part).fields or {}
-                for name, field in part.fields:
-                    fill(f"{path}.{name}", field, offset + fields[name][1])
-                    if isinstance(field, Array):
-                        shape = self._view(f"{path}.{name}")[0].shape
-                        put(offset + fields[f"{name} shape"][1], np.array(shape, np.int32).tobytes())
-            elif isinstance(part, Array):
-                placement, buffer = self._view(path)
-                if 0 not in placement.shape:
-                    put(offset, np.uint64(placement.start).tobytes())
-                    pointers.append((offset, buffer + len(self._arrays) * is_gradient))
-            elif not is_gradient:
-                put(offset, self._case.args[path].tobytes())
-
-        fill(binding.argument, type_, 0)
+    def _value(self, path: str, type_: Type, is_gradient: bool) -> Param:
+        """Lay out an argument or one of its fields. In a gradient, all but the arrays are zero."""
+        if isinstance(type_, Array):
+            placement, buffer = self._view(path)
+            if 0 in placement.shape:
+                return Param(_ADDRESS.pack(0), ())
+            return Param(_ADDRESS.pack(placement.start), ((0, buffer + len(self._arrays) * is_gradient),))
+        layout = plain_layout(type_)
+        if isinstance(type_, Tensor):
+            return Param(bytes(layout.itemsize) if is_gradient else self._case.args[path].tobytes(), ())
+        data, pointers = bytearray(layout.itemsize), list[tuple[int, int]]()
+        for name, field in type_.fields:
+            own, start = self._value(f"{path}.{name}", field, is_gradient), field_offset(layout, name)
+            # An array's lengths come right after its pointer.
+            lengths = np.array(self._shape(f"{path}.{name}"), np.int32).tobytes() if isinstance(field, Array) else b""
+            data[start : start + len(own.data + lengths)] = own.data + lengths
+            pointers += [(start + offset, buffer) for offset, buffer in own.pointers]
         return Param(bytes(data), tuple(pointers))
+
+    def _argument(self, binding: Binding) -> Param:
+        role, name, axis = binding
+        if role in (Role.LENGTH, Role.DIM):
+            return Param(_INTEGER.pack((self._shape(name) if name else self._case.dim)[axis]), ())
+        value = self._value(name, self._module.params[name], is_gradient=role is Role.GRADIENT)
+        # In C++ even a struct without fields has a byte.
+        return value if value.data else Param(bytes(1), ())
 
     def arguments(self, bindings: Sequence[Binding]) -> tuple[Param, ...]:
         return tuple(map(self._argument, bindings))

@@ -44,7 +44,7 @@ def _clashing(log: NDArray[Any], groups: list[NDArray[Any]], actors: NDArray[Any
 
 def _unordered(log: NDArray[Any], block_dim: int, differing: str) -> Any:
     """Find accesses that clash. Nothing orders two blocks; a block's barrier orders warps; any barrier orders lanes."""
-    if not log["is_store"].any() or (differing == "is_atomic" and not log["is_atomic"].any()):
+    if not log["is_store"].any() or (log[differing] == log[differing][0]).all():
         return log[:0]
     block, thread = np.divmod(log["thread"], block_dim)
     word = [log["offset"], np.where(log["is_shared"], block + 1, 0)]
@@ -60,11 +60,15 @@ def _racing(log: NDArray[Any], block_dim: int) -> Any:
     A load beside an atomic is no race, since every loop around `atomicCAS` starts with one.
     """
     words, which = np.unique(log["offset"], return_inverse=True)
-    # Most words are only read, or belong to one thread.
-    stored, shared, a_thread = np.zeros(len(words), bool), np.zeros(len(words), bool), np.zeros(len(words), np.uint32)
+    # Most words are only read, belong to one thread, or are touched only by atomics.
+    (stored, shared, plain), a_thread = np.zeros((3, len(words)), bool), np.zeros(len(words), np.uint32)
     a_thread[which] = log["thread"]
-    stored[which[log["is_store"]]] = shared[which[a_thread[which] != log["thread"]]] = True
-    log = log[(stored & shared)[which]]
+    stored[which[log["is_store"]]] = shared[which[a_thread[which] != log["thread"]]] = plain[
+        which[~log["is_atomic"]]
+    ] = True
+    if not (stored & shared & plain).any():
+        return log[:0]
+    log = log[(stored & shared & plain)[which]]
     with_plain = _unordered(log[~log["is_atomic"]], block_dim, differing="value")
     return np.concatenate((with_plain, _unordered(log[log["is_store"] | log["is_atomic"]], block_dim, "is_atomic")))
 
@@ -83,7 +87,7 @@ class Tracer:
         state = self._state
         log = self._log[: (state.next - self._log.ctypes.data) // _ACCESS.itemsize]
         racing = _racing(log, block_dim) if block_dim else log[:0]
-        offsets = np.unique(racing["offset"][~racing["is_shared"]]).tolist()
+        offsets = set(racing["offset"][~racing["is_shared"]].tolist())
         races = {self._arena.buffer_at(offset) for offset in offsets}
         races |= {SHARED_MEMORY} if racing["is_shared"].any() else set()
         loads = np.bincount(log["thread"][~log["is_shared"]], minlength=1)
