@@ -40,14 +40,11 @@ class Activity:
         match value:
             case Variable():
                 return value in self.variables
-            case Cell(args=(pointer, _)) if isinstance(pointer.type, Pointer):
+            case Cell() if isinstance(value.args[0].type, Pointer):
                 return has_floats(value.type)
-            case Call(function=function, args=args) if known := closed_form(function):
-                return any(
-                    self.is_active(arg)
-                    for param, arg in zip(function.params, args, strict=True)
-                    if param in known.formulas
-                )
+            case Call() if known := closed_form(value.function):
+                given = zip(value.function.params, value.args, strict=True)
+                return any(self.is_active(arg) for param, arg in given if param in known.formulas)
             case Call():
                 inputs = value.passed(Passing.VALUE, Passing.REFERENCE)
                 return any(self.is_active(arg) or points_to_floats(arg.type) for arg in inputs)

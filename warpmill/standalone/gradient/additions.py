@@ -202,25 +202,24 @@ def _redirected(
     return list(changed) if redirection.is_possible and is_shorter and is_cheap else None
 
 
+def _added_directly(block: Block, params: tuple[Variable, ...], mentions: Counter[Variable], kinds: Kinds) -> Block:
+    done: list[Statement] = []
+    for statement in block:
+        final = addition(statement)
+        is_local = final and is_signed_variable(final.amount) and final.amount.variables.isdisjoint(params)
+        changed = _redirected(done, final, mentions, kinds) if final and is_local else None
+        if changed is None:
+            done.append(map_blocks(statement, lambda inner: _added_directly(inner, params, mentions, kinds)))
+        else:
+            mentions.update(mentions_of(changed))
+            mentions.subtract(mentions_of([*done, statement]))
+            done = changed
+    return tuple(done)
+
+
 def add_directly(body: Block, params: tuple[Variable, ...], kinds: Kinds) -> Block:
     """Drop each variable that only collects terms for one addition, and add those terms to its target instead."""
-
-    def direct(block: Block) -> Block:
-        done: list[Statement] = []
-        for statement in block:
-            final = addition(statement)
-            is_local = final and is_signed_variable(final.amount) and final.amount.variables.isdisjoint(params)
-            changed = _redirected(done, final, mentions, kinds) if final and is_local else None
-            if changed is None:
-                done.append(map_blocks(statement, direct))
-            else:
-                mentions.update(mentions_of(changed))
-                mentions.subtract(mentions_of([*done, statement]))
-                done = changed
-        return tuple(done)
-
-    mentions = mentions_of(body)
-    return direct(body)
+    return _added_directly(body, params, mentions_of(body), kinds)
 
 
 def without_zero_terms(body: Block) -> Block:

@@ -1,6 +1,6 @@
 """Make the backward function of a kernel, and of each helper that its gradient goes through."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
@@ -153,10 +153,11 @@ class Differentiator:
             plain.simplified[body] = self._simplified(plain, body)
         return plain.simplified[body]
 
-    def _is_own(self, function: Function, place: Expr) -> bool:
+    def _is_own_in(self, function: Function) -> Callable[[Expr], bool]:
         if self._atomics is Atomics.WHERE_SHARED:
-            return self._ownership.is_own(function, place)
-        return self._atomics is Atomics.NOWHERE
+            return partial(self._ownership.is_own, function)
+        is_alone = self._atomics is Atomics.NOWHERE
+        return lambda _: is_alone
 
     def _swept(self, function: Function, with_atomics: bool) -> _Plain:
         """Go through a function backward. `with_atomics` chooses only the backward functions that it calls."""
@@ -167,7 +168,7 @@ class Differentiator:
 
         arrays, active = ArrayGradients(), self._active[function]
         body = _prepared(function.body, arrays)
-        sweep, takes = Sweep(Activity(body, active), arrays, partial(self._is_own, function)), dict[Variable, Taken]()
+        sweep, takes = Sweep(Activity(body, active), arrays, self._is_own_in(function)), dict[Variable, Taken]()
         versions = self._take_values(function, arrays, takes)
         seed = Variable(function.result, name="d_result") if has_floats(function.result) else None
         if seed:

@@ -160,23 +160,23 @@ class _Joiner:
         return isinstance(statement, (Assign, Evaluate, Return)) and not any(arg.has_effects for arg in operands)
 
 
+def _ends_by_setting(side: Block, variable: Variable) -> bool:
+    match side[-1:]:
+        case (If() as branch,):
+            return all(_ends_by_setting(each, variable) for each in branch.blocks)
+        case (Assign(target=target),):
+            return target is variable
+    return False
+
+
 def _with_returns_in_branches(block: Sequence[Statement]) -> Block:
     """Return from each side of a last branch, if each ends by setting the variable that is returned."""
-
-    def ends_by_setting(side: Block, variable: Variable) -> bool:
-        match side[-1:]:
-            case (If() as branch,):
-                return all(ends_by_setting(each, variable) for each in branch.blocks)
-            case (Assign(target=target),):
-                return target is variable
-        return False
-
     match block:
         case (*before, Assign(result, nothing, ""), If(test, (*steps, Assign(same, value, "")), ()), Return(last)):
             is_result = isinstance(result, Variable) and result is same is last
             if is_result and is_zero(nothing) and uses_of(result, block[-2:]) == 2:
                 return (*before, If(test, (*steps, Return(value))), Return(nothing))
-        case (*before, If() as branch, Return(Variable() as result)) if ends_by_setting((branch,), result):
+        case (*before, If() as branch, Return(Variable() as result)) if _ends_by_setting((branch,), result):
             return (*before, map_blocks(branch, lambda side: _with_returns_in_branches((*side, Return(result)))))
     return tuple(block)
 

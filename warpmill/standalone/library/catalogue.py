@@ -58,6 +58,7 @@ def definitions(name: str) -> list[ast.FunctionDef]:
     return _all_definitions().get(name, [])
 
 
+@cache
 def decorators(definition: ast.FunctionDef) -> dict[str, ast.Call]:
     found = definition.decorator_list
     return {last_name(each): each if isinstance(each, ast.Call) else ast.Call(each, [], []) for each in found}
@@ -67,6 +68,7 @@ def is_reference(annotation: ast.expr | None) -> bool:
     return isinstance(annotation, ast.Subscript)
 
 
+@cache
 def matches(annotation: ast.expr | None, kind: Hashable) -> bool:
     """Tell whether an argument's type fits an annotation."""
     match annotation:

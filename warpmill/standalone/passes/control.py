@@ -18,18 +18,20 @@ def _joined(block: Block) -> list[Statement]:
     """Join neighbouring branches on one condition, or on its opposite."""
     joined: list[Statement] = []
     for statement in block:
-        match joined[-1:], statement:
-            case [If() as earlier], If(test=test) if earlier.test == test and _keeps_its_test(earlier):
-                joined[-1] = If(test, earlier.body + statement.body, earlier.orelse + statement.orelse)
-            case [If() as earlier], If(test=test) if earlier.test == logical_not(test) and _keeps_its_test(earlier):
-                joined[-1] = If(earlier.test, earlier.body + statement.orelse, earlier.orelse + statement.body)
-            case _:
-                joined.append(statement)
+        earlier = joined[-1] if joined else None
+        if not (isinstance(statement, If) and isinstance(earlier, If) and _keeps_its_test(earlier)):
+            joined.append(statement)
+        elif earlier.test == statement.test:
+            joined[-1] = If(statement.test, earlier.body + statement.body, earlier.orelse + statement.orelse)
+        elif earlier.test == logical_not(statement.test):
+            joined[-1] = If(earlier.test, earlier.body + statement.orelse, earlier.orelse + statement.body)
+        else:
+            joined.append(statement)
     return joined
 
 
 def _keeps_its_test(branch: If) -> bool:
-    is_fixed = branch.test.reads.isdisjoint(writes_of([branch])) and not branch.test.has_effects
+    is_fixed = branch.test.reads.isdisjoint(branch.writes) and not branch.test.has_effects
     return is_fixed and not any(map(always_exits, branch.blocks))
 
 
@@ -40,7 +42,7 @@ def tidy_branches(block: Block, leave: Exit | None) -> Block:
     for statement in statements:
         way_out = leave if statement is statements[-1] else None
         if isinstance(statement, Loop):
-            tidied.append(replace(statement, body=tidy_branches(statement.body, Continue())))
+            tidied.append(map_blocks(statement, lambda body: tidy_branches(body, Continue())))
         elif isinstance(statement, If):
             tidied += _tidy_branch(statement, way_out)
         elif not (type(statement) is type(way_out) and not statement.expressions):
@@ -92,11 +94,11 @@ def use_updates(block: Block) -> Block:
     """Write `x = x + y` as `x += y`."""
 
     def as_update(statement: Statement) -> list[Statement]:
-        match statement:
-            case Assign(target, Operation(operator="+" | "-" | "*" | "/" as name, args=(a, b)), "") if a == target:
-                return [Assign(target, b, name)]
-            case Assign(target, Operation(operator="*", args=(a, b)), "") if b == target and is_scalar(b.type):
-                return [Assign(target, a, "*")]
+        if isinstance(statement, Assign) and isinstance(value := statement.value, Operation) and not statement.operator:
+            if value.operator in ("+", "-", "*", "/") and value.args[0] == statement.target:
+                return [Assign(statement.target, value.args[1], value.operator)]
+            if value.operator == "*" and value.args[1] == statement.target and is_scalar(statement.target.type):
+                return [Assign(statement.target, value.args[0], "*")]
         return [statement]
 
     return map_statements(block, as_update)

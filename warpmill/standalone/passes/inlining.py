@@ -113,6 +113,19 @@ def _inline(statement: Assign, rest: list[Statement], mentions: Counter[Variable
     return movable
 
 
+def _inlined(block: Block, candidates: set[Variable], mentions: Counter[Variable]) -> Block:
+    rest: list[Statement] = []
+    # Last first, so that each is judged against the statements as they will finally be.
+    for statement in reversed(block):
+        if candidates.isdisjoint(statement.writes):
+            rest.insert(0, statement)
+        elif not (
+            isinstance(statement, Assign) and statement.defined in candidates and _inline(statement, rest, mentions)
+        ):
+            rest.insert(0, map_blocks(statement, lambda inner: _inlined(inner, candidates, mentions)))
+    return tuple(rest)
+
+
 def _needless_copies(simple: list[Statement], mentions: Counter[Variable]) -> Iterator[Variable]:
     """Yield the variables that copy another, and those that hold a literal only for others to start from."""
     definitions = [(each.defined, each.value) for each in simple if isinstance(each, Assign) and each.defined]
@@ -142,20 +155,6 @@ def inline_temporaries(
     mentions = mentions_of(body)
     candidates |= set_once.intersection(_needless_copies(simple, mentions) if with_copies else ())
     if not with_effects:
-        candidates -= writes_of(each for each in simple if any(part.has_effects for part in each.expressions))
-    if not candidates:
-        return body
-
-    def inlined(block: Block) -> Block:
-        if candidates.isdisjoint(writes_of(block)):
-            return block
-        rest: list[Statement] = []
-        # Last first, so that each is judged against the statements as they will finally be.
-        for statement in reversed(block):
-            statement = map_blocks(statement, inlined)
-            if isinstance(statement, Assign) and statement.defined in candidates and _inline(statement, rest, mentions):
-                continue
-            rest.insert(0, statement)
-        return tuple(rest)
-
-    return inlined(body)
+        setters = (each for each in simple if not candidates.isdisjoint(each.writes))
+        candidates -= writes_of(each for each in setters if any(part.has_effects for part in each.expressions))
+    return _inlined(body, candidates, mentions)

@@ -20,10 +20,11 @@ def _copied(statement: Statement) -> Variable | None:
 
 def _pairs(statement: Statement) -> Iterator[tuple[Variable, Variable]]:
     """Yield each variable that a statement sets, after one that it is made from and might replace."""
-    mentioned = [node for part in statement.expressions for node in part.nodes if isinstance(node, Variable)]
+    mentioned = [node for node in statement.inner_nodes if isinstance(node, Variable)] if statement.writes else []
+    copied = _copied(statement)
     for new in (variable for variable in mentioned if variable in statement.writes):
         for old in mentioned:
-            if old is not new and (_family(old) is _family(new) or old is _copied(statement)):
+            if old is not new and (_family(old) is _family(new) or old is copied):
                 yield old, new
 
 

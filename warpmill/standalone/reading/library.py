@@ -222,7 +222,7 @@ def library_call(name: str, *args: Expr) -> Expr:
 
 def library_function(name: str, *args: Expr) -> Function:
     """Return the library's function for arguments of these types."""
-    return _function_for(name, *(arg.type for arg in args))
+    return _function_for(name, *[arg.type for arg in args])
 
 
 @cache

@@ -293,6 +293,7 @@ class Statement(Code):
             self._add_up([statement for block in blocks for statement in block])
 
     def _add_up(self, parts: list[Statement]) -> None:
+        """Add the answers of the statements in its blocks."""
         self.variables |= variables_of(parts)
         self.reads |= reads_of(parts)
         self.writes |= writes_of(parts)

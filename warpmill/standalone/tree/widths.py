@@ -21,20 +21,20 @@ _WIDEST, _MOST_OPERATIONS = 96, 8
 
 def width_of(value: Expr) -> int:
     """Return about how many characters an expression is written with."""
+    if isinstance(value, (Variable, Constant)):
+        return len(value.name)
     inner = sum(map(width_of, value.args))
     match value:
-        case Variable(name=name) | Constant(name=name):
-            return len(name)
-        case Literal(value=number):
-            return len(f"{number}f")
-        case Field(name=name):
-            return inner + len(f".{name}")
+        case Literal():
+            return len(f"{value.value}f")
+        case Field():
+            return inner + len(f".{value.name}")
         case Cell() | Item():
             return inner + len("[]")
         case Cast():
             return inner + len("(float)")
-        case Call(function=function):
-            return inner + len(function.name) + len(", ") * len(value.args)
+        case Call():
+            return inner + len(value.function.name) + len(", ") * len(value.args)
         case Construct():
             return inner + len("vec3") + len(", ") * len(value.args)
     return inner + max(1, len(" + ") * (len(value.args) - 1))

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property
 
-from warpmill.standalone.passes.liveness import liveness_of
+from warpmill.standalone.passes.liveness import Liveness, liveness_of
 from warpmill.standalone.tree.nodes import Block, Expr, Statement, Variable, mentions_of, walk
 from warpmill.standalone.tree.rewriting import map_blocks
 from warpmill.standalone.tree.statements import Assign, For, If
@@ -19,19 +19,24 @@ class Declare(Statement):
         self._consist_of((self.variable,) if self.value is None else (self.variable, self.value))
 
 
-def with_declarations(body: Block, params: tuple[Variable, ...]) -> Block:
-    # Most functions never need it.
-    liveness = cache(partial(liveness_of, body, params))
+class _Declarer:
+    def __init__(self, body: Block, params: tuple[Variable, ...]) -> None:
+        self._body, self._params = body, params
 
-    def belongs_inside(variable: Variable, users: list[Statement]) -> bool:
+    @cached_property
+    def _liveness(self) -> Liveness:
+        return liveness_of(self._body, self._params)
+
+    def _belongs_inside(self, variable: Variable, users: list[Statement]) -> bool:
+        """Tell whether each of these statements can declare the variable for itself, in one of its blocks."""
         if any(not user.blocks or any(variable in own.variables for own in user.expressions) for user in users):
             return False
         if len(users) == 1 and isinstance(users[0], If):
             return True
-        before, after = liveness().before, liveness().after
+        before, after = self._liveness.before, self._liveness.after
         return not any(variable in before.get(user, ()) or variable in after.get(user, ()) for user in users)
 
-    def declared(block: Block, variables: list[Variable]) -> Block:
+    def block(self, block: Block, variables: list[Variable]) -> Block:
         """Declare those of these variables that the block mentions."""
         undeclared, users = frozenset(variables), defaultdict[Variable, list[Statement]](list)
         for statement in block:
@@ -42,19 +47,25 @@ def with_declarations(body: Block, params: tuple[Variable, ...]) -> Block:
         inside, here = list[Variable](), dict[Statement, list[Variable]]()
         for variable in filter(users.get, variables):
             first_user = users[variable][0]
-            is_inside = first_user.blocks and belongs_inside(variable, users[variable])
+            is_inside = first_user.blocks and self._belongs_inside(variable, users[variable])
             (inside if is_inside else here.setdefault(first_user, [])).append(variable)
         done: list[Statement] = []
         for statement in block:
-            own, first = here.pop(statement, []), None
-            if isinstance(statement, Assign) and statement.defined in own and statement.defined not in statement.reads:
-                first = statement.defined
-            done += [Declare(variable) for variable in own if variable is not first]
-            if first:
-                done.append(Declare(first, statement.expressions[1]))
+            if statement.blocks:
+                done += map(Declare, here.pop(statement, ()))
+                done.append(map_blocks(statement, lambda inner: self.block(inner, inside)))
             else:
-                done.append(map_blocks(statement, lambda inner: declared(inner, inside)))
+                done += _declaring(statement, here.pop(statement)) if statement in here else (statement,)
         return tuple(done)
 
+
+def _declaring(statement: Statement, variables: list[Variable]) -> list[Statement]:
+    """Declare the variables that a simple statement is the first to mention. The one that it sets gets that value."""
+    if isinstance(statement, Assign) and (first := statement.defined) and first in set(variables) - statement.reads:
+        return [*(Declare(each) for each in variables if each is not first), Declare(first, statement.value)]
+    return [*map(Declare, variables), statement]
+
+
+def with_declarations(body: Block, params: tuple[Variable, ...]) -> Block:
     known = {*params, *(statement.counter for statement in walk(body) if isinstance(statement, For))}
-    return declared(body, [variable for variable in mentions_of(body) if variable not in known])
+    return _Declarer(body, params).block(body, [variable for variable in mentions_of(body) if variable not in known])

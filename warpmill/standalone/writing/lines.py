@@ -10,6 +10,7 @@ _BREAKS = [
     re.compile(pattern)
     for pattern in (", ", r" [?:] ", r" \|\| ", " && ", r" [|^&] ", " (?:[<>]=?|[=!]=) ", " [-+] ", " [*/] ")
 ]
+_ASSIGNMENT = re.compile(r" [-+*/|&^]?= ")
 # An index is broken last of all.
 _NESTING = {"(": 1, ")": -1, "{": 1, "}": -1, "[": 100, "]": -100}
 
@@ -25,22 +26,26 @@ def wrapped(line: str, continuation: str | None = None) -> list[str]:
         return [line]
     margin = len(line) - len(line.lstrip())
     continuation = continuation or line[:margin] + INDENT
-    depths = _depths(line)
-    assignment = re.search(r" [-+*/|&^]?= ", line)
+    # No break can come later than this.
+    reach = line[: WIDTH + len(" && ")]
+    depths = _depths(reach)
+    assignment = _ASSIGNMENT.search(reach)
     if assignment and (depths[assignment.start()] or assignment.end() - 1 > WIDTH):
         assignment = None
     if assignment and len(continuation) + len(line) - assignment.end() <= WIDTH:
         return [line[: assignment.end() - 1], continuation + line[assignment.end() :]]
+    # Each place has its depth, its rank, and its column, negated so that the least is the best.
     places = [
-        (found.start() + (rank == 0), depths[found.start()], rank)
+        (depths[found.start()], rank, -found.start() - (rank == 0))
         for rank, pattern in enumerate(_BREAKS)
-        for found in pattern.finditer(line, margin + 1)
+        for found in pattern.finditer(reach, margin + 1)
     ]
     if assignment:
         # Rather here than inside an index.
-        places.append((assignment.end() - 1, _NESTING["["] - 1, 0))
-    fitting = [place for place in places if max(WIDTH // 3, len(continuation) + 8) < place[0] <= WIDTH]
+        places.append((_NESTING["["] - 1, 0, 1 - assignment.end()))
+    earliest = max(WIDTH // 3, len(continuation) + 8)
+    fitting = [place for place in places if earliest < -place[2] <= WIDTH]
     if not fitting:
         return [line]
-    cut = min(fitting, key=lambda place: (place[1], place[2], -place[0]))[0]
+    cut = -min(fitting)[2]
     return [line[:cut], *wrapped(continuation + line[cut + 1 :], continuation)]

@@ -1,7 +1,7 @@
 """Turn what C++ has no operator for into calls: arithmetic on vectors and 16-bit floats, and atomics."""
 
 from collections.abc import Container, Hashable
-from functools import cache
+from functools import cache, partial
 
 from warpmill.standalone.reading.library import library_call, library_function
 from warpmill.standalone.reading.operators import SYMBOLS
@@ -94,41 +94,44 @@ def _negated(value: Expr) -> Expr:
     return _lowered_operation(negation) if isinstance(negation, Operation) else negation
 
 
+def _is_atomic(atomic: Atomic, has_threads: bool) -> bool:
+    """A GPU has no atomics for narrow integers, and there Warp's are plain too."""
+    type_ = tensor(atomic.type)
+    return has_threads and (type_.is_float or type_.dtype.itemsize >= 4)
+
+
+def _lowered_statement(has_threads: bool, statement: Statement) -> list[Statement]:
+    if isinstance(statement, Assign) and _needs_overload(statement.operator, *statement.expressions):
+        place, value = statement.expressions
+        return [Evaluate(call(_update(statement.operator, place.type, value.type), place, value))]
+    match statement:
+        case Evaluate(Atomic(kind=kind, args=(place, value)) as atomic) if not _is_atomic(atomic, has_threads):
+            if kind == "add" and isinstance(value, Operation) and value.operator == "neg":
+                return _lowered_statement(has_threads, Assign(place, value.args[0], "-"))
+            if kind in _UPDATES:
+                return _lowered_statement(has_threads, Assign(place, value, _UPDATES[kind]))
+            if kind == "exch" or tensor(place.type).kind in ("scalar", "vec"):
+                return [Assign(place, value if kind == "exch" else library_call(kind, place, value))]
+    return [statement]
+
+
+def _lowered_node(has_threads: bool, node: Expr) -> Expr:
+    match node:
+        case Operation():
+            return _lowered_operation(node)
+        case Cell() if isinstance(node.args[0], Operation):
+            return cell(*node.args)
+        case Atomic() if _is_atomic(node, has_threads):
+            return on_cuda(node, _negated)
+        case Atomic(kind=kind, args=args):
+            return call(library_function(f"fetch_{kind}", *args), *args)
+        case Constant(type=Tensor() as type_, value=Expr() as value) if is_narrow_float(type_.scalar):
+            # Its constructor cannot run while the code is compiled.
+            return value
+    return node
+
+
 def lowered(body: Block, has_threads: bool) -> Block:
     """Lower a function's body. Its atomics stay atomic only if threads run at once, as on a GPU."""
-
-    def is_atomic(atomic: Atomic) -> bool:
-        """A GPU has no atomics for narrow integers, and there Warp's are plain too."""
-        type_ = tensor(atomic.type)
-        return has_threads and (type_.is_float or type_.dtype.itemsize >= 4)
-
-    def statement_lowered(statement: Statement) -> list[Statement]:
-        if isinstance(statement, Assign) and _needs_overload(statement.operator, *statement.expressions):
-            place, value = statement.expressions
-            return [Evaluate(call(_update(statement.operator, place.type, value.type), place, value))]
-        match statement:
-            case Evaluate(Atomic(kind=kind, args=(place, value)) as atomic) if not is_atomic(atomic):
-                if kind == "add" and isinstance(value, Operation) and value.operator == "neg":
-                    return statement_lowered(Assign(place, value.args[0], "-"))
-                if kind in _UPDATES:
-                    return statement_lowered(Assign(place, value, _UPDATES[kind]))
-                if kind == "exch" or tensor(place.type).kind in ("scalar", "vec"):
-                    return [Assign(place, value if kind == "exch" else library_call(kind, place, value))]
-        return [statement]
-
-    def node_lowered(node: Expr) -> Expr:
-        match node:
-            case Operation():
-                return _lowered_operation(node)
-            case Cell() if isinstance(node.args[0], Operation):
-                return cell(*node.args)
-            case Atomic() if is_atomic(node):
-                return on_cuda(node, _negated)
-            case Atomic(kind=kind, args=args):
-                return call(library_function(f"fetch_{kind}", *args), *args)
-            case Constant(type=Tensor() as type_, value=Expr() as value) if is_narrow_float(type_.scalar):
-                # Its constructor cannot run while the code is compiled.
-                return value
-        return node
-
-    return map_nodes(map_statements(body, statement_lowered), node_lowered)
+    body = map_statements(body, partial(_lowered_statement, has_threads))
+    return map_nodes(body, partial(_lowered_node, has_threads))
