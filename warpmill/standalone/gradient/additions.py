@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpmill.standalone.gradient.algebra import is_signed_variable, minus, sum_of
 from warpmill.standalone.gradient.kinds import Kinds
-from warpmill.standalone.tree.building import is_zero, logical_not, parts_of
+from warpmill.standalone.tree.building import is_zero, logical_not, nonzero_side, parts_of
 from warpmill.standalone.tree.nodes import (
     Atomic,
     Block,
@@ -222,23 +222,23 @@ def add_directly(body: Block, params: tuple[Variable, ...], kinds: Kinds) -> Blo
     return _added_directly(body, params, mentions_of(body), kinds)
 
 
+def _without_zero_terms(statement: Statement) -> Sequence[Statement]:
+    match statement:
+        case Assign(target, Operation(operator="?", args=(test, chosen, other)), "") if target in (chosen, other):
+            test, rest = (test, chosen) if other == target else (logical_not(test), other)
+            return [If(test, (Assign(target, rest),))]
+    if (found := addition(statement)) is None:
+        return [statement]
+    if side := nonzero_side(found.amount):
+        test, rest = side
+        return [If(test, tuple(_without_zero_terms(found._replace(amount=rest).written())))]
+    match found.amount:
+        case Construct(type=Tensor(), args=parts) if sum(not is_zero(part) for part in parts) <= 1:
+            terms = zip(parts_of(found.place), parts, strict=False)
+            return [Addition(place, part, found.is_atomic).written() for place, part in terms if not is_zero(part)]
+    return [found.written()]
+
+
 def without_zero_terms(body: Block) -> Block:
     """Write `x += c ? a : 0` and `x = c ? a : x` as branches, and `v += vec3{0, a, 0}` as `v.y += a`."""
-
-    def shortened(statement: Statement) -> Sequence[Statement]:
-        match statement:
-            case Assign(target, Operation(operator="?", args=(test, chosen, other)), "") if target in (chosen, other):
-                test, rest = (test, chosen) if other == target else (logical_not(test), other)
-                return [If(test, (Assign(target, rest),))]
-        if (found := addition(statement)) is None:
-            return [statement]
-        match found.amount:
-            case Operation(operator="?", args=(test, chosen, other)) if is_zero(chosen) or is_zero(other):
-                test, rest = (test, chosen) if is_zero(other) else (logical_not(test), other)
-                return [If(test, tuple(shortened(found._replace(amount=rest).written())))]
-            case Construct(type=Tensor(), args=parts) if sum(not is_zero(part) for part in parts) <= 1:
-                terms = ((place, part) for place, part in zip(parts_of(found.place), parts, strict=False))
-                return [Addition(*term, found.is_atomic).written() for term in terms if not is_zero(term[1])]
-        return [found.written()]
-
-    return map_statements(body, shortened)
+    return map_statements(body, _without_zero_terms)

@@ -29,7 +29,7 @@ from warpmill.standalone.tree.building import (
     choice,
     is_zero,
     literal,
-    logical_not,
+    nonzero_side,
     parts_of,
     zero,
 )
@@ -136,10 +136,9 @@ class ChainRule:
             return
         if root_variable(value):
             sweep.add(value, seed)
-        elif isinstance(seed, Operation) and seed.operator == "?" and any(map(is_zero, seed.args[1:])):
+        elif side := nonzero_side(seed):
             # A branch skips the work, and keeps a zero from meeting an infinite slope.
-            test, chosen, other = seed.args
-            test, rest = (test, chosen) if is_zero(other) else (logical_not(test), other)
+            test, rest = side
             sweep.branch(test, lambda: self.propagate(value, rest, result))
         elif is_place(value):
             sweep.add(value, seed)

@@ -173,8 +173,8 @@ def _with_returns_in_branches(block: Sequence[Statement]) -> Block:
     """Return from each side of a last branch, if each ends by setting the variable that is returned."""
     match block:
         case (*before, Assign(result, nothing, ""), If(test, (*steps, Assign(same, value, "")), ()), Return(last)):
-            is_result = isinstance(result, Variable) and result is same is last
-            if is_result and is_zero(nothing) and uses_of(result, block[-2:]) == 2:
+            is_result = result is same is last and is_zero(nothing)
+            if is_result and isinstance(result, Variable) and uses_of(result, block[-2:]) == 2:
                 return (*before, If(test, (*steps, Return(value))), Return(nothing))
         case (*before, If() as branch, Return(Variable() as result)) if _ends_by_setting((branch,), result):
             return (*before, map_blocks(branch, lambda side: _with_returns_in_branches((*side, Return(result)))))

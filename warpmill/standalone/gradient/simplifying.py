@@ -34,7 +34,7 @@ def simplified_body(
     for _ in range(2):
         body = join_statements(add_directly(body, params, kinds), params, kinds)
     body = without_zero_terms(use_updates(join_additions(with_takes(body, kinds), kinds)))
-    return _in_paragraphs(tidy_branches(body, Return()), kinds)
+    return _in_paragraphs(tidy_branches(body, Return), kinds)
 
 
 def _in_paragraphs(body: Block, kinds: Kinds) -> Block:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from warpmill.standalone.tree.building import binary, is_zero, logical_not
 from warpmill.standalone.tree.nodes import Block, Operation, Statement, writes_of
 from warpmill.standalone.tree.rewriting import map_blocks, map_statements
-from warpmill.standalone.tree.statements import Assign, Continue, Exit, If, Loop, Return, always_exits, code_of
+from warpmill.standalone.tree.statements import Assign, Continue, Exit, If, Loop, always_exits, code_of
 from warpmill.standalone.tree.types import is_scalar
 
 # A branch of fewer statements is clearer as it is than after a guard.
@@ -35,17 +35,22 @@ def _keeps_its_test(branch: If) -> bool:
     return is_fixed and not any(map(always_exits, branch.blocks))
 
 
-def tidy_branches(block: Block, leave: Exit | None) -> Block:
+def _is_idle(last: Statement, leave: type[Exit] | None) -> bool:
+    """Tell whether a block's last statement is an exit that leads to the same place as no exit."""
+    return type(last) is leave and not last.expressions
+
+
+def tidy_branches(block: Block, leave: type[Exit] | None) -> Block:
     """Remove empty branches, and restore guards. `leave` is the exit that does the same as reaching the block's end."""
     tidied: list[Statement] = []
     statements = _joined(block)
     for statement in statements:
         way_out = leave if statement is statements[-1] else None
         if isinstance(statement, Loop):
-            tidied.append(map_blocks(statement, lambda body: tidy_branches(body, Continue())))
+            tidied.append(map_blocks(statement, lambda body: tidy_branches(body, Continue)))
         elif isinstance(statement, If):
             tidied += _tidy_branch(statement, way_out)
-        elif not (type(statement) is type(way_out) and not statement.expressions):
+        elif not _is_idle(statement, way_out):
             tidied.append(statement)
     return tuple(tidied)
 
@@ -67,7 +72,7 @@ def _are_alike(a: Statement, b: Statement) -> bool:
     )
 
 
-def _tidy_branch(branch: If, leave: Exit | None) -> Block:
+def _tidy_branch(branch: If, leave: type[Exit] | None) -> Block:
     test, body = branch.test, tidy_branches(branch.body, leave)
     # Only before the last cleaning, which drops the zeros that are then overwritten.
     orelse = tidy_branches(branch.orelse if leave or not body else _as_a_chain(branch.orelse), leave)
@@ -77,7 +82,7 @@ def _tidy_branch(branch: If, leave: Exit | None) -> Block:
     if leave and not orelse and (is_long or len(logical_not(test).nodes) <= len(test.nodes)):
         test, body, orelse = logical_not(test), (), body
     if not body and leave and sum(len(each.statements) for each in orelse) >= _WORTH_A_GUARD:
-        return (If(test, (Return() if isinstance(leave, Return) else Continue(),)), *orelse)
+        return (If(test, (leave(),)), *orelse)
     if always_exits(body):
         return (If(test, body), *orelse)
     if not body:
@@ -104,11 +109,11 @@ def use_updates(block: Block) -> Block:
     return map_statements(block, as_update)
 
 
-def without_idle_exits(block: Block, kind: type[Exit]) -> Block:
-    """Drop an exit at the very end of a block, where it leads to the same place as no exit."""
+def without_idle_exits(block: Block, leave: type[Exit]) -> Block:
+    """Drop the idle exits at a block's very end, and leave the author's branches and guards as they are."""
     match block:
-        case (*rest, Exit() as last) if type(last) is kind and not last.expressions:
+        case (*rest, last) if _is_idle(last, leave):
             return tuple(rest)
         case (*rest, If() as last) if all(len(code_of(side)) != 1 or not always_exits(side) for side in last.blocks):
-            return (*rest, map_blocks(last, lambda side: without_idle_exits(side, kind)))
+            return (*rest, map_blocks(last, lambda side: without_idle_exits(side, leave)))
     return block

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.machine.types import Array, Indexed
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.reading.scope import Scope, Value, View, expression
@@ -85,7 +84,7 @@ def _window(scope: Scope, ends: Slice, length: Expr) -> tuple[Expr, Expr, Expr]:
         raise UntranslatableError("a slice whose step is not constant")
 
     def library(name: str, *args: Expr) -> Expr:
-        return scope.reusable(expression(scope.source.call(Builtin(name), args, {}, scope)))
+        return scope.reusable(expression(scope.builtin(name, *args)))
 
     def end(given: Expr | None, default: Expr) -> Expr:
         if given is None or (direction > 0 and constant_value(given) == 0):

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 
 from warpmill.reference.language.calls import OPERATORS
-from warpmill.reference.language.meanings import Builtin
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
 from warpmill.standalone.reading.constructors import filled
@@ -170,7 +169,7 @@ def update(scope: Scope, node: ast.AugAssign) -> None:
     """Read `target op= value`. As in Python, the target is read before the value is evaluated."""
     target, name = _located(scope, node.target), OPERATORS[type(node.op)]
     if isinstance(target, Container):
-        scope.source.call(Builtin(f"{name}_inplace"), (target, scope.value(node.value)), {}, scope)
+        scope.builtin(f"{name}_inplace", target, scope.value(node.value))
         return
     place = expression(target)
     with scope.nested() as steps:

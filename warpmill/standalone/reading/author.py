@@ -105,6 +105,11 @@ class AuthorSource:
     def _annotation(self, param: ast.arg) -> object:
         return None if param.annotation is None else self._module.meaning(param.annotation)
 
+    def _references(self, definition: ast.FunctionDef) -> list[str]:
+        """Name the parameters that are passed by reference."""
+        annotations = {param.arg: self._annotation(param) for param in definition.args.args}
+        return [name for name, each in annotations.items() if isinstance(each, Pattern) and each.kind == "ref"]
+
     def _overload(
         self, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
     ) -> tuple[ast.FunctionDef, dict[str, Value | ast.expr]] | None:
@@ -124,9 +129,7 @@ class AuthorSource:
     def _read(
         self, definition: ast.FunctionDef, kinds: Mapping[str, Hashable], scope: Scope, keeps_lengths: bool
     ) -> Callee:
-        annotations = {param.arg: self._annotation(param) for param in definition.args.args}
-        references = [name for name, each in annotations.items() if isinstance(each, Pattern) and each.kind == "ref"]
-        callee = read_function(scope, definition, kinds, references, self._wrapping, keeps_lengths)
+        callee = read_function(scope, definition, kinds, self._references(definition), self._wrapping, keeps_lengths)
         callee.function.comments = (*self.comments.heading(definition), *docstring_lines(definition))
         return callee
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.machine.types import Array, Kind
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.reading import arrays
@@ -27,10 +26,6 @@ def special(*names: str) -> Callable[[Callable[..., Value]], Callable[..., Value
         return function
 
     return register
-
-
-def _library(scope: Scope, name: str, *args: Value) -> Value:
-    return scope.source.call(Builtin(name), args, {}, scope)
 
 
 def type_given(dtype: Value | None, default: Tensor = FLOAT) -> Tensor | Struct:
@@ -97,7 +92,7 @@ def _local_array(scope: Scope, shape: Value, dtype: Value) -> Value:
 def _identity(scope: Scope, n: Value, dtype: Value | None = None) -> Value:
     size, scalar = scope.whole_number(n), tensor(type_given(dtype))
     if size >= LONGEST_WRITTEN_OUT:
-        return _library(scope, "diag", from_numbers(vector(size, scalar), [literal(1, scalar)] * size))
+        return scope.builtin("diag", from_numbers(vector(size, scalar), [literal(1, scalar)] * size))
     return identity(matrix(size, size, scalar))
 
 
@@ -151,7 +146,7 @@ def _from_rows(scope: Scope, *vectors: Value) -> Value:
 
 @special("matrix_from_cols")
 def _from_columns(scope: Scope, *vectors: Value) -> Value:
-    return _library(scope, "transpose", _from_rows(scope, *vectors))
+    return scope.builtin("transpose", _from_rows(scope, *vectors))
 
 
 @special("transform_set_translation")
@@ -174,9 +169,9 @@ def _reinterpret(scope: Scope, a: Value, dtype: Value) -> Value:
     if wanted.dtype.itemsize != 4:
         raise UntranslatableError("the bits of a float that is not a float32")
     bits = (
-        _library(scope, "as_float", construct(scope, tensor(integer(0).type), [number], {}))
+        scope.builtin("as_float", construct(scope, tensor(integer(0).type), [number], {}))
         if wanted.is_float
-        else _library(scope, "as_int", number)
+        else scope.builtin("as_int", number)
     )
     return construct(scope, wanted, [bits], {})
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.machine.types import Array
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.reading.scope import Scope, Value, expression, parts_of
@@ -146,5 +145,5 @@ def construct(scope: Scope, type_: Tensor | Struct, args: Sequence[Value], keywo
     if type_.kind == "mat" and scope.source.is_library and types[0] == item_type(type_):
         return Construct(type_, tuple(parts))
     if type_ == vector(6, type_) and types == [vector(3, type_)] * 2:
-        return expression(scope.source.call(Builtin("make_spatial"), parts, {}, scope))
+        return expression(scope.builtin("make_spatial", *parts))
     return from_numbers(type_, [number for part in parts for number in _numbers_of(scope, part)])

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from warpmill.reference.language.meanings import Builtin
 from warpmill.reference.machine.types import Array
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.passes.counters import merge_counters
@@ -112,7 +111,7 @@ class Callee:
 
 def simplified(scope: Scope, body: Block, params: tuple[Variable, ...], wrapping: Wrapping | None) -> Block:
     def library(name: str, *args: Expr) -> Expr:
-        return expression(scope.source.call(Builtin(name), args, {}, scope))
+        return expression(scope.builtin(name, *args))
 
     natural = [*scope.thread, *(param for param in params if param.is_temporary)]
     body = assign_results_directly(merge_counters(body, params))

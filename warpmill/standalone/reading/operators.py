@@ -4,7 +4,6 @@ import ast
 
 import numpy as np
 
-from warpmill.reference.language.meanings import Builtin
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.reading.arrays import outline
 from warpmill.standalone.reading.constructors import filled
@@ -40,7 +39,7 @@ def built_in_operator(scope: Scope, name: str, a: Expr, b: Expr | None = None) -
         return negative(a) if name == "neg" else a if name == "pos" else Operation(a.type, (a,), operator="~")
     left, right = tensor(a.type), tensor(b.type)
     if name == "pow" or (name in ("mod", "floordiv") and left.is_float):
-        return scope.source.call(Builtin(name), (a, b), {}, scope)
+        return scope.builtin(name, a, b)
     if name in ("add", "sub") and bool(left.shape) != bool(right.shape):
         a, b = (a, filled(scope, left, b)) if left.shape else (filled(scope, right, a), b)
     return binary(SYMBOLS[name], a, b)

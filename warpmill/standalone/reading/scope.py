@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from warpmill.reference.language.meanings import Builtin
 from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import is_trivial, spoils
 from warpmill.standalone.tree.building import constant_value
@@ -141,6 +142,10 @@ class Scope:
 
     def expression(self, node: ast.expr) -> Expr:
         return expression(self.value(node))
+
+    def builtin(self, name: str, *args: Value) -> Value:
+        """Call a builtin of the library, or of tiles."""
+        return self.source.call(Builtin(name), args, {}, self)
 
     def values(self, nodes: Iterable[ast.expr]) -> list[Value]:
         """Evaluate expressions from left to right. An earlier value is saved if a later one's effects may change it."""

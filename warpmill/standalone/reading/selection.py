@@ -61,7 +61,7 @@ def subscript(scope: Scope, node: ast.Subscript) -> Value:
         return scope.adjoint(found[0])
     if len(found) == 1 and isinstance(found[0], Container):
         axis = next(n for n, key in enumerate(written) if not isinstance(key, ast.Slice))
-        return scope.source.call(Builtin("tile_gather"), (owner, *found, bare(axis)), {}, scope)
+        return scope.builtin("tile_gather", owner, *found, bare(axis))
     remaining = map(expression, found)
     given = [[next(remaining) if end else None for end in own] for own in ends]
     keys = [own[0] if len(own) == 1 and own[0] else Slice(*own) for own in given]

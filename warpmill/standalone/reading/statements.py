@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from warpmill.reference.language.meanings import Builtin, last_name
+from warpmill.reference.language.meanings import last_name
 from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.inlining import spoils
 from warpmill.standalone.reading.assignments import assign, assigned_names, bind, update
@@ -155,7 +155,7 @@ class Body:
         start, stop, step = self._range(node.args[0])
         if constant_value(step) in (1, -1):
             return sum_of_integers(stop, negative(step)), sum_of_integers(start, negative(step)), negative(step)
-        count = expression(scope.source.call(Builtin("range_length"), (start, stop, step), {}, scope))
+        count = expression(scope.builtin("range_length", start, stop, step))
         last = sum_of_integers(start, product_of_integers(sum_of_integers(count, integer(-1)), step))
         return last, binary("-", start, step), negative(step)
 

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import TypeGuard
 
 from warpmill.standalone.reading.scope import Scope
-from warpmill.standalone.tree.building import binary, constant_value, integer, product_of_integers, sum_of_integers
+from warpmill.standalone.tree.building import binary, constant_value, integer, product_of, sum_of_integers
 from warpmill.standalone.tree.nodes import Expr, Statement, Variable, writes_of
 from warpmill.standalone.tree.statements import For, If
 from warpmill.standalone.tree.types import INT, Buffer, Type
@@ -29,10 +29,6 @@ def number(length: Expr) -> int:
 
 def numbers(shape: Shape) -> tuple[int, ...]:
     return tuple(map(number, shape))
-
-
-def count_of(shape: Shape) -> Expr:
-    return reduce(product_of_integers, shape, ONE)
 
 
 def is_tile_storage(type_: Type) -> TypeGuard[Buffer]:
@@ -63,7 +59,7 @@ class Position:
         lengths = numbers(self.shape)
         if lengths[axis] == 1 or self.flat == ZERO:
             return ZERO
-        inner = count_of(self.shape[axis + 1 :])
+        inner = product_of(self.shape[axis + 1 :])
         index = self.flat if number(inner) == 1 else binary("/", self.flat, inner)
         return index if math.prod(lengths[:axis]) == 1 else binary("%", index, self.shape[axis])
 
@@ -80,8 +76,8 @@ def spread(scope: Scope, name: str, start: Expr, stop: Expr) -> Iterator[Variabl
 @contextmanager
 def each_cell(scope: Scope, shape: Shape) -> Iterator[Position]:
     """Open a loop over a shape's cells. Every thread computes a lone cell, unless that is stored to memory."""
-    if number(count_of(shape)) > 1:
-        with spread(scope, "idx", ZERO, count_of(shape)) as index:
+    if number(product_of(shape)) > 1:
+        with spread(scope, "idx", ZERO, product_of(shape)) as index:
             yield Position(index, shape)
         return
     with scope.nested() as body:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from warpmill.records.targets import Target
-from warpmill.reference.language.meanings import Builtin, Helper, Pattern
+from warpmill.reference.language.meanings import Builtin, Helper
 from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import NoFunctionError, UntranslatableError
 from warpmill.standalone.passes.integers import Wrapping
@@ -90,8 +90,7 @@ class TileSource(AuthorSource):
 
     def _in_place(self, definition: ast.FunctionDef, bound: Mapping[str, Value | ast.expr], caller: Scope) -> Value:
         """Read a helper's body into its caller, under the first line of its description."""
-        annotations = (self._annotation(param) for param in definition.args.args)
-        if any(isinstance(each, Pattern) and each.kind == "ref" for each in annotations):
+        if self._references(definition):
             raise UntranslatableError("a helper with tiles that takes a reference")
         summary = (*docstring_lines(definition), *self.comments.heading(definition))[:1]
         title = ": ".join((definition.name.rpartition("__locals__")[2], *summary))

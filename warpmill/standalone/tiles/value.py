@@ -10,8 +10,16 @@ from functools import reduce
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.reading.arrays import from_the_start
 from warpmill.standalone.reading.scope import Container, Group, Scope, Static, Value
-from warpmill.standalone.tiles.loops import ZERO, Position, Shape, count_of, each_cell, is_spread, number, numbers
-from warpmill.standalone.tree.building import cell, converted, integer, item, product_of_integers, sum_of_integers
+from warpmill.standalone.tiles.loops import ZERO, Position, Shape, each_cell, is_spread, number, numbers
+from warpmill.standalone.tree.building import (
+    cell,
+    converted,
+    integer,
+    item,
+    product_of,
+    product_of_integers,
+    sum_of_integers,
+)
 from warpmill.standalone.tree.nodes import Cell, Expr, Statement, Variable, nodes_of
 from warpmill.standalone.tree.rewriting import renamed
 from warpmill.standalone.tree.statements import Assign
@@ -53,7 +61,7 @@ class Tile(Container):
 
     @property
     def count(self) -> Expr:
-        return count_of(self.shape)
+        return product_of(self.shape)
 
     @property
     def size(self) -> int:
@@ -182,12 +190,12 @@ def tile_of(value: Value) -> Tile:
 
 
 def row_major(shape: Shape) -> Shape:
-    return tuple(count_of(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(product_of(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def new_tile(name: str, held: Tensor | Struct, shape: Shape, in_memory: bool = False) -> Tile:
     """Make a tile whose cells are not set. `in_memory` gives it an array even if it has only one."""
-    count = count_of(shape)
+    count = product_of(shape)
     type_ = Buffer(held, number(count), length=count) if in_memory or number(count) > 1 else held
     return Tile(Variable(type_, name=name, is_temporary=True), shape, row_major(shape))
 

@@ -198,6 +198,14 @@ def choice(test: Expr, chosen: Expr, other: Expr) -> Expr:
     return Operation(chosen.type, (test, chosen, other), operator="?")
 
 
+def nonzero_side(value: Expr) -> tuple[Expr, Expr] | None:
+    """Read `test ? a : 0` or `test ? 0 : a`. Return the condition under which it is `a`, and `a`."""
+    if not (isinstance(value, Operation) and value.operator == "?"):
+        return None
+    test, chosen, other = value.args
+    return (test, chosen) if is_zero(other) else (logical_not(test), other) if is_zero(chosen) else None
+
+
 def sum_of_integers(a: Expr, b: Expr) -> Expr:
     """Add two offsets or bounds, and fold what is constant."""
     match a, b:

@@ -1,6 +1,6 @@
 """Get a function's body ready to be written. That is done once for both targets, and once for all kernels."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -95,9 +95,9 @@ def ready_helper(function: Function, body: Block, has_threads: bool) -> ReadyBod
 
 def _one_for_each_need(nodes: Iterable[Expr]) -> list[Expr]:
     """Of the nodes that need the same definitions, keep the first."""
-    firsts: dict[Hashable, Expr] = {}
+    firsts: dict[object, Expr] = {}
     for node in nodes:
-        need: Hashable = node.__class__
+        need: object = node.__class__
         if isinstance(node, Call):
             need = node.function
         elif isinstance(node, Constant):

@@ -10,9 +10,9 @@ from warpmill.standalone.reading.builtins import type_given
 from warpmill.standalone.reading.constructors import filled
 from warpmill.standalone.reading.scope import Static, Value, expression
 from warpmill.standalone.tiles.builtins.registry import Site, builtin, items_of
-from warpmill.standalone.tiles.loops import ZERO, Position, count_of, number, numbers
+from warpmill.standalone.tiles.loops import ZERO, Position, number, numbers
 from warpmill.standalone.tiles.value import Tile, computed, fill, new_tile, row_major, tile_of
-from warpmill.standalone.tree.building import binary, constant_value, converted, integer, literal, zero
+from warpmill.standalone.tree.building import binary, constant_value, converted, integer, literal, product_of, zero
 from warpmill.standalone.tree.nodes import Expr
 from warpmill.standalone.tree.types import INT, Struct, Tensor, tensor
 
@@ -96,7 +96,7 @@ def _reshape(site: Site, t: Tile, shape: Value) -> Tile:
     if not t.is_contiguous:
         raise UntranslatableError("a reshape of a tile whose cells are not contiguous")
     given = site.shape(shape)
-    lengths = tuple(integer(-t.size // number(count_of(given))) if number(each) < 0 else each for each in given)
+    lengths = tuple(integer(-t.size // number(product_of(given))) if number(each) < 0 else each for each in given)
     return t.view(lengths, row_major(lengths))
 
 
