@@ -242,3 +242,22 @@ def test_targets_that_are_translated_together_get_what_each_would_alone(targets)
         together = translate_each(Module(source), targets, backward=True)
         found = {target: str(each) if isinstance(each, Exception) else each for target, each in together.items()}
         assert found == {target: alone(source, target) for target in targets}
+
+
+@pytest.mark.fast
+def test_a_hash_sign_in_a_string_starts_no_comment():
+    lines = ('"""It\'s a "text".', "# Not one.", '"""', "# Don't stop.", r'wp.printf("\"#%d", i)', 'y[i] = x[i]  # "a')
+    assert body_of(translated(kernel_source(FLOATS, *lines)).code.forward) == ["// Don't stop.", 'y[i] = x[i];  // "a']
+
+
+@pytest.mark.fast
+def test_a_library_function_that_was_written_before_still_follows_this_kernels_names():
+    def prelude(before, value):
+        params = "x: wp.array[wp.vec3], y: wp.array[float]"
+        return translated(kernel_source(params, f"y[i] = {value}", before=before), backward=False).code.prelude
+
+    call = "wp.radians(x[i][0]) * wp.length(wp.sample_unit_sphere(wp.rand_init(i)))"
+    plain = prelude("", call)
+    assert "PI" in plain and "PI_" not in plain
+    assert prelude("@wp.func\ndef PI():\n    return 3.0", f"PI() * {call}") == plain.replace("PI", "PI_")
+    assert prelude("", call) == plain

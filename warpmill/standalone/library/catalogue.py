@@ -68,7 +68,6 @@ def is_reference(annotation: ast.expr | None) -> bool:
     return isinstance(annotation, ast.Subscript)
 
 
-@cache
 def matches(annotation: ast.expr | None, kind: Hashable) -> bool:
     """Tell whether an argument's type fits an annotation."""
     match annotation:
@@ -79,9 +78,11 @@ def matches(annotation: ast.expr | None, kind: Hashable) -> bool:
         case ast.Name(id="Array"):
             return isinstance(kind, Array)
         case ast.Name(id=name) if isinstance(kind, Tensor):
+            if name in _KINDS:
+                return _KINDS[name](kind)
             if sized := re.fullmatch(r"(Vec|Mat)(\d+)", name):
                 return _KINDS[sized[1]](kind) and kind.shape == tuple(map(int, sized[2]))
-            return _KINDS[name](kind) if name in _KINDS else NAMED_TYPES[name] == kind
+            return NAMED_TYPES[name] == kind
     return False
 
 

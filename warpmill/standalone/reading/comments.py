@@ -28,14 +28,11 @@ class Comments:
         self._alone: dict[int, str] = {}
         self._trailing: dict[int, str] = {}
         text, line, position = "".join(self._lines), 1, 0
-        for found in _STRING_OR_COMMENT.finditer(text):
-            if found["comment"] is not None:
-                line, position = line + text.count("\n", position, found.start()), found.start()
-                words, is_alone = (
-                    _safe(found["comment"].removeprefix(" ")),
-                    self._lines[line].strip() == found[0].strip(),
-                )
-                (self._alone if is_alone else self._trailing)[line] = "" if _FOR_TOOLS.match(words) else words
+        for found in (found for found in _STRING_OR_COMMENT.finditer(text) if found["comment"] is not None):
+            line, position = line + text.count("\n", position, found.start()), found.start()
+            words = _safe(found["comment"].removeprefix(" "))
+            is_alone = self._lines[line].strip() == found[0].strip()
+            (self._alone if is_alone else self._trailing)[line] = "" if _FOR_TOOLS.match(words) else words
 
     def above(self, line: int) -> list[Comment]:
         """Return the comments and blank lines that stand right above a line."""
