@@ -261,3 +261,12 @@ def test_a_library_function_that_was_written_before_still_follows_this_kernels_n
     assert "PI" in plain and "PI_" not in plain
     assert prelude("@wp.func\ndef PI():\n    return 3.0", f"PI() * {call}") == plain.replace("PI", "PI_")
     assert prelude("", call) == plain
+
+
+def test_the_manuals_program_prints_what_it_says(tmp_path):
+    text = (Path(__file__).parents[2] / "docs/standalone.md").read_text()
+    python, program = (re.search(rf"```{start}(.*?)```", text, re.DOTALL)[1] for start in ("python", "cpp(?=\n#)"))
+    (tmp_path / "main.cpp").write_text(translated(f"import warp as wp{python}", "cpu").code.text + program)
+    subprocess.run(["g++", "-std=c++17", "-o", tmp_path / "main", tmp_path / "main.cpp"], check=True)
+    printed = subprocess.run([tmp_path / "main"], capture_output=True, text=True, check=True).stdout
+    assert f"// {printed}" in program and printed.strip()
