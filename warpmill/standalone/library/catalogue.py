@@ -58,6 +58,7 @@ def definitions(name: str) -> list[ast.FunctionDef]:
     return _all_definitions().get(name, [])
 
 
+@cache
 def decorators(definition: ast.FunctionDef) -> dict[str, ast.Call]:
     found = definition.decorator_list
     return {last_name(each): each if isinstance(each, ast.Call) else ast.Call(each, [], []) for each in found}
@@ -77,9 +78,11 @@ def matches(annotation: ast.expr | None, kind: Hashable) -> bool:
         case ast.Name(id="Array"):
             return isinstance(kind, Array)
         case ast.Name(id=name) if isinstance(kind, Tensor):
+            if name in _KINDS:
+                return _KINDS[name](kind)
             if sized := re.fullmatch(r"(Vec|Mat)(\d+)", name):
                 return _KINDS[sized[1]](kind) and kind.shape == tuple(map(int, sized[2]))
-            return _KINDS[name](kind) if name in _KINDS else NAMED_TYPES[name] == kind
+            return NAMED_TYPES[name] == kind
     return False
 
 
