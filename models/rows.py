@@ -147,7 +147,7 @@ def _heads(held_out_domains: Collection[str] = ()) -> Select[*tuple[Any, ...]]:
         (checks.c.level != CheckLevel.NONE).label("compiled"),
         checked_on(checks).label("checked_on"),
         outcome(checks).label("outcome"),
-        checks.c.test_case_id,
+        *checks.c["mismatch", "test_case_id"],
         checks.c.launch_id.label("launch_id_of_check"),
         same_shape.where(other.origin_kind == OriginKind.INGESTED).label("shape_is_real"),
         held_out.label("shape_is_held_out"),
@@ -243,6 +243,22 @@ class Reader:
             for head in page:
                 key, case = (head["id"], head["target"], head["warp_version"]), found.get(head["test_case_id"])
                 yield head | texts[key] | {"test_case": case, "license": licenses.get(head["id"], head["license"])}
+
+    def with_lengths(self, heads: Iterable[Row]) -> Iterator[Row]:
+        """Add to each head the `lengths` of its chief texts, in characters. The texts stay in the database."""
+        texts = {
+            "python_source": kernels.c.python_source,
+            "standalone_forward": standalone.c.forward,
+            "ir_forward": artifacts.c.ir_forward,
+            "ir_backward": artifacts.c.ir_backward,
+        }
+        query = select(*artifacts.primary_key, *map(func.length, texts.values()))
+        query = query.select_from(artifacts.join(kernels).outerjoin(standalone, same_row(standalone, artifacts)))
+        heads = iter(heads)
+        while page := list(islice(heads, _PAGE)):
+            found = self._connection.execute(self._of_kernels(query, {head["id"] for head in page}))
+            lengths = {row[:3]: dict(zip(texts, row[3:], strict=True)) for row in found}
+            yield from (head | {"lengths": lengths[head["id"], head["target"], head["warp_version"]]} for head in page)
 
     def _derived_licenses(self, ids: Collection[str]) -> dict[str, str | None]:
         """Join the licences that the ancestors have now, so that a correction reaches what was derived before it."""

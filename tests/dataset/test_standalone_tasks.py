@@ -107,7 +107,8 @@ def test_a_plain_export_has_the_texts_even_where_warps_gradient_is_wrong(stored,
     texts = [(seed, *(own or (None, None))) for seed, (_, own) in enumerate(STORED)]
     assert by_seed(stored, read_rows(tmp_path), *columns) == texts[:4]
     assert by_seed(stored, read_rows(tmp_path / "forward-only"), *columns) == texts[4:]
-    assert "2 rows have standalone code, and 1 of them its gradient" in (tmp_path / "README.md").read_text()
+    card = (tmp_path / "README.md").read_text()
+    assert "| standalone code | 2 |\n| `gradient` | standalone code | its gradient | 1 |" in card
 
 
 @pytest.mark.parametrize("format_", ["parquet", "jsonl"])

@@ -23,6 +23,8 @@ from warpmill.reference.language.module import MAX_WORK, Module
 from warpmill.reference.machine.types import UnsupportedError
 
 _MOST_EDGES_NAMED = 3
+# Warp's backward pass runs each helper again, stores and atomics included. The gradients can be right all the same.
+_CHANGES_AN_ARRAY = "Warp's backward pass also changes the array"
 
 
 class Oracle:
@@ -76,6 +78,10 @@ class Oracle:
             notes.append(f"backward: {case.note}")
         elif results[0].backward is not None:
             backward = Verdict.PASSED
+            launched = (pair for pair in zip(self.marshals, results, strict=True) if pair[1].backward)
+            changed = (marshal.changed_array(result.forward, result.backward or ()) for marshal, result in launched)
+            if name := next(filter(None, changed), None):
+                notes.append(f"{_CHANGES_AN_ARRAY} `{name}`")
         elif case.in_order and backward is not Verdict.NO_BACKWARD:
             notes.append("backward: on a GPU its results land in slots that vary")
         if missed := describe_missed(self.cases):
@@ -94,6 +100,11 @@ class Oracle:
         if case is self._shown:
             return self.stored
         return StoredCases(to_json(self.module, case), pack([other for other in self.cases if other is not case]))
+
+
+def changes_an_array(detail: str | None) -> bool:
+    """Tell from a check's detail whether the backward pass changed more than gradients."""
+    return _CHANGES_AN_ARRAY in (detail or "")
 
 
 def circumstances(module: Module, case: Case, mismatch: Mismatch) -> str | None:

@@ -132,6 +132,8 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
         )
     for task, count in sorted(counts.lacking.items()):
         print(f"left {count:,} rows out of --task {task}, because they have no such standalone code")
+    if counts.changing_arrays:
+        print(f"left {counts.changing_arrays:,} rows out of --task backward, because that pass changes an array")
     if counts.partly_reached:
         print(
             f"left out {counts.partly_reached:,} rows whose checks miss a branch, so that answers cannot be scored; "
@@ -150,6 +152,9 @@ def write_dataset(database: "Database", out: Path, options: "ExportOptions", ove
 def report(
     out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
     job: JobFilter = None,
+    limit: Annotated[
+        int, Option(metavar="N", min=0, help="Show the code of at most N rows. The page stays under 3 MB.")
+    ] = 200,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is not an earlier report.")] = False,
     captured_inputs: o.CapturedInputs = False,
     db: o.Db = None,
@@ -157,8 +162,16 @@ def report(
 ) -> None:
     """Write one self-contained page about the stored rows."""
     from warpmill.cli.progress import progress_bar
-    from warpmill.dataset.report import write_report
+    from warpmill.dataset.report.page import write_report
 
     with progress_bar("rows", total_is_bound=True) as update:
-        write_report(o.existing_database(db), out, job, overwrite, captured_inputs, update)
+        write_report(
+            o.existing_database(db),
+            out,
+            job=job,
+            limit=limit,
+            overwrite=overwrite,
+            captured_inputs=captured_inputs,
+            on_progress=update,
+        )
     print(f"wrote {out}")

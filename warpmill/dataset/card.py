@@ -3,75 +3,48 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from importlib.metadata import version
-from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
-import jinja2
 import pyarrow as pa
 import yaml
 
+from warpmill.dataset.counts import ExportCounts
 from warpmill.dataset.options import ExportOptions
-from warpmill.dataset.records import Part, Record, columns_for
-from warpmill.dataset.splits import SPLITS
+from warpmill.dataset.records import TASK_COLUMNS, columns_for
+from warpmill.dataset.splits import GENERATED_SPLITS, SPLITS
+from warpmill.dataset.templates import template
 from warpmill.records.layout import FORWARD_ONLY
 from warpmill.records.results import OWN_LICENSE
+from warpmill.records.states import Verdict
 
 _LONGEST_LICENSE_NAME = 60
+_LONGEST_CELL = 200
+_LONGEST_EXAMPLE = 8_000
+# The Hub's names for sizes, from under a thousand rows up by factors of ten.
+_SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B", "1B<n<10B")
 
 
-@dataclass(kw_only=True)
-class ExportCounts:
-    """What an export holds, for its card and for the command's summary."""
+def _backticks(text: str, least: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
-    rows: Counter[tuple[str, str]] = field(default_factory=Counter)
-    checks: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
-    licenses: Counter[str] = field(default_factory=Counter)
-    warp_versions: set[str] = field(default_factory=set)
-    generator_versions: set[int] = field(default_factory=set)
-    parts: Counter[Part] = field(default_factory=Counter)
-    tokens: Counter[Part] = field(default_factory=Counter)
-    # The parts that are missing because the token budget had no room for any of their rows.
-    left_out: list[Part] = field(default_factory=list)
-    # Rows that were kept out of `train` because a real kernel has their shape.
-    like_real: int = 0
-    # Rows that were left out because a domain is held out, and theirs is not stored.
-    without_domain: int = 0
-    # Rows that were left out of the tasks because their launches miss a part of their kernel.
-    partly_reached: int = 0
-    # The records of a task export that come from forward-only rows. They are among `rows`.
-    forward_only: int = 0
-    # The forward-only rows of a plain export. They are in no split, and not among `rows`.
-    for_scoring: int = 0
-    # For each task on standalone code, the rows that are left out of it because they lack that code.
-    lacking: Counter[str] = field(default_factory=Counter)
-    # The rows of a plain export that have standalone code, and those that have its gradient too.
-    standalone: int = 0
-    standalone_gradients: int = 0
 
-    def add(self, record: Record) -> None:
-        row = record.row
-        self.licenses[row["license"] or "unknown"] += 1
-        self.warp_versions.add(row["warp_version"])
-        self.generator_versions.update(filter(None, [row["generator_version"]]))
-        if record.options.is_for_scoring_only(row):
-            self.for_scoring += 1
-            return
-        self.forward_only += bool(row["forward_only"])
-        if not record.task:
-            self.standalone += row["standalone_forward"] is not None
-            self.standalone_gradients += row["standalone_backward"] is not None
-        self.parts[record.part] += 1
-        self.tokens[record.part] += record.tokens
-        self.rows[row["target"], row["split"]] += 1
-        self.checks[row["target"], row["checked_on"] or "not run", row["forward_check"], row["backward_check"]] += 1
+def _fenced(text: str, language: str, longest: int | None = None) -> str:
+    """Write any text as a Markdown code block."""
+    shown = text[:longest].rstrip("\n")
+    fence, left = _backticks(shown, 3), len(text) - (longest or len(text))
+    return f"{fence}{language}\n{shown}\n{fence}" + (f"\n\nIts last {left:,} characters are left out." * (left > 0))
 
-    def merge(self, other: "ExportCounts") -> None:
-        for name in ("rows", "checks", "licenses", "warp_versions", "generator_versions", "parts", "tokens", "lacking"):
-            getattr(self, name).update(getattr(other, name))
-        for name in ("forward_only", "for_scoring", "standalone", "standalone_gradients"):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+def _cell(text: str) -> str:
+    """Write any text as code in a cell of a Markdown table."""
+    line = " ".join(text.split())
+    line = line if len(line) <= _LONGEST_CELL else f"{line[:_LONGEST_CELL]}..."
+    # A backslash of the text must not undo the one that keeps a bar from ending the cell.
+    line = re.sub(r"(\\?)\|", lambda bar: f"{bar[1] and bar[1] + ' '}\\|", line)
+    ticks, space = _backticks(line, 1), " " * ("`" in line)
+    return f"{ticks}{space}{line}{space}{ticks}"
 
 
 def _license(names: Collection[str]) -> dict[str, str]:
@@ -94,11 +67,8 @@ def _feature(type_: pa.DataType) -> dict[str, Any]:
     return {"sequence": str(type_.value_type)}
 
 
-def render_card(counts: ExportCounts, options: ExportOptions, commands: list[str], digests: Mapping[str, str]) -> str:
-    targets = [target for target in map(str, options.targets) if any(counts.rows[target, split] for split in SPLITS)]
-    # Without a config that names some files, `datasets` would load any shard that it finds, even a forward-only one.
-    targets = targets or [options.targets[0].name]
-    features = [{"name": name, **_feature(column.type)} for name, column in columns_for(options).items()]
+def _header(counts: ExportCounts, options: ExportOptions, targets: list[str], digests: Mapping[str, str]) -> str:
+    rows = counts.rows
     configs: list[dict[str, Any]] = [
         {
             "config_name": target,
@@ -106,31 +76,84 @@ def render_card(counts: ExportCounts, options: ExportOptions, commands: list[str
             "description": f"Rows for {target}, with the digest {digests[target]}",
             "data_files": [
                 {"split": split, "path": f"{target}/{split}-*.{options.format}"}
-                for split in [split for split in SPLITS if counts.rows[target, split]] or SPLITS[:1]
+                for split in [split for split in SPLITS if rows[target, split]] or SPLITS[:1]
             ],
         }
         for target in targets
     ]
     configs[0]["default"] = True
+
+    def features() -> list[dict[str, Any]]:
+        # Made anew for each config, since YAML would write a shared list as a reference.
+        return [{"name": name, **_feature(column.type)} for name, column in columns_for(options).items()]
+
+    is_synthetic = any(split != "real" for _, split in rows)
     header = {
         "pretty_name": "NVIDIA Warp kernels with their generated C++ and CUDA",
         **_license(counts.licenses),
         "task_categories": ["text-generation"],
-        "tags": ["code", "cuda", "nvidia-warp", "synthetic"],
+        "tags": ["code", "cuda", "nvidia-warp", *["synthetic"] * is_synthetic],
+        "size_categories": [_SIZES[: max(1, len(str(rows.total())) - 2)][-1]],
         "configs": configs,
-        "dataset_info": [{"config_name": target, "features": [dict(part) for part in features]} for target in targets],
+        "dataset_info": [{"config_name": target, "features": features()} for target in targets],
     }
-    text = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
-    template: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
-    return template.render(
-        header=yaml.safe_dump(header, sort_keys=False),
+    return yaml.safe_dump(header, sort_keys=False)
+
+
+class _Task(NamedTuple):
+    """A task that the export has rows for, and the line of Python that loads those of one target."""
+
+    name: str
+    rows: list[int]
+    loading: str
+
+
+def _tasks(counts: ExportCounts, options: ExportOptions, targets: list[str]) -> list[_Task]:
+    tasks = []
+    for name, columns in TASK_COLUMNS.items():
+        if having := [target for target in targets if counts.tasks[name, target]]:
+            line = f'{name} = load_dataset("DIR", "{having[-1]}")'
+            total = sum(count for part, count in counts.parts.items() if part.target == having[-1])
+            if counts.tasks[name, having[-1]] < total:
+                test = f'row["task"] == "{name}"' if options.tasks else f'row["{columns[-1]}"] is not None'
+                line += f".filter(lambda row: {test})"
+            if not options.tasks:
+                line += f".select_columns({list(columns)})".replace("'", '"')
+            tasks.append(_Task(name, [counts.tasks[name, target] for target in targets], line))
+    return tasks
+
+
+def _by_check(counts: ExportCounts) -> Counter[str]:
+    """Count the records that each of the card's limits is about."""
+    found = Counter[str]()
+    for (_, place, forward, backward), count in counts.checks.items():
+        found["on_host"] += count * (place == "cuda-on-host")
+        found["not_run"] += count * (forward == Verdict.NOT_RUN)
+        found["only_forward"] += count * (forward == Verdict.PASSED and backward == Verdict.NOT_RUN)
+        found["mismatched"] += count * (Verdict.MISMATCH in (forward, backward))
+    return found
+
+
+def render_card(counts: ExportCounts, options: ExportOptions, commands: list[str], digests: Mapping[str, str]) -> str:
+    """Write the card. `commands` are those that made the rows."""
+    rows = counts.rows
+    targets = [target for target in map(str, options.targets) if any(rows[target, split] for split in SPLITS)]
+    splits = [split for split in SPLITS if any(rows[target, split] for target in targets)]
+    return template("card.md.jinja", fenced=_fenced, cell=_cell).render(
+        # Without a config that names some files, `datasets` would load any shard, even a forward-only one.
+        header=_header(counts, options, targets or [options.targets[0].name], digests),
         counts=counts,
+        rows=rows,
         targets=targets,
-        splits=[split for split in SPLITS if any(counts.rows[target, split] for target in targets)] or SPLITS[:1],
+        splits=splits,
+        has_generated=not set(splits).isdisjoint(GENERATED_SPLITS),
+        domains=sorted({domain for domain, _ in counts.domains}, key=lambda domain: (not domain, domain.lower())),
+        tasks=_tasks(counts, options, targets),
+        by_check=_by_check(counts),
+        longest_example=_LONGEST_EXAMPLE,
         forward_only_folder=FORWARD_ONLY,
         columns=columns_for(options),
-        commands=commands,
-        fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(commands)))]),
+        commands="\n".join([*commands, f"warpmill export --out DIR{options.flags}"]),
         options=options,
         version=version("warpmill"),
     )

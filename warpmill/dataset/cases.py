@@ -96,15 +96,26 @@ def _searched_case(source: str, without_grad: tuple[str, ...]) -> str | None:
     return None
 
 
+def is_private(row: Row, captured_inputs: bool) -> bool:
+    """Tell whether the row's check used a program's own launch, whose values must not be shown."""
+    return row["launch_id_of_check"] is not None and not captured_inputs
+
+
+def shown_detail(row: Row, captured_inputs: bool) -> str | None:
+    detail: str | None = row["detail"]
+    return (
+        without_values(detail, ran=row["test_case"] is not None)
+        if detail and is_private(row, captured_inputs)
+        else detail
+    )
+
+
 def shown_check(row: Row, captured_inputs: bool) -> Row:
     """Return the columns `test_case` and `check_detail` of a stored row."""
-    text, detail = row["test_case"], row["detail"]
-    is_private = row["launch_id_of_check"] is not None and not captured_inputs
-    if is_private and detail:
-        detail = without_values(detail, ran=text is not None)
+    text, detail = row["test_case"], shown_detail(row, captured_inputs)
     if not has_arguments(text):
         return {"test_case": None, "check_detail": detail}
-    if is_private and from_json(text).get("captured"):
+    if is_private(row, captured_inputs) and from_json(text).get("captured"):
         why = "it was checked on a program's own arguments, which are left out"
     elif shown := with_one_tolerance(text):
         return {"test_case": shown, "check_detail": detail}

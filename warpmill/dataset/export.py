@@ -3,7 +3,7 @@
 This process holds the snapshot, chooses the rows and writes the files. A pool reads their texts and encodes them.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,11 +13,12 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from warpmill.dataset.budget import Candidate, Cutoffs, Sampler, token_counter
-from warpmill.dataset.card import ExportCounts, render_card
-from warpmill.dataset.commands import job_command
+from warpmill.dataset.card import render_card
+from warpmill.dataset.commands import job_commands
+from warpmill.dataset.counts import ExportCounts
 from warpmill.dataset.folder import CARD, PlannedExport, digest_of_shards, staging
 from warpmill.dataset.options import ExportOptions
-from warpmill.dataset.records import columns_for, count_lacking, records
+from warpmill.dataset.records import columns_for, count_changing_arrays, count_lacking, records
 from warpmill.dataset.shards import EncodedRows, SplitWriter, encode
 from warpmill.dataset.splits import BENCH, is_left_out, may_be_of_any_domain
 from warpmill.errors import UsageError, WarpmillError
@@ -31,7 +32,6 @@ from warpmill.system.scratch import Scratch
 from warpmill.system.settings import load_settings
 
 _PAGE_ROWS = 250
-_MAX_COMMANDS = 50
 
 
 class _Page(NamedTuple):
@@ -85,21 +85,14 @@ class _PageWorker:
 
     def encode(self, page: _Page) -> _EncodedPage:
         rows = self._rows(page)
-        counts = ExportCounts(lacking=count_lacking(rows, self.options.tasks))
+        tasks = self.options.tasks
+        counts = ExportCounts(lacking=count_lacking(rows, tasks), changing_arrays=count_changing_arrays(rows, tasks))
         listed, for_scoring = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
         for record in records(rows, self.options, self.count_tokens, page.cutoffs):
             by_split = for_scoring if self.options.is_for_scoring_only(record.row) else listed
             by_split[record.part.split].append(record.values())
             counts.add(record)
         return _EncodedPage(self._encoded(listed), self._encoded(for_scoring), counts)
-
-
-def _commands(reader: Reader, options: ExportOptions) -> list[str]:
-    """List the commands that make this export again, for its card."""
-    commands = (job_command(job.spec) for job in reader.jobs(options.rows.job))
-    made = dict.fromkeys(filter(None, commands))
-    more = [f"# and {len(made) - _MAX_COMMANDS} more jobs"] if len(made) > _MAX_COMMANDS else []
-    return [*list(made)[:_MAX_COMMANDS], *more, f"warpmill export --out DIR{options.flags}"]
 
 
 class _Exporter:
@@ -113,29 +106,26 @@ class _Exporter:
         on_progress: Callable[[int, int], None],
     ) -> None:
         self._reader, self._map, self._options, self._on_progress = reader, map_, options, on_progress
-        # The features and domains that were met, and for each target the rows that were left out of the splits.
+        # How many rows have been read, and the features and domains that they have.
         self._seen, self._names = 0, set[str]()
-        self._like_real, self._without_domain = Counter[str](), Counter[str]()
-        self._partly_reached = Counter[str]()
         self._most = reader.at_most(options.targets, options.rows) * (2 if options.token_budget else 1)
 
-    def _heads(self, target: Target) -> Iterator[Row]:
-        # A token budget reads each target twice, so start its count again.
-        self._like_real[target.name] = self._without_domain[target.name] = self._partly_reached[target.name] = 0
+    def _heads(self, target: Target, counts: ExportCounts) -> Iterator[Row]:
+        """Yield the heads of the rows to export, and count the others."""
         options, needs_domain = self._options, bool(self._options.held_out_domains)
         for head in self._reader.heads((target,), options.rows_to_read):
             if is_left_out(head, options.hold_out):
-                self._like_real[target.name] += not options.is_for_scoring_only(head)
+                counts.like_real += not options.is_for_scoring_only(head)
             elif needs_domain and may_be_of_any_domain(head, options.hold_out):
-                self._without_domain[target.name] += not options.is_for_scoring_only(head)
+                counts.without_domain += not options.is_for_scoring_only(head)
             elif options.is_no_fair_question(head):
-                self._partly_reached[target.name] += 1
+                counts.partly_reached += 1
             else:
                 yield head
 
-    def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs]) -> Iterator[_Page]:
+    def _pages(self, target: Target, cutoffs: Callable[[], Cutoffs], counts: ExportCounts) -> Iterator[_Page]:
         options = self._options
-        for heads in _paged(self._heads(target), options.max_per_structure is not None):
+        for heads in _paged(self._heads(target, counts), options.max_per_structure is not None):
             self._seen += len(heads)
             self._on_progress(self._seen, self._most)
             if options.hold_out:
@@ -145,7 +135,7 @@ class _Exporter:
     def _sampler(self, budget: int) -> Sampler:
         sampler = Sampler(budget)
         for target in self._options.targets:
-            for candidates in self._map(_PageWorker.candidates, self._pages(target, sampler.so_far)):
+            for candidates in self._map(_PageWorker.candidates, self._pages(target, sampler.so_far, ExportCounts())):
                 for candidate in candidates:
                     sampler.add(candidate)
         return sampler
@@ -172,17 +162,17 @@ class _Exporter:
                 SplitWriter(folder / target.name, options.format, options.shard_mb << 20) as listed,
                 SplitWriter(folder / FORWARD_ONLY / target.name, options.format, options.shard_mb << 20) as for_scoring,
             ):
-                for page in self._map(_PageWorker.encode, self._pages(target, lambda: sample)):
+                for page in self._map(_PageWorker.encode, self._pages(target, lambda: sample, counts)):
                     counts.merge(page.counts)
                     listed.add(page.listed)
                     for_scoring.add(page.for_scoring)
-        counts.like_real, counts.without_domain = self._like_real.total(), self._without_domain.total()
-        counts.partly_reached = self._partly_reached.total()
         self._check_hold_out(counts)
         if not (counts.rows or counts.for_scoring):
             advice = "see `warpmill status` and the filters"
             if counts.partly_reached:
                 advice += f". The checks of {counts.partly_reached:,} rows miss a branch: --min-coverage 0 keeps them"
+            if counts.changing_arrays:
+                advice += f". In {counts.changing_arrays:,} rows Warp's backward pass changes an array"
             if counts.lacking:
                 advice += (
                     f". {max(counts.lacking.values()):,} rows lack the standalone code: "
@@ -190,7 +180,7 @@ class _Exporter:
                 )
             raise WarpmillError(f"no stored row fits, so nothing was exported; {advice}")
         digests = {target.name: digest_of_shards(folder / target.name) for target in options.targets}
-        card = render_card(counts, options, _commands(self._reader, options), digests)
+        card = render_card(counts, options, job_commands(self._reader, options.rows.job), digests)
         (folder / CARD).write_text(card, encoding="utf-8")
         return counts
 

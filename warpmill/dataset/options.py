@@ -13,6 +13,11 @@ from warpmill.models.rows import Row, RowFilter
 from warpmill.records.targets import TARGETS, Target
 
 
+def is_partly_reached(row: Row) -> bool:
+    """Tell whether the launches of the row's check are known to miss a part of its kernel."""
+    return row["coverage"] is not None and row["coverage"] < 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     format: str = "parquet"
@@ -65,8 +70,7 @@ class ExportOptions:
 
     def is_no_fair_question(self, row: Row) -> bool:
         """Return whether the row is left out of the tasks, since its launches miss a part of its kernel."""
-        is_partly_reached = row["coverage"] is not None and row["coverage"] < 1
-        return bool(self.tasks) and self.rows.min_coverage is None and is_partly_reached
+        return bool(self.tasks) and self.rows.min_coverage is None and is_partly_reached(row)
 
     def request(self, spec: JobSpec | None, listed_ids: Iterable[str] = ()) -> str:
         """Describe the export in one string. An export may replace an earlier one only if their strings are equal."""

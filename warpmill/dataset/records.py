@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from warpmill import prompts
+from warpmill.checking.oracle import changes_an_array
 from warpmill.dataset.cases import shown_check
 from warpmill.dataset.forward_only import without_gradient
 from warpmill.dataset.options import ExportOptions
@@ -40,7 +41,7 @@ _ROW = {
     "forward_check": Column(_TEXT, "`passed`, `mismatch` or `not_run`"),
     "backward_check": Column(_TEXT, "`passed`, `mismatch`, `not_run` or `no_backward`"),
     "checked_on": Column(_TEXT, "`cpu`, `cuda-on-host`, a GPU's name, or null"),
-    "check_detail": Column(_TEXT, "a mismatch's two values, or why a check was not run; and lines not reached"),
+    "check_detail": Column(_TEXT, "a mismatch's two values, or why a check was not run; and other notes on it"),
     "test_case": Column(_TEXT, "JSON: the launch, its inputs and what it must give; null if not run"),
     "kernel_type": Column(_TEXT, "the generator's type; null for any other kernel, like `size`"),
     "seed": Column(pa.int64(), "the seed of a generated or derived kernel, or null"),
@@ -82,6 +83,16 @@ _FOR_MIXING = {name: _ROW[name] for name in ("kernel_type", "size")} | {
 }
 _PROMPT_COMPLETION = {"prompt": Column(_TEXT, "the question"), "completion": Column(_TEXT, "the answer")}
 _CHAT = {"messages": Column(_MESSAGES, "the question from `user` and the answer from `assistant`")}
+# For each task, the columns of a plain row that it needs. The last holds the answer.
+TASK_COLUMNS = {
+    "forward": ("python_source", "ir_prelude", "ir_forward"),
+    "backward": ("python_source", "ir_prelude", "ir_backward"),
+    "python": ("ir_prelude", "ir_forward", "python_source"),
+    "standalone": ("python_source", "standalone_prelude", "standalone_forward"),
+    "gradient": ("standalone_prelude", "standalone_forward", "standalone_backward"),
+}
+_CODE = ("python_source", "standalone_prelude", "standalone_forward", "standalone_backward")
+_IR = ("ir_prelude", "ir_forward", "ir_backward")
 
 
 def columns_for(options: ExportOptions) -> dict[str, Column]:
@@ -127,15 +138,18 @@ class Record:
         return draw("wording", self.row["id"], self.row["target"], self.task) % len(prompts.WORDINGS)
 
     @cached_property
-    def _texts(self) -> tuple[str, ...]:
-        if self.task:
-            return prompts.prompt(self.row, self.task, self._wording), prompts.answer(self.row, self.task) or ""
-        return tuple(self.row[name] or "" for name in ("python_source", "ir_prelude", "ir_forward", "ir_backward"))
+    def texts(self) -> dict[str, str]:
+        """Its prompt and completion or, for a plain row, its columns of code that are not null."""
+        if not self.task:
+            return {name: self.row[name] for name in (*_CODE, *_IR) if self.row[name] is not None}
+        prompt, completion = prompts.prompt(self.row, self.task, self._wording), prompts.answer(self.row, self.task)
+        return {"prompt": prompt, "completion": completion or ""}
 
     @cached_property
     def tokens(self) -> int:
-        """The number of tokens in the record's texts, or 0 without a tokenizer."""
-        return self.count_tokens("".join(self._texts)) if self.count_tokens else 0
+        """The number of tokens in its prompt and completion, or its source and IR. It is 0 without a tokenizer."""
+        names = _PROMPT_COMPLETION if self.task else ("python_source", *_IR)
+        return self.count_tokens("".join(self.texts.get(name, "") for name in names)) if self.count_tokens else 0
 
     def values(self) -> Row:
         """Return the value of each column."""
@@ -143,7 +157,7 @@ class Record:
             row = self.row | shown_check(self.row, self.options.captured_inputs)
             row["line_map"] = row["line_map"] and vars(LineMap.unpacked(row["line_map"]))
             return {name: row[name] for name in _ROW}
-        prompt, answer = self._texts
+        prompt, answer = self.texts.values()
         messages = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
         prompt_tokens = self.count_tokens(prompt) if self.count_tokens else None
         return {
@@ -168,15 +182,24 @@ def _exported_row(stored: Row, held_out: tuple[str, ...]) -> Row:
     }
 
 
-def _lacks_answer(row: Row, task: str) -> bool:
-    column = "ir_backward" if task == "backward" else prompts.STANDALONE_TASKS.get(task)
-    return column is not None and row[column] is None
+def lacks_answer(row: Row, task: str) -> bool:
+    return row[TASK_COLUMNS[task][-1]] is None
+
+
+def _is_left_out_of(row: Row, task: str) -> bool:
+    """Tell whether a task must do without the row: it has no answer, or one that breaks the prompt's own rules."""
+    return lacks_answer(row, task) or (task == "backward" and changes_an_array(row["detail"]))
 
 
 def count_lacking(rows: Iterable[Row], tasks: Iterable[str]) -> Counter[str]:
     """Count, for each task on standalone code, the rows that are left out of it because they lack that code."""
     wanted = [task for task in tasks if task in prompts.STANDALONE_TASKS]
-    return Counter(task for row in rows for task in wanted if _lacks_answer(row, task))
+    return Counter(task for row in rows for task in wanted if lacks_answer(row, task))
+
+
+def count_changing_arrays(rows: Iterable[Row], tasks: Container[str]) -> int:
+    """Count the rows that are left out of the task `backward` only because their backward pass changes an array."""
+    return sum(changes_an_array(row["detail"]) and not row["forward_only"] for row in rows if "backward" in tasks)
 
 
 def records(
@@ -197,7 +220,7 @@ def records(
         for task in options.tasks or ("",):
             # A row outside the splits must not take the place of one in them.
             group = task, options.is_for_scoring_only(row)
-            if taken[group] == options.max_per_structure or _lacks_answer(row, task):
+            if taken[group] == options.max_per_structure or (task and _is_left_out_of(row, task)):
                 continue
             record = Record(row, task, options, count_tokens)
             wanted = sample is None or record in sample

@@ -4,11 +4,9 @@ import builtins
 import json
 import symtable
 from collections.abc import Container, Mapping, Sequence
-from importlib.resources import files
 from typing import Any
 
-import jinja2
-
+from warpmill.dataset.templates import template
 from warpmill.errors import WarpmillError
 from warpmill.records.fingerprint import describe
 from warpmill.records.program import PROGRAM_FAULT, has_arguments
@@ -33,9 +31,7 @@ def repro_script(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
     # The script shares one module with the kernel, whose names may be any of ours or of Python's.
     names = symtable.symtable(source, "kernel", "exec").get_symbols()
     taken = {name.get_name() for name in names if name.is_assigned() or name.is_imported()}
-    text = files(__package__).joinpath("repro.py.jinja").read_text(encoding="utf-8")
-    template: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
-    script = template.render(
+    script = template("repro.py.jinja").render(
         source=source.rstrip(),
         kernel=describe(source).name,
         repeat_check=_unused("repeat_check", taken),

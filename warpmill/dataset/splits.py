@@ -8,7 +8,8 @@ from warpmill.models.rows import Row
 from warpmill.records.spec import GENERATOR_VERSION
 from warpmill.records.states import OriginKind
 
-SPLITS = ("train", "validation", "test", "real", "derived")
+GENERATED_SPLITS = ("train", "validation", "test")
+SPLITS = (*GENERATED_SPLITS, "real", "derived")
 # The benchmark's generated questions are of these domains, from set 2 on. `--hold-out bench` stands for them.
 BENCH = "bench"
 BENCH_DOMAINS = ("finite elements", "images", "machine learning", "sparse matrices")

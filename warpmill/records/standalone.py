@@ -1,6 +1,8 @@
 """A kernel's standalone code: CUDA or C++ that needs no Warp."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +15,11 @@ class StandaloneCode:
     forward: str
     # What the gradient needs besides, and its kernel.
     backward: str | None
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any]) -> Self | None:
+        prelude, forward, backward = (row[f"standalone_{part}"] for part in ("prelude", "forward", "backward"))
+        return cls(prelude=prelude or "", forward=forward, backward=backward) if forward else None
 
     @property
     def text(self) -> str:

@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jinja2
-
 from warpmill.checking.standalone.judge import why_no_gradient
 from warpmill.checking.standalone.marshal import Bound, PlainMarshal, bound
 from warpmill.dataset.repro_cpp import builtins
 from warpmill.dataset.repro_cpp.statements import Statements
+from warpmill.dataset.templates import template
 from warpmill.errors import WarpmillError
 from warpmill.records.program import has_arguments
 from warpmill.records.standalone import StandaloneCode
@@ -38,9 +37,7 @@ def cpp_file(source: str, code: StandaloneCode, target: Target, test_case: str) 
     # A case of checker 1 may restore arrays between the two passes, which standalone code does not expect.
     backward = None if why_no_gradient(case, on_gpu=False) or case.reset else code.backward
     statements = Statements(module, case, target.for_gpu, CUDA.block_dim)
-    loader = jinja2.PackageLoader(__package__, ".")
-    templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
-    return templates.get_template("file.cpp.jinja").render(
+    return template("repro_cpp/file.cpp.jinja").render(
         name=module.kernel.name,
         code=code.text.strip(),
         case=case,
@@ -61,11 +58,8 @@ def cpp_file(source: str, code: StandaloneCode, target: Target, test_case: str) 
 
 def standalone_repro(source: str, rows: Sequence[Mapping[str, Any]]) -> str:
     """Write the file for one of a kernel's rows: CUDA if it has that, since that file builds with either compiler."""
-    ready = [row for row in rows if row["standalone_forward"] and has_arguments(row["test_case"])]
+    ready = [(row, code) for row in rows if (code := StandaloneCode.of_row(row)) and has_arguments(row["test_case"])]
     if not ready:
         raise WarpmillError("the check that stands for this row has no launch to run its standalone code on")
-    row = max(ready, key=lambda row: target_named(row["target"]).for_gpu)
-    code = StandaloneCode(
-        prelude=row["standalone_prelude"] or "", forward=row["standalone_forward"], backward=row["standalone_backward"]
-    )
+    row, code = max(ready, key=lambda pair: target_named(pair[0]["target"]).for_gpu)
     return cpp_file(source, code, target_named(row["target"]), row["test_case"])

@@ -138,7 +138,7 @@ class _Differentiator:
         with sweep.nested() as code:
             chain = ChainRule(sweep, self.backward_of, self._guards_zeros)
             Reverser(sweep, chain, self._replayer, seed).round_trip(body, versions)
-            sweep.versions = {}
+            sweep.versions, sweep.source = {}, None
             for param in (param for param in function.params if param in active and param.passing is Passing.REFERENCE):
                 sweep.initialized(param)
             for param, outside in kept_apart.items():

@@ -82,6 +82,7 @@ class Reverser:
         for statement in block:
             recording, records = with_records(statement)
             code, after = self.replayer.replay(recording, versions)
+            self.sweep.source = statement
             self.sweep.emit_as_is(code)
             steps.append(_Step(statement, versions, after, {each: after[own] for each, own in records.items()}))
             versions = after
@@ -91,7 +92,7 @@ class Reverser:
     def _reverse(self, steps: Sequence[_Step]) -> None:
         sweep = self.sweep
         for position, (statement, before, after, recorded) in reversed(list(enumerate(steps))):
-            sweep.versions = before
+            sweep.versions, sweep.source = before, statement
             if isinstance(statement, Break) and self.stopped:
                 sweep.emit(Assign(self.stopped, bare(True)))
             elif self.is_idle([statement]) and not any(isinstance(each, Break) for each in exits_of(statement)):

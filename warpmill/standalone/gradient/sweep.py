@@ -1,6 +1,6 @@
 """The state of one function's reverse sweep: its gradient variables, and the code so far."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from warpmill.standalone.errors import UntranslatableError
@@ -24,6 +24,7 @@ from warpmill.standalone.tree.nodes import (
     writes_of,
 )
 from warpmill.standalone.tree.rewriting import renamed, substituted
+from warpmill.standalone.tree.sources import note_source
 from warpmill.standalone.tree.statements import Assign, If
 from warpmill.standalone.tree.types import (
     Buffer,
@@ -68,6 +69,8 @@ class Sweep:
         self.seeded: set[Variable] = set()
         # Those of the statement that is being reversed. All code is emitted in terms of them.
         self.versions: Versions = {}
+        # The statement of the forward pass that the emitted code is for.
+        self.source: Statement | None = None
         self._code: list[Statement] = []
         self._terms: dict[Expr, list[Expr]] = {}
 
@@ -84,9 +87,10 @@ class Sweep:
         return [variable for variable in self.adjoints if variable in variables]
 
     def emit(self, *statements: Statement) -> None:
-        self._code += renamed(statements, self.versions)
+        self.emit_as_is(renamed(statements, self.versions))
 
-    def emit_as_is(self, statements: Iterable[Statement]) -> None:
+    def emit_as_is(self, statements: Sequence[Statement]) -> None:
+        note_source(statements, self.source)
         self._code += statements
 
     def named(self, value: Expr, name: str) -> Variable:
@@ -162,10 +166,10 @@ class Sweep:
     def nested(self) -> Iterator[list[Statement]]:
         """Collect the code of a `with` block in a list of its own."""
         self.flush()
-        outer, versions, self._code = self._code, self.versions, []
+        outer, versions, source, self._code = self._code, self.versions, self.source, []
         yield self._code
         self.flush()
-        self._code, self.versions = outer, versions
+        self._code, self.versions, self.source = outer, versions, source
 
     def branch(self, test: Expr, if_true: Callable[[], object], if_false: Callable[[], object] = lambda: None) -> None:
         """Emit an `if` with the code that two functions emit. A gradient that one side sets is zero on the other."""

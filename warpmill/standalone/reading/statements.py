@@ -22,6 +22,7 @@ from warpmill.standalone.tree.building import (
     sum_of_integers,
 )
 from warpmill.standalone.tree.nodes import Block, Expr, Passing, Variable
+from warpmill.standalone.tree.sources import note_source
 from warpmill.standalone.tree.statements import (
     Assign,
     Break,
@@ -57,6 +58,7 @@ class Body:
                 self._scope.emit(*before)
                 start = len(statements)
                 self._statement(node)
+                note_source(statements[start:], None if self._scope.source.is_library else node.lineno)
                 if len(statements) > start:
                     self._scope.emit(*after)
                 if always_exits(tuple(statements[start:])):

@@ -34,6 +34,8 @@ def _union(sets: Iterable[Variables]) -> Variables:
 class Expr:
     type: Type
     args: tuple[Expr, ...] = ()
+    # The lines of the Python that it came from. Only `sources.py` sets and reads them.
+    lines: frozenset[int] | None = field(default=None, kw_only=True)
 
     @property
     def _label(self) -> object:
@@ -254,6 +256,9 @@ def _is_private(type_: Type) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Statement:
+    # As an expression's.
+    lines: frozenset[int] | None = field(default=None, kw_only=True)
+
     @property
     def expressions(self) -> tuple[Expr, ...]:
         """Its own expressions, without those of the blocks inside it."""

@@ -150,7 +150,7 @@ class Return(Exit):
         return () if self.value is None else (self.value,)
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
-        return self if self.value is None else Return(on_expression(self.value))
+        return self if self.value is None else Return(on_expression(self.value), lines=self.lines)
 
 
 @dataclass(frozen=True, eq=False)

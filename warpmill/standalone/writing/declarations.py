@@ -46,7 +46,7 @@ def with_declarations(body: Block, params: tuple[Variable, ...]) -> Block:
             )
             done += [Declare(variable) for variable in own if variable is not first]
             if isinstance(statement, Assign) and first and first in own:
-                done.append(Declare(first, statement.value))
+                done.append(Declare(first, statement.value, lines=statement.lines))
             else:
                 done.append(map_blocks(statement, lambda inner: declared(inner, inside)))
         return tuple(done)

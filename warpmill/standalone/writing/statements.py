@@ -6,6 +6,7 @@ from itertools import count
 
 from warpmill.standalone.tree.building import negative
 from warpmill.standalone.tree.nodes import Block, Construct, Expr, Literal, Statement, Variable
+from warpmill.standalone.tree.sources import marked
 from warpmill.standalone.tree.statements import (
     Assign,
     Break,
@@ -87,7 +88,7 @@ class StatementWriter:
             for statement in block:
                 if not isinstance(statement, Comment):
                     start = len(lines)
-                    lines += self._statement(statement, indent)
+                    lines += marked(self._statement(statement, indent), statement)
                 elif statement.is_trailing and lines:
                     joined = f"{lines[-1]}  // {statement.text}"
                     lines[start:] = (
@@ -179,6 +180,8 @@ class StatementWriter:
                 comments = tuple(each for each in branch.orelse if each is not inner)
                 return [
                     *lines,
-                    *self._branch(If(inner.test, (*comments, *inner.body), inner.orelse), indent, "} else if"),
+                    *marked(
+                        self._branch(If(inner.test, (*comments, *inner.body), inner.orelse), indent, "} else if"), inner
+                    ),
                 ]
         return [*lines, f"{indent}}} else {{", *self.block(branch.orelse, indent + INDENT), f"{indent}}}"]
