@@ -4,10 +4,11 @@ A check gives each float its own tolerance. The single `atol` must be the widest
 swamped by rounding, would let any output pass. Gradients with such floats are moved out of `expected_grads`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
+from math import isfinite
 from typing import Any, NamedTuple
 
-import numpy as np
 from pydantic_core import from_json
 
 from warpmill.checking.oracle import ordinary_case
@@ -15,7 +16,6 @@ from warpmill.models.problems import without_values
 from warpmill.models.rows import Row
 from warpmill.records.program import has_arguments
 from warpmill.reference.case import case_text, move_to_partial
-from warpmill.reference.machine.types import Data
 from warpmill.system.bounded import OverLimitError, within_memory_limit
 
 # A test case must notice a relative error of this size.
@@ -29,39 +29,38 @@ _SALTS = ("", "1", "2", "3")
 class _Floats(NamedTuple):
     """The magnitudes of an argument's expected floats, and the tolerance of each."""
 
-    sizes: Data
-    atols: Data
+    sizes: list[float]
+    atols: list[float]
 
 
-def _pairs(values: Any, atols: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield matching nested lists of floats and of tolerances, looking inside structs."""
-    first = atols
-    while isinstance(first, list) and first:
-        first = first[0]
-    if isinstance(atols, dict):
-        yield from (pair for name in atols for pair in _pairs(values[name], atols[name]))
-    elif isinstance(first, dict):
-        yield from (pair for cell in zip(values, atols, strict=True) for pair in _pairs(*cell))
+def _add_floats(values: Any, atols: Any, found: _Floats) -> None:
+    """Go through matching nested lists of floats and of tolerances, and through structs."""
+    values, atols = [values], [atols]
+    # A level at a time, and without NumPy, which takes longer to set up for so few numbers.
+    while atols and isinstance(atols[0], list):
+        values, atols = list(chain.from_iterable(values)), list(chain.from_iterable(atols))
+    if atols and isinstance(atols[0], dict):
+        for name in atols[0]:
+            _add_floats([cell[name] for cell in values], [cell[name] for cell in atols], found)
     else:
-        yield values, atols
+        found.sizes.extend([abs(value) if isfinite(value) else 0.0 for value in values])
+        found.atols.extend(atols)
 
 
 def _floats(case: dict[str, Any], section: str) -> dict[str, _Floats]:
     found = {}
-    for name, tolerances in case["atols"].get(section, {}).items():
-        parts = zip(*_pairs(case[section][name], tolerances), strict=True)
-        values, atols = (np.concatenate([np.array(each, float).ravel() for each in part]) for part in parts)
-        found[name] = _Floats(np.where(np.isfinite(values), np.abs(values), 0.0), atols)
+    for name, atols in case["atols"].get(section, {}).items():
+        found[name] = _Floats([], [])
+        _add_floats(case[section][name], atols, found[name])
     return found
 
 
 def _widest(arrays: Iterable[_Floats]) -> float:
-    return max((float(array.atols.max(initial=0.0)) for array in arrays), default=0.0)
+    return max((max(array.atols, default=0.0) for array in arrays), default=0.0)
 
 
-def _shows_errors(arrays: Iterable[_Floats], rtol: float, atol: float | None = None) -> bool:
-    """Return whether an error of _VISIBLE_ERROR in every float would fail `atol` or, without one, their own atols."""
-    return any(((_VISIBLE_ERROR - rtol) * sizes > (atols if atol is None else atol)).any() for sizes, atols in arrays)
+def _largest(arrays: Iterable[_Floats]) -> float:
+    return max((max(array.sizes, default=0.0) for array in arrays), default=0.0)
 
 
 def with_one_tolerance(text: str) -> str | None:
@@ -70,14 +69,15 @@ def with_one_tolerance(text: str) -> str | None:
     case = from_json(text)
     if "atols" not in case:
         return text
-    outputs, grads, rtol = _floats(case, "expected").values(), _floats(case, "expected_grads"), case["rtol"]
-    forward_atol = _widest(outputs)
-    if not _shows_errors(outputs, rtol, forward_atol) and _shows_errors(outputs, rtol):
+    outputs, grads = _floats(case, "expected").values(), _floats(case, "expected_grads")
+    # An error of _VISIBLE_ERROR in a float shows if this share of it exceeds the tolerance.
+    showing, forward_atol = _VISIBLE_ERROR - case["rtol"], _widest(outputs)
+    with_own_atols = (showing * size > atol for array in outputs for size, atol in zip(*array, strict=True))
+    if showing * _largest(outputs) <= forward_atol and any(with_own_atols):
         return None
-    largest_grad = max((array.sizes.max(initial=0.0) for array in grads.values()), default=0.0)
-    smallest = min([largest_grad, *filter(None, (array.sizes.max(initial=0.0) for array in outputs))])
+    smallest = min([_largest(grads.values()), *filter(None, (_largest([array]) for array in outputs))])
     kept = {name: a for name, a in grads.items() if _widest([a]) <= max(forward_atol, _WIDEST_SHARE * smallest)}
-    if not _shows_errors(kept.values(), rtol, max(forward_atol, _widest(kept.values()))):
+    if showing * _largest(kept.values()) <= max(forward_atol, _widest(kept.values())):
         kept = {}
     if kept.keys() == grads.keys():
         return text

@@ -1,10 +1,12 @@
 """Loads this package's templates."""
 
 from collections.abc import Callable
+from functools import cache
 
 import jinja2
 
 
+@cache
 def template(name: str, **filters: Callable[..., object]) -> jinja2.Template:
     """Load a template by its path in this package. One for HTML escapes what is put into it."""
     environment = jinja2.Environment(

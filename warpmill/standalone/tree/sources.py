@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from warpmill.standalone.tree.nodes import Constant, Statement, Variable, walk
+from warpmill.standalone.tree.nodes import Constant, Expr, Statement, Variable, walk
+from warpmill.standalone.tree.statements import Assign
 
 # Stands for the line that calls `wp.tid()`, which has no statement until the kernel becomes an entry point.
 THREAD_INDEX = 0
@@ -72,17 +73,25 @@ def _lines_of(statement: Statement) -> frozenset[int]:
     return frozenset([THREAD_INDEX]) if is_of_the_launch else lines
 
 
+def _set_lines(part: Expr | Statement, lines: frozenset[int]) -> None:
+    """Set them in place, since a copy would not be the one that the translator holds."""
+    if part.lines is None:
+        object.__setattr__(part, "lines", lines)
+
+
 def note_source(statements: Iterable[Statement], source: int | Statement | None) -> None:
     """Note that these statements, and their parts that have no lines yet, came from a line or a statement."""
     if source is None or _RECORDING.get() is None:
         return
     lines = frozenset([source]) if isinstance(source, int) else _lines_of(source)
     for statement in walk(statements):
+        # A gradient copies the variables that a loop changes. Such a copy may become `total = 0.0f`, from another line.
+        if not isinstance(source, int) and source.blocks and isinstance(statement, Assign) and not statement.value.args:
+            _set_lines(statement, frozenset())
         # A variable is the same object on every line, and an expression without one may be shared between kernels.
         nodes = (node for each in statement.expressions for node in each.nodes if node.args and node.variables)
         for part in (statement, *nodes):
-            if part.lines is None:
-                object.__setattr__(part, "lines", lines)
+            _set_lines(part, lines)
 
 
 def marked(written: list[str], statement: Statement) -> list[str]:
