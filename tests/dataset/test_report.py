@@ -18,6 +18,7 @@ from warpmill.dataset.report.page import write_report
 from warpmill.models.schema import open_database
 from warpmill.models.tables import failures
 
+LIMIT = 48
 HTML = "</script><!--<img src=x>"
 MISMATCH = {"role": "gradient", "array": "x", "index": [3], "got": "0.125", "expected": "0.875"}
 
@@ -33,12 +34,14 @@ def report(first_run, tmp_path_factory):
     database = open_database(shutil.copy(first_run / "warpmill.db", folder))
     of_seed = "WHERE kernel_id = (SELECT id FROM kernels WHERE seed = {})".format
     execute(database, f"UPDATE kernels SET kernel_name = '{HTML}' || seed, python_source = python_source || '# {HTML}'")
+    unjudged = "forward_check = 'not_run', backward_check = 'not_run', mismatch = NULL"
+    execute(database, f"UPDATE checks SET {unjudged} WHERE mismatch IS NOT NULL")
     wrong = f"backward_check = 'mismatch', mismatch = '{json.dumps(MISMATCH)}', detail = '{HTML}'"
     execute(database, f"UPDATE checks SET {wrong} {of_seed(0)}")
     execute(database, f"UPDATE checks SET forward_check = 'mismatch', detail = 'it crashed' {of_seed(1)}")
     execute(database, f"UPDATE artifacts SET line_map = NULL {of_seed(1)}")
     execute(database, f"UPDATE standalone SET forward = '// Older.' || char(10) || forward {of_seed(1)}")
-    warpmill("report", "--out", "report.html", "--limit", 40, cwd=folder)
+    warpmill("report", "--out", "report.html", "--limit", LIMIT, cwd=folder)
     return folder / "report.html"
 
 
@@ -54,8 +57,8 @@ def choose(page, sample, direction):
 def check_filters(page, samples, first_rows):
     rows = page.locator("#list tbody tr:visible")
     expect(page.locator("#rows")).to_have_text(str(len(first_rows)))
-    expect(page.locator("#left-out")).to_contain_text(f"{len(first_rows) - 40} of the {len(first_rows)} rows")
-    expect(rows).to_have_count(40)
+    expect(page.locator("#left-out")).to_contain_text(f"{len(first_rows) - LIMIT} of the {len(first_rows)} rows")
+    expect(rows).to_have_count(LIMIT)
     cells = [row.locator("td").all_inner_texts() for row in rows.all()[:4]]
     assert [row[:3] for row in cells[:2]] == [[f"{HTML}1", "forward mismatch", "it crashed"]] * 2
     assert [row[:5] for row in cells[2:]] == [[f"{HTML}0", "backward mismatch", "x.grad[3]", "0.125", "0.875"]] * 2
