@@ -70,7 +70,7 @@ def test_it_opens_with_a_row_and_counts_them_all(first_run):
         assert (lengths[name, "rows"], lengths[name, "longest"]) == (len(own), max(own))
         assert 0.99 < lengths[name, "median"] / np.percentile(own, 50, method="inverted_cdf") <= 1
     on_host = sum(row["checked_on"] == "cuda-on-host" for row in rows)
-    assert f"{on_host} rows of CUDA did not run on a GPU" in card.text
+    assert f"{on_host} rows ran as `cuda-on-host`, and not on a GPU" in card.text
 
 
 @pytest.mark.parametrize(

@@ -158,6 +158,22 @@ def test_the_page_is_under_3_mb_whatever_is_stored_and_says_what_it_leaves_out(d
 
 
 @pytest.mark.fast
+@pytest.mark.parametrize("wanted", [False, True])
+def test_a_programs_values_are_shown_only_if_they_are_asked_for(tmp_path, wanted):
+    database = open_database(str(tmp_path / "a.db"))
+    words = "x.grad[3] is 0.125, expected 0.875 (1 of 4 numbers differ)"
+    translation = {"code": None, "detail": f"forward: wrong: {words}", "failed": True}
+    complete(database, job_spec(1, size="small"), translation, backward="mismatch", detail=words, mismatch=MISMATCH)
+    execute(database, "INSERT INTO launches VALUES ('theirs', '{}')")
+    for table in ("kernels", "checks"):
+        execute(database, f"UPDATE {table} SET launch_id = 'theirs'")
+    write_report(database, tmp_path / "report.html", limit=2, captured_inputs=wanted)
+    sample = data_of(tmp_path / "report.html")["samples"][0]
+    assert ["0.875" in str(sample[name]) for name in ("values", "detail", "no_standalone")] == [wanted] * 3
+    assert ("0.875" in (tmp_path / "report.html").read_text()) == wanted
+
+
+@pytest.mark.fast
 def test_rare_kinds_of_row_are_chosen_from_a_large_database():
     def head(number, type_, domain, forward="passed"):
         verdicts = {"forward_check": forward, "backward_check": "passed"}

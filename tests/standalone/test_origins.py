@@ -45,6 +45,7 @@ def test_forward_lines_have_their_statements():
     code = translate(Module(SOURCE), CUDA, backward=False).code
     lines = traced(code.forward, origins_of(SOURCE, CUDA, code).forward)
     del lines["}"]
+    assert translate(Module(SOURCE), CUDA, backward=False).code == code
     assert lines == {
         "return expf(a) * a;": {5},
         "int i = blockIdx.x * blockDim.x + threadIdx.x;": {9},

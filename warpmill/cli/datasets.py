@@ -153,7 +153,7 @@ def report(
     out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
     job: JobFilter = None,
     limit: Annotated[
-        int, Option(metavar="N", min=0, help="Show the code of at most N rows. The page stays under 3 MB.")
+        int, Option(metavar="N", min=1, help="Show the code of at most N rows. The page stays under 3 MB.")
     ] = 200,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is not an earlier report.")] = False,
     captured_inputs: o.CapturedInputs = False,

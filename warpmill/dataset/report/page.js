@@ -46,7 +46,9 @@ function colouredLines(text, language) {
   function add(piece, kind) {
     piece.split("\n").forEach((part, position) => {
       if (position) lines.push(element("div", "line"));
-      if (part) lines.at(-1).append(kind ? element("span", kind, part) : part);
+      if (kind) lines.at(-1).append(element("span", kind, part));
+      // A long call may wrap after its bracket.
+      else lines.at(-1).append(...(part[0] === "(" ? ["(", element("wbr"), part.slice(1)] : [part]));
     });
   }
   let done = 0;

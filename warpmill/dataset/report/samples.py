@@ -58,11 +58,12 @@ def _values(row: Row) -> dict[str, str] | None:
 
 def sample_of(row: Row, listings: Mapping[str, Listing], captured_inputs: bool) -> dict[str, Any]:
     """Return what the page's script gets of a row."""
+    # A failed translation may quote the values of any of the kernel's checks.
+    may_quote_a_program = is_private(row, captured_inputs) or (row["launch_id"] and not captured_inputs)
     notes = {
         "origin": row["origin"],
         "detail": shown_detail(row, captured_inputs),
-        # A failed translation may quote the test case's values.
-        "no_standalone": None if is_private(row, captured_inputs) else row["standalone_detail"],
+        "no_standalone": None if may_quote_a_program else row["standalone_detail"],
     }
     return {
         **Kind.of(row)._asdict(),

@@ -38,9 +38,6 @@ class Recording:
         self._marks[mark] = _Mark(character, lines | earlier)
         return text[:-1] + mark
 
-    def is_marked(self, text: str) -> bool:
-        return not self._marks.keys().isdisjoint(text)
-
     def unmarked(self, text: str) -> str:
         return text.translate({ord(mark): found.character for mark, found in self._marks.items()})
 
@@ -95,13 +92,13 @@ def note_source(statements: Iterable[Statement], source: int | Statement | None)
 
 
 def marked(written: list[str], statement: Statement) -> list[str]:
-    """Mark the lines that a statement is written as, but for comments and for those of the statements inside it."""
-    if (record := _RECORDING.get()) is None:
+    """Mark the lines that a statement is written as. Of a branch or a loop, those are its head and its braces.
+
+    The library's statements have no lines, so its functions never get a mark, and their texts may be kept.
+    """
+    if (record := _RECORDING.get()) is None or not (lines := _lines_of(statement)):
         return written
-
-    def is_its_own(text: str) -> bool:
-        # A short body stands on the line of its head.
-        return len(written) == 1 or not (record.is_marked(text) or text.lstrip()[:2] in ("", "//"))
-
-    lines = _lines_of(statement)
-    return [record.mark(text, lines) if is_its_own(text) else text for text in written]
+    heads = (position for position, text in enumerate(written) if statement.blocks and text.endswith("{"))
+    end_of_head, indent = next(heads, len(written)), written[0][: -len(written[0].lstrip())]
+    braces = (f"{indent}}}", f"{indent}}} else {{")
+    return [record.mark(text, lines) if n <= end_of_head or text in braces else text for n, text in enumerate(written)]
