@@ -43,6 +43,10 @@ def everything(first_run):
     return read_rows(first_run / "data")
 
 
+def has_backward_task(row):
+    return row["ir_backward"] is not None and "also changes the array" not in (row["check_detail"] or "")
+
+
 @pytest.mark.parametrize(
     "flags", [(), ("--format", "jsonl"), ("--task", "backward,python", "--chat"), ("--shard-mb", 1)]
 )
@@ -150,7 +154,7 @@ def test_min_coverage_keeps_the_rows_known_to_reach_so_much(stocked, exported, e
     ]
     assert "from 0 to 1" in exported("--min-coverage", 90, out="percent", status=2)
     questions = {(r["id"], r["target"]) for r in exported("--task", "backward", out="questions")}
-    reached = (r for r in everything if r["target"] == "cuda" and r["coverage"] in (1, None) and r["ir_backward"])
+    reached = (r for r in everything if r["target"] == "cuda" and r["coverage"] in (1, None) and has_backward_task(r))
     assert questions == {(r["id"], r["target"]) for r in reached}
 
 
@@ -302,7 +306,7 @@ def test_a_prompt_holds_the_question_and_never_the_answer(exported, everything, 
     everything += read_rows(first_run / "data" / "forward-only")
     source = {(row["id"], row["target"]): row for row in everything}
     rows = exported("--task", task, "--min-coverage", 0)
-    assert len(rows) == sum(task != "backward" or row["ir_backward"] is not None for row in everything)
+    assert len(rows) == sum(task != "backward" or has_backward_task(row) for row in everything)
     for row in rows:
         full = source[row["id"], row["target"]]
         question, answer = ("ir_forward", "python_source") if task == "python" else ("python_source", f"ir_{task}")

@@ -284,3 +284,23 @@ def test_eval_gives_rates_for_a_split_and_warns_of_training_rows(sandbox, datase
 def test_an_unknown_id_is_named_by_its_line(rows, evaluate):
     row = rows["wave", "cpu"]
     assert "line 2: " in evaluate([(row, "forward", ""), (row | {"id": "feed"}, "forward", "")], status=1)
+
+
+def test_a_backward_pass_that_changes_an_array_is_no_question(scorer, first_rows):
+    row = next(row for row in first_rows if "also changes the array" in (row["check_detail"] or ""))
+    (score,) = scorer.score([answer(row, "backward", with_body(row, "backward", ""))])
+    assert (score.verdict, score.scored, "should change only gradients" in score.reason) == ("not_run", False, True)
+
+
+def test_a_backward_pass_may_store_a_result_again_but_no_other_value(rows):
+    question = Question.of(rows["scale_add", "cpu"], "backward")
+    trial = trials_for(question, 0).each[0]
+    (output,) = trial.case.expected
+    position = next(n for n in range(len(trial.launch.buffers)) if trial.marshal.name_of(n) == output)
+
+    def difference(factor):
+        buffers = list(trial.launch.buffers)
+        buffers[position] = (np.frombuffer(buffers[position], np.float32) * np.float32(factor)).tobytes()
+        return str(trial.difference(SimpleNamespace(buffers=buffers, before=None)))
+
+    assert ["pass changes" in difference(factor) for factor in (1 + 2e-7, 1.01)] == [False, True]

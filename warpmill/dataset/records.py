@@ -141,7 +141,7 @@ class Record:
     def texts(self) -> dict[str, str]:
         """Its prompt and completion or, for a plain row, its columns of code that are not null."""
         if not self.task:
-            return {name: self.row[name] for name in (*_CODE, *_IR) if self.row[name] is not None}
+            return {name: self.row[name] for name in (*_CODE, *_IR) if self.row.get(name) is not None}
         prompt, completion = prompts.prompt(self.row, self.task, self._wording), prompts.answer(self.row, self.task)
         return {"prompt": prompt, "completion": completion or ""}
 

@@ -21,7 +21,7 @@ from warpmill.scoring.questions import MAX_ANSWER_CHARACTERS, Answer, Question, 
 from warpmill.scoring.rewards import NOTHING_ACHIEVED, partial_reward
 from warpmill.scoring.runner import Runner
 from warpmill.scoring.standalone import programs_of
-from warpmill.scoring.trials import Trials, trials_for
+from warpmill.scoring.trials import CHANGES_AN_ARRAY, Trials, trials_for
 from warpmill.standalone.signature import SignatureError
 
 _QUESTIONS_KEPT = 256
@@ -118,7 +118,11 @@ class Judge:
     @cached_property
     def _fair(self) -> list[int]:
         """The positions of the trials that the dataset's own answer gets right, or had no time left for."""
-        right = [position for position, difference in enumerate(self._differences(self._own)) if not difference]
+        differences = self._differences(self._own)
+        # It then gets only those right in which it adds zeros, and an empty answer would too.
+        if any(difference.startswith(CHANGES_AN_ARRAY) for difference in differences):
+            return []
+        right = [position for position, difference in enumerate(differences) if not difference]
         was_slow = right and self._own.ending == "timeout"
         return [*right, *range(len(self._own.runs), len(self._trials))] if was_slow else right
 
@@ -128,7 +132,7 @@ class Judge:
             return self._why_no_trials
         if self._fair:
             return ""
-        fault = next(iter(self._differences(self._own)), None) or _failure(self._own)
+        fault = next(filter(None, self._differences(self._own)), None) or _failure(self._own)
         return f"the dataset's own answer fails on this machine: {fault}"
 
     def _score_uncompiled(self, code: str, report: Report) -> Score:

@@ -26,6 +26,8 @@ from warpmill.scoring.protocol import Run
 from warpmill.scoring.questions import Question
 from warpmill.system.bounded import OverLimitError, within_memory_limit
 
+CHANGES_AN_ARRAY = "the backward pass changes"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Trial:
@@ -68,8 +70,11 @@ class Trial:
             return "its results have the wrong size"
         if not self.is_backward:
             return forward_mismatch(self.case, results)
-        if changed := self.marshal.changed_array(run.before or self.launch.buffers, run.buffers):
-            return f"the backward pass changes {changed}, and should change only gradients"
+        changed = self.marshal.changed_array(run.before or self.launch.buffers, run.buffers)
+        arrays = self.marshal.arrays(LaunchResult(forward=run.buffers, backward=None))
+        # Warp's backward pass repeats a helper's stores, whose results differ from the reference's by rounding.
+        if changed and (run.before or forward_mismatch(self.case, arrays)):
+            return f"{CHANGES_AN_ARRAY} {changed}, and should change only gradients"
         return backward_mismatch(self.case, results)
 
 
