@@ -31,7 +31,7 @@ class Listing(NamedTuple):
 
 def _statement_starts(source: str) -> dict[int, int]:
     """Map each line of a statement inside a function to its first. An `if` or a loop has only the lines of its head."""
-    starts = {}
+    starts: dict[int, int] = {}
     for function in (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)):
         for node in (node for each in function.body for node in ast.walk(each) if isinstance(node, ast.stmt)):
             head = getattr(node, "iter", None) or (node.test if isinstance(node, ast.If | ast.While) else node)

@@ -62,7 +62,7 @@ def recording() -> Iterator[Recording]:
 def _lines_of(statement: Statement) -> frozenset[int]:
     """Return a statement's own lines, without those of the blocks inside it."""
     nodes = [node for expression in statement.expressions for node in expression.nodes]
-    lines = frozenset(line for part in (statement, *nodes) for line in part.lines or ())
+    lines = (statement.lines or frozenset()).union(*(node.lines or () for node in nodes))
     made_up = (
         node for node in nodes if isinstance(node, Constant) or (isinstance(node, Variable) and node.is_temporary)
     )
@@ -85,10 +85,11 @@ def note_source(statements: Iterable[Statement], source: int | Statement | None)
         # A gradient copies the variables that a loop changes. Such a copy may become `total = 0.0f`, from another line.
         if not isinstance(source, int) and source.blocks and isinstance(statement, Assign) and not statement.value.args:
             _set_lines(statement, frozenset())
+        _set_lines(statement, lines)
         # A variable is the same object on every line, and an expression without one may be shared between kernels.
         nodes = (node for each in statement.expressions for node in each.nodes if node.args and node.variables)
-        for part in (statement, *nodes):
-            _set_lines(part, lines)
+        for node in nodes:
+            _set_lines(node, lines)
 
 
 def marked(written: list[str], statement: Statement) -> list[str]:
