@@ -13,6 +13,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from operator import is_
+from typing import Self
 
 from warpmill.standalone.tree.types import VOID, Buffer, Type
 
@@ -43,6 +44,14 @@ class Code:
     writes_memory: bool
     # All the expressions inside it, outermost first.
     inner_nodes: tuple[Expr, ...]
+    # The lines of the Python that it came from. They are set only while `sources.py` records them.
+    lines: frozenset[int] | None = None
+
+    def in_place_of(self, old: Code) -> Self:
+        """Take over the lines of what this replaces."""
+        if old.lines is not None:
+            self.lines = old.lines
+        return self
 
     def _sum_up(self, expressions: tuple[Expr, ...]) -> None:
         """Take the answers from its expressions. A class that does something itself then adds to them."""
@@ -95,7 +104,7 @@ class Expr(Code):
     def with_args(self, args: Iterable[Expr]) -> Expr:
         """Return an expression like this one with other arguments, or this one itself if they are its own."""
         args = tuple(args)
-        return self if all(map(is_, args, self.args)) else self._remade(args)
+        return self if all(map(is_, args, self.args)) else self._remade(args).in_place_of(self)
 
     def _remade(self, args: tuple[Expr, ...]) -> Expr:
         return self.__class__(self.type, args)

@@ -50,7 +50,8 @@ class Assign(Statement):
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         target, value = on_expression(self.target), on_expression(self.value)
-        return self if target is self.target and value is self.value else Assign(target, value, self.operator)
+        is_same = target is self.target and value is self.value
+        return self if is_same else Assign(target, value, self.operator).in_place_of(self)
 
 
 @dataclass(eq=False)
@@ -158,7 +159,7 @@ class Return(Exit):
 
     def mapped(self, on_expression: OnExpression, on_block: OnBlock) -> Statement:
         value = self.value and on_expression(self.value)
-        return self if value is self.value else Return(value)
+        return self if value is self.value else Return(value).in_place_of(self)
 
 
 @dataclass(eq=False)

@@ -62,7 +62,8 @@ class _Declarer:
 def _declaring(statement: Statement, variables: list[Variable]) -> list[Statement]:
     """Declare the variables that a simple statement is the first to mention. The one that it sets gets that value."""
     if isinstance(statement, Assign) and (first := statement.defined) and first in set(variables) - statement.reads:
-        return [*(Declare(each) for each in variables if each is not first), Declare(first, statement.value)]
+        with_value = Declare(first, statement.value).in_place_of(statement)
+        return [*(Declare(each) for each in variables if each is not first), with_value]
     return [*map(Declare, variables), statement]
 
 
