@@ -263,6 +263,15 @@ def test_a_library_function_that_was_written_before_still_follows_this_kernels_n
     assert prelude("", call) == plain
 
 
+@pytest.mark.fast
+def test_an_authors_constant_does_not_replace_the_librarys():
+    source = kernel_source(FLOATS, "y[i] = PI * x[i] + wp.pi", before="PI = 3.0")
+    text = translated(source, backward=False).code.text
+    values = dict(re.findall(r"constexpr float (\w+) = ([\d.]+)f;", text))
+    own, known = re.search(r"y\[i\] = (\w+) \* x\[i\] \+ (\w+);", text).groups()
+    assert (float(values[own]), round(float(values[known]), 4)) == (3.0, 3.1416)
+
+
 def test_the_manuals_program_prints_what_it_says(tmp_path):
     text = (Path(__file__).parents[2] / "docs/standalone.md").read_text()
     python, program = (re.search(rf"```{start}(.*?)```", text, re.DOTALL)[1] for start in ("python", "cpp(?=\n#)"))

@@ -155,7 +155,8 @@ class Constant(Expr):
 
     @property
     def _label(self) -> object:
-        return self.group, self.name
+        # The author may give another value to a name of the library's.
+        return self.group, self.name, self.value
 
 
 @dataclass(eq=False, kw_only=True)
