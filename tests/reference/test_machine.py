@@ -6,9 +6,10 @@ import pytest
 from tests.support.kernels import kernel_source
 from warpmill.reference.language.interpreter import ENDLESS, run
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import Lanes, Mode, Turns
+from warpmill.reference.machine.lanes import Lanes, Mode
 from warpmill.reference.machine.memory import BEYOND_END, RACE
 from warpmill.reference.machine.numeric import Numeric, rounded
+from warpmill.reference.machine.turns import Turns
 from warpmill.reference.machine.types import FLOAT, NAMED_TYPES
 
 pytestmark = pytest.mark.fast

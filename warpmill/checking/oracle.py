@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-import numpy as np
-
 from warpmill.checking.coverage import coverage_of, describe_missed
 from warpmill.checking.expectations import failed_expectation
 from warpmill.checking.launches.packing import pack, unpack
@@ -17,7 +15,7 @@ from warpmill.records.results import Check, StoredCases
 from warpmill.records.states import Verdict
 from warpmill.reference.case import Case, from_json, to_json
 from warpmill.reference.compare import Mismatch, backward_mismatch, forward_mismatch
-from warpmill.reference.inputs.candidates import candidate_of, repeated, run_like
+from warpmill.reference.inputs.candidates import candidate_of, run_again
 from warpmill.reference.inputs.case_builder import best_case, build_case, seeded
 from warpmill.reference.language.module import MAX_WORK, Module
 from warpmill.reference.machine.types import UnsupportedError
@@ -100,20 +98,11 @@ def circumstances(module: Module, case: Case, mismatch: Mismatch) -> str | None:
     """Say what is special about the launch that showed a mismatch, or about the threads that touch the wrong cell."""
     if not case.edges:
         return case.where
-    threads = _threads_at(module, case, mismatch) if mismatch.array else []
+    threads = run_again(module, case).buffers[mismatch.array].lanes_at(mismatch.index) if mismatch.array else []
     own = [words for thread in threads for words in case.edges[thread]]
     edges = list(dict.fromkeys(own or (words for thread in case.edges for words in thread)))
     rest = f", or at {len(edges) - _MOST_EDGES_NAMED} other edges" if len(edges) > _MOST_EDGES_NAMED else ""
     return ", or ".join(edges[:_MOST_EDGES_NAMED]) + rest
-
-
-def _threads_at(module: Module, case: Case, mismatch: Mismatch) -> list[int]:
-    """List the threads that touch the cell of a wrong number."""
-    module.work_left = MAX_WORK
-    buffer = run_like(module, case, repeated(case.args, 1)).buffers[mismatch.array]
-    shape = buffer.data.shape[1 : buffer.data.ndim - len(buffer.type.shape)]
-    cells, threads = buffer.accesses(buffer.log)
-    return sorted(set(threads[cells == np.ravel_multi_index(mismatch.index[: len(shape)], shape)].tolist()))
 
 
 def why_not_judged(error: Exception) -> str:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,10 @@ class Launch:
 
     def with_args(self, args: Arrays) -> "Launch":
         """Return a plain launch like this one, on other values."""
-        return replace(Launch(**{item.name: getattr(self, item.name) for item in fields(Launch)}), args=args)
+        return Launch(**{name: getattr(self, name) for name in _IN_LAUNCH} | {"args": args})
+
+
+_IN_LAUNCH = [item.name for item in fields(Launch)]
 
 
 @dataclass(frozen=True, kw_only=True)

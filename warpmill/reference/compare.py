@@ -1,6 +1,7 @@
 """Tolerances, and the comparison of a launch's results with its test case. docs/checks.md gives the reasons."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ TOLERANCES = {
 # Tolerances are this many times wider at edges, where terms cancel more often and faults are gross.
 EDGE_MARGIN = 10.0
 _MAX_CELL_FACTOR = 30.0
+_LEAST_EXPONENT = -300
 
 
 def largest_in_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
@@ -57,12 +59,17 @@ def typical_size(sizes: Data, default: float = 1.0) -> float:
     return min(1.0, float(sizes[(sizes.size - 1) // 2] + sizes[sizes.size // 2]) / 2) if sizes.size else default
 
 
+@cache
+def _short_numbers() -> Data:
+    """Return the floats that are nearest to `digit * 10**exponent`, by `exponent - _LEAST_EXPONENT` and digit."""
+    return np.array([[float(f"{digit}e{exponent}") for digit in range(12)] for exponent in range(_LEAST_EXPONENT, 309)])
+
+
 def rounded_up(tolerances: Data) -> Data:
-    """Round tolerances up to one significant digit, which is short as text."""
-    exponents = np.floor(np.log10(np.maximum(tolerances, 1e-300)))
-    pairs, which = np.unique(np.ceil(tolerances / 10.0**exponents) + 1j * exponents, return_inverse=True)
-    numbers = [float(f"{pair.real:.0f}e{pair.imag:.0f}") for pair in pairs.tolist()]
-    return np.array(numbers)[which].reshape(tolerances.shape)
+    """Round finite tolerances up to one significant digit, which is short as text."""
+    exponents = np.floor(np.log10(np.maximum(tolerances, 10.0**_LEAST_EXPONENT)))
+    digits = np.ceil(tolerances / 10.0**exponents)
+    return np.asarray(_short_numbers()[exponents.astype(int) - _LEAST_EXPONENT, digits.astype(int)])
 
 
 @dataclass(frozen=True, kw_only=True)

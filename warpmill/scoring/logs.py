@@ -10,8 +10,7 @@ import numpy as np
 from warpmill.checking.standalone.marshal import PlainMarshal
 from warpmill.reference.case import Arrays
 from warpmill.reference.compare import wrong_numbers
-from warpmill.reference.inputs.candidates import repeated, run_like
-from warpmill.reference.language.module import MAX_WORK
+from warpmill.reference.inputs.candidates import run_again
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.types import Data
 from warpmill.scoring.trials import Trial
@@ -76,9 +75,7 @@ def launch_log(trial: Trial) -> str:
 
 @lru_cache(_TRIALS_KEPT)
 def _accesses(trial: Trial) -> Memory:
-    """Run the reference once more, to learn which thread touches which cell."""
-    trial.module.work_left = MAX_WORK
-    return run_like(trial.module, trial.case, repeated(trial.case.args, 1))
+    return run_again(trial.module, trial.case)
 
 
 def _cells(memory: Memory, thread: int, values: Arrays, kinds: tuple[str, ...], suffix: str = "") -> Iterator[str]:
@@ -94,18 +91,15 @@ def _cells(memory: Memory, thread: int, values: Arrays, kinds: tuple[str, ...], 
 def _inputs_of(trial: Trial, path: str, index: tuple[int, ...]) -> str:
     """Say what the first thread that touches a number's cell is given."""
     memory, case = _accesses(trial), trial.case
-    buffer = memory.buffers[path]
-    shape = buffer.data.shape[1 : buffer.data.ndim - len(buffer.type.shape)]
-    cells, threads = buffer.accesses(buffer.log)
-    touching = threads[cells == np.ravel_multi_index(index[: len(shape)], shape)]
-    if not len(touching):
+    touching = memory.buffers[path].lanes_at(index)
+    if not touching:
         return "no thread touches that cell"
-    thread = int(touching.min())
+    thread = touching[0]
     given = list(islice(_cells(memory, thread, case.args, ("load",)), _MOST_CELLS))
     if trial.is_backward:
         given += islice(_cells(memory, thread, case.output_grads, ("store", "add"), ".grad"), _MOST_CELLS)
     name = f"thread {_index(tuple(map(int, np.unravel_index(thread, case.dim))))}"
-    name += f", one of {count} that touch it," if (count := len(np.unique(touching))) > 1 else ""
+    name += f", one of {len(touching)} that touch it," if len(touching) > 1 else ""
     return f"{name} has {', '.join(given)}" if given else f"{name} reads no array"
 
 

@@ -69,7 +69,7 @@ def _edges(module: Module, base: Candidate, random: Random) -> list[tuple[Edge, 
         if base.args[leaf.path].size
         and leaf.type.dtype.kind != "b"
         and not (module.uses_geometry and leaf.type == NAMED_TYPES["uint64"])
-        and not (leaf.rank and buffers[leaf.path].written.any() and "load" not in buffers[leaf.path].log)
+        and not (leaf.rank and buffers[leaf.path].is_written and "load" not in buffers[leaf.path].log)
     ]
     compared = [t.value for t in lanes.thresholds.values() if isinstance(t.value, float)]
     constants = [n for n in dict.fromkeys([*compared, *map(float, module.constants)]) if 0 < abs(n) < math.inf]

@@ -137,10 +137,9 @@ def _does_the_same(base: Candidate, longer: Candidate) -> bool:
     """Tell whether the kernel reads and writes the same cells of the longer arrays, and gives them the same values."""
     for path, old in base.memory.buffers.items():
         new = longer.memory.buffers[path]
-        old_shape, new_shape = (buffer.data.shape[1 : buffer.data.ndim - len(old.type.shape)] for buffer in (old, new))
-        corner = tuple(map(slice, old_shape))
+        corner = tuple(map(slice, old.shape))
         for was, now in ((old.read_before_writing, new.read_before_writing), (old.written, new.written)):
-            if was.sum() != now.sum() or not np.array_equal(was.reshape(old_shape), now.reshape(new_shape)[corner]):
+            if was.sum() != now.sum() or not np.array_equal(was.reshape(old.shape), now.reshape(new.shape)[corner]):
                 return False
         if not np.array_equal(old.data[0], new.data[0][corner]):
             return False
@@ -165,11 +164,11 @@ def without_optional_arrays(module: Module, ordinary: Case, base: Candidate, ran
             if not _paths_taken(candidate) <= taken:
                 names = " and ".join(f"`{path}`" for path in absent)
                 # Without an optional output there may be nothing to write, and then the point is not to crash.
-                is_idle = not any(buffer.written.any() for buffer in candidate.memory.buffers.values())
+                is_idle = not any(buffer.is_written for buffer in candidate.memory.buffers.values())
                 case = idle_case(module, candidate, random) if is_idle else best_case(module, [candidate], random)
                 taken, count = taken | _paths_taken(candidate), count + 1
                 yield replace(case, where=f"{names} {'is' if len(absent) == 1 else 'are'} None")
 
 
 def _paths_taken(candidate: Candidate) -> set[object]:
-    return {goal for goal, lanes in candidate.memory.lanes.reached.items() if candidate.own(lanes).any()}
+    return set(filter(candidate.reaches, candidate.memory.lanes.reached))

@@ -13,8 +13,9 @@ from warpmill.reference.case import Arrays
 from warpmill.reference.inputs.candidates import Batch, Candidate, run_like
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import DEGENERATE, MAX_ITERATIONS, NOT_FINITE, Mode, any_of
+from warpmill.reference.machine.lanes import DEGENERATE, MAX_ITERATIONS, NOT_FINITE, Mode
 from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.per_lane import any_of
 from warpmill.reference.machine.types import Data, UnsupportedError, float_limits, is_float
 
 _MOST_NOVELTIES, _MOST_CHOICES, _REPAIRS = 256, 150, 3
@@ -34,14 +35,13 @@ def faulty_threads(module: Module, memory: Memory, base: Candidate) -> Data:
     but no caller means that, and a kernel that takes plain pointers need not.
     """
     lanes = memory.lanes
-    allowed = () if module.uses_tiles else (NOT_FINITE, DEGENERATE)
-    faulty = np.any([~lanes.everyone, *(hit for cause, hit in lanes.faults.items() if cause not in allowed)], axis=0)
-    if not base.own(base.memory.lanes.wrapped).any():
-        faulty |= lanes.wrapped
+    faulty = lanes.faulty(but=() if module.uses_tiles else (NOT_FINITE, DEGENERATE))
+    if not any_of(base.own(base.memory.lanes.wrapped)):
+        faulty = faulty | lanes.wrapped
     if NOT_FINITE in lanes.faults:
-        for buffer in (buffer for buffer in memory.buffers.values() if buffer.type.is_float and buffer.written.any()):
+        for buffer in (buffer for buffer in memory.buffers.values() if buffer.type.is_float and buffer.is_written):
             spoiled = buffer.written & ~np.isfinite(buffer.cells).reshape(len(buffer.cells), -1).all(axis=1)
-            faulty |= lanes.faults[NOT_FINITE] & spoiled.reshape(lanes.trials, -1).any(axis=1)[lanes.trial]
+            faulty = faulty | (lanes.faults[NOT_FINITE] & spoiled.reshape(lanes.trials, -1).any(axis=1)[lanes.trial])
     return np.asarray(faulty.reshape(lanes.trials, -1))
 
 
@@ -87,14 +87,14 @@ class Screening:
         # A tie that every trial has comes from no edge.
         ties = [hit for hit in lanes.ties if not lanes.by_trial(hit).all()]
         special = [*(lanes.faults[cause] for cause in (NOT_FINITE, DEGENERATE) if cause in lanes.faults), *ties]
-        is_special = np.any([~lanes.everyone, *special], axis=0).reshape(shape)
+        is_special = np.any([lanes.nobody, *special], axis=0).reshape(shape)
         is_special[self._is_whole] = is_special[self._is_whole].any(axis=1, keepdims=True)
         self._usable &= is_special | ~np.array([[edge.only_if_special] for edge in self._edges])
 
         old = base.memory.lanes.reached
         new_goals = [hit for goal, hit in lanes.reached.items() if goal not in old or not old[goal].any()]
         # By novelty and lane. The first row is empty, so that there is one.
-        self._novelties = np.array([~lanes.everyone, *[*special, *new_goals][:_MOST_NOVELTIES]], np.float32)
+        self._novelties = np.array([lanes.nobody, *[*special, *new_goals][:_MOST_NOVELTIES]], np.float32)
         # The share of all goals that each thread reaches.
         self._depth = np.mean(list(lanes.reached.values()), axis=0).reshape(shape)
 

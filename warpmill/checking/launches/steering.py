@@ -21,6 +21,7 @@ from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.gaps import Gap
 from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.per_lane import finite_or_zero
 from warpmill.reference.machine.types import NAMED_TYPES, Data, is_float
 
 _MOST_STEPS, _MOST_TRIALS, _MOST_LANES, _MOST_NUMBERS = 8, 160, 4000, 1_000_000
@@ -182,7 +183,7 @@ class Steering:
         if gap is None:
             return np.zeros(len(steps))
         distances = gap.distance[point.thread :: self._threads]
-        return np.asarray(np.nan_to_num((distances[1:] - distances[0]) / steps, posinf=0.0, neginf=0.0))
+        return finite_or_zero((distances[1:] - distances[0]) / steps)
 
     def _steps(self, aim: Aim, point: _Point) -> Iterator[Data]:
         """Yield new values for the thread's numbers: with all floats moved together, and then each number alone."""

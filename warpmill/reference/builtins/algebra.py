@@ -5,8 +5,10 @@ Quaternions are (x, y, z, w); a transform is a translation and a quaternion; a s
 
 import numpy as np
 
-from warpmill.reference.machine.lanes import join, reduced, stack
+from warpmill.reference.machine.per_lane import join, reduced, stack
 from warpmill.reference.machine.types import Data
+
+_NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
 def dot(a: Data, b: Data) -> Data:
@@ -24,7 +26,7 @@ def normalize(a: Data) -> Data:
 
 
 def cross(a: Data, b: Data) -> Data:
-    return np.asarray(a[:, (1, 2, 0)] * b[:, (2, 0, 1)] - a[:, (2, 0, 1)] * b[:, (1, 2, 0)])
+    return np.asarray(a[:, _NEXT] * b[:, _PREVIOUS] - a[:, _PREVIOUS] * b[:, _NEXT])
 
 
 def skew(v: Data) -> Data:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
-from warpmill.reference.machine.lanes import Lanes, join
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Group, Numeric, fixed_shape, numeric, rounded, whole_number, zeros
+from warpmill.reference.machine.per_lane import join
 from warpmill.reference.machine.types import (
     FLOAT,
     Array,

@@ -12,7 +12,8 @@ import numpy as np
 
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest
-from warpmill.reference.machine.lanes import DEGENERATE, stack
+from warpmill.reference.machine.lanes import DEGENERATE
+from warpmill.reference.machine.per_lane import stack
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 # By the bytes of the type: Warp's number of sweeps, and by how much its vectors may then differ from the true ones.
@@ -126,7 +127,7 @@ def _eig(precision: Precision, a: Data) -> tuple[Data, Data]:
     if (lanes.active & (asymmetry > 8 * np.finfo(precision.type.dtype).eps)).any():
         lanes.without_gradient = reason
     # Finite differences would leave the symmetric matrices, off which the adjoint means nothing.
-    if lanes.exact and lanes.noise is None and (lanes.active & (np.abs(precision.change(asymmetry)) > 1e-10)).any():
+    if lanes.exact and lanes.noise is None and (lanes.active & (np.abs(lanes.change(asymmetry)) > 1e-10)).any():
         raise UnsupportedError(reason)
     vectors = _eigenvectors(precision, a)
     vectors = _with_noise(precision, vectors, a, _condition(_diagonal(_transposed(vectors) @ a @ vectors)))

@@ -8,18 +8,17 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call, builtin, no_overload
-from warpmill.reference.machine.lanes import Lanes, reduced, spread
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Group, Numeric, constant, rounded
+from warpmill.reference.machine.per_lane import finite_or_zero, reduced, spread
 from warpmill.reference.machine.types import (
     BOOL,
-    FLOAT,
     INT,
     UINT,
     Data,
     Kind,
     Tensor,
     UnsupportedError,
-    float_limits,
 )
 from warpmill.reference.machine.values import Value
 
@@ -56,35 +55,22 @@ class Precision:
         self.edge(np.where(gap == 0, np.finfo(np.float64).tiny, gap), scale, among)
 
     def relative_noise(self, data: Data) -> Data:
-        """Add a relative error to each number, and another to its slope for the terms of an adjoint that cancel."""
-        if self.lanes.noise is None or not self.type.is_float:
-            return data
-        return np.asarray(self.lanes.jittered(self.type, data) + self.change(data) * self._errors(data.shape))
+        return self.lanes.with_relative_noise(self.type, data)
 
     def absolute_noise(self, data: Data, scale: Data | float) -> Data:
         """Add an absolute error to numbers, even zeros, that are differences of terms as large as `scale`."""
         if self.lanes.noise is None:
             return data
-        return np.asarray(data + spread(np.atleast_1d(scale), data) * self._errors(data.shape))
+        return np.asarray(data + spread(np.atleast_1d(scale), data) * self.lanes.errors(self.type, data.shape))
 
     def slope_noise(self, data: Data, operand: Data, slope: Data | float) -> Data:
         """Add an error to the derivatives by `operand`, which an adjoint computes from terms as large as `slope`."""
         if self.lanes.noise is None or len(operand) == 1:
             return data
-        change = self.change(operand).reshape(len(operand), -1, 1)
-        errors = (change * self._errors((*change.shape[:2], data[0].size))).sum(axis=1).reshape(data.shape)
-        return np.asarray(data + spread(np.nan_to_num(np.atleast_1d(slope), posinf=0.0), data) * errors)
-
-    def change(self, data: Data) -> Data:
-        """Call `Lanes.change`, with zero in place of what is not finite."""
-        change = self.lanes.change(data)
-        finite = np.isfinite(change)
-        return change if np.count_nonzero(finite) == finite.size else np.where(finite, change, 0.0)
-
-    def _errors(self, shape: tuple[int, ...]) -> Data:
-        """Draw errors of up to the type's epsilon. They are scaled from float32's, since float64's vanish beside 1."""
-        scale = float(float_limits(self.type.dtype).eps) / float(float_limits(FLOAT.dtype).eps)
-        return self.lanes.errors(FLOAT, shape, scale)
+        change = self.lanes.change(operand).reshape(len(operand), -1, 1)
+        factors = self.lanes.errors(self.type, (*change.shape[:2], data[0].size))
+        errors = (change * factors).sum(axis=1).reshape(data.shape)
+        return np.asarray(data + spread(finite_or_zero(np.atleast_1d(slope)), data) * errors)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

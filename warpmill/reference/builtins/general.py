@@ -19,14 +19,16 @@ from warpmill.reference.machine.values import Static, Value, blend
 
 _MAX_LOCAL_CELLS = 1024
 _MAX_UNROLL = 16
+_SMALL = 2**20
 
 
 @builtin("tid")
 def _tid(call: Call) -> Value:
     lanes = call.lanes
     numbers = lanes.thread if lanes.only is None else lanes.only[lanes.thread]
-    indices = tuple(integers(index) for index in np.unravel_index(numbers, lanes.dim))
-    return Group(indices) if len(indices) > 1 else indices[0]
+    if len(lanes.dim) == 1:
+        return integers(numbers)
+    return Group(tuple(integers(index) for index in np.unravel_index(numbers, lanes.dim)))
 
 
 @builtin("where")
@@ -98,6 +100,12 @@ class Range(Value):
         return constant and len(range(*map(whole_number, bounds))) <= _MAX_UNROLL
 
     def advanced(self, lanes: Lanes) -> tuple[Data, Value, Value]:
+        rest = Range(self.start, self.stop, self.step, self.iteration + 1)
+        start, stride = self.start.literal, self.step.literal
+        # Most loops count up from a small literal, and so all lanes share an index that cannot overflow.
+        if type(start) is int and type(stride) is int and abs(start) < _SMALL and 0 < stride < _SMALL:
+            item = constant(start + self.iteration * stride)
+            return item.data < self.stop.data, item, rest
         step = self.step.data
         index = self.start.data + self.iteration * step.astype(np.int64)
         within = np.where(step > 0, index < self.stop.data, (index > self.stop.data) & (step != 0))
@@ -106,7 +114,6 @@ class Range(Value):
             lanes.fault("a signed integer overflow", index != index.astype(np.int32))
         # All lanes then hold the same index, which `wp.static` may ask for.
         literal = None if None in (self.start.literal, self.step.literal) else int(index[0])
-        rest = Range(self.start, self.stop, self.step, self.iteration + 1)
         return within, Numeric(INT, index.astype(np.int32), literal), rest
 
     def blended(self, mask: Data, other: Self) -> Value:

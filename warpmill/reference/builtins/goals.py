@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from warpmill.reference.builtins.registry import Call
-from warpmill.reference.machine.lanes import Threshold, any_of, spread
+from warpmill.reference.machine.lanes import Threshold
 from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.per_lane import any_of, spread
 from warpmill.reference.machine.types import Data
 from warpmill.reference.machine.values import Value
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from warpmill.reference.builtins import algebra
-from warpmill.reference.builtins.formulas import Precision
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.gaps import LARGEST_GUARD
-from warpmill.reference.machine.lanes import Lanes, reduced, spread
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, rounded
+from warpmill.reference.machine.per_lane import any_of, reduced, spread
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Value
 
@@ -40,15 +40,14 @@ _COMPARISONS: dict[type[ast.cmpop], Function] = {
 }
 
 
-@builtin(*(name for name in _FLOAT | _INTEGER if name != "pow"), "cw_mul", "cw_div")
+@builtin(*(name for name in _FLOAT | _INTEGER if name != "pow"))
 def _binary(call: Call, a: Numeric, b: Numeric) -> Numeric:
-    if a.type.dtype != b.type.dtype:
-        raise UnsupportedError(f"arithmetic that mixes {a.type.dtype} and {b.type.dtype}")
-    if call.name == "mul" and a.type.shape and b.type.shape:
-        return _product(call.lanes, a, b)
-    if call.name == "add":
-        note_guard(call, a, b)
-    return _by_component(call.lanes, call.name.removeprefix("cw_"), a, b)
+    return arithmetic(call.lanes, call.name, a, b, call.site)
+
+
+@builtin("cw_mul", "cw_div")
+def _by_component(call: Call, a: Numeric, b: Numeric) -> Numeric:
+    return arithmetic(call.lanes, call.name.removeprefix("cw_"), a, b, call.site, by_component=True)
 
 
 @builtin("pow")
@@ -56,13 +55,24 @@ def _power(call: Call, x: Numeric, y: Numeric) -> Numeric:
     return _binary(call, x, y)
 
 
-def _by_component(lanes: Lanes, operator: str, a: Numeric, b: Numeric) -> Numeric:
-    type_ = a.type if a.type.shape else b.type
-    x, y = spread(a.data, b.data), spread(b.data, a.data)
-    function = (_FLOAT if type_.is_float else _INTEGER).get(operator)
+def arithmetic(
+    lanes: Lanes, operator: str, a: Numeric, b: Numeric, site: Hashable, by_component: bool = False
+) -> Numeric:
+    """Apply a binary operator, which is given by its builtin's name."""
+    if a.type.dtype != b.type.dtype:
+        raise UnsupportedError(f"arithmetic that mixes {a.type.dtype} and {b.type.dtype}")
+    if operator == "mul" and a.type.shape and b.type.shape and not by_component:
+        return _product(lanes, a, b)
+    if operator == "add" and lanes.gaps is not None:
+        note_guard(lanes, site, a, b)
+    type_, x, y = a.type if a.type.shape else b.type, a.data, b.data
+    if x.ndim != y.ndim:
+        x, y = spread(x, y), spread(y, x)
+    is_float = type_.is_float
+    function = (_FLOAT if is_float else _INTEGER).get(operator)
     if function is None or type_.dtype.kind == "b":
         raise UnsupportedError(f"the operator {operator} on {type_.dtype}")
-    if not type_.is_float:
+    if not is_float:
         y = _defined_operand(lanes, operator, type_, x, y)
     elif operator in ("mod", "floordiv"):
         lanes.edge(type_, x / y - np.rint(x / y), np.maximum(1.0, np.abs(x / y)))
@@ -72,14 +82,16 @@ def _by_component(lanes: Lanes, operator: str, a: Numeric, b: Numeric) -> Numeri
 def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Data) -> Data:
     """Record a fault where C++ leaves an integer operation undefined. Return a right operand that NumPy accepts."""
     bits = 8 * type_.dtype.itemsize
+    can_overflow = type_.dtype.kind == "i" and bits >= 32 and not lanes.exact
     if operator in ("div", "floordiv", "mod"):
-        lanes.fault("an integer division by zero", y == 0)
-        if type_.dtype.kind == "i" and bits >= 32:
+        by_zero = y == 0
+        lanes.fault("an integer division by zero", by_zero)
+        if can_overflow and any_of(y == -1):
             lanes.fault("a signed integer overflow", (y == -1) & (x == np.iinfo(type_.dtype).min))
-        return np.where(y == 0, np.ones_like(y), y)
-    if operator in ("lshift", "rshift"):
+        return np.where(by_zero, np.ones_like(y), y) if any_of(by_zero) else y
+    if operator in ("lshift", "rshift") and not lanes.exact:
         lanes.fault("a shift by more than the type's width", (y < 0) | (y >= bits))
-    if type_.dtype.kind == "i" and bits >= 32 and operator in ("add", "sub", "mul") and not lanes.exact:
+    if can_overflow and operator in ("add", "sub", "mul"):
         true = _COMMON[operator](x.astype(np.float64), y.astype(np.float64))
         lanes.fault("a signed integer overflow", (true >= 2.0 ** (bits - 1)) | (true < -(2.0 ** (bits - 1))))
     return y
@@ -88,7 +100,7 @@ def _defined_operand(lanes: Lanes, operator: str, type_: Tensor, x: Data, y: Dat
 def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
     x, y = a.data, b.data
     if lanes.noise is not None:
-        x, y = map(Precision(lanes, a.type).relative_noise, (x, y))
+        x, y = lanes.with_relative_noise(a.type, x), lanes.with_relative_noise(a.type, y)
     match a.type.kind, b.type.kind:
         case "mat", "mat":
             data, like = x @ y, a
@@ -102,7 +114,7 @@ def _product(lanes: Lanes, a: Numeric, b: Numeric) -> Numeric:
             data, like = algebra.transform_multiply(x, y), a
         case left, right:
             raise UnsupportedError(f"the product of a {left} and a {right}")
-    return rounded(lanes, like.type._replace(shape=data.shape[1:]), data, a, b)
+    return rounded(lanes, Tensor(like.type.kind, like.type.dtype, data.shape[1:]), data, a, b)
 
 
 @builtin("neg")
@@ -141,14 +153,14 @@ def note_condition(lanes: Lanes, site: Hashable, value: Value) -> None:
         lanes.note_gap(site, value.data, np.zeros(1), value.truth())
 
 
-def note_guard(call: Call, *operands: Numeric) -> None:
+def note_guard(lanes: Lanes, site: Hashable, *operands: Numeric) -> None:
     """If one operand is a small constant, record how near the first of the others comes to being smaller still."""
-    if call.lanes.gaps is None or not operands[0].type.is_float:
+    if lanes.gaps is None or not operands[0].type.is_float:
         return
     small = [each for each in operands if each.data.shape == (1,) and 0 < abs(each.data[0]) <= LARGEST_GUARD]
     if small and (value := next((each.data for each in operands if each not in small), None)) is not None:
         size, least = np.abs(value), np.abs(small[0].data)
-        call.lanes.note_gap(call.site, size, least, size < least, is_guard=True)
+        lanes.note_gap(site, size, least, size < least, is_guard=True)
 
 
 def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:

@@ -10,8 +10,8 @@ from warpmill.reference.builtins.formulas import Precision, formula, plain
 from warpmill.reference.builtins.goals import Reach
 from warpmill.reference.builtins.operators import near_tie, note_guard
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.numeric import Numeric, rounded
+from warpmill.reference.machine.per_lane import in_any_part, spread
 from warpmill.reference.machine.types import BOOL, Data
 
 Unary = Callable[[Data], Data]
@@ -132,11 +132,11 @@ def _not(call: Call, a: Numeric) -> Numeric:
 def _chosen(call: Call, data: Data, *args: Numeric) -> Numeric:
     """Finish a `min`, `max` or `clamp`. Each argument being the result is a coverage goal."""
     lanes = call.lanes
-    note_guard(call, *args)
+    note_guard(lanes, call.site, *args)
     if not lanes.exact:
         for position, arg in enumerate(args):
             goal = Reach(call.site, position, arg.type.is_float)
-            lanes.reach(goal, (data == arg.data).reshape(len(data), -1).any(axis=1))
+            lanes.reach(goal, in_any_part(data == arg.data))
             if position:
                 near_tie(lanes, args[0], arg, (call.site, position))
     return rounded(lanes, args[0].type, data, *args)

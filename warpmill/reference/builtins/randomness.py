@@ -10,8 +10,8 @@ import numpy as np
 
 from warpmill.reference.builtins.formulas import Precision, formula
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.lanes import stack
 from warpmill.reference.machine.numeric import Numeric, rounded
+from warpmill.reference.machine.per_lane import stack
 from warpmill.reference.machine.types import FLOAT, INT, UINT, Data, Tensor
 
 # From this mean on, Warp draws Poisson numbers by a rejection method whose tests are all near their edges.

@@ -14,12 +14,13 @@ Implementation = TypeVar("Implementation", bound=Callable[..., Value | None])
 Operation = Callable[[Sequence[Value]], Value | None]
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """The context of one call to a builtin."""
 
     name: str
     memory: Memory
+    lanes: Lanes
     # Identifies this call in the source, so that it can have coverage goals of its own.
     site: Hashable
     # Calls a function that came as an argument.
@@ -28,14 +29,11 @@ class Call:
     update: Callable[[int, Value], None]
     result_is_used: bool
 
-    @property
-    def lanes(self) -> Lanes:
-        return self.memory.lanes
-
     def cover_both(self, goal: str, condition: Data) -> None:
         """Make each side of a condition inside this call a coverage goal."""
-        self.lanes.reach((self.site, goal, True), condition)
-        self.lanes.reach((self.site, goal, False), ~condition)
+        if not self.lanes.exact:
+            self.lanes.reach((self.site, goal, True), condition)
+            self.lanes.reach((self.site, goal, False), ~condition)
 
 
 class Overload:
@@ -76,7 +74,9 @@ def builtin(*names: str) -> Callable[[Implementation], Implementation]:
 
 
 def find_overload(name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> Overload | None:
-    key = (name, *map(type, args), *keywords, *map(type, keywords.values()))
+    key: tuple[Hashable, ...] = (name, *map(type, args))
+    if keywords:
+        key += (*keywords, *map(type, keywords.values()))
     if key not in _FOUND:
         _FOUND[key] = next((overload for overload in OVERLOADS.get(name, ()) if overload.takes(args, keywords)), None)
     return _FOUND[key]

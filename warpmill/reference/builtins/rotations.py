@@ -6,8 +6,9 @@ from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest, plain
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.builtins.vectors import length, normalize
-from warpmill.reference.machine.lanes import DEGENERATE, join, stack
+from warpmill.reference.machine.lanes import DEGENERATE
 from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.per_lane import join, stack
 from warpmill.reference.machine.types import Data
 
 plain("quat_inverse", "quat", "quat", algebra.quat_inverse, "one")

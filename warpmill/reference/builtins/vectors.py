@@ -7,8 +7,8 @@ import numpy as np
 from warpmill.reference.builtins import algebra
 from warpmill.reference.builtins.formulas import Precision, formula, largest, plain
 from warpmill.reference.builtins.registry import Call, builtin
-from warpmill.reference.machine.lanes import join, stack
 from warpmill.reference.machine.numeric import Numeric, rounded
+from warpmill.reference.machine.per_lane import join, stack
 from warpmill.reference.machine.types import Data, Tensor, float_limits
 
 # Warp takes a corner to lie in a plane if its height times twice the triangle's area is less than this.

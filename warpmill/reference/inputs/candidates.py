@@ -14,9 +14,11 @@ from warpmill.reference.inputs.sampling import is_square
 from warpmill.reference.language.assertions import FAILED_ASSERT
 from warpmill.reference.language.effects import assert_statements
 from warpmill.reference.language.interpreter import run
-from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import Mode, Turns, any_of
+from warpmill.reference.language.module import MAX_WORK, Module
+from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import BEYOND_END, Memory
+from warpmill.reference.machine.per_lane import any_of, finite_or_zero, in_any_part
+from warpmill.reference.machine.turns import Turns
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 # Results above this size are penalized: they are harder to read, and more often ill-conditioned.
@@ -38,10 +40,9 @@ class Batch:
         """Only a search, which chooses among the trials, needs them `scored`."""
         self.module, self.memory, self.args, lanes = module, memory, args, memory.lanes
         for buffer in memory.buffers.values():
-            if buffer.type.is_float and any_of(buffer.written) and any_of(invalid := np.isnan(buffer.cells)):
-                lanes.faults["a result that is not a number"] = invalid.reshape(lanes.trials, -1).any(axis=1)[
-                    lanes.trial
-                ]
+            if buffer.is_written and buffer.type.is_float and any_of(invalid := np.isnan(buffer.cells)):
+                trials = in_any_part(invalid.reshape(lanes.trials, -1))
+                lanes.faults["a result that is not a number"] = trials[lanes.trial]
         if scored:
             self._score()
 
@@ -61,15 +62,14 @@ class Batch:
         self._score_outputs()
         self._score_symmetry()
         self.score += _ANY_CHANGE * self.changes_an_array
-        nobody = ~lanes.everyone
-        self.overran = lanes.by_trial(lanes.faults.get(BEYOND_END, nobody))
+        self.overran = lanes.by_trial(lanes.faults.get(BEYOND_END, lanes.nobody))
         # By trial and thread. Overruns are left out, since growing the array mends them and mutation does not.
         others = [hit for cause, hit in lanes.faults.items() if cause != BEYOND_END]
-        self.fault_counts = np.sum([nobody, *others], axis=0).reshape(lanes.trials, -1)
+        self.fault_counts = np.sum([lanes.nobody, *others], axis=0).reshape(lanes.trials, -1)
         self.faulty = self.fault_counts > 0
         asserts = [hit for cause, hit in lanes.faults.items() if cause.startswith(FAILED_ASSERT)]
         # The mean number of asserts that a thread fails.
-        self.failed_asserts = np.sum([nobody, *asserts], axis=0).reshape(lanes.trials, -1).mean(axis=1)
+        self.failed_asserts = np.sum([lanes.nobody, *asserts], axis=0).reshape(lanes.trials, -1).mean(axis=1)
         # Fitness ranks parents. A fault costs more than any goal brings, but a trial that does nothing is worse still.
         penalty = _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1) + self.failed_asserts)
         self.fitness = self.score - penalty - _OVERRUN * self.overran
@@ -88,20 +88,19 @@ class Batch:
     def _score_outputs(self) -> None:
         lanes = self.memory.lanes
         for path, buffer in self.memory.buffers.items():
-            if not buffer.written.any():
+            if not buffer.is_written:
                 continue
             after, before = (data.reshape(lanes.trials, -1).astype(float) for data in (buffer.data, self.args[path]))
             changed = (after != before).any(axis=1)
             clearly_changed = (np.abs(after - before) > 0.01 * np.abs(before)) & (after != 0)
+            any_clearly = clearly_changed.any(axis=1)
             # The last term breaks ties in favour of the trial that changes more cells.
-            self.score += _CHANGED_OUTPUT * (0.8 * clearly_changed.any(axis=1) + 0.2 * changed) + clearly_changed.mean(
-                axis=1
-            )
+            self.score += _CHANGED_OUTPUT * (0.8 * any_clearly + 0.2 * changed) + clearly_changed.mean(axis=1)
             self.changes_an_array |= changed
-            self.goals_left += ~clearly_changed.any(axis=1)
-            self.clearly_changes_an_array |= clearly_changed.any(axis=1)
+            self.goals_left += ~any_clearly
+            self.clearly_changes_an_array |= any_clearly
             if buffer.type.is_float:
-                peak = np.nan_to_num(np.abs(after), nan=0.0, posinf=0.0).max(axis=1)
+                peak = finite_or_zero(np.abs(after)).max(axis=1)
                 self.score -= np.log10(np.maximum(1.0, peak / _LARGE_RESULT))
 
 
@@ -146,28 +145,31 @@ class Candidate:
 
     @cached_property
     def unreached(self) -> list[ast.stmt]:
-        reached, excused = self.memory.lanes.reached, assert_statements(self.batch.module)
-        missed = (s for s in self.batch.module.statements if s not in reached or not self.own(reached[s]).any())
-        return [statement for statement in missed if statement not in excused]
+        module = self.batch.module
+        excused = assert_statements(module)
+        return [statement for statement in module.statements if not (self.reaches(statement) or statement in excused)]
 
     @property
     def untaken(self) -> tuple[tuple[int, int, bool], ...]:
         """The sides of `Module.sides` that no thread takes, each as its line, column and value."""
-        module, reached = self.batch.module, self.memory.lanes.reached
-        goals = {(node, side): _goal_of(node, side) for node, side in module.sides}
-        missed = (key for key, goal in goals.items() if goal not in reached or not self.own(reached[goal]).any())
+        module = self.batch.module
+        missed = ((node, side) for node, side in module.sides if not self.reaches(_goal_of(node, side)))
         excused = {node for statement in assert_statements(module) for node in ast.walk(statement)}
         return tuple((node.lineno, node.col_offset, side) for node, side in missed if node not in excused)
 
     @cached_property
     def out_of_reach(self) -> list[Reach]:
         """The goals that it misses and that inputs of another magnitude may meet."""
-        goals = self.memory.lanes.reached.items()
-        return [goal for goal, hit in goals if isinstance(goal, Reach) and not self.own(hit).any()]
+        return [goal for goal in self.memory.lanes.reached if isinstance(goal, Reach) and not self.reaches(goal)]
 
     @property
     def is_complete(self) -> bool:
         return not self.batch.goals_left[self.trial] and not self.unreached
+
+    def reaches(self, goal: Hashable) -> bool:
+        lanes = self.batch.memory.lanes
+        hit, first = lanes.reached.get(goal), self.trial * lanes.threads
+        return hit is not None and any_of(hit[first : first + lanes.threads])
 
     def own(self, rows: Data) -> Data:
         """Select this trial's part of an array that has an entry for each row, or each lane, of all trials."""
@@ -189,7 +191,7 @@ def _goal_of(node: ast.If | ast.IfExp | ast.Call, side: bool) -> Hashable:
 
 
 def repeated(args: Arrays, trials: int) -> Arrays:
-    return {path: np.broadcast_to(data, (trials, *data.shape)) for path, data in args.items()}
+    return {path: data[None].repeat(trials, axis=0) for path, data in args.items()}
 
 
 def run_like(module: Module, launch: Launch, trials: Arrays, mode: Mode | None = None) -> Memory:
@@ -208,6 +210,12 @@ def run_in_turns(module: Module, launch: Launch, trials: Arrays, mode: Mode, tur
         if not memory.lanes.read_a_counter or not turns.repeat():
             return memory
     raise UnsupportedError("counters that depend on each other")
+
+
+def run_again(module: Module, launch: Launch) -> Memory:
+    """Run a launch once more, with a new work limit, to learn which thread touches which cell."""
+    module.work_left = MAX_WORK
+    return run_like(module, launch, repeated(launch.args, 1))
 
 
 def candidate_of(module: Module, launch: Launch) -> Candidate:

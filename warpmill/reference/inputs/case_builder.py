@@ -26,6 +26,7 @@ from warpmill.reference.language.module import Module
 from warpmill.reference.machine.handles import geometry_of, textures_among
 from warpmill.reference.machine.lanes import Lanes, Mode
 from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.per_lane import any_of, finite_or_zero
 from warpmill.reference.machine.types import Data, UnsupportedError, is_float
 
 TILE_BLOCK_DIM = 256
@@ -158,7 +159,7 @@ def _forward_results(module: Module, candidate: Candidate, random: Random, at_ed
     """Return a case with the candidate's results and their tolerances, and the noisy run that those come from."""
     buffers, args, lanes = candidate.memory.buffers, candidate.args, candidate.memory.lanes
     cells = {leaf: buffers[leaf.path].written for leaf in module.leaves if leaf.rank}
-    written = {leaf.array for leaf, mask in cells.items() if (mask if at_edges else candidate.own(mask)).any()}
+    written = {leaf.array for leaf, mask in cells.items() if any_of(mask if at_edges else candidate.own(mask))}
     paths = [leaf.path for leaf in module.leaves if leaf.array in written]
     expected = {path: buffers[path].data[candidate.trial].astype(args[path].dtype) for path in paths}
     noisy = run_like(
@@ -199,7 +200,7 @@ def _tolerances(module: Module, candidate: Candidate, expected: Arrays, noisy: M
         stable = bool((trials == wanted).all())
         if leaf.type.is_float:
             written = candidate.own(candidate.memory.buffers[leaf.path].written).reshape(wanted.shape[: leaf.rank])
-            sizes = np.where(np.isfinite(wanted), np.abs(wanted), 0).astype(float)
+            sizes = np.abs(finite_or_zero(wanted)).astype(float)
             least = typical_size(largest_in_cell(leaf, sizes, np.inf)[written])
             sizes = np.maximum(largest_in_cell(leaf, sizes, least), least)
             atol = tolerance(
@@ -221,7 +222,7 @@ def _differs(case: Case, others: Arrays, margin: float) -> bool:
     def far(path: str, data: Data) -> Data:
         if not is_float(data.dtype):
             return np.asarray(data != others[path])
-        tolerance = case.atols["expected"][path] + case.rtol * np.abs(np.nan_to_num(data, posinf=0, neginf=0))
+        tolerance = case.atols["expected"][path] + case.rtol * np.abs(finite_or_zero(data))
         return np.asarray(np.abs(data.astype(float) - others[path]) > margin * tolerance)
 
     return any(far(path, data).any() for path, data in case.expected.items())

@@ -12,7 +12,7 @@ from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.inputs.search import search, search_at
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 # By the launch's rank, widest first. The widest exceed the largest block (1,024 threads) and are no multiple of 32.

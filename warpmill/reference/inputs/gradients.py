@@ -19,6 +19,7 @@ from warpmill.reference.inputs.differences import KINK, Differences, Layout
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.interpreter import ENDLESS
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.per_lane import any_of, finite_or_zero
 from warpmill.reference.machine.types import Data, UnsupportedError
 
 _NOISY_RUNS, _BOTH_SIDES = 3, (1, -1)
@@ -34,7 +35,9 @@ _LEAST_TIGHT = 0.75
 def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str, ...]:
     """Return the arrays that are read and then written. The adjoint reads them again, and finds the new values."""
     buffers = candidate.memory.buffers
-    paths = [path for path, b in buffers.items() if candidate.own(b.read_before_writing & b.written).any()]
+    paths = [
+        path for path, b in buffers.items() if b.is_written and any_of(candidate.own(b.read_before_writing & b.written))
+    ]
     if paths:
         after = {path: data[None] for path, data in {**case.args, **case.expected}.items()}
         for cause in run_like(module, case, after).lanes.faults:
@@ -49,7 +52,7 @@ def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arr
     for path, slopes in outputs.split(steepest).items():
         values = case.expected[path]
         # A large value brings large errors, so it counts as a slope of a thousandth of its size.
-        slopes = np.maximum(slopes, 1e-3 * np.abs(np.where(np.isfinite(values), values, 0).astype(float)))
+        slopes = np.maximum(slopes, 1e-3 * np.abs(finite_or_zero(values).astype(float)))
         steepness = np.where(slopes > 30, slopes, slopes.max() if 0 < slopes.max() < 0.01 else 1.0)
         most = 2 if values.dtype.itemsize == 2 else 20
         exponents = np.clip(np.round(np.log10(steepness)), -most, most)
@@ -106,7 +109,7 @@ def _estimate(differences: Differences, case: Case, random: Random) -> tuple[Arr
     noise = np.where(smooth, np.max([np.abs(total(weights * other) - grads) for other in noisy], axis=0), 0.0)
     kinked |= ~np.isfinite(grads + noise)
     # Float64 may lose a step's effect beside a much larger output, all the more for a small input's small step.
-    values = np.abs(np.nan_to_num(outputs.joined(case.expected), posinf=0.0, neginf=0.0))
+    values = np.abs(finite_or_zero(outputs.joined(case.expected)))
     lost = _RESOLUTION * total(np.abs(weights) * (values[sink] + np.abs(slopes))) / differences.scales
     kinked |= differences.scales < _SMALLEST_INPUT
     if differences.at_edges:
@@ -142,7 +145,7 @@ def with_gradients(
     wanted = (leaf for leaf in module.leaves if leaf.rank and leaf.array not in case.without_grad)
     floats = {leaf.path: candidate.memory.buffers[leaf.path] for leaf in wanted if leaf.type.is_float}
     read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
-    inputs = Layout({path: case.args[path] for path in floats if read[path].any()})
+    inputs = Layout({path: case.args[path] for path in floats if any_of(read[path])})
     outputs = Layout({path: data for path, data in case.expected.items() if path in floats})
     if not (inputs.size and outputs.size):
         raise UnsupportedError(_NO_FLOAT_PATH)
@@ -160,7 +163,7 @@ def with_gradients(
         finite = np.isfinite(2 * inputs.joined({path: 4 * data for path, data in grads.items()}))
         atol = np.where(finite & (atol < UNCHECKED), rounded_up(EDGE_MARGIN * atol), UNCHECKED)
         atols = {**case.atols, "expected_grads": inputs.split(atol)}
-        grads = {path: np.nan_to_num(data, posinf=0, neginf=0) for path, data in grads.items()}
+        grads = {path: finite_or_zero(data) for path, data in grads.items()}
         return replace(case, output_grads=output_grads, expected_grads=grads, atols=atols, overwritten=overwritten)
     if not all(np.isfinite(data).all() for data in grads.values()):
         raise UnsupportedError("no inputs were found at which the gradients are finite")

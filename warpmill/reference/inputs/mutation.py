@@ -7,7 +7,7 @@ import numpy as np
 
 from warpmill.reference.inputs.candidates import Candidate
 from warpmill.reference.inputs.sampling import Random
-from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import Data, Leaf
 
 _MOST_MENDED_THREADS = 32

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpmill.reference.inputs.structures import near_rest, structured_floats, structured_integers
 from warpmill.reference.machine.handles import sample_handles
-from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf
 
 Shapes = Mapping[str, tuple[int, ...]]

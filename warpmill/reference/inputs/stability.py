@@ -7,8 +7,9 @@ import numpy as np
 from warpmill.reference.inputs.sampling import Random
 from warpmill.reference.language.interpreter import run
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import Mode, Turns
+from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.turns import Turns
 from warpmill.reference.machine.types import Data
 
 UNSTABLE = "results that depend on rounding or on an order"
@@ -21,7 +22,7 @@ def mark_unstable(module: Module, memory: Memory, args: Mapping[str, Data], rand
     That run rounds differently, reverses the answers of queries, and lets every thread be the first at a counter.
     """
     lanes = memory.lanes
-    clean = np.flatnonzero(~lanes.by_trial(np.any([~lanes.everyone, *lanes.faults.values()], axis=0)))
+    clean = np.flatnonzero(~lanes.by_trial(lanes.faulty()))
     if not len(clean):
         return
     turns = Turns(of_lane=np.tile(np.arange(lanes.threads), len(clean)), threads=lanes.threads)

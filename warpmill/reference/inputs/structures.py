@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpmill.reference.machine.lanes import spread
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import Data, Leaf
 
 _NEARLY_ZERO = 1e-5

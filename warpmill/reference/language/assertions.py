@@ -9,8 +9,9 @@ from warpmill.reference.language.calls import Calls
 from warpmill.reference.language.effects import has_effects
 from warpmill.reference.language.expressions import Evaluator
 from warpmill.reference.language.module import OutOfWorkError
-from warpmill.reference.machine.faults import AT_AN_EDGE, ignoring
-from warpmill.reference.machine.lanes import NOT_FINITE, Lanes, any_of
+from warpmill.reference.machine.faults import ignoring
+from warpmill.reference.machine.lanes import AT_AN_EDGE, NOT_FINITE, Lanes
+from warpmill.reference.machine.per_lane import any_of
 from warpmill.reference.machine.types import UnsupportedError
 
 FAILED_ASSERT = "a failure of `assert"

@@ -4,7 +4,7 @@ import ast
 import importlib
 import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from warpmill.reference import builtins
 from warpmill.reference.builtins.constructors import construct
 from warpmill.reference.builtins.derivatives import Derivative
 from warpmill.reference.builtins.goals import WITH_GOALS, cover_action
+from warpmill.reference.builtins.operators import arithmetic
 from warpmill.reference.builtins.registry import OVERLOADS, Call, find_overload, no_overload
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.faults import AT_AN_EDGE, ignoring
+from warpmill.reference.machine.faults import ignoring
 from warpmill.reference.machine.journal import WatchedMemory
-from warpmill.reference.machine.lanes import NOT_FINITE
+from warpmill.reference.machine.lanes import AT_AN_EDGE, NOT_FINITE
 from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.per_lane import any_of, in_any_part
 from warpmill.reference.machine.types import Array, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Place, Static, Value
 
@@ -34,8 +36,9 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Mod: "mod", ast.Pow: "pow", ast.BitAnd: "bit_and", ast.BitOr: "bit_or", ast.BitXor: "bit_xor",
     ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
 }  # fmt: skip
+_BASIC = frozenset(("add", "sub", "mul", "div"))
 # The builtins for which IEEE 754 alone decides what a NaN or an infinity gives.
-_TAKE_NAN = frozenset(("add", "sub", "mul", "div", "neg", "where", "select", "isnan", "isinf", "isfinite"))
+_TAKE_NAN = frozenset((*_BASIC, "neg", "where", "select", "isnan", "isinf", "isfinite"))
 _TAKE_INFINITY = frozenset(("min", "max", "clamp", "abs", "exp", "log", "sqrt", "pow", "tanh", "atan"))
 # These have kinks but no jumps, so rounding near a kink can change only their gradients.
 _CONTINUOUS = frozenset(("min", "max", "clamp", "abs", "length", "norm_l1", "norm_l2"))
@@ -72,8 +75,18 @@ def _annotation(module: Module, param: ast.arg) -> object:
 
 def _choose_overload(
     module: Module, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
-) -> tuple[ast.FunctionDef, dict[str, Value]] | None:
-    """Return the overload that a call means, and its given arguments by name. Concrete beats generic."""
+) -> ast.FunctionDef | None:
+    """Return the overload that a call means. That depends only on the arguments' types, so it is looked for once."""
+    key = (helper.overloads, *[arg.type for arg in args], *[(name, arg.type) for name, arg in keywords.items()])
+    if key not in module.chosen_overloads:
+        module.chosen_overloads[key] = _best_overload(module, helper, args, keywords)
+    return module.chosen_overloads[key]
+
+
+def _best_overload(
+    module: Module, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> ast.FunctionDef | None:
+    """Return the overload that fits best. Concrete beats generic."""
     matches = []
     for definition in helper.overloads:
         params = {param.arg: param for param in definition.args.args}
@@ -83,24 +96,27 @@ def _choose_overload(
             continue
         wanted = {name: _annotation(module, params[name]) for name in given}
         if all(fits_annotation(wanted[name], value.type) for name, value in given.items()):
-            matches.append((all(wanted[name] == value.type for name, value in given.items()), definition, given))
+            matches.append((all(wanted[name] == value.type for name, value in given.items()), definition))
     # Of two overloads with the same types, the later has replaced the earlier.
     best = [match for match in matches if match[0]][-1:] or matches
     if len(best) > 1:
         raise UnsupportedError(f"the call to {helper.overloads[0].name}, which fits several generic overloads")
-    return best[0][1:] if best else None
+    return best[0][1] if best else None
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(slots=True)
 class Site:
-    """The place in the source where a call is made."""
+    """The place in the source where a call is made. An operator's arguments cannot be assigned to."""
 
     node: Hashable
     result_is_used: bool = True
-    # Finds the variable or cell that an argument was read from, by position or keyword.
-    locate: Callable[[int | str], Place | None] = lambda _: None
-    # See `Call.update`.
-    update: Callable[[int, Value], None] = lambda *_: None
+
+    def locate(self, which: int | str) -> Place | None:
+        """Find the variable or cell that an argument was read from, by position or keyword."""
+        return None
+
+    def update(self, position: int, value: Value) -> None:
+        """See `Call.update`."""
 
 
 def _computes(function: object) -> bool:
@@ -120,9 +136,9 @@ class Calls:
     def call(self, function: object, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         if self.module.uses_geometry and _computes(function):
             self.memory.note_arithmetic(args)
+        if type(function) is Builtin:
+            return self._builtin(function.name, args, keywords, site)
         match function:
-            case Builtin(name=name):
-                return self._builtin(name, args, keywords, site)
             case Derivative():
                 if self.module.has_custom_gradients:
                     raise UnsupportedError("wp.grad beside a custom gradient")
@@ -131,7 +147,7 @@ class Calls:
                 return construct(self.memory.lanes, function, args, keywords)
             case Helper():
                 if chosen := _choose_overload(self.module, function, args, keywords):
-                    return self._helper(*chosen, len(args), site)
+                    return self._helper(chosen, args, keywords, site)
                 # A helper with a builtin's name adds to that builtin's overloads.
                 if (name := function.overloads[0].name) not in OVERLOADS:
                     raise UnsupportedError(f"the call to {name}, which fits no overload")
@@ -141,10 +157,13 @@ class Calls:
     def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:
         """Apply a binary operator. A helper with the name of the operator's builtin may overload it."""
         if not (self.module.defines(name) or self.module.uses_geometry):
-            return self._builtin(name, (a, b), {}, Site(node=node))
+            # These are most of all calls, and need none of what `_builtin` adds.
+            if name in _BASIC and type(a) is Numeric and type(b) is Numeric:
+                return arithmetic(self.memory.lanes, name, a, b, node)
+            return self._builtin(name, (a, b), {}, Site(node))
         own = self.module.meaning_of_name(name) if self.module.defines(name) else None
         overloaded = isinstance(own, Helper) and _choose_overload(self.module, own, (a, b), {})
-        return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node=node))
+        return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node))
 
     def _builtin(self, name: str, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         overload = find_overload(name, args, keywords)
@@ -152,25 +171,16 @@ class Calls:
             raise no_overload(name, args, keywords)
         if NOT_FINITE in self.memory.lanes.faults and name not in _TAKE_NAN:
             self._refuse_not_finite(name, (*args, *keywords.values()))
-
-        def apply(function: Value, values: Sequence[Value]) -> Value:
-            meaning = function.meaning if isinstance(function, Static) else function
-            return self.call(meaning, values, {}, Site(node=None))
-
-        call = Call(
-            name=name,
-            memory=self.memory,
-            site=site.node,
-            apply=apply,
-            update=site.update,
-            result_is_used=site.result_is_used,
-        )
+        call = Call(name, self.memory, self.memory.lanes, site.node, self._apply, site.update, site.result_is_used)
         if name in WITH_GOALS and not self.memory.lanes.exact:
             cover_action(call, args)
         if name in _CONTINUOUS and not self.memory.lanes.exact and not self._may_have_gradients():
             with ignoring(self.memory.lanes, (AT_AN_EDGE,)):
                 return overload.function(call, *args, **keywords) or NOTHING
         return overload.function(call, *args, **keywords) or NOTHING
+
+    def _apply(self, function: Value, args: Sequence[Value]) -> Value:
+        return self.call(function.meaning if isinstance(function, Static) else function, args, {}, Site(None))
 
     def _may_have_gradients(self) -> bool:
         """Tell whether any value so far may have a gradient that is checked: only floats in arrays have those."""
@@ -185,19 +195,24 @@ class Calls:
         for arg in args:
             if isinstance(arg, Numeric) and arg.type.is_float:
                 refused = np.isnan(arg.data) if name in _TAKE_INFINITY else ~np.isfinite(arg.data)
-                lanes.fault(_GIVEN_NOT_FINITE, refused.reshape(len(refused), -1).any(axis=1) & lanes.faults[NOT_FINITE])
+                if any_of(refused):
+                    lanes.fault(_GIVEN_NOT_FINITE, in_any_part(refused) & lanes.faults[NOT_FINITE])
 
-    def _helper(self, definition: ast.FunctionDef, given: dict[str, Value], positional: int, site: Site) -> Value:
+    def _helper(
+        self, definition: ast.FunctionDef, args: Sequence[Value], keywords: Mapping[str, Value], site: Site
+    ) -> Value:
         if last_name(definition.decorator_list[0]) == "func_native":
             raise UnsupportedError("a native snippet")
-        for position, param in enumerate(definition.args.args):
+        params = definition.args.args
+        given = {param.arg: value for param, value in zip(params, args, strict=False)} | dict(keywords)
+        for position, param in enumerate(params):
             value, wanted = given.get(param.arg), _annotation(self.module, param)
             if isinstance(wanted, Pattern) and wanted.kind == "ref":
-                place = site.locate(position if position < positional else param.arg)
+                place = site.locate(position if position < len(args) else param.arg)
                 if place is None:
                     raise UnsupportedError("a reference to what is no variable or cell")
                 given[param.arg] = place
             elif isinstance(value, Numeric) and value.literal is not None:
                 # Inside the helper, an argument is a variable and no longer a literal.
-                given[param.arg] = replace(value, literal=None)
+                given[param.arg] = Numeric(value.type, value.data)
         return self.run_function(self, definition, given, site.result_is_used)

@@ -64,7 +64,7 @@ def _takes_only_values(module: Module, node: ast.AST) -> bool:
 
 def has_effects(module: Module, root: ast.AST) -> bool:
     """Tell whether evaluating an expression may change an array or a variable. In doubt, the answer is yes."""
-    known = _known_effects(module)
+    known = module.known_effects
     if root not in known:
         known[root] = False
         known[root] = not _takes_only_values(module, root) and any(
@@ -72,11 +72,6 @@ def has_effects(module: Module, root: ast.AST) -> bool:
             for node in ast.walk(root)
         )
     return known[root]
-
-
-@lru_cache(maxsize=4)
-def _known_effects(module: Module) -> dict[ast.AST, bool]:
-    return {}
 
 
 @lru_cache(maxsize=4)

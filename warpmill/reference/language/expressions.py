@@ -1,8 +1,8 @@
 """Evaluate expressions, and keep the variables that they read and assign."""
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,92 +10,66 @@ from warpmill.reference.builtins import operators
 from warpmill.reference.language.calls import OPERATORS, Calls, Site
 from warpmill.reference.language.effects import draws_from_state, has_effects
 from warpmill.reference.language.meanings import Builtin
-from warpmill.reference.machine.choices import are_alike, merge
-from warpmill.reference.machine.lanes import Lanes, Threshold, any_of
+from warpmill.reference.language.variables import Variable, Variables
+from warpmill.reference.machine.choices import merge
+from warpmill.reference.machine.lanes import Threshold
 from warpmill.reference.machine.numeric import Group, Numeric, constant, numeric
+from warpmill.reference.machine.per_lane import all_of, any_of, shared
 from warpmill.reference.machine.types import BOOL, Array, Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Key, Place, Slice, Static, Value
 
-_STATIC = Builtin("static")
 
+@dataclass(slots=True)
+class _WrittenCall(Site):
+    """A call as the source has it, which may assign to its arguments."""
 
-class Variables:
-    """The variables of one call of one function."""
+    node: ast.Call
+    evaluator: "Evaluator" = field(kw_only=True)
+    # The places of the arguments that cannot be found again without repeating a side effect.
+    located: dict[ast.expr, Value] = field(kw_only=True)
 
-    def __init__(self, lanes: Lanes, values: dict[str, Value]) -> None:
-        """`values` holds the arguments. That of a `wp.ref` parameter is a Place."""
-        self._lanes, self.values, self._entered = lanes, values, lanes.active
-        # For a variable first assigned inside a branch, the lanes in which it has a value.
-        self._defined: dict[str, Data] = {}
-        # Loop indices, while they are the same constant in all active lanes. `wp.static` may need their values.
-        self.pinned: dict[str, Value] = {}
+    def locate(self, which: int | str) -> Place | None:
+        by_keyword = (keyword.value for keyword in self.node.keywords if keyword.arg == which)
+        given = self.node.args[which] if isinstance(which, int) else next(by_keyword)
+        found = self.located.get(given) or self.evaluator.locate(given)
+        return found if isinstance(found, Place) else None
 
-    def get(self, name: str) -> Value:
-        if name in self.pinned:
-            return self.pinned[name]
-        if name in self._defined:
-            self._lanes.fault("a variable read before it is assigned", ~self._defined[name])
-        return self.values[name].loaded()
-
-    def set(self, name: str, value: Value) -> None:
-        self.pinned.pop(name, None)
-        active, old = self._lanes.active, self.values.get(name)
-        if isinstance(old, Place):
-            old.store(value)
-            return
-        if active is self._entered:
-            self._defined.pop(name, None)
-        elif old is None or not are_alike(old, value):
-            self._defined[name] = active
-        elif name in self._defined and not any_of(self._defined[name] & ~active):
-            # No other lane has a value to keep. Without a blend, a literal stays one and an array can be replaced.
-            self._defined[name] = active
-        else:
-            if name in self._defined:
-                self._defined[name] = self._defined[name] | active
-            value = merge(self._lanes, active, value, old)
-        self.values[name] = value
-
-
-@dataclass(eq=False)
-class Variable(Place):
-    owner: Variables
-    name: str
-
-    def loaded(self) -> Value:
-        return self.owner.get(self.name)
-
-    def store(self, value: Value) -> None:
-        self.owner.set(self.name, value)
+    def update(self, position: int, value: Value) -> None:
+        if isinstance(given := self.node.args[position], ast.Name):
+            self.evaluator.variables.set(given.id, value)
 
 
 class Evaluator:
     def __init__(self, calls: Calls, values: dict[str, Value]) -> None:
         self._calls, self._module, self._lanes = calls, calls.module, calls.memory.lanes
-        self.variables = Variables(self._lanes, values)
+        self.variables, self._fixed = Variables(self._lanes, values), calls.module.fixed_values
 
     def evaluate(self, node: ast.expr, used: bool = True) -> Value:
         # The commonest nodes come before the `match`, whose patterns are slow.
         if type(node) is ast.Name and node.id in self.variables.values:
             return self.variables.get(node.id)
-        if type(node) is ast.Subscript or type(node) is ast.Attribute:
-            return self._select(node).loaded()
         if type(node) is ast.BinOp:
             left, right = self.evaluate(node.left), self.evaluate(node.right)
             return self._calls.operate(OPERATORS[type(node.op)], left, right, node)
+        if fixed := self._fixed.get(node):
+            # A new value each time, since two variables that hold the same one are taken for aliases.
+            return Numeric(fixed.type, fixed.data, fixed.literal) if type(fixed) is Numeric else fixed
         if type(node) is ast.Call:
             return self._call(node, used)
+        if type(node) is ast.Subscript or type(node) is ast.Attribute:
+            return self._select(node).loaded()
+        if type(node) is ast.Compare:
+            return self._compare(node)
         match node:
             case ast.Name() | ast.Constant():
-                return self._static(self._module.meaning(node))
-            case ast.Compare():
-                return self._compare(node)
+                return self._outside(node)
             case ast.BoolOp(connective, tests):
                 return self._short_circuit(node, isinstance(connective, ast.Or), tests)
             case ast.UnaryOp(ast.Not(), operand):
                 return Numeric(BOOL, ~self.truth(operand))
             case ast.UnaryOp(sign, operand):
-                return self._calls.call(Builtin(OPERATORS[type(sign)]), [self.evaluate(operand)], {}, Site(node=node))
+                value = self._calls.call(Builtin(OPERATORS[type(sign)]), [self.evaluate(operand)], {}, Site(node))
+                return self._fix(node, value) if type(sign) is ast.USub and self._is_literal(operand) else value
             case ast.IfExp():
                 return self._choose(node)
             case ast.Tuple(elts=items):
@@ -120,7 +94,26 @@ class Evaluator:
     def key(self, node: ast.Subscript | ast.Attribute) -> Key:
         if isinstance(node, ast.Attribute):
             return node.attr
-        return tuple(map(self.evaluate, node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]))
+        index = node.slice
+        return tuple(map(self.evaluate, index.elts)) if type(index) is ast.Tuple else (self.evaluate(index),)
+
+    def _fix(self, node: ast.expr, value: Value) -> Value:
+        """Keep the value of an expression that no run can change, and whose evaluation records nothing."""
+        if isinstance(value, Numeric):
+            shared(value.data)
+        self._fixed[node] = value
+        return value
+
+    def _is_literal(self, node: ast.expr) -> bool:
+        """Tell whether an expression has turned out to be a plain number. A name may yet become a variable."""
+        value = self._fixed.get(node)
+        return type(value) is Numeric and value.literal is not None and type(node) is not ast.Name
+
+    def _outside(self, node: ast.expr) -> Value:
+        """Evaluate a literal, or a name that the module or Warp defines."""
+        meaning = self._module.meaning(node)
+        value = self._static(meaning)
+        return value if isinstance(meaning, ast.AST) or type(meaning) is tuple else self._fix(node, value)
 
     def _static(self, meaning: object) -> Value:
         if isinstance(meaning, ast.Call):
@@ -133,13 +126,13 @@ class Evaluator:
 
     def _select(self, node: ast.expr) -> Value:
         """Evaluate attributes and subscripts without loading a cell, so that only the selected field is read."""
-        if not isinstance(node, ast.Subscript | ast.Attribute):
+        if type(node) is not ast.Subscript and type(node) is not ast.Attribute:
             return self.evaluate(node)
         root = node.value
         if isinstance(node, ast.Attribute) and isinstance(root, ast.Name) and root.id not in self.variables.values:
             meaning = self._module.meaning(node)
             if meaning is not node:
-                return self._static(meaning)
+                return self._outside(node) if root.id == "wp" else self._static(meaning)
         owner = self._select(node.value)
         if isinstance(owner, Static) and isinstance(node, ast.Attribute):
             if node.attr == "dtype" and isinstance(type_ := owner.meaning, Tensor | Array):
@@ -180,14 +173,14 @@ class Evaluator:
         if not (lanes.exact or a.type.shape) and len(fixed.data) == 1:
             if site not in lanes.thresholds:
                 by_trial = other.in_every_lane(lanes).reshape(lanes.trials, -1)
-                on_thread = len(other.data) > 1 and bool((by_trial == by_trial[0]).all())
+                on_thread = len(other.data) > 1 and all_of(by_trial == by_trial[0])
                 equality = isinstance(op, ast.Eq | ast.NotEq)
                 lanes.thresholds[site] = Threshold(
                     value=fixed.data.item(), on_thread=on_thread, equality=equality, sides_seen=set()
                 )
-            seen = np.broadcast_to(result, lanes.active.shape)[lanes.active]
-            if len(seen):
-                lanes.thresholds[site].sides_seen |= {bool(seen.any()), bool(seen.all())}
+            if any_of(lanes.active):
+                seen = result[lanes.active] if len(result) > 1 else result
+                lanes.thresholds[site].sides_seen |= {any_of(seen), all_of(seen)}
         return result
 
     def _short_circuit(self, node: ast.expr, stop_at: bool, tests: list[ast.expr]) -> Numeric:
@@ -195,7 +188,7 @@ class Evaluator:
         entered = lanes.active
         for position, test in enumerate(tests):
             # With no lane left, a helper would have no result.
-            stops = self.truth(test) == stop_at if lanes.active.any() else lanes.active
+            stops = self.truth(test) == stop_at if any_of(lanes.active) else lanes.active
             lanes.reach((node, position), stops)
             lanes.active = lanes.active & ~stops
         went_through, lanes.active = lanes.active, entered
@@ -208,7 +201,7 @@ class Evaluator:
         for side, where in ((node.body, test), (node.orelse, ~test)):
             lanes.active = entered & where
             lanes.reach(side)
-            if lanes.active.any() or not entered.any():
+            if any_of(lanes.active) or not any_of(entered):
                 sides.append(self.evaluate(side))
         lanes.active = entered
         return merge(lanes, test, sides[0], sides[-1])
@@ -216,7 +209,7 @@ class Evaluator:
     def _argument(self, node: ast.expr, located: dict[ast.expr, Value]) -> Value:
         """Evaluate an argument. Keep its place if finding that again, for a `wp.ref`, would repeat a side effect."""
         root = node
-        while isinstance(root, ast.Subscript | ast.Attribute):
+        while type(root) is ast.Subscript or type(root) is ast.Attribute:
             root = root.value
         is_part = root is not node and isinstance(root, ast.Name) and root.id in self.variables.values
         if not (is_part and has_effects(self._module, node)):
@@ -224,40 +217,34 @@ class Evaluator:
         located[node] = self.locate(node)
         return located[node].loaded()
 
-    def _arguments(self, node: ast.Call, located: dict[ast.expr, Value]) -> Iterator[Value]:
-        for arg in node.args:
-            if not isinstance(arg, ast.Starred):
-                yield self._argument(arg, located)
-            elif isinstance(whole := self.evaluate(arg.value), Group):
-                yield from whole.items
-            else:
-                yield from (whole.select(self._lanes, (constant(n),)) for n in range(numeric(whole).type.shape[0]))
+    def _unpacked(self, node: ast.Starred) -> Iterable[Value]:
+        whole = self.evaluate(node.value)
+        if isinstance(whole, Group):
+            return whole.items
+        return (whole.select(self._lanes, (constant(n),)) for n in range(numeric(whole).type.shape[0]))
 
     def _call(self, node: ast.Call, used: bool) -> Value:
         function = self.evaluate(node.func)
         meaning = function.meaning if isinstance(function, Static) else function
-        if meaning == _STATIC:
+        builtin = meaning.name if type(meaning) is Builtin else ""
+        if builtin == "static":
             known = {name: _known(value) for name, value in (self.variables.values | self.variables.pinned).items()}
             return self._static(self._module.meaning(node.args[0], known))
+        args: list[Value] = []
         located: dict[ast.expr, Value] = {}
-        args = list(self._arguments(node, located))
+        for arg in node.args:
+            if type(arg) is ast.Starred:
+                args += self._unpacked(arg)
+            else:
+                args.append(self._argument(arg, located))
         keywords = {str(keyword.arg): self._argument(keyword.value, located) for keyword in node.keywords}
-        if isinstance(meaning, Builtin) and draws_from_state(meaning.name) and args:
+        if draws_from_state(builtin) and args and isinstance(node.args[0], ast.Name):
             # The state is passed by reference, so it has moved on if a later argument drew from it.
-            args[0] = self.evaluate(node.args[0]) if isinstance(node.args[0], ast.Name) else args[0]
-
-        def locate(which: int | str) -> Place | None:
-            by_keyword = (keyword.value for keyword in node.keywords if keyword.arg == which)
-            given = node.args[which] if isinstance(which, int) else next(by_keyword)
-            found = located.get(given) or self.locate(given)
-            return found if isinstance(found, Place) else None
-
-        def update(position: int, value: Value) -> None:
-            if isinstance(given := node.args[position], ast.Name):
-                self.variables.set(given.id, value)
-
-        site = Site(node=node, result_is_used=used, locate=locate, update=update)
-        return self._calls.call(meaning, args, keywords, site)
+            args[0] = self.evaluate(node.args[0])
+        value = self._calls.call(meaning, args, keywords, _WrittenCall(node, used, evaluator=self, located=located))
+        # Such as `wp.vec3(0.0, 0.0, 1.0)`. A conversion to an integer may record a fault, and is repeated.
+        is_fixed = type(meaning) is Tensor and meaning.is_float and node.func in self._fixed and not keywords
+        return self._fix(node, value) if is_fixed and all(map(self._is_literal, node.args)) else value
 
 
 def _known(value: Value) -> object:

@@ -18,9 +18,10 @@ from warpmill.reference.language.module import Module, OutOfWorkError
 from warpmill.reference.machine.arrays import Cell, IndexedView, View
 from warpmill.reference.machine.choices import EitherPlace, merge
 from warpmill.reference.machine.journal import WatchedMemory
-from warpmill.reference.machine.lanes import MAX_ITERATIONS, Lanes, Mode, any_of
+from warpmill.reference.machine.lanes import MAX_ITERATIONS, Lanes, Mode
 from warpmill.reference.machine.memory import Memory
 from warpmill.reference.machine.numeric import Group, Numeric
+from warpmill.reference.machine.per_lane import all_of, any_of
 from warpmill.reference.machine.types import (
     Alias,
     Array,
@@ -114,7 +115,8 @@ class _Body:
     def __init__(self, calls: Calls, args: dict[str, Value]) -> None:
         self._calls, self._lanes, self._evaluator = calls, calls.memory.lanes, Evaluator(calls, args)
         self.result: Value | None = None
-        self._nobody = ~self._lanes.everyone
+        # No other mask is this object, so a block can tell at once that no lane is left.
+        self._nobody = self._lanes.nobody.view()
         # The lanes that have left the innermost loop, and those that wait for its next iteration.
         self._broken = self._continued = self._nobody
 
@@ -129,7 +131,11 @@ class _Body:
             lanes.reach(statement)
             entered = lanes.active
             try:
-                self._statement(statement)
+                # The commonest statement comes before the `match`, whose patterns are slow.
+                if type(statement) is ast.Assign and len(statement.targets) == 1:
+                    self._assignment(statement.targets[0], statement.value)
+                else:
+                    self._statement(statement)
             except _NoResultError:
                 if lanes.exact or hasattr(statement, "body"):
                     raise
@@ -146,13 +152,10 @@ class _Body:
     def _statement(self, node: ast.stmt) -> None:
         evaluator, lanes = self._evaluator, self._lanes
         match node:
-            case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
-                given = evaluator.evaluate(value)
-                self._assign(target, given.copied() if isinstance(value, ast.Name) else given)
-            case ast.AugAssign():
-                self._update(node)
             case ast.If():
                 self._branch(node)
+            case ast.AugAssign():
+                self._update(node)
             case ast.For(target=ast.Name(id=name), orelse=[]):
                 self._for(node, name)
             case ast.While(test=test, orelse=[]):
@@ -167,6 +170,8 @@ class _Body:
                 self._broken, lanes.active = self._broken | lanes.active, self._nobody
             case ast.Continue():
                 self._continued, lanes.active = self._continued | lanes.active, self._nobody
+            case ast.AnnAssign(target=target, value=ast.expr() as value):
+                self._assignment(target, value)
             case ast.Assert():
                 check_assert(self._calls, evaluator, node)
             case ast.Pass():
@@ -174,7 +179,14 @@ class _Body:
             case _:
                 raise UnsupportedError(f"this form of Python's {type(node).__name__}")
 
+    def _assignment(self, target: ast.expr, source: ast.expr) -> None:
+        value = self._evaluator.evaluate(source)
+        self._assign(target, value.copied() if type(source) is ast.Name else value)
+
     def _assign(self, target: ast.expr | Value, value: Value) -> None:
+        if type(target) is ast.Name:
+            self._evaluator.variables.set(target.id, value)
+            return
         if isinstance(target, ast.Tuple) and isinstance(value, Group):
             for part, item in zip(target.elts, value.items, strict=True):
                 self._assign(part, item)
@@ -205,7 +217,7 @@ class _Body:
         old = place.loaded()
         value = evaluator.evaluate(node.value)
         if old.is_reference and find_overload(f"{name}_inplace", (old, value), {}):
-            self._calls.call(Builtin(f"{name}_inplace"), (old, value), {}, Site(node=node))
+            self._calls.call(Builtin(f"{name}_inplace"), (old, value), {}, Site(node))
         else:
             self._assign(place, self._calls.operate(name, old, value, node))
 
@@ -225,7 +237,7 @@ class _Body:
         else:
             value = self._evaluator.evaluate(node.value)
         atomic = Builtin(f"atomic_{_ATOMIC_UPDATES[type(node.op)]}")
-        self._calls.call(atomic, (array, *key, value), {}, Site(node=node, result_is_used=False))
+        self._calls.call(atomic, (array, *key, value), {}, Site(node, result_is_used=False))
         lanes.active = entered
 
     def _branch(self, node: ast.If) -> None:
@@ -235,19 +247,24 @@ class _Body:
         variables = self._evaluator.variables.values
         earlier = dict(variables) if lanes.tiled else {}
         for taken, body in ((True, node.body), (False, node.orelse)):
+            side = entered & (test if taken else ~test)
             if body and lanes.unrolled:
-                lanes.active = entered
-                lanes.reach((node, taken, lanes.unrolled), entered & (test == taken))
-            if self._activate(entered & (test == taken)):
+                lanes.active = side
+                lanes.reach((node, taken, lanes.unrolled))
+            if self._activate(side):
                 lanes.reach((node, taken))
                 self.block(body)
-                remaining = remaining | lanes.active
+                remaining = self._either(remaining, lanes.active)
         self._rejoin(entered, remaining)
-        merge_tiles(earlier, variables)
+        if earlier:
+            merge_tiles(earlier, variables)
+
+    def _either(self, some: Data, others: Data) -> Data:
+        return others if some is self._nobody else some if others is self._nobody else some | others
 
     def _rejoin(self, entered: Data, remaining: Data) -> None:
         # If no lane has left, keep the same mask object: later assignments then need no blend.
-        self._activate(remaining if any_of(entered != remaining) else entered)
+        self._activate(entered if entered.tobytes() == remaining.tobytes() else remaining)
 
     def _for(self, node: ast.For, name: str) -> None:
         lanes, variables, rest = self._lanes, self._evaluator.variables, self._evaluator.evaluate(node.iter)
@@ -257,7 +274,8 @@ class _Body:
             nonlocal rest
             entered = lanes.active
             within, item, rest = rest.advanced(lanes)
-            self._rejoin(entered, entered & within)
+            if not all_of(within):
+                self._rejoin(entered, entered & within)
             if lanes.active is not self._nobody:
                 variables.set(name, item)
                 if isinstance(item, Numeric) and item.literal is not None:
@@ -279,15 +297,18 @@ class _Body:
         earlier = dict(variables) if lanes.tiled else {}
         for iteration in range(longest):
             staying, before = going(), lanes.active
-            self._broken, self._continued = self._broken | (before & ~staying), self._nobody
-            self._rejoin(before, before & staying)
+            self._continued = self._nobody
+            if not all_of(staying):
+                self._broken = self._broken | (before & ~staying)
+                self._rejoin(before, before & staying)
             if lanes.active is self._nobody:
                 break
             lanes.most_iterations = max(lanes.most_iterations, iteration + 1)
             lanes.reach((node, min(iteration + 1, _ENOUGH_ITERATIONS)))
             self.block(node.body)
-            merge_tiles(earlier, variables)
-            self._rejoin(before, lanes.active | self._continued)
+            if earlier:
+                merge_tiles(earlier, variables)
+            self._rejoin(before, self._either(lanes.active, self._continued))
             if lanes.active is self._nobody:
                 break
         else:

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -19,6 +19,7 @@ from warpmill.reference.machine.types import (
     leaves,
     load_bfloat16,
 )
+from warpmill.reference.machine.values import Value
 
 # The work limit for all runs of one module. It counts statements, not time, so every machine gives up at one point.
 MAX_WORK = 150_000
@@ -38,6 +39,10 @@ class Module:
         self._definitions: dict[str, ast.expr | ast.ClassDef] = {}
         self._helpers: dict[str, list[ast.FunctionDef]] = {}
         self._meanings: dict[ast.AST, object] = {}
+        # What the interpreter has worked out on one run, and need not work out again on the next.
+        self.fixed_values: dict[ast.expr, Value] = {}
+        self.chosen_overloads: dict[Hashable, ast.FunctionDef | None] = {}
+        self.known_effects: dict[ast.AST, bool] = {}
         self.has_custom_gradients = False
         for node in self.tree.body:
             match node:

@@ -11,6 +11,8 @@ from warpmill.reference.machine.numeric import Numeric, constant, numeric
 from warpmill.reference.machine.types import INT, Array, Data, Indexed, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Key, Part, Place, Record, Slice, Static, Value
 
+_SHAPE = Tensor("vec", INT.dtype, (4,))
+
 
 class Window(NamedTuple):
     """The part of an axis that a slice selects."""
@@ -46,6 +48,11 @@ class View(Value):
         )
 
     def select(self, lanes: Lanes, key: Key) -> Value:
+        # The commonest key is a number for each axis of a whole array.
+        if type(key) is tuple and len(key) == len(self.axes) and all(axis is None for axis in self.axes):
+            numbers = [index.data for index in key if type(index) is Numeric]
+            if len(numbers) == len(key):
+                return Cell(self.type.cell, self.memory, self.path, self.memory.rows(self.path, numbers))
         if key == "shape":
             return shape_vector(self.shape)
         if key == "ndim":
@@ -105,8 +112,10 @@ class View(Value):
 
 def shape_vector(shape: tuple[Data, ...]) -> Numeric:
     """Build an array's `.shape`, which in Warp always has four lengths."""
-    lengths = np.broadcast_arrays(*shape, *[np.zeros(1)] * (4 - len(shape)))
-    return Numeric(Tensor("vec", INT.dtype, (4,)), np.stack(lengths, axis=1).astype(np.int32))
+    lengths = np.zeros((max(map(len, shape)), 4), np.int32)
+    for axis, length in enumerate(shape):
+        lengths[:, axis] = length
+    return Numeric(_SHAPE, lengths)
 
 
 def _sliced(lanes: Lanes, ends: Slice, length: Data) -> Window:

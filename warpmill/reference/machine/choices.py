@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from warpmill.reference.machine.arrays import View
-from warpmill.reference.machine.lanes import Lanes, any_of
+from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.per_lane import any_of
 from warpmill.reference.machine.types import Data, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Key, Place, Value, blend
 

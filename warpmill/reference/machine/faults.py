@@ -5,9 +5,6 @@ from contextlib import contextmanager
 
 from warpmill.reference.machine.lanes import Lanes
 
-# The fault that `Lanes.edge` records.
-AT_AN_EDGE = "a value at a branch's edge"
-
 
 @contextmanager
 def ignoring(lanes: Lanes, causes: Collection[str]) -> Iterator[None]:

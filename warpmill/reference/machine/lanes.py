@@ -6,110 +6,27 @@ Branches switch lanes off by a mask. So dozens of inputs, or hundreds of finite 
 
 import ast
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache, reduce
 
 import numpy as np
 
 from warpmill.reference.machine.gaps import Gap
-from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, float_limits
+from warpmill.reference.machine.per_lane import all_of, any_of, finite_or_zero, in_any_part, shared
+from warpmill.reference.machine.turns import Turns
+from warpmill.reference.machine.types import FLOAT, FLOAT64, Data, Tensor, UnsupportedError
 
 # Two faults that a launch at the edges may have.
 NOT_FINITE, DEGENERATE = "a result that is not finite", "equal eigenvalues, or equal rotations to interpolate"
+AT_AN_EDGE = "a value at a branch's edge"
 # The most numbers in one tile, over all lanes (64 MB), and in all the tile operations of a run (a few seconds).
 _MAX_TILE_NUMBERS = 2**23
 _MAX_TILE_TRAFFIC = 2**28
 _MAX_TIES = 256
-# From 8 numbers on, NumPy adds in another order.
-_MANY_LANES, _FEW_NUMBERS = 150, 8
 MAX_ITERATIONS = 300
-
-
-def any_of(mask: Data) -> bool:
-    """Return `mask.any()`, several times faster on the small arrays of a run."""
-    return bool(np.count_nonzero(mask))
-
-
-def spread(data: Data, like: Data) -> Data:
-    """Add trailing axes to per-lane numbers, so that they broadcast over the components of `like`."""
-    return data if data.ndim >= like.ndim else data.reshape(data.shape + (1,) * (like.ndim - data.ndim))
-
-
-def reduced(operation: np.ufunc, data: Data) -> Data:
-    """Add up, or take the maximum of, the last axis. For many lanes of a few floats, NumPy's own way is far slower."""
-    if len(data) < _MANY_LANES or not 1 < data.shape[-1] < _FEW_NUMBERS or data.dtype != np.float64:
-        return np.asarray(operation.reduce(data, axis=-1))
-    # NumPy's sums start from 0.0, and so are never -0.0.
-    result = data[..., 0] + 0.0
-    for column in range(1, data.shape[-1]):
-        operation(result, data[..., column], out=result)
-    return result
-
-
-def join(parts: list[Data], axis: int = 1) -> Data:
-    """Concatenate per-lane arrays, repeating any that all lanes share."""
-    lanes = max(len(part) for part in parts)
-    return np.concatenate([p if len(p) == lanes else np.repeat(p, lanes, axis=0) for p in parts], axis=axis)
-
-
-def stack(*parts: Data) -> Data:
-    return join([part[:, None] for part in parts])
-
-
-@dataclass(eq=False)
-class Additions:
-    """The atomic additions to one array. Each has the key `row * threads + the turn of the thread that added`."""
-
-    keys: Data = field(default_factory=lambda: np.zeros(0, np.int64))
-    amounts: list[Data] = field(default_factory=list)
-
-    def add(self, keys: Data, amounts: Data) -> None:
-        self.keys = np.concatenate((self.keys, keys))
-        self.amounts.append(amounts)
-
-    def between(self, low: Data, high: Data) -> Data:
-        """For each pair of bounds, sum the additions with `low <= key < high`."""
-        if not self.amounts:
-            return np.zeros(1, np.int64)
-        order, amounts = np.argsort(self.keys), np.concatenate(self.amounts).astype(np.int64)
-        keys, sums = self.keys[order], np.concatenate((np.zeros_like(amounts[:1]), np.cumsum(amounts[order], axis=0)))
-        return np.asarray(sums[np.searchsorted(keys, high)] - sums[np.searchsorted(keys, low)])
-
-    def equals(self, other: "Additions") -> bool:
-        keys = np.concatenate((self.keys, other.keys))
-        return bool((self.between(keys, keys + 1) == other.between(keys, keys + 1)).all())
-
-
-@dataclass(kw_only=True)
-class Turns:
-    """Simulates atomic counters as if each thread ran to its end before the next one started.
-
-    Lanes run side by side, so what the earlier threads add in total must come from a previous run.
-    """
-
-    of_lane: Data
-    threads: int
-    earlier: dict[str, Additions] = field(default_factory=dict)
-    now: dict[str, Additions] = field(default_factory=dict)
-
-    def note(self, path: str, rows: Data, amounts: Data, active: Data) -> None:
-        amounts = np.broadcast_to(amounts, (len(active), *amounts.shape[1:]))
-        self.now.setdefault(path, Additions()).add((rows * self.threads + self.of_lane)[active], amounts[active])
-
-    def found(self, path: str, rows: Data, present: Data) -> Data:
-        """Return what each thread finds in its cell. `present` is what the cells hold after all additions so far."""
-        now, earlier = self.now.get(path, Additions()), self.earlier.get(path, Additions())
-        first = rows * self.threads
-        own = first + self.of_lane
-        start = present.astype(np.int64) - now.between(first, first + self.threads)
-        return np.asarray(start + earlier.between(first, own) + now.between(own, own + 1)).astype(present.dtype)
-
-    def repeat(self) -> bool:
-        """Prepare another run. Return whether one is needed, because this one added other amounts than it assumed."""
-        assumed, self.earlier, self.now = self.earlier, self.now, {}
-        pairs = ((added.get(path, Additions()) for added in (assumed, self.earlier)) for path in assumed | self.earlier)
-        return not all(Additions.equals(*pair) for pair in pairs)
+_FLOAT32_EPSILON = FLOAT.epsilon
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +61,13 @@ class Threshold:
     sides_seen: set[bool]
 
 
+@lru_cache(maxsize=32)
+def _numbering(trials: int, threads: int) -> tuple[Data, Data]:
+    """Return each lane's trial and thread."""
+    trial, thread = np.divmod(np.arange(trials * threads), threads)
+    return shared(trial), shared(thread)
+
+
 class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.only = trials, dim, mode.only
@@ -163,17 +87,19 @@ class Lanes:
         self.single_thread_blocks = False
         # The reason why no gradient can be checked, if there is one.
         self.without_gradient: str | None = None
-        self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
-        self.everyone = np.ones(trials * self.threads, bool)
+        self.trial, self.thread = _numbering(trials, self.threads)
+        # Masks are never changed in place, so two that are the same object have the same lanes.
+        self.nobody = np.zeros(trials * self.threads, bool)
+        self.everyone = ~self.nobody
         self.active = self.everyone
         # For each kind of fault, the lanes that met it. A trial with a fault cannot be a test case.
         self.faults: dict[str, Data] = {}
         # The lanes that used a computed negative index. That is well defined, but seldom intended.
-        self.wrapped = ~self.everyone
+        self.wrapped = self.nobody
         # The lanes that a finite difference's step took into another branch, even one inside a builtin.
-        self.changed_branch = ~self.everyone
+        self.changed_branch = self.nobody
         # The lanes that met a `wp.expect_eq` or its kin, and those in which one of them failed.
-        self.expected = self.disappointed = ~self.everyone
+        self.expected = self.disappointed = self.nobody
         # For each comparison, even inside a builtin, at which both sides were equal: the lanes in which they were.
         self.ties: list[Data] = []
         # The threads that get no more noise in this run.
@@ -205,16 +131,20 @@ class Lanes:
         """Record a fault in the active lanes where `where` is true."""
         if self.exact or not any_of(where):
             return
-        hit = where.reshape(len(where), -1).any(axis=1) & self.active
+        hit = in_any_part(where) & self.active
         if any_of(hit):
-            self.faults[cause] = hit | self.faults.get(cause, False)
+            self.faults[cause] = hit | self.faults[cause] if cause in self.faults else hit
+
+    def faulty(self, but: Collection[str] = ()) -> Data:
+        """Mark the lanes that have met a fault, other than one of these."""
+        return reduce(np.logical_or, (hit for cause, hit in self.faults.items() if cause not in but), self.nobody)
 
     def reach(self, goal: Hashable, where: Data | None = None) -> None:
         """Record that the active lanes, or those of them in `where`, have covered a goal."""
         if not self.exact:
             lanes = self.active if where is None else self.active & where
             known = self.reached.get(goal)
-            self.reached[goal] = lanes if known is None else known | lanes
+            self.reached[goal] = lanes if known is None or known is lanes else known | lanes
 
     def note_gap(self, site: Hashable, left: Data, right: Data, outcome: Data, is_guard: bool = False) -> None:
         """Record a comparison of two numbers, if the run measures gaps and the inputs can change it."""
@@ -231,13 +161,18 @@ class Lanes:
 
         An exact tie is safe: it comes from equal values, as after a clamp, and every compiler sees it.
         """
-        if type_.is_float and self.exact:
-            self.note_branch(gap == 0)
-        elif type_.is_float:
-            gap = np.abs(gap)
-            self.fault("a value at a branch's edge", (gap > 0) & (gap < type_.rounding_gap * scale))
-            if not self.tiled and np.count_nonzero(gap) < gap.size and len(self.ties) < _MAX_TIES:
-                self.ties.append(self.active & (gap == 0).reshape(len(gap), -1).any(axis=1))
+        if not type_.is_float:
+            return
+        if self.exact:
+            if self._group_size > 1:
+                self.note_branch(gap == 0)
+            return
+        gap, least = np.abs(gap), type_.rounding_gap * scale
+        if all_of(gap > least):
+            return
+        self.fault(AT_AN_EDGE, (gap > 0) & (gap < least))
+        if not self.tiled and len(self.ties) < _MAX_TIES and any_of(tied := gap == 0):
+            self.ties.append(self.active & in_any_part(tied))
 
     def note_negative_indices(self, index: Data) -> None:
         """Record the lanes in which an index counts from the end, unless it is a constant."""
@@ -246,10 +181,11 @@ class Lanes:
 
     def note_branch(self, taken: Data) -> None:
         """Mark the lanes that take another side of a branch than the first trial of their group does."""
-        if self._group_size > 1:
-            differs = self._grouped(taken) != self._leading(taken)
-            if any_of(differs):
-                self.changed_branch |= self.active & differs.reshape(len(taken), -1).any(axis=1)
+        if self._group_size > 1 and len(taken) > 1:
+            grouped, first = self._groups(taken)
+            if any_of(differs := grouped != first):
+                changed = self.active & in_any_part(differs.reshape(taken.shape))
+                self.changed_branch = self.changed_branch | changed
 
     @contextmanager
     def exactly(self) -> Iterator[None]:
@@ -267,17 +203,15 @@ class Lanes:
             return self._shuffler.permutation(count)
         return np.arange(count)[:: -1 if self.schedule else 1]
 
-    def change(self, data: Data) -> Data:
-        """Return each lane's difference from its group's first trial, where finite differences start."""
-        return np.asarray(self._grouped(data) - self._leading(data)).reshape(data.shape)
+    def _groups(self, data: Data) -> tuple[Data, Data]:
+        """Give per-lane data the axes group, trial and thread. Return that, and the first trial of each group.
 
-    def _grouped(self, data: Data) -> Data:
-        """Reshape per-lane data to the axes group, trial and thread."""
-        return data if len(data) == 1 else data.reshape(-1, self._group_size, self.threads, *data.shape[1:])
-
-    def _leading(self, data: Data) -> Data:
-        """Select the first trial of each group."""
-        return data if len(data) == 1 else self._grouped(data)[:, :1]
+        Finite differences start from the first trial. Without groups, both results are the data itself.
+        """
+        if self._group_size == 1 or len(data) == 1:
+            return data, data
+        grouped = data.reshape(-1, self._group_size, self.threads, *data.shape[1:])
+        return grouped, grouped[:, :1]
 
     def stop_noise(self, where: Data) -> None:
         """In a run of finite differences, give these lanes' threads no more noise.
@@ -288,27 +222,54 @@ class Lanes:
             threads = np.asarray((where & self.active).reshape(-1, self.threads).any(axis=0))
             self._noiseless = threads if self._noiseless is None else threads | self._noiseless
 
-    def _error_factors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
+    def _error_factors(self, epsilon: float, like: Data) -> Data:
+        """Draw a factor within `epsilon` of 1 for each number of the groups' first trials."""
         assert self.noise is not None
-        errors = self.noise.uniform(-1, 1, shape) * float(float_limits(type_.dtype).eps)
-        if self._noiseless is not None and shape[2:3] == self._noiseless.shape:
-            errors[:, :, self._noiseless] = 0.0
-        return 1 + errors
+        factors = self.noise.random_sample(like.shape)
+        factors *= 2 * epsilon
+        factors += 1 - epsilon
+        if self._noiseless is not None and like.shape[2:3] == self._noiseless.shape:
+            factors[:, :, self._noiseless] = 1.0
+        return factors
+
+    def _errors(self, type_: Tensor, like: Data) -> Data:
+        """Draw errors of up to the type's epsilon. They are scaled from float32's, since float64's vanish beside 1."""
+        errors = self._error_factors(_FLOAT32_EPSILON, like)
+        errors -= 1
+        if type_.dtype != FLOAT.dtype:
+            errors *= type_.epsilon / _FLOAT32_EPSILON
+        return errors
 
     def jittered(self, type_: Tensor, data: Data) -> Data:
         """In a noisy run, add one rounding error to each number, as to a builtin's operands or partial results."""
         if self.noise is None or not type_.is_float:
             return data
-        factors = self._error_factors(type_, self._leading(data).shape)
-        return np.asarray(self._grouped(data) * factors).reshape(data.shape)
+        grouped, first = self._groups(data)
+        return np.asarray(grouped * self._error_factors(type_.epsilon, first)).reshape(data.shape)
 
-    def errors(self, type_: Tensor, shape: tuple[int, ...], scale: float) -> Data:
-        """Draw a rounding error for each number of per-lane data, times `scale`. A group's trials share theirs."""
-        if self.noise is None:
-            return np.zeros(shape)
+    def with_relative_noise(self, type_: Tensor, data: Data) -> Data:
+        """Add a relative error to each number, and another to its slope for the terms of an adjoint that cancel."""
+        if self.noise is None or not type_.is_float:
+            return data
+        grouped, first = self._groups(data)
+        result, errors = grouped * self._error_factors(type_.epsilon, first), self._errors(type_, first)
+        if first is not grouped:
+            change = finite_or_zero(grouped - first)
+            change *= errors
+            result += change
+        return np.asarray(result.reshape(data.shape))
+
+    def errors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
+        """Draw a rounding error for each number of per-lane data. A group's trials share theirs."""
         errors = np.empty(shape)
-        self._grouped(errors)[...] = (self._error_factors(type_, self._leading(errors).shape) - 1) * scale
+        grouped, first = self._groups(errors)
+        grouped[...] = self._errors(type_, first)
         return errors
+
+    def change(self, data: Data) -> Data:
+        """Return each lane's difference from its group's first trial, or zero where that is not finite."""
+        grouped, first = self._groups(data)
+        return finite_or_zero(grouped - first).reshape(data.shape)
 
     def with_noisy_slopes(self, type_: Tensor, data: Data) -> Data:
         """In a noisy run of finite differences, add a rounding error to the slope of each number that is loaded.
@@ -317,28 +278,32 @@ class Lanes:
         """
         if self.noise is None or self._group_size == 1 or len(data) == 1 or not type_.is_float:
             return data
-        grouped, first = self._grouped(data), self._leading(data)
-        factors, moved = self._error_factors(type_, first.shape), grouped != first
-        if not any_of(moved):
-            return data
-        return np.where(moved, grouped + (grouped - first) * (factors - 1), grouped).reshape(data.shape)
+        grouped, first = self._groups(data)
+        result = finite_or_zero(grouped - first)
+        result *= self._error_factors(type_.epsilon, first) - 1
+        result += grouped
+        return result.reshape(data.shape)
 
     def rounded_with_noise(self, type_: Tensor, data: Data) -> Data:
         """In a noisy run, round with a random error. Exact values are kept, so that ties, as after `min`, stay ties."""
-        if self.noise is None:
+        if self.noise is None or type_.dtype == FLOAT64:
             return data
-        first = self._leading(data)
-        inexact = (first.astype(type_.dtype) != first) & np.isfinite(first)
+        grouped, first = self._groups(data)
+        inexact = (first.astype(type_.dtype).astype(FLOAT64) != first) & np.isfinite(first)
         if self._noiseless is not None and first.shape[2:3] == self._noiseless.shape:
             inexact[:, :, self._noiseless] = False
         if not any_of(inexact):
             return data
-        factors = self._error_factors(type_, first.shape)
-        rounded = (first * factors).astype(type_.dtype).astype(np.float64)
-        if self._group_size == 1:
-            return np.where(inexact, rounded, first).reshape(data.shape)
-        # A group has hundreds of trials, so the exact values are spared by terms that change nothing, even in -0.0.
-        result = self._grouped(data) - np.where(inexact, first, 0.0)
-        result *= np.where(inexact, factors, 1.0)
-        result += np.where(inexact, rounded, -0.0)
+        factors = self._error_factors(type_.epsilon, first)
+        rounded = (first * factors).astype(type_.dtype).astype(FLOAT64)
+        if first is grouped:
+            return rounded if all_of(inexact) else np.where(inexact, rounded, data)
+        if not all_of(inexact):
+            # A group has hundreds of trials, so exact values are spared by terms that change nothing, even in -0.0.
+            first, factors, rounded = (
+                np.where(inexact, *pair) for pair in ((first, 0.0), (factors, 1.0), (rounded, -0.0))
+            )
+        result = grouped - first
+        result *= factors
+        result += rounded
         return np.asarray(result.reshape(data.shape))

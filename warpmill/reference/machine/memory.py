@@ -8,8 +8,9 @@ import numpy as np
 
 from warpmill.reference.machine.accesses import Access, Log
 from warpmill.reference.machine.handles import is_handle
-from warpmill.reference.machine.lanes import Lanes, any_of, spread
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.per_lane import any_of, spread
 from warpmill.reference.machine.types import (
     Alias,
     Array,
@@ -51,6 +52,7 @@ class Buffer:
         # The loads whose values were used. A kernel may load a large tile and read only a few of its cells.
         self.used = Log()
         self.written = np.zeros(len(self.cells), bool)
+        self.is_written = False
         self.read_before_writing = np.zeros(len(self.cells), bool)
         # Whether any cell was ever given two different values.
         self.stores_differ = False
@@ -59,12 +61,33 @@ class Buffer:
     def data(self) -> Data:
         return self.cells.reshape(self.full_shape)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The array's shape in one trial, without the axes of a cell."""
+        return self.full_shape[1 : len(self.full_shape) - len(self.type.shape)]
+
+    def lanes_at(self, index: tuple[int, ...]) -> list[int]:
+        """List, in order, the first trial's lanes that touch the cell of a number."""
+        rows, lanes = self.accesses(self.log)
+        return sorted(set(lanes[rows == np.ravel_multi_index(index[: len(self.shape)], self.shape)].tolist()))
+
     def accesses(self, kinds: Iterable[str], among: range | None = None) -> tuple[Data, Data]:
         """Return the rows that had these kinds of access, and the lanes that made them. `among` limits the lanes."""
         logged = (access for kind in kinds for access in (self.used if kind == USE else self.log.get(kind, ())))
         found = [(access if among is None else access.of_lanes(among)).by_cell() for access in logged]
+        if len(found) == 1:
+            return found[0]
         rows, lanes = (np.concatenate(column) for column in zip(*found or [(np.zeros(0, int),) * 2], strict=True))
         return rows, lanes
+
+    def may_race(self) -> bool:
+        """Tell whether several threads touch one cell, other than only by loads or only by one kind of atomic."""
+        if len(self.log) < 2 and "store" not in self.log:
+            return False
+        rows, lanes = self.accesses(self.log)
+        last = np.empty(len(self.cells), lanes.dtype)
+        last[rows] = lanes
+        return any_of(last[rows] != lanes)
 
     def shared_rows(self) -> tuple[Data, Data]:
         """Return two masks of the rows that several threads touch: those with a race, and those that get a store."""
@@ -186,16 +209,22 @@ class Memory:
         if self.lanes.exact:
             return
         (lanes,) = self.lanes.active.nonzero()
-        access = Access(rows[lanes], lanes // self.cells_of_a_lane if self.cells_of_a_lane > 1 else lanes, offsets)
+        own = rows if len(lanes) == len(rows) else rows[lanes]
+        access = Access(own, lanes // self.cells_of_a_lane if self.cells_of_a_lane > 1 else lanes, offsets)
         if not buffer.is_local:
-            buffer.log.setdefault(kind, Log()).add(access)
+            if kind not in buffer.log:
+                buffer.log[kind] = Log()
+            buffer.log[kind].add(access)
             if kind == "load" and offsets is None:
                 buffer.used.add(access)
         rows = access.touched()
-        if kind == "load":
+        if kind != "load":
+            buffer.written[rows] = True
+            buffer.is_written |= len(rows) > 0
+        elif buffer.is_written:
             buffer.read_before_writing[rows[~buffer.written[rows]]] = True
         else:
-            buffer.written[rows] = True
+            buffer.read_before_writing[rows] = True
 
     def load(self, path: str, rows: Data, observed: bool = True) -> Data:
         return self.cells_to_load(path, rows, observed=observed).take(rows, axis=0)
@@ -203,24 +232,29 @@ class Memory:
     def cells_to_load(self, path: str, rows: Data, offsets: Data | None = None, observed: bool = True) -> Data:
         """Record a load of these rows, or of a box, and return all of the buffer's cells for the caller to index."""
         buffer = self._all_buffers[path]
-        if observed:
+        if observed and not self.lanes.exact:
             self._note(buffer, "load", rows, offsets)
-        if buffer.type.is_float:
-            self.lanes.fewest_digits = min(self.lanes.fewest_digits, buffer.type.digits)
+        if buffer.type.is_float and buffer.type.digits < self.lanes.fewest_digits:
+            self.lanes.fewest_digits = buffer.type.digits
         return buffer.cells
 
     def _active(self, data: Data) -> Data:
-        return data if len(data) == 1 else data[self.lanes.active]
+        """Select the active lanes' entries, unless all lanes share one."""
+        lanes = self.lanes
+        return data if len(data) == 1 or lanes.active is lanes.everyone else data.compress(lanes.active, axis=0)
+
+    def _active_rows(self, rows: Data) -> Data:
+        return rows if self.lanes.active is self.lanes.everyone else rows[self.lanes.active]
 
     def store(self, path: str, rows: Data, data: Data) -> None:
-        buffer, own, data = self._all_buffers[path], rows[self.lanes.active], self._active(data)
+        buffer, own, data = self._all_buffers[path], self._active_rows(rows), self._active(data)
         watching = not (self.lanes.exact or buffer.stores_differ)
-        if watching:
-            buffer.stores_differ = bool((buffer.cells[own] != data)[buffer.written[own]].any())
+        if watching and buffer.is_written:
+            buffer.stores_differ = any_of((buffer.cells[own] != data)[buffer.written[own]])
         self._note(buffer, "store", rows)
         buffer.cells[own] = data
         if watching:
-            buffer.stores_differ |= bool((buffer.cells[own] != data).any())
+            buffer.stores_differ |= any_of(buffer.cells.take(own, axis=0) != data)
 
     def atomic(self, name: str, path: str, rows: Data, data: Data) -> None:
         buffer, adds = self._all_buffers[path], name in ("add", "sub")
@@ -229,7 +263,7 @@ class Memory:
             data = self.lanes.jittered(buffer.type, np.broadcast_to(data, (len(rows), *data.shape[1:])))
         if adds and self.lanes.turns is not None and not buffer.type.is_float:
             self.lanes.turns.note(path, rows, data if name == "add" else -data, self.lanes.active)
-        ATOMICS[name].at(buffer.cells, rows[self.lanes.active], self._active(data))
+        ATOMICS[name].at(buffer.cells, self._active_rows(rows), self._active(data))
 
     def fetch_and_add(self, path: str, rows: Data, data: Data) -> Data:
         """Add atomically, and return the old value that each lane finds in its cell."""
@@ -258,10 +292,11 @@ class Memory:
     def find_races(self) -> None:
         lanes = self.lanes
         for buffer in self.buffers.values():
-            if set(buffer.log) - {"load"}:
+            if buffer.may_race():
                 racing, agreeing = buffer.shared_rows()
                 if racing.any():
                     rows, touching = buffer.accesses(buffer.log)
-                    lanes.faults.setdefault(RACE, ~lanes.everyone)[touching[racing[rows]]] = True
+                    lanes.faults[RACE] = lanes.faults.get(RACE, lanes.nobody).copy()
+                    lanes.faults[RACE][touching[racing[rows]]] = True
                 if buffer.type.is_float:
                     self.stores_a_float_twice |= agreeing.reshape(lanes.trials, -1).any(axis=1)

@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 
 from warpmill.reference.machine.handles import texture_size
-from warpmill.reference.machine.lanes import NOT_FINITE, Lanes, spread
+from warpmill.reference.machine.lanes import NOT_FINITE, Lanes
+from warpmill.reference.machine.per_lane import all_of, any_of, in_any_part, spread
 from warpmill.reference.machine.types import (
     BOOL,
     FLOAT,
+    FLOAT64,
     INT,
     TEXTURE_RANKS,
     Array,
@@ -52,9 +54,12 @@ class Numeric(Value):
         return np.arange(len(lanes.active)), *parts
 
     def in_every_lane(self, lanes: Lanes) -> Data:
-        return np.broadcast_to(self.data, (len(lanes.active), *self.type.shape))
+        shape = (len(lanes.active), *self.type.shape)
+        return self.data if self.data.shape == shape else np.broadcast_to(self.data, shape)
 
     def select(self, lanes: Lanes, key: Key) -> Value:
+        if type(key) is tuple and len(key) == len(self.type.shape) and (at := _literal_index(key, self.type.shape)):
+            return Numeric(self.type.scalar, self.data[at])
         if key == "dtype":
             return Static(self.type.scalar)
         if key == "length":
@@ -82,6 +87,16 @@ class Numeric(Value):
         if self.type.shape:
             return super().truth()
         return self.data if self.type is BOOL else self.data != 0
+
+
+def _literal_index(key: tuple[Value, ...], shape: tuple[int, ...]) -> tuple[slice | int, ...] | None:
+    """Return NumPy's index for one component in every lane, if the key is all literals that are in range."""
+    at: list[slice | int] = [slice(None)]
+    for index, length in zip(key, shape, strict=True):
+        if type(index) is not Numeric or type(index.literal) is not int or not 0 <= index.literal < length:
+            return None
+        at.append(index.literal)
+    return tuple(at)
 
 
 def _component(lanes: Lanes, index: Value, length: int) -> _Index:
@@ -116,17 +131,19 @@ def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Nume
     if not type_.is_float:
         return Numeric(type_, data.astype(type_.dtype, copy=False))
     if lanes.exact:
-        return Numeric(type_, lanes.rounded_with_noise(type_, data.astype(np.float64, copy=False)))
-    lanes.fewest_digits = min(lanes.fewest_digits, type_.digits)
-    data = data.astype(type_.dtype).astype(np.float64)
+        data = data.astype(FLOAT64, copy=False)
+        return Numeric(type_, data if lanes.noise is None else lanes.rounded_with_noise(type_, data))
+    if type_.digits < lanes.fewest_digits:
+        lanes.fewest_digits = type_.digits
+    data = data.astype(type_.dtype, copy=False).astype(FLOAT64, copy=False)
     finite = np.isfinite(data)
-    if np.count_nonzero(finite) < finite.size:
+    if not all_of(finite):
         # An infinity among the operands, as at the start of a search for a minimum, may be passed on.
-        given = np.zeros(1, bool)
+        overflowed = in_any_part(~finite)
         for operand in operands:
-            given = given | np.isinf(operand.data).reshape(len(operand.data), -1).any(axis=1)
-        invalid = np.isnan(data).reshape(len(data), -1).any(axis=1)
-        lanes.fault(NOT_FINITE, invalid | (~finite.reshape(len(data), -1).all(axis=1) & ~given))
+            if any_of(given := np.isinf(operand.data)):
+                overflowed = overflowed & ~in_any_part(given)
+        lanes.fault(NOT_FINITE, in_any_part(np.isnan(data)) | overflowed)
     return Numeric(type_, data)
 
 
@@ -134,7 +151,7 @@ def constant(number: float) -> Numeric:
     if isinstance(number, bool):
         return Numeric(BOOL, np.array([number]), number)
     if isinstance(number, int):
-        return Numeric(INT, np.array([number % 2**32]).astype(np.int32), number)
+        return Numeric(INT, np.array([(number + 2**31) % 2**32 - 2**31], np.int32), number)
     return Numeric(FLOAT, np.array([number], np.float32).astype(np.float64), number)
 
 

@@ -21,10 +21,16 @@ class _Float(NamedTuple):
     limits: "np.finfo[Any]"
     # How close two numbers must be, relatively, for another compiler's rounding to swap them.
     rounding_gap: float
+    # The bits after the point in its significand.
+    digits: int
+
+    @classmethod
+    def of(cls, limits: "np.finfo[Any]", rounding_gap: float) -> "_Float":
+        return cls(limits, rounding_gap, int(limits.nmant))
 
 
 _FLOATS: dict[DType, _Float] = {
-    np.dtype(name): _Float(np.finfo(name), gap)
+    np.dtype(name): _Float.of(np.finfo(name), gap)
     for name, gap in (("float16", 4e-3), ("float32", 1e-4), ("float64", 1e-9))
 }
 
@@ -56,7 +62,12 @@ class Tensor(NamedTuple):
     @property
     def digits(self) -> int:
         """The bits after the point in a float's significand."""
-        return int(float_limits(self.dtype).nmant)
+        return _FLOATS[self.dtype].digits
+
+    @property
+    def epsilon(self) -> float:
+        """The distance from 1 to a float's next larger value."""
+        return 2.0 ** -_FLOATS[self.dtype].digits
 
     @property
     def rounding_gap(self) -> float:
@@ -94,11 +105,12 @@ FLOAT = Tensor("scalar", np.dtype("float32"))
 INT = Tensor("scalar", np.dtype("int32"))
 UINT = Tensor("scalar", np.dtype("uint32"))
 BOOL = Tensor("scalar", np.dtype("bool"))
+FLOAT64 = np.dtype("float64")
 
 
 def working_dtype(type_: Tensor) -> DType:
     """Return the dtype that holds a type's values. All floats are float64, so that a run can skip rounding."""
-    return np.dtype("float64") if type_.is_float else type_.dtype
+    return FLOAT64 if type_.is_float else type_.dtype
 
 
 _FLOAT_SUFFIXES = {"": "float32", "f": "float32", "h": "float16", "d": "float64"}
@@ -133,7 +145,7 @@ def load_bfloat16() -> DType:
     import ml_dtypes
 
     dtype: DType = np.dtype(ml_dtypes.bfloat16)
-    _FLOATS[dtype] = _Float(ml_dtypes.finfo(dtype), 2e-2)  # type: ignore[no-untyped-call]
+    _FLOATS[dtype] = _Float.of(ml_dtypes.finfo(dtype), 2e-2)  # type: ignore[no-untyped-call]
     NAMED_TYPES["bfloat16"] = Tensor("scalar", dtype)
     return dtype
 

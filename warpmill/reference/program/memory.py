@@ -16,8 +16,9 @@ import numpy as np
 from warpmill.reference.language.interpreter import run_in
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.journal import WatchedMemory
-from warpmill.reference.machine.lanes import Lanes, Mode, any_of
+from warpmill.reference.machine.lanes import Lanes, Mode
 from warpmill.reference.machine.memory import ATOMICS
+from warpmill.reference.machine.per_lane import any_of
 from warpmill.reference.machine.types import Data, Leaf, UnsupportedError, working_dtype
 from warpmill.reference.program.snapshot import Snapshot, kept_indices, overlapping
 
@@ -136,7 +137,7 @@ class RealMemory(WatchedMemory):
 
     def _believed(self) -> Data:
         """Mark the active lanes that have met no fault."""
-        return np.asarray(self.lanes.active & ~np.any([~self.lanes.everyone, *self.lanes.faults.values()], axis=0))
+        return self.lanes.active & ~self.lanes.faulty()
 
     def rows(self, path: str, indices: Sequence[Data]) -> Data:
         """Return the address of each lane's cell, or zero for an index outside the array."""

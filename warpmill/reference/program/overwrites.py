@@ -37,7 +37,7 @@ def _first_loads(memory: RealMemory, region: Region, array: str | None = None) -
 def _harms(launch: RealLaunch, memory: RealMemory, threads: Data, change: _Change) -> bool:
     """Compare the slopes along one random direction, at the old and the new values, in threads that read those."""
     slots, lanes = _first_loads(memory, change.region)
-    faulty = np.any([~memory.lanes.everyone, *memory.lanes.faults.values()], axis=0)
+    faulty = memory.lanes.faulty()
     readers = np.unique(lanes[change.changed[slots] & ~faulty[lanes]])
     if not (readers.size and memory.finished):
         return False

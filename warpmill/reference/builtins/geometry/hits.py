@@ -11,8 +11,9 @@ from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, bodies_of,
 from warpmill.reference.builtins.geometry.queries import Query, query_for
 from warpmill.reference.builtins.registry import Call, builtin, no_overload, plain_builtin
 from warpmill.reference.machine.handles import FACES, MESH
-from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, constant, integers, numeric, rounded
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import BOOL, FLOAT, INT, Data, Struct
 from warpmill.reference.machine.values import Record, Value, blend
 

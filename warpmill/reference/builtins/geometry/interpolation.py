@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import FLOAT, Data
 
 # Takes points by lane, corner and axis, and returns the values there by lane, corner and component.

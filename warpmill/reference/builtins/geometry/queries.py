@@ -9,8 +9,9 @@ from warpmill.records.warp_releases import hash_grid_origin
 from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, Bodies, bodies_of, norm, within
 from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import BVH, CELL_WIDTH, FACES, GRID_DIMS, HASH_GRID, ITEMS, MESH
-from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, integers, numeric
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import BOOL, FLOAT, Data, UnsupportedError
 from warpmill.reference.machine.values import Value, blend
 

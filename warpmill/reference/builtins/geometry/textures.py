@@ -6,8 +6,8 @@ from warpmill.records.warp_releases import textures_have_gradients
 from warpmill.reference.builtins.geometry.interpolation import Cell, dense_field, in_box
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.machine.handles import FIRST_HANDLE, body_of, is_handle
-from warpmill.reference.machine.lanes import stack
 from warpmill.reference.machine.numeric import Numeric, rounded
+from warpmill.reference.machine.per_lane import stack
 from warpmill.reference.machine.types import FLOAT, TEXTURE_RANKS, Data, UnsupportedError
 from warpmill.reference.machine.values import Static
 from warpmill.reference.machine.voxels import FINELY_SAMPLED

@@ -10,8 +10,8 @@ from warpmill.reference.builtins.geometry.interpolation import Cell, Field, clos
 from warpmill.reference.builtins.registry import Call, builtin, tensor_type
 from warpmill.reference.machine.arrays import View
 from warpmill.reference.machine.handles import FIRST_HANDLE, body_of, is_handle
-from warpmill.reference.machine.lanes import spread, stack
 from warpmill.reference.machine.numeric import Numeric, constant, integers, numeric, rounded
+from warpmill.reference.machine.per_lane import spread, stack
 from warpmill.reference.machine.types import FLOAT, INT, VOLUME_FILTERS, Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value
 from warpmill.reference.machine.voxels import (

@@ -21,17 +21,17 @@ _ACCUMULATING = ("add", "sub", "bit_and", "bit_or", "bit_xor")
 def lane_for_each_cell(lanes: Lanes, cells: int) -> Iterator[None]:
     """Split every lane into one for each cell, so that code written for one value a lane serves a whole tile."""
     lanes.spend(cells)
-    masks, threads = (lanes.active, lanes.everyone, lanes.trial, lanes.thread), lanes.threads
+    masks, threads = (lanes.active, lanes.everyone, lanes.nobody, lanes.trial, lanes.thread), lanes.threads
     records, changed_branch = (lanes.reached, lanes.faults, lanes.wrapped), lanes.changed_branch
-    lanes.active, lanes.everyone, lanes.trial, lanes.thread = (np.repeat(mask, cells) for mask in masks)
-    lanes.threads, lanes.reached, lanes.faults, lanes.wrapped = threads * cells, {}, {}, ~lanes.everyone
-    lanes.changed_branch = ~lanes.everyone
+    lanes.active, lanes.everyone, lanes.nobody, lanes.trial, lanes.thread = (np.repeat(mask, cells) for mask in masks)
+    lanes.threads, lanes.reached, lanes.faults, lanes.wrapped = threads * cells, {}, {}, lanes.nobody
+    lanes.changed_branch = lanes.nobody
     try:
         yield
     finally:
         reached, faults = lanes.reached, lanes.faults
         lanes.changed_branch = changed_branch | lanes.changed_branch.reshape(-1, cells).any(axis=1)
-        lanes.active, lanes.everyone, lanes.trial, lanes.thread = masks
+        lanes.active, lanes.everyone, lanes.nobody, lanes.trial, lanes.thread = masks
         lanes.threads, (lanes.reached, lanes.faults, lanes.wrapped) = threads, records
         for goal, where in reached.items():
             lanes.reach(goal, np.asarray(where.reshape(-1, cells).any(axis=1)))

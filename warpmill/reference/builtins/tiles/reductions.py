@@ -7,8 +7,9 @@ import numpy as np
 from warpmill.reference.builtins.registry import Call, Operation, builtin
 from warpmill.reference.builtins.tiles.elementwise import each_cell
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
-from warpmill.reference.machine.lanes import Lanes, join
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, rounded, whole_number
+from warpmill.reference.machine.per_lane import join
 from warpmill.reference.machine.types import INT, Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static
 
@@ -131,7 +132,7 @@ def _reduce(call: Call, op: Static, a: Tile, axis: Numeric | None = None) -> Til
             scale = np.abs(result) + np.nan_to_num(np.abs(data), posinf=0.0).max(axis=1, keepdims=True)
             differ &= ~(np.abs(result - again) <= cell.rounding_gap * scale)
         # Reject the kernel, not only the inputs: agreement of two orders on other inputs says nothing of a third.
-        invalid = lanes.by_trial(np.any([~lanes.everyone, *lanes.faults.values()], axis=0))
+        invalid = lanes.by_trial(lanes.faulty())
         if (differ.reshape(len(differ), -1).any(axis=1) & lanes.active & ~invalid[lanes.trial]).any():
             raise UnsupportedError("a reduction whose result depends on its order")
     return new_tile(lanes, cell, result.reshape(len(result), *shape, *cell.shape))

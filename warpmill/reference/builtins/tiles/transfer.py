@@ -12,8 +12,8 @@ from warpmill.reference.builtins.tiles.elementwise import joined, lane_for_each_
 from warpmill.reference.builtins.tiles.storage import LoadedStorage
 from warpmill.reference.builtins.tiles.value import Tile, new_tile
 from warpmill.reference.machine.arrays import Axis, Cell, View, Window
-from warpmill.reference.machine.lanes import spread
 from warpmill.reference.machine.numeric import Numeric, constant, fixed_shape, integers, items_of, numeric, whole_number
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Value
 

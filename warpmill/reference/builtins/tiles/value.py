@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from warpmill.reference.builtins.tiles.storage import Storage, picked
-from warpmill.reference.machine.lanes import Lanes, spread
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Group, Numeric, constant, fixed_slice, numeric
+from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import Data, Tensor, UnsupportedError, working_dtype
 from warpmill.reference.machine.values import Key, Part, Place, Slice, Static, Value
 
