@@ -8,7 +8,8 @@ import numpy as np
 from warpmill.reference.machine.per_lane import join, reduced, stack
 from warpmill.reference.machine.types import Data
 
-_NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
+# For each of three axes or corners, its neighbours in the cycle.
+NEXT, PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
 def dot(a: Data, b: Data) -> Data:
@@ -26,7 +27,7 @@ def normalize(a: Data) -> Data:
 
 
 def cross(a: Data, b: Data) -> Data:
-    return np.asarray(a[:, _NEXT] * b[:, _PREVIOUS] - a[:, _PREVIOUS] * b[:, _NEXT])
+    return np.asarray(a.take(NEXT, 1) * b.take(PREVIOUS, 1) - a.take(PREVIOUS, 1) * b.take(NEXT, 1))
 
 
 def skew(v: Data) -> Data:

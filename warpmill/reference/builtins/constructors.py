@@ -36,7 +36,7 @@ def cast(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
     """Convert a value to another dtype. A literal is first a float32 or an int32, unless it is cast to 64 bits."""
     if value.literal is not None and dtype.itemsize == 8:
         return _literal(lanes, dtype, value.literal)
-    type_, data = value.type._replace(dtype=dtype), value.data
+    type_, data = Tensor(value.type.kind, dtype, value.type.shape), value.data
     if value.literal is not None and is_float(dtype):
         return _literal(lanes, dtype, float(data[0]))
     if value.type.is_float and dtype.kind in "iu":
@@ -67,6 +67,8 @@ def _component(lanes: Lanes, dtype: DType, value: Numeric) -> Numeric:
 
 def _positional(type_: Tensor, args: Sequence[Value], keywords: Mapping[str, Value]) -> list[Numeric]:
     """Put a constructor's arguments in order. `length` and `shape` are ignored, since they only repeat the type."""
+    if not keywords:
+        return list(map(numeric, args))
     named = {name: value for name, value in keywords.items() if name not in ("dtype", "length", "shape")}
     for params in _PARAMS.get(type_.kind, ()) if named else [()]:
         rest = params[len(args) :][: len(named)]
@@ -95,7 +97,7 @@ def construct(lanes: Lanes, type_: Tensor | Struct, args: Sequence[Value], keywo
         raise UnsupportedError("a matrix built from vectors by its constructor")
     flat = join([part.data.reshape(len(part.data), -1) for part in parts])
     if flat.shape[1] == 1:
-        flat = np.repeat(flat, size, axis=1)
+        flat = flat.repeat(size, axis=1)
     if flat.shape[1] != size:
         raise UnsupportedError(f"a {type_.kind} of {size} built from {flat.shape[1]} numbers")
     return Numeric(type_, flat.reshape(len(flat), *type_.shape))

@@ -8,7 +8,7 @@ import numpy as np
 from warpmill.reference.builtins.registry import Call
 from warpmill.reference.machine.lanes import Threshold
 from warpmill.reference.machine.numeric import Numeric
-from warpmill.reference.machine.per_lane import any_of, spread
+from warpmill.reference.machine.per_lane import all_of, any_of, in_any_part, spread
 from warpmill.reference.machine.types import Data
 from warpmill.reference.machine.values import Value
 
@@ -42,16 +42,18 @@ def cover_action(call: Call, args: Sequence[Value]) -> None:
     acts = _acts(call.name, operands)
     if acts is None:
         return
-    lanes, acts = call.lanes, acts.reshape(len(acts), -1)
+    lanes = call.lanes
     if call.name in _DIVISIONS and _depends_only_on_thread(call, operands):
-        _cover_wrap_of_thread(call, operands[1], acts[:, 0])
+        _cover_wrap_of_thread(call, operands[1], acts)
         return
     for side in (True, False):
         if call.name in _SIGNS:
-            lanes.reach((call.site, "negative", side), (acts == side).any(axis=1))
+            lanes.reach((call.site, "negative", side), in_any_part(acts if side else ~acts))
         else:
             is_wrap = call.name in (*_DIVISIONS, *_ROUNDINGS) and side
-            lanes.reach(Reach(call.site, side, operands[0].type.is_float, is_wrap), (acts == side).any(axis=1))
+            lanes.reach(
+                Reach(call.site, side, operands[0].type.is_float, is_wrap), in_any_part(acts if side else ~acts)
+            )
 
 
 def _cover_wrap_of_thread(call: Call, divisor: Numeric, acts: Data) -> None:
@@ -91,4 +93,4 @@ def _depends_only_on_thread(call: Call, operands: Sequence[Numeric]) -> bool:
     if x.type.is_float or x.type.shape or y.type.shape or len(y.data) > 1 or call.lanes.trials == 1:
         return False
     by_trial = x.data.reshape(call.lanes.trials, -1)
-    return bool((by_trial == by_trial[0]).all())
+    return all_of(by_trial == by_trial[0])

@@ -10,13 +10,13 @@ from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.gaps import LARGEST_GUARD
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, rounded
-from warpmill.reference.machine.per_lane import any_of, reduced, spread
+from warpmill.reference.machine.per_lane import all_of, any_of, reduced, spread
 from warpmill.reference.machine.types import BOOL, Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Value
 
 # A float this near to a threshold covers the goal "just under" or "just over".
 _CLOSE = 0.3
-_LEAST_GUARD = 1e-6
+_LEAST_GUARD, _MARGIN = 1e-6, 0.1
 Function = Callable[[Data, Data], Data]
 _COMMON: dict[str, Function] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "mod": np.fmod}
 _FLOAT: dict[str, Function] = {**_COMMON, "div": np.divide, "floordiv": lambda a, b: np.floor(a / b), "pow": np.power}
@@ -170,8 +170,11 @@ def near_tie(lanes: Lanes, a: Numeric, b: Numeric, place: Hashable) -> None:
         if not a.type.shape:
             lanes.reach((place, "just under"), (gap < 0) & (gap > -_CLOSE))
             lanes.reach((place, "just over"), (gap > 0) & (gap < _CLOSE))
+        # Most comparisons are nowhere near a tie, whatever the margins below would be.
+        if all_of(np.abs(gap) > 2 * a.type.rounding_gap * (np.abs(b.data) + _MARGIN)):
+            return
         # A computed value near zero may be all rounding error. An exact zero or a tiny literal can be trusted.
-        margin = [0.1 * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
+        margin = [_MARGIN * (side.data != 0) if side.literal is None else 0.0 for side in (a, b)]
         for own, other, position in ((a, b, 0), (b, a, 1)):
             # Well inside a guard such as `length < 1e-6`, the noisy runs tell whether rounding could leave it.
             if other.literal is not None and abs(other.literal) >= _LEAST_GUARD:

@@ -21,7 +21,7 @@ from warpmill.reference.machine.journal import WatchedMemory
 from warpmill.reference.machine.lanes import AT_AN_EDGE, NOT_FINITE
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.per_lane import any_of, in_any_part
-from warpmill.reference.machine.types import Array, Struct, Tensor, UnsupportedError
+from warpmill.reference.machine.types import HANDLE, Array, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import NOTHING, Place, Static, Value
 
 # Importing a module of builtins is what adds its overloads to the registry.
@@ -42,6 +42,7 @@ _TAKE_NAN = frozenset((*_BASIC, "neg", "where", "select", "isnan", "isinf", "isf
 _TAKE_INFINITY = frozenset(("min", "max", "clamp", "abs", "exp", "log", "sqrt", "pow", "tanh", "atan"))
 # These have kinks but no jumps, so rounding near a kink can change only their gradients.
 _CONTINUOUS = frozenset(("min", "max", "clamp", "abs", "length", "norm_l1", "norm_l2"))
+_COMPUTING = frozenset((*OPERATORS.values(), "min", "max", "cast"))
 _GIVEN_NOT_FINITE = "a builtin's argument that is not finite"
 
 
@@ -109,7 +110,7 @@ class Site:
     """The place in the source where a call is made. An operator's arguments cannot be assigned to."""
 
     node: Hashable
-    result_is_used: bool = True
+    result_is_used: bool
 
     def locate(self, which: int | str) -> Place | None:
         """Find the variable or cell that an argument was read from, by position or keyword."""
@@ -122,8 +123,8 @@ class Site:
 def _computes(function: object) -> bool:
     """Tell whether a call may do arithmetic on a handle, and not only pass it on."""
     if isinstance(function, Builtin):
-        return function.name in (*OPERATORS.values(), "min", "max", "cast")
-    return isinstance(function, Tensor) and function.dtype != "uint64"
+        return function.name in _COMPUTING
+    return isinstance(function, Tensor) and function.dtype != HANDLE.dtype
 
 
 @dataclass
@@ -156,31 +157,31 @@ class Calls:
 
     def operate(self, name: str, a: Value, b: Value, node: ast.AST) -> Value:
         """Apply a binary operator. A helper with the name of the operator's builtin may overload it."""
-        if not (self.module.defines(name) or self.module.uses_geometry):
-            # These are most of all calls, and need none of what `_builtin` adds.
-            if name in _BASIC and type(a) is Numeric and type(b) is Numeric:
-                return arithmetic(self.memory.lanes, name, a, b, node)
-            return self._builtin(name, (a, b), {}, Site(node))
         own = self.module.meaning_of_name(name) if self.module.defines(name) else None
+        # These are most of all calls, and need none of what `call` adds, unless they are on handles.
+        if own is None and name in _BASIC and type(a) is Numeric and type(b) is Numeric and a.type.dtype.kind != "u":
+            return arithmetic(self.memory.lanes, name, a, b, node)
         overloaded = isinstance(own, Helper) and _choose_overload(self.module, own, (a, b), {})
-        return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node))
+        return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node, result_is_used=True))
 
     def _builtin(self, name: str, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
-        overload = find_overload(name, args, keywords)
+        lanes, overload = self.memory.lanes, find_overload(name, args, keywords)
         if overload is None:
             raise no_overload(name, args, keywords)
-        if NOT_FINITE in self.memory.lanes.faults and name not in _TAKE_NAN:
+        if NOT_FINITE in lanes.faults and name not in _TAKE_NAN:
             self._refuse_not_finite(name, (*args, *keywords.values()))
-        call = Call(name, self.memory, self.memory.lanes, site.node, self._apply, site.update, site.result_is_used)
-        if name in WITH_GOALS and not self.memory.lanes.exact:
+        call = Call(name, self.memory, lanes, site.node, self._apply, site.update, site.result_is_used)
+        if name in WITH_GOALS and not lanes.exact:
             cover_action(call, args)
-        if name in _CONTINUOUS and not self.memory.lanes.exact and not self._may_have_gradients():
-            with ignoring(self.memory.lanes, (AT_AN_EDGE,)):
+        if name in _CONTINUOUS and not lanes.exact and not self._may_have_gradients():
+            with ignoring(lanes, (AT_AN_EDGE,)):
                 return overload.function(call, *args, **keywords) or NOTHING
         return overload.function(call, *args, **keywords) or NOTHING
 
     def _apply(self, function: Value, args: Sequence[Value]) -> Value:
-        return self.call(function.meaning if isinstance(function, Static) else function, args, {}, Site(None))
+        return self.call(
+            function.meaning if isinstance(function, Static) else function, args, {}, Site(None, result_is_used=True)
+        )
 
     def _may_have_gradients(self) -> bool:
         """Tell whether any value so far may have a gradient that is checked: only floats in arrays have those."""

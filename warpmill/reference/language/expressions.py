@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,9 +24,9 @@ class _WrittenCall(Site):
     """A call as the source has it, which may assign to its arguments."""
 
     node: ast.Call
-    evaluator: "Evaluator" = field(kw_only=True)
+    evaluator: "Evaluator"
     # The places of the arguments that cannot be found again without repeating a side effect.
-    located: dict[ast.expr, Value] = field(kw_only=True)
+    located: dict[ast.expr, Value]
 
     def locate(self, which: int | str) -> Place | None:
         by_keyword = (keyword.value for keyword in self.node.keywords if keyword.arg == which)
@@ -68,7 +68,9 @@ class Evaluator:
             case ast.UnaryOp(ast.Not(), operand):
                 return Numeric(BOOL, ~self.truth(operand))
             case ast.UnaryOp(sign, operand):
-                value = self._calls.call(Builtin(OPERATORS[type(sign)]), [self.evaluate(operand)], {}, Site(node))
+                value = self._calls.call(
+                    Builtin(OPERATORS[type(sign)]), [self.evaluate(operand)], {}, Site(node, result_is_used=True)
+                )
                 return self._fix(node, value) if type(sign) is ast.USub and self._is_literal(operand) else value
             case ast.IfExp():
                 return self._choose(node)
@@ -129,6 +131,8 @@ class Evaluator:
         if type(node) is not ast.Subscript and type(node) is not ast.Attribute:
             return self.evaluate(node)
         root = node.value
+        if type(node) is ast.Subscript and type(root) is ast.Name:
+            return self.evaluate(root).select(self._lanes, self.key(node))
         if isinstance(node, ast.Attribute) and isinstance(root, ast.Name) and root.id not in self.variables.values:
             meaning = self._module.meaning(node)
             if meaning is not node:
@@ -231,17 +235,19 @@ class Evaluator:
             known = {name: _known(value) for name, value in (self.variables.values | self.variables.pinned).items()}
             return self._static(self._module.meaning(node.args[0], known))
         args: list[Value] = []
+        keywords: dict[str, Value] = {}
         located: dict[ast.expr, Value] = {}
         for arg in node.args:
             if type(arg) is ast.Starred:
                 args += self._unpacked(arg)
             else:
                 args.append(self._argument(arg, located))
-        keywords = {str(keyword.arg): self._argument(keyword.value, located) for keyword in node.keywords}
+        for keyword in node.keywords:
+            keywords[str(keyword.arg)] = self._argument(keyword.value, located)
         if draws_from_state(builtin) and args and isinstance(node.args[0], ast.Name):
             # The state is passed by reference, so it has moved on if a later argument drew from it.
             args[0] = self.evaluate(node.args[0])
-        value = self._calls.call(meaning, args, keywords, _WrittenCall(node, used, evaluator=self, located=located))
+        value = self._calls.call(meaning, args, keywords, _WrittenCall(node, used, self, located))
         # Such as `wp.vec3(0.0, 0.0, 1.0)`. A conversion to an integer may record a fault, and is repeated.
         is_fixed = type(meaning) is Tensor and meaning.is_float and node.func in self._fixed and not keywords
         return self._fix(node, value) if is_fixed and all(map(self._is_literal, node.args)) else value

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from warpmill.reference.machine.choices import are_alike, merge
 from warpmill.reference.machine.lanes import Lanes
+from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.per_lane import any_of
 from warpmill.reference.machine.types import Data
 from warpmill.reference.machine.values import Place, Value
@@ -25,7 +26,8 @@ class Variables:
             return self.pinned[name]
         if name in self._defined and not (self._lanes.exact or self._defined[name] is self._lanes.active):
             self._lanes.fault("a variable read before it is assigned", ~self._defined[name])
-        return self.values[name].loaded()
+        value = self.values[name]
+        return value if type(value) is Numeric else value.loaded()
 
     def set(self, name: str, value: Value) -> None:
         self.pinned.pop(name, None)

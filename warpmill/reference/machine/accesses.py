@@ -42,6 +42,10 @@ class Log:
         self._size, self._most = 0, _MOST_REPEATS
 
     def __iter__(self) -> Iterator[Access]:
+        # A finished run's log is read many times, and one long access is quicker to read than many short ones.
+        if len(self._accesses) > 1 and all(access.offsets is None for access in self._accesses):
+            rows, lanes, _ = zip(*self._accesses, strict=True)
+            self._accesses = [Access(np.concatenate(rows), np.concatenate(lanes))]
         return iter(self._accesses)
 
     def add(self, access: Access) -> None:

@@ -1,6 +1,7 @@
 """Arrays as a kernel sees them: whole arrays, slices, indexed arrays and single cells."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -37,6 +38,10 @@ class View(Value):
     path: str
     axes: tuple[Axis, ...]
 
+    @cached_property
+    def is_whole(self) -> bool:
+        return all(axis is None for axis in self.axes)
+
     @property
     def shape(self) -> tuple[Data, ...]:
         self.memory.measured.add(self.path)
@@ -49,7 +54,7 @@ class View(Value):
 
     def select(self, lanes: Lanes, key: Key) -> Value:
         # The commonest key is a number for each axis of a whole array.
-        if type(key) is tuple and len(key) == len(self.axes) and all(axis is None for axis in self.axes):
+        if type(key) is tuple and len(key) == len(self.axes) and self.is_whole:
             numbers = [index.data for index in key if type(index) is Numeric]
             if len(numbers) == len(key):
                 return Cell(self.type.cell, self.memory, self.path, self.memory.rows(self.path, numbers))
@@ -159,8 +164,8 @@ class Cell(Place):
         if isinstance(self.type, Struct):
             parts = {name: self._field(name) for name, _ in self.type.fields}
             return Record(self.type, {n: p._value(observed) if isinstance(p, Cell) else p for n, p in parts.items()})
-        data = self.memory.load(self.path, self.rows, observed)
-        return Numeric(self.type, self.memory.lanes.with_noisy_slopes(self.type, data))
+        data, lanes = self.memory.load(self.path, self.rows, observed), self.memory.lanes
+        return Numeric(self.type, data if lanes.noise is None else lanes.with_noisy_slopes(self.type, data))
 
     def loaded(self) -> Value:
         return self._value(observed=True)
@@ -174,7 +179,7 @@ class Cell(Place):
                 place, part = self._field(name), value.fields.get(name)
                 if isinstance(place, Cell):
                     place.store(value.fields[name])
-                elif not (isinstance(part, View) and part.path == place.path and all(a is None for a in part.axes)):
+                elif not (isinstance(part, View) and part.path == place.path and part.is_whole):
                     raise UnsupportedError("a store of another array into an array's cell")
         else:
             self.memory.store(self.path, self.rows, numeric(value).data)

@@ -33,8 +33,15 @@ class WatchedMemory(Memory):
         finally:
             self._watches = outer
 
-    def _note(self, buffer: Buffer, kind: str, rows: Data, offsets: Data | None = None) -> None:
+    def _watch_write(self, path: str, rows: Data) -> None:
         for watch in self._watches:
-            if kind != "load" and watch.buffer is buffer:
+            if watch.buffer is self._all_buffers[path]:
                 watch.written = watch.written | (self.lanes.active & (rows == watch.rows))
-        super()._note(buffer, kind, rows, offsets)
+
+    def store(self, path: str, rows: Data, data: Data) -> None:
+        self._watch_write(path, rows)
+        super().store(path, rows, data)
+
+    def atomic(self, name: str, path: str, rows: Data, data: Data) -> None:
+        self._watch_write(path, rows)
+        super().atomic(name, path, rows, data)

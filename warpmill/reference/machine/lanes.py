@@ -16,7 +16,7 @@ import numpy as np
 from warpmill.reference.machine.gaps import Gap
 from warpmill.reference.machine.per_lane import all_of, any_of, finite_or_zero, in_any_part, shared
 from warpmill.reference.machine.turns import Turns
-from warpmill.reference.machine.types import FLOAT, FLOAT64, Data, Tensor, UnsupportedError
+from warpmill.reference.machine.types import FLOAT, FLOAT64, MOST_DIGITS, Data, Tensor, UnsupportedError
 
 # Two faults that a launch at the edges may have.
 NOT_FINITE, DEGENERATE = "a result that is not finite", "equal eigenvalues, or equal rotations to interpolate"
@@ -113,7 +113,7 @@ class Lanes:
         # The indices of the enclosing unrolled loops. Each unrolled copy of a branch is a coverage goal of its own.
         self.unrolled: tuple[float, ...] = ()
         # The digits of the least precise float that the kernel has used.
-        self.fewest_digits = 52
+        self.fewest_digits = MOST_DIGITS
         self._tile_traffic = 0
 
     def spend(self, numbers: int) -> None:
@@ -211,7 +211,7 @@ class Lanes:
         if self._group_size == 1 or len(data) == 1:
             return data, data
         grouped = data.reshape(-1, self._group_size, self.threads, *data.shape[1:])
-        return grouped, grouped[:, :1]
+        return grouped, np.ascontiguousarray(grouped[:, :1])
 
     def stop_noise(self, where: Data) -> None:
         """In a run of finite differences, give these lanes' threads no more noise.
@@ -252,11 +252,14 @@ class Lanes:
         if self.noise is None or not type_.is_float:
             return data
         grouped, first = self._groups(data)
-        result, errors = grouped * self._error_factors(type_.epsilon, first), self._errors(type_, first)
-        if first is not grouped:
-            change = finite_or_zero(grouped - first)
-            change *= errors
-            result += change
+        result = grouped * self._error_factors(type_.epsilon, first)
+        if first is grouped:
+            # There are no slopes. Their errors are drawn all the same, since every later draw depends on that.
+            self.noise.random_sample(first.shape)
+            return np.asarray(result)
+        change = finite_or_zero(grouped - first)
+        change *= self._errors(type_, first)
+        result += change
         return np.asarray(result.reshape(data.shape))
 
     def errors(self, type_: Tensor, shape: tuple[int, ...]) -> Data:
@@ -300,9 +303,8 @@ class Lanes:
             return rounded if all_of(inexact) else np.where(inexact, rounded, data)
         if not all_of(inexact):
             # A group has hundreds of trials, so exact values are spared by terms that change nothing, even in -0.0.
-            first, factors, rounded = (
-                np.where(inexact, *pair) for pair in ((first, 0.0), (factors, 1.0), (rounded, -0.0))
-            )
+            first, factors = np.where(inexact, first, 0.0), np.where(inexact, factors, 1.0)
+            rounded = np.where(inexact, rounded, -0.0)
         result = grouped - first
         result *= factors
         result += rounded

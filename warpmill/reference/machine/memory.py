@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from operator import is_
 
 import numpy as np
 
@@ -12,6 +11,9 @@ from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric
 from warpmill.reference.machine.per_lane import any_of, spread
 from warpmill.reference.machine.types import (
+    DIGITS,
+    HANDLE,
+    MOST_DIGITS,
     Alias,
     Array,
     Data,
@@ -28,6 +30,7 @@ BEYOND_END = "an index past the end of an array"
 RACE = "threads that race for a cell"
 # Not a kind of access of its own: it stands for the loads in `Buffer.used`.
 USE = "use"
+_MOST_RECENT_ROWS = 8
 ATOMICS: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -46,6 +49,7 @@ class Buffer:
         # No other thread can touch a local array, so its accesses are not logged.
         self.is_local = is_local
         self.type, self.full_shape = leaf.type, data.shape
+        self.digits = DIGITS.get(leaf.type.dtype, MOST_DIGITS)
         self.cells = np.array(data, working_dtype(leaf.type), order="C").reshape(-1, *leaf.type.shape)
         # For each kind of access ("load", "store" or an atomic), the rows that were touched and the lanes that did so.
         self.log: dict[str, Log] = {}
@@ -106,8 +110,6 @@ class Buffer:
 class Memory:
     # Whether a slice or a negative index has counted from the end of an array.
     counted_from_an_end = False
-    # The last shape and indices that `rows` found within bounds, and their rows.
-    _last_rows: tuple[tuple[int, ...], tuple[Data, ...], Data] = ((), (), np.zeros(0, int))
 
     def __init__(
         self, lanes: Lanes, leaves: Sequence[Leaf], args: Mapping[str, Data], aliases: Mapping[str, Alias]
@@ -125,6 +127,8 @@ class Memory:
         self.measured: set[str] = set()
         # While lanes are split for a tile's cells: into how many each is. Accesses are logged under the whole lane.
         self.cells_of_a_lane = 1
+        # The rows that `rows` has lately found, by the shape and the indices' ids. The indices are kept alive too.
+        self._recent_rows: dict[tuple[object, ...], tuple[Data, Sequence[Data]]] = {}
         self._allocations: dict[Hashable, str] = {}
         # For each array and axis that some trial overran, the length that each trial would need.
         self.needed_lengths: dict[tuple[str, int], Data] = {}
@@ -153,15 +157,26 @@ class Memory:
 
     def rows(self, path: str, indices: Sequence[Data]) -> Data:
         """Turn each lane's indices into a row of the buffer. An index out of bounds is a fault, and is clamped."""
-        lanes, shape = self.lanes, self.shape_of(path)
+        shape, given = self._all_shapes[path], (self.lanes.trial, *indices)
+        if path in self._aliases:
+            return self._checked_rows(path, indices)
+        # Most kernels index several arrays of one shape by the same variables.
+        key = (shape, *map(id, given))
+        if key not in self._recent_rows:
+            try:
+                rows = np.ravel_multi_index(given, (self.lanes.trials, *shape))
+            except (ValueError, TypeError):
+                return self._checked_rows(path, indices)
+            if len(self._recent_rows) == _MOST_RECENT_ROWS:
+                self._recent_rows.clear()
+            self._recent_rows[key] = rows, given
+        return self._recent_rows[key][0]
+
+    def _checked_rows(self, path: str, indices: Sequence[Data]) -> Data:
+        """Find the rows of an alias, or of indices that may be negative or out of bounds."""
+        lanes, shape, alias = self.lanes, self._all_shapes[path], self._aliases.get(path)
         if 0 in shape:
             raise UnsupportedError("an access to an array without cells")
-        alias = self._aliases.get(path)
-        # Most kernels index several arrays of one shape by the same variables.
-        given, (last_shape, last_given, last_rows) = (lanes.trial, *indices), self._last_rows
-        if alias is None and shape == last_shape and all(map(is_, given, last_given)):
-            return last_rows
-        is_plain = alias is None
         flat = lanes.trial if alias is None else lanes.trial * math.prod(self.shapes[alias.storage]) + alias.offset
         for axis, (index, length) in enumerate(zip(indices, shape, strict=True)):
             index = index.astype(np.int64, copy=False)
@@ -169,10 +184,7 @@ class Memory:
             if any_of(index.view(np.uint64) >= length):
                 self._overrun(path, axis, index, length)
                 index = np.minimum(np.maximum(np.where(index < 0, index + length, index), 0), length - 1)
-                is_plain = False
             flat = flat * length + index if alias is None else flat + index * alias.strides[axis]
-        if is_plain:
-            self._last_rows = shape, given, flat
         return flat
 
     def box(self, path: str, starts: Sequence[Data], lengths: Sequence[int]) -> tuple[Data, Data]:
@@ -234,8 +246,8 @@ class Memory:
         buffer = self._all_buffers[path]
         if observed and not self.lanes.exact:
             self._note(buffer, "load", rows, offsets)
-        if buffer.type.is_float and buffer.type.digits < self.lanes.fewest_digits:
-            self.lanes.fewest_digits = buffer.type.digits
+        if buffer.digits < self.lanes.fewest_digits:
+            self.lanes.fewest_digits = buffer.digits
         return buffer.cells
 
     def _active(self, data: Data) -> Data:
@@ -281,7 +293,7 @@ class Memory:
 
     def note_arithmetic(self, values: Iterable[Value]) -> None:
         for value in values:
-            if isinstance(value, Numeric) and value.type.dtype == np.uint64 and not self.lanes.exact:
+            if isinstance(value, Numeric) and value.type.dtype == HANDLE.dtype and not self.lanes.exact:
                 data = value.in_every_lane(self.lanes)[self.lanes.active]
                 self._used_in_arithmetic.update(data[is_handle(data)].tolist())
 

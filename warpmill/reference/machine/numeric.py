@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
 from warpmill.reference.machine.handles import texture_size
 from warpmill.reference.machine.lanes import NOT_FINITE, Lanes
-from warpmill.reference.machine.per_lane import all_of, any_of, in_any_part, spread
+from warpmill.reference.machine.per_lane import all_of, any_of, in_any_part, shared, spread
 from warpmill.reference.machine.types import (
     BOOL,
+    DIGITS,
     FLOAT,
     FLOAT64,
     INT,
@@ -128,13 +130,14 @@ class Group(Value):
 
 def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Numeric:
     """Round an operation's result to its type, and record a fault where it is a NaN or has overflowed."""
-    if not type_.is_float:
+    digits = DIGITS.get(type_.dtype)
+    if digits is None:
         return Numeric(type_, data.astype(type_.dtype, copy=False))
     if lanes.exact:
         data = data.astype(FLOAT64, copy=False)
         return Numeric(type_, data if lanes.noise is None else lanes.rounded_with_noise(type_, data))
-    if type_.digits < lanes.fewest_digits:
-        lanes.fewest_digits = type_.digits
+    if digits < lanes.fewest_digits:
+        lanes.fewest_digits = digits
     data = data.astype(type_.dtype, copy=False).astype(FLOAT64, copy=False)
     finite = np.isfinite(data)
     if not all_of(finite):
@@ -147,11 +150,16 @@ def rounded(lanes: Lanes, type_: Tensor, data: Data, *operands: Numeric) -> Nume
     return Numeric(type_, data)
 
 
+@lru_cache(maxsize=1024)
+def _int32(number: int) -> Data:
+    return shared(np.array([number % 2**32]).astype(np.int32))
+
+
 def constant(number: float) -> Numeric:
     if isinstance(number, bool):
         return Numeric(BOOL, np.array([number]), number)
     if isinstance(number, int):
-        return Numeric(INT, np.array([(number + 2**31) % 2**32 - 2**31], np.int32), number)
+        return Numeric(INT, _int32(number), number)
     return Numeric(FLOAT, np.array([number], np.float32).astype(np.float64), number)
 
 

@@ -24,7 +24,7 @@ def all_of(mask: Data) -> bool:
 
 def in_any_part(mask: Data) -> Data:
     """Reduce a mask of components to a mask of the lanes that have any of them."""
-    return mask if mask.ndim == 1 else np.asarray(mask.reshape(len(mask), -1).any(axis=1))
+    return mask if mask.ndim == 1 else reduced(np.logical_or, mask.reshape(len(mask), -1))
 
 
 def finite_or_zero(data: Data) -> Data:
@@ -45,11 +45,11 @@ def spread(data: Data, like: Data) -> Data:
 
 
 def reduced(operation: np.ufunc, data: Data) -> Data:
-    """Add up, or take the maximum of, the last axis. For many lanes of a few floats, NumPy's own way is far slower."""
-    if len(data) < _MANY_LANES or not 1 < data.shape[-1] < _FEW_NUMBERS or data.dtype != np.float64:
+    """Reduce the last axis by a sum, a maximum or an `or`. For many lanes of a few numbers, NumPy is far slower."""
+    if len(data) < _MANY_LANES or not 1 < data.shape[-1] < _FEW_NUMBERS or data.dtype.char not in "d?":
         return np.asarray(operation.reduce(data, axis=-1))
     # NumPy's sums start from 0.0, and so are never -0.0.
-    result = data[..., 0] + 0.0
+    result = data[..., 0] + data.dtype.type(0)
     for column in range(1, data.shape[-1]):
         operation(result, data[..., column], out=result)
     return result
@@ -57,8 +57,8 @@ def reduced(operation: np.ufunc, data: Data) -> Data:
 
 def join(parts: list[Data], axis: int = 1) -> Data:
     """Concatenate per-lane arrays, repeating any that all lanes share."""
-    lanes = max(len(part) for part in parts)
-    return np.concatenate([p if len(p) == lanes else np.repeat(p, lanes, axis=0) for p in parts], axis=axis)
+    lanes = max(map(len, parts))
+    return np.concatenate([part if len(part) == lanes else part.repeat(lanes, axis=0) for part in parts], axis=axis)
 
 
 def stack(*parts: Data) -> Data:

@@ -21,18 +21,15 @@ class _Float(NamedTuple):
     limits: "np.finfo[Any]"
     # How close two numbers must be, relatively, for another compiler's rounding to swap them.
     rounding_gap: float
-    # The bits after the point in its significand.
-    digits: int
-
-    @classmethod
-    def of(cls, limits: "np.finfo[Any]", rounding_gap: float) -> "_Float":
-        return cls(limits, rounding_gap, int(limits.nmant))
 
 
 _FLOATS: dict[DType, _Float] = {
-    np.dtype(name): _Float.of(np.finfo(name), gap)
+    np.dtype(name): _Float(np.finfo(name), gap)
     for name, gap in (("float16", 4e-3), ("float32", 1e-4), ("float64", 1e-9))
 }
+# For each float type, the bits after the point in its significand.
+DIGITS = {dtype: int(known.limits.nmant) for dtype, known in _FLOATS.items()}
+MOST_DIGITS = max(DIGITS.values())
 
 
 def is_float(dtype: DType) -> bool:
@@ -60,14 +57,9 @@ class Tensor(NamedTuple):
         return self.dtype in _FLOATS
 
     @property
-    def digits(self) -> int:
-        """The bits after the point in a float's significand."""
-        return _FLOATS[self.dtype].digits
-
-    @property
     def epsilon(self) -> float:
         """The distance from 1 to a float's next larger value."""
-        return 2.0 ** -_FLOATS[self.dtype].digits
+        return 2.0 ** -DIGITS[self.dtype]
 
     @property
     def rounding_gap(self) -> float:
@@ -145,7 +137,8 @@ def load_bfloat16() -> DType:
     import ml_dtypes
 
     dtype: DType = np.dtype(ml_dtypes.bfloat16)
-    _FLOATS[dtype] = _Float.of(ml_dtypes.finfo(dtype), 2e-2)  # type: ignore[no-untyped-call]
+    _FLOATS[dtype] = _Float(ml_dtypes.finfo(dtype), 2e-2)  # type: ignore[no-untyped-call]
+    DIGITS[dtype] = int(float_limits(dtype).nmant)
     NAMED_TYPES["bfloat16"] = Tensor("scalar", dtype)
     return dtype
 

@@ -31,10 +31,10 @@ class Bodies:
     which: Data
 
     def stacked(self, name: str) -> Data:
-        return np.stack([body_of(int(handle), self.kind)[name] for handle in self.handles])
+        return np.array([body_of(int(handle), self.kind)[name] for handle in self.handles])
 
     def whole(self, name: str) -> Data:
-        return np.asarray(self.stacked(name)[self.which])
+        return self.stacked(name).take(self.which, axis=0)
 
     def length(self, name: str) -> int:
         return len(body_of(int(self.handles[0]), self.kind)[name])
@@ -43,8 +43,12 @@ class Bodies:
         return np.asarray(self.stacked(name)[self.which, within(self.lanes, index, self.length(name))])
 
     def triangles(self) -> Data:
-        """Return the faces by lane, face, corner and axis. Each point gets its noise once, so that faces still meet."""
-        return np.asarray(self.lanes.jittered(FLOAT, self.whole("points"))[:, FACES])
+        """Return the active lanes' faces, by lane, face, corner and axis, in the layout of `of_active`.
+
+        Each point gets its noise once, so that faces still meet.
+        """
+        points = self.lanes.jittered(FLOAT, self.whole("points"))
+        return of_active(self.lanes, points).T.take(FACES.T, axis=1).T
 
     def _roots(self, group: Data) -> Data:
         """Return the first of the two consecutive numbers that may stand for a group's root."""
@@ -70,22 +74,41 @@ def bodies_of(call: Call, id: Numeric, kind: str) -> Bodies:
     numbers = id.in_every_lane(lanes).astype(np.int64)
     valid = is_handle(numbers)
     lanes.fault("a number used as a mesh, BVH or hash grid that is none", ~valid)
-    for handle in np.unique(numbers[valid & lanes.active]).tolist():
+    for handle in sorted(set(numbers[valid & lanes.active].tolist())):
         if known.setdefault(handle, kind) != kind:
             lanes.fault("one handle used for two kinds of geometry", numbers == handle)
-    handles, which = np.unique(np.where(valid, numbers, FIRST_HANDLE), return_inverse=True)
-    return Bodies(lanes=lanes, kind=kind, handles=handles, which=which)
+    numbers = np.where(valid, numbers, FIRST_HANDLE)
+    handles = np.array(sorted(set(numbers.tolist())))
+    return Bodies(lanes=lanes, kind=kind, handles=handles, which=handles.searchsorted(numbers))
 
 
 def within(lanes: Lanes, index: Data, length: int) -> Data:
     """Clamp an index, and record a fault where it is out of bounds."""
     index = index.astype(np.int64)
     lanes.fault("an index outside a mesh or a hash grid", (index < 0) | (index >= length))
-    return np.clip(index, 0, length - 1)
+    return np.minimum(np.maximum(index, 0), length - 1)
 
 
 def operand(lanes: Lanes, value: Numeric) -> Data:
     return lanes.jittered(value.type, value.in_every_lane(lanes))
+
+
+def of_active(lanes: Lanes, data: Data) -> Data:
+    """Select the active lanes, and lay them out side by side in memory.
+
+    NumPy's results keep that layout, and its loops then run over many lanes and not over three coordinates.
+    """
+    return np.asfortranarray(data.compress(lanes.active, axis=0))
+
+
+def shifted(corners: Data, order: Data) -> Data:
+    """Put each face's corners in another order."""
+    return corners.T.take(order, axis=-3).T
+
+
+def cross(a: Data, b: Data) -> Data:
+    (ax, ay, az), (bx, by, bz) = a.T, b.T
+    return np.array((ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx)).T
 
 
 def dot(a: Data, b: Data) -> Data:
@@ -98,7 +121,7 @@ def norm(a: Data) -> Data:
 
 def normals(triangles: Data) -> Data:
     """Return the triangles' normals, whose lengths are twice their areas."""
-    return np.cross(triangles[..., 1, :] - triangles[..., 0, :], triangles[..., 2, :] - triangles[..., 0, :])
+    return cross(triangles[..., 1, :] - triangles[..., 0, :], triangles[..., 2, :] - triangles[..., 0, :])
 
 
 def _either(mask: Data, a: Bodies, b: Bodies) -> Bodies:

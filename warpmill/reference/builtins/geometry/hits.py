@@ -7,7 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpmill.reference.builtins.geometry.bodies import MARGIN, VEC3, bodies_of, dot, norm, normals, operand
+from warpmill.reference.builtins.algebra import NEXT, PREVIOUS
+from warpmill.reference.builtins.geometry.bodies import (
+    MARGIN,
+    VEC3,
+    bodies_of,
+    cross,
+    dot,
+    norm,
+    normals,
+    of_active,
+    operand,
+    shifted,
+)
 from warpmill.reference.builtins.geometry.queries import Query, query_for
 from warpmill.reference.builtins.registry import Call, builtin, no_overload, plain_builtin
 from warpmill.reference.machine.handles import FACES, MESH
@@ -53,12 +65,12 @@ def _hit(call: Call, struct: Struct, found: Data, **parts: Data) -> Record:
 def _closest_weights(triangles: Data, point: Data) -> Data:
     """Return the barycentric weights of each face's closest point: the projection, or else a point on a side."""
     corners = triangles - point[:, None, None]
-    following, normal = np.roll(corners, -1, axis=2), normals(triangles)
-    shadow = dot(np.cross(following, np.roll(corners, -2, axis=2)), normal[:, :, None]) / dot(normal, normal)[..., None]
+    following, normal = shifted(corners, NEXT), normals(triangles)
+    shadow = dot(cross(following, shifted(corners, PREVIOUS)), normal[:, :, None]) / dot(normal, normal)[..., None]
     sides = following - corners
     along = np.clip(-dot(corners, sides) / dot(sides, sides), 0, 1)
     nearest = norm(corners + along[..., None] * sides).argmin(axis=2)[..., None] == np.arange(3)
-    on_side = nearest * (1 - along) + np.roll(nearest * along, 1, axis=2)
+    on_side = nearest * (1 - along) + shifted(nearest * along, PREVIOUS)
     return np.where((shadow >= 0).all(axis=2, keepdims=True), shadow, on_side)
 
 
@@ -75,7 +87,7 @@ def _encloses(triangles: Data, point: Data) -> Data:
     """Tell whether a point is inside the mesh, by the solid angle (Van Oosterom and Strackee, 1983)."""
     corners = triangles - point[:, None, None]
     a, b, c = np.moveaxis(corners / norm(corners)[..., None], 2, 0)
-    halves = np.arctan2(dot(a, np.cross(b, c)), 1 + dot(a, b) + dot(b, c) + dot(c, a))
+    halves = np.arctan2(dot(a, cross(b, c)), 1 + dot(a, b) + dot(b, c) + dot(c, a))
     return np.asarray(halves.sum(axis=1) > np.pi)
 
 
@@ -85,8 +97,8 @@ class _Search:
     def __init__(self, call: Call, id: Numeric, point: Numeric) -> None:
         lanes = call.lanes
         self._call, self._furthest = call, call.name == _FURTHEST
-        self.triangles = bodies_of(call, id, MESH).triangles()[lanes.active]
-        self.point = operand(lanes, point)[lanes.active]
+        self.triangles = bodies_of(call, id, MESH).triangles()
+        self.point = of_active(lanes, operand(lanes, point))
         self._weights = (_furthest_weights if self._furthest else _closest_weights)(self.triangles, self.point)
         self._offsets = _offsets_to(self.triangles, self._weights, self.point)
         self.distances = norm(self._offsets)
@@ -183,7 +195,9 @@ def _by_normal(
     lanes, search = call.lanes, _Search(call, id, point)
     found = search.finds(max_dist)
     sign, triangles = search.sign(found), search.triangles
-    step = np.abs(epsilon.in_every_lane(lanes)[lanes.active]) * norm(triangles - np.roll(triangles, 1, 2)).mean((1, 2))
+    step = np.abs(epsilon.in_every_lane(lanes)[lanes.active]) * norm(triangles - shifted(triangles, PREVIOUS)).mean(
+        (1, 2)
+    )
     blended = search.distances < (search.distance + len(FACES) * step + MARGIN)[:, None]
     facing = sign[:, None] * dot(normals(triangles), search.offset[:, None]) > MARGIN
     lanes.fault("an epsilon that is lost in rounding", epsilon.data < 1e-6)
@@ -215,18 +229,19 @@ class _Crossings:
 
 def _cast(call: Call, id: Numeric, start: Numeric, dir: Numeric, max_t: Numeric, root: Numeric | None) -> _Crossings:
     lanes, mesh = call.lanes, bodies_of(call, id, MESH)
-    origin, direction = (operand(lanes, value)[lanes.active, None] for value in (start, dir))
-    triangles, limit = mesh.triangles()[lanes.active], max_t.in_every_lane(lanes)[lanes.active, None]
+    origin, direction = (of_active(lanes, operand(lanes, value))[:, None] for value in (start, dir))
+    triangles, limit = mesh.triangles(), max_t.in_every_lane(lanes)[lanes.active, None]
     corners, normal = triangles - origin[:, None], normals(triangles)
     # The volume that the ray spans with each side. It passes through the face if all three have one sign.
-    volumes = dot(np.cross(np.roll(corners, -1, axis=2), np.roll(corners, -2, axis=2)), direction[:, None])
+    volumes = dot(cross(shifted(corners, NEXT), shifted(corners, PREVIOUS)), direction[:, None])
     total = volumes.sum(axis=2)
     clearance, t = np.maximum(volumes.min(axis=2), -volumes.max(axis=2)), dot(corners[:, :, 0], normal) / total
-    size = norm(corners).max(axis=2)
-    grazes = ~(np.abs(clearance) > _GRAZING * norm(direction) * size**2)
-    at_an_end = np.minimum(np.abs(t), np.abs(t - limit)) < _GRAZING * size * norm(normal) / np.abs(total)
-    lanes.fault("a ray that grazes a face", _to_all_lanes(lanes, grazes))
-    lanes.fault("a ray that starts or ends on a face", _to_all_lanes(lanes, (clearance > 0) & at_an_end))
+    if not lanes.exact:
+        size = norm(corners).max(axis=2)
+        grazes = ~(np.abs(clearance) > _GRAZING * norm(direction) * size**2)
+        at_an_end = np.minimum(np.abs(t), np.abs(t - limit)) < _GRAZING * size * norm(normal) / np.abs(total)
+        lanes.fault("a ray that grazes a face", _to_all_lanes(lanes, grazes))
+        lanes.fault("a ray that starts or ends on a face", _to_all_lanes(lanes, (clearance > 0) & at_an_end))
     return _Crossings(
         crossed=(clearance > 0) & (t >= 0) & (t < limit) & mesh.under(root)[lanes.active],
         t=t,

@@ -1,6 +1,6 @@
 """Queries that find many items: the boxes that a box, a sphere or a ray touches, and the neighbours in a hash grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from warpmill.reference.builtins.registry import Call, builtin
 from warpmill.reference.machine.handles import BVH, CELL_WIDTH, FACES, GRID_DIMS, HASH_GRID, ITEMS, MESH
 from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric, integers, numeric
-from warpmill.reference.machine.per_lane import spread
+from warpmill.reference.machine.per_lane import all_of, spread
 from warpmill.reference.machine.types import BOOL, FLOAT, Data, UnsupportedError
 from warpmill.reference.machine.values import Value, blend
 
@@ -30,23 +30,36 @@ class Query(Value):
     limit: Data
     # The lanes in which a `for` loop has run over it. Warp's loop uses up the variable, but ours only a copy.
     spent: Data
+    has_rays: bool
 
     def blended(self, mask: Data, other: Self) -> Value:
-        own, others = vars(self), vars(other)
-        return Query(**{name: np.where(spread(mask, data), data, others[name]) for name, data in own.items()})
+        def either(own: Data, others: Data) -> Data:
+            return own if own is others else np.where(spread(mask, own), own, others)
+
+        return Query(
+            left=either(self.left, other.left),
+            entry=either(self.entry, other.entry),
+            limit=either(self.limit, other.limit),
+            spent=either(self.spent, other.spent),
+            has_rays=self.has_rays or other.has_rays,
+        )
 
     def stepped(self, lanes: Lanes, max_dist: Data) -> tuple[Data, Numeric, "Query"]:
         """Take the next item. Return the lanes that have one, the item, and the rest of the query."""
         lanes.fault("a query that is used again after a loop over it", self.spent)
-        is_ray = np.isfinite(self.entry).any(axis=(1, 2))
-        lanes.fault("a ray query whose max_dist grows", is_ray & (max_dist > self.limit))
-        before = self.entry < max_dist[:, None, None]
-        lanes.fault("a box at the very end of a ray", self.left & (before[..., 0] != before[..., 1]))
-        left = self.left & before[..., 0]
+        left = self.left.copy()
+        if self.has_rays or not all_of(max_dist > -np.inf):
+            is_ray = np.isfinite(self.entry).any(axis=(1, 2))
+            lanes.fault("a ray query whose max_dist grows", is_ray & (max_dist > self.limit))
+            before = self.entry < max_dist[:, None, None]
+            lanes.fault("a box at the very end of a ray", left & (before[..., 0] != before[..., 1]))
+            left &= before[..., 0]
         order = lanes.ordered(left.shape[1])
-        found, item = left.any(axis=1), order[left[:, order].argmax(axis=1)]
-        left[np.arange(len(left)), item] = False
-        rest = replace(self, left=left, limit=np.broadcast_to(max_dist, found.shape))
+        item = order[left.take(order, axis=1).argmax(axis=1)]
+        found = left[each := np.arange(len(left)), item]
+        left[each, item] = False
+        limit = max_dist if len(max_dist) == len(left) else max_dist.repeat(len(left))
+        rest = Query(left=left, entry=self.entry, limit=limit, spent=self.spent, has_rays=self.has_rays)
         return np.asarray(found), integers(item), rest
 
     def advanced(self, lanes: Lanes) -> tuple[Data, Value, Value]:
@@ -64,6 +77,7 @@ def query_for(call: Call, found: Data, entry: Data | None = None) -> Query:
         entry=np.broadcast_to(-np.inf, (*found.shape, 2)) if entry is None else entry,
         limit=np.full(len(found), np.inf),
         spent=np.zeros(len(found), bool),
+        has_rays=entry is not None,
     )
 
 

@@ -12,7 +12,7 @@ from warpmill.reference.machine.arrays import View
 from warpmill.reference.machine.handles import FIRST_HANDLE, body_of, is_handle
 from warpmill.reference.machine.numeric import Numeric, constant, integers, numeric, rounded
 from warpmill.reference.machine.per_lane import spread, stack
-from warpmill.reference.machine.types import FLOAT, INT, VOLUME_FILTERS, Data, Tensor, UnsupportedError
+from warpmill.reference.machine.types import DIGITS, FLOAT, INT, VOLUME_FILTERS, Data, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Static, Value
 from warpmill.reference.machine.voxels import (
     ANY_VOLUME,
@@ -111,7 +111,7 @@ def _sampled(call: Call, grid: _Grid, uvw: Numeric, mode: Numeric, grad_position
     if mode.literal is None:
         lanes.reach((call.site, "linear"), is_linear)
     # The weights are float32 even in a volume of float64.
-    lanes.fewest_digits = min(lanes.fewest_digits, FLOAT.digits)
+    lanes.fewest_digits = min(lanes.fewest_digits, DIGITS[FLOAT.dtype])
     value = np.zeros((len(position), *grid.type.shape), np.int64)
     slopes = np.zeros((*value.shape, 3))
     if not is_linear.all():
