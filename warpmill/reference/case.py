@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.per_lane import all_of
 from warpmill.reference.machine.types import Alias, Array, Data, Struct, Type, is_float, leaves
 
 # Arrays by the dotted path of their leaf.
@@ -87,9 +88,15 @@ class Case(Launch):
 
 def _numbers(data: Data) -> Any:
     """Convert an array to lists of the shortest decimals that read back as the same values."""
-    if is_float(data.dtype) and data.dtype.itemsize < 8:
-        data = (data.astype(np.float32) if data.dtype.name == "bfloat16" else data).astype(str).astype(np.float64)
-    return data.tolist()
+    if not is_float(data.dtype) or data.dtype.itemsize == 8:
+        return data.tolist()
+    if data.dtype == np.float32:
+        # Most inputs have three decimals. No two decimals of six digits are the same float32, so none is shorter.
+        short = np.rint(1000 * data.astype(np.float64)) / 1000
+        if all_of((short.astype(np.float32) == data) & (np.abs(short) < 1000)):
+            return short.tolist()
+    # NumPy's kind of a bfloat16 is V.
+    return (data.astype(np.float32) if data.dtype.kind == "V" else data).astype(str).astype(np.float64).tolist()
 
 
 def _nest(path: str, type_: Type, arrays: Mapping[str, Data]) -> Any:
@@ -145,8 +152,9 @@ def _nested(module: Module, arrays: Arrays) -> dict[str, Any]:
 
 
 def case_text(document: Mapping[str, Any]) -> str:
+    text = json.dumps(document, separators=(",", ":"))
     # JSON has no infinity, but every parser reads 1e999 as one.
-    return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", json.dumps(document, separators=(",", ":")))
+    return re.sub(r"(?<=[\[,:-])Infinity(?=[\],}])", "1e999", text) if "Infinity" in text else text
 
 
 def _set(launch: Launch, keys: Collection[str]) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Tolerances, and the comparison of a launch's results with its test case. docs/checks.md gives the reasons."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from warpmill.reference.case import UNCHECKED, Arrays, Case
+from warpmill.reference.machine.per_lane import all_of, any_of
 from warpmill.reference.machine.types import Data, Leaf
 
 
@@ -34,6 +34,8 @@ TOLERANCES = {
 EDGE_MARGIN = 10.0
 _MAX_CELL_FACTOR = 30.0
 _LEAST_EXPONENT = -300
+# The floats that are nearest to `digit * 10**exponent`, by `exponent - _LEAST_EXPONENT` and digit.
+_SHORT_NUMBERS = np.array([[float(f"{digit}e{n}") for digit in range(12)] for n in range(_LEAST_EXPONENT, 309)])
 
 
 def largest_in_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
@@ -55,21 +57,16 @@ def tolerance(leaf: Leaf, base: Data, noise: Data, margin: float) -> Data:
 def typical_size(sizes: Data, default: float = 1.0) -> float:
     """Return the median of the sizes above zero, capped at 1 so that large cells do not loosen the others."""
     # On so few numbers, this is several times faster than `np.median`.
-    sizes = np.sort(sizes[sizes > 0])
+    sizes = sizes[sizes > 0]
+    sizes.sort()
     return min(1.0, float(sizes[(sizes.size - 1) // 2] + sizes[sizes.size // 2]) / 2) if sizes.size else default
-
-
-@cache
-def _short_numbers() -> Data:
-    """Return the floats that are nearest to `digit * 10**exponent`, by `exponent - _LEAST_EXPONENT` and digit."""
-    return np.array([[float(f"{digit}e{exponent}") for digit in range(12)] for exponent in range(_LEAST_EXPONENT, 309)])
 
 
 def rounded_up(tolerances: Data) -> Data:
     """Round finite tolerances up to one significant digit, which is short as text."""
     exponents = np.floor(np.log10(np.maximum(tolerances, 10.0**_LEAST_EXPONENT)))
     digits = np.ceil(tolerances / 10.0**exponents)
-    return np.asarray(_short_numbers()[exponents.astype(int) - _LEAST_EXPONENT, digits.astype(int)])
+    return np.asarray(_SHORT_NUMBERS[exponents.astype(int) - _LEAST_EXPONENT, digits.astype(int)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,12 +104,12 @@ def _wrong(got: Data, wanted: Data, rtol: float, atol: Data | None) -> Data:
     with np.errstate(all="ignore"):
         wide = wanted.astype(np.float64)
         close = np.isfinite(wide) & (np.abs(got.astype(np.float64) - wide) <= atol + rtol * np.abs(wide))
-        return np.asarray(~(close | (got == wanted) | (atol >= UNCHECKED)))
+        return np.asarray(~(close if all_of(close) else close | (got == wanted) | (atol >= UNCHECKED)))
 
 
 def _mismatch(role: str, array: str, got: Data, wanted: Data, rtol: float, atol: Data | None) -> Mismatch | None:
     wrong = _wrong(got, wanted, rtol, atol)
-    if not np.count_nonzero(wrong):
+    if not any_of(wrong):
         return None
     index = tuple(int(n) for n in np.argwhere(wrong)[0])
     return Mismatch(

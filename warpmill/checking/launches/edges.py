@@ -5,10 +5,9 @@ edge in every thread. Then each thread of a launch is given another edge, of tho
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
 
 from warpmill.checking.launches.edge_values import Edge, edges_of
 from warpmill.checking.launches.screening import Screening
@@ -57,7 +56,8 @@ def _is_shared(base: Candidate, leaf: Leaf) -> bool:
     if not leaf.rank or threads == 1:
         return True
     cells, readers = base.touches(leaf.path, ("load",))
-    return bool(np.bincount(np.unique(cells * threads + readers) // threads, minlength=1).max() > max(1, threads / 2))
+    counts = Counter(cell for cell, _ in set(zip(cells.tolist(), readers.tolist(), strict=True)))
+    return max(counts.values(), default=0) > max(1, threads / 2)
 
 
 def _edges(module: Module, base: Candidate, random: Random) -> list[tuple[Edge, bool]]:

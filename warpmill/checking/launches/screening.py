@@ -4,17 +4,19 @@ A novelty is something that the ordinary launch never met: a goal of coverage, a
 one are preferred.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from warpmill.checking.launches.edge_values import Edge
 from warpmill.reference.case import Arrays
-from warpmill.reference.inputs.candidates import Batch, Candidate, run_like
+from warpmill.reference.inputs.candidates import Batch, Candidate, repeated, run_like
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module
-from warpmill.reference.machine.lanes import DEGENERATE, MAX_ITERATIONS, NOT_FINITE, Mode
-from warpmill.reference.machine.memory import Memory
+from warpmill.reference.machine.lanes import DEGENERATE, MAX_ITERATIONS, NOT_FINITE, Lanes, Mode
+from warpmill.reference.machine.memory import Buffer, Memory
 from warpmill.reference.machine.per_lane import any_of
 from warpmill.reference.machine.types import Data, UnsupportedError, float_limits, is_float
 
@@ -48,9 +50,9 @@ def faulty_threads(module: Module, memory: Memory, base: Candidate) -> Data:
 def _with_neighbours(data: Data, random: Random) -> Data:
     """Make three trials of an argument: itself and, if it has floats, two that lie just off it on opposite sides."""
     if not is_float(data.dtype):
-        return np.repeat(data[None], 3, axis=0)
+        return data[None].repeat(3, axis=0)
     step = max(_NEIGHBOUR, 2 * float_limits(data.dtype).eps) * signed_fractions(random, data.shape, 2.0)
-    return np.array([data, data + step, data - step]).astype(data.dtype)
+    return np.array([data, data + step, data - step], data.dtype)
 
 
 def mode_at_edges(base: Candidate) -> Mode:
@@ -65,6 +67,19 @@ def candidate_at_edges(module: Module, base: Candidate, args: Arrays, random: Ra
     return Candidate(Batch(module, memory, trials, scored=False), 0, base.launch)
 
 
+class _Loads(NamedTuple):
+    """The cells of an array that were loaded, sorted by lane, and where each lane's start."""
+
+    cells: Data
+    starts: Data
+
+    @classmethod
+    def of(cls, buffer: Buffer, lanes: Lanes) -> "_Loads":
+        rows, readers = buffer.accesses(("load",))
+        counts = np.bincount(readers + 1, minlength=len(lanes.active) + 1)
+        return cls(rows[readers.argsort(kind="stable")] % max(1, math.prod(buffer.shape)), counts.cumsum())
+
+
 class Screening:
     """One run with a trial for each edge, and the launches that are planned from it. Arrays are by edge and thread."""
 
@@ -73,14 +88,16 @@ class Screening:
         self._module, self._base = module, base
         self._edges = [edge for edge, _ in edges]
         self._is_whole = np.array([is_whole for _, is_whole in edges])
-        self._words = np.array([edge.words for edge in self._edges])
-        args = {path: np.repeat(data[None], len(edges), axis=0) for path, data in base.args.items()}
+        # An edge may be listed several times with other values. One use is enough, so those share a number.
+        numbers = {edge.words: number for number, edge in enumerate(self._edges)}
+        self._kinds = np.array([numbers[edge.words] for edge in self._edges])
+        args = repeated(base.args, len(edges))
         for trial, edge in enumerate(self._edges):
             for path, values in edge.values.items():
                 args[path][trial] = values
         memory = self._memory = run_like(module, base.launch, args, mode_at_edges(base))
         lanes, shape = memory.lanes, (len(edges), -1)
-        self._loads = {path: buffer.accesses(("load",)) for path, buffer in memory.buffers.items()}
+        self._loads = {path: _Loads.of(buffer, lanes) for path, buffer in memory.buffers.items()}
         self._usable = ~faulty_threads(module, memory, base)
         self._usable[self._is_whole] &= self._usable[self._is_whole].all(axis=1, keepdims=True)
         self._usable[~self._is_whole] &= self._reads_its_edge()[~self._is_whole]
@@ -91,8 +108,7 @@ class Screening:
         is_special[self._is_whole] = is_special[self._is_whole].any(axis=1, keepdims=True)
         self._usable &= is_special | ~np.array([[edge.only_if_special] for edge in self._edges])
 
-        old = base.memory.lanes.reached
-        new_goals = [hit for goal, hit in lanes.reached.items() if goal not in old or not old[goal].any()]
+        new_goals = [hit for goal, hit in lanes.reached.items() if not base.reaches(goal)]
         # By novelty and lane. The first row is empty, so that there is one.
         self._novelties = np.array([lanes.nobody, *[*special, *new_goals][:_MOST_NOVELTIES]], np.float32)
         # The share of all goals that each thread reaches.
@@ -101,9 +117,9 @@ class Screening:
     def _reads_its_edge(self) -> Data:
         lanes = self._memory.lanes
         reads = np.zeros((lanes.trials, lanes.threads), bool)
-        for path, (_, readers) in self._loads.items():
-            has_it = np.array([path in edge.values for edge in self._edges])
-            reads.flat[readers[has_it[lanes.trial[readers]]]] = True
+        for path, (_, starts) in self._loads.items():
+            has_it = np.array([[path in edge.values] for edge in self._edges])
+            reads |= has_it & (starts[1:] > starts[:-1]).reshape(reads.shape)
         return reads
 
     def plans(self) -> Iterator[Plan]:
@@ -140,18 +156,16 @@ class Screening:
                 free[edge, thread] = False
                 continue
             taken, rank = taken | cells, None
-            chosen = range(threads) if is_whole else [thread]
-            plan |= dict.fromkeys(chosen, edge)
+            chosen = slice(0, threads) if is_whole else slice(thread, thread + 1)
+            plan |= dict.fromkeys(range(threads)[chosen], edge)
             free[:, chosen] = False
-            wanted -= self._novelties[:, [edge * threads + each for each in chosen]].any(axis=1)
-            # An edge may be listed several times with other values, of which one is enough.
-            uses[(self._words == self._words[edge]) & (uses >= 0)] += 1
+            wanted -= self._novelties.reshape(-1, *free.shape)[:, edge, chosen].any(axis=1)
+            uses += (self._kinds == self._kinds[edge]) & (uses >= 0)
         return plan
 
     def _cells_read(self, path: str, edge: int, thread: int) -> Data:
-        lanes, (rows, readers) = self._memory.lanes, self._loads[path]
-        cells_of_a_trial = len(self._memory.buffers[path].cells) // lanes.trials
-        return np.asarray(rows[readers == edge * lanes.threads + thread] % cells_of_a_trial)
+        (cells, starts), lane = self._loads[path], edge * self._memory.lanes.threads + thread
+        return cells[starts[lane] : starts[lane + 1]]
 
     def _composed(self, plan: Plan) -> tuple[Arrays, dict[str, Data]]:
         """Return the arguments of a plan and, for each array, the edge that each of its cells is at, or -1."""
@@ -161,9 +175,10 @@ class Screening:
                 return args | self._edges[edge].values, {}
             for path, values in self._edges[edge].values.items():
                 shape, cells = (-1, *self._memory.buffers[path].type.shape), self._cells_read(path, edge, thread)
-                args[path] = args[path].copy()
+                if path not in at_edge:
+                    args[path], at_edge[path] = args[path].copy(), np.full(len(values.reshape(shape)), -1)
                 args[path].reshape(shape)[cells] = values.reshape(shape)[cells]
-                at_edge.setdefault(path, np.full(len(values.reshape(shape)), -1))[cells] = edge
+                at_edge[path][cells] = edge
         return args, at_edge
 
     def candidate(self, plan: Plan, random: Random) -> tuple[Candidate, tuple[tuple[str, ...], ...]]:
@@ -179,7 +194,8 @@ class Screening:
             for path, edges in at_edge.items():
                 cells, readers = candidate.touches(path, ("load",))
                 for thread, edge in set(zip(readers.tolist(), edges[cells].tolist(), strict=True)):
-                    met[thread] |= {edge} - {-1}
+                    if edge >= 0:
+                        met[thread].add(edge)
             faulty = np.flatnonzero(faulty_threads(self._module, memory, self._base)[0])
             if not len(faulty):
                 words = tuple(tuple(self._edges[edge].words for edge in sorted(edges)) for edges in met)

@@ -48,12 +48,14 @@ class Batch:
 
     def _score(self) -> None:
         memory, lanes = self.memory, self.memory.lanes
-        reached = np.stack(list(lanes.reached.values())).reshape(-1, lanes.trials, lanes.threads)
-        goals = np.asarray(reached.any(axis=2))
+        # By goal and trial, the number of threads that reach it.
+        reached = np.array(list(lanes.reached.values()), np.float32).reshape(-1, lanes.threads)
+        counts = reached.dot(np.ones(lanes.threads, np.float32)).reshape(-1, lanes.trials).astype(int)
+        goals = counts > 0
         is_statement = np.array([isinstance(goal, ast.stmt) for goal in lanes.reached])
         self.score = np.where(is_statement, _STATEMENT, _OTHER_GOAL) @ goals
         # A goal that several threads reach is less likely to be masked by what follows it.
-        self.score += _ANOTHER_THREAD * np.minimum(reached[~is_statement].sum(axis=2), 3).sum(axis=0)
+        self.score += _ANOTHER_THREAD * np.minimum(counts[~is_statement], 3).sum(axis=0)
         self.score -= _UNINTENDED_INPUTS * (lanes.by_trial(lanes.wrapped) | memory.stores_a_float_twice)
         self.goals_left = (~goals[~is_statement]).sum(axis=0)
         self.changes_an_array = np.zeros(lanes.trials, bool)
@@ -65,17 +67,18 @@ class Batch:
         self.overran = lanes.by_trial(lanes.faults.get(BEYOND_END, lanes.nobody))
         # By trial and thread. Overruns are left out, since growing the array mends them and mutation does not.
         others = [hit for cause, hit in lanes.faults.items() if cause != BEYOND_END]
-        self.fault_counts = np.sum([lanes.nobody, *others], axis=0).reshape(lanes.trials, -1)
+        self.fault_counts = sum(others, lanes.nobody.astype(int)).reshape(lanes.trials, -1)
         self.faulty = self.fault_counts > 0
         asserts = [hit for cause, hit in lanes.faults.items() if cause.startswith(FAILED_ASSERT)]
         # The mean number of asserts that a thread fails.
-        self.failed_asserts = np.sum([lanes.nobody, *asserts], axis=0).reshape(lanes.trials, -1).mean(axis=1)
+        self.failed_asserts = sum(asserts, lanes.nobody.astype(int)).reshape(lanes.trials, -1).mean(axis=1)
         # Fitness ranks parents. A fault costs more than any goal brings, but a trial that does nothing is worse still.
-        penalty = _FAULT * (self.faulty.any(axis=1) + self.faulty.mean(axis=1) + self.failed_asserts)
+        has_a_fault = self.faulty.any(axis=1)
+        penalty = _FAULT * (has_a_fault + self.faulty.mean(axis=1) + self.failed_asserts)
         self.fitness = self.score - penalty - _OVERRUN * self.overran
         # Inputs that a kernel's asserts forbid are of no use, however much more they make it do.
         self.fitness -= _ANY_CHANGE * (self.failed_asserts > 0)
-        self.is_valid = ~self.overran & ~self.faulty.any(axis=1)
+        self.is_valid = ~self.overran & ~has_a_fault
 
     def _score_symmetry(self) -> None:
         for leaf in self.module.leaves:

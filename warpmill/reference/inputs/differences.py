@@ -5,8 +5,9 @@ trials and not thousands.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import ATOMICS, USE
+from warpmill.reference.machine.per_lane import all_of, any_of
 from warpmill.reference.machine.types import Data
 
 # The limits on the size of one run. That for tiles is lower, since each lane holds whole tiles.
@@ -35,12 +37,12 @@ class Layout:
     """Maps several arrays to one flat vector, and back."""
 
     def __init__(self, arrays: Mapping[str, Data]) -> None:
-        ends = np.cumsum([0, *(data.size for data in arrays.values())])
-        self.size, self._shapes = int(ends[-1]), {path: data.shape for path, data in arrays.items()}
+        ends = [0, *accumulate(data.size for data in arrays.values())]
+        self.size, self._shapes = ends[-1], {path: data.shape for path, data in arrays.items()}
         self.slices = {path: slice(ends[n], ends[n + 1]) for n, path in enumerate(arrays)}
 
     def joined(self, arrays: Mapping[str, Data]) -> Data:
-        return np.concatenate([arrays[path].ravel() for path in self.slices]).astype(np.float64)
+        return np.concatenate([arrays[path] for path in self.slices], axis=None, dtype=np.float64)
 
     def split(self, vector: Data) -> dict[str, Data]:
         """Undo `joined`. Any axes before the vector's last are kept."""
@@ -74,23 +76,23 @@ class Differences:
         colours = _colours(reach, inputs.size)
         self._colours = colours if most_colours is None else _subsampled(colours, most_colours)
         self.skipped = (colours >= 0) & (self._colours < 0)
-        reach = {position: bits for position, bits in reach.items() if not self.skipped[position]}
-        affected = {bits: _set_bits(bits, outputs.size) for bits in set(reach.values())}
+        if most_colours is not None:
+            reach = {position: bits for position, bits in reach.items() if not self.skipped[position]}
         # Each pair of an input and an output that it may affect.
-        self.input = np.repeat(np.array(list(reach), int), [len(affected[bits]) for bits in reach.values()])
-        self.output = np.concatenate([affected[bits] for bits in reach.values()] or [np.zeros(0, int)])
+        self.input, self.output = _pairs(reach, outputs.size)
 
     def _numbers(self, layout: Layout, path: str, cell: int) -> range:
         width = math.prod(self._candidate.memory.buffers[path].type.shape)
-        return range(start := int(layout.slices[path].start) + cell * width, start + width)
+        return range(start := layout.slices[path].start + cell * width, start + width)
 
     def _reach(self) -> dict[int, int]:
         """For each input, return a bit set of the outputs that it may affect: those of the threads that read it."""
         candidate, written_by, reach = self._candidate, self._written_by, dict[int, int]()
 
-        def bits(path: str, cell: int) -> int:
-            numbers = self._numbers(self.outputs, path, cell)
-            return ((1 << len(numbers)) - 1) << numbers.start
+        def bits(path: str, cells: Iterable[int]) -> list[int]:
+            first = self._numbers(self.outputs, path, 0)
+            of_first, width = ((1 << len(first)) - 1) << first.start, len(first)
+            return [of_first << cell * width for cell in cells]
 
         def touches(path: str, kinds: tuple[str, ...]) -> set[tuple[int, int]]:
             # A step off an edge may make a thread write where it did not.
@@ -98,17 +100,17 @@ class Differences:
             return set(zip(cells.tolist(), threads.tolist(), strict=True))
 
         for path in self.outputs.slices:
-            for cell, thread in touches(path, ("store", *ATOMICS)):
-                written_by[thread] = written_by.get(thread, 0) | bits(path, cell)
+            writes = touches(path, ("store", *ATOMICS))
+            for (_, thread), own in zip(writes, bits(path, (cell for cell, _ in writes)), strict=True):
+                written_by[thread] = written_by.get(thread, 0) | own
         for path in self.inputs.slices:
             # A cell of an array that is also an output may keep its value, and so affects itself.
-            count = len(candidate.own(candidate.memory.buffers[path].written))
-            cells = {cell: bits(path, cell) for cell in range(count)} if path in self.outputs.slices else {}
+            count = math.prod(candidate.memory.buffers[path].shape)
+            cells = dict(enumerate(bits(path, range(count)))) if path in self.outputs.slices else {}
             for cell, thread in touches(path, (USE,)):
                 cells[cell] = cells.get(cell, 0) | written_by.get(thread, 0)
             start, width = (first := self._numbers(self.inputs, path, 0)).start, len(first)
-            for cell in sorted(cell for cell in cells if cells[cell]):
-                reach |= dict.fromkeys(range(start + cell * width, start + (cell + 1) * width), cells[cell])
+            reach |= {start + cell * width + n: own for cell, own in sorted(cells.items()) if own for n in range(width)}
         return reach
 
     def slopes(self, signs: Signs, noise: Random | None = None, only: Data | None = None) -> Data:
@@ -117,7 +119,7 @@ class Differences:
         With `only`, just the inputs that it marks are moved, and the slopes of the others are zero.
         """
         colouring = self._colours if only is None else _renumbered(np.where(only, self._colours, -1))
-        (runs, sides), colours, dim = np.shape(signs), int(colouring.max()) + 1, self._candidate.dim
+        (runs, sides), colours, dim = (len(signs), len(signs[0])), int(colouring.max()) + 1, self._candidate.dim
         numbers = sum(data.size for data in self._candidate.args.values())
         lanes = _MAX_TILED_LANES if self._module.uses_tiles else _MAX_LANES
         batch = max(1, min(lanes // math.prod(dim), _MAX_NUMBERS // numbers) // (sides * runs))
@@ -126,7 +128,7 @@ class Differences:
         slopes, pair_colours = np.zeros((runs, sides, len(self.input))), colouring[self.input]
         for first in range(0, colours, batch):
             results = self._run(colouring - first, min(batch, colours - first), steps, noise).reshape(runs, -1)
-            (pairs,) = np.nonzero((pair_colours >= first) & (pair_colours < first + batch))
+            (pairs,) = ((pair_colours >= first) & (pair_colours < first + batch)).nonzero()
             output, trial = self.output[pairs], sides * (pair_colours[pairs] - first) + 1
             unmoved = results.take(output, axis=1)
             for side in range(sides):
@@ -139,7 +141,7 @@ class Differences:
         """Return the outputs by run and trial. The first trial is unmoved; then each colour moves to each side."""
         runs, sides, _ = steps.shape
         moved = np.full((runs, sides * colours + 1, self.inputs.size), self.inputs.joined(self._candidate.args))
-        (positions,) = np.nonzero((colouring >= 0) & (colouring < colours))
+        (positions,) = ((colouring >= 0) & (colouring < colours)).nonzero()
         for side in range(sides):
             moved[:, sides * colouring[positions] + 1 + side, positions] += steps[:, side, positions]
         return self._outputs_at(moved, noise)
@@ -156,9 +158,9 @@ class Differences:
         # At edges such steps are the very point, and `rough_inputs` tells a jump from a slope.
         lanes = memory.lanes
         self._branching[lanes.thread[lanes.changed_branch]] = True
-        changed = lanes.changed_branch & (not self.at_edges)
-        for trial, thread in zip(lanes.trial[changed], lanes.thread[changed], strict=True):
-            results[trial, _set_bits(self._written_by.get(thread, 0), self.outputs.size)] = np.nan
+        for lane in () if self.at_edges else lanes.changed_branch.nonzero()[0]:
+            written = self._written_by.get(lanes.thread[lane], 0)
+            results[lanes.trial[lane], _set_bits(written, self.outputs.size)] = np.nan
         return results.reshape(runs, count, -1)
 
     def rough_inputs(self, kinked: Data, slopes: Data, bends: Data, random: Random) -> Data:
@@ -168,23 +170,23 @@ class Differences:
         those of `min(abs(x), abs(y))` do not at zero.
         """
         rough = self.of_same_threads(kinked)
-        if rough[self.input].all():
+        if all_of(left_out := rough[self.input]):
             return rough
         directions = np.where(rough, 0.0, signed_fractions(random, (2, self.inputs.size), 1.0))
         directions *= np.minimum(self.scales, 1)
-        directions = np.concatenate((directions, -directions))
-        *found, up, down = self._slopes_along(directions, random)
+        *found, up, down = self._slopes_along(np.concatenate((directions, -directions)), random)
         bent = ~(np.abs(up + down) <= KINK * (np.abs(up) + 1))
 
         def by_output(terms: Data) -> Data:
-            return np.bincount(self.output, np.where(rough[self.input], 0.0, terms), self.outputs.size)
+            return np.bincount(self.output, np.where(left_out, 0.0, terms), self.outputs.size)
 
-        for direction, slope in zip(directions[:, self.input], found, strict=True):
+        for direction, ahead, back in zip(directions[:, self.input], found[:2], found[2:], strict=True):
             size = by_output(np.abs(slopes * direction))
             # A one-sided difference is off by the curvature, which the two sides of each input have shown.
             curvature = by_output(bends * np.abs(direction) / np.maximum(self.scales, 1)[self.input])
             allowed = KINK * (size / 10 + typical_size(size)) + 10 * curvature
-            bent |= ~(np.abs(slope - by_output(slopes * direction)) <= allowed)
+            expected = by_output(slopes * direction)
+            bent |= ~((np.abs(ahead - expected) <= allowed) & (np.abs(back + expected) <= allowed))
         rough[self.input[bent[self.output]]] = True
         return rough
 
@@ -205,7 +207,7 @@ class Differences:
 
     def changes_a_branch(self, marked: Data) -> bool:
         """Tell whether a step has so far changed a branch in a thread that reads a marked input."""
-        return bool(self._branching.any() and (self._branching & self._readers(marked)).any())
+        return any_of(self._branching) and any_of(self._branching & self._readers(marked))
 
     def _by_cell(self, marked: Data, path: str) -> Data:
         return marked[self.inputs.slices[path]].reshape(-1, len(self._numbers(self.inputs, path, 0)))
@@ -218,12 +220,12 @@ class Differences:
         """Mark the threads that read a marked input."""
         threads = np.zeros(math.prod(self._candidate.dim), bool)
         for path, (cells, readers) in self._loads.items():
-            threads[readers[self._by_cell(marked, path)[cells].any(axis=1)]] = True
+            threads[readers[self._by_cell(marked, path).any(axis=1)[cells]]] = True
         return threads
 
     def of_same_threads(self, marked: Data) -> Data:
         """Mark also the other inputs of the threads that read a marked one."""
-        if not marked.any():
+        if not any_of(marked):
             return marked.copy()
         marked, threads = marked.copy(), self._readers(marked)
         for path, (cells, readers) in self._loads.items():
@@ -233,15 +235,18 @@ class Differences:
 
 def _colours(reach: Mapping[int, int], size: int) -> Data:
     """Colour the inputs so that those of one colour affect no output in common. Those that affect none get -1."""
-    colours, taken = np.full(size, -1), list[int]()
-    # An input need not try again the colours that an earlier one with the same outputs could not take.
+    colours, taken = [-1] * size, list[int]()
+    # An input need not try the colours that an earlier one with the same outputs took, or could not take.
     passed: dict[int, int] = {}
     for position, bits in reach.items():
-        colour = next((n for n in range(passed.get(bits, 0), len(taken)) if not taken[n] & bits), len(taken))
-        taken += [0] * (colour == len(taken))
+        colour = passed.get(bits, 0)
+        while colour < len(taken) and taken[colour] & bits:
+            colour += 1
+        if colour == len(taken):
+            taken.append(0)
         taken[colour] |= bits
-        colours[position] = passed[bits] = colour
-    return colours
+        colours[position], passed[bits] = colour, colour + 1
+    return np.array(colours)
 
 
 def _subsampled(colours: Data, most: int) -> Data:
@@ -252,7 +257,14 @@ def _subsampled(colours: Data, most: int) -> Data:
 
 def _renumbered(colours: Data) -> Data:
     """Number the colours that are in use from 0."""
-    return np.where(colours < 0, -1, np.searchsorted(np.unique(colours[colours >= 0]), colours))
+    return np.where(colours < 0, -1, np.searchsorted(np.bincount(colours[colours >= 0]).nonzero()[0], colours))
+
+
+def _pairs(reach: Mapping[int, int], size: int) -> tuple[Data, Data]:
+    """List each input with each of the outputs in its bit set, as two arrays."""
+    affected = {bits: _set_bits(bits, size) for bits in set(reach.values())}
+    outputs = [affected[bits] for bits in reach.values()]
+    return np.array(list(reach), int).repeat(list(map(len, outputs))), np.concatenate([np.zeros(0, int), *outputs])
 
 
 def _set_bits(bits: int, size: int) -> Data:

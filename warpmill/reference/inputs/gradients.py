@@ -35,9 +35,8 @@ _LEAST_TIGHT = 0.75
 def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str, ...]:
     """Return the arrays that are read and then written. The adjoint reads them again, and finds the new values."""
     buffers = candidate.memory.buffers
-    paths = [
-        path for path, b in buffers.items() if b.is_written and any_of(candidate.own(b.read_before_writing & b.written))
-    ]
+    written = {path: buffer for path, buffer in buffers.items() if buffer.is_written}
+    paths = [path for path, b in written.items() if any_of(candidate.own(b.read_before_writing & b.written))]
     if paths:
         after = {path: data[None] for path, data in {**case.args, **case.expected}.items()}
         for cause in run_like(module, case, after).lanes.faults:
@@ -53,9 +52,9 @@ def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arr
         values = case.expected[path]
         # A large value brings large errors, so it counts as a slope of a thousandth of its size.
         slopes = np.maximum(slopes, 1e-3 * np.abs(finite_or_zero(values).astype(float)))
-        steepness = np.where(slopes > 30, slopes, slopes.max() if 0 < slopes.max() < 0.01 else 1.0)
+        steepness = np.where(slopes > 30, slopes, peak if 0 < (peak := slopes.max()) < 0.01 else 1.0)
         most = 2 if values.dtype.itemsize == 2 else 20
-        exponents = np.clip(np.round(np.log10(steepness)), -most, most)
+        exponents = np.minimum(np.maximum(np.rint(np.log10(steepness)), -most), most)
         weights[path] = (signed_fractions(random, values.shape, 1.0) / 10.0**exponents).astype(values.dtype)
     return weights
 
@@ -81,7 +80,7 @@ def _noisy_slopes(differences: Differences, bends: Data, only: Data, random: Ran
         return np.asarray((sides[:, 0] + sides[:, 1]) / 2)
     # These runs are the dearest part of an edge, so they take turns at the sides. Both sides of a run would share their
     # rounding errors, and differ only by the curvature, which is known.
-    signs = np.resize(_BOTH_SIDES, (_NOISY_RUNS, 1))
+    signs = np.array([[_BOTH_SIDES[run % 2]] for run in range(_NOISY_RUNS)])
     return np.asarray(differences.slopes(signs.tolist(), random, only)[:, 0] - signs * bends / 4)
 
 
@@ -125,8 +124,9 @@ def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, usual: Tole
     """Return each gradient's absolute tolerance, and the size against which its tightness is measured."""
     leaves, noises = {leaf.path: leaf for leaf in module.leaves}, inputs.split(estimate.noise)
     scales, atols = {}, {}
+    overall = typical_size(estimate.size)
     for path, sizes in inputs.split(estimate.size).items():
-        least = typical_size(sizes, default=typical_size(estimate.size))
+        least = typical_size(sizes, default=overall)
         scales[path] = np.maximum(largest_in_cell(leaves[path], sizes, least), least)
         atols[path] = tolerance(leaves[path], usual.share * scales[path], noises[path], usual.margin)
     atol = np.where(estimate.kinked, UNCHECKED, rounded_up(inputs.joined(atols) + estimate.slack))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from warpmill.reference.inputs.candidates import Candidate
-from warpmill.reference.inputs.sampling import Random
+from warpmill.reference.inputs.sampling import Random, one_of
 from warpmill.reference.machine.per_lane import spread
 from warpmill.reference.machine.types import Data, Leaf
 
@@ -16,9 +16,9 @@ _MOST_MENDED_THREADS = 32
 def _chosen_threads(random: Random, parent: Candidate, trials: int) -> Data:
     """Choose the threads to mutate in each trial: some of the parent's faulty ones, or else one or two of any."""
     faulty = parent.batch.faulty[parent.trial]
-    odds = faulty * random.choice([0.3, 0.6, 1.0], (trials, 1)) if faulty.any() else 1.0 / len(faulty)
+    odds = faulty * one_of(random, [0.3, 0.6, 1.0], (trials, 1)) if faulty.any() else 1.0 / len(faulty)
     chosen = random.random_sample((trials, len(faulty))) < odds
-    chosen[np.arange(trials), random.choice(np.flatnonzero(faulty | ~faulty.any()), trials)] = True
+    chosen[np.arange(trials), one_of(random, np.flatnonzero(faulty | ~faulty.any()), trials)] = True
     return np.asarray(chosen)
 
 
@@ -30,17 +30,17 @@ def mutate(random: Random, leaves: Sequence[Leaf], parent: Candidate, fresh: Map
     """
     trials = len(next(iter(fresh.values())))
     threads, by_thread = _chosen_threads(random, parent, trials), random.random_sample(trials) < 0.65
-    of_cells, of_arguments = random.choice([0.2, 0.5, 1.0], trials), random.uniform(1, 3, trials) / (len(leaves) + 2)
+    of_cells, of_arguments = one_of(random, [0.2, 0.5, 1.0], trials), random.uniform(1, 3, trials) / (len(leaves) + 2)
     share = np.where(by_thread, of_cells, of_arguments)
     share[0] = 0.0
     children = {}
     for leaf in leaves:
         old, new = parent.args[leaf.path], fresh[leaf.path].copy()
         taken = random.random_sample(trials) < share * (1 if leaf.rank else 2)
-        replaced = np.repeat((taken & ~by_thread)[:, None], math.prod(old.shape[: leaf.rank]), axis=1)
+        replaced = (taken & ~by_thread)[:, None].repeat(math.prod(old.shape[: leaf.rank]), axis=1)
         if leaf.rank:
             cells, touching = parent.touches(leaf.path, ("load", "add"))
-            trial, access = np.nonzero(threads[:, touching] & taken[:, None])
+            trial, access = (threads & taken[:, None]).take(touching, axis=1).nonzero()
             replaced[trial, cells[access]] = True
         overlap = new[:, *map(slice, old.shape)]
         overlap[...] = np.where(spread(replaced.reshape(trials, *old.shape[: leaf.rank]), overlap), overlap, old)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from warpmill.reference.inputs.structures import near_rest, structured_floats, structured_integers
 from warpmill.reference.machine.handles import sample_handles
-from warpmill.reference.machine.per_lane import spread
+from warpmill.reference.machine.per_lane import any_of, shared, spread
 from warpmill.reference.machine.types import NAMED_TYPES, Data, Leaf
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -30,6 +31,10 @@ class Style:
 
 
 _STYLES = np.array([Style.POSITIVE, Style.DISTINCT, Style.RISING, *[Style.MIXED] * 4])
+_SIGNS = np.array([-1.0, 1.0])
+_MAGNITUDES = [10.0**n for n in (-9, -6, -4, -2, -1, 1, 1, 2, 3, 5)]
+# The square of a larger float would overflow.
+_LARGEST = math.sqrt(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +61,7 @@ class Space:
 
 
 def sample(random: Random, space: Space, trials: int) -> dict[str, Data]:
-    styles = _STYLES[random.randint(0, len(_STYLES), trials)]
+    styles = one_of(random, _STYLES, trials)
     # Some structures help only if all the arguments have them.
     at_rest, fractional = (_some(random, trials, 0.1) for _ in range(2)) if space.structures else (None, None)
     args = {}
@@ -83,9 +88,20 @@ def is_square(leaf: Leaf, shape: tuple[int, ...]) -> bool:
     return len(shape) > 1 and shape[-1] == shape[-2] > 1 and (leaf.type.kind == "mat" or not leaf.type.shape)
 
 
+@cache
+def _odd_thousandths(high: float) -> Data:
+    return shared((2 * np.arange(int(500 * high)) + 1) / 1000)
+
+
 def signed_fractions(random: Random, shape: tuple[int, ...], high: float) -> Data:
     """Draw floats with three decimals, the last one odd. They are short as text and differ from common literals."""
-    return (2 * random.randint(50, int(500 * high), shape) + 1) / 1000 * (2 * random.randint(0, 2, shape) - 1)
+    sizes = _odd_thousandths(high).take(random.randint(50, int(500 * high), shape))
+    return np.asarray(sizes * _SIGNS.take(random.randint(0, 2, shape)))
+
+
+def one_of(random: Random, options: Sequence[float] | Data, shape: tuple[int, ...] | int) -> Data:
+    """Draw what `random.choice` would, in half its time."""
+    return np.asarray(options).take(random.randint(0, len(options), shape))
 
 
 def _some(random: Random, trials: int, share: float) -> Data:
@@ -95,9 +111,8 @@ def _some(random: Random, trials: int, share: float) -> Data:
 def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, space: Space) -> Data:
     trials, data = shape[0], signed_fractions(random, shape, 2.0)
     structured = (styles == Style.DISTINCT) | (styles == Style.RISING)
-    data = np.where(
-        spread((styles == Style.POSITIVE) | (structured & _some(random, trials, 0.6)), data), np.abs(data), data
-    )
+    positive = (styles == Style.POSITIVE) | (structured & _some(random, trials, 0.6))
+    data[positive] = np.abs(data[positive])
     if is_square(leaf, shape[1:]):
         # A dominant diagonal gives a positive determinant, and makes a symmetric matrix positive definite.
         symmetric = spread(_some(random, trials, 0.6 * space.symmetric), data)
@@ -125,7 +140,7 @@ def _floats(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, sp
 def _scales(random: Random, shape: tuple[int, ...], rank: int, factors: Sequence[float]) -> Data:
     """Draw a factor for each cell. In some trials most cells get one of `factors`, and all the others get 1."""
     trials, cells = shape[0], shape[: 1 + rank]
-    factor = np.where(_some(random, trials, 0.4), np.array(factors)[random.randint(0, len(factors), trials)], 1)
+    factor = np.where(_some(random, trials, 0.4), one_of(random, factors, trials), 1)
     by_cell = np.where(random.random_sample(cells) < 0.8, spread(factor, np.empty(cells)), 1)
     return by_cell.reshape(cells + (1,) * (len(shape) - len(cells)))
 
@@ -135,15 +150,16 @@ def _unusual_floats(random: Random, leaf: Leaf, usual: Data, space: Space) -> Da
     cells = usual.shape[: 1 + leaf.rank]
 
     def pick(options: Sequence[float]) -> Data:
-        return spread(np.asarray(options, float)[random.randint(0, len(options), cells)], usual)
+        return spread(one_of(random, np.asarray(options, float), cells), usual)
 
     threshold = pick(space.thresholds)
-    near = threshold * (1 + usual * pick((0.002, 0.02, 0.2)))
-    ways = [near, usual * threshold, usual * pick([10.0**n for n in (-9, -6, -4, -2, -1, 1, 1, 2, 3, 5)])]
+    ways = [threshold * (1 + usual * pick((0.002, 0.02, 0.2))), usual * threshold, usual * pick(_MAGNITUDES)]
     ways += [pick(space.exact_floats)] if space.exact_floats else []
-    data = np.choose(spread(random.randint(0, len(ways), cells), usual), np.broadcast_arrays(*ways))
-    largest = math.sqrt(np.finfo(np.float32).max) if leaf.type.dtype.itemsize > 2 else np.finfo(np.float16).max
-    return np.where(np.isinf(data), data, np.clip(data, -largest, largest))
+    data, choice = ways[0], spread(random.randint(0, len(ways), cells), usual)
+    for number, way in enumerate(ways[1:], 1):
+        data = np.where(choice == number, way, data)
+    largest = _LARGEST if leaf.type.dtype.itemsize > 2 else float(np.finfo(np.float16).max)
+    return np.where(np.isinf(data), data, data.clip(-largest, largest)) if any_of(np.abs(data) > largest) else data
 
 
 def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, space: Space) -> Data:
@@ -155,20 +171,20 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, 
         ways = [random.randint(max(1, extent - 3), extent + 1, size)] * 4 + [indices, random.randint(0, 4, size)]
         choice = random.randint(0, len(ways), trials)
     else:
-        counting = np.broadcast_to(np.arange(cells), size)
+        counting = np.arange(cells) % (extent + 1)
         unusual = (0, min(2**20, limits.max)) if limits.min == 0 else (-extent // 2, extent)
         ways = [
             indices,
-            np.argsort(random.random_sample(size), axis=1) % extent,
-            counting % (extent + 1),
+            random.random_sample(size).argsort(axis=1) % extent,
+            counting[None].repeat(trials, axis=0),
             np.sort(indices, axis=1),
             random.randint(0, 3, size),
             random.randint(*unusual, size),
-            np.broadcast_to(random.choice([0, 0, 1, 1, 2, extent], (trials, 1)), size),
+            one_of(random, (0, 0, 1, 1, 2, extent), (trials, 1)).repeat(cells, axis=1),
         ]
-        ways += [counting % (extent + 1) * random.randint(2, 4, (trials, 1))] * space.explore
+        ways += [counting * random.randint(2, 4, (trials, 1))] * space.explore
         choice = np.where(styles < Style.MIXED, styles, random.randint(0, len(ways), trials))
-    data = np.stack(ways)[choice, np.arange(trials)]
+    data = np.array(ways)[choice, np.arange(trials)]
     if space.structures and leaf.rank:
         data = np.where(_some(random, trials, 0.3)[:, None], structured_integers(random, leaf, size), data)
     if space.integer_scales:
@@ -176,7 +192,7 @@ def _integers(random: Random, leaf: Leaf, shape: tuple[int, ...], styles: Data, 
         data = np.clip(data * scales + random.randint(0, scales), limits.min, min(limits.max, 2**62))
     low, high = max(limits.min, -(2**62)), min(limits.max, 2**62)
     if whole := [int(n) for n in space.thresholds if n == int(n) and low < n < high]:
-        near = np.array(whole)[random.randint(0, len(whole), size)] + random.choice([0, 0, 0, 3, 3, 1, -1], size)
+        near = one_of(random, whole, size) + one_of(random, (0, 0, 0, 3, 3, 1, -1), size)
         chosen = _some(random, trials, 0.3 if leaf.rank else 0.7)[:, None] & (random.random_sample(size) < 0.7)
         data = np.where(chosen, near, data)
     return np.asarray(data.reshape(shape))

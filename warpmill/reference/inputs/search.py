@@ -147,19 +147,21 @@ class _Search:
         valid = np.flatnonzero(batch.is_valid)
         # The first trial of a mutated batch repeats its parent.
         valid = valid[valid > 0] if parent is not None and parent in self.found else valid
-        new = [Candidate(batch, int(trial)) for trial in sorted(valid, key=lambda n: -batch.score[n])[: _KEPT - 1]]
+        new = [
+            Candidate(batch, int(trial)) for trial in valid[np.argsort(-batch.score[valid], kind="stable")[: _KEPT - 1]]
+        ]
         self.found = sorted(self.found + new, key=lambda candidate: -candidate.score)[:_KEPT]
         return batch
 
     def _most_promising(self, batch: Batch, may_grow: bool) -> tuple[Candidate, dict[str, tuple[int, ...]] | None]:
         """Choose the next parent. If it overran some arrays, also return the shapes that they need."""
-        trials = [Candidate(batch, trial) for trial in np.argsort(-batch.fitness, kind="stable").tolist()]
-        for candidate in trials:
+        trials = np.argsort(-batch.fitness, kind="stable").tolist()
+        for candidate in (Candidate(batch, trial) for trial in trials):
             if not candidate.overran:
                 return candidate, None
             if may_grow and (grown := grown_shapes(candidate)):
                 return candidate, grown
-        return trials[0], None
+        return Candidate(batch, trials[0]), None
 
     def _far_thresholds(self) -> list[float]:
         """Return the thresholds that ordinary inputs are unlikely to cross."""

@@ -212,10 +212,12 @@ class Evaluator:
 
     def _argument(self, node: ast.expr, located: dict[ast.expr, Value]) -> Value:
         """Evaluate an argument. Keep its place if finding that again, for a `wp.ref`, would repeat a side effect."""
-        root = node
+        if type(node) is not ast.Subscript and type(node) is not ast.Attribute:
+            return self.evaluate(node)
+        root = node.value
         while type(root) is ast.Subscript or type(root) is ast.Attribute:
             root = root.value
-        is_part = root is not node and isinstance(root, ast.Name) and root.id in self.variables.values
+        is_part = isinstance(root, ast.Name) and root.id in self.variables.values
         if not (is_part and has_effects(self._module, node)):
             return self.evaluate(node)
         located[node] = self.locate(node)

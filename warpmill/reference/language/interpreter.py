@@ -73,7 +73,7 @@ def run_in(module: Module, memory: WatchedMemory, args: Mapping[str, Data]) -> M
 def _argument(memory: Memory, args: Mapping[str, Data], path: str, type_: Type) -> Value:
     # Not a closure in `run_in`: one that calls itself would keep the whole run alive until the next garbage collection.
     if isinstance(type_, Array):
-        return View(type_, memory, path, (None,) * type_.rank)
+        return View.whole(type_, memory, path)
     if isinstance(type_, Indexed):
         memory.lanes.without_gradient = "the gradients of indexed arrays are not modelled"
         data, indices = (_argument(memory, args, f"{path}.{name}", field) for name, field in type_.fields)
@@ -122,10 +122,11 @@ class _Body:
 
     def block(self, statements: list[ast.stmt]) -> None:
         lanes, module = self._lanes, self._calls.module
+        work = 1 + len(lanes.active) / _LANES_A_UNIT
         for statement in statements:
             if lanes.active is self._nobody:
                 return
-            module.work_left -= 1 + len(lanes.active) / _LANES_A_UNIT
+            module.work_left -= work
             if module.work_left < 0:
                 raise OutOfWorkError
             lanes.reach(statement)

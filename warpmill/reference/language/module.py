@@ -30,6 +30,27 @@ class OutOfWorkError(UnsupportedError):
         super().__init__("a kernel that takes too long to interpret")
 
 
+def _children(node: ast.AST) -> list[ast.AST]:
+    """List what `ast.iter_child_nodes` yields, several times faster. A name's context is left out."""
+    if type(node) is ast.Name:
+        return []
+    found: list[ast.AST] = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
+def _within(root: ast.AST) -> list[ast.AST]:
+    nodes = [root]
+    for node in nodes:
+        nodes += _children(node)
+    return nodes
+
+
 class Module:
     def __init__(self, source: str) -> None:
         if "bfloat16" in source:
@@ -79,7 +100,7 @@ class Module:
         """The nodes that Warp generates code for. That excludes docstrings and what a constant condition leaves out."""
         nodes, functions = list[ast.AST](), [self.kernel]
         for function in functions:
-            stored = (n.id for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+            stored = (n.id for n in _within(function) if type(n) is ast.Name and type(n.ctx) is ast.Store)
             local, waiting = {*stored, *(arg.arg for arg in function.args.args)}, list[ast.AST](function.body)
             while waiting:
                 node = waiting.pop()
@@ -90,13 +111,13 @@ class Module:
                 if isinstance(node, ast.If) and known is not None:
                     waiting += node.body if known else node.orelse
                 else:
-                    waiting += ast.iter_child_nodes(node)
+                    waiting += _children(node)
                 if isinstance(node, ast.Name) and node.id not in local:
                     functions += [helper for helper in self._helpers.get(node.id, ()) if helper not in functions]
         return nodes
 
     def _constant(self, node: ast.expr, local: Collection[str] = ()) -> float | None:
-        if any(isinstance(part, ast.Name) and part.id in local for part in ast.walk(node)):
+        if local and any(type(part) is ast.Name and part.id in local for part in ast.walk(node)):
             return None
         with suppress(UnsupportedError, LookupError, TypeError):
             if isinstance(meaning := self.meaning(node), int | float):
@@ -121,7 +142,7 @@ class Module:
     def sides(self) -> list[tuple[ast.If | ast.IfExp | ast.Call, bool]]:
         """The sides of conditions that have no statement: a missing `else`, and those of a choice of values."""
         found: list[tuple[ast.If | ast.IfExp | ast.Call, bool]] = []
-        for node in self._nodes:
+        for node in (node for node in self._nodes if type(node) in (ast.If, ast.IfExp, ast.Call)):
             match node:
                 case ast.If(test=test, orelse=[]) if self._constant(test) is None:
                     found.append((node, False))

@@ -1,7 +1,6 @@
 """Arrays as a kernel sees them: whole arrays, slices, indexed arrays and single cells."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +24,8 @@ class Window(NamedTuple):
 
 # For one axis of the whole array: a fixed index, a slice, or None for all of it.
 Axis = Data | Window | None
+# By rank, the axes of a whole array.
+_ALL_OF_EACH = {rank: (None,) * rank for rank in range(1, 5)}
 
 
 @dataclass(eq=False)
@@ -38,9 +39,9 @@ class View(Value):
     path: str
     axes: tuple[Axis, ...]
 
-    @cached_property
-    def is_whole(self) -> bool:
-        return all(axis is None for axis in self.axes)
+    @classmethod
+    def whole(cls, type_: Array, memory: Memory, path: str) -> "View":
+        return cls(type_, memory, path, _ALL_OF_EACH[type_.rank])
 
     @property
     def shape(self) -> tuple[Data, ...]:
@@ -54,7 +55,7 @@ class View(Value):
 
     def select(self, lanes: Lanes, key: Key) -> Value:
         # The commonest key is a number for each axis of a whole array.
-        if type(key) is tuple and len(key) == len(self.axes) and self.is_whole:
+        if type(key) is tuple and self.axes is _ALL_OF_EACH.get(len(key)):
             numbers = [index.data for index in key if type(index) is Numeric]
             if len(numbers) == len(key):
                 return Cell(self.type.cell, self.memory, self.path, self.memory.rows(self.path, numbers))
@@ -154,7 +155,7 @@ class Cell(Place):
         if part is None:
             raise UnsupportedError(f"the attribute {name} of an array's cell")
         if isinstance(part, Array):
-            return View(part, self.memory, f"{self.path}.{name}", (None,) * part.rank)
+            return View.whole(part, self.memory, f"{self.path}.{name}")
         return Cell(part, self.memory, f"{self.path}.{name}", self.rows)
 
     def select(self, lanes: Lanes, key: Key) -> Value:
@@ -179,7 +180,7 @@ class Cell(Place):
                 place, part = self._field(name), value.fields.get(name)
                 if isinstance(place, Cell):
                     place.store(value.fields[name])
-                elif not (isinstance(part, View) and part.path == place.path and part.is_whole):
+                elif not (isinstance(part, View) and part.path == place.path and all(a is None for a in part.axes)):
                     raise UnsupportedError("a store of another array into an array's cell")
         else:
             self.memory.store(self.path, self.rows, numeric(value).data)

@@ -125,7 +125,7 @@ class Lanes:
 
     def by_trial(self, lanes: Data) -> Data:
         """Reduce a mask of lanes to a mask of the trials that have any of them."""
-        return np.asarray(lanes.reshape(self.trials, self.threads).any(axis=1))
+        return in_any_part(lanes.reshape(self.trials, self.threads)) if any_of(lanes) else np.zeros(self.trials, bool)
 
     def fault(self, cause: str, where: Data) -> None:
         """Record a fault in the active lanes where `where` is true."""

@@ -202,11 +202,12 @@ class Memory:
 
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:
         lanes = self.lanes
-        self.counted_from_an_end = self.counted_from_an_end or any_of(lanes.active & (index < 0))
+        if any_of(lanes.active & (index < 0)):
+            self.counted_from_an_end = True
+            lanes.note_negative_indices(index)
+            lanes.fault("an index before the start of an array", index < -length)
         if lanes.exact:
             return
-        lanes.note_negative_indices(index)
-        lanes.fault("an index before the start of an array", index < -length)
         lanes.fault(BEYOND_END if path in self.shapes else "an index past the end of a local array", index >= length)
         if path in self.shapes:
             needed = np.where(lanes.active, index + 1, 0).reshape(lanes.trials, -1).max(axis=1)
