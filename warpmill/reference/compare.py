@@ -33,9 +33,11 @@ TOLERANCES = {
 # Tolerances are this many times wider at edges, where terms cancel more often and faults are gross.
 EDGE_MARGIN = 10.0
 _MAX_CELL_FACTOR = 30.0
-_LEAST_EXPONENT = -300
-# The floats that are nearest to `digit * 10**exponent`, by `exponent - _LEAST_EXPONENT` and digit.
-_SHORT_NUMBERS = np.array([[float(f"{digit}e{n}") for digit in range(12)] for n in range(_LEAST_EXPONENT, 309)])
+_MOST_EXPONENT = 300
+# The floats that are nearest to `digit * 10**exponent`, by `exponent + _MOST_EXPONENT` and digit.
+_SHORT_NUMBERS = np.array(
+    [[float(f"{digit}e{exponent}") for digit in range(12)] for exponent in range(-_MOST_EXPONENT, _MOST_EXPONENT + 1)]
+)
 
 
 def largest_in_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
@@ -63,10 +65,11 @@ def typical_size(sizes: Data, default: float = 1.0) -> float:
 
 
 def rounded_up(tolerances: Data) -> Data:
-    """Round finite tolerances up to one significant digit, which is short as text."""
-    exponents = np.floor(np.log10(np.maximum(tolerances, 10.0**_LEAST_EXPONENT)))
+    """Round tolerances up to one significant digit, which is short as text. One that is not finite becomes huge."""
+    tolerances = np.fmin(tolerances, 10.0**_MOST_EXPONENT)
+    exponents = np.floor(np.log10(np.maximum(tolerances, 10.0**-_MOST_EXPONENT)))
     digits = np.ceil(tolerances / 10.0**exponents)
-    return np.asarray(_SHORT_NUMBERS[exponents.astype(int) - _LEAST_EXPONENT, digits.astype(int)])
+    return np.asarray(_SHORT_NUMBERS[exponents.astype(int) + _MOST_EXPONENT, digits.astype(int)])
 
 
 @dataclass(frozen=True, kw_only=True)

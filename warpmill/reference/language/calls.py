@@ -110,7 +110,7 @@ class Site:
     """The place in the source where a call is made. An operator's arguments cannot be assigned to."""
 
     node: Hashable
-    result_is_used: bool
+    result_is_used: bool = True
 
     def locate(self, which: int | str) -> Place | None:
         """Find the variable or cell that an argument was read from, by position or keyword."""
@@ -162,7 +162,7 @@ class Calls:
         if own is None and name in _BASIC and type(a) is Numeric and type(b) is Numeric and a.type.dtype.kind != "u":
             return arithmetic(self.memory.lanes, name, a, b, node)
         overloaded = isinstance(own, Helper) and _choose_overload(self.module, own, (a, b), {})
-        return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node, result_is_used=True))
+        return self.call(own if overloaded else Builtin(name), (a, b), {}, Site(node))
 
     def _builtin(self, name: str, args: Sequence[Value], keywords: Mapping[str, Value], site: Site) -> Value:
         lanes, overload = self.memory.lanes, find_overload(name, args, keywords)
@@ -179,9 +179,7 @@ class Calls:
         return overload.function(call, *args, **keywords) or NOTHING
 
     def _apply(self, function: Value, args: Sequence[Value]) -> Value:
-        return self.call(
-            function.meaning if isinstance(function, Static) else function, args, {}, Site(None, result_is_used=True)
-        )
+        return self.call(function.meaning if isinstance(function, Static) else function, args, {}, Site(None))
 
     def _may_have_gradients(self) -> bool:
         """Tell whether any value so far may have a gradient that is checked: only floats in arrays have those."""

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class _WrittenCall(Site):
     """A call as the source has it, which may assign to its arguments."""
 
     node: ast.Call
+    _: KW_ONLY
     evaluator: "Evaluator"
     # The places of the arguments that cannot be found again without repeating a side effect.
     located: dict[ast.expr, Value]
@@ -68,9 +69,7 @@ class Evaluator:
             case ast.UnaryOp(ast.Not(), operand):
                 return Numeric(BOOL, ~self.truth(operand))
             case ast.UnaryOp(sign, operand):
-                value = self._calls.call(
-                    Builtin(OPERATORS[type(sign)]), [self.evaluate(operand)], {}, Site(node, result_is_used=True)
-                )
+                value = self._calls.call(Builtin(OPERATORS[type(sign)]), [self.evaluate(operand)], {}, Site(node))
                 return self._fix(node, value) if type(sign) is ast.USub and self._is_literal(operand) else value
             case ast.IfExp():
                 return self._choose(node)
@@ -249,7 +248,7 @@ class Evaluator:
         if draws_from_state(builtin) and args and isinstance(node.args[0], ast.Name):
             # The state is passed by reference, so it has moved on if a later argument drew from it.
             args[0] = self.evaluate(node.args[0])
-        value = self._calls.call(meaning, args, keywords, _WrittenCall(node, used, self, located))
+        value = self._calls.call(meaning, args, keywords, _WrittenCall(node, used, evaluator=self, located=located))
         # Such as `wp.vec3(0.0, 0.0, 1.0)`. A conversion to an integer may record a fault, and is repeated.
         is_fixed = type(meaning) is Tensor and meaning.is_float and node.func in self._fixed and not keywords
         return self._fix(node, value) if is_fixed and all(map(self._is_literal, node.args)) else value

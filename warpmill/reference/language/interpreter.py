@@ -218,7 +218,7 @@ class _Body:
         old = place.loaded()
         value = evaluator.evaluate(node.value)
         if old.is_reference and find_overload(f"{name}_inplace", (old, value), {}):
-            self._calls.call(Builtin(f"{name}_inplace"), (old, value), {}, Site(node, result_is_used=True))
+            self._calls.call(Builtin(f"{name}_inplace"), (old, value), {}, Site(node))
         else:
             self._assign(place, self._calls.operate(name, old, value, node))
 

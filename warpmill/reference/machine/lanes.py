@@ -9,12 +9,12 @@ import math
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 
 import numpy as np
 
 from warpmill.reference.machine.gaps import Gap
-from warpmill.reference.machine.per_lane import all_of, any_of, finite_or_zero, in_any_part, shared
+from warpmill.reference.machine.per_lane import all_of, any_of, finite_or_zero, in_any_part
 from warpmill.reference.machine.turns import Turns
 from warpmill.reference.machine.types import FLOAT, FLOAT64, MOST_DIGITS, Data, Tensor, UnsupportedError
 
@@ -61,13 +61,6 @@ class Threshold:
     sides_seen: set[bool]
 
 
-@lru_cache(maxsize=32)
-def _numbering(trials: int, threads: int) -> tuple[Data, Data]:
-    """Return each lane's trial and thread."""
-    trial, thread = np.divmod(np.arange(trials * threads), threads)
-    return shared(trial), shared(thread)
-
-
 class Lanes:
     def __init__(self, trials: int, dim: tuple[int, ...], tiled: bool, mode: Mode) -> None:
         self.trials, self.dim, self.only = trials, dim, mode.only
@@ -87,7 +80,7 @@ class Lanes:
         self.single_thread_blocks = False
         # The reason why no gradient can be checked, if there is one.
         self.without_gradient: str | None = None
-        self.trial, self.thread = _numbering(trials, self.threads)
+        self.trial, self.thread = np.divmod(np.arange(trials * self.threads), self.threads)
         # Masks are never changed in place, so two that are the same object have the same lanes.
         self.nobody = np.zeros(trials * self.threads, bool)
         self.everyone = ~self.nobody

@@ -56,6 +56,7 @@ class Buffer:
         # The loads whose values were used. A kernel may load a large tile and read only a few of its cells.
         self.used = Log()
         self.written = np.zeros(len(self.cells), bool)
+        # Whether any of `written` is set.
         self.is_written = False
         self.read_before_writing = np.zeros(len(self.cells), bool)
         # Whether any cell was ever given two different values.
@@ -167,7 +168,8 @@ class Memory:
                 rows = np.ravel_multi_index(given, (self.lanes.trials, *shape))
             except (ValueError, TypeError):
                 return self._checked_rows(path, indices)
-            if len(self._recent_rows) == _MOST_RECENT_ROWS:
+            # A tile's rows are many, and are not asked for again.
+            if len(self._recent_rows) == _MOST_RECENT_ROWS or self.lanes.tiled:
                 self._recent_rows.clear()
             self._recent_rows[key] = rows, given
         return self._recent_rows[key][0]

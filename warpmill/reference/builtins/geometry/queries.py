@@ -30,6 +30,7 @@ class Query(Value):
     limit: Data
     # The lanes in which a `for` loop has run over it. Warp's loop uses up the variable, but ours only a copy.
     spent: Data
+    # Whether any lane's query is a ray's. The others have no use for `entry` and `limit`.
     has_rays: bool
 
     def blended(self, mask: Data, other: Self) -> Value:
