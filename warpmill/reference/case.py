@@ -35,10 +35,10 @@ class Launch:
 
     def with_args(self, args: Arrays) -> "Launch":
         """Return a plain launch like this one, on other values."""
-        return Launch(**{name: getattr(self, name) for name in _IN_LAUNCH} | {"args": args})
+        return Launch(args=args, **{name: getattr(self, name) for name in _BESIDE_ARGS})
 
 
-_IN_LAUNCH = [item.name for item in fields(Launch)]
+_BESIDE_ARGS = [item.name for item in fields(Launch) if item.name != "args"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.lanes import Mode
 from warpmill.reference.machine.memory import ATOMICS, USE
-from warpmill.reference.machine.per_lane import all_of, any_of
+from warpmill.reference.machine.per_lane import all_of, any_of, in_any_part
 from warpmill.reference.machine.types import Data
 
 # The limits on the size of one run. That for tiles is lower, since each lane holds whole tiles.
@@ -220,7 +220,7 @@ class Differences:
         """Mark the threads that read a marked input."""
         threads = np.zeros(math.prod(self._candidate.dim), bool)
         for path, (cells, readers) in self._loads.items():
-            threads[readers[self._by_cell(marked, path).any(axis=1)[cells]]] = True
+            threads[readers[in_any_part(self._by_cell(marked, path))[cells]]] = True
         return threads
 
     def of_same_threads(self, marked: Data) -> Data:

@@ -49,7 +49,7 @@ def reduced(operation: np.ufunc, data: Data) -> Data:
     if len(data) < _MANY_LANES or not 1 < data.shape[-1] < _FEW_NUMBERS or data.dtype.char not in "d?":
         return np.asarray(operation.reduce(data, axis=-1))
     # NumPy's sums start from 0.0, and so are never -0.0.
-    result = data[..., 0] + data.dtype.type(0)
+    result: Data = data[..., 0] + data.dtype.type(0)
     for column in range(1, data.shape[-1]):
         operation(result, data[..., column], out=result)
     return result
