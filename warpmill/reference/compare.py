@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpmill.reference.case import UNCHECKED, Arrays, Case
+from warpmill.reference.machine.per_lane import all_of, any_of
 from warpmill.reference.machine.types import Data, Leaf
 
 
@@ -32,6 +33,11 @@ TOLERANCES = {
 # Tolerances are this many times wider at edges, where terms cancel more often and faults are gross.
 EDGE_MARGIN = 10.0
 _MAX_CELL_FACTOR = 30.0
+_MOST_EXPONENT = 300
+# The floats that are nearest to `digit * 10**exponent`, by `exponent + _MOST_EXPONENT` and digit.
+_SHORT_NUMBERS = np.array(
+    [[float(f"{digit}e{exponent}") for digit in range(12)] for exponent in range(-_MOST_EXPONENT, _MOST_EXPONENT + 1)]
+)
 
 
 def largest_in_cell(leaf: Leaf, sizes: Data, least: Data | float) -> Data:
@@ -53,16 +59,17 @@ def tolerance(leaf: Leaf, base: Data, noise: Data, margin: float) -> Data:
 def typical_size(sizes: Data, default: float = 1.0) -> float:
     """Return the median of the sizes above zero, capped at 1 so that large cells do not loosen the others."""
     # On so few numbers, this is several times faster than `np.median`.
-    sizes = np.sort(sizes[sizes > 0])
+    sizes = sizes[sizes > 0]
+    sizes.sort()
     return min(1.0, float(sizes[(sizes.size - 1) // 2] + sizes[sizes.size // 2]) / 2) if sizes.size else default
 
 
 def rounded_up(tolerances: Data) -> Data:
-    """Round tolerances up to one significant digit, which is short as text."""
-    exponents = np.floor(np.log10(np.maximum(tolerances, 1e-300)))
-    pairs, which = np.unique(np.ceil(tolerances / 10.0**exponents) + 1j * exponents, return_inverse=True)
-    numbers = [float(f"{pair.real:.0f}e{pair.imag:.0f}") for pair in pairs.tolist()]
-    return np.array(numbers)[which].reshape(tolerances.shape)
+    """Round tolerances up to one significant digit, which is short as text. One that is not finite becomes huge."""
+    tolerances = np.fmin(tolerances, 10.0**_MOST_EXPONENT)
+    exponents = np.floor(np.log10(np.maximum(tolerances, 10.0**-_MOST_EXPONENT)))
+    digits = np.ceil(tolerances / 10.0**exponents)
+    return np.asarray(_SHORT_NUMBERS[exponents.astype(int) + _MOST_EXPONENT, digits.astype(int)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,12 +107,12 @@ def _wrong(got: Data, wanted: Data, rtol: float, atol: Data | None) -> Data:
     with np.errstate(all="ignore"):
         wide = wanted.astype(np.float64)
         close = np.isfinite(wide) & (np.abs(got.astype(np.float64) - wide) <= atol + rtol * np.abs(wide))
-        return np.asarray(~(close | (got == wanted) | (atol >= UNCHECKED)))
+        return np.asarray(~(close if all_of(close) else close | (got == wanted) | (atol >= UNCHECKED)))
 
 
 def _mismatch(role: str, array: str, got: Data, wanted: Data, rtol: float, atol: Data | None) -> Mismatch | None:
     wrong = _wrong(got, wanted, rtol, atol)
-    if not np.count_nonzero(wrong):
+    if not any_of(wrong):
         return None
     index = tuple(int(n) for n in np.argwhere(wrong)[0])
     return Mismatch(

@@ -5,10 +5,9 @@ edge in every thread. Then each thread of a launch is given another edge, of tho
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
 
 from warpmill.checking.launches.edge_values import Edge, edges_of
 from warpmill.checking.launches.screening import Screening
@@ -57,7 +56,8 @@ def _is_shared(base: Candidate, leaf: Leaf) -> bool:
     if not leaf.rank or threads == 1:
         return True
     cells, readers = base.touches(leaf.path, ("load",))
-    return bool(np.bincount(np.unique(cells * threads + readers) // threads, minlength=1).max() > max(1, threads / 2))
+    counts = Counter(cell for cell, _ in set(zip(cells.tolist(), readers.tolist(), strict=True)))
+    return max(counts.values(), default=0) > max(1, threads / 2)
 
 
 def _edges(module: Module, base: Candidate, random: Random) -> list[tuple[Edge, bool]]:
@@ -69,7 +69,7 @@ def _edges(module: Module, base: Candidate, random: Random) -> list[tuple[Edge, 
         if base.args[leaf.path].size
         and leaf.type.dtype.kind != "b"
         and not (module.uses_geometry and leaf.type == NAMED_TYPES["uint64"])
-        and not (leaf.rank and buffers[leaf.path].written.any() and "load" not in buffers[leaf.path].log)
+        and not (leaf.rank and buffers[leaf.path].is_written and "load" not in buffers[leaf.path].log)
     ]
     compared = [t.value for t in lanes.thresholds.values() if isinstance(t.value, float)]
     constants = [n for n in dict.fromkeys([*compared, *map(float, module.constants)]) if 0 < abs(n) < math.inf]

@@ -11,6 +11,8 @@ from warpmill.reference.machine.numeric import Numeric, constant, numeric
 from warpmill.reference.machine.types import INT, Array, Data, Indexed, Struct, Tensor, UnsupportedError
 from warpmill.reference.machine.values import Key, Part, Place, Record, Slice, Static, Value
 
+_SHAPE = Tensor("vec", INT.dtype, (4,))
+
 
 class Window(NamedTuple):
     """The part of an axis that a slice selects."""
@@ -22,6 +24,8 @@ class Window(NamedTuple):
 
 # For one axis of the whole array: a fixed index, a slice, or None for all of it.
 Axis = Data | Window | None
+# By rank, the axes of a whole array.
+_ALL_OF_EACH = {rank: (None,) * rank for rank in range(1, 5)}
 
 
 @dataclass(eq=False)
@@ -35,6 +39,10 @@ class View(Value):
     path: str
     axes: tuple[Axis, ...]
 
+    @classmethod
+    def whole(cls, type_: Array, memory: Memory, path: str) -> "View":
+        return cls(type_, memory, path, _ALL_OF_EACH[type_.rank])
+
     @property
     def shape(self) -> tuple[Data, ...]:
         self.memory.measured.add(self.path)
@@ -46,6 +54,11 @@ class View(Value):
         )
 
     def select(self, lanes: Lanes, key: Key) -> Value:
+        # The commonest key is a number for each axis of a whole array.
+        if type(key) is tuple and self.axes is _ALL_OF_EACH.get(len(key)):
+            numbers = [index.data for index in key if type(index) is Numeric]
+            if len(numbers) == len(key):
+                return Cell(self.type.cell, self.memory, self.path, self.memory.rows(self.path, numbers))
         if key == "shape":
             return shape_vector(self.shape)
         if key == "ndim":
@@ -105,8 +118,10 @@ class View(Value):
 
 def shape_vector(shape: tuple[Data, ...]) -> Numeric:
     """Build an array's `.shape`, which in Warp always has four lengths."""
-    lengths = np.broadcast_arrays(*shape, *[np.zeros(1)] * (4 - len(shape)))
-    return Numeric(Tensor("vec", INT.dtype, (4,)), np.stack(lengths, axis=1).astype(np.int32))
+    lengths = np.zeros((max(map(len, shape)), 4), np.int32)
+    for axis, length in enumerate(shape):
+        lengths[:, axis] = length
+    return Numeric(_SHAPE, lengths)
 
 
 def _sliced(lanes: Lanes, ends: Slice, length: Data) -> Window:
@@ -140,7 +155,7 @@ class Cell(Place):
         if part is None:
             raise UnsupportedError(f"the attribute {name} of an array's cell")
         if isinstance(part, Array):
-            return View(part, self.memory, f"{self.path}.{name}", (None,) * part.rank)
+            return View.whole(part, self.memory, f"{self.path}.{name}")
         return Cell(part, self.memory, f"{self.path}.{name}", self.rows)
 
     def select(self, lanes: Lanes, key: Key) -> Value:
@@ -150,8 +165,8 @@ class Cell(Place):
         if isinstance(self.type, Struct):
             parts = {name: self._field(name) for name, _ in self.type.fields}
             return Record(self.type, {n: p._value(observed) if isinstance(p, Cell) else p for n, p in parts.items()})
-        data = self.memory.load(self.path, self.rows, observed)
-        return Numeric(self.type, self.memory.lanes.with_noisy_slopes(self.type, data))
+        data, lanes = self.memory.load(self.path, self.rows, observed), self.memory.lanes
+        return Numeric(self.type, data if lanes.noise is None else lanes.with_noisy_slopes(self.type, data))
 
     def loaded(self) -> Value:
         return self._value(observed=True)

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from operator import is_
 
 import numpy as np
 
 from warpmill.reference.machine.accesses import Access, Log
 from warpmill.reference.machine.handles import is_handle
-from warpmill.reference.machine.lanes import Lanes, any_of, spread
+from warpmill.reference.machine.lanes import Lanes
 from warpmill.reference.machine.numeric import Numeric
+from warpmill.reference.machine.per_lane import any_of, spread
 from warpmill.reference.machine.types import (
+    DIGITS,
+    HANDLE,
+    MOST_DIGITS,
     Alias,
     Array,
     Data,
@@ -27,6 +30,7 @@ BEYOND_END = "an index past the end of an array"
 RACE = "threads that race for a cell"
 # Not a kind of access of its own: it stands for the loads in `Buffer.used`.
 USE = "use"
+_MOST_RECENT_ROWS = 8
 ATOMICS: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -45,12 +49,15 @@ class Buffer:
         # No other thread can touch a local array, so its accesses are not logged.
         self.is_local = is_local
         self.type, self.full_shape = leaf.type, data.shape
+        self.digits = DIGITS.get(leaf.type.dtype, MOST_DIGITS)
         self.cells = np.array(data, working_dtype(leaf.type), order="C").reshape(-1, *leaf.type.shape)
         # For each kind of access ("load", "store" or an atomic), the rows that were touched and the lanes that did so.
         self.log: dict[str, Log] = {}
         # The loads whose values were used. A kernel may load a large tile and read only a few of its cells.
         self.used = Log()
         self.written = np.zeros(len(self.cells), bool)
+        # Whether any of `written` is set.
+        self.is_written = False
         self.read_before_writing = np.zeros(len(self.cells), bool)
         # Whether any cell was ever given two different values.
         self.stores_differ = False
@@ -59,12 +66,33 @@ class Buffer:
     def data(self) -> Data:
         return self.cells.reshape(self.full_shape)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The array's shape in one trial, without the axes of a cell."""
+        return self.full_shape[1 : len(self.full_shape) - len(self.type.shape)]
+
+    def lanes_at(self, index: tuple[int, ...]) -> list[int]:
+        """List, in order, the first trial's lanes that touch the cell of a number."""
+        rows, lanes = self.accesses(self.log)
+        return sorted(set(lanes[rows == np.ravel_multi_index(index[: len(self.shape)], self.shape)].tolist()))
+
     def accesses(self, kinds: Iterable[str], among: range | None = None) -> tuple[Data, Data]:
         """Return the rows that had these kinds of access, and the lanes that made them. `among` limits the lanes."""
         logged = (access for kind in kinds for access in (self.used if kind == USE else self.log.get(kind, ())))
         found = [(access if among is None else access.of_lanes(among)).by_cell() for access in logged]
+        if len(found) == 1:
+            return found[0]
         rows, lanes = (np.concatenate(column) for column in zip(*found or [(np.zeros(0, int),) * 2], strict=True))
         return rows, lanes
+
+    def may_race(self) -> bool:
+        """Tell whether several threads touch one cell, other than only by loads or only by one kind of atomic."""
+        if len(self.log) < 2 and "store" not in self.log:
+            return False
+        rows, lanes = self.accesses(self.log)
+        last = np.empty(len(self.cells), lanes.dtype)
+        last[rows] = lanes
+        return any_of(last[rows] != lanes)
 
     def shared_rows(self) -> tuple[Data, Data]:
         """Return two masks of the rows that several threads touch: those with a race, and those that get a store."""
@@ -83,8 +111,6 @@ class Buffer:
 class Memory:
     # Whether a slice or a negative index has counted from the end of an array.
     counted_from_an_end = False
-    # The last shape and indices that `rows` found within bounds, and their rows.
-    _last_rows: tuple[tuple[int, ...], tuple[Data, ...], Data] = ((), (), np.zeros(0, int))
 
     def __init__(
         self, lanes: Lanes, leaves: Sequence[Leaf], args: Mapping[str, Data], aliases: Mapping[str, Alias]
@@ -102,6 +128,8 @@ class Memory:
         self.measured: set[str] = set()
         # While lanes are split for a tile's cells: into how many each is. Accesses are logged under the whole lane.
         self.cells_of_a_lane = 1
+        # The rows that `rows` has lately found, by the shape and the indices' ids. The indices are kept alive too.
+        self._recent_rows: dict[tuple[object, ...], tuple[Data, Sequence[Data]]] = {}
         self._allocations: dict[Hashable, str] = {}
         # For each array and axis that some trial overran, the length that each trial would need.
         self.needed_lengths: dict[tuple[str, int], Data] = {}
@@ -130,15 +158,27 @@ class Memory:
 
     def rows(self, path: str, indices: Sequence[Data]) -> Data:
         """Turn each lane's indices into a row of the buffer. An index out of bounds is a fault, and is clamped."""
-        lanes, shape = self.lanes, self.shape_of(path)
+        shape, given = self._all_shapes[path], (self.lanes.trial, *indices)
+        if path in self._aliases:
+            return self._checked_rows(path, indices)
+        # Most kernels index several arrays of one shape by the same variables.
+        key = (shape, *map(id, given))
+        if key not in self._recent_rows:
+            try:
+                rows = np.ravel_multi_index(given, (self.lanes.trials, *shape))
+            except (ValueError, TypeError):
+                return self._checked_rows(path, indices)
+            # A tile's rows are many, and are not asked for again.
+            if len(self._recent_rows) == _MOST_RECENT_ROWS or self.lanes.tiled:
+                self._recent_rows.clear()
+            self._recent_rows[key] = rows, given
+        return self._recent_rows[key][0]
+
+    def _checked_rows(self, path: str, indices: Sequence[Data]) -> Data:
+        """Find the rows of an alias, or of indices that may be negative or out of bounds."""
+        lanes, shape, alias = self.lanes, self._all_shapes[path], self._aliases.get(path)
         if 0 in shape:
             raise UnsupportedError("an access to an array without cells")
-        alias = self._aliases.get(path)
-        # Most kernels index several arrays of one shape by the same variables.
-        given, (last_shape, last_given, last_rows) = (lanes.trial, *indices), self._last_rows
-        if alias is None and shape == last_shape and all(map(is_, given, last_given)):
-            return last_rows
-        is_plain = alias is None
         flat = lanes.trial if alias is None else lanes.trial * math.prod(self.shapes[alias.storage]) + alias.offset
         for axis, (index, length) in enumerate(zip(indices, shape, strict=True)):
             index = index.astype(np.int64, copy=False)
@@ -146,10 +186,7 @@ class Memory:
             if any_of(index.view(np.uint64) >= length):
                 self._overrun(path, axis, index, length)
                 index = np.minimum(np.maximum(np.where(index < 0, index + length, index), 0), length - 1)
-                is_plain = False
             flat = flat * length + index if alias is None else flat + index * alias.strides[axis]
-        if is_plain:
-            self._last_rows = shape, given, flat
         return flat
 
     def box(self, path: str, starts: Sequence[Data], lengths: Sequence[int]) -> tuple[Data, Data]:
@@ -167,11 +204,12 @@ class Memory:
 
     def _overrun(self, path: str, axis: int, index: Data, length: int) -> None:
         lanes = self.lanes
-        self.counted_from_an_end = self.counted_from_an_end or any_of(lanes.active & (index < 0))
+        if any_of(lanes.active & (index < 0)):
+            self.counted_from_an_end = True
+            lanes.note_negative_indices(index)
+            lanes.fault("an index before the start of an array", index < -length)
         if lanes.exact:
             return
-        lanes.note_negative_indices(index)
-        lanes.fault("an index before the start of an array", index < -length)
         lanes.fault(BEYOND_END if path in self.shapes else "an index past the end of a local array", index >= length)
         if path in self.shapes:
             needed = np.where(lanes.active, index + 1, 0).reshape(lanes.trials, -1).max(axis=1)
@@ -186,16 +224,22 @@ class Memory:
         if self.lanes.exact:
             return
         (lanes,) = self.lanes.active.nonzero()
-        access = Access(rows[lanes], lanes // self.cells_of_a_lane if self.cells_of_a_lane > 1 else lanes, offsets)
+        own = rows if len(lanes) == len(rows) else rows[lanes]
+        access = Access(own, lanes // self.cells_of_a_lane if self.cells_of_a_lane > 1 else lanes, offsets)
         if not buffer.is_local:
-            buffer.log.setdefault(kind, Log()).add(access)
+            if kind not in buffer.log:
+                buffer.log[kind] = Log()
+            buffer.log[kind].add(access)
             if kind == "load" and offsets is None:
                 buffer.used.add(access)
         rows = access.touched()
-        if kind == "load":
+        if kind != "load":
+            buffer.written[rows] = True
+            buffer.is_written |= len(rows) > 0
+        elif buffer.is_written:
             buffer.read_before_writing[rows[~buffer.written[rows]]] = True
         else:
-            buffer.written[rows] = True
+            buffer.read_before_writing[rows] = True
 
     def load(self, path: str, rows: Data, observed: bool = True) -> Data:
         return self.cells_to_load(path, rows, observed=observed).take(rows, axis=0)
@@ -203,24 +247,29 @@ class Memory:
     def cells_to_load(self, path: str, rows: Data, offsets: Data | None = None, observed: bool = True) -> Data:
         """Record a load of these rows, or of a box, and return all of the buffer's cells for the caller to index."""
         buffer = self._all_buffers[path]
-        if observed:
+        if observed and not self.lanes.exact:
             self._note(buffer, "load", rows, offsets)
-        if buffer.type.is_float:
-            self.lanes.fewest_digits = min(self.lanes.fewest_digits, buffer.type.digits)
+        if buffer.digits < self.lanes.fewest_digits:
+            self.lanes.fewest_digits = buffer.digits
         return buffer.cells
 
     def _active(self, data: Data) -> Data:
-        return data if len(data) == 1 else data[self.lanes.active]
+        """Select the active lanes' entries, unless all lanes share one."""
+        lanes = self.lanes
+        return data if len(data) == 1 or lanes.active is lanes.everyone else data.compress(lanes.active, axis=0)
+
+    def _active_rows(self, rows: Data) -> Data:
+        return rows if self.lanes.active is self.lanes.everyone else rows[self.lanes.active]
 
     def store(self, path: str, rows: Data, data: Data) -> None:
-        buffer, own, data = self._all_buffers[path], rows[self.lanes.active], self._active(data)
+        buffer, own, data = self._all_buffers[path], self._active_rows(rows), self._active(data)
         watching = not (self.lanes.exact or buffer.stores_differ)
-        if watching:
-            buffer.stores_differ = bool((buffer.cells[own] != data)[buffer.written[own]].any())
+        if watching and buffer.is_written:
+            buffer.stores_differ = any_of((buffer.cells[own] != data)[buffer.written[own]])
         self._note(buffer, "store", rows)
         buffer.cells[own] = data
         if watching:
-            buffer.stores_differ |= bool((buffer.cells[own] != data).any())
+            buffer.stores_differ |= any_of(buffer.cells.take(own, axis=0) != data)
 
     def atomic(self, name: str, path: str, rows: Data, data: Data) -> None:
         buffer, adds = self._all_buffers[path], name in ("add", "sub")
@@ -229,7 +278,7 @@ class Memory:
             data = self.lanes.jittered(buffer.type, np.broadcast_to(data, (len(rows), *data.shape[1:])))
         if adds and self.lanes.turns is not None and not buffer.type.is_float:
             self.lanes.turns.note(path, rows, data if name == "add" else -data, self.lanes.active)
-        ATOMICS[name].at(buffer.cells, rows[self.lanes.active], self._active(data))
+        ATOMICS[name].at(buffer.cells, self._active_rows(rows), self._active(data))
 
     def fetch_and_add(self, path: str, rows: Data, data: Data) -> Data:
         """Add atomically, and return the old value that each lane finds in its cell."""
@@ -247,7 +296,7 @@ class Memory:
 
     def note_arithmetic(self, values: Iterable[Value]) -> None:
         for value in values:
-            if isinstance(value, Numeric) and value.type.dtype == np.uint64 and not self.lanes.exact:
+            if isinstance(value, Numeric) and value.type.dtype == HANDLE.dtype and not self.lanes.exact:
                 data = value.in_every_lane(self.lanes)[self.lanes.active]
                 self._used_in_arithmetic.update(data[is_handle(data)].tolist())
 
@@ -258,10 +307,11 @@ class Memory:
     def find_races(self) -> None:
         lanes = self.lanes
         for buffer in self.buffers.values():
-            if set(buffer.log) - {"load"}:
+            if buffer.may_race():
                 racing, agreeing = buffer.shared_rows()
                 if racing.any():
                     rows, touching = buffer.accesses(buffer.log)
-                    lanes.faults.setdefault(RACE, ~lanes.everyone)[touching[racing[rows]]] = True
+                    lanes.faults[RACE] = lanes.faults.get(RACE, lanes.nobody).copy()
+                    lanes.faults[RACE][touching[racing[rows]]] = True
                 if buffer.type.is_float:
                     self.stores_a_float_twice |= agreeing.reshape(lanes.trials, -1).any(axis=1)

@@ -27,6 +27,9 @@ _FLOATS: dict[DType, _Float] = {
     np.dtype(name): _Float(np.finfo(name), gap)
     for name, gap in (("float16", 4e-3), ("float32", 1e-4), ("float64", 1e-9))
 }
+# For each float type, the bits after the point in its significand.
+DIGITS = {dtype: int(known.limits.nmant) for dtype, known in _FLOATS.items()}
+MOST_DIGITS = max(DIGITS.values())
 
 
 def is_float(dtype: DType) -> bool:
@@ -54,9 +57,9 @@ class Tensor(NamedTuple):
         return self.dtype in _FLOATS
 
     @property
-    def digits(self) -> int:
-        """The bits after the point in a float's significand."""
-        return int(float_limits(self.dtype).nmant)
+    def epsilon(self) -> float:
+        """The distance from 1 to a float's next larger value."""
+        return 2.0 ** -DIGITS[self.dtype]
 
     @property
     def rounding_gap(self) -> float:
@@ -94,11 +97,12 @@ FLOAT = Tensor("scalar", np.dtype("float32"))
 INT = Tensor("scalar", np.dtype("int32"))
 UINT = Tensor("scalar", np.dtype("uint32"))
 BOOL = Tensor("scalar", np.dtype("bool"))
+FLOAT64 = np.dtype("float64")
 
 
 def working_dtype(type_: Tensor) -> DType:
     """Return the dtype that holds a type's values. All floats are float64, so that a run can skip rounding."""
-    return np.dtype("float64") if type_.is_float else type_.dtype
+    return FLOAT64 if type_.is_float else type_.dtype
 
 
 _FLOAT_SUFFIXES = {"": "float32", "f": "float32", "h": "float16", "d": "float64"}
@@ -134,6 +138,7 @@ def load_bfloat16() -> DType:
 
     dtype: DType = np.dtype(ml_dtypes.bfloat16)
     _FLOATS[dtype] = _Float(ml_dtypes.finfo(dtype), 2e-2)  # type: ignore[no-untyped-call]
+    DIGITS[dtype] = int(float_limits(dtype).nmant)
     NAMED_TYPES["bfloat16"] = Tensor("scalar", dtype)
     return dtype
 
