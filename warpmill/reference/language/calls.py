@@ -80,14 +80,18 @@ def _choose_overload(
     """Return the overload that a call means. That depends only on the arguments' types, so it is looked for once."""
     key = (helper.overloads, *[arg.type for arg in args], *[(name, arg.type) for name, arg in keywords.items()])
     if key not in module.chosen_overloads:
-        module.chosen_overloads[key] = _best_overload(module, helper, args, keywords)
+        types = [arg.type for arg in args], {name: arg.type for name, arg in keywords.items()}
+        best = best_overloads(module, helper, *types)
+        if len(best) > 1:
+            raise UnsupportedError(f"the call to {helper.overloads[0].name}, which fits several generic overloads")
+        module.chosen_overloads[key] = best[0] if best else None
     return module.chosen_overloads[key]
 
 
-def _best_overload(
-    module: Module, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
-) -> ast.FunctionDef | None:
-    """Return the overload that fits best. Concrete beats generic."""
+def best_overloads(
+    module: Module, helper: Helper, args: Sequence[object], keywords: Mapping[str, object]
+) -> list[ast.FunctionDef]:
+    """List the overloads that fit arguments of these types best: one whose types are exact, or the generic ones."""
     matches = []
     for definition in helper.overloads:
         params = {param.arg: param for param in definition.args.args}
@@ -96,13 +100,10 @@ def _best_overload(
         if len(args) > len(params) or not set(required) <= given.keys() <= params.keys():
             continue
         wanted = {name: _annotation(module, params[name]) for name in given}
-        if all(fits_annotation(wanted[name], value.type) for name, value in given.items()):
-            matches.append((all(wanted[name] == value.type for name, value in given.items()), definition))
+        if all(fits_annotation(wanted[name], type_) for name, type_ in given.items()):
+            matches.append((all(wanted[name] == type_ for name, type_ in given.items()), definition))
     # Of two overloads with the same types, the later has replaced the earlier.
-    best = [match for match in matches if match[0]][-1:] or matches
-    if len(best) > 1:
-        raise UnsupportedError(f"the call to {helper.overloads[0].name}, which fits several generic overloads")
-    return best[0][1] if best else None
+    return [each for is_exact, each in matches if is_exact][-1:] or [each for _, each in matches]
 
 
 @dataclass(slots=True)

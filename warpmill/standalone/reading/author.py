@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from warpmill.reference.language.calls import fits_annotation
+from warpmill.reference.language.calls import best_overloads
 from warpmill.reference.language.meanings import Builtin, Helper, Pattern, last_name
 from warpmill.reference.language.module import Module
 from warpmill.reference.machine.types import UnsupportedError
@@ -113,18 +113,11 @@ class AuthorSource:
     def _overload(
         self, helper: Helper, args: Sequence[Value], keywords: Mapping[str, Value]
     ) -> tuple[ast.FunctionDef, dict[str, Value | ast.expr]] | None:
-        """Choose the overload that a call means: the last whose types are exact, or else a generic one that fits."""
-        fitting = []
-        for definition in helper.overloads:
-            bound = bound_arguments(definition, args, keywords)
-            given = zip(definition.args.args, (bound or {}).values(), strict=False)
-            pairs = [
-                (self._annotation(param), kind_of(value)) for param, value in given if not isinstance(value, ast.expr)
-            ]
-            if bound is not None and all(fits_annotation(wanted, kind) for wanted, kind in pairs):
-                fitting.append((all(wanted == kind for wanted, kind in pairs), definition, bound))
-        best = [match for match in fitting if match[0]][-1:] or fitting
-        return best[0][1:] if best else None
+        """Choose the overload that a call means, and match the arguments to its parameters."""
+        kinds = [kind_of(value) for value in args], {name: kind_of(value) for name, value in keywords.items()}
+        best = best_overloads(self._module, helper, *kinds)
+        bound = bound_arguments(best[0], args, keywords) if best else None
+        return None if bound is None else (best[0], bound)
 
     def _read(
         self, definition: ast.FunctionDef, kinds: Mapping[str, Hashable], scope: Scope, keeps_lengths: bool
