@@ -3,6 +3,7 @@ import urllib.request
 
 from deploy.local.servers import free_port
 from tests.support.commands import SHORT, wait_until
+from tests.support.warps import before
 from warpmill.models.status import totals
 from warpmill.models.workers import Worker, heartbeat
 from warpmill.producer.dispatch import TASK, celery_app
@@ -16,15 +17,17 @@ def test_a_fleet_gives_the_rows_of_a_local_run_and_never_compiles_them_again(fle
     submitted = fleet.command("submit", "--count", 20, *SHORT, "--wait")
     assert submitted.stdout == "1\n"
     status = json.loads(fleet.command("status", 1, "--json").stdout)
-    assert [status[key] for key in ("state", "total", "done", "failed")] == ["done", 40, 40, 0]
+    # Warp 1.17 cannot compile one of these kernels.
+    failed = 2 if before("1.18") else 0
+    assert [status[key] for key in ("state", "total", "done", "failed")] == ["done", 40, 40 - failed, failed]
     assert {worker["queue"] for worker in status["workers"]} == {"cpu", "gpu"}
     assert fleet.rows() == [row for row in first_rows if row["seed"] < 20]
 
-    before = totals(fleet.database)
+    earlier = totals(fleet.database)
     again = fleet.finish(fleet.submit("--count", 20, *SHORT))
-    assert (again.job.id, again.done, len(fleet.rows(job=2))) == (2, 40, 40)
+    assert (again.job.id, again.done, len(fleet.rows(job=2))) == (2, 40 - failed, 40 - failed)
     for target, counters in totals(fleet.database).items():
-        assert counters["codegen_seconds"] == before[target]["codegen_seconds"] > 0
+        assert counters["codegen_seconds"] == earlier[target]["codegen_seconds"] > 0
 
     for worker in workers:
         worker.terminate()

@@ -130,7 +130,7 @@ def _tolerances(module: Module, inputs: Layout, estimate: _Estimate, usual: Tole
         scales[path] = np.maximum(largest_in_cell(leaves[path], sizes, least), least)
         atols[path] = tolerance(leaves[path], usual.share * scales[path], noises[path], usual.margin)
     atol = np.where(estimate.kinked, UNCHECKED, rounded_up(inputs.joined(atols) + estimate.slack))
-    return atol, inputs.joined(scales)
+    return np.minimum(atol, UNCHECKED), inputs.joined(scales)
 
 
 def with_gradients(
