@@ -1,20 +1,25 @@
 """What one Postgres and one Redis can take, by replaying real results from simulated workers; and a million rows.
 
-The simulated workers run the real sweep, message, claim and commit, and skip the compiler. They share this machine
-with the servers, so the servers' own CPU time is given too.
+The simulated workers run the real heartbeat, sweep, message, claim, lookups and commit, and skip the compiler. They share
+this machine with the servers, so the servers' own CPU time is given too. Each target is a job of its own, on the same
+seeds, so the second finds its kernels and test cases stored.
+
+--cache FILE keeps the real results for the next run. --export 0 and --jobs 0 leave those parts out.
 """
 
 import base64
-import dataclasses
 import hashlib
-import itertools
 import json
 import multiprocessing
 import os
+import pickle
 import statistics
 import subprocess
 import time
 import urllib.request
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import psycopg
 
@@ -23,63 +28,140 @@ from benchmarks.scaling import cpu_seconds, servers
 from deploy.local.servers import free_port
 from tests.support.commands import WARPMILL, wait_until
 from tests.support.fleet import running_fleet
-from tests.support.kernels import checked, generated
-from tests.support.ledgers import copy_job
-from warpmill import KernelSpec
-from warpmill.checking.checker import check_kernels
+from tests.support.ledgers import copy_job, job_spec
 from warpmill.cli.options import targets_from
-from warpmill.compiler.process import CompilerProcess
-from warpmill.models import ledger, lookup
+from warpmill.models import jobs, ledger, lookup
 from warpmill.models.database import Database
-from warpmill.models.workers import Worker, heartbeat
+from warpmill.models.schema import open_database
+from warpmill.models.workers import Worker
 from warpmill.producer.broker import KEY_PREFIX
-from warpmill.producer.dispatch import Dispatcher
-from warpmill.records.results import CheckRequest, ChunkResult, Entry, Origin
+from warpmill.records.results import Basis, ChunkResult
 from warpmill.records.versions import installed_versions
 from warpmill.system.settings import Settings
+from warpmill.system.usage import process_tree
+from warpmill.worker.pipeline import Compilers, work
+from warpmill.worker.sweeper import Sweeper
+
+REAL_KERNELS = 200
+LEASE = 600
+
+
+def split_by_kernel(result):
+    def own(records, entry):
+        return [record for record in records if record.kernel_id == entry.kernel.id]
+
+    parts = ("artifacts", "checks", "standalone", "failures")
+    return [(entry, {part: own(getattr(result, part), entry) for part in parts}) for entry in result.entries]
+
+
+def real_results(targets):
+    """By target: each kernel with all that the pipeline made of it. And the rows that one CPU-second makes."""
+    real = {target.name: [] for target in targets}
+    with temporary_folder() as folder, closing(Compilers(Settings(), gpu=None)) as compilers:
+        database = open_database(str(folder / "real.db"))
+
+        def run(count, seed):
+            for name in real:
+                job = jobs.open_job(database, job_spec(count, seed, targets=[name]), processes=1)
+                while claim := ledger.claim_next(database, job.id, "real", LEASE, head_start=0):
+                    yield name, work(database, claim, compilers, LEASE)[0]
+
+        list(run(1, seed=10**6))
+        before = cpu_seconds(process_tree(os.getpid()))
+        for name, result in run(REAL_KERNELS, seed=0):
+            real[name] += split_by_kernel(result)
+        return real, REAL_KERNELS * len(real) / (cpu_seconds(process_tree(os.getpid())) - before)
+
+
+def cached_real_results(targets, cache):
+    if cache and Path(cache).exists():
+        real, rate = pickle.loads(Path(cache).read_bytes())
+        if all(target.name in real for target in targets):
+            return real, rate
+    made = real_results(targets)
+    if cache:
+        Path(cache).write_bytes(pickle.dumps(made))
+    return made
 
 
 def replayed(claim, real):
     """Real rows under new ids and shapes."""
     result = ChunkResult()
     for position in claim.positions:
-        kernel, artifact, check = real[position % len(real)]
+        entry, made = real[position % len(real)]
         digest = hashlib.sha256(str(position).encode()).hexdigest()
-        kernel = dataclasses.replace(kernel, id=digest[:32], structure_hash=digest[32:])
-        origin = Origin(kind="generated", license=None, spec=KernelSpec("loop", position, "medium"))
+        kernel = replace(entry.kernel, id=digest[:32], structure_hash=digest[32:])
+        origin = replace(entry.origin, spec=replace(entry.origin.spec, seed=position))
         result.kernel_ids.append(kernel.id)
-        result.entries.append(Entry(kernel=kernel, origin=origin))
-        result.artifacts.append(dataclasses.replace(artifact, kernel_id=kernel.id))
-        # Equal test cases would be stored once.
-        test_case = check.test_case and f'{check.test_case[:-1]},"position":{position}}}'
-        result.checks.append(dataclasses.replace(check, kernel_id=kernel.id, test_case=test_case))
+        result.entries.append(replace(entry, kernel=kernel, origin=origin))
+        result.artifacts += [replace(artifact, kernel_id=kernel.id) for artifact in made["artifacts"]]
+        result.failures += [replace(failure, kernel_id=kernel.id) for failure in made["failures"]]
+        for check in made["checks"]:
+            # Equal test cases would be stored once.
+            test_case = check.test_case and f'{check.test_case[:-1]},"position":{position}}}'
+            result.checks.append(replace(check, kernel_id=kernel.id, test_case=test_case))
+            basis = Basis.of(result.checks[-1])
+            result.standalone += [replace(each, kernel_id=kernel.id, basis=basis) for each in made["standalone"]]
     return result
 
 
-def real_results(kernels, target):
-    """And the rows a second that one core makes."""
-    with CompilerProcess(Settings()) as compiler:
-        checked(compiler, generated(1, first=10**6), target.name)
-        start = time.monotonic()
-        results = check_kernels(kernels, CheckRequest(target=target), compiler)
-        rate = len(kernels) / (time.monotonic() - start)
-    return list(zip(kernels, results.artifacts, results.checks, strict=True)), rate
-
-
-def simulate(fleet, target, real, name):
-    database, dispatcher, redis = Database(fleet.url), Dispatcher(fleet.redis.url), fleet.redis.client()
-    own = Worker(
-        name=name, target=target.name, slots=4, device=None, versions=installed_versions(), queues=(target.queue,)
-    )
+def simulate(fleet, target, real, name, earlier):
+    """Be a worker of one process. `earlier` is the job and the target that stored the same kernels, if one has."""
+    database, redis, versions = Database(fleet.url), fleet.redis.client(), installed_versions()
+    own = Worker(name=name, target=target.name, slots=1, device=None, versions=versions, queues=(target.queue,))
+    settings = Settings(database_url=fleet.url, broker_url=fleet.redis.url, scratch_dir=fleet.scratch)
+    sweeper = Sweeper(settings, name, lambda: own)
+    sweeper.start()
     while True:
-        heartbeat(database, own)
-        dispatcher.sweep(database)
-        while popped := redis.brpop(f"{KEY_PREFIX}{target.queue}", timeout=0.2):
-            chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]
-            if claim := ledger.claim(database, chunk, target, installed_versions(), name, 600):
-                result = replayed(claim, real)
-                lookup.known(database, result.kernel_ids, CheckRequest(target=target))
-                ledger.finish(database, claim, result)
+        if not (popped := redis.brpop(f"{KEY_PREFIX}{target.queue}", timeout=1)):
+            continue
+        chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]
+        if claim := ledger.claim(database, chunk, target, versions, name, LEASE):
+            result = replayed(claim, real)
+            if earlier:
+                assert len(lookup.member_entries(database, *earlier, claim.positions)) == len(claim.positions)
+            lookup.lacking_a_domain(database, result.kernel_ids)
+            known = lookup.known(database, result.kernel_ids, claim.job.spec.request(target))
+            assert (bool(known.test_cases), known.settled) == (bool(earlier), set())
+            ledger.finish(database, claim, result)
+            sweeper.wake()
+
+
+@contextmanager
+def simulated_workers(fleet, count, target, real, earlier):
+    context = multiprocessing.get_context("fork")
+    names = [f"{target.queue}-{number}" for number in range(count)]
+    workers = [context.Process(target=simulate, args=(fleet, target, real, name, earlier)) for name in names]
+    for worker in workers:
+        worker.start()
+    try:
+        yield workers
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.join()
+
+
+def ask_postgres(fleet, statement):
+    with psycopg.connect(fleet.url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.description and cursor.fetchone()[0]
+
+
+def store(fleet, job, workers):
+    """Wait for the job. Return the seconds on the clock, and the CPU-seconds of Redis and of Postgres."""
+
+    def spent():
+        return time.monotonic(), cpu_seconds(servers(fleet)[:1]), cpu_seconds(servers(fleet)[1:])
+
+    before = spent()
+    with workers as running:
+        while fleet.status(job).state != "done":
+            assert all(worker.is_alive() for worker in running), "a simulated worker has failed"
+            time.sleep(1.0)
+    # What Postgres has yet to write is part of the cost.
+    ask_postgres(fleet, "CHECKPOINT")
+    return [end - start for start, end in zip(before, spent(), strict=True)]
 
 
 def timed(fleet, *args):
@@ -111,48 +193,45 @@ def with_many_jobs(fleet, count):
     return status, cpu_seconds([*postgres, metrics.pid]) - before
 
 
+def storing_figures(fleet, given, real, core_rate):
+    targets, costs, earlier = targets_from(given.target), [], None
+    kernels = given.rows // len(targets)
+    for target in targets:
+        job = fleet.submit("--count", kernels, "--target", target.name)
+        workers = simulated_workers(fleet, given.workers, target, real[target.name], earlier)
+        costs.append(store(fleet, job, workers))
+        earlier = job, target
+    rate, redis_rate, postgres_rate = (kernels / statistics.fmean(each) for each in zip(*costs, strict=True))
+    rows, size = kernels * len(targets), ask_postgres(fleet, "SELECT pg_database_size(current_database())")
+    yield "rows stored", f"{rows:,}, from {given.workers} workers"
+    yield "one worker core makes", f"{core_rate:.1f} rows/s"
+    yield "stored, with all on this machine", f"{rate:,.0f} rows/s, enough for {rate / core_rate:,.0f} worker cores"
+    yield "for each core of Postgres", f"{postgres_rate:,.0f} rows/s, enough for {postgres_rate / core_rate:,.0f}"
+    for target, (*_, seconds), which in zip(targets, costs, ("new", "stored"), strict=False):
+        yield f"of those, `{target.name}` rows of {which} kernels", f"{kernels / seconds:,.0f} rows/s"
+    yield "for each core of Redis", f"{redis_rate:,.0f} rows/s, enough for {redis_rate / core_rate:,.0f}"
+    yield "Postgres's disk for a million rows", f"{size / rows / 1000:.1f} GB"
+
+
+def command_figures(fleet, given):
+    seconds, *_ = timed(fleet, "submit", "--count", 10**8, "--seed", 10**9, "--target", given.target)
+    yield "`submit` of 100 million kernels", f"{seconds:.1f} s"
+    yield "Redis's peak memory", f"{fleet.redis.client().info('memory')['used_memory_peak'] / 2**20:.1f} MB"
+    yield "`status`", f"{min(timed(fleet, 'status')[0] for _ in range(3)):.2f} s"
+    if given.export:
+        seconds, cpu, peak_mb = timed(fleet, "export", "--out", "data")
+        gb = sum(path.stat().st_size for path in (fleet.folder / "data").rglob("*.parquet")) / 1e9
+        yield "`export`", f"{seconds:.0f} s and {cpu:.0f} CPU-s, in at most {peak_mb} MB a process, to {gb:.2f} GB"
+    if given.jobs:
+        status, scrape = with_many_jobs(fleet, given.jobs)
+        yield f"`status` and a scrape, with {given.jobs:,} open jobs", f"{status:.2f} and {scrape:.2f} CPU-s"
+
+
 def main():
-    given = options(__doc__, rows=1_000_000, workers=16, jobs=10_000, target="cpu")
-    kernels = generated(200)
-    real = {target: real_results(kernels, target) for target in targets_from(given.target)}
-    core_rate = statistics.harmonic_mean([rate for _, rate in real.values()])
+    given = options(__doc__, rows=1_000_000, workers=16, jobs=10_000, export=1, target="cpu,cuda", cache=None)
+    real, core_rate = cached_real_results(targets_from(given.target), given.cache)
     with temporary_folder() as folder, running_fleet(folder) as fleet:
-        submit_seconds, *_ = timed(fleet, "submit", "--count", 10**8, "--target", given.target)
-        context = multiprocessing.get_context("fork")
-        workers = [
-            context.Process(target=simulate, args=(fleet, target, real[target][0], f"w{n}"), daemon=True)
-            for n, target in zip(range(given.workers), itertools.cycle(real))
-        ]
-        start, before = time.monotonic(), (cpu_seconds(servers(fleet)[:1]), cpu_seconds(servers(fleet)[1:]))
-        for worker in workers:
-            worker.start()
-        while (rows := fleet.status(1).done) < given.rows:
-            time.sleep(1.0)
-        rate = rows / (time.monotonic() - start)
-        redis_rate = rows / (cpu_seconds(servers(fleet)[:1]) - before[0])
-        postgres_rate = rows / (cpu_seconds(servers(fleet)[1:]) - before[1])
-        for worker in workers:
-            worker.kill()
-        with psycopg.connect(fleet.url) as connection:
-            size = connection.execute("SELECT pg_database_size(current_database())").fetchone()[0]
-        redis_mb = fleet.redis.client().info("memory")["used_memory_peak"] / 2**20
-        status_seconds = min(timed(fleet, "status")[0] for _ in range(3))
-        export_seconds, _, export_mb = timed(fleet, "export", "--out", "data")
-        exported = sum(path.stat().st_size for path in (folder / "data").rglob("*.parquet"))
-        busy_status, scrape = with_many_jobs(fleet, given.jobs)
-    figures = [
-        ("`submit` of 100 million kernels", f"{submit_seconds:.1f} s"),
-        ("rows stored", f"{rows:,}, from {given.workers} workers"),
-        ("one worker core makes", f"{core_rate:.1f} rows/s"),
-        ("stored, with all on this machine", f"{rate:,.0f} rows/s, enough for {rate / core_rate:,.0f} worker cores"),
-        ("for each core of Postgres", f"{postgres_rate:,.0f} rows/s, enough for {postgres_rate / core_rate:,.0f}"),
-        ("for each core of Redis", f"{redis_rate:,.0f} rows/s, enough for {redis_rate / core_rate:,.0f}"),
-        ("Redis's peak memory", f"{redis_mb:.1f} MB"),
-        ("Postgres's disk for a million rows", f"{size / rows / 1000:.1f} GB"),
-        ("`status`", f"{status_seconds:.2f} s"),
-        (f"`status` and a scrape, with {given.jobs:,} open jobs", f"{busy_status:.2f} and {scrape:.2f} CPU-s"),
-        ("`export`", f"{export_seconds:.0f} s, in at most {export_mb} MB a process, to {exported / 1e9:.1f} GB"),
-    ]
+        figures = [*storing_figures(fleet, given, real, core_rate), *command_figures(fleet, given)]
     print_table(("figure", "measured"), figures)
 
 

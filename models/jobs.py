@@ -12,13 +12,16 @@ from warpmill.models.database import SUBMIT_LOCK, SWEEP_LOCK, Database, lock, no
 from warpmill.models.sources import SOURCES, Answers, Listed, Source, Stored, Unknown
 from warpmill.models.store import store_kernels
 from warpmill.models.tables import IS_OPEN, chunks, jobs, progress
+from warpmill.models.workers import live_workers
 from warpmill.records.results import CheckRequest
 from warpmill.records.states import CheckLevel, ChunkState, Outcome
 from warpmill.records.targets import DEFAULT_ARCH, TARGETS, Target, target_named
 from warpmill.records.versions import CHECKER_VERSION, Versions, installed_versions
 
-# The chunks that each process should get of a job, and the processes that a fleet is taken to have.
-_CHUNKS_EACH, _SMALL_FLEET = 3, 8
+# The chunks that each process should get of a job.
+_CHUNKS_EACH = 3
+# A larger fleet has other jobs to keep it busy, so a job's chunks are made no smaller for it.
+_MOST_FLEET_PROCESSES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +118,12 @@ def _chunk_size(source: Source, rows: int, processes: int) -> int:
     return max(least, min(most, math.ceil(rows / (_CHUNKS_EACH * processes))))
 
 
+def _fleet_processes(connection: Connection) -> int:
+    """Count the processes among which a fleet's job is shared out. With no worker yet, expect the most."""
+    live = sum(worker.slots for worker in live_workers(connection))
+    return min(live or _MOST_FLEET_PROCESSES, _MOST_FLEET_PROCESSES)
+
+
 def _identity(spec: JobSpec, processes: int | None) -> dict[str, Any]:
     """Return the columns in which two jobs must agree for one to resume the other."""
     return {
@@ -161,7 +170,7 @@ def open_job(database: Database, spec: JobSpec, processes: int | None, priority:
                 part = insert(progress).values(job_id=job_id, target=target.name, total=total, remaining=total)
                 part = part.values(trusted=source.count_trusted(connection, job_id, target))
                 connection.execute(part.values(waiting_since=now(connection) if total else None))
-            chunk_size = _chunk_size(source, sum(totals.values()), processes or _SMALL_FLEET)
+            chunk_size = _chunk_size(source, sum(totals.values()), processes or _fleet_processes(connection))
             connection.execute(update(jobs).filter_by(id=job_id).values(chunk_size=chunk_size))
         if priority is not None:
             connection.execute(update(jobs).filter_by(id=job_id).values(priority=priority))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Update, case, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Update, case, func, insert, select, update
 
 from warpmill.models import answers, store
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
@@ -175,9 +175,13 @@ def _count(connection: Connection, held: Claim, outcomes: Mapping[Outcome, int],
     connection.execute(_advance(held.job.id, held.target.name, len(held.positions), **counts, **more))
 
 
+def has_lost_its_lease(connection: Connection) -> ColumnElement[bool]:
+    return (chunks.c.state == ChunkState.RUNNING) & (chunks.c.lease_ends_at < now(connection))
+
+
 def expire(connection: Connection) -> None:
     """Take back the chunks whose lease has ended."""
-    overdue = select(chunks).where(chunks.c.state == ChunkState.RUNNING, chunks.c.lease_ends_at < now(connection))
+    overdue = select(chunks).where(has_lost_its_lease(connection))
     # A locked chunk is being finished at this moment.
     for chunk in connection.execute(overdue.with_for_update(skip_locked=True)).mappings().all():
         expiries = chunk["expired_leases"] + 1

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, func, select, true, update
+from sqlalchemy import ColumnElement, Connection, case, exists, false, func, or_, select, true, update
 
 from warpmill.models import ledger
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
@@ -115,11 +115,30 @@ def _ticket(chunk: int, job: Job, queue: Queue, positions: range) -> Ticket:
     return Ticket(chunk, job.id, queue, source.seeds(positions) if isinstance(source, Seeded) else positions)
 
 
+def may_need_sweep(database: Database, queues: Sequence[Queue]) -> bool:
+    """Whether a lease has ended, or a chunk for one of these queues has yet to be claimed.
+
+    This is one small query, and it is true whenever a sweep could take back a lease or publish to those queues.
+    """
+
+    def is_for_one(target: ColumnElement[str]) -> ColumnElement[bool]:
+        return or_(false(), *((target == queue.target.name) & _feeds(queue) for queue in queues))
+
+    pending = exists().where(chunks.c.job_id == progress.c.job_id, chunks.c.target == progress.c.target, IS_PENDING)
+    unpublished = exists().where(IS_OPEN, jobs.c.id == progress.c.job_id, jobs.c.fleet, is_for_one(progress.c.target))
+    unpublished = unpublished.where((progress.c.cut < progress.c.total) | pending)
+    # Its message may be lost.
+    queued = exists().where(chunks.c.state == ChunkState.QUEUED, jobs.c.id == chunks.c.job_id)
+    with database.snapshot() as connection:
+        expired = exists().where(ledger.has_lost_its_lease(connection))
+        return bool(connection.scalar(select(expired | unpublished | queued.where(is_for_one(chunks.c.target)))))
+
+
 @contextmanager
-def sweeping(database: Database, versions: Versions) -> Iterator[Sweep | None]:
-    """Begin a sweep by taking back expired leases. Gives None if another process is sweeping."""
+def sweeping(database: Database, versions: Versions, wait: bool) -> Iterator[Sweep | None]:
+    """Begin a sweep by taking back expired leases. Gives None if another process is sweeping, unless told to `wait`."""
     with database.transaction() as connection:
-        if lock(connection, SWEEP_LOCK, wait=False):
+        if lock(connection, SWEEP_LOCK, wait):
             ledger.expire(connection)
             yield Sweep(connection, versions)
         else:

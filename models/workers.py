@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, select
 
 from warpmill.models.database import Database, now, upsert
 from warpmill.models.tables import workers
@@ -43,8 +43,8 @@ class Worker:
         return self.is_for(queue) and queue.name in self.queues and self.slots > 0
 
 
-def heartbeat(database: Database, worker: Worker) -> int:
-    """Record that the worker is alive, and return how many are."""
+def heartbeat(database: Database, worker: Worker) -> list[Worker]:
+    """Record that the worker is alive, and return all that are."""
     with database.transaction() as connection:
         values = {
             **vars(worker),
@@ -55,8 +55,7 @@ def heartbeat(database: Database, worker: Worker) -> int:
         connection.execute(
             upsert(connection, workers).values(values).on_conflict_do_update(index_elements=["name"], set_=values)
         )
-        alive = select(func.count()).where(workers.c.seen_at > now(connection) - SILENCE_SECONDS)
-        return connection.execute(alive).scalar_one()
+        return live_workers(connection)
 
 
 def sign_off(database: Database, name: str) -> None:

@@ -99,10 +99,9 @@ class Dispatcher:
                     f"broker {self.label}: the user may not use Celery's channels; add &* to its ACL"
                 ) from None
 
-    def sweep(self, database: Database) -> int:
-        """Recover expired leases and lost messages, and top the queues up. Returns how many messages were sent."""
-        tickets = scheduler.plan(database, installed_versions(), self.queue_lengths)
-        if tickets:
+    def sweep(self, database: Database, wait: bool = False) -> None:
+        """Recover expired leases and lost messages, and top the queues up. With `wait`, do so after any other sweep."""
+        if tickets := scheduler.plan(database, installed_versions(), self.queue_lengths, wait):
             with self._talking(), self._app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
                 for chunk, job, queue, seeds in tickets:
@@ -114,4 +113,3 @@ class Dispatcher:
                         "chunk": chunk,
                     }
                     self._app.send_task(TASK, kwargs=message, queue=queue.name, connection=connection)
-        return len(tickets)

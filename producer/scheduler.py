@@ -1,15 +1,16 @@
-"""The scheduler: choose which jobs fill the free places in each queue.
+"""The scheduler: decide when a sweep is due, and choose which jobs fill the free places in each queue.
 
 Jobs of the highest priority take turns, a chunk each. An eighth of the places goes to the others, longest waiting
 first, so that none starves.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby, islice
 
 from warpmill.models.database import Database
 from warpmill.models.jobs import Job
-from warpmill.models.queueing import Sweep, Ticket, Waiting, sweeping
+from warpmill.models.queueing import Sweep, Ticket, Waiting, may_need_sweep, sweeping
+from warpmill.models.workers import Worker
 from warpmill.records.targets import Queue
 from warpmill.records.versions import Versions
 
@@ -34,10 +35,23 @@ def fill_places(by_priority: Sequence[Waiting], reserved: Sequence[Job], free: i
     return [*order, *reserved]
 
 
+def _places(workers: Sequence[Worker], queue: Queue) -> int:
+    return max(_LEAST_PLACES, _PLACES_PER_PROCESS * sum(worker.slots for worker in workers if worker.serves(queue)))
+
+
+def is_sweep_due(database: Database, workers: Sequence[Worker], lengths: Mapping[Queue, int]) -> bool:
+    """Whether a lease has ended, or a queue that has work left is half empty.
+
+    Half a queue still has a message for each process. A lost message is missed only once its queue runs low.
+    """
+    low = [queue for queue, length in lengths.items() if 2 * length <= _places(workers, queue)]
+    return may_need_sweep(database, low)
+
+
 def _choose(sweep: Sweep, queue: Queue, length: int) -> list[Job]:
     """Return the job for each free place of a queue that holds `length` messages."""
     serving = [worker for worker in sweep.workers if worker.serves(queue)]
-    places = max(_LEAST_PLACES, _PLACES_PER_PROCESS * sum(worker.slots for worker in serving))
+    places = _places(sweep.workers, queue)
     # A chunk that every worker would leave to others is not published.
     sandbox = not serving or any(worker.sandbox for worker in serving)
     free = places - length
@@ -48,9 +62,14 @@ def _choose(sweep: Sweep, queue: Queue, length: int) -> list[Job]:
     return fill_places(waiting, take_turns(sweep.waiting(queue, sandbox, owed, below=top), owed), free)
 
 
-def plan(database: Database, versions: Versions, queue_lengths: Callable[[], dict[Queue, int]]) -> list[Ticket]:
-    """Take back lost work, and mark the chunks to publish as queued. Does nothing if another process is sweeping."""
-    with sweeping(database, versions) as sweep:
+def plan(
+    database: Database, versions: Versions, queue_lengths: Callable[[], dict[Queue, int]], wait: bool = False
+) -> list[Ticket]:
+    """Take back lost work, and mark the chunks to publish as queued.
+
+    If another process is sweeping, this does nothing, unless it is told to `wait` for its turn.
+    """
+    with sweeping(database, versions, wait) as sweep:
         if sweep is None:
             return []
         tickets = []

@@ -23,7 +23,8 @@ def queue_job(dispatcher: Dispatcher, database: Database, spec: JobSpec, priorit
     """Open a fleet job and try to publish its first chunks. If that fails, any worker's sweep will publish them."""
     job = jobs.open_job(database, spec, processes=None, priority=priority)
     with suppress(BrokerError, DatabaseError):
-        dispatcher.sweep(database)
+        # A sweep that is under way may have missed the job.
+        dispatcher.sweep(database, wait=True)
     return job
 
 

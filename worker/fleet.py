@@ -81,7 +81,6 @@ def run_worker(
         sandbox=reason is None,
         queues=(),
     )
-    task = ChunkTask(settings, target, gpus, cards, lease, own)
     queues = [each.name for each in QUEUES if own.is_for(each)]
     app = celery_app(settings.broker)
 
@@ -93,6 +92,7 @@ def run_worker(
             worker.consumer.call_soon(_consume, worker.consumer, each, wanted)
 
     sweeper, keeper = Sweeper(settings, name, describe), CardKeeper(cards, take_work)
+    task = ChunkTask(settings, target, gpus, cards, lease, own, on_finished=sweeper.wake)
 
     def chunk(*args: Any, **kwargs: Any) -> dict[str, Any]:
         return task.run(args, kwargs)

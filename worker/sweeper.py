@@ -1,10 +1,13 @@
 """The thread in every worker that sends its heartbeat and keeps the queues fed, so that no extra service is needed."""
 
 import logging
+import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from multiprocessing.connection import wait
 from typing import Any
 
 from celery.bootsteps import RUN
@@ -14,6 +17,7 @@ from warpmill.errors import WarpmillError
 from warpmill.models.database import Database
 from warpmill.models.workers import Worker, heartbeat, sign_off
 from warpmill.producer.dispatch import BrokerError, Dispatcher
+from warpmill.producer.scheduler import is_sweep_due
 from warpmill.records.targets import QUEUES
 from warpmill.system.scratch import remove_abandoned
 from warpmill.system.settings import Settings
@@ -22,9 +26,9 @@ log = logging.getLogger(__name__)
 
 # Touched at every turn, whether or not the servers answer. Health checks look at its age.
 ALIVE_FILE = "warpmill-worker-alive"
-# However many workers there are, they share about this many sweeps a second, within the two bounds below.
-_SWEEPS_A_SECOND = 2.0
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 6.0
+# Seconds between a worker's heartbeats. The more workers there are, the less often each one has to look.
+_PAUSE_FOR_EACH_WORKER, _LONGEST_PAUSE = 2.0, 6.0
+_PAUSE_IN_TROUBLE = 1.0
 
 
 def as_it_is_now(worker: Worker, controller: Any) -> Worker:
@@ -43,45 +47,64 @@ def as_it_is_now(worker: Worker, controller: Any) -> Worker:
 
 
 class Sweeper(threading.Thread):
+    """Looks for a cause to sweep at every heartbeat, and whenever it is woken."""
+
     def __init__(self, settings: Settings, name: str, describe: Callable[[], Worker]) -> None:
         super().__init__(name="sweeper", daemon=True)
-        self._settings, self._worker_name, self._describe, self._over = settings, name, describe, threading.Event()
+        self._settings, self._worker_name, self._describe, self._over = settings, name, describe, False
+        # Pool processes inherit it. Unlike a shared Event, it has no lock that a killed one could keep.
+        self._alarm = os.eventfd(0)
+        self._workers: list[Worker] = []
+        self._next_beat = 0.0
+
+    def wake(self) -> None:
+        """Have the thread look now. A process that was forked from the worker may call this too."""
+        os.eventfd_write(self._alarm, 1)
 
     def run(self) -> None:
         database, dispatcher = Database(self._settings.database_url), Dispatcher(self._settings.broker)
-        pause, trouble = 0.0, ""
-        while not self._over.wait(pause):
-            pause = 1.0
+        trouble = ""
+        while self._wait():
             with suppress(OSError):
                 (self._settings.scratch_dir / ALIVE_FILE).touch()
             try:
-                alive = self._beat(database, dispatcher)
-                dispatcher.sweep(database)
+                self._look(database, dispatcher)
             except Exception as error:
                 # Whatever went wrong, the fleet stalls if this thread ends.
                 if str(error) != trouble:
                     log.warning("%s; trying again", error, exc_info=not isinstance(error, WarpmillError))
-                trouble = str(error)
+                trouble, self._next_beat = str(error), time.monotonic() + _PAUSE_IN_TROUBLE
                 continue
             if trouble:
                 log.info("the database and the broker answer again")
-            pause, trouble = min(max(alive / _SWEEPS_A_SECOND, _SHORTEST_PAUSE), _LONGEST_PAUSE), ""
+            trouble = ""
         with suppress(WarpmillError):
             sign_off(database, self._worker_name)
         database.close()
 
-    def _beat(self, database: Database, dispatcher: Dispatcher) -> int:
-        """Record what the worker consumes now, and return how many workers are alive."""
+    def _wait(self) -> bool:
+        """Sleep until a heartbeat is due or the thread is woken. Return False if it is to end."""
+        if wait([self._alarm], max(0.0, self._next_beat - time.monotonic())):
+            os.eventfd_read(self._alarm)
+        return not self._over
+
+    def _look(self, database: Database, dispatcher: Dispatcher) -> None:
+        """Send the heartbeat if it is due, and sweep if there is cause."""
         try:
-            # Celery can take long to notice a broker that has fallen silent.
-            dispatcher.queue_lengths()
+            lengths = dispatcher.queue_lengths()
         except BrokerError:
+            # Celery can take long to notice a broker that has fallen silent.
             heartbeat(database, replace(self._describe(), queues=()))
             raise
-        return heartbeat(database, self._describe())
+        if time.monotonic() >= self._next_beat:
+            self._workers = heartbeat(database, self._describe())
+            self._next_beat = time.monotonic() + min(_PAUSE_FOR_EACH_WORKER * len(self._workers), _LONGEST_PAUSE)
+        if is_sweep_due(database, self._workers, lengths):
+            dispatcher.sweep(database)
 
     def stop(self) -> None:
-        self._over.set()
+        self._over = True
+        self.wake()
         if self.is_alive():
             self.join(timeout=10.0)
         remove_abandoned(self._settings.scratch_dir)

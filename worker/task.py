@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from celery.exceptions import Retry
@@ -67,10 +67,17 @@ class ChunkTask:
     """The Celery task. It is made before the pool forks, and each pool process then calls `start`."""
 
     def __init__(
-        self, settings: Settings, target: Target, gpus: Mapping[int, Gpu], cards: Cards, lease: float, worker: Worker
+        self,
+        settings: Settings,
+        target: Target,
+        gpus: Mapping[int, Gpu],
+        cards: Cards,
+        lease: float,
+        worker: Worker,
+        on_finished: Callable[[], None],
     ) -> None:
         self._settings, self._target, self._gpus, self._cards = settings, target, gpus, cards
-        self._lease, self._worker, self._pause = lease, worker, 0.0
+        self._lease, self._worker, self._on_finished, self._pause = lease, worker, on_finished, 0.0
 
     def start(self, place: int) -> None:
         self._database, self._place = Database(self._settings.database_url), place
@@ -109,6 +116,8 @@ class ChunkTask:
             time.sleep(self._pause)
             raise _retry(f"handed back: {error}") from None
         self._pause = 0.0
+        # Not for a chunk that it left to others, which a sweep would only send straight back.
+        self._on_finished()
         log.info("%s: %s", chunk, summary)
         if failed := summary.get(Outcome.FAILED):
             total = sum(summary[outcome] for outcome in Outcome)
