@@ -1,7 +1,7 @@
 """Connecting to Postgres or SQLite, and the few things that the two do differently."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Double,
+    Insert,
+    Row,
     Table,
     Text,
     any_,
@@ -33,6 +35,7 @@ _POSTGRES_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 # A worker that freezes inside a transaction would otherwise hold its locks against the whole fleet.
 _IDLE_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = '{}s'"
 _MAX_IDLE_SECONDS = 10
+_ROWS_A_STATEMENT = 500
 SCHEMA_LOCK, SWEEP_LOCK, SUBMIT_LOCK = range(0x7761_7270_0000, 0x7761_7270_0003)
 
 
@@ -190,6 +193,37 @@ def now(connection: Connection) -> ColumnElement[float]:
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     return sqlite.insert(table) if _is_sqlite(connection) else postgresql.insert(table)
+
+
+def overwriting(statement: postgresql.Insert | sqlite.Insert, wins: ColumnElement[bool]) -> Insert:
+    """Have an upsert replace a stored row as a whole, if the new one `wins`."""
+    table = statement.table
+    changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=wins)
+
+
+def storable(message: str | None) -> str | None:
+    """Take out any NUL, which Postgres cannot hold. A crashing compiler may print anything."""
+    return message and message.replace("\0", "")
+
+
+def insert_rows(connection: Connection, statement: Insert, rows: Sequence[Mapping[str, Any]]) -> list[Row[Any]]:
+    """Run an INSERT for these rows, in their order, and return what its RETURNING clause gives, if it has one.
+
+    Postgres gets an array for each column, since it takes longer to plan a row than to store it. So no two rows may
+    have the same key, if the statement updates on a conflict.
+    """
+    returned: list[Row[Any]] = []
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        page = rows[start : start + _ROWS_A_STATEMENT]
+        if _is_sqlite(connection):
+            result = connection.execute(statement, page)
+        else:
+            columns = [column for column in statement.table.c if column.name in page[0]]
+            arrays = (literal([row[each.name] for row in page], postgresql.ARRAY(each.type)) for each in columns)
+            result = connection.execute(statement.from_select(columns, select(*map(func.unnest, arrays))))
+        returned += result.all() if result.returns_rows else ()
+    return returned
 
 
 def among(connection: Connection, column: ColumnElement[str], texts: Iterable[str]) -> ColumnElement[bool]:

@@ -10,8 +10,8 @@ from warpmill.models.jobs import load_job
 from warpmill.models.ptx import rows_lacking_ptx
 from warpmill.models.sources import check_parent_job
 from warpmill.models.standing import has_latest_launch, is_settled, is_to_be_retested
-from warpmill.models.store import artifact_key
-from warpmill.models.tables import artifacts, checks, kernels, launches, members, progress, test_cases
+from warpmill.models.store import artifact_key, kernels_in
+from warpmill.models.tables import artifacts, checks, failures, kernels, launches, members, progress, test_cases
 from warpmill.models.translations import bases_of
 from warpmill.records.fingerprint import Kernel
 from warpmill.records.results import Artifact, CheckRequest, Entry, Known, Origin, StoredCases
@@ -27,7 +27,10 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
     wanted = select(kernels.c.id.label("kernel_id"), *(literal(value).label(name) for name, value in key.items()))
     rows = wanted.where(kernels.c.id.in_(ids)).subquery()
     with database.snapshot() as connection:
-        settled = set(connection.scalars(select(rows.c.kernel_id).where(is_settled(rows, request))))
+        # Most kernels are new to the target, and these two queries spare them the costly ones.
+        tried = kernels_in(connection, artifacts, key, ids) | kernels_in(connection, failures, key, ids)
+        is_due = tried or request.mismatches
+        settled = set(connection.scalars(select(rows.c.kernel_id).where(is_settled(rows, request))) if is_due else ())
         rest = set(ids) - settled
         code = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
         stored = connection.execute(code.where(artifacts.c.kernel_id.in_(rest))).mappings().all()
@@ -43,10 +46,11 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
             artifacts={row["kernel_id"]: Artifact(**row) for row in stored},
             launches={row.id: row.launch for row in connection.execute(captured)},
             test_cases={key: StoredCases(shown, others or "") for key, shown, others in connection.execute(cases)},
-            bases=bases_of(connection, key, ids, request),
-            lacking_ptx=rows_lacking_ptx(connection, key, ids, request),
+            bases=bases_of(connection, key, tried, request),
+            lacking_ptx=rows_lacking_ptx(connection, key, tried, request),
         )
-        _add_mismatches(connection, found, rest, request)
+        if checked := rest & tried:
+            _add_mismatches(connection, found, checked, request)
         return found
 
 

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.array import ListBinaryDumper
 from sqlalchemy import Engine, create_engine, event, exc
 from sqlalchemy.pool import ConnectionPoolEntry
 
@@ -89,8 +90,14 @@ def _replace_unless_writable(connection: psycopg.Connection[Any], entry: Connect
         raise exc.DisconnectionError("the connection is read-only")
 
 
+def _send_arrays_in_binary(connection: psycopg.Connection[Any], _: object) -> None:
+    """Spare the server from unescaping every text of an array, a character at a time."""
+    connection.adapters.register_dumper(list, ListBinaryDumper)
+
+
 def engine_for(parameters: dict[str, str], **options: Any) -> Engine:
     engine = create_engine("postgresql+psycopg://", connect_args=_DEFAULTS | parameters | _NEEDS, **options)
+    event.listen(engine, "connect", _send_arrays_in_binary)
     event.listen(engine, "checkout", _replace_unless_writable)
     return engine
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, exists, false, func, select
 
-from warpmill.models.database import upsert
+from warpmill.models.database import among, insert_rows, overwriting, storable, upsert
 from warpmill.models.standing import in_job, same_row
 from warpmill.models.tables import artifacts, ptx
 from warpmill.records.results import Artifact, CheckRequest, PtxResult
@@ -23,10 +23,10 @@ def lacks_ptx(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
 def rows_lacking_ptx(
     connection: Connection, key: Mapping[str, str], ids: Collection[str], request: CheckRequest
 ) -> dict[str, Artifact]:
-    if not request.ptx:
+    if not request.ptx or not ids:
         return {}
     query = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
-    query = query.where(artifacts.c.kernel_id.in_(ids), lacks_ptx(artifacts, request))
+    query = query.where(among(connection, artifacts.c.kernel_id, ids), lacks_ptx(artifacts, request))
     return {row["kernel_id"]: Artifact(**row) for row in connection.execute(query).mappings()}
 
 
@@ -39,16 +39,13 @@ def store_ptx(connection: Connection, key: Mapping[str, str], results: Sequence[
             "arch": result.arch,
             "ptx": result.ptx and result.ptx.text,
             "registers": result.ptx and result.ptx.registers,
-            # Postgres cannot hold a NUL, and a crashing compiler may print anything.
-            "detail": result.detail and result.detail.replace("\0", ""),
+            "detail": storable(result.detail),
         }
         for result in sorted(results, key=lambda result: result.kernel_id)
     ]
     statement = upsert(connection, ptx)
-    new = statement.excluded
-    changes = {column.name: new[column.name] for column in ptx.c if not column.primary_key}
-    wins = new.ptx.is_not(None) | ptx.c.ptx.is_(None)
-    connection.execute(statement.on_conflict_do_update(index_elements=ptx.primary_key, set_=changes, where=wins), rows)
+    wins = statement.excluded.ptx.is_not(None) | ptx.c.ptx.is_(None)
+    insert_rows(connection, overwriting(statement, wins), rows)
 
 
 class PtxCounts(NamedTuple):

@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 
 from warpmill.errors import WarpmillError
+from warpmill.models.compression import choose_compression
 from warpmill.models.database import SCHEMA_LOCK, Database, lock, require_unicode
 from warpmill.models.tables import metadata
 
@@ -79,6 +80,9 @@ def upgrade(database: Database) -> str | None:
             _create(database, connection)
         else:
             _migrate(connection)
+        # Not for a schema that is up to date, since it would lock the tables of a fleet at work.
+        if before != REVISIONS[-1] and not database.file:
+            choose_compression(connection)
     return before
 
 

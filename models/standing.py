@@ -137,7 +137,7 @@ def is_settled(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
     as_strong = and_(
         check.c.level.in_(_LEVELS[_LEVELS.index(request.level) :]),
         check.c.optimized if request.optimize and request.backends else true(),
-        check.c.backend.in_(_ON_GPU) if request.on_gpu and request.level is CheckLevel.RUN else true(),
+        is_on_gpu(check) if request.on_gpu and request.level is CheckLevel.RUN else true(),
         has_latest_launch(check) if request.level is CheckLevel.RUN else true(),
     )
     failed = exists().where(same_row(failure, row))

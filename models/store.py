@@ -7,9 +7,23 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Table, and_, delete, exists, func, insert, literal, or_, select, union, update
+from sqlalchemy import (
+    Connection,
+    Table,
+    and_,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    or_,
+    select,
+    union,
+    update,
+)
 
-from warpmill.models.database import upsert
+from warpmill.models.database import among, insert_rows, overwriting, storable, upsert
 from warpmill.models.ptx import lacks_ptx, store_ptx
 from warpmill.models.standing import in_job, is_as_demanding, is_settled, outcome, replaces, with_standing_check
 from warpmill.models.tables import (
@@ -24,12 +38,15 @@ from warpmill.models.tables import (
     test_cases,
 )
 from warpmill.models.translations import drop_stale, lacks_standalone, store_standalone
-from warpmill.records.results import Check, CheckRequest, Entry, Results, StoredCases, text_id
+from warpmill.records.results import Artifact, Check, CheckRequest, Entry, Failure, Results, StoredCases, text_id
 from warpmill.records.states import OriginKind, Outcome
 from warpmill.records.targets import Target
 from warpmill.records.versions import CHECKER_VERSION, installed_versions
 
 _SPEC = ("kernel_type", "seed", "size", "generator_version")
+# How a kernel ended on a target: its outcome, and then both verdicts unless it failed.
+_Verdicts = tuple[str, ...]
+_VERDICTS = (outcome(checks), checks.c.forward_check, checks.c.backward_check)
 
 
 def artifact_key(target: Target) -> dict[str, str]:
@@ -44,10 +61,14 @@ def _cases_id(check: Check) -> str | None:
     return check.test_case and StoredCases(check.test_case, check.other_cases).id
 
 
+def _insert_missing(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+    insert_rows(connection, upsert(connection, table).on_conflict_do_nothing(), rows)
+
+
 def _store_texts(connection: Connection, table: Table, texts: Iterable[tuple[str | None, ...]]) -> None:
     """Store rows of texts that start with their id. Those without one are skipped."""
-    if rows := [dict(zip(table.c.keys(), row, strict=True)) for row in sorted({row for row in texts if row[0]})]:
-        connection.execute(upsert(connection, table).on_conflict_do_nothing(), rows)
+    rows = [dict(zip(table.c.keys(), row, strict=True)) for row in sorted({row for row in texts if row[0]})]
+    _insert_missing(connection, table, rows)
 
 
 def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
@@ -69,8 +90,6 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
         }
         for entry in reversed(entries)
     }
-    if not rows:
-        return
     statement = upsert(connection, kernels)
     new, old = statement.excluded, kernels.c
     # When two seeds give one source the lower is kept, whichever came first. A later ingest has the last word.
@@ -81,10 +100,9 @@ def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
     # An ingest that knows no licence does not make one that was given unknown.
     provenance["license"] = func.coalesce(new.license, old.license)
     statement = statement.on_conflict_do_update(index_elements=["id"], set_=provenance, where=preferred)
-    connection.execute(statement, [rows[key] for key in sorted(rows)])
-    if pairs := sorted({(entry.kernel.id, other) for entry in entries for other in entry.origin.ancestor_ids}):
-        links = [{"kernel_id": kernel_id, "ancestor_id": other} for kernel_id, other in pairs]
-        connection.execute(upsert(connection, ancestors).on_conflict_do_nothing(), links)
+    insert_rows(connection, statement, [rows[key] for key in sorted(rows)])
+    pairs = sorted({(entry.kernel.id, other) for entry in entries for other in entry.origin.ancestor_ids})
+    _insert_missing(connection, ancestors, [{"kernel_id": own, "ancestor_id": other} for own, other in pairs])
 
 
 def store_domains(connection: Connection, domains: Mapping[str, str]) -> None:
@@ -97,8 +115,7 @@ def store_captures(connection: Connection, job_id: int, entries: Sequence[Entry]
     rows = [
         {"job_id": job_id, "kernel_id": e.kernel.id, "launch_id": _launch_id(e.launch)} for e in entries if e.launch
     ]
-    if rows:
-        connection.execute(upsert(connection, captures).on_conflict_do_nothing(), rows)
+    _insert_missing(connection, captures, rows)
 
 
 def store_members(connection: Connection, job_id: int, target: Target, start: int, kernel_ids: Sequence[str]) -> None:
@@ -106,8 +123,7 @@ def store_members(connection: Connection, job_id: int, target: Target, start: in
         {"job_id": job_id, "target": target.name, "position": position, "kernel_id": kernel_id}
         for position, kernel_id in enumerate(kernel_ids, start)
     ]
-    if rows:
-        connection.execute(upsert(connection, members).on_conflict_do_nothing(), rows)
+    _insert_missing(connection, members, rows)
 
 
 def enlist_outdated(connection: Connection, job_id: int, request: CheckRequest, of_job: int | None) -> int:
@@ -141,73 +157,98 @@ class Counts:
     changed: int
 
 
+def kernels_in(connection: Connection, table: Table, key: Mapping[str, str], ids: Collection[str]) -> set[str]:
+    """Return those of the kernels that have a row in `artifacts` or `failures`, under this target and Warp version."""
+    query = select(table.c.kernel_id).filter_by(**key).where(among(connection, table.c.kernel_id, ids))
+    return set(connection.scalars(query))
+
+
 def store_results(connection: Connection, target: Target, kernel_ids: Sequence[str], results: Results) -> Counts:
-    """Store a chunk's results, and count its kernels' outcomes afterwards. An earlier check may decide those."""
+    """Store a chunk's results, and count its kernels' outcomes afterwards. An earlier check may decide those.
+
+    A row that this transaction adds has no other check, so it is spared the queries that weigh checks against each
+    other. Those take Postgres longer to plan than a chunk takes to store.
+    """
     key = artifact_key(target)
-    before = _verdicts(connection, key, kernel_ids)
-    touched = {check.kernel_id for check in results.checks} | {each.kernel_id for each in results.standalone}
-    if stored := touched & before.keys():
+    failed = kernels_in(connection, failures, key, kernel_ids)
+    before = _verdicts(connection, key, kernels_in(connection, artifacts, key, kernel_ids)) | _as_failed(failed)
+    new = _store_artifacts(connection, key, results.artifacts)
+    if older := {each.kernel_id for each in (*results.checks, *results.standalone)} - new:
         # Another job may be storing a mismatch at this moment, and neither would see the other's rows.
-        own = select(artifacts.c.kernel_id).filter_by(**key).where(artifacts.c.kernel_id.in_(stored))
+        own = select(artifacts.c.kernel_id).filter_by(**key).where(among(connection, artifacts.c.kernel_id, older))
         connection.execute(own.order_by(artifacts.c.kernel_id).with_for_update(key_share=True)).all()
-    if results.checks:
-        _store_checks(connection, key, results)
-    if stored:
-        drop_stale(connection, stored, target.name)
+        _fill_line_maps(connection, key, [each for each in results.artifacts if each.kernel_id in older])
+    after = _store_checks(connection, key, results.checks, failed)
+    if older:
+        drop_stale(connection, older, target.name)
     if results.standalone:
         store_standalone(connection, key, results.standalone)
-        drop_stale(connection, touched, target.name)
+        if older:
+            drop_stale(connection, older, target.name)
     if results.ptx:
         store_ptx(connection, key, results.ptx)
     if results.failures:
-        # Postgres cannot hold a NUL, and a crashing compiler may print anything.
-        rows = [
-            {**vars(failure), **key, "checker_version": CHECKER_VERSION, "message": failure.message.replace("\0", "")}
-            for failure in sorted(results.failures, key=lambda failure: failure.kernel_id)
-        ]
-        statement = upsert(connection, failures)
-        new = statement.excluded
-        changes = {column.name: new[column.name] for column in failures.c if not column.primary_key}
-        # A failure that is easier to replace must not hide one that is harder.
-        is_newer = (failures.c.checker_version < CHECKER_VERSION) & (new.on_gpu | ~failures.c.on_gpu)
-        wins = is_newer | is_as_demanding(failures, *new["level", "optimized", "on_gpu"])
-        connection.execute(
-            statement.on_conflict_do_update(index_elements=failures.primary_key, set_=changes, where=wins), rows
-        )
-    after = _verdicts(connection, key, kernel_ids)
+        _store_failures(connection, key, results.failures)
+    after |= _verdicts(connection, key, set(kernel_ids) - new)
+    after |= _as_failed(kernels_in(connection, failures, key, kernel_ids))
     outcomes = Counter(after[kernel_id][0] for kernel_id in kernel_ids)
     changed = sum(after[kernel_id] != verdict for kernel_id, verdict in before.items())
     return Counts(outcomes={kind: outcomes[kind] for kind in Outcome}, changed=changed)
 
 
-def _store_checks(connection: Connection, key: dict[str, str], results: Results) -> None:
-    rows = [vars(artifact) | key for artifact in sorted(results.artifacts, key=lambda artifact: artifact.kernel_id)]
-    statement = upsert(connection, artifacts)
-    new, old = statement.excluded, artifacts.c
-    # Rows from before 0.2.0 get their line map when they are checked again.
-    fills = and_(old.line_map.is_(None), new.line_map.is_not(None))
-    changes = {"line_map": new.line_map}
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=artifacts.primary_key, set_=changes, where=fills), rows
-    )
-    _store_texts(connection, test_cases, ((_cases_id(c), c.test_case, c.other_cases) for c in results.checks))
+def _store_artifacts(connection: Connection, key: dict[str, str], made: Sequence[Artifact]) -> set[str]:
+    """Store those that are not stored yet, and return their kernels' ids."""
+    rows = [vars(artifact) | key for artifact in sorted(made, key=lambda artifact: artifact.kernel_id)]
+    statement = upsert(connection, artifacts).on_conflict_do_nothing().returning(artifacts.c.kernel_id)
+    return {kernel_id for (kernel_id,) in insert_rows(connection, statement, rows)}
+
+
+def _fill_line_maps(connection: Connection, key: dict[str, str], made: Sequence[Artifact]) -> None:
+    """Give rows from before 0.2.0 their line map, now that they are checked again."""
+    if rows := [{"own_id": each.kernel_id, "line_map": each.line_map} for each in made if each.line_map]:
+        connection.execute(update(artifacts).filter_by(**key, kernel_id=bindparam("own_id"), line_map=None), rows)
+
+
+def _store_checks(
+    connection: Connection, key: dict[str, str], made: Sequence[Check], failed: set[str]
+) -> dict[str, _Verdicts]:
+    """Store the checks, delete what they replace of the `failed` kernels' failures, and return their verdicts."""
+    _store_texts(connection, test_cases, ((_cases_id(check), check.test_case, check.other_cases) for check in made))
     rows = [
-        vars(check) | key | {"test_case_id": _cases_id(check), "launch_id": _launch_id(check.launch)}
-        for check in results.checks
+        vars(check) | key | {"test_case_id": _cases_id(check), "launch_id": _launch_id(check.launch)} for check in made
     ]
-    added = connection.scalars(insert(checks).returning(checks.c.id), rows).all()
-    own = delete(failures).where(failures.c.kernel_id.in_([check.kernel_id for check in results.checks]))
-    connection.execute(own.where(exists().where(checks.c.id.in_(added), replaces(checks, failures))))
+    added = insert_rows(connection, insert(checks).returning(checks.c.id, checks.c.kernel_id, *_VERDICTS), rows)
+    if rivals := [check.id for check in added if check.kernel_id in failed]:
+        own = delete(failures).where(among(connection, failures.c.kernel_id, failed))
+        connection.execute(own.where(exists().where(checks.c.id.in_(rivals), replaces(checks, failures))))
+    return {kernel_id: tuple(verdicts) for _, kernel_id, *verdicts in added}
 
 
-def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """Read the outcome and both verdicts of each kernel that has a row, and the outcome of each that has failed."""
-    standing = select(artifacts.c.kernel_id, outcome(checks), checks.c.forward_check, checks.c.backward_check)
-    standing = standing.select_from(with_standing_check(artifacts)).where(artifacts.c.kernel_id.in_(ids))
+def _store_failures(connection: Connection, key: dict[str, str], made: Sequence[Failure]) -> None:
+    rows = [
+        {**vars(failure), **key, "checker_version": CHECKER_VERSION, "message": storable(failure.message)}
+        for failure in sorted(made, key=lambda failure: failure.kernel_id)
+    ]
+    statement = upsert(connection, failures)
+    new = statement.excluded
+    # A failure that is easier to replace must not hide one that is harder.
+    is_newer = (failures.c.checker_version < CHECKER_VERSION) & (new.on_gpu | ~failures.c.on_gpu)
+    wins = is_newer | is_as_demanding(failures, *new["level", "optimized", "on_gpu"])
+    connection.execute(overwriting(statement, wins), rows)
+
+
+def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str]) -> dict[str, _Verdicts]:
+    """Read the verdicts of the check that stands for each of these kernels that has a row."""
+    if not ids:
+        return {}
+    standing = select(artifacts.c.kernel_id, *_VERDICTS).select_from(with_standing_check(artifacts))
+    standing = standing.where(among(connection, artifacts.c.kernel_id, ids))
     standing = standing.where(*(artifacts.c[name] == value for name, value in key.items()))
-    failed = select(failures.c.kernel_id).filter_by(**key).where(failures.c.kernel_id.in_(ids))
-    verdicts = {kernel_id: tuple(verdict) for kernel_id, *verdict in connection.execute(standing)}
-    return verdicts | dict.fromkeys(connection.scalars(failed), (Outcome.FAILED,))
+    return {kernel_id: tuple(verdicts) for kernel_id, *verdicts in connection.execute(standing)}
+
+
+def _as_failed(ids: Collection[str]) -> dict[str, _Verdicts]:
+    return dict.fromkeys(ids, (Outcome.FAILED,))
 
 
 def has_members(connection: Connection, job_id: int, target: Target, entries: Sequence[Entry]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, delete, exists, false, select, true, tuple_
 
-from warpmill.models.database import upsert
+from warpmill.models.database import among, insert_rows, overwriting, storable, upsert
 from warpmill.models.standing import has_latest_launch, is_on_gpu, same_row, with_standing_check
 from warpmill.models.tables import artifacts, checks, standalone, test_cases
 from warpmill.records.results import Basis, CheckRequest, StandaloneResult, StoredCases
@@ -56,8 +56,8 @@ def bases_of(
     connection: Connection, key: Mapping[str, str], ids: Collection[str], request: CheckRequest
 ) -> dict[str, Basis]:
     """Find which of these kernels lack standalone code, and the test cases that it is to face."""
-    lacking = select(artifacts.c.kernel_id).filter_by(**key).where(artifacts.c.kernel_id.in_(ids))
-    if not (ids := connection.scalars(lacking.where(lacks_standalone(artifacts, request))).all()):
+    lacking = select(artifacts.c.kernel_id).filter_by(**key).where(among(connection, artifacts.c.kernel_id, ids))
+    if not ids or not (ids := connection.scalars(lacking.where(lacks_standalone(artifacts, request))).all()):
         return {}
     query = select(*checks.c["kernel_id", "backward_check"], is_on_gpu(checks).label("on_gpu")).filter_by(**key)
     query = query.add_columns(*test_cases.c["test_case", "other_cases"]).join(test_cases)
@@ -83,7 +83,7 @@ def drop_stale(connection: Connection, ids: Collection[str], target: str | None 
         standing.c.forward_check == Verdict.PASSED,
         (standing.c.test_case_id == standalone.c.test_case_id) | as_good.correlate(standing, standalone),
     )
-    own = standalone.c.kernel_id.in_(ids) & (true() if target is None else standalone.c.target == target)
+    own = among(connection, standalone.c.kernel_id, ids) & (true() if target is None else standalone.c.target == target)
     connection.execute(delete(standalone).where(own, ~holds.correlate(standalone)))
 
 
@@ -98,16 +98,12 @@ def store_standalone(connection: Connection, key: Mapping[str, str], results: Se
             "test_case_id": result.basis.cases.id,
             "on_gpu": result.basis.on_gpu,
             **{name: getattr(result.code, name, None) for name in ("prelude", "forward", "backward")},
-            # Postgres cannot hold a NUL, and a crashing compiler may print anything.
-            "detail": result.detail and result.detail.replace("\0", ""),
+            "detail": storable(result.detail),
             "failed": result.failed,
         }
         for result in sorted(results, key=lambda result: result.kernel_id)
     ]
     statement = upsert(connection, standalone)
     new = statement.excluded
-    changes = {column.name: new[column.name] for column in standalone.c if not column.primary_key}
     wins = (_versions(new) >= _versions(standalone.c)) & (new.on_gpu | ~_HELD_BY_A_CARD)
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=standalone.primary_key, set_=changes, where=wins), rows
-    )
+    insert_rows(connection, overwriting(statement, wins), rows)

@@ -9,7 +9,7 @@ from warpmill.models.tables import workers
 from warpmill.records.targets import TARGETS, Queue
 from warpmill.records.versions import Versions
 
-SILENCE_SECONDS = 20.0
+_SILENCE_SECONDS = 20.0
 _FORGET_SECONDS = 3600.0
 
 
@@ -73,7 +73,7 @@ def may_have_gpu(database: Database) -> bool:
 
 
 def live_workers(connection: Connection) -> list[Worker]:
-    query = select(workers).where(workers.c.seen_at > now(connection) - SILENCE_SECONDS).order_by(workers.c.name)
+    query = select(workers).where(workers.c.seen_at > now(connection) - _SILENCE_SECONDS).order_by(workers.c.name)
     return [
         Worker(
             name=row.name,

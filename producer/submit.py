@@ -12,6 +12,9 @@ from warpmill.models.status import FleetStatus, JobStatus, fleet_status
 from warpmill.producer.dispatch import BrokerError, Dispatcher
 from warpmill.system.settings import Settings
 
+# Seconds between looks at a job. They grow, so that a short job ends promptly and a long one costs little to follow.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 2.0
+
 
 def connect(settings: Settings) -> tuple[Dispatcher, Database]:
     dispatcher = Dispatcher(settings.broker)
@@ -28,10 +31,9 @@ def queue_job(dispatcher: Dispatcher, database: Database, spec: JobSpec, priorit
     return job
 
 
-def wait_for(
-    database: Database, job_id: int, on_status: Callable[[FleetStatus], None], pause: float = 0.5
-) -> JobStatus:
+def wait_for(database: Database, job_id: int, on_status: Callable[[FleetStatus], None]) -> JobStatus:
     """Wait until the job is done or cancelled, through any outage of the database."""
+    pause = _FIRST_PAUSE
     while True:
         with suppress(DatabaseError):
             status = fleet_status(database, job_id)
@@ -39,3 +41,4 @@ def wait_for(
             if status.jobs[0].state.is_over:
                 return status.jobs[0]
         time.sleep(pause)
+        pause = min(1.05 * pause, _LONGEST_PAUSE)

@@ -87,9 +87,12 @@ class ChunkTask:
         self._gpu, self._compilers = gpu, Compilers(self._settings, gpu)
         self._runner = Runner(limits_of(self._settings), None if gpu is None else (gpu, self._gpus[gpu]))
 
-    def stop(self) -> None:
+    def _end_processes(self) -> None:
         self._compilers.close()
         self._runner.close()
+
+    def stop(self) -> None:
+        self._end_processes()
         self._database.close()
 
     def run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -126,8 +129,7 @@ class ChunkTask:
 
     def _work(self, message: Message) -> dict[str, Any]:
         if (gpu := self._cards.card_for(self._place)) != self._gpu:
-            self._compilers.close()
-            self._runner.close()
+            self._end_processes()
             self._use(gpu)
         self._compilers.trusted.check_disk()
         worker = self._worker
