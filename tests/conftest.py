@@ -25,6 +25,7 @@ FAST_ON_SQLITE = (
     "test_ledger",
     "test_scheduler",
     "test_standing",
+    "test_storing",
     "test_translations",
 )
 

@@ -14,6 +14,9 @@ tests:
       - {series: 'warpmill_rows{target="cpu", outcome="failed"}', values: 0+5x50}
       - {series: 'warpmill_rows{target="cuda", outcome="passed"}', values: 0+100x50}
       - {series: 'warpmill_rows{target="cuda", outcome="failed"}', values: 3x50}
+      - {series: 'warpmill_rows{target="cpu", outcome="mismatched"}', values: 0x10 0+20x40}
+      # As many as on sound machines.
+      - {series: 'warpmill_rows{target="cuda", outcome="mismatched"}', values: 0+4x50}
     promql_expr_test:
       - expr: count by (alertname, queue, target) (ALERTS{alertstate="firing"})
         eval_time: 5m
@@ -28,3 +31,4 @@ tests:
           - {labels: '{alertname="WarpmillQueueStalled", queue="cpu"}', value: 1}
           - {labels: '{alertname="WarpmillLeasesExpiring", queue="cpu"}', value: 1}
           - {labels: '{alertname="WarpmillKernelsFailing", target="cpu"}', value: 1}
+          - {labels: '{alertname="WarpmillKernelsMismatching", target="cpu"}', value: 1}

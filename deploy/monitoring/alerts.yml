@@ -31,7 +31,13 @@ groups:
         annotations:
           summary: A GPU keeps failing, and its worker has set it aside. Run `warpmill status`.
       - alert: WarpmillKernelsFailing
-        expr: sum by (target) (delta(warpmill_rows{outcome=~"failed|mismatched"}[1h])) > 0.01 * sum by (target) (delta(warpmill_rows[1h])) + 10
+        expr: sum by (target) (delta(warpmill_rows{outcome="failed"}[1h])) > 0.01 * sum by (target) (delta(warpmill_rows[1h])) + 10
         labels: {severity: warning}
         annotations:
-          summary: Over 1% of {{ $labels.target }} kernels fail or mismatch. Run `warpmill failures`.
+          summary: Over 1% of {{ $labels.target }} kernels fail. Run `warpmill failures`.
+      # On sound machines about 3% of generated kernels mismatch, through Warp's own faults.
+      - alert: WarpmillKernelsMismatching
+        expr: sum by (target) (delta(warpmill_rows{outcome="mismatched"}[1h])) > 0.08 * sum by (target) (delta(warpmill_rows[1h])) + 10
+        labels: {severity: warning}
+        annotations:
+          summary: Over 8% of {{ $labels.target }} kernels mismatch. Run `warpmill failures`.

@@ -9,8 +9,9 @@ from sqlalchemy import event
 from tests.support.ledgers import complete, copy_job, execute, job_spec
 from warpmill.models import jobs, ledger
 from warpmill.models.status import fleet_status
+from warpmill.models.workers import Worker, heartbeat
 from warpmill.producer import scheduler
-from warpmill.records.targets import CPU, Queue
+from warpmill.records.targets import CPU, QUEUES, Queue
 from warpmill.records.versions import installed_versions
 
 
@@ -52,6 +53,47 @@ def test_submitting_again_changes_only_a_priority_that_is_given(database):
     assert fleet_status(database).jobs[0].job.priority == 7
 
 
+def is_due(database, length):
+    """Whether a sweep is due while the queue `cpu` holds so many messages, and the others none."""
+    return scheduler.is_sweep_due(database, [], dict.fromkeys(QUEUES, 0) | {Queue(CPU): length})
+
+
+def test_a_sweep_is_due_once_a_queue_with_work_left_is_half_empty(database):
+    jobs.open_job(database, job_spec(10**9), processes=1)
+    assert not is_due(database, 0)
+    job = submit(database, 10**9)
+    assert [is_due(database, length) for length in (0, 4, 5, 8)] == [True, True, False, False]
+    jobs.cancel(database, job)
+    assert not is_due(database, 0)
+    jobs.retry(database, job)
+    assert is_due(database, 0)
+
+
+def test_a_jobs_last_chunk_is_cause_for_a_sweep_unless_a_worker_holds_it(database):
+    submit(database, 1)
+
+    def publish_and_claim(lease):
+        (ticket,) = scheduler.plan(database, installed_versions(), lambda: {Queue(CPU): 0})
+        # As if its message were lost.
+        assert is_due(database, 0)
+        return ledger.claim(database, ticket.chunk, CPU, installed_versions(), "tester", lease)
+
+    held = publish_and_claim(lease=600)
+    assert not is_due(database, 0)
+    ledger.release(database, held)
+    assert is_due(database, 0)
+    publish_and_claim(lease=-1)
+    assert is_due(database, 8)
+
+
+@pytest.mark.parametrize(("slots", "size"), [(None, 16), (1, 64), (4, 32), (500, 16)])
+def test_a_fleet_of_few_processes_gets_chunks_as_large_as_a_local_run(database, slots, size):
+    if slots:
+        worker = Worker(name="w", target="cpu", slots=slots, device=None, versions=installed_versions(), queues=())
+        heartbeat(database, worker)
+    assert jobs.open_job(database, job_spec(192), None).chunk_size == size
+
+
 def test_status_takes_as_many_queries_for_a_thousand_jobs_as_for_one(database):
     def queries():
         statements = []
@@ -84,4 +126,6 @@ def test_a_sweep_reads_nothing_of_jobs_that_are_over(database):
     database.close()
     event.listen(database._engine, "commit", count_reads)
     assert len(scheduler.plan(database, installed_versions(), lambda: {Queue(CPU): 0})) == 8
-    assert 0 < read[0] < 200
+    database.close()
+    assert not is_due(database, 8)
+    assert 0 < min(read) <= max(read) < 200

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import CheckConstraint, func, insert, inspect, select
+from sqlalchemy import CheckConstraint, func, insert, inspect, select, text
 
-from warpmill.models import jobs, ledger, schema, tables
+from warpmill.models import compression, jobs, ledger, schema, tables
 from warpmill.models.jobs import JobSpec
 from warpmill.models.rows import RowFilter, reading
 from warpmill.models.sources import Generated
@@ -92,3 +92,15 @@ def assert_schema_is_declared(database):
         for table in tables.metadata.tables.values():
             declared = {rule.name for rule in table.constraints if isinstance(rule, CheckConstraint)}
             assert {rule["name"] for rule in inspect(connection).get_check_constraints(table.name)} == declared
+        if not database.file:
+            assert_compression_is_chosen(connection)
+
+
+def assert_compression_is_chosen(connection):
+    """Alembic does not compare this. The test servers have lz4."""
+    query = "SELECT attrelid::regclass || '.' || attname FROM pg_attribute JOIN pg_class ON oid = attrelid WHERE"
+    for condition, columns in (
+        ("attcompression = 'l'", compression.LONG_TEXTS),
+        ("attstorage = 'e'", compression.COMPRESSED_ALREADY),
+    ):
+        assert set(connection.scalars(text(f"{query} relkind = 'r' AND {condition}"))) == set(map(str, columns))
