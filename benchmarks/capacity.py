@@ -1,8 +1,8 @@
 """What one Postgres and one Redis can take, by replaying real results from simulated workers; and a million rows.
 
-The simulated workers run the real heartbeat, sweep, message, claim, lookups and commit, and skip the compiler. They share
-this machine with the servers, so the servers' own CPU time is given too. Each target is a job of its own, on the same
-seeds, so the second finds its kernels and test cases stored.
+The simulated workers run the real heartbeat, sweep, message, claim, lookups and commit, and skip the compiler. They
+share this machine with the servers, so the servers' own CPU time is given too. Each target is a job of its own, on the
+same seeds, so the second finds its kernels and test cases stored.
 
 --cache FILE keeps the real results for the next run. --export 0 and --jobs 0 leave those parts out.
 """

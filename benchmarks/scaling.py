@@ -1,11 +1,13 @@
 """What the fleet costs over a local run, how it grows with workers, and whether a worker stays the same size.
 
-All on small `cpu` kernels with the full check, where overheads weigh most.
+All on small `cpu` kernels with the full check, where overheads weigh most. --workers 0 leaves out the rate of
+several workers, and --long 0 the long job.
 """
 
 import os
 import statistics
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -33,26 +35,41 @@ def servers(fleet):
     return [fleet.redis.process.pid, *process_tree(fleet.postgres.process.pid)]
 
 
-def warm_workers(fleet, count):
-    for _ in range(count):
-        fleet.worker(lease=60)
-    fleet.finish(fleet.submit("--count", 96 * count, *WARM_UP))
-
-
 def finish(fleet, job):
     while fleet.status(job).state != "done":
         time.sleep(0.5)
 
 
-def fleet_cost(count, workers):
-    """CPU seconds of the workers, Redis and Postgres together, and seconds on the clock."""
+def fleet_cost(count, idle_seconds):
+    """CPU seconds of a job on one worker, by part of the fleet; and the share of a core that it uses while idle."""
     with temporary_folder() as folder, running_fleet(folder) as fleet:
-        warm_workers(fleet, workers)
-        before, job = cpu_seconds([*fleet.processes(), *servers(fleet)]), fleet.submit("--count", count, *SELECTION)
+        worker = fleet.worker(lease=60)
+        # One kernel, as is taken off the local run for its start.
+        finish(fleet, fleet.submit("--count", 1, *SELECTION))
+
+        def spent():
+            pool = set(fleet.processes()) - {worker.pid}
+            parts = {"pool": pool, "main": [worker.pid], "Postgres": servers(fleet)[1:], "Redis": servers(fleet)[:1]}
+            return Counter({name: cpu_seconds(pids) for name, pids in parts.items()})
+
+        before = spent()
+        finish(fleet, fleet.submit("--count", count, "--seed", 1, *SELECTION))
+        after = spent()
+        time.sleep(idle_seconds)
+        return after - before, (spent() - after).total() / idle_seconds
+
+
+def fleet_rate(count, workers):
+    """Kernels a second, on the clock."""
+    with temporary_folder() as folder, running_fleet(folder) as fleet:
+        for _ in range(workers):
+            fleet.worker(lease=60)
+        fleet.finish(fleet.submit("--count", 96 * workers, *WARM_UP))
+        job = fleet.submit("--count", count, *SELECTION)
         wait_until(lambda: fleet.status(job).state != "queued")
         start = time.monotonic()
         finish(fleet, job)
-        return cpu_seconds([*fleet.processes(), *servers(fleet)]) - before, time.monotonic() - start
+        return count / (time.monotonic() - start)
 
 
 def local_cost(count):
@@ -67,12 +84,12 @@ def local_cost_after_start_up(count):
     return local_cost(count + 1) - start_up
 
 
-def costs_side_by_side(count):
+def costs_side_by_side(count, idle_seconds):
     """Local and one worker, a core each, so that both meet the same drift in the machine's speed."""
     with ProcessPoolExecutor(1) as beside:
         local = beside.submit(local_cost_after_start_up, count)
-        fleet, _ = fleet_cost(count, 1)
-        return local.result(), fleet
+        parts, idle = fleet_cost(count, idle_seconds)
+        return local.result(), parts, idle
 
 
 def growth(count):
@@ -98,28 +115,30 @@ def growth(count):
         yield f"{(tenth + 1) * count // 10:,}", f"{1000 * slope:.0f}", max(memory), max(disk)
 
 
-def one_round(count):
-    """CPU ms a kernel, local and in a fleet; and kernels a second, with one worker and with two."""
-    costs = [1000 * seconds / count for seconds in costs_side_by_side(count)]
-    return *costs, *(count / fleet_cost(count, workers)[1] for workers in (1, 2))
-
-
 def compared(figure, firsts, seconds):
     first, second = statistics.fmean(firsts), statistics.fmean(seconds)
     ratios = [after / before for before, after in zip(firsts, seconds, strict=True)]
     return figure, f"{first:.1f} and {second:.1f}", f"{second / first:.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"
 
 
+def print_costs(given):
+    local, parts, idle = zip(*(costs_side_by_side(given.count, given.idle) for _ in range(given.rounds)), strict=True)
+    costs = ([1000 * seconds / given.count for seconds in each] for each in (local, map(Counter.total, parts)))
+    rows = [compared("CPU ms a kernel, local and through Celery, Redis and Postgres", *costs)]
+    if given.workers:
+        rates = [[fleet_rate(given.count, workers) for workers in (1, given.workers)] for _ in range(given.rounds)]
+        rows.append(compared(f"kernels a second, one worker and {given.workers}", *zip(*rates, strict=True)))
+    print_table(("figure", "measured", "times", "by round"), rows)
+    total = sum(parts, Counter())
+    shares = [f"{total[part] / total.total():.1%}" for part in ("main", "Postgres", "Redis")]
+    head = ("share of the worker's main process", "of Postgres", "of Redis", "an idle fleet uses, of one core")
+    print_table(head, [(*shares, f"{statistics.fmean(idle):.1%}")])
+
+
 def main():
-    # Below this count a fleet's job has smaller chunks than a local one.
-    given = options(__doc__, count=1_536, rounds=3, long=20_000)
+    given = options(__doc__, count=1_536, rounds=3, workers=2, idle=20, long=20_000)
     if given.count:
-        local, fleet, one, two = zip(*(one_round(given.count) for _ in range(given.rounds)), strict=True)
-        rows = [
-            compared("CPU ms a kernel, local and through Celery, Redis and Postgres", local, fleet),
-            compared("kernels a second, one worker and two", one, two),
-        ]
-        print_table(("figure", "measured", "times", "by round"), rows)
+        print_costs(given)
     if given.long:
         print_table(("up to kernel", "CPU ms a kernel", "peak memory, MB", "peak disk, MB"), growth(given.long))
 
