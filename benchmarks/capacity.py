@@ -19,6 +19,7 @@ import time
 import urllib.request
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -39,6 +40,7 @@ from warpmill.records.results import Basis, ChunkResult
 from warpmill.records.versions import installed_versions
 from warpmill.system.settings import Settings
 from warpmill.system.usage import process_tree
+from warpmill.worker.lease import retried
 from warpmill.worker.pipeline import Compilers, work
 from warpmill.worker.sweeper import Sweeper
 
@@ -123,7 +125,7 @@ def simulate(fleet, target, real, name, earlier):
             lookup.lacking_a_domain(database, result.kernel_ids)
             known = lookup.known(database, result.kernel_ids, claim.job.spec.request(target))
             assert (bool(known.test_cases), known.settled) == (bool(earlier), set())
-            ledger.finish(database, claim, result)
+            retried(claim, partial(ledger.finish, database, claim, result))
             sweeper.wake()
 
 

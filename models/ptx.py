@@ -1,14 +1,14 @@
 """PTX in the database: which rows lack it, storing it, and counting it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, exists, false, func, select
 
-from warpmill.models.database import among, insert_rows, overwriting, storable, upsert
+from warpmill.models.database import insert_rows, overwriting, storable, upsert
 from warpmill.models.standing import in_job, same_row
 from warpmill.models.tables import artifacts, ptx
-from warpmill.records.results import Artifact, CheckRequest, PtxResult
+from warpmill.records.results import CheckRequest, PtxResult
 
 
 def lacks_ptx(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
@@ -18,16 +18,6 @@ def lacks_ptx(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
     artifact = artifacts.alias()
     has_ptx = exists().where(same_row(ptx, row), ptx.c.arch == request.arch, ptx.c.ptx.is_not(None))
     return exists().where(same_row(artifact, row)).correlate(row) & ~has_ptx.correlate(row)
-
-
-def rows_lacking_ptx(
-    connection: Connection, key: Mapping[str, str], ids: Collection[str], request: CheckRequest
-) -> dict[str, Artifact]:
-    if not request.ptx or not ids:
-        return {}
-    query = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
-    query = query.where(among(connection, artifacts.c.kernel_id, ids), lacks_ptx(artifacts, request))
-    return {row["kernel_id"]: Artifact(**row) for row in connection.execute(query).mappings()}
 
 
 def store_ptx(connection: Connection, key: Mapping[str, str], results: Sequence[PtxResult]) -> None:

@@ -67,8 +67,10 @@ def _insert_missing(connection: Connection, table: Table, rows: Sequence[Mapping
 
 def _store_texts(connection: Connection, table: Table, texts: Iterable[tuple[str | None, ...]]) -> None:
     """Store rows of texts that start with their id. Those without one are skipped."""
-    rows = [dict(zip(table.c.keys(), row, strict=True)) for row in sorted({row for row in texts if row[0]})]
-    _insert_missing(connection, table, rows)
+    if rows := {row[0]: dict(zip(table.c.keys(), row, strict=True)) for row in texts if row[0]}:
+        # Asking costs less than compressing and sending what the other target has stored.
+        stored = connection.scalars(select(table.c.id).where(among(connection, table.c.id, rows)))
+        _insert_missing(connection, table, [rows[key] for key in sorted(rows.keys() - set(stored))])
 
 
 def store_kernels(connection: Connection, entries: Sequence[Entry]) -> None:
@@ -157,12 +159,6 @@ class Counts:
     changed: int
 
 
-def kernels_in(connection: Connection, table: Table, key: Mapping[str, str], ids: Collection[str]) -> set[str]:
-    """Return those of the kernels that have a row in `artifacts` or `failures`, under this target and Warp version."""
-    query = select(table.c.kernel_id).filter_by(**key).where(among(connection, table.c.kernel_id, ids))
-    return set(connection.scalars(query))
-
-
 def store_results(connection: Connection, target: Target, kernel_ids: Sequence[str], results: Results) -> Counts:
     """Store a chunk's results, and count its kernels' outcomes afterwards. An earlier check may decide those.
 
@@ -170,9 +166,9 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
     other. Those take Postgres longer to plan than a chunk takes to store.
     """
     key = artifact_key(target)
-    failed = kernels_in(connection, failures, key, kernel_ids)
-    before = _verdicts(connection, key, kernels_in(connection, artifacts, key, kernel_ids)) | _as_failed(failed)
     new = _store_artifacts(connection, key, results.artifacts)
+    others, failed = set(kernel_ids) - new, _failed(connection, key, kernel_ids)
+    before = _verdicts(connection, key, others) | failed
     if older := {each.kernel_id for each in (*results.checks, *results.standalone)} - new:
         # Another job may be storing a mismatch at this moment, and neither would see the other's rows.
         own = select(artifacts.c.kernel_id).filter_by(**key).where(among(connection, artifacts.c.kernel_id, older))
@@ -189,8 +185,9 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
         store_ptx(connection, key, results.ptx)
     if results.failures:
         _store_failures(connection, key, results.failures)
-    after |= _verdicts(connection, key, set(kernel_ids) - new)
-    after |= _as_failed(kernels_in(connection, failures, key, kernel_ids))
+    after |= _verdicts(connection, key, others)
+    if failed or results.failures:
+        after |= _failed(connection, key, kernel_ids)
     outcomes = Counter(after[kernel_id][0] for kernel_id in kernel_ids)
     changed = sum(after[kernel_id] != verdict for kernel_id, verdict in before.items())
     return Counts(outcomes={kind: outcomes[kind] for kind in Outcome}, changed=changed)
@@ -210,7 +207,7 @@ def _fill_line_maps(connection: Connection, key: dict[str, str], made: Sequence[
 
 
 def _store_checks(
-    connection: Connection, key: dict[str, str], made: Sequence[Check], failed: set[str]
+    connection: Connection, key: dict[str, str], made: Sequence[Check], failed: Collection[str]
 ) -> dict[str, _Verdicts]:
     """Store the checks, delete what they replace of the `failed` kernels' failures, and return their verdicts."""
     _store_texts(connection, test_cases, ((_cases_id(check), check.test_case, check.other_cases) for check in made))
@@ -247,8 +244,9 @@ def _verdicts(connection: Connection, key: dict[str, str], ids: Collection[str])
     return {kernel_id: tuple(verdicts) for kernel_id, *verdicts in connection.execute(standing)}
 
 
-def _as_failed(ids: Collection[str]) -> dict[str, _Verdicts]:
-    return dict.fromkeys(ids, (Outcome.FAILED,))
+def _failed(connection: Connection, key: dict[str, str], ids: Collection[str]) -> dict[str, _Verdicts]:
+    query = select(failures.c.kernel_id).filter_by(**key).where(among(connection, failures.c.kernel_id, ids))
+    return dict.fromkeys(connection.scalars(query), (Outcome.FAILED,))
 
 
 def has_members(connection: Connection, job_id: int, target: Target, entries: Sequence[Entry]) -> bool:
