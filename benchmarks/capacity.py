@@ -160,7 +160,7 @@ def store(fleet, job, workers):
     with workers as running:
         while fleet.status(job).state != "done":
             assert all(worker.is_alive() for worker in running), "a simulated worker has failed"
-            time.sleep(1.0)
+            time.sleep(2.0)
     # What Postgres has yet to write is part of the cost.
     ask_postgres(fleet, "CHECKPOINT")
     return [end - start for start, end in zip(before, spent(), strict=True)]

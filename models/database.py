@@ -207,6 +207,15 @@ def storable(message: str | None) -> str | None:
     return message and message.replace("\0", "")
 
 
+def plan_without_values(connection: Connection) -> None:
+    """For the rest of the transaction, spare Postgres from copying a statement's long values into its plan.
+
+    This suits only statements that find their rows by key.
+    """
+    if not _is_sqlite(connection):
+        connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_generic_plan")
+
+
 def insert_rows(connection: Connection, statement: Insert, rows: Sequence[Mapping[str, Any]]) -> list[Row[Any]]:
     """Run an INSERT for these rows, in their order, and return what its RETURNING clause gives, if it has one.
 

@@ -41,6 +41,7 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
         cases = cases.where(among(connection, checks.c.kernel_id, rest), checks.c.checker_version == CHECKER_VERSION)
         # What a kernel is expected to do can depend on the Warp, as the gradient of a texture does.
         cases = cases.where(has_latest_launch(checks), checks.c.warp_version == key["warp_version"])
+        cases = cases.execution_options(binary_results=True)
         captured = select(kernels.c.id, launches.c.launch).join(launches).where(kernels.c.id.in_(rest))
         found = Known(
             settled=settled,

@@ -10,6 +10,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.array import ListBinaryDumper
 from sqlalchemy import Engine, create_engine, event, exc
+from sqlalchemy.engine.default import DefaultExecutionContext
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from warpmill.errors import UsageError
@@ -95,9 +96,16 @@ def _send_arrays_in_binary(connection: psycopg.Connection[Any], _: object) -> No
     connection.adapters.register_dumper(list, ListBinaryDumper)
 
 
+def _choose_result_format(cursor: psycopg.Cursor[Any], context: DefaultExecutionContext, **_: object) -> None:
+    """Honour the execution option `binary_results`. As text, each byte of a `bytea` would be sent as two digits."""
+    if context.execution_options.get("binary_results"):
+        cursor.format = psycopg.pq.Format.BINARY
+
+
 def engine_for(parameters: dict[str, str], **options: Any) -> Engine:
     engine = create_engine("postgresql+psycopg://", connect_args=_DEFAULTS | parameters | _NEEDS, **options)
     event.listen(engine, "connect", _send_arrays_in_binary)
+    event.listen(engine, "before_cursor_execute", _choose_result_format, named=True)
     event.listen(engine, "checkout", _replace_unless_writable)
     return engine
 

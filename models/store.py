@@ -23,7 +23,7 @@ from sqlalchemy import (
     update,
 )
 
-from warpmill.models.database import among, insert_rows, overwriting, storable, upsert
+from warpmill.models.database import among, insert_rows, overwriting, plan_without_values, storable, upsert
 from warpmill.models.ptx import lacks_ptx, store_ptx
 from warpmill.models.standing import in_job, is_as_demanding, is_settled, outcome, replaces, with_standing_check
 from warpmill.models.tables import (
@@ -166,6 +166,7 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
     other. Those take Postgres longer to plan than a chunk takes to store.
     """
     key = artifact_key(target)
+    plan_without_values(connection)
     new = _store_artifacts(connection, key, results.artifacts)
     others, failed = set(kernel_ids) - new, _failed(connection, key, kernel_ids)
     before = _verdicts(connection, key, others) | failed

@@ -61,6 +61,7 @@ def bases_of(
         return {}
     query = select(*checks.c["kernel_id", "backward_check"], is_on_gpu(checks).label("on_gpu")).filter_by(**key)
     query = query.add_columns(*test_cases.c["test_case", "other_cases"]).join(test_cases)
+    query = query.execution_options(binary_results=True)
     query = query.where(checks.c.kernel_id.in_(ids), _is_basis(checks)).order_by(is_on_gpu(checks), checks.c.id)
     return {
         row.kernel_id: Basis(

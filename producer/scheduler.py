@@ -1,4 +1,4 @@
-"""The scheduler: decide when a sweep is due, and choose which jobs fill the free places in each queue.
+"""The scheduler: choose which jobs fill the free places in each queue.
 
 Jobs of the highest priority take turns, a chunk each. An eighth of the places goes to the others, longest waiting
 first, so that none starves.
@@ -9,7 +9,7 @@ from itertools import groupby, islice
 
 from warpmill.models.database import Database
 from warpmill.models.jobs import Job
-from warpmill.models.queueing import Sweep, Ticket, Waiting, may_need_sweep, sweeping
+from warpmill.models.queueing import Sweep, Ticket, Waiting, sweeping
 from warpmill.models.workers import Worker
 from warpmill.records.targets import Queue
 from warpmill.records.versions import Versions
@@ -39,13 +39,9 @@ def _places(workers: Sequence[Worker], queue: Queue) -> int:
     return max(_LEAST_PLACES, _PLACES_PER_PROCESS * sum(worker.slots for worker in workers if worker.serves(queue)))
 
 
-def is_sweep_due(database: Database, workers: Sequence[Worker], lengths: Mapping[Queue, int]) -> bool:
-    """Whether a lease has ended, or a queue that has work left is half empty.
-
-    Half a queue still has a message for each process. A lost message is missed only once its queue runs low.
-    """
-    low = [queue for queue, length in lengths.items() if 2 * length <= _places(workers, queue)]
-    return may_need_sweep(database, low)
+def low_queues(workers: Sequence[Worker], lengths: Mapping[Queue, int]) -> list[Queue]:
+    """List the queues that are at most half full. Half a queue still has a message for each process."""
+    return [queue for queue, length in lengths.items() if 2 * length <= _places(workers, queue)]
 
 
 def _choose(sweep: Sweep, queue: Queue, length: int) -> list[Job]:

@@ -15,9 +15,10 @@ from celery.worker import state
 
 from warpmill.errors import WarpmillError
 from warpmill.models.database import Database
+from warpmill.models.queueing import may_need_sweep
 from warpmill.models.workers import Worker, heartbeat, sign_off
 from warpmill.producer.dispatch import BrokerError, Dispatcher
-from warpmill.producer.scheduler import is_sweep_due
+from warpmill.producer.scheduler import low_queues
 from warpmill.records.targets import QUEUES
 from warpmill.system.scratch import remove_abandoned
 from warpmill.system.settings import Settings
@@ -96,10 +97,13 @@ class Sweeper(threading.Thread):
             # Celery can take long to notice a broker that has fallen silent.
             heartbeat(database, replace(self._describe(), queues=()))
             raise
-        if time.monotonic() >= self._next_beat:
-            self._workers = heartbeat(database, self._describe())
+        own, is_beat_due = self._describe(), time.monotonic() >= self._next_beat
+        if is_beat_due:
+            self._workers = heartbeat(database, own)
             self._next_beat = time.monotonic() + min(_PAUSE_FOR_EACH_WORKER * len(self._workers), _LONGEST_PAUSE)
-        if is_sweep_due(database, self._workers, lengths):
+        low = low_queues(self._workers, lengths)
+        # Between heartbeats, the database is asked only for the sake of this worker's own queues.
+        if (is_beat_due or any(map(own.serves, low))) and may_need_sweep(database, low):
             dispatcher.sweep(database)
 
     def stop(self) -> None:

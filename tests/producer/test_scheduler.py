@@ -8,6 +8,7 @@ from sqlalchemy import event
 
 from tests.support.ledgers import complete, copy_job, execute, job_spec
 from warpmill.models import jobs, ledger
+from warpmill.models.queueing import may_need_sweep
 from warpmill.models.status import fleet_status
 from warpmill.models.workers import Worker, heartbeat
 from warpmill.producer import scheduler
@@ -55,7 +56,7 @@ def test_submitting_again_changes_only_a_priority_that_is_given(database):
 
 def is_due(database, length):
     """Whether a sweep is due while the queue `cpu` holds so many messages, and the others none."""
-    return scheduler.is_sweep_due(database, [], dict.fromkeys(QUEUES, 0) | {Queue(CPU): length})
+    return may_need_sweep(database, scheduler.low_queues([], dict.fromkeys(QUEUES, 0) | {Queue(CPU): length}))
 
 
 def test_a_sweep_is_due_once_a_queue_with_work_left_is_half_empty(database):
