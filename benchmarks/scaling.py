@@ -15,6 +15,7 @@ from pathlib import Path
 from benchmarks.common import children_cpu_seconds, options, print_table, temporary_folder
 from tests.support.commands import wait_until, warpmill
 from tests.support.fleet import running_fleet
+from warpmill.producer.submit import wait_for
 from warpmill.system.usage import memory_mb, process_tree
 
 SELECTION = ("--size", "small", "--target", "cpu")
@@ -53,10 +54,11 @@ def fleet_cost(count, idle_seconds):
             return Counter({name: cpu_seconds(pids) for name, pids in parts.items()})
 
         before = spent()
-        finish(fleet, fleet.submit("--count", count, "--seed", 1, *SELECTION))
+        # Followed as `submit --wait` follows it.
+        wait_for(fleet.database, fleet.submit("--count", count, "--seed", 1, *SELECTION), lambda _: None)
         after = spent()
         time.sleep(idle_seconds)
-        return after - before, (spent() - after).total() / idle_seconds
+        return after - before, (spent() - after).total() / max(idle_seconds, 1)
 
 
 def fleet_rate(count, workers):
@@ -136,7 +138,7 @@ def print_costs(given):
 
 
 def main():
-    given = options(__doc__, count=1_536, rounds=3, workers=2, idle=20, long=20_000)
+    given = options(__doc__, count=1_536, rounds=3, workers=2, idle=60, long=20_000)
     if given.count:
         print_costs(given)
     if given.long:

@@ -29,6 +29,9 @@ from warpmill.worker.task import ChunkTask, TaskFailedError
 
 log = logging.getLogger(__name__)
 
+# Between Celery's own heartbeats, which only Flower reads.
+_FLOWER_SECONDS = 5.0
+
 
 def _why_no_sandbox(settings: Settings, gpu: int | None, scores: bool) -> str | None:
     """Say why this worker has no sandbox. A card that works may still be out of the sandbox's reach."""
@@ -116,7 +119,7 @@ def run_worker(
     # Celery's warning about root concerns pickle, and only JSON is accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     options = {"without_gossip": True, "without_mingle": True, "quiet": True, "pool": "prefork"}
-    worker = app.Worker(hostname=name, queues=queues, concurrency=slots, **options)
+    worker = app.Worker(hostname=name, queues=queues, concurrency=slots, heartbeat_interval=_FLOWER_SECONDS, **options)
     # Celery exits on any error that it does not know, such as a message that is not JSON. Reconnect instead.
     worker.consumer.channel_errors += (Exception,)
     try:

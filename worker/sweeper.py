@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 # Touched at every turn, whether or not the servers answer. Health checks look at its age.
 ALIVE_FILE = "warpmill-worker-alive"
-# Seconds between a worker's heartbeats. The more workers there are, the less often each one has to look.
+# Seconds between a worker's heartbeats.
 _PAUSE_FOR_EACH_WORKER, _LONGEST_PAUSE = 2.0, 6.0
 _PAUSE_IN_TROUBLE = 1.0
 
@@ -56,7 +56,7 @@ class Sweeper(threading.Thread):
         # Pool processes inherit it. Unlike a shared Event, it has no lock that a killed one could keep.
         self._alarm = os.eventfd(0)
         self._workers: list[Worker] = []
-        self._next_beat = 0.0
+        self._next_beat = self._last_sweep = time.monotonic()
 
     def wake(self) -> None:
         """Have the thread look now. A process that was forked from the worker may call this too."""
@@ -100,11 +100,17 @@ class Sweeper(threading.Thread):
         own, is_beat_due = self._describe(), time.monotonic() >= self._next_beat
         if is_beat_due:
             self._workers = heartbeat(database, own)
-            self._next_beat = time.monotonic() + min(_PAUSE_FOR_EACH_WORKER * len(self._workers), _LONGEST_PAUSE)
+            self._next_beat = time.monotonic() + self._pause()
         low = low_queues(self._workers, lengths)
         # Between heartbeats, the database is asked only for the sake of this worker's own queues.
         if (is_beat_due or any(map(own.serves, low))) and may_need_sweep(database, low):
+            self._last_sweep = time.monotonic()
             dispatcher.sweep(database)
+
+    def _pause(self) -> float:
+        """Choose a longer pause the more workers share the looking, and the longer there has been nothing to do."""
+        quiet = time.monotonic() - self._last_sweep
+        return min(max(_PAUSE_FOR_EACH_WORKER * len(self._workers), quiet / 4), _LONGEST_PAUSE)
 
     def stop(self) -> None:
         self._over = True

@@ -46,7 +46,7 @@ def test_any_text_survives_in_its_own_row_over_several_statements(database, monk
 def test_new_rows_take_as_many_statements_as_one_and_none_that_weighs_checks(database):
     def statements(count, seed, target):
         held, sent = claimed(database, count, seed, target), []
-        result = translated(result_for(held), TRANSLATION)
+        result = translated(result_for(held, test_case=str(seed)), TRANSLATION)
 
         def note(connection, cursor, statement, parameters, context, many):
             sent.extend([statement] * (len(parameters) if many else 1))
