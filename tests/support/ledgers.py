@@ -98,9 +98,10 @@ def assert_schema_is_declared(database):
 
 def assert_compression_is_chosen(connection):
     """Alembic does not compare this. The test servers have lz4."""
-    query = "SELECT attrelid::regclass || '.' || attname FROM pg_attribute JOIN pg_class ON oid = attrelid WHERE"
+    query = "SELECT attrelid::regclass || '.' || attname FROM pg_attribute JOIN pg_class ON oid = attrelid"
+    query += " WHERE relkind = 'r' AND NOT attisdropped"
     for condition, columns in (
         ("attcompression = 'l'", compression.LONG_TEXTS),
         ("attstorage = 'e'", compression.COMPRESSED_ALREADY),
     ):
-        assert set(connection.scalars(text(f"{query} relkind = 'r' AND {condition}"))) == set(map(str, columns))
+        assert set(connection.scalars(text(f"{query} AND {condition}"))) == set(map(str, columns))
