@@ -27,8 +27,8 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
     wanted = select(kernels.c.id.label("kernel_id"), *(literal(value).label(name) for name, value in key.items()))
     with database.snapshot() as connection:
         # Most kernels are new, at least to the target. They are spared the queries that take long to plan.
-        own = select(*kernels.c["id", "launch_id"]).where(among(connection, kernels.c.id, ids))
-        if not (launch_ids := dict(connection.execute(own).all())):
+        own = select(kernels.c.launch_id).where(among(connection, kernels.c.id, ids))
+        if not (launch_ids := connection.scalars(own).all()):
             return Known()
         settled = set[str]()
         if (tried := _tried(connection, key, ids)) or request.mismatches:
@@ -46,7 +46,7 @@ def known(database: Database, ids: Collection[str], request: CheckRequest) -> Kn
         found = Known(
             settled=settled,
             artifacts=_artifacts(connection, key, rest & tried),
-            launches={row.id: row.launch for row in connection.execute(captured)} if any(launch_ids.values()) else {},
+            launches={row.id: row.launch for row in connection.execute(captured)} if any(launch_ids) else {},
             test_cases={key: StoredCases(shown, others or "") for key, shown, others in connection.execute(cases)},
             bases=bases_of(connection, key, tried, request),
             lacking_ptx=_artifacts(connection, key, tried if request.ptx else (), lacks_ptx(artifacts, request)),

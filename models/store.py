@@ -170,7 +170,8 @@ def store_results(connection: Connection, target: Target, kernel_ids: Sequence[s
     new = _store_artifacts(connection, key, results.artifacts)
     others, failed = set(kernel_ids) - new, _failed(connection, key, kernel_ids)
     before = _verdicts(connection, key, others) | failed
-    if older := {each.kernel_id for each in (*results.checks, *results.standalone)} - new:
+    touched = {check.kernel_id for check in results.checks} | {each.kernel_id for each in results.standalone}
+    if older := touched - new:
         # Another job may be storing a mismatch at this moment, and neither would see the other's rows.
         own = select(artifacts.c.kernel_id).filter_by(**key).where(among(connection, artifacts.c.kernel_id, older))
         connection.execute(own.order_by(artifacts.c.kernel_id).with_for_update(key_share=True)).all()
@@ -219,7 +220,7 @@ def _store_checks(
     if rivals := [check.id for check in added if check.kernel_id in failed]:
         own = delete(failures).where(among(connection, failures.c.kernel_id, failed))
         connection.execute(own.where(exists().where(checks.c.id.in_(rivals), replaces(checks, failures))))
-    return {kernel_id: tuple(verdicts) for _, kernel_id, *verdicts in added}
+    return {check.kernel_id: tuple(check)[-len(_VERDICTS) :] for check in added}
 
 
 def _store_failures(connection: Connection, key: dict[str, str], made: Sequence[Failure]) -> None:
