@@ -13,6 +13,7 @@ from warpmill.models import compression, jobs, ledger, lookup, store, tables
 from warpmill.models import database as connecting
 from warpmill.models.database import Database
 from warpmill.models.schema import open_database
+from warpmill.records.results import Ptx, PtxResult
 from warpmill.records.standalone import StandaloneCode
 from warpmill.records.states import Outcome
 from warpmill.records.targets import CPU
@@ -34,12 +35,17 @@ def test_any_text_survives_in_its_own_row_over_several_statements(database, monk
         result.artifacts[place] = replace(result.artifacts[place], ir_backward=text)
         mismatch = None if text is None else {"role": text, "index": [place]}
         result.checks[place] = replace(result.checks[place], mismatch=mismatch, test_case=f"[{text}]")
+        made = None if text is None else Ptx(text=text, registers=place)
+        result.ptx.append(PtxResult(kernel_id=result.kernel_ids[place], arch=90, ptx=made))
     ledger.finish(database, held, result)
     query = select(tables.artifacts.c.ir_backward, tables.checks.c.mismatch, tables.test_cases.c.test_case)
     query = query.select_from(tables.artifacts.join(tables.checks).join(tables.test_cases)).order_by(tables.checks.c.id)
     with database.snapshot() as connection:
         found = connection.execute(query).all()
     assert found == [(text, each.mismatch, each.test_case) for text, each in zip(AWKWARD, result.checks, strict=True)]
+    assert {row["id"]: row["ptx"] for row in stored(database, include_mismatches=True)} == dict(
+        zip(result.kernel_ids, AWKWARD, strict=True)
+    )
 
 
 @on_postgres
