@@ -1,7 +1,7 @@
 """What the fleet costs over a local run, how it grows with workers, and whether a worker stays the same size.
 
 All on small `cpu` kernels with the full check, where overheads weigh most. --workers 0 leaves out the rate of
-several workers, and --long 0 the long job.
+several workers, --idle 0 the idle fleet, and --long 0 the long job.
 """
 
 import os
@@ -134,7 +134,7 @@ def print_costs(given):
     total = sum(parts, Counter())
     shares = [f"{total[part] / total.total():.1%}" for part in ("main", "Postgres", "Redis")]
     head = ("share of the worker's main process", "of Postgres", "of Redis", "an idle fleet uses, of one core")
-    print_table(head, [(*shares, f"{statistics.fmean(idle):.1%}")])
+    print_table(head, [(*shares, f"{statistics.fmean(idle):.1%}" if given.idle else "not measured")])
 
 
 def main():
