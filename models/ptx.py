@@ -1,14 +1,14 @@
 """PTX in the database: which rows lack it, storing it, and counting it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, exists, false, func, select
 
-from warpmill.models.database import upsert
+from warpmill.models.database import insert_rows, overwriting, storable, upsert
 from warpmill.models.standing import in_job, same_row
 from warpmill.models.tables import artifacts, ptx
-from warpmill.records.results import Artifact, CheckRequest, PtxResult
+from warpmill.records.results import CheckRequest, PtxResult
 
 
 def lacks_ptx(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
@@ -20,16 +20,6 @@ def lacks_ptx(row: FromClause, request: CheckRequest) -> ColumnElement[bool]:
     return exists().where(same_row(artifact, row)).correlate(row) & ~has_ptx.correlate(row)
 
 
-def rows_lacking_ptx(
-    connection: Connection, key: Mapping[str, str], ids: Collection[str], request: CheckRequest
-) -> dict[str, Artifact]:
-    if not request.ptx:
-        return {}
-    query = select(*artifacts.c["kernel_id", "ir_prelude", "ir_forward", "ir_backward"]).filter_by(**key)
-    query = query.where(artifacts.c.kernel_id.in_(ids), lacks_ptx(artifacts, request))
-    return {row["kernel_id"]: Artifact(**row) for row in connection.execute(query).mappings()}
-
-
 def store_ptx(connection: Connection, key: Mapping[str, str], results: Sequence[PtxResult]) -> None:
     """Store the results. One without PTX never takes away the PTX that a row has."""
     rows = [
@@ -39,16 +29,13 @@ def store_ptx(connection: Connection, key: Mapping[str, str], results: Sequence[
             "arch": result.arch,
             "ptx": result.ptx and result.ptx.text,
             "registers": result.ptx and result.ptx.registers,
-            # Postgres cannot hold a NUL, and a crashing compiler may print anything.
-            "detail": result.detail and result.detail.replace("\0", ""),
+            "detail": storable(result.detail),
         }
         for result in sorted(results, key=lambda result: result.kernel_id)
     ]
     statement = upsert(connection, ptx)
-    new = statement.excluded
-    changes = {column.name: new[column.name] for column in ptx.c if not column.primary_key}
-    wins = new.ptx.is_not(None) | ptx.c.ptx.is_(None)
-    connection.execute(statement.on_conflict_do_update(index_elements=ptx.primary_key, set_=changes, where=wins), rows)
+    wins = statement.excluded.ptx.is_not(None) | ptx.c.ptx.is_(None)
+    insert_rows(connection, overwriting(statement, wins), rows)
 
 
 class PtxCounts(NamedTuple):

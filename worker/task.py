@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from celery.exceptions import Retry
@@ -67,10 +67,17 @@ class ChunkTask:
     """The Celery task. It is made before the pool forks, and each pool process then calls `start`."""
 
     def __init__(
-        self, settings: Settings, target: Target, gpus: Mapping[int, Gpu], cards: Cards, lease: float, worker: Worker
+        self,
+        settings: Settings,
+        target: Target,
+        gpus: Mapping[int, Gpu],
+        cards: Cards,
+        lease: float,
+        worker: Worker,
+        on_finished: Callable[[], None],
     ) -> None:
         self._settings, self._target, self._gpus, self._cards = settings, target, gpus, cards
-        self._lease, self._worker, self._pause = lease, worker, 0.0
+        self._lease, self._worker, self._on_finished, self._pause = lease, worker, on_finished, 0.0
 
     def start(self, place: int) -> None:
         self._database, self._place = Database(self._settings.database_url), place
@@ -80,9 +87,12 @@ class ChunkTask:
         self._gpu, self._compilers = gpu, Compilers(self._settings, gpu)
         self._runner = Runner(limits_of(self._settings), None if gpu is None else (gpu, self._gpus[gpu]))
 
-    def stop(self) -> None:
+    def _end_processes(self) -> None:
         self._compilers.close()
         self._runner.close()
+
+    def stop(self) -> None:
+        self._end_processes()
         self._database.close()
 
     def run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -109,6 +119,8 @@ class ChunkTask:
             time.sleep(self._pause)
             raise _retry(f"handed back: {error}") from None
         self._pause = 0.0
+        # Not for a chunk that it left to others, which a sweep would only send straight back.
+        self._on_finished()
         log.info("%s: %s", chunk, summary)
         if failed := summary.get(Outcome.FAILED):
             total = sum(summary[outcome] for outcome in Outcome)
@@ -117,8 +129,7 @@ class ChunkTask:
 
     def _work(self, message: Message) -> dict[str, Any]:
         if (gpu := self._cards.card_for(self._place)) != self._gpu:
-            self._compilers.close()
-            self._runner.close()
+            self._end_processes()
             self._use(gpu)
         self._compilers.trusted.check_disk()
         worker = self._worker
