@@ -71,15 +71,17 @@ def cut(connection: Connection, job: Job, target: str, wanted: int) -> list[int]
 def ready(connection: Connection, job: Job, target: str, wanted: int) -> list[int]:
     """Return the ids of up to `wanted` pending chunks, cutting more as needed. The caller holds SWEEP_LOCK.
 
-    Those whose twin is busy are passed over while there are others, so that they can use its work.
+    Those whose twin is busy are passed over while there are others, so that they can use its work. Then the last of
+    them come first, since their twins will be the last to start.
     """
-    pending = select(chunks.c.id).filter_by(job_id=job.id, target=target).where(IS_PENDING).order_by(chunks.c.id)
-    free = pending.where(~twins.is_busy(job, target))
+    pending = select(chunks.c.id).filter_by(job_id=job.id, target=target).where(IS_PENDING)
+    free = pending.where(~twins.is_busy(job, target)).order_by(chunks.c.id)
     found = list(connection.scalars(free.limit(wanted)))
     while len(found) < wanted and (new := cut(connection, job, target, wanted - len(found))):
         found += connection.scalars(free.where(chunks.c.id.in_(new)))
     if len(found) < wanted:
-        found += connection.scalars(pending.where(chunks.c.id.not_in(found)).limit(wanted - len(found)))
+        rest = pending.where(chunks.c.id.not_in(found)).order_by(chunks.c.id.desc())
+        found += connection.scalars(rest.limit(wanted - len(found)))
     return found
 
 

@@ -47,6 +47,12 @@ def test_the_two_queues_get_different_seeds_and_then_each_other_s(database):
     assert plan(6)[1] == [("cpu", 2), ("cpu", 4), ("cuda", 1), ("cuda", 5)]
 
 
+def test_the_queues_of_a_short_job_start_at_opposite_ends(database):
+    job = jobs.open_job(database, job_spec(48, size="small"), None)
+    tickets = scheduler.plan(database, installed_versions(), lambda: {Queue(CPU): 0, Queue(CUDA): 0})
+    assert [ticket.seeds[0] // job.chunk_size for ticket in tickets] == [0, 1, 2, 2, 1, 0]
+
+
 def test_a_handover_is_kept_until_the_twin_has_finished(database):
     job = jobs.open_job(database, job_spec(2, size="small"), processes=1)
     first = claim(database, job)
