@@ -1,8 +1,7 @@
 """What one Postgres and one Redis can take, by replaying real results from simulated workers; and a million rows.
 
-The simulated workers run the real heartbeat, sweep, message, claim, lookups and commit, and skip the compiler. They
-share this machine with the servers, so the servers' own CPU time is given too. Each target is a job of its own, on the
-same seeds, so the second finds its kernels and test cases stored.
+The simulated workers run the real heartbeat, sweep, message, claim, lookups and commit of the default job, with its
+handovers, and skip the compiler. They share this machine with the servers, so the servers' own CPU time is given too.
 
 --cache FILE keeps the real results for the next run. --export 0 and --jobs 0 leave those parts out.
 """
@@ -13,13 +12,13 @@ import json
 import multiprocessing
 import os
 import pickle
-import statistics
 import subprocess
 import time
 import urllib.request
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import psycopg
@@ -30,13 +29,14 @@ from deploy.local.servers import free_port
 from tests.support.commands import WARPMILL, wait_until
 from tests.support.fleet import running_fleet
 from tests.support.ledgers import copy_job, job_spec
-from warpmill.cli.options import targets_from
-from warpmill.models import jobs, ledger, lookup
+from warpmill.checking.handover import Handover
+from warpmill.models import jobs, ledger, lookup, twins
 from warpmill.models.database import Database
 from warpmill.models.schema import open_database
 from warpmill.models.workers import Worker
 from warpmill.producer.broker import KEY_PREFIX
 from warpmill.records.results import Basis, ChunkResult
+from warpmill.records.targets import TARGETS
 from warpmill.records.versions import installed_versions
 from warpmill.system.settings import Settings
 from warpmill.system.usage import process_tree
@@ -48,50 +48,49 @@ REAL_KERNELS = 200
 LEASE = 600
 
 
-def split_by_kernel(result):
-    def own(records, entry):
-        return [record for record in records if record.kernel_id == entry.kernel.id]
-
+def own_records(result, kernel_id):
     parts = ("artifacts", "checks", "standalone", "failures")
-    return [(entry, {part: own(getattr(result, part), entry) for part in parts}) for entry in result.entries]
+    return {part: [each for each in getattr(result, part) if each.kernel_id == kernel_id] for part in parts}
 
 
-def real_results(targets):
-    """By target: each kernel with all that the pipeline made of it. And the rows that one CPU-second makes."""
-    real = {target.name: [] for target in targets}
+def real_results():
+    """Each kernel with its records on each target and the handover that it is in; and the rows for each CPU-second."""
     with temporary_folder() as folder, closing(Compilers(Settings(), gpu=None)) as compilers:
         database = open_database(str(folder / "real.db"))
 
         def run(count, seed):
-            for name in real:
-                job = jobs.open_job(database, job_spec(count, seed, targets=[name]), processes=1)
-                while claim := ledger.claim_next(database, job.id, "real", LEASE, head_start=0):
-                    yield name, work(database, claim, compilers, LEASE)[0]
+            job = jobs.open_job(database, job_spec(count, seed), processes=1)
+            while claim := ledger.claim_next(database, job.id, "real", LEASE):
+                yield claim.target.name, work(database, claim, compilers, LEASE)[0]
 
         list(run(1, seed=10**6))
         before = cpu_seconds(process_tree(os.getpid()))
-        for name, result in run(REAL_KERNELS, seed=0):
-            real[name] += split_by_kernel(result)
-        return real, REAL_KERNELS * len(real) / (cpu_seconds(process_tree(os.getpid())) - before)
+        results = list(run(REAL_KERNELS, seed=0))
+        rate = REAL_KERNELS * len(TARGETS) / (cpu_seconds(process_tree(os.getpid())) - before)
+    records = {(key, target): own_records(result, key) for target, result in results for key in result.kernel_ids}
+    firsts = [(result.entries, Handover.unpacked(result.handover)) for _, result in results]
+    return [
+        (entry, {target.name: records[entry.kernel.id, target.name] for target in TARGETS}, handover)
+        for entries, handover in firsts
+        for entry in entries
+    ], rate
 
 
-def cached_real_results(targets, cache):
+def cached_real_results(cache):
     if cache and Path(cache).exists():
-        real, rate = pickle.loads(Path(cache).read_bytes())
-        if all(target.name in real for target in targets):
-            return real, rate
-    made = real_results(targets)
+        return pickle.loads(Path(cache).read_bytes())
+    made = real_results()
     if cache:
         Path(cache).write_bytes(pickle.dumps(made))
     return made
 
 
 def replayed(claim, real):
-    """Real rows under new ids and shapes."""
-    result = ChunkResult()
+    """Real rows and a real handover, under new ids and shapes."""
+    result, left = ChunkResult(), Handover()
     for position in claim.positions:
-        entry, made = real[position % len(real)]
-        digest = hashlib.sha256(str(position).encode()).hexdigest()
+        entry, records, handover = real[position % len(real)]
+        made, digest = records[claim.target.name], hashlib.sha256(str(position).encode()).hexdigest()
         kernel = replace(entry.kernel, id=digest[:32], structure_hash=digest[32:])
         origin = replace(entry.origin, spec=replace(entry.origin.spec, seed=position))
         result.kernel_ids.append(kernel.id)
@@ -104,11 +103,31 @@ def replayed(claim, real):
             result.checks.append(replace(check, kernel_id=kernel.id, test_case=test_case))
             basis = Basis.of(result.checks[-1])
             result.standalone += [replace(each, kernel_id=kernel.id, basis=basis) for each in made["standalone"]]
-    return result
+        for texts, real_texts in ((left.irs, handover.irs), (left.translations, handover.translations)):
+            if entry.kernel.id in real_texts:
+                texts[kernel.id] = real_texts[entry.kernel.id]
+    return result, left
 
 
-def simulate(fleet, target, real, name, earlier):
-    """Be a worker of one process. `earlier` is the job and the target that stored the same kernels, if one has."""
+def replay_chunk(database, claim, real):
+    """Ask and tell the database all that the pipeline would."""
+    (result, left), twin = (
+        replayed(claim, real),
+        twins.twin_of(database, claim.job, claim.target, claim.positions.start),
+    )
+    if twin.is_done:
+        assert len(lookup.member_entries(database, claim.job.id, twin.target, claim.positions)) == len(claim.positions)
+        result.entries = []
+    if not twin.has_begun:
+        result.handover = left.packed()
+    lookup.lacking_a_domain(database, result.kernel_ids)
+    known = lookup.known(database, result.kernel_ids, claim.job.spec.request(claim.target))
+    assert not known.settled and (known.test_cases or not twin.is_done)
+    retried(claim, partial(ledger.finish, database, claim, result))
+
+
+def simulate(fleet, target, real, name):
+    """Be a worker of one process."""
     database, redis, versions = Database(fleet.url), fleet.redis.client(), installed_versions()
     own = Worker(name=name, target=target.name, slots=1, device=None, versions=versions, queues=(target.queue,))
     settings = Settings(database_url=fleet.url, broker_url=fleet.redis.url, scratch_dir=fleet.scratch)
@@ -119,21 +138,14 @@ def simulate(fleet, target, real, name, earlier):
             continue
         chunk = json.loads(base64.b64decode(json.loads(popped[1])["body"]))[1]["chunk"]
         if claim := ledger.claim(database, chunk, target, versions, name, LEASE):
-            result = replayed(claim, real)
-            if earlier:
-                assert len(lookup.member_entries(database, *earlier, claim.positions)) == len(claim.positions)
-            lookup.lacking_a_domain(database, result.kernel_ids)
-            known = lookup.known(database, result.kernel_ids, claim.job.spec.request(target))
-            assert (bool(known.test_cases), known.settled) == (bool(earlier), set())
-            retried(claim, partial(ledger.finish, database, claim, result))
+            replay_chunk(database, claim, real)
             sweeper.wake()
 
 
 @contextmanager
-def simulated_workers(fleet, count, target, real, earlier):
-    context = multiprocessing.get_context("fork")
-    names = [f"{target.queue}-{number}" for number in range(count)]
-    workers = [context.Process(target=simulate, args=(fleet, target, real, name, earlier)) for name in names]
+def simulated_workers(fleet, count, real):
+    context, targets = multiprocessing.get_context("fork"), zip(range(count), cycle(TARGETS))
+    workers = [context.Process(target=simulate, args=(fleet, each, real, f"{each.queue}-{n}")) for n, each in targets]
     for worker in workers:
         worker.start()
     try:
@@ -196,27 +208,20 @@ def with_many_jobs(fleet, count):
 
 
 def storing_figures(fleet, given, real, core_rate):
-    targets, costs, earlier = targets_from(given.target), [], None
-    kernels = given.rows // len(targets)
-    for target in targets:
-        job = fleet.submit("--count", kernels, "--target", target.name)
-        workers = simulated_workers(fleet, given.workers, target, real[target.name], earlier)
-        costs.append(store(fleet, job, workers))
-        earlier = job, target
-    rate, redis_rate, postgres_rate = (kernels / statistics.fmean(each) for each in zip(*costs, strict=True))
-    rows, size = kernels * len(targets), ask_postgres(fleet, "SELECT pg_database_size(current_database())")
+    job = fleet.submit("--count", given.rows // len(TARGETS))
+    costs = store(fleet, job, simulated_workers(fleet, given.workers, real))
+    rows, size = fleet.status(job).total, ask_postgres(fleet, "SELECT pg_database_size(current_database())")
+    rate, redis_rate, postgres_rate = (rows / seconds for seconds in costs)
     yield "rows stored", f"{rows:,}, from {given.workers} workers"
     yield "one worker core makes", f"{core_rate:.1f} rows/s"
     yield "stored, with all on this machine", f"{rate:,.0f} rows/s, enough for {rate / core_rate:,.0f} worker cores"
     yield "for each core of Postgres", f"{postgres_rate:,.0f} rows/s, enough for {postgres_rate / core_rate:,.0f}"
-    for target, (*_, seconds), which in zip(targets, costs, ("new", "stored"), strict=False):
-        yield f"of those, `{target.name}` rows of {which} kernels", f"{kernels / seconds:,.0f} rows/s"
     yield "for each core of Redis", f"{redis_rate:,.0f} rows/s, enough for {redis_rate / core_rate:,.0f}"
     yield "Postgres's disk for a million rows", f"{size / rows / 1000:.1f} GB"
 
 
 def command_figures(fleet, given):
-    seconds, *_ = timed(fleet, "submit", "--count", 10**8, "--seed", 10**9, "--target", given.target)
+    seconds, *_ = timed(fleet, "submit", "--count", 10**8, "--seed", 10**9)
     yield "`submit` of 100 million kernels", f"{seconds:.1f} s"
     yield "Redis's peak memory", f"{fleet.redis.client().info('memory')['used_memory_peak'] / 2**20:.1f} MB"
     yield "`status`", f"{min(timed(fleet, 'status')[0] for _ in range(3)):.2f} s"
@@ -230,8 +235,8 @@ def command_figures(fleet, given):
 
 
 def main():
-    given = options(__doc__, rows=1_000_000, workers=16, jobs=10_000, export=1, target="cpu,cuda", cache=None)
-    real, core_rate = cached_real_results(targets_from(given.target), given.cache)
+    given = options(__doc__, rows=1_000_000, workers=16, jobs=10_000, export=1, cache=None)
+    real, core_rate = cached_real_results(given.cache)
     with temporary_folder() as folder, running_fleet(folder) as fleet:
         figures = [*storing_figures(fleet, given, real, core_rate), *command_figures(fleet, given)]
     print_table(("figure", "measured"), figures)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Connection, text
 
-from warpmill.models.tables import artifacts, kernels, ptx, standalone, test_cases
+from warpmill.models.tables import artifacts, handovers, kernels, ptx, standalone, test_cases
 
 LONG_TEXTS: tuple[Column[str], ...] = (
     kernels.c.python_source,
@@ -10,7 +10,11 @@ LONG_TEXTS: tuple[Column[str], ...] = (
     *standalone.c["prelude", "forward", "backward"],
 )
 # These arrive in zlib's format.
-COMPRESSED_ALREADY: tuple[Column[str], ...] = (*test_cases.c["test_case", "other_cases"], ptx.c.ptx)
+COMPRESSED_ALREADY: tuple[Column[str], ...] = (
+    *test_cases.c["test_case", "other_cases"],
+    ptx.c.ptx,
+    handovers.c.handover,
+)
 
 
 def _has_lz4(connection: Connection) -> bool:
