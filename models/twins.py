@@ -55,7 +55,7 @@ def twin_of(database: Database, job: Job, target: Target, start: int) -> Twin | 
         state = _state(connection, job, other, start)
         left = select(handovers.c.handover).filter_by(job_id=job.id, target=target.name, start=start)
         is_done = state == ChunkState.DONE
-        handover = connection.scalar(left) if is_done else None
+        handover = connection.scalar(left.execution_options(binary_results=True)) if is_done else None
     return Twin(target=other, has_begun=_has_begun(state), is_done=is_done, handover=handover)
 
 

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from packaging.version import Version
 
-# The tests have passed on each of these. Any later version is tried before it is used.
+# These are used as they are. Any later version is tried before it is used.
 KNOWN_VERSIONS = ("1.17.0", "1.18.0", "1.19.0", "1.20.0", "1.20.1")
 
 
