@@ -40,7 +40,9 @@ def is_busy(job: Job, target: str) -> ColumnElement[bool]:
 
 
 def _state(connection: Connection, job: Job, target: Target, start: int) -> str | None:
-    return connection.scalar(select(chunks.c.state).filter_by(job_id=job.id, target=target.name, start=start))
+    own = select(chunks.c.state).filter_by(job_id=job.id, target=target.name, start=start)
+    state: str | None = connection.scalar(own)
+    return state
 
 
 def _has_begun(state: str | None) -> bool:

@@ -5,7 +5,7 @@ It saves work and proves nothing: the twin compiles, launches and judges these t
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -34,10 +34,10 @@ class Handover:
         return _adapter().dump_json(self).decode() if self.irs or self.translations else None
 
     @classmethod
-    def unpacked(cls, text: str | None) -> Self:
+    def unpacked(cls, text: str | None) -> "Handover":
         """Read one back. It is empty if there was none, or if another release wrote it."""
         try:
-            found: Self = _adapter().validate_json(text or "{}")
+            found = _adapter().validate_json(text or "{}")
         except ValidationError:
             return cls()
         return found if found.translator_version == TRANSLATOR_VERSION else cls()

@@ -1,6 +1,7 @@
 """Puts a launch's buffers and geometry in a device's memory, runs the kernel on them, and reads them back."""
 
 import ctypes
+import mmap
 import os
 import struct
 import tempfile
@@ -19,6 +20,8 @@ from warpmill.compiler.launch import Launch, LaunchResult, Param
 
 # These bytes surround every buffer, to show stray writes. Their length aligns buffers as an allocator would.
 _GUARD = b"\xa5" * 256
+# Unused memory on each side of the host's block. A kernel that runs past its guards would otherwise spoil Python's heap.
+_MARGIN = 1 << 20
 _ID = struct.Struct("Q")
 _STDOUT, _MAX_OUTPUT = 1, 1 << 16
 
@@ -33,6 +36,15 @@ def _swapped(data: bytes, offsets: Sequence[int], replacements: Mapping[bytes, b
             if new := replacements.get(data[offset : offset + length]):
                 changed[offset : offset + length] = new
     return bytes(changed)
+
+
+def _on_device(data: Any, device: Any) -> Any:
+    """Copy bytes into a new array of Warp's."""
+    if device != "cpu":
+        return wp.array(data, dtype=wp.uint8, device=device)
+    block = np.frombuffer(mmap.mmap(-1, len(data) + 2 * _MARGIN, mmap.MAP_PRIVATE), np.uint8, len(data), _MARGIN)
+    block[:] = data
+    return wp.array(block, dtype=wp.uint8, device=device, copy=False)
 
 
 @contextmanager
@@ -68,7 +80,7 @@ class Arena:
         self._ids = {
             _ID.pack(handle).ljust(len(body.reference), b"\0"): body.reference for handle, body in self._bodies.items()
         }
-        self._block = wp.array(self._packed(self._translated(launch.buffers, self._ids)), dtype=wp.uint8, device=device)
+        self._block = _on_device(self._packed(self._translated(launch.buffers, self._ids)), device)
         # Their addresses are known only now.
         if launch.pointers:
             self._write(launch.buffers)
