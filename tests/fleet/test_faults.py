@@ -16,7 +16,7 @@ from warpmill.producer.dispatch import Dispatcher
 from warpmill.producer.submit import queue_job
 
 # Two chunks.
-COUNT = 24
+COUNT = 18
 SELECTION = ("--count", COUNT, *SHORT, "--target", "cpu")
 SPEC = job_spec(COUNT, targets=("cpu",), size=SHORT[1])
 

@@ -1,9 +1,10 @@
-"""Runs `warpmill` commands in forks of a Python that has imported the libraries, which halves a short command's time.
+"""Runs `warpmill` commands in forks of a Python that has done the imports, which are most of a short command's time.
 
-Each command is still a process of its own, with its own arguments, environment, folder and streams, and it imports all
-of warpmill itself. A line of JSON on stdin asks for one, and its exit status is the reply.
+Each command is still a process of its own, with its own arguments, environment, folder and streams, and it imports the
+command line itself. A line of JSON on stdin asks for one, and its exit status is the reply.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -11,9 +12,11 @@ import runpy
 import signal
 import sys
 
-LIBRARIES = """
+MODULES = """
     alembic.command alembic.config celery jinja2 numpy pandas psycopg pyarrow.parquet pydantic_settings redis
     rich.progress sqlalchemy sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite typer
+    warpmill.dataset.export warpmill.ingest.collect warpmill.producer.submit warpmill.scoring.evaluation
+    warpmill.worker.local
 """
 
 
@@ -42,7 +45,9 @@ def serve():
 if __name__ == "__main__":
     # As the command sets it, before NumPy starts its threads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    for name in LIBRARIES.split():
+    for name in MODULES.split():
         importlib.import_module(name)
+    # Otherwise a fork's first collection would copy every page.
+    gc.freeze()
     if serve():
         runpy.run_module("warpmill", run_name="__main__")
