@@ -6,6 +6,7 @@ contiguous ones. A cause is confirmed by taking it away and seeing the check pas
 are named.
 """
 
+import math
 import re
 from collections import Counter
 from dataclasses import replace
@@ -46,7 +47,7 @@ class Compiled:
     def run(self, module, case, backward=True):
         """The arrays after the forward pass, or with `backward` the gradients."""
         marshal = Marshal(module, case)
-        with loaded(self._binary, NATIVE) as run:
+        with loaded(self._binary, NATIVE, math.inf) as run:
             result = run(0, self.generated, marshal.launch(False, backward))
         return marshal.grads(result) if backward else marshal.arrays(result)
 
