@@ -20,7 +20,7 @@ from warpmill.compiler.launch import Launch, LaunchResult, Param
 
 # These bytes surround every buffer, to show stray writes. Their length aligns buffers as an allocator would.
 _GUARD = b"\xa5" * 256
-# Unused memory on each side of the host's block. A kernel that runs past its guards would otherwise spoil Python's heap.
+# Unused memory on each side of the host's block, so that a kernel that runs past its guards spoils no heap.
 _MARGIN = 1 << 20
 _ID = struct.Struct("Q")
 _STDOUT, _MAX_OUTPUT = 1, 1 << 16
