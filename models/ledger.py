@@ -13,7 +13,7 @@ from warpmill.models import answers, store, twins
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.jobs import Job, load_job
 from warpmill.models.sources import Seeded
-from warpmill.models.tables import IS_PENDING, IS_TRUSTED, chunks, progress
+from warpmill.models.tables import IS_PENDING, IS_PENDING_IN_PROGRESS, IS_TRUSTED, chunks, progress
 from warpmill.records.results import ChunkResult
 from warpmill.records.states import ChunkState, Outcome
 from warpmill.records.targets import Target, target_named
@@ -139,8 +139,7 @@ def claim_next(database: Database, job_id: int, worker: str, lease: float) -> Cl
 
 def _count_waiting(connection: Connection, job: Job) -> dict[str, int]:
     """Count each target's chunks that are pending or still to be cut."""
-    same = (chunks.c.job_id == progress.c.job_id, chunks.c.target == progress.c.target)
-    pending = select(func.count()).where(*same, IS_PENDING).scalar_subquery()
+    pending = select(func.count()).where(IS_PENDING_IN_PROGRESS).scalar_subquery()
     query = select(progress.c.target, pending, progress.c.total - progress.c.cut).where(progress.c.job_id == job.id)
     rows = connection.execute(query.order_by(progress.c.target))
     return {target: count + job.count_chunks(uncut) for target, count, uncut in rows}

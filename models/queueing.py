@@ -12,7 +12,7 @@ from warpmill.models import ledger
 from warpmill.models.database import SWEEP_LOCK, Database, lock, now
 from warpmill.models.jobs import Job, job_from
 from warpmill.models.sources import SCORING, Seeded
-from warpmill.models.tables import IS_OPEN, IS_PENDING, IS_TRUSTED, chunks, jobs, progress
+from warpmill.models.tables import IS_OPEN, IS_PENDING_IN_PROGRESS, IS_TRUSTED, chunks, jobs, progress
 from warpmill.models.workers import live_workers
 from warpmill.records.states import ChunkState
 from warpmill.records.targets import Queue
@@ -73,8 +73,8 @@ class Sweep:
         """List the first jobs that have a chunk ready: by priority, or for those `below` one, by their wait alone."""
         if most <= 0:
             return []
-        same = (chunks.c.job_id == progress.c.job_id, chunks.c.target == progress.c.target)
-        pending = select(func.count()).where(*same, IS_PENDING, true() if sandbox else IS_TRUSTED).scalar_subquery()
+        is_allowed = true() if sandbox else IS_TRUSTED
+        pending = select(func.count()).where(IS_PENDING_IN_PROGRESS, is_allowed).scalar_subquery()
         end = progress.c.total if sandbox else progress.c.trusted
         uncut = case((end > progress.c.cut, end - progress.c.cut), else_=0)
         query = select(jobs, uncut.label("uncut"), pending.label("pending")).join(progress)
@@ -122,7 +122,7 @@ def may_need_sweep(database: Database, queues: Sequence[Queue]) -> bool:
     def is_for_one(target: ColumnElement[str]) -> ColumnElement[bool]:
         return or_(false(), *((target == queue.target.name) & _feeds(queue) for queue in queues))
 
-    pending = exists().where(chunks.c.job_id == progress.c.job_id, chunks.c.target == progress.c.target, IS_PENDING)
+    pending = exists().where(IS_PENDING_IN_PROGRESS)
     unpublished = exists().where(IS_OPEN, jobs.c.id == progress.c.job_id, jobs.c.fleet, is_for_one(progress.c.target))
     unpublished = unpublished.where((progress.c.cut < progress.c.total) | pending)
     # Its message may be lost.

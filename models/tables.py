@@ -151,6 +151,8 @@ chunks = Table(
 # With a bound parameter, a database would not see that the partial index fits.
 IS_PENDING = chunks.c.state == literal_column("'pending'")
 Index("pending_chunks", chunks.c.job_id, chunks.c.target, sqlite_where=IS_PENDING, postgresql_where=IS_PENDING)
+# For a subquery beside `progress`: whether a chunk is a pending one of that job and target.
+IS_PENDING_IN_PROGRESS = (chunks.c.job_id == progress.c.job_id) & (chunks.c.target == progress.c.target) & IS_PENDING
 # Whether a chunk, joined to its progress, may be done without the sandbox.
 IS_TRUSTED = chunks.c.start < progress.c.trusted
 
