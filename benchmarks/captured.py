@@ -19,7 +19,7 @@ def main():
     with temporary_folder() as folder:
         db = ("--db", Path(given.db).absolute() if given.db else "captured.db")
         done = warpmill("capture", "--target", "cpu", *db, "--", sys.executable, PROGRAM, cwd=folder)
-        warpmill("export", "--out", "data", "--include-mismatches", *db, cwd=folder)
+        warpmill("export", "--out", "data", "--include-mismatches", "--captured-inputs", *db, cwd=folder)
         rows, launched = read_rows(folder / "data"), int(done.stdout.split()[-1])
     ran = [row for row in rows if row["forward_check"] != "not_run"]
     figures = [
