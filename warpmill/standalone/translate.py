@@ -86,18 +86,18 @@ def translate(module: Module, target: Target, *, backward: bool, caution: Cautio
     return _Translator(module, [target], caution).translation(target, backward)
 
 
-def translate_each(
-    module: Module, targets: Sequence[Target], *, backward: bool, caution: Caution = PLAIN
-) -> dict[Target, Translation | UntranslatableError]:
-    """Give each target what `translate` would return or raise, and do only once the work that they share."""
-    found: dict[Target, Translation | UntranslatableError] = {}
-    translator = None
-    for target in targets:
-        try:
-            # A kernel with tiles is read in another way for each target.
-            if translator is None or module.uses_tiles:
-                translator = _Translator(module, [target] if module.uses_tiles else targets, caution)
-            found[target] = translator.translation(target, backward)
-        except UntranslatableError as error:
-            found[target] = error
-    return found
+def translate_both(
+    module: Module, target: Target, other_target: Target, *, backward: bool, caution: Caution = PLAIN
+) -> tuple[Translation, Translation | None]:
+    """Translate as `translate` does, and from the same work for the other target too.
+
+    The other gets None if it has no standalone form, or if there are tiles, which each target reads in its own way.
+    """
+    if module.uses_tiles:
+        return translate(module, target, backward=backward, caution=caution), None
+    translator = _Translator(module, [target, other_target], caution)
+    own = translator.translation(target, backward)
+    try:
+        return own, translator.translation(other_target, backward)
+    except UntranslatableError:
+        return own, None

@@ -19,7 +19,7 @@ from warpmill.records.states import Step, Verdict
 from warpmill.records.targets import Target
 from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import UntranslatableError
-from warpmill.standalone.translate import PLAIN, Caution, Translation, translate, translate_each
+from warpmill.standalone.translate import PLAIN, Caution, Translation, translate, translate_both
 from warpmill.system.bounded import OverLimitError
 
 # Of CPU time, so that a busy machine does not reach it. A translation takes milliseconds.
@@ -60,13 +60,10 @@ def _translate(
 ) -> tuple[Translation, Translated | None]:
     """Translate for the target, and for the other one too if the two can share their work."""
     with _time_limit():
-        if other_target is None or module.uses_tiles:
+        if other_target is None:
             return translate(module, target, backward=backward, caution=caution), None
-        made = translate_each(module, (target, other_target), backward=backward, caution=caution)
-    if isinstance(own := made[target], UntranslatableError):
-        raise own
-    other = made[other_target]
-    return own, Translated(other, backward) if isinstance(other, Translation) else None
+        own, other = translate_both(module, target, other_target, backward=backward, caution=caution)
+    return own, other and Translated(other, backward)
 
 
 def _draft(
