@@ -111,16 +111,15 @@ def replayed(claim, real):
 
 def replay_chunk(database, claim, real):
     """Ask and tell the database all that the pipeline would."""
-    (result, left), twin = (
-        replayed(claim, real),
-        twins.twin_of(database, claim.job, claim.target, claim.positions.start),
-    )
+    result, left = replayed(claim, real)
+    twin = twins.twin_of(database, claim.job, claim.target, claim.positions.start)
     if twin.is_done:
         assert len(lookup.member_entries(database, claim.job.id, twin.target, claim.positions)) == len(claim.positions)
         result.entries = []
+    else:
+        lookup.lacking_a_domain(database, result.kernel_ids)
     if not twin.has_begun:
         result.handover = left.packed()
-    lookup.lacking_a_domain(database, result.kernel_ids)
     known = lookup.known(database, result.kernel_ids, claim.job.spec.request(claim.target))
     assert not known.settled and (known.test_cases or not twin.is_done)
     retried(claim, partial(ledger.finish, database, claim, result))

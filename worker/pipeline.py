@@ -64,7 +64,8 @@ def work(database: Database, claim: Claim, compilers: Compilers, lease: float) -
             if not (entries := _stored_kernels(database, claim, twin)):
                 entries = result.entries = make_kernels(database, claim)
             result.kernel_ids = [entry.kernel.id for entry in entries]
-            result.domains = _missing_domains(database, result.kernel_ids)
+            if twin is None or not twin.is_done:
+                result.domains = _missing_domains(database, result.kernel_ids)
         known = lookup.known(database, result.kernel_ids, request)
         for (is_trusted, wanted), kernels in _batches(entries, known, request).items():
             compiler = compilers.trusted if is_trusted else compilers.confined(claim.job.id)
