@@ -16,7 +16,7 @@ from warpmill.records.targets import CPU, CUDA
 from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import UntranslatableError
 from warpmill.standalone.passes.integers import Wrapping
-from warpmill.standalone.translate import PLAIN, Caution, translate, translate_each
+from warpmill.standalone.translate import PLAIN, Caution, translate, translate_both
 
 FLOATS = "x: wp.array[float], y: wp.array[float]"
 PULL = '''import warp as wp
@@ -192,6 +192,13 @@ def test_what_has_no_form_or_no_gradient_says_why():
         translated(kernel_source("mesh: wp.uint64, y: wp.array[wp.vec3]", "y[i] = wp.mesh_get_point(mesh, i)"))
     slots = translated(kernel_source(f"n: wp.array[int], {FLOATS}", "y[wp.atomic_add(n, 0, 1)] = x[i]"))
     assert slots.code.backward is None and "what an atomic returned" in slots.no_backward
+    with_workspace = (
+        "@wp.func\ndef triple(a: float, work: wp.array[float]):\n    return 3.0 * a\n\n\n@wp.func_grad(triple)\n"
+        "def adj_triple(a: float, work: wp.array[float], adj_ret: float):\n"
+        "    work[0] = 3.0 * adj_ret\n    wp.adjoint[a] += work[0]"
+    )
+    custom = translated(kernel_source(f"w: wp.array[float], {FLOATS}", "y[i] = triple(x[i], w)", before=with_workspace))
+    assert custom.code.backward is None and "`triple` changes `work`" in custom.no_backward
     assert translated(kernel_source("x: wp.array[float]", "x[i] = x[i] * x[i]")).doubt.startswith(
         "the kernel overwrites `x`"
     )
@@ -239,9 +246,13 @@ def test_targets_that_are_translated_together_get_what_each_would_alone(targets)
         kernel_source("mesh: wp.uint64, y: wp.array[wp.vec3]", "y[i] = wp.mesh_get_point(mesh, i)"),
     ]
     for source in sources:
-        together = translate_each(Module(source), targets, backward=True)
-        found = {target: str(each) if isinstance(each, Exception) else each for target, each in together.items()}
-        assert found == {target: alone(source, target) for target in targets}
+        own, other = (alone(source, target) for target in targets)
+        try:
+            together = translate_both(Module(source), *targets, backward=True)
+        except UntranslatableError as error:
+            assert str(error) == own
+        else:
+            assert together == (own, None if isinstance(other, str) or "wp.tile_" in source else other)
 
 
 @pytest.mark.fast

@@ -247,6 +247,8 @@ class Differentiator:
 def _custom(helper: Function, custom: CustomGradient) -> Backward:
     """Give the author's own gradient the parameters that every backward function has."""
     own, takes = custom.function, dict[Variable, Taken]()
+    if changed := sorted(str(each) for each in accesses_of(own).written if each.variable in own.params):
+        raise UntranslatableError(f"the author's gradient of `{helper.name}` changes `{changed[0]}`")
     inputs = [param for param in helper.params if param.passing is not Passing.RESULT]
     for position, param in enumerate(own.params[: len(inputs)]):
         takes[param] = Taken(Role.VALUE, position)
