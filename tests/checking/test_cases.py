@@ -32,7 +32,7 @@ def test_every_case_gets_its_true_verdict(tmp_path):
     assert sorted(row["kernel_name"] for row in rows) == sorted(NAMES * 2), said
     for row in rows:
         forward, backward = VERDICTS[row["kernel_name"].partition("_")[0]]
-        if row["target"] == "cuda" and re.search("the size of a block|takes a GPU", row["check_detail"] or ""):
+        if row["target"] == "cuda" and re.search("the size of a block|takes? a GPU", row["check_detail"] or ""):
             assert "wp.tile_" in row["python_source"]
             forward = backward = "not_run"
         else:

@@ -25,6 +25,7 @@ from tests.support.cards import (
 )
 from tests.support.commands import environment
 from tests.support.kernels import checked
+from tests.support.warps import before
 from warpmill.checking import checker
 from warpmill.checking.oracle import oracle_for
 from warpmill.checking.standalone import running
@@ -66,7 +67,7 @@ def item(compiler, block_size):
     [
         ({"allocate": OUT_OF_MEMORY}, "out of memory"),
         ({"launch": UNKNOWN_ERROR}, "even a sound kernel fails on it"),
-        ({"version": 12040}, r"too old.*\+cu12"),
+        ({"version": 11080 if before("1.18") else 12040}, r"too old.*\+cu12"),
     ],
     ids=["full", "lost", "old"],
 )
