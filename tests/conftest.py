@@ -1,6 +1,7 @@
 import fcntl
 import os
 import shutil
+from contextlib import ExitStack
 
 import psycopg
 import pytest
@@ -10,6 +11,7 @@ from deploy.local.servers import Postgres
 from tests.support.cards import StandIn, build_driver
 from tests.support.commands import SHORT, read_rows, warpmill
 from tests.support.fleet import private, running_fleet
+from tests.support.headers import shared_headers
 from tests.support.kernels import CASES
 from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.sandbox.entry import require_sandbox
@@ -29,6 +31,14 @@ FAST_ON_SQLITE = (
     "test_translations",
     "test_twins",
 )
+
+
+def pytest_configure(config):
+    """Share precompiled headers in a parallel run, before its processes start. The fast tests would gain nothing."""
+    if config.getoption("numprocesses") and config.getoption("markexpr") != "fast":
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        stack.enter_context(shared_headers())
 
 
 @pytest.fixture(scope="session")

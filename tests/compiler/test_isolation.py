@@ -67,7 +67,8 @@ def test_a_kill_from_outside_is_the_machines_fault(tmp_path):
 def test_a_broken_compiler_is_not_held_against_kernels(tmp_path):
     with CompilerProcess(Settings(scratch_dir=tmp_path)) as compiler:
         checked(compiler, generated(1))
-        next(tmp_path.glob("*/headers/*/*.pch")).write_bytes(b"damaged")
+        for header in tmp_path.glob("*/headers/*/*.pch"):
+            header.write_bytes(b"damaged")
         with pytest.raises(MachineError, match="even a sound kernel"):
             checked(compiler, generated(2))
         assert [sample.forward_check for sample in checked(compiler, generated(2, first=1))] == ["passed", "passed"]
