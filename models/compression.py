@@ -9,7 +9,7 @@ LONG_TEXTS: tuple[Column[str], ...] = (
     *artifacts.c["ir_prelude", "ir_forward", "ir_backward", "line_map"],
     *standalone.c["prelude", "forward", "backward"],
 )
-# These arrive in zlib's format.
+# These arrive compressed.
 COMPRESSED_ALREADY: tuple[Column[str], ...] = (
     *test_cases.c["test_case", "other_cases"],
     ptx.c.ptx,

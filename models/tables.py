@@ -3,6 +3,7 @@
 import zlib
 from typing import Any
 
+import zstandard
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -53,15 +54,24 @@ class _Deflated(TypeDecorator[str]):
     impl = LargeBinary
     cache_ok = True
 
-    def __init__(self, level: int = zlib.Z_DEFAULT_COMPRESSION) -> None:
-        super().__init__()
-        self.level = level
-
     def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
-        return None if value is None else zlib.compress(value.encode(), self.level)
+        return None if value is None else zlib.compress(value.encode())
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
         return None if value is None else zlib.decompress(value).decode()
+
+
+class _Zstandard(TypeDecorator[str]):
+    """Text stored in Zstandard's format. It finds the repeats in a long text that are too far apart for zlib."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else zstandard.compress(value.encode(), level=9)
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
+        return None if value is None else zstandard.decompress(value).decode()
 
 
 def _required(name: str, type_: Any, *more: Any, **options: Any) -> Column[Any]:
@@ -163,7 +173,7 @@ handovers = Table(
     Column("job_id", _Id, ForeignKey("jobs.id"), primary_key=True),
     Column("target", Text, primary_key=True),
     Column("start", BigInteger, primary_key=True),
-    _required("handover", _Deflated(level=zlib.Z_BEST_SPEED)),
+    _required("handover", _Zstandard),
 )
 
 # What a program launched a kernel with, cut down: a test case's `dim` and `args`, and a records.program.Usage. Either
@@ -273,7 +283,7 @@ test_cases = Table(
     Column("id", Text, primary_key=True),
     _required("test_case", _Deflated),
     # The check's other launches, packed, so that the other target need not build them again.
-    Column("other_cases", _Deflated),
+    Column("other_cases", _Zstandard),
 )
 
 # A check is never changed. standing.py says which of an artifact's checks counts.
