@@ -1,4 +1,4 @@
-"""What one Postgres and one Redis can take, by replaying real results from simulated workers; and a million rows.
+"""What one Postgres and one Redis can take, by replaying real results from simulated workers.
 
 The simulated workers run the real heartbeat, sweep, message, claim, lookups and commit of the default job, with its
 handovers, and skip the compiler. They share this machine with the servers, so the servers' own CPU time is given too.
@@ -234,7 +234,7 @@ def command_figures(fleet, given):
 
 
 def main():
-    given = options(__doc__, rows=1_000_000, workers=16, jobs=10_000, export=1, cache=None)
+    given = options(__doc__, rows=50_000, workers=16, jobs=10_000, export=1, cache=None)
     real, core_rate = cached_real_results(given.cache)
     with temporary_folder() as folder, running_fleet(folder) as fleet:
         figures = [*storing_figures(fleet, given, real, core_rate), *command_figures(fleet, given)]

@@ -138,7 +138,7 @@ def print_costs(given):
 
 
 def main():
-    given = options(__doc__, count=1_536, rounds=3, workers=2, idle=60, long=20_000)
+    given = options(__doc__, count=384, rounds=3, workers=2, idle=20, long=4_000)
     if given.count:
         print_costs(given)
     if given.long:
