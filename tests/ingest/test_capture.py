@@ -120,7 +120,8 @@ def test_a_stopped_program_of_several_processes_is_still_checked(tmp_path):
     script = f"trap 'kill $!; exit 0' TERM; PYTHONPATH=$PYTHONPATH:. {sys.executable} small.py 0.5 100 & wait"
     command = [*WARPMILL, "capture", "--strict", *map(str, CHEAP), "--", "sh", "-c", script]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=tmp_path, env=environment(WARP_CACHE_PATH=tmp_path), **pipes) as capture:
+    env = environment(WARP_CACHE_PATH=tmp_path, PYTHONPATH="")
+    with subprocess.Popen(command, cwd=tmp_path, env=env, **pipes) as capture:
         assert next(capture.stdout) == "their own\n"
         assert "launched\n" in capture.stdout
         capture.terminate()

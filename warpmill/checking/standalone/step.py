@@ -63,7 +63,7 @@ def _translate(
         if other_target is None:
             return translate(module, target, backward=backward, caution=caution), None
         own, other = translate_both(module, target, other_target, backward=backward, caution=caution)
-    return own, other and Translated(other, backward)
+    return own, None if other is None else Translated(other, backward)
 
 
 def _draft(
