@@ -15,10 +15,9 @@ from tests.cases.standalone_texts import (
     TOTAL,
     TOTAL_CODE,
 )
-from tests.support.standalone import code_for, sharing_memory
+from tests.support.standalone import check_texts, code_for, sharing_memory
 from warpmill.checking.oracle import oracle_for
 from warpmill.checking.standalone.judge import TextCheck
-from warpmill.checking.standalone.running import check_texts
 from warpmill.compiler.child.builtin_names import CUDA_FUNCTIONS, MATH_FUNCTIONS
 from warpmill.records.targets import CPU, CUDA, target_named
 

@@ -25,6 +25,7 @@ from tests.support.cards import (
 )
 from tests.support.commands import environment
 from tests.support.kernels import checked
+from tests.support.standalone import check_texts
 from tests.support.warps import before
 from warpmill.checking import checker
 from warpmill.checking.oracle import oracle_for
@@ -87,7 +88,7 @@ def test_a_cards_fault_is_no_failure_of_standalone_code(on_card, driver, monkeyp
     cases, code = oracle_for(CANARY).stored, StandaloneCode(prelude="", forward=STANDALONE, backward=None)
     driver.set(0, **state)
     with pytest.raises(CardError, match=NAMED.format(reason)):
-        running.check_texts(on_card, CUDA, [(CANARY, cases, code)])
+        check_texts(on_card, CUDA, [(CANARY, cases, code)])
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ import pytest
 from tests.standalone.compilers import gxx, library_of, needs_gxx, nvrtc
 from tests.standalone.library_calls import GROUPS, atomics_on, source_of
 from tests.support.kernels import kernel_source
+from tests.support.standalone import check_texts
 from warpmill.checking.oracle import oracle_for
 from warpmill.checking.standalone.judge import TextCheck
-from warpmill.checking.standalone.running import check_texts
 from warpmill.records.targets import CPU, CUDA
 from warpmill.reference.builtins.registry import OVERLOADS
 from warpmill.reference.language.module import Module

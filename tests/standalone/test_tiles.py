@@ -8,9 +8,9 @@ import pytest
 
 from tests.standalone.kernels import sources_in, translated
 from tests.support.kernels import kernel_source
+from tests.support.standalone import check_texts
 from warpmill.checking.oracle import oracle_for
 from warpmill.checking.standalone.judge import TextCheck
-from warpmill.checking.standalone.running import check_texts
 from warpmill.records.targets import CPU, CUDA
 from warpmill.standalone.errors import UntranslatableError
 

@@ -9,9 +9,9 @@ import pytest
 
 from tests.standalone.kernels import SOURCES, translated
 from tests.support.kernels import generated, kernel_source
+from tests.support.standalone import check_texts
 from tests.support.standalone_mutants import KINDS, mutants
 from warpmill.checking.oracle import oracle_for
-from warpmill.checking.standalone.running import check_texts
 from warpmill.records.targets import CPU, CUDA
 from warpmill.reference.language.module import Module
 from warpmill.standalone.errors import UntranslatableError

@@ -1,11 +1,15 @@
-"""Standalone texts that are written once for both targets, with a few words in capitals for what differs."""
+"""Checking standalone texts, and writing one for both targets, with a few words in capitals for what differs."""
 
 import json
 import re
+from contextlib import closing
 
 from tests.support.kernels import kernel_source
 from warpmill.checking.oracle import oracle_for
+from warpmill.checking.oracles import Oracles
+from warpmill.checking.standalone.running import Attempt, run_attempts
 from warpmill.records.standalone import StandaloneCode
+from warpmill.records.targets import DEFAULT_ARCH
 
 _SPELLINGS = {
     "cpu": {
@@ -49,3 +53,12 @@ def sharing_memory(stride):
     launch = json.dumps({"dim": [2], "args": {"x": [1.0, 2.0, 3.0, 4.0, 5.0], "y": []}, "aliases": aliases})
     code = code_for(StandaloneCode(prelude="", forward=forward, backward=None), "cpu")
     return source, oracle_for(source, captured=launch), code
+
+
+def check_texts(compiler, target, kernels):
+    """Check standalone texts, each given with its kernel's source and test cases. CUDA runs on the compiler's GPU."""
+    attempts = [Attempt(source=source, cases=cases, code=code) for source, cases, code in kernels]
+    on_gpu = target.for_gpu and compiler.gpu is not None
+    with closing(Oracles(compiler.settings.memory_limit_mb)) as oracles:
+        run_attempts(compiler, oracles, target, compiler.card.arch if on_gpu else DEFAULT_ARCH, on_gpu, attempts)
+    return [attempt.verdicts for attempt in attempts]

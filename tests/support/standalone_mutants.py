@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from warpmill.checking.standalone.running import check_texts
+from tests.support.standalone import check_texts
 
 _SWAPS = {" + ": " - ", " - ": " + ", "fminf": "fmaxf", "fmaxf": "fminf", "sinf": "cosf", "cosf": "sinf"}
 _FLIPS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}

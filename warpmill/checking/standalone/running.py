@@ -1,7 +1,6 @@
 """Compiles and launches many kernels' standalone code together, and has the results judged."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 
 from warpmill.checking.oracles import Answer, Oracles
@@ -12,7 +11,7 @@ from warpmill.compiler.process import CompilerProcess
 from warpmill.compiler.protocol import Build, Fault, Stage
 from warpmill.records.results import StoredCases
 from warpmill.records.standalone import StandaloneCode
-from warpmill.records.targets import DEFAULT_ARCH, Backend, Target
+from warpmill.records.targets import Backend, Target
 from warpmill.system.bounded import OverLimitError
 
 
@@ -98,14 +97,3 @@ def run_attempts(
             attempt.end(prepared)
     for backend in backends_for(target, on_gpu):
         _run_on(compiler, oracles, Build(backend=backend, arch=arch, standalone=True), attempts)
-
-
-def check_texts(
-    compiler: CompilerProcess, target: Target, kernels: Sequence[tuple[str, StoredCases, StandaloneCode]]
-) -> list[TextCheck]:
-    """Check standalone texts, each given with its kernel's source and test cases. CUDA runs on the compiler's GPU."""
-    attempts = [Attempt(source=source, cases=cases, code=code) for source, cases, code in kernels]
-    on_gpu = target.for_gpu and compiler.gpu is not None
-    with closing(Oracles(compiler.settings.memory_limit_mb)) as oracles:
-        run_attempts(compiler, oracles, target, compiler.card.arch if on_gpu else DEFAULT_ARCH, on_gpu, attempts)
-    return [attempt.verdicts for attempt in attempts]
