@@ -24,7 +24,7 @@ from warpmill.models.rows import RowFilter, reading
 from warpmill.models.schema import open_database
 from warpmill.records.targets import CPU, NATIVE
 from warpmill.reference.case import from_json
-from warpmill.reference.compare import backward_mismatch
+from warpmill.reference.compare import backward_mismatch, forward_mismatch
 from warpmill.reference.language.module import Module
 
 COPYING_COMPONENTS = "import warp as wp\nwp.config.enable_vector_component_overwrites = True\n"
@@ -109,9 +109,9 @@ def trace(toolchain, row):
     if " pass fails: " in row["detail"]:
         return kind, "it crashes, or writes outside its arrays", True
     if row["forward_check"] == "mismatch":
-        strided, contiguous = (compiled.run(module, each, False) for each in (case, replace(case, strides={})))
-        differ = any(not np.array_equal(strided[path], contiguous[path]) for path in strided)
-        return kind, "a wrong result for strided arrays" if differ else "a wrong result", differ
+        contiguous = replace(case, strides={})
+        is_by_strides = not forward_mismatch(contiguous, compiled.run(module, contiguous, backward=False))
+        return kind, "a wrong result for strided arrays" if is_by_strides else "a wrong result", is_by_strides
     mismatch = backward_mismatch(case, compiled.run(module, case))
     confirmed = is_confirmed(compiled, module, case, mismatch)
     return kind, cause_of(toolchain, compiled, source, module, case, mismatch), confirmed
