@@ -19,6 +19,7 @@ from warpmill.reference.inputs.differences import KINK, Differences, Layout
 from warpmill.reference.inputs.sampling import Random, signed_fractions
 from warpmill.reference.language.interpreter import ENDLESS
 from warpmill.reference.language.module import Module
+from warpmill.reference.machine.memory import ATOMICS
 from warpmill.reference.machine.per_lane import any_of, finite_or_zero
 from warpmill.reference.machine.types import Data, UnsupportedError
 
@@ -43,6 +44,16 @@ def _overwritten(module: Module, candidate: Candidate, case: Case) -> tuple[str,
             if "index" in cause or "integer" in cause or cause == ENDLESS:
                 raise UnsupportedError(f"`{paths[0]}` is overwritten, and the adjoint could then meet {cause}")
     return tuple(paths)
+
+
+def _may_be_read(candidate: Candidate, path: str) -> Data:
+    """Mark the cells of an array whose values from before the launch the kernel may read."""
+    buffer = candidate.memory.buffers[path]
+    read = candidate.own(buffer.read_before_writing).copy()
+    # An atomic, or a store to one component, leaves some of the old value for a later load to find.
+    if buffer.is_written and (buffer.type.shape or not ATOMICS.keys().isdisjoint(buffer.log)):
+        read[candidate.touches(path, ("load",))[0]] = True
+    return read
 
 
 def _weights(random: Random, outputs: Layout, case: Case, steepest: Data) -> Arrays:
@@ -143,8 +154,8 @@ def with_gradients(
 ) -> Case:
     """Return the case with expected gradients. Raise UnsupportedError if these inputs give none worth checking."""
     wanted = (leaf for leaf in module.leaves if leaf.rank and leaf.array not in case.without_grad)
-    floats = {leaf.path: candidate.memory.buffers[leaf.path] for leaf in wanted if leaf.type.is_float}
-    read = {path: candidate.own(buffer.read_before_writing) for path, buffer in floats.items()}
+    floats = [leaf.path for leaf in wanted if leaf.type.is_float]
+    read = {path: _may_be_read(candidate, path) for path in floats}
     inputs = Layout({path: case.args[path] for path in floats if any_of(read[path])})
     outputs = Layout({path: data for path, data in case.expected.items() if path in floats})
     if not (inputs.size and outputs.size):
