@@ -110,7 +110,8 @@ def trace(toolchain, row):
         return kind, "it crashes, or writes outside its arrays", True
     if row["forward_check"] == "mismatch":
         contiguous = replace(case, strides={})
-        is_by_strides = not forward_mismatch(contiguous, compiled.run(module, contiguous, backward=False))
+        arrays = compiled.run(module, contiguous, backward=False)
+        is_by_strides = bool(case.strides) and not forward_mismatch(contiguous, arrays)
         return kind, "a wrong result for strided arrays" if is_by_strides else "a wrong result", is_by_strides
     mismatch = backward_mismatch(case, compiled.run(module, case))
     confirmed = is_confirmed(compiled, module, case, mismatch)

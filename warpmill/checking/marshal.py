@@ -22,6 +22,11 @@ _ARRAY = np.dtype(
 _INDEXED_ARRAY = np.dtype([("data", _ARRAY), ("indices", "u8", 4), ("shape", "i4", 4)], align=True)
 
 
+def struct_layout(fields: list[tuple[str, np.dtype[Any]]]) -> np.dtype[Any]:
+    """Lay out fields as C++ does, where a struct without any still takes a byte."""
+    return np.dtype(fields, align=True) if fields else np.dtype({"names": [], "formats": [], "itemsize": 1})
+
+
 @lru_cache(maxsize=1024)
 def _layout(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Tensor) and type_.kind in TEXTURE_RANKS:
@@ -33,7 +38,7 @@ def _layout(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Indexed):
         return _INDEXED_ARRAY
     if isinstance(type_, Struct):
-        return np.dtype([(name, _layout(field)) for name, field in type_.fields], align=True)
+        return struct_layout([(name, _layout(field)) for name, field in type_.fields])
     return _ARRAY
 
 

@@ -85,3 +85,39 @@ def right_int64_of_float_literal(ticks: wp.array[wp.int64], out: wp.array[wp.int
     # ticks = 1: out is 3000000002.
     i = wp.tid()
     out[i] = ticks[i] + wp.int64(3000000001.0)
+
+
+@wp.kernel
+def right_read_after_adding(force: wp.array[float], speed: wp.array[float], energy: wp.array[float]):
+    # speed = 1, force = 2: energy is 9, and its gradient by the speed before the launch is 6.
+    i = wp.tid()
+    speed[i] += force[i]
+    energy[i] = speed[i] * speed[i]
+
+
+@wp.kernel
+def right_read_beside_a_stored_component(x: wp.array[float], point: wp.array[wp.vec3], out: wp.array[float]):
+    # out has the gradient 2 by the second component that point had before the launch.
+    i = wp.tid()
+    point[i].x = x[i]
+    out[i] = 2.0 * point[i].y
+
+
+@wp.struct
+class Tag:
+    pass
+
+
+@wp.struct
+class Tagged:
+    first: Tag
+    count: wp.uint8
+    second: Tag
+    scale: float
+
+
+@wp.kernel
+def right_fields_after_an_empty_struct(shared: Tagged, own: wp.array[Tagged], tag: Tag, out: wp.array[float]):
+    # An empty struct takes one byte, so count is at offset 1.
+    i = wp.tid()
+    out[i] = shared.scale * float(shared.count) + own[i].scale * float(own[i].count)

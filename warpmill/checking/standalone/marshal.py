@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpmill.checking.marshal import Marshal, field_offset
+from warpmill.checking.marshal import Marshal, field_offset, struct_layout
 from warpmill.compiler.launch import Launch, Param
 from warpmill.compiler.standalone import Function, Parameter, Requirement
 from warpmill.records.targets import Target
@@ -41,13 +41,13 @@ def plain_layout(type_: Type) -> np.dtype[Any]:
         fields.append((name, plain_layout(field)))
         if isinstance(field, Array):
             fields.append((f"{name} shape", np.dtype(("i4", (field.rank,)))))
-    return np.dtype(fields, align=True)
+    return struct_layout(fields)
 
 
 @lru_cache(maxsize=1024)
 def _requirement(type_: Type) -> Requirement:
     cell = type_.cell if isinstance(type_, Array) else type_
-    size = max(1, plain_layout(cell).itemsize)
+    size = plain_layout(cell).itemsize
     if isinstance(cell, Struct):
         value = Requirement("value", "s", size, size, f"the struct {cell.name}, of {size} bytes")
     else:

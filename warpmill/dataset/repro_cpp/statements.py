@@ -107,7 +107,7 @@ class Statements:
     def _by_value(self, name: str, kind: str) -> Iterator[str]:
         """Build a vector, matrix or struct. As a gradient, a struct holds the pointers to its arrays' gradients."""
         type_, variable = self._module.params[name], self._variable(name, f"{kind}_value")
-        yield f"Value {variable}({max(1, plain_layout(type_).itemsize)});"
+        yield f"Value {variable}({plain_layout(type_).itemsize});"
         for path, part, offset in _parts(name, type_):
             field = f" /*{path}*/" if path != name else ""
             if isinstance(part, Array):
