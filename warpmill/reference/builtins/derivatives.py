@@ -49,14 +49,14 @@ def _slopes(call: Call, function: Static, args: Sequence[Numeric], position: int
     arg, values, errors = args[position], [], []
     steps = STEP * np.maximum(1.0, np.abs(arg.data))
 
-    def one_sided(index: tuple[int, ...], share: float) -> Data:
-        shift = np.zeros_like(steps)
-        shift[:, *index] = share * steps[:, *index]
+    def one_sided(shift: Data) -> Data:
         moved = [*args[:position], Numeric(arg.type, arg.data + shift), *args[position + 1 :]]
-        return np.asarray((_total(call, function, moved) - centre) / shift[:, *index])
+        return np.asarray((_total(call, function, moved) - centre) / shift.reshape(len(shift), -1).sum(axis=1))
 
     for index in np.ndindex(arg.type.shape):
-        above, below, near_above, near_below = (one_sided(index, share) for share in (1, -1, 0.5, -0.5))
+        step = np.zeros_like(steps)
+        step[:, *index] = steps[:, *index]
+        above, below, near_above, near_below = (one_sided(share * step) for share in (1, -1, 0.5, -0.5))
         values.append((above + below) / 2)
         # If the function is smooth, half the step gives the same slope, and half the gap between the two sides.
         kink = 2 * (near_above - near_below) - (above - below)
