@@ -42,7 +42,8 @@ def test_the_wheel_holds_the_whole_tree_and_runs_beside_a_users_models_py(tmp_pa
     for name in (*MAPPED, "warp", "numpy"):
         (home / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
     script = "import warpmill.cli.main as m; assert '/site/' in m.__file__; m.main()"
-    command = [sys.executable, "-P", "-c", script, "run", "--count", "2", "--target", "cpu", "--out", "data"]
+    run = ["run", "--count", "2", "--seed", "2", "--target", "cpu", "--out", "data"]
+    command = [sys.executable, "-P", "-c", script, *run]
     subprocess.run(command, cwd=home, env=environment(PYTHONPATH=tmp_path / "site"), check=True, capture_output=True)
     assert [row["forward_check"] for row in read_rows(home / "data")] == ["passed", "passed"]
 

@@ -68,7 +68,7 @@ def item(compiler, block_size):
     [
         ({"allocate": OUT_OF_MEMORY}, "out of memory"),
         ({"launch": UNKNOWN_ERROR}, "even a sound kernel fails on it"),
-        ({"version": 11080 if before("1.18") else 12040}, r"too old.*\+cu12"),
+        ({"version": 11080}, r"driver 12\.0 or higher") if before("1.18") else ({"version": 12040}, r"too old.*\+cu12"),
     ],
     ids=["full", "lost", "old"],
 )
