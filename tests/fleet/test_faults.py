@@ -10,6 +10,7 @@ from tests.support.faults import FAULTS, Chaos
 from tests.support.fleet import running_fleet
 from tests.support.kernels import generated
 from tests.support.ledgers import job_spec
+from tests.support.warps import before
 from warpmill.models import jobs
 from warpmill.models.status import totals
 from warpmill.producer.dispatch import Dispatcher
@@ -23,7 +24,10 @@ SPEC = job_spec(COUNT, targets=("cpu",), size=SHORT[1])
 
 @pytest.fixture
 def quiet_rows(first_rows):
-    return [row for row in first_rows if row["target"] == "cpu" and row["seed"] < COUNT]
+    rows = [row for row in first_rows if row["target"] == "cpu" and row["seed"] < COUNT]
+    # Only Warp 1.17 cannot compile them all. With any other, no kernel may fail.
+    assert len(rows) == COUNT or before("1.18")
+    return rows
 
 
 def in_mid_chunk(fleet, job):
